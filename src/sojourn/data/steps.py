@@ -1,0 +1,65 @@
+"""Data as the rest of the package sees it: whole sequences of equal steps, laid end to end."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+
+# How a column is read. Only numbers are averaged to a coarser step. "either" is a covariate:
+# numbers, or labels if it holds text, booleans or a pandas categorical.
+Kind = Literal["number", "count", "label", "either"]
+Column = Array | pd.Categorical
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a model asks of the data."""
+
+    columns: dict[str, Kind]  # responses first; never the time column
+    responses: tuple[str, ...] = ()  # names for the columns of a bare array
+    time: str | None = None
+    step: str | float | None = None
+    timezone: str | None = None
+    sequence: tuple[str, ...] = ()
+    # Lengths of the cycles that follow `time`, such as "1D" or 24. None if time enters a formula in another
+    # way, so that no part of a gap may be left out.
+    periods: tuple[str | float, ...] | None = ()
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Columns on the grid. An absent step is a row of missing values."""
+
+    columns: dict[str, Column]  # float64 with NaN, or a Categorical; may share memory with the user's data
+    ends: Array  # (sequences,) int64: one past each sequence's last step
+    index: pd.Index  # of the rows that were passed in
+    step_of_row: Array | None = None  # (rows,) the step of each row; None if rows and steps are the same
+    # Each step's time: stamps in the zone that cycles follow, or float64 for a numeric time column.
+    time: pd.DatetimeIndex | Array | None = None
+    step: str | float | None = None  # the grid, as `Request.step` takes it back
+    timezone: str | None = None  # the zone of `time`, as `Request.timezone` takes it back
+    cycle: int | None = 1  # steps in which all of `Request.periods` come round; None if they do not
+    # (gaps, 2) int64: a step, and how many whole cycles of absent steps were left out just before it. The
+    # `cycle` steps before such a step are absent too, and have the phases of those left out.
+    omitted: Array = field(default_factory=lambda: np.zeros((0, 2), np.int64))
+    notes: tuple[str, ...] = ()  # what was sorted, dropped, averaged or filled, in plain words
+
+    def __len__(self) -> int:
+        return int(self.ends[-1])
+
+    @property
+    def starts(self) -> Array:
+        """Each sequence's first step."""
+        return np.concatenate(([0], self.ends[:-1]))
+
+    def to_rows(self, values: Array) -> Array:
+        """Values by step, on the last axis, as values by row of the user's data."""
+        return values if self.step_of_row is None else values[..., self.step_of_row]
+
+    def name_row(self, step: int) -> str:
+        """Words that let the user find the row behind a step, such as "row 17"."""
+        rows = [step] if self.step_of_row is None else np.flatnonzero(self.step_of_row == step)
+        return f"row {self.index[rows[0]]}" if len(rows) else f"step {step}"

@@ -1,0 +1,32 @@
+"""The one error and the one warning that users see."""
+
+import difflib
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+
+class SojournError(ValueError):
+    """Something in the data, the model or the call that the user can put right."""
+
+
+class SojournWarning(UserWarning):
+    """A result was produced, but there is a stated reason to doubt it."""
+
+
+def unknown(kind: str, name: object, choices: Iterable[object]) -> SojournError:
+    """The error for a name that is not among the choices, with the nearest ones."""
+    names = [str(choice) for choice in choices]
+    nearest = difflib.get_close_matches(str(name), names, n=3, cutoff=0.5)
+    hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
+    listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+    return SojournError(f"There is no {kind} {name!r}.{hint} The choices are: {listed or 'none'}.")
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
+    """The value of an argument that counts something."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise SojournError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if most is not None and int(value) > most:
+        raise SojournError(f"{name} is {value:,}, and the limit is {most:,}.")
+    return int(value)

@@ -1,0 +1,1 @@
+"""Emission families, one file each."""

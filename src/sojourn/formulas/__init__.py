@@ -1,0 +1,1 @@
+"""Formulas as data: checked syntax trees, terms and designs."""

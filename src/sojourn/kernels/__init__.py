@@ -1,0 +1,1 @@
+"""Compiled recursions: arrays in, arrays out."""

@@ -1,0 +1,55 @@
+"""The one decorator that owns numba's flags and its cache."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+
+# Not fastmath=True: that assumes there is no NaN or infinity, and both carry meaning here.
+_FLOAT_FLAGS = {"contract", "nsz"}
+
+
+def _cache_folder() -> str | None:
+    """A writable folder named by all kernel source, as numba misses an edit to a callee in another file."""
+    source = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    root = os.environ.get("SOJOURN_CACHE") or numba.config.CACHE_DIR or platformdirs.user_cache_dir("sojourn")
+    folder = Path(root, hashlib.sha256(source).hexdigest()[:16])
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return str(folder)
+
+
+_CACHE_FOLDER = _cache_folder()
+
+
+def _compile(function: Callable[..., Any], flags: set[str], **options: Any) -> Any:
+    # numba reads the folder when a function is decorated, so other users of numba keep their own.
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
+    try:
+        cache = _CACHE_FOLDER is not None
+        return numba.njit(nogil=True, cache=cache, fastmath=flags, error_model="numpy", **options)(function)
+    finally:
+        numba.config.CACHE_DIR = previous
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function on first use, cache it on disk, and release the GIL while it runs."""
+    return _compile(function, _FLOAT_FLAGS)
+
+
+def summing_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel whose sums may be spread over vector lanes. Their order is still fixed on one machine."""
+    return _compile(function, _FLOAT_FLAGS | {"reassoc"})
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A helper that only kernels call, and that is merged into them."""
+    return _compile(function, _FLOAT_FLAGS, forceinline=True, no_cpython_wrapper=True)

@@ -1,0 +1,98 @@
+"""An explicit vector value for numba, as LLVM's auto-vectoriser leaves recursions alone."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+INT32 = ir.IntType(32)
+FLOAT_FLAGS = ("contract", "nsz")
+
+
+class Vector(types.Type):
+    """`count` numbers of one type, held in registers."""
+
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(name=f"Vector({dtype}, {count})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+
+
+def shuffle(builder: Any, vector: Any, positions: list[int]) -> Any:
+    """Emit the vector of the entries at these positions."""
+    return builder.shuffle_vector(
+        vector, vector, ir.Constant(ir.VectorType(INT32, len(positions)), positions)
+    )
+
+
+def splat(builder: Any, scalar: Any, count: int) -> Any:
+    """Emit a vector with the scalar in every lane."""
+    empty = ir.Constant(ir.VectorType(scalar.type, count), ir.Undefined)
+    return shuffle(builder, builder.insert_element(empty, scalar, INT32(0)), [0] * count)
+
+
+def address(context: Any, builder: Any, array_type: Any, array: Any, indices: list[Any]) -> Any:
+    """Emit the address of an array's entry."""
+    return cgutils.get_item_pointer(
+        context, builder, array_type, context.make_array(array_type)(context, builder, array), indices
+    )
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    return splat(builder, context.cast(builder, value, kind, vector.dtype), vector.count)
+
+
+def _vector_among(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, Vector)), None)
+
+
+def _define(functions: list[Any], emit: Callable[[Any, Any, Any], Any], compares: bool = False) -> None:
+    """Give operators a lane-by-lane meaning. A scalar operand stands in every lane."""
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        vector = _vector_among(left, right)
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pairs = zip(values, signature.args, strict=True)
+            return emit(builder, *(_as_vector(context, builder, *pair, vector) for pair in pairs))
+
+        return (Vector(types.boolean, vector.count) if compares else vector)(left, right), generate
+
+    def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares this signature with the lambda's
+        return (lambda left, right: apply(left, right)) if _vector_among(left, right) else None
+
+    for function in functions:
+        overload(function, jit_options={"forceinline": True})(choose)
+
+
+_define([operator.add, operator.iadd], lambda builder, a, b: builder.fadd(a, b, flags=FLOAT_FLAGS))
+_define([operator.sub, operator.isub], lambda builder, a, b: builder.fsub(a, b, flags=FLOAT_FLAGS))
+_define([operator.mul, operator.imul], lambda builder, a, b: builder.fmul(a, b, flags=FLOAT_FLAGS))
+_define([operator.truediv], lambda builder, a, b: builder.fdiv(a, b))
+_define([operator.lt], lambda builder, a, b: builder.fcmp_ordered("<", a, b), compares=True)
+_define([operator.gt], lambda builder, a, b: builder.fcmp_ordered(">", a, b), compares=True)
+
+
+@intrinsic
+def select(_: Any, mask: Any, yes: Any, no: Any) -> Any:
+    """`yes` in the lanes where the mask holds, else `no`."""
+    vector = _vector_among(yes, no)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values[1:], signature.args[1:], strict=True)
+        return builder.select(values[0], *(_as_vector(context, builder, *pair, vector) for pair in pairs))
+
+    return vector(mask, yes, no), generate

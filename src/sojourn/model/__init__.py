@@ -1,0 +1,1 @@
+"""Spec, Layout, Problem and evaluate: a model, and its likelihood on data."""

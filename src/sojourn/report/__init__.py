@@ -1,0 +1,1 @@
+"""Plots, text and HTML for tables that other layers computed."""
