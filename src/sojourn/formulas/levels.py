@@ -1,0 +1,57 @@
+"""Labels to codes, for categorical responses and factors alike."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.data.steps import Column
+from sojourn.errors import SojournError
+
+MAX_LEVELS = 1000
+
+
+def _plain(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def checked_levels(levels: Any, owner: str) -> list[Any]:
+    """Levels as a list of distinct, JSON-ready labels."""
+    if isinstance(levels, str) or not isinstance(levels, Iterable):
+        raise SojournError(f"The levels of {owner!r} must be a list of labels, not {levels!r}.")
+    if hasattr(levels, "__len__") and len(levels) > MAX_LEVELS:
+        raise SojournError(
+            f"{owner!r} has {len(levels):,} distinct values, and the limit on levels is {MAX_LEVELS:,}. "
+            "If they are measurements, treat them as numbers."
+        )
+    labels = [_plain(label) for label in levels]
+    plain = all(isinstance(label, str | int | float) and label == label for label in labels)
+    if not labels or not plain or len(set(labels)) < len(labels):
+        raise SojournError(f"The levels of {owner!r} must be distinct texts or numbers, not {labels!r}.")
+    return labels
+
+
+def observed_levels(values: Column, owner: str) -> list[Any]:
+    """The labels that occur, in the column's own order."""
+    labels = pd.Categorical(values).remove_unused_categories().categories
+    if not len(labels):
+        raise SojournError(f"{owner!r} has no value in any row.")
+    return checked_levels(labels, owner)
+
+
+def level_codes(values: Column, levels: list[Any], owner: str, name_row: Callable[[int], str]) -> Array:
+    """Each step's position in `levels`, as a float so that NaN can mark a missing one."""
+    labels = values if isinstance(values, pd.Categorical) else pd.Categorical(values)
+    # A file cannot tell 1 from "1", so a label's text counts as well.
+    position = {str(level): k for k, level in enumerate(levels)} | {level: k for k, level in enumerate(levels)}
+    found = [position.get(label, position.get(str(label), -1)) for label in map(_plain, labels.categories)]
+    codes = np.array([*found, np.nan])[labels.codes]
+    for step in np.flatnonzero(codes < 0)[:1] if -1 in found else ():
+        raise SojournError(
+            f"{owner!r} has the label {_plain(labels[step])!r} in {name_row(step)}, which is not among the "
+            f"model's levels {levels[:20]!r}. Correct it, or list it in levels= and fit again."
+        )
+    return codes

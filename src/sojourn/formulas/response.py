@@ -1,0 +1,118 @@
+"""A response: one column, or a monotone transform of it."""
+
+import ast
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError
+from sojourn.formulas.arithmetic import Scope, boxcox_parts, constant, evaluate, reads
+from sojourn.formulas.syntax import arguments, column_name, function_name, parse, render
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """One invertible operation on `operand`, with the log of its absolute slope there."""
+
+    operand: ast.expr
+    inverse: Callable[[Any], Any]
+    log_slope: Callable[[Any], Any]
+    increasing: bool = True
+
+
+_INVERTIBLE: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "I": (lambda z: z, lambda x: 0 * x),
+    "log": (np.exp, lambda x: -np.log(x)),
+    "log10": (lambda z: 10.0**z, lambda x: -np.log(x * math.log(10))),
+    "log1p": (np.expm1, lambda x: -np.log1p(x)),
+    "log2": (np.exp2, lambda x: -np.log(x * math.log(2))),
+    "logit": (lambda z: 1 / (1 + np.exp(-z)), lambda x: -np.log(x) - np.log1p(-x)),
+    "sqrt": (lambda z: np.maximum(z, 0) ** 2, lambda x: -np.log(2 * np.sqrt(x))),
+}
+
+
+def _boxcox_stage(operand: ast.expr, power: float) -> _Stage:
+    if power == 0:
+        return _Stage(operand, *_INVERTIBLE["log"])
+    return _Stage(operand, lambda z: np.maximum(power * z + 1, 0) ** (1 / power), lambda x: (power - 1) * np.log(x))
+
+
+def _affine_stage(operand: ast.expr, scale: float, shift: float) -> _Stage:
+    return _Stage(operand, lambda z: (z - shift) / scale, lambda x: 0 * x + math.log(abs(scale)), scale > 0)
+
+
+def _stage(node: ast.expr) -> _Stage | None:
+    function = function_name(node)
+    if function == "boxcox":
+        return _boxcox_stage(*boxcox_parts(node))
+    if function in _INVERTIBLE:
+        return _Stage(arguments(node)[0], *_INVERTIBLE[function])
+    if isinstance(node, ast.UnaryOp):
+        return _affine_stage(node.operand, -1, 0)
+    if not isinstance(node, ast.BinOp):
+        return None
+    on_left = any(reads(node.left))
+    operand, number = (node.left, constant(node.right)) if on_left else (node.right, constant(node.left))
+    match node.op:
+        case ast.Add():
+            return _affine_stage(operand, 1, number)
+        case ast.Sub():
+            return _affine_stage(operand, 1, -number) if on_left else _affine_stage(operand, -1, number)
+        case ast.Mult() if number:
+            return _affine_stage(operand, number, 0)
+        case ast.Div() if number and on_left:
+            return _affine_stage(operand, 1 / number, 0)
+    return None
+
+
+class Response:
+    """The left-hand side of an emission, such as log(co2 - 350)."""
+
+    def __init__(self, text: str) -> None:
+        self._tree = node = parse(text)
+        self.text = render(node)
+        self._stages: list[_Stage] = []  # outermost first
+        single = len(list(reads(node))) == 1
+        while single and (stage := _stage(node)):
+            self._stages.append(stage)
+            node = stage.operand
+        if (column := column_name(node)) is None:
+            raise SojournError(
+                f"The response {text!r} must be one column, or log, sqrt, logit or boxcox of it with a shift "
+                "and a scale. If it is a column's name, put it in backticks."
+            )
+        self.column: str = column
+        self.transformed = bool(self._stages)
+        self.increasing = sum(not stage.increasing for stage in self._stages) % 2 == 0
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Response, (self.text,)
+
+    def values(self, scope: Scope) -> Any:
+        """The response on the scale that the family models."""
+        return evaluate(self._tree, scope)
+
+    def transform(self, recorded: Array) -> Array:
+        """As `values`, for a bare array."""
+        return self.values(self._scope(recorded))
+
+    def inverse(self, values: Array) -> Array:
+        """Back to the recorded scale. What lies beyond the transform's range goes to its end."""
+        with np.errstate(all="ignore"):
+            for stage in self._stages:
+                values = stage.inverse(values)
+        return values
+
+    def log_slope(self, recorded: Array) -> Array:
+        """Each value's term in the log-Jacobian."""
+        scope = self._scope(recorded)
+        with np.errstate(all="ignore"):
+            terms = [stage.log_slope(evaluate(stage.operand, scope)) for stage in self._stages]
+            return sum(terms, np.zeros(np.shape(recorded)))
+
+    def _scope(self, recorded: Array) -> Scope:
+        return Scope({self.column: recorded}, np.array([np.size(recorded)]), lambda step: f"value {step}")

@@ -1,0 +1,108 @@
+"""Wilkinson notation: a formula's text to its list of terms."""
+
+import ast
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+
+from sojourn.errors import SojournError
+from sojourn.formulas.syntax import column_name, parse, render
+
+MAX_TERMS = 200
+Term = tuple[str, ...]  # the texts of the factors that are multiplied; () is the intercept
+
+
+@dataclass(frozen=True)
+class RandomTerm:
+    """(terms | group)."""
+
+    terms: tuple[Term, ...]
+    group: str
+
+
+@dataclass(frozen=True)
+class Formula:
+    terms: tuple[Term, ...] = ()
+    intercept: bool = True
+    random: tuple[RandomTerm, ...] = ()
+
+
+@lru_cache(maxsize=512)
+def read_formula(text: str | None) -> Formula:
+    """The terms of a right-hand side, such as "oil * season + (1 | id)"."""
+    if text is None:
+        return Formula()
+    return _read_sum(parse(text.strip().removeprefix("~") if isinstance(text, str) else text))
+
+
+def _read_sum(tree: ast.expr) -> Formula:
+    terms: list[Term] = [()]
+    random = []
+    for added, node in _summands(tree, True):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr) and added:
+            random.append(_read_random(node))
+        elif isinstance(node, ast.Constant) and node.value == 0:
+            terms = _without(terms, [()])
+        else:
+            terms = _distinct(terms + _expand(node)) if added else _without(terms, _expand(node))
+    # A random slope varies round a fixed one.
+    terms = _distinct(terms + [term for effect in random for term in effect.terms if term])
+    return Formula(tuple(term for term in terms if term), () in terms, tuple(random))
+
+
+def _read_random(node: ast.BinOp) -> RandomTerm:
+    group, inner = column_name(node.right), _read_sum(node.left)
+    if group is None or inner.random:
+        raise SojournError(f"In ({render(node)}), the group after | must be one column.")
+    return RandomTerm(((),) * inner.intercept + inner.terms, group)
+
+
+def _summands(node: ast.expr, added: bool) -> list[tuple[bool, ast.expr]]:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+        return _summands(node.left, added) + _summands(node.right, added == isinstance(node.op, ast.Add))
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        return _summands(node.operand, not added)
+    return [(added, node)]
+
+
+def _expand(node: ast.expr) -> list[Term]:
+    match node:
+        case ast.Constant(value=1):
+            return [()]
+        case ast.Name() | ast.Call():
+            return [(render(node),)]
+        case ast.BinOp(left, ast.Pow(), ast.UnaryOp(ast.UAdd(), right)):  # how the parser spells left:right
+            return _interact(_expand(left), _expand(right))
+        case ast.BinOp(left, ast.Pow(), ast.Constant(value=int(power))) if 0 < power < 10:
+            if len(base := _expand(left)) > 1:
+                return reduce(_cross, [base] * power)
+        case ast.BinOp(left, ast.Add(), right):
+            return _distinct(_expand(left) + _expand(right))
+        case ast.BinOp(left, ast.Sub(), right):
+            return _without(_expand(left), _expand(right))
+        case ast.BinOp(left, ast.Mult(), right) if not isinstance(left, ast.Constant):
+            return _cross(_expand(left), _expand(right))
+        case ast.BinOp(left, ast.Div(), right) if not isinstance(right, ast.Constant):
+            outer = _expand(left)
+            return _distinct(outer + _interact([sum(outer, ())], _expand(right)))
+    raise SojournError(f"{render(node)!r} is not a term. For arithmetic in a formula, wrap it: I(x ** 2).")
+
+
+def _interact(left: list[Term], right: list[Term]) -> list[Term]:
+    return _distinct([tuple(dict.fromkeys(a + b)) for a in left for b in right])
+
+
+def _cross(left: list[Term], right: list[Term]) -> list[Term]:
+    return _distinct(left + right + _interact(left, right))
+
+
+def _without(terms: list[Term], removed: list[Term]) -> list[Term]:
+    return [term for term in terms if set(term) not in map(set, removed)]
+
+
+def _distinct(terms: list[Term]) -> list[Term]:
+    first: dict[frozenset[str], Term] = {}
+    for term in terms:
+        first.setdefault(frozenset(term), term)
+    if len(first) > MAX_TERMS:
+        raise SojournError(f"A formula expands to more than {MAX_TERMS} terms, which is the limit.")
+    return list(first.values())

@@ -1,0 +1,72 @@
+"""The recursions in logs: slow, but exact where a reachable state is too unlikely for a float."""
+
+import math
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.kernels.compiling import inlined, kernel
+from sojourn.kernels.forward_backward import matrix_at
+
+
+@inlined
+def _log_dot(left: Array, right: Array) -> float:
+    """log(sum(exp(left + right)))."""
+    peak = -np.inf
+    for i in range(len(left)):
+        peak = max(peak, left[i] + right[i])
+    if peak == -np.inf:
+        return peak
+    scaled = 0.0
+    for i in range(len(left)):
+        term = left[i] + right[i] - peak
+        if not term < -40:
+            scaled += math.exp(term)
+    return peak + math.log(scaled)
+
+
+@kernel
+def log_forward(
+    series: Array, ends: Array, log_matrices: Array, which: Array, log_initial: Array, log_predicted: Array
+) -> Array:
+    """Each sequence's log-likelihood. Replaces the log-densities in `series` by log filtered probabilities.
+
+    From an impossible observation on, a sequence's probabilities are NaN.
+    """
+    log_likelihoods = np.zeros(len(ends))
+    start = 0
+    for sequence, end in enumerate(ends):
+        for step in range(start, end):
+            for j in range(len(series)):
+                if step == start:
+                    log_predicted[j, step] = log_initial[j, sequence]
+                else:
+                    into = log_matrices[matrix_at(which, step), :, j]
+                    log_predicted[j, step] = _log_dot(series[:, step - 1], into)
+            evidence = _log_dot(log_predicted[:, step], series[:, step])
+            log_likelihoods[sequence] += evidence
+            for j in range(len(series)):
+                series[j, step] = (series[j, step] - evidence) + log_predicted[j, step]
+        if not log_likelihoods[sequence] > -np.inf:
+            log_likelihoods[sequence] = -np.inf
+        start = end
+    return log_likelihoods
+
+
+@kernel
+def log_backward(
+    series: Array, ends: Array, log_matrices: Array, which: Array, log_predicted: Array, counts: Array
+) -> None:
+    """Replace log filtered probabilities by log smoothed ones, and add each move's expected count."""
+    ratio = np.empty(len(series))
+    start = 0
+    for end in ends:
+        for step in range(end - 1, start, -1):
+            move = matrix_at(which, step)
+            for j in range(len(series)):
+                ratio[j] = series[j, step] - log_predicted[j, step] if series[j, step] != -np.inf else -np.inf
+            for i in range(len(series)):
+                for j in range(len(series)):
+                    counts[move, i, j] += math.exp(series[i, step - 1] + log_matrices[move, i, j] + ratio[j])
+                series[i, step - 1] += _log_dot(log_matrices[move, i], ratio)
+        start = end

@@ -1,0 +1,68 @@
+"""The most probable path. Arguments are as in the forward recursion, but in logs."""
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.kernels.compiling import kernel
+from sojourn.kernels.forward_backward import Size, matrix_at
+from sojourn.kernels.state_vectors import column, propagate_best, set_column
+
+
+@kernel
+def best_scores(
+    size: Size,
+    log_density: Array,
+    peaks: Array,
+    start: int,
+    sequence: int,
+    ends: Array,
+    log_matrices: Array,
+    which: Array,
+    log_initial: Array,
+    scores: Array,
+) -> None:
+    """Fill a block of `scores`: the log-probability of the best path to each state, less a constant a step."""
+    stop = start + len(peaks)
+    step = start
+    while step < stop:
+        if step == (ends[sequence - 1] if sequence else 0):
+            best = column(size, log_initial, sequence) + (column(size, log_density, step - start) - peaks[step - start])
+            set_column(size, scores, step, best)
+            step += 1
+        best = column(size, scores, step - 1)
+        last = min(ends[sequence], stop)
+        for t in range(step, last):
+            # Without its peak, one wild outlier does not swamp the digits of every later score.
+            evidence = column(size, log_density, t - start) - peaks[t - start]
+            best = propagate_best(size, best, log_matrices, matrix_at(which, t)) + evidence
+            set_column(size, scores, t, best)
+        step = last
+        sequence += 1
+
+
+@kernel
+def trace_back(
+    size: Size, scores: Array, start: int, ends: Array, log_matrices: Array, which: Array, path: Array
+) -> None:
+    """Fill `path` for the sequences from `start` to each of `ends`; with -1 where no path is possible."""
+    for end in ends:
+        state, top = -1, -np.inf
+        for i in range(len(size)):
+            if scores[i, end - 1] > top:
+                state, top = i, scores[i, end - 1]
+        path[end - 1] = state
+        step = end - 1
+        while step > start and state >= 0:
+            # The chain mostly stays. Guessing so lets the processor start on the next step early.
+            origin = state
+            while step > start and origin == state:
+                move = matrix_at(which, step)
+                step -= 1
+                origin, top = 0, -np.inf
+                for i in range(len(size)):
+                    candidate = scores[i, step] + log_matrices[move, i, state]
+                    origin, top = (i, candidate) if candidate > top else (origin, top)
+                path[step] = origin
+            state = origin
+        path[start:step] = -1
+        start = end
