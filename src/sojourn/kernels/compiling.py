@@ -53,3 +53,20 @@ def summing_kernel(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper that only kernels call, and that is merged into them."""
     return _compile(function, _FLOAT_FLAGS, forceinline=True, no_cpython_wrapper=True)
+
+
+def bare_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing and counts no references, so that handing arrays on is free."""
+    return _compile(function, _FLOAT_FLAGS, _nrt=False)
+
+
+def bare_helper(function: Callable[..., Any]) -> Any:
+    """A function that only bare kernels call."""
+    return _compile(function, _FLOAT_FLAGS, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def bare_inlined(function: Callable[..., Any]) -> Any:
+    """A bare helper that is merged into its callers."""
+    return _compile(
+        function, _FLOAT_FLAGS, _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
+    )

@@ -7,7 +7,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 INT32 = ir.IntType(32)
 FLOAT_FLAGS = ("contract", "nsz")
@@ -59,31 +59,58 @@ def _vector_among(*kinds: Any) -> Any:
 
 
 def _define(functions: list[Any], emit: Callable[[Any, Any, Any], Any], compares: bool = False) -> None:
-    """Give operators a lane-by-lane meaning. A scalar operand stands in every lane."""
+    """Give operators a lane-by-lane meaning. A scalar operand stands in every lane.
 
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
+    They are typed and lowered directly: through `overload`, each would be a function to compile.
+    """
+
+    def result(left: Any, right: Any) -> Any:
         vector = _vector_among(left, right)
+        if vector and all(kind == vector or isinstance(kind, types.Number) for kind in (left, right)):
+            return Vector(types.boolean, vector.count) if compares else vector
+        return None
 
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            pairs = zip(values, signature.args, strict=True)
-            return emit(builder, *(_as_vector(context, builder, *pair, vector) for pair in pairs))
-
-        return (Vector(types.boolean, vector.count) if compares else vector)(left, right), generate
-
-    def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares this signature with the lambda's
-        return (lambda left, right: apply(left, right)) if _vector_among(left, right) else None
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, pairs = _vector_among(*signature.args), zip(values, signature.args, strict=True)
+        return emit(builder, *(_as_vector(context, builder, *pair, vector) for pair in pairs))
 
     for function in functions:
-        overload(function, jit_options={"forceinline": True})(choose)
+        type_callable(function)(lambda _: result)
+        for operands in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+            lower_builtin(function, *operands)(generate)
 
 
-_define([operator.add, operator.iadd], lambda builder, a, b: builder.fadd(a, b, flags=FLOAT_FLAGS))
-_define([operator.sub, operator.isub], lambda builder, a, b: builder.fsub(a, b, flags=FLOAT_FLAGS))
-_define([operator.mul, operator.imul], lambda builder, a, b: builder.fmul(a, b, flags=FLOAT_FLAGS))
+def _holds_integers(vector: Any) -> bool:
+    return isinstance(vector.type.element, ir.IntType)
+
+
+def _arithmetic(name: str) -> Callable[[Any, Any, Any], Any]:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        if _holds_integers(a):
+            return getattr(builder, name)(a, b)
+        return getattr(builder, "f" + name)(a, b, flags=FLOAT_FLAGS)
+
+    return emit
+
+
+def _comparison(sign: str) -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, a, b: (builder.icmp_signed if _holds_integers(a) else builder.fcmp_ordered)(
+        sign, a, b
+    )
+
+
+_define([operator.add, operator.iadd], _arithmetic("add"))
+_define([operator.sub, operator.isub], _arithmetic("sub"))
+_define([operator.mul, operator.imul], _arithmetic("mul"))
 _define([operator.truediv], lambda builder, a, b: builder.fdiv(a, b))
-_define([operator.lt], lambda builder, a, b: builder.fcmp_ordered("<", a, b), compares=True)
-_define([operator.gt], lambda builder, a, b: builder.fcmp_ordered(">", a, b), compares=True)
+_define([operator.lt], _comparison("<"), compares=True)
+_define([operator.gt], _comparison(">"), compares=True)
+_define([operator.eq], _comparison("=="), compares=True)
+_define([operator.and_, operator.iand], lambda builder, a, b: builder.and_(a, b))
+_define([operator.or_, operator.ior], lambda builder, a, b: builder.or_(a, b))
+_define([operator.xor, operator.ixor], lambda builder, a, b: builder.xor(a, b))
+_define([operator.lshift], lambda builder, a, b: builder.shl(a, b))
+_define([operator.rshift], lambda builder, a, b: builder.lshr(a, b))  # zeros come in, whatever the sign
 
 
 @intrinsic
