@@ -1,0 +1,82 @@
+"""The conjugate draw of a Normal column's coefficients, given its precisions and the path."""
+
+from typing import Any
+
+from sojourn.arrays import Array
+from sojourn.kernels.compiling import bare_helper, bare_inlined
+from sojourn.kernels.gibbs.elementary import maximum
+from sojourn.kernels.gibbs.lanes import fill, load, sqrt, store
+from sojourn.kernels.gibbs.records import Normals
+from sojourn.kernels.gibbs.streams import everywhere, normal
+
+
+@bare_inlined
+def _add(array: Array, index: tuple[int, int], value: Any) -> None:
+    store(array, index, load(array, index) + value)
+
+
+@bare_helper
+def _assemble(normals: Normals, column: int, parameters: Array) -> None:
+    """The lower triangle of the posterior precision, and in the next row its product with the mean."""
+    slot, terms, size = normals.columns[column, 1], normals.columns[column, 2], normals.columns[column, 3]
+    for row in range(size + 1):
+        for entry in range(normals.envelope[column, row], min(row + 1, size)):
+            store(normals.system, (row, entry), load(normals.prior, (column, row, entry)))
+    for state in range(parameters.shape[1]):
+        precision = load(parameters, (slot + terms, state))
+        for first in range(terms + 1):
+            row = normals.unknowns[slot + first, state] if first < terms else size
+            for second in range(min(first + 1, terms)):
+                entry = normals.unknowns[slot + second, state]
+                moment = load(normals.moments, (first, second, state))
+                _add(normals.system, (max(row, entry), min(row, entry)), precision * moment)
+
+
+@bare_helper
+def _factorise(system: Array, envelope: Array, size: int) -> None:
+    """Cholesky's factor in place. Treating the extra row like the others solves the first triangular system."""
+    for row in range(size + 1):
+        for entry in range(envelope[row], min(row + 1, size)):
+            value = load(system, (row, entry))
+            for inner in range(max(envelope[row], envelope[entry]), entry):
+                value -= load(system, (row, inner)) * load(system, (entry, inner))
+            store(system, (row, entry), sqrt(value) if row == entry else value / load(system, (entry, entry)))
+
+
+@bare_helper
+def _solve_with_noise(system: Array, envelope: Array, size: int, stream: Array) -> None:
+    """Turn the extra row into a draw of the unknowns."""
+    for row in range(size - 1, -1, -1):
+        value = (load(system, (size, row)) + normal(stream, everywhere())) / load(system, (row, row))
+        store(system, (size, row), value)
+        for entry in range(envelope[row], row):
+            _add(system, (size, entry), 0.0 - value * load(system, (row, entry)))
+
+
+@bare_helper
+def _squared_errors(moments: Array, parameters: Array, slot: int, terms: int, state: int) -> Any:
+    total = load(moments, (terms, terms, state))
+    for first in range(terms):
+        coefficient = load(parameters, (slot + first, state))
+        pull = coefficient * load(moments, (first, first, state)) - load(moments, (terms, first, state)) * 2.0
+        for second in range(first):
+            pull += load(parameters, (slot + second, state)) * load(moments, (first, second, state)) * 2.0
+        total += coefficient * pull
+    return maximum(total, fill(0.0))  # rounding can take a perfect fit below zero
+
+
+@bare_helper
+def draw_coefficients(
+    normals: Normals, column: int, parameters: Array, tallies: Array, stream: Array
+) -> None:
+    """Draw from `normals.moments`, and leave the tallies for the draw of the precisions."""
+    slot, terms, size = normals.columns[column, 1], normals.columns[column, 2], normals.columns[column, 3]
+    _assemble(normals, column, parameters)
+    _factorise(normals.system, normals.envelope[column], size)
+    _solve_with_noise(normals.system, normals.envelope[column], size, stream)
+    for state in range(parameters.shape[1]):
+        for term in range(slot, slot + terms):
+            store(parameters, (term, state), load(normals.system, (size, normals.unknowns[term, state])))
+        store(tallies, (0, slot + terms, state), load(normals.moments, (0, 0, state)) * 0.5)
+        errors = _squared_errors(normals.moments, parameters, slot, terms, state)
+        store(tallies, (1, slot + terms, state), errors * 0.5)

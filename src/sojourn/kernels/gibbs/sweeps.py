@@ -1,0 +1,83 @@
+"""Whole sweeps. Columns that a model lacks are None, and numba then compiles nothing for them."""
+
+from sojourn.arrays import Array
+from sojourn.kernels.compiling import bare_helper, bare_kernel
+from sojourn.kernels.gibbs.densities import States
+from sojourn.kernels.gibbs.elementary import log
+from sojourn.kernels.gibbs.lanes import load, store
+from sojourn.kernels.gibbs.paths import filter_column, filter_columns, sample_path
+from sojourn.kernels.gibbs.records import Categories, Chains, Counts, Initial, Normals, Sequences, Work
+from sojourn.kernels.gibbs.regression import draw_coefficients
+from sojourn.kernels.gibbs.tallies import add_visits, sum_products, tally_categories, tally_moves
+from sojourn.kernels.gibbs.updates import draw_parameters
+from sojourn.kernels.gibbs.weights import from_probability
+
+
+@bare_helper
+def _prepare(parameters: Array, work: Work, needs_logs: bool) -> None:
+    for slot in range(len(parameters)):
+        for state in range(parameters.shape[1]):
+            value = load(parameters, (slot, state))
+            store(work.weights, (slot, state), from_probability(work.weights, value))
+            if needs_logs and slot > parameters.shape[1]:
+                store(work.logs, (slot, state), log(value))
+
+
+@bare_helper
+def _copy(source: Array, target: Array) -> None:
+    for slot in range(len(source)):
+        for state in range(source.shape[1]):
+            store(target, (slot, state), load(source, (slot, state)))
+
+
+@bare_kernel
+def sweep(
+    states: States,
+    chains: Chains,
+    work: Work,
+    sequences: Sequences,
+    initial: Initial,
+    sole_column: Categories | None,
+    categories: Categories | None,
+    counts: Counts | None,
+    normals: Normals | None,
+    allowed: Array | None,
+    draws: Array,
+    visits: Array,
+) -> None:
+    """Run a sweep for each of `draws`, shaped (sweeps, slots, states, lanes), and record its parameters there.
+
+    If `visits` has any steps, `draws` is read instead, and a path sampled under each is added to `visits`.
+    `sole_column` is a categorical column when there is nothing else; `allowed` is (steps, states, lanes or 1).
+    """
+    for index in range(len(draws)):
+        if len(visits):
+            _copy(draws[index], chains.parameters)
+        _prepare(chains.parameters, work, sole_column is None)
+        if sole_column is None:
+            filter_columns(
+                states, chains.parameters, work, sequences.begins, categories, counts, normals, allowed
+            )
+        if sole_column is not None:
+            filter_column(states, work, sequences.begins, sole_column)
+        sample_path(states, work, sequences.begins, chains.stream)
+        if len(visits):
+            add_visits(work.path, visits)
+            continue
+        tally_moves(work.path, sequences.words, work.tallies)
+        tally_categories(work.path, categories, work.tallies)
+        if counts is not None:
+            for column in range(len(counts.slots)):
+                for side in range(2):  # the counts' sum adds to the shape, their number to the rate
+                    sums = work.tallies[side, counts.slots[column]]
+                    sum_products(states, work.path, counts.values, 2 * column, 2 * column + 1 - side, sums)
+        if normals is not None:
+            for column in range(len(normals.columns)):
+                row = normals.columns[column, 0]
+                for first in range(normals.columns[column, 2] + 1):
+                    for second in range(first + 1):
+                        sums = normals.moments[first, second]
+                        sum_products(states, work.path, normals.values, row + first, row + second, sums)
+                draw_coefficients(normals, column, chains.parameters, work.tallies, chains.stream)
+        draw_parameters(chains, initial, work.tallies, work.proposal)
+        _copy(chains.parameters, draws[index])

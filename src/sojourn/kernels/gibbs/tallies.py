@@ -1,0 +1,66 @@
+"""Sufficient statistics of a sampled path."""
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.kernels.compiling import bare_helper
+from sojourn.kernels.gibbs.densities import States
+from sojourn.kernels.gibbs.lanes import convert, count_ones, fill, load, observe, registers, store
+from sojourn.kernels.gibbs.records import Categories
+from sojourn.kernels.vector import select
+
+
+@bare_helper
+def tally_moves(path: Array, begins: Array, tallies: Array) -> None:
+    """Count the moves between states, and the sequences that begin in each."""
+    m, empty = path.shape[1], fill(np.uint32(0))
+    for origin in range(m):
+        for state in range(m):
+            moves, carried = empty, empty
+            for word in range(len(path)):
+                before = load(path, (word, origin))
+                moves += count_ones(((before << 1) | carried) & load(path, (word, state)) & ~begins[word])
+                carried = before >> 31
+            store(tallies, (0, state, origin), convert(moves, np.float64))
+        firsts = empty
+        for word in range(len(path)):
+            firsts += count_ones(load(path, (word, origin)) & begins[word])
+        store(tallies, (0, m, origin), convert(firsts, np.float64))
+
+
+@bare_helper
+def tally_categories(path: Array, categories: Categories | None, tallies: Array) -> None:
+    if categories is not None:
+        for category in range(len(categories.words)):
+            for state in range(path.shape[1]):
+                seen = fill(np.uint32(0))
+                for word in range(len(path)):
+                    seen += count_ones(
+                        observe(categories.words, (category, word)) & load(path, (word, state))
+                    )
+                store(tallies, (0, categories.ranges[0, 0] + category, state), convert(seen, np.float64))
+
+
+@bare_helper
+def sum_products(states: States, path: Array, values: Array, first: int, second: int, sums: Array) -> None:
+    """Sum the product of two rows of values over each state's steps, into `sums` of (states, lanes)."""
+    m = len(states)
+    totals = registers(states, fill(0.0))
+    for state in range(m):
+        totals[state] = fill(0.0)
+    for step in range(len(values)):
+        product, bit = observe(values, (step, first)) * observe(values, (step, second)), 1 << (step & 31)
+        for state in range(m):
+            elsewhere = (load(path, (step >> 5, state)) & bit) == 0
+            totals[state] = select(elsewhere, totals[state], totals[state] + product)
+    for state in range(m):
+        store(sums, (state,), totals[state])
+
+
+@bare_helper
+def add_visits(path: Array, visits: Array) -> None:
+    """Add the path to counts of (steps, states, lanes)."""
+    for step in range(len(visits)):
+        for state in range(path.shape[1]):
+            here = (load(path, (step >> 5, state)) >> (step & 31)) & 1
+            store(visits, (step, state), load(visits, (step, state)) + here)
