@@ -1,16 +1,18 @@
 """Data as the rest of the package sees it: whole sequences of equal steps, laid end to end."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
+from sojourn.data.rows import Rows
 
 # How a column is read. Only numbers are averaged to a coarser step. "either" is a covariate:
-# numbers, or labels if it holds text, booleans or a pandas categorical.
-Kind = Literal["number", "count", "label", "either"]
+# numbers, or labels if it holds text, booleans or a pandas categorical. An "angle" is a number in
+# radians, averaged round the circle.
+Kind = Literal["number", "count", "label", "either", "angle"]
 Column = Array | pd.Categorical
 
 
@@ -46,6 +48,7 @@ class Steps:
     # `cycle` steps before such a step are absent too, and have the phases of those left out.
     omitted: Array = field(default_factory=lambda: np.zeros((0, 2), np.int64))
     notes: tuple[str, ...] = ()  # what was sorted, dropped, averaged or filled, in plain words
+    source: str | None = None  # where in a file the rows stand, as `Rows.source`
 
     def __len__(self) -> int:
         return int(self.ends[-1])
@@ -59,7 +62,14 @@ class Steps:
         """Values by step, on the last axis, as values by row of the user's data."""
         return values if self.step_of_row is None else values[..., self.step_of_row]
 
+    def take(self, order: Array) -> "Steps":
+        """The columns in another order of steps, with the rows following them."""
+        moved = np.empty_like(order)
+        moved[order] = np.arange(len(order))
+        columns = {name: column[order] for name, column in self.columns.items()}
+        return replace(self, columns=columns, step_of_row=self.to_rows(moved))
+
     def name_row(self, step: int) -> str:
         """Words that let the user find the row behind a step, such as "row 17"."""
         rows = [step] if self.step_of_row is None else np.flatnonzero(self.step_of_row == step)
-        return f"row {self.index[rows[0]]}" if len(rows) else f"step {step}"
+        return Rows(self.index, self.source).name(rows[0]) if len(rows) else f"step {step}"

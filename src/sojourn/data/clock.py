@@ -1,0 +1,190 @@
+"""Lengths of time, steps of the calendar, and the local clock."""
+
+import datetime
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError
+
+# Stamps are counted in microseconds, which reach every year that people write.
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+YEAR = 1461 * DAY // 4
+MONDAY = np.datetime64("1970-01-05")
+LONGEST_CYCLE = 1_000_000
+
+Unit = Literal["number", "microsecond", "workday", "month"]
+_UNITS: list[tuple[str, Unit, int]] = [
+    ("us|microseconds?", "microsecond", 1),
+    ("ms|milliseconds?", "microsecond", 1000),
+    ("(?i:s|secs?|seconds?)", "microsecond", SECOND),
+    ("m|T|(?i:mins?|minutes?)", "microsecond", MINUTE),
+    ("(?i:h|hrs?|hours?|hourly)", "microsecond", HOUR),
+    ("(?i:d|days?|daily)", "microsecond", DAY),
+    ("(?i:w|weeks?|weekly)", "microsecond", 7 * DAY),
+    ("(?i:b|(work|working ?|business ?|week)days?)", "workday", 1),
+    ("M[SE]?|(?i:mo|months?|monthly)", "month", 1),
+    ("(?i:q[se]?|quarters?|quarterly)", "month", 3),
+    ("(?i:y[se]?|a|years?|yearly)", "month", 12),
+]
+_NAMES = {"D": DAY, "h": HOUR, "min": MINUTE, "s": SECOND, "ms": 1000, "us": 1}
+
+
+@dataclass(frozen=True)
+class Step:
+    """A distance on a time axis."""
+
+    size: float
+    unit: Unit
+
+    @classmethod
+    def parse(cls, value: Any, role: str = "step") -> "Step":
+        """From a number, a timedelta, or text such as "5min", "1B" (working day) or "3 months"."""
+        step = _parse(value)
+        if step is None or not 0 < step.length < (math.inf if step.unit == "number" else 1000 * YEAR):
+            raise SojournError(
+                f"The {role} must be a positive number, or a length of time such as '30s', '5min', '1h', "
+                f"'1D', '1W' or '1 month', not {value!r}."
+            )
+        return step
+
+    @property
+    def length(self) -> float:
+        """In microseconds, on average; a number as it is."""
+        return self.size * {"month": YEAR // 12, "workday": DAY}.get(self.unit, 1)
+
+    @property
+    def follows_calendar(self) -> bool:
+        """Whether a day of 23 or 25 hours counts as a whole one."""
+        return self.unit in ("workday", "month") or (self.unit == "microsecond" and self.size % DAY == 0)
+
+    @property
+    def setting(self) -> str | float:
+        """The form that `parse` and pandas take back."""
+        if self.unit == "number":
+            return int(self.size) if float(self.size).is_integer() else float(self.size)
+        if self.unit != "microsecond":
+            return f"{int(self.size)}{'B' if self.unit == 'workday' else 'MS'}"
+        return next(
+            f"{int(self.size // size)}{name}" for name, size in _NAMES.items() if self.size % size == 0
+        )
+
+
+def _parse(value: Any) -> Step | None:
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return Step(pd.Timedelta(value) // pd.Timedelta(1, "us"), "microsecond")
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return Step(float(value), "number")
+    text = getattr(value, "freqstr", value)
+    parts = isinstance(text, str) and re.fullmatch(r"(\d{0,15}\.?\d{1,20})? *([A-Za-z ]*)", text.strip())
+    if not parts or not parts[0]:
+        return None
+    count = float(parts[1] or 1)
+    if not parts[2]:
+        return Step(count, "number")
+    for pattern, unit, size in _UNITS:
+        if re.fullmatch(pattern, parts[2]) and (unit == "microsecond" or (count * size).is_integer()):
+            return Step(round(count * size), unit)
+    return None
+
+
+def period_length(period: str | float) -> float:
+    """A cycle's length: seconds for text such as "1D" (a year has 365.25 days), a number as it is."""
+    step = Step.parse(period, "period")
+    return float(step.length if step.unit == "number" else step.length / SECOND)
+
+
+def cycle_steps(step: Step, periods: Iterable[str | float] | None) -> int | None:
+    """The steps in which all periods come round together, or None if they do not."""
+    if periods is None:
+        return None
+    length = step.length if step.unit == "number" else step.length / SECOND
+    if step.unit == "workday":
+        length *= 7  # five steps bring the same weekday back
+    cycle = 1
+    for period in periods:
+        ratio = period_length(period) / length
+        fraction = Fraction(ratio).limit_denominator(1000)
+        if not math.isclose(fraction, ratio, rel_tol=1e-9):
+            return None
+        cycle = math.lcm(cycle, fraction.numerator * (5 if step.unit == "workday" else 1))
+    return cycle if cycle <= LONGEST_CYCLE else None
+
+
+def parse_zone(name: Any) -> datetime.tzinfo:
+    """The zone with a name such as "Europe/Berlin", "UTC" or "+01:00"."""
+    try:
+        return pd.DatetimeTZDtype(tz=name).tz
+    except (KeyError, ValueError, TypeError, OSError):
+        raise SojournError(
+            f"There is no timezone {name!r}. Give a name such as 'Europe/Berlin', 'America/New_York' or 'UTC'."
+        ) from None
+
+
+def to_stamps(ticks: Array, zone: datetime.tzinfo | None = None) -> pd.DatetimeIndex:
+    """Microseconds since 1970 as stamps; with a zone, they are counted in UTC."""
+    stamps = pd.DatetimeIndex(ticks.view("datetime64[us]"), copy=False)
+    return stamps if zone is None else stamps.tz_localize("UTC").tz_convert(zone)
+
+
+def to_ticks(stamps: pd.DatetimeIndex) -> Array:
+    """The inverse of `to_stamps`."""
+    return (stamps if stamps.unit == "us" else stamps.as_unit("us")).asi8
+
+
+def wall_ticks(ticks: Array, zone: datetime.tzinfo | None) -> Array:
+    """What the local clock shows at these instants."""
+    return ticks if zone is None else to_ticks(to_stamps(ticks, zone).tz_localize(None))
+
+
+def at_wall(ticks: Array, zone: datetime.tzinfo | None, summer: bool = True) -> pd.DatetimeIndex:
+    """The instants at which the local clock shows these ticks; a skipped time moves forward."""
+    return to_stamps(ticks).tz_localize(
+        zone, ambiguous=np.full(len(ticks), summer), nonexistent="shift_forward"
+    )
+
+
+def wall_seconds(time: pd.DatetimeIndex | Array) -> Array:
+    """Seconds on the local clock since 1970-01-01 00:00, for a cycle's phase. Numbers stay as they are."""
+    if time.dtype.kind != "M":
+        return np.asarray(time, np.float64)
+    return to_ticks(pd.DatetimeIndex(time).tz_localize(None)) / SECOND
+
+
+def times_after(last: Any, step: str | float, count: int) -> pd.DatetimeIndex | Array:
+    """The next `count` times of the grid after `last`, which is one element of `Steps.time`."""
+    parsed = Step.parse(step)
+    ahead = np.arange(1, count + 1)
+    if isinstance(last, Real):
+        return float(last) + ahead * float(parsed.size)
+    start = pd.DatetimeIndex([last])
+    if start.year[0] + count * parsed.length / YEAR > 9999:
+        raise SojournError(f"{count:,} steps of {step} from {last} go past the year 9999. Ask for fewer.")
+    ahead *= int(parsed.size)
+    if not parsed.follows_calendar:
+        return to_stamps(to_ticks(start) + ahead, start.tz)
+    day, time_of_day = divmod(int(to_ticks(start.tz_localize(None))[0]), DAY)
+    date = np.datetime64(day, "D")
+    if parsed.unit == "month":
+        days = day_in_month(date.astype("M8[M]") + ahead, 31 if start.is_month_end[0] else start.day[0])
+    elif parsed.unit == "workday":
+        days = np.busday_offset(date, ahead, roll="backward")
+    else:
+        days = date + ahead // DAY
+    return at_wall(days.astype(np.int64) * DAY + time_of_day, start.tz)
+
+
+def day_in_month(months: Array, day: int) -> Array:
+    """That day of each month, or its last day if it is too short."""
+    return np.minimum(months.astype("M8[D]") + (int(day) - 1), (months + 1).astype("M8[D]") - 1)

@@ -1,0 +1,132 @@
+"""One column as numbers or as labels."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.data.frames import Raw
+from sojourn.data.rows import Rows
+from sojourn.data.steps import Column, Kind
+from sojourn.errors import SojournError
+
+# In lower case. Among labels, only the first group is missing: "none" or "-" may well be a category.
+MISSING_LABELS = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n", "nat", "#na", "n.a.", "#n/v", "#nv")
+MISSING_NUMBERS = (
+    *MISSING_LABELS,
+    *("none", "nil", "missing", "n.a", "-nan", ".", "..", "...", "?", "-", "--", "---", "\u2013", "\u2014"),
+)
+
+
+def convert(name: str, raw: Raw, kind: Kind, rows: Rows) -> Column:
+    """A column as float64 with NaN, or as a Categorical."""
+    if kind == "label" or (kind == "either" and _holds_labels(raw)):
+        return as_labels(raw)
+    return as_numbers(name, raw, rows)
+
+
+def stray_text(name: str, cell: object, row: str) -> SojournError:
+    """The error for a cell that is not a number."""
+    return SojournError(
+        f"Column {name!r} must hold numbers, but {row} has {str(cell)[:60]!r}. "
+        "Correct it, or leave the cell empty if the value is missing."
+    )
+
+
+def as_numbers(name: str, raw: Raw, rows: Rows) -> Array:
+    """Finite numbers or NaN, without a copy where the column has them already."""
+    if raw.dtype.kind not in "fiub":
+        values, stray = numbers_in(raw)
+        if stray.any():
+            row = stray.argmax()
+            raise stray_text(name, pd.Series(raw).iloc[row], rows.name(row))
+    elif isinstance(raw.dtype, np.dtype):
+        values = np.ascontiguousarray(raw if isinstance(raw, np.ndarray) else raw.values, np.float64)
+    else:
+        values = pd.Series(raw).to_numpy(np.float64, na_value=np.nan)
+    if raw.dtype.kind not in "iub" and (infinite := np.isinf(values)).any():
+        raise SojournError(
+            f"Column {name!r} is infinite in {rows.name(infinite.argmax())}. "
+            "Correct the value, or make it missing."
+        )
+    return values
+
+
+def numbers_in(raw: Raw) -> tuple[Array, Array]:
+    """The numbers among cells of any type, and which cells are neither numbers nor missing."""
+    codes, cells = _distinct(raw)
+    parsed = [_number(cell) for cell in cells]
+    stray = np.array([value is None for value in parsed] + [False])
+    return np.array([*parsed, np.nan], np.float64)[codes], stray[codes]
+
+
+def _number(cell: Any) -> float | None:
+    if isinstance(cell, str):
+        if cell.strip().lower() in MISSING_NUMBERS:
+            return np.nan
+        if "_" in cell:  # Python reads "1_2" as 12
+            return None
+    try:
+        return None if isinstance(cell, complex) else float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _holds_labels(raw: Raw) -> bool:
+    if raw.dtype.kind in "fiu":
+        return False
+    if raw.dtype.kind == "b" or isinstance(raw.dtype, pd.CategoricalDtype):
+        return True
+    if pd.api.types.infer_dtype(raw) == "boolean":
+        return True
+    values, stray = numbers_in(raw)
+    return bool(stray.any() and stray.sum() >= np.count_nonzero(~np.isnan(values)))
+
+
+def as_labels(raw: Raw) -> pd.Categorical:
+    """Plain Python labels, sorted unless the column is a categorical with an order of its own."""
+    codes, cells = _distinct(raw)
+    labels = [plain_label(cell) for cell in cells]
+    levels = [label for label in dict.fromkeys(labels) if label != ""]
+    if not isinstance(raw.dtype, pd.CategoricalDtype):
+        levels.sort(key=lambda label: (isinstance(label, str), label))
+    places = {label: place for place, label in enumerate(levels)}
+    recode = np.array(
+        [places.get(label, -1) for label in labels] + [-1], np.min_scalar_type(-len(levels) - 1)
+    )
+    dtype = pd.CategoricalDtype(pd.Index(levels, dtype=object), getattr(raw.dtype, "ordered", False))
+    return pd.Categorical.from_codes(recode[codes], dtype=dtype, validate=False)
+
+
+def plain_label(cell: Any) -> str | int | float | bool:
+    """A label as JSON can hold it, with 1.0 the same as 1."""
+    if isinstance(cell, np.generic):
+        cell = cell.item()
+    if isinstance(cell, int):
+        return cell
+    if isinstance(cell, Real):
+        return int(float(cell)) if float(cell).is_integer() else float(cell)
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+
+
+def _distinct(raw: Raw) -> tuple[Array, list[Any]]:
+    """Each cell's place among the distinct cells, -1 where it is missing, and those cells."""
+    if isinstance(raw.dtype, pd.CategoricalDtype):
+        held = pd.Categorical(raw)
+        return held.codes, held.categories.tolist()
+    if isinstance(raw.dtype, np.dtype) and raw.dtype.kind in "iu":
+        values = np.asarray(raw)
+        low, high = int(values.min()), int(values.max())
+        if low >= 0 and high <= len(values):  # small codes need no hashing
+            codes = values.astype(np.intp, copy=False)
+            seen = np.bincount(codes) > 0
+            return (codes if seen.all() else (np.cumsum(seen) - 1)[codes]), np.flatnonzero(seen).tolist()
+    try:
+        codes, cells = pd.factorize(pd.Series(raw, copy=False))
+    except TypeError:
+        raise SojournError(
+            "Each cell must be one value. Give several sequences as a list of tables."
+        ) from None
+    return codes, cells.tolist()

@@ -1,0 +1,90 @@
+"""Writing files without losing any."""
+
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sojourn.errors import SojournError
+
+PathLike = str | os.PathLike[str]
+# A spreadsheet runs such text as a formula unless an apostrophe leads. Text that has the apostrophe
+# already gets another, so that the reader can always take one off.
+FORMULA = r"'*[=+\-@\t\r]"
+
+
+def write_atomically(path: PathLike, content: str | bytes) -> None:
+    """Write a whole file or leave the old one as it was. Text is written as UTF-8."""
+    data = content.encode() if isinstance(content, str) else content
+    given = Path(path).expanduser()
+    try:
+        if given.exists() and not given.is_file():  # a pipe or a device cannot be replaced
+            given.write_bytes(data)
+        else:
+            _replace(Path(os.path.realpath(given)), data)
+    except OSError as error:
+        raise SojournError(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from None
+
+
+def _replace(target: Path, data: bytes) -> None:
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(6)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def refuse_overwrite(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
+    """Before long work, refuse outputs that are inputs, that are each other, or that cannot be written."""
+    taken = {_identity(path): "an input" for path in inputs if path is not None and path != "-"}
+    for output in outputs:
+        if output is None or output == "-":
+            continue
+        path = Path(output).expanduser()
+        if path.is_dir():
+            raise SojournError(f"{output} is a folder. Give the name of a file to write.")
+        if path.exists() and not path.is_file():
+            continue
+        if (identity := _identity(path)) in taken:
+            raise SojournError(
+                f"{output} is also {taken[identity]}, and would be overwritten. Choose another name."
+            )
+        taken[identity] = "another output"
+        folder = Path(os.path.realpath(path)).parent
+        if not folder.is_dir():
+            raise SojournError(f"Cannot write {output}: there is no folder {folder}. Create it first.")
+        if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+            raise SojournError(f"Cannot write {output}: it or its folder is read-only. Choose another place.")
+
+
+def _identity(path: PathLike) -> object:
+    """The same for all names of one file, links included."""
+    real = Path(os.path.realpath(Path(path).expanduser()))
+    return (real.stat().st_dev, real.stat().st_ino) if real.exists() else real
+
+
+def csv_text(frame: pd.DataFrame, index: bool = False) -> str:
+    """A table as CSV in which no label or name can run as a spreadsheet formula."""
+    table = frame.reset_index(allow_duplicates=True) if index else frame.copy(deep=False)
+    for place, dtype in enumerate(table.dtypes):
+        if dtype.kind not in "fiubMm":
+            table.isetitem(place, table.iloc[:, place].astype(object).map(as_text, na_action="ignore"))
+    return table.to_csv(
+        index=False, header=[as_text(str(name)) for name in table.columns], lineterminator="\n"
+    )
+
+
+def as_text(cell: Any) -> Any:
+    """A cell that a spreadsheet will show and not run."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell

@@ -1,0 +1,153 @@
+"""A time column of any type, as instants and the clock that they follow."""
+
+import datetime
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sojourn.arrays import Array
+from sojourn.data import clock
+from sojourn.data.clock import DAY, SECOND, Step
+from sojourn.data.columns import MISSING_NUMBERS, as_numbers, numbers_in
+from sojourn.data.dates import NO_DATE, Parsed, parse_dates
+from sojourn.data.frames import Raw
+from sojourn.data.rows import Rows
+from sojourn.data.steps import Request
+from sojourn.errors import SojournError
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """Each row's time."""
+
+    ticks: Array  # float64 for plain numbers; else int64 microseconds since 1970, in UTC if that is known
+    zone: datetime.tzinfo | None = None
+    offsets: Array | None = None  # in place of a zone, where offsets change and no zone is named
+    unix_unit: float | None = None  # microseconds in one unit of the column, if it held Unix time
+
+    @property
+    def dated(self) -> bool:
+        """Whether these are dates and times, not plain numbers."""
+        return self.ticks.dtype.kind == "i"
+
+    @property
+    def wall(self) -> Array:
+        """The ticks of the local clock."""
+        return clock.wall_ticks(self.ticks, self.zone) if self.offsets is None else self.ticks + self.offsets
+
+    @property
+    def zone_name(self) -> str | None:
+        """The zone, unless it is a bare offset, which would be wrong for another season's data."""
+        if self.zone is None or self.zone.utcoffset(None):
+            return None
+        name = getattr(self.zone, "key", None) or getattr(self.zone, "zone", None)
+        return name or (None if self.zone.utcoffset(None) is None else "UTC")
+
+    def take(self, rows: Array | slice | None) -> "Stamps":
+        """Some of the stamps, or all in another order."""
+        if rows is None:
+            return self
+        return replace(
+            self, ticks=self.ticks[rows], offsets=None if self.offsets is None else self.offsets[rows]
+        )
+
+    def show(self, row: int | np.integer) -> str:
+        """One stamp, for a message."""
+        one = self.take(slice(row, row + 1))
+        return str(clock.to_stamps(one.wall)[0]) if self.dated else f"{one.ticks[0]:.15g}"
+
+
+def read_stamps(raw: Raw, request: Request, rows: Rows) -> Stamps:
+    """The time column, which must have no empty cell."""
+    name = str(request.time)
+    stamps = _read(name, raw, request, rows)
+    missing = stamps.ticks == NO_DATE if stamps.dated else np.isnan(stamps.ticks)
+    if missing.any():
+        raise SojournError(
+            f"Column {name!r} has no time in {rows.name(missing.argmax())}. Fill it in, or drop the row."
+        )
+    if not stamps.dated and _needs_dates(request):
+        raise SojournError(
+            f"Column {name!r} holds plain numbers, but the step, a period or the timezone is given in clock "
+            "time. Give the step and periods as numbers in the column's own unit, or use a column of dates."
+        )
+    return stamps
+
+
+def _read(name: str, raw: Raw, request: Request, rows: Rows) -> Stamps:
+    if isinstance(raw.dtype, pd.PeriodDtype):
+        raw = pd.PeriodIndex(raw).to_timestamp()
+    if raw.dtype.kind == "M":
+        index = pd.DatetimeIndex(raw, copy=False)
+        return Stamps(clock.to_ticks(index), index.tz)
+    if raw.dtype.kind == "m":
+        return Stamps(pd.TimedeltaIndex(raw).as_unit("us").asi8)
+    if raw.dtype.kind in "fiu" or not numbers_in(pd.Series(raw).dropna().iloc[:20].astype(str))[1].any():
+        return _from_numbers(name, as_numbers(name, raw, rows), request, rows)
+    series = pd.Series(raw)
+    if pd.api.types.infer_dtype(series) == "datetime":
+        zones = {getattr(cell, "tzinfo", None) for cell in series.dropna()}
+        if len(zones) == 1:
+            return _read(name, pd.DatetimeIndex(series), request, rows)
+    text = pc.utf8_trim_whitespace(pa.chunked_array(pa.array(series.astype("string"))).combine_chunks())
+    text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING_NUMBERS)), None, text)
+    return from_parsed(parse_dates(name, text, rows))
+
+
+def from_parsed(parsed: Parsed) -> Stamps:
+    """Stamps from their local clock times and offsets."""
+    present = parsed.wall != NO_DATE
+    if parsed.offsets is None or not present.any():
+        return Stamps(parsed.wall)
+    ticks = np.where(present, parsed.wall - parsed.offsets, NO_DATE)
+    if np.ptp(parsed.offsets[present]):
+        return Stamps(ticks, offsets=parsed.offsets)
+    offset = datetime.timedelta(microseconds=int(parsed.offsets[present.argmax()]))
+    return Stamps(ticks, datetime.timezone(offset) if offset else datetime.UTC)
+
+
+def _in_clock_time(request: Request) -> list[bool]:
+    """For the step and each period, whether it is a length of time and not a number."""
+    lengths = [Step.parse(period, "period") for period in request.periods or ()]
+    if request.step is not None:
+        lengths.append(Step.parse(request.step))
+    return [length.unit != "number" for length in lengths]
+
+
+def _needs_dates(request: Request) -> bool:
+    return request.timezone is not None or any(_in_clock_time(request))
+
+
+def _from_numbers(name: str, values: Array, request: Request, rows: Rows) -> Stamps:
+    """Numbers are dates if they spell one, as 20240131 does, or have the size of Unix time."""
+    needed = _needs_dates(request)
+    if (_in_clock_time(request) and not needed) or np.isnan(values).any():
+        return Stamps(values)
+    sample = values[:: max(1, len(values) // 100)]
+    typical = np.sort(sample)[len(sample) // 2]
+    for digits in (4, 6, 8, 10, 12, 14) if needed else (6, 8, 10, 12, 14):
+        if 1000 <= typical / 10 ** (digits - 4) < 2200 and _spell_dates(sample, digits):
+            # Among eight digits or fewer, a cell that is no date is a slip, and is named as one.
+            if (digits <= 8 and len(np.unique(sample)) > 31) or _spell_dates(values, digits):
+                text = pa.array(np.clip(values, -1e15, 1e15).astype(np.int64)).cast(pa.string())
+                if digits == 4:
+                    text = pc.binary_join_element_wise(text, "01", "-")
+                return Stamps(parse_dates(name, text, rows).wall)
+    for unit in (SECOND, 1000, 1, 0.001):
+        if 1e8 <= typical * unit / SECOND < 5e9:  # from 1973 to 2128
+            ticks = np.clip(values, -719162 * DAY / unit, 2932896 * DAY / unit) * unit
+            return Stamps(np.rint(ticks).astype(np.int64), datetime.UTC, unix_unit=unit)
+    return Stamps(values)
+
+
+def _spell_dates(values: Array, digits: int) -> bool:
+    """Whether every number reads as a year, month, day, hour, minute and second, as far as it goes."""
+    ranges = [(1, 12), (1, 31), (0, 24), (0, 59), (0, 59)][: digits // 2 - 2]
+    for low, high in reversed(ranges):
+        values, part = np.divmod(values, 100)
+        if ((part < low) | (part > high) | (part % 1 != 0)).any():
+            return False
+    return bool(((values >= 1000) & (values < 2200) & (values % 1 == 0)).all())
