@@ -1,1 +1,7 @@
-"""Emission families, one file each."""
+"""Emission families, one file each. Defining a subclass of Family registers it."""
+
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -135,10 +135,10 @@ class Cyclic(Basis):
     def learn(self, scope: Scope) -> Facts:
         return {"advance": self.advance(scope)}
 
-    def advance(self, scope: Scope) -> float | None:
-        """How far x moves in a step, if it moves evenly."""
-        if "advance" in self.facts:
-            return self.facts["advance"]
+    def advance(self, scope: Scope | None) -> float | None:
+        """How far x moves in a step, if it moves evenly. With no data at all, 1."""
+        if "advance" in self.facts or scope is None:
+            return self.facts.get("advance", 1.0)
         moves = np.delete(np.diff(numbers(self.operand, scope)), scope.ends[:-1] - 1) % self.length
         moves = moves[~np.isnan(moves)]
         usual = float(np.median(moves)) if len(moves) else 1.0

@@ -73,7 +73,7 @@ class Response:
     """The left-hand side of an emission, such as log(co2 - 350)."""
 
     def __init__(self, text: str) -> None:
-        self._tree = node = parse(text)
+        self.tree = node = parse(text)
         self.text = render(node)
         self._stages: list[_Stage] = []  # outermost first
         single = len(list(reads(node))) == 1
@@ -92,13 +92,9 @@ class Response:
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Response, (self.text,)
 
-    def values(self, scope: Scope) -> Any:
-        """The response on the scale that the family models."""
-        return evaluate(self._tree, scope)
-
     def transform(self, recorded: Array) -> Array:
-        """As `values`, for a bare array."""
-        return self.values(self._scope(recorded))
+        """From the recorded scale to the one that the family models."""
+        return evaluate(self.tree, self._scope(recorded))
 
     def inverse(self, values: Array) -> Array:
         """Back to the recorded scale. What lies beyond the transform's range goes to its end."""

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from typing import Any
 
 from sojourn.errors import SojournError, unknown
@@ -33,8 +32,11 @@ def render(node: ast.AST) -> str:
     return ast.unparse(node)
 
 
-def parse(text: Any, also: tuple[type, ...] = ()) -> ast.expr:
-    """The tree of a text that holds only names, literals, operators and calls by name."""
+def parse(text: Any, literals: bool = False) -> ast.expr:
+    """The tree of a text that holds only names, literals, operators and calls by name.
+
+    With `literals` it is a call whose arguments may be dicts, so a colon keeps its Python meaning.
+    """
     if not isinstance(text, str):
         raise SojournError(f"A formula or a column's name must be text, not {text!r}.")
     if len(text) > MAX_LENGTH:
@@ -43,7 +45,7 @@ def parse(text: Any, also: tuple[type, ...] = ()) -> ast.expr:
 
     def replace(token: re.Match[str]) -> str:
         word = token.group()
-        if token["text"] or word in _LITERALS:
+        if token["text"] or word in _LITERALS or (literals and word == ":"):
             return word
         if not token["name"]:
             return _SYMBOLS[word]
@@ -52,9 +54,8 @@ def parse(text: Any, also: tuple[type, ...] = ()) -> ast.expr:
         return f" _{len(names) - 1} "
 
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(_TOKEN.sub(replace, text).strip(), mode="eval").body
-        _check(tree, names, _NODES + _OPERATORS + also, 0)
+        tree = ast.parse(_TOKEN.sub(replace, text).strip(), mode="eval").body
+        _check(tree, names, _NODES + _OPERATORS + (ast.Dict,) * literals, 0)
     except (SyntaxError, ValueError, RecursionError, MemoryError, IndexError) as error:
         raise SojournError(
             f"Cannot read {text!r}. A formula holds only column names, numbers, arithmetic and the listed "

@@ -1,0 +1,64 @@
+"""The Categorical family."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.families.base import Family, Parameter
+from sojourn.families.links import SOFTMAX
+from sojourn.formulas.arithmetic import Scope
+from sojourn.formulas.levels import checked_levels, level_codes, observed_levels
+
+
+class Categorical(Family):
+    """Labels with probabilities `probs`, in the order of `levels`: by default those in the data, sorted.
+
+    Its `y` is the position in `levels`.
+    """
+
+    kind = "label"
+    closed_form = True
+    settings = ("levels",)
+
+    def __init__(self, response: str, levels: Iterable[Any] | None = None, **options: Any) -> None:
+        self.levels = None if levels is None else checked_levels(levels, response)
+        self.parameters = (Parameter("probs", SOFTMAX, (len(self.levels or ()),)),)
+        super().__init__(response, **options)
+
+    def learn(self, scope: Scope) -> Self:
+        return self if self.levels else self.replace(levels=observed_levels(scope.columns[self.column], self.column))
+
+    def complete(self, given: Mapping[str, Any]) -> Self:
+        shape = np.shape(np.array(given.get(f"{self.column}.probs"), object))
+        return self if self.levels else self.replace(levels=range(shape[-1] if shape else 2))
+
+    def read(self, scope: Scope) -> Array:
+        return level_codes(scope.columns[self.column], self.levels or [], self.column, scope.name_row)
+
+    def recorded(self, y: Array) -> Any:
+        return pd.Categorical.from_codes(np.nan_to_num(y, nan=-1).astype(int), self.levels)
+
+    def log_density(self, y: Array, probs: Array) -> Array:
+        return np.log(_at(probs, y))
+
+    def derivatives(self, y: Array, probs: Array) -> dict[str, Array]:
+        chosen = y == np.arange(probs.shape[1])[:, None]
+        return {"probs": chosen / np.maximum(probs, 1e-150)}
+
+    def cdf(self, y: Array, probs: Array) -> Array:
+        return _at(probs.cumsum(axis=1), y)
+
+    def sample(self, rng: np.random.Generator, probs: Array) -> Array:
+        cumulative = probs.cumsum(axis=0)
+        return (rng.random(probs.shape[-1]) * cumulative[-1] >= cumulative[:-1]).sum(axis=0)
+
+    def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
+        counts = np.stack([np.bincount(y.astype(int), row, len(self.levels or ())) for row in weights]) + 1e-300
+        return {"probs": counts / counts.sum(axis=1, keepdims=True)}
+
+
+def _at(table: Array, y: Array) -> Array:
+    return table[:, y.astype(int), np.arange(len(y)) if table.shape[-1] > 1 else 0]

@@ -1,0 +1,177 @@
+"""From what a user writes, in Python or in a file, to a checked Spec."""
+
+import ast
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.errors import SojournError, whole_number
+from sojourn.families.base import Family
+from sojourn.formulas.design import factors_of
+from sojourn.formulas.syntax import function_name, literal, parse
+from sojourn.model.layout import as_numbers, check_probabilities
+from sojourn.model.spec import INITIAL_KINDS, Spec, family_named, state_number
+from sojourn.model.transitions import Transitions
+
+MAX_STATES = 64
+
+
+def make_spec(
+    states: Any,
+    emissions: Any,
+    transitions: Any = None,
+    initial: Any = "stationary",
+    time: Any = None,
+    step: Any = None,
+    timezone: Any = None,
+    sequence: Any = None,
+    known_states: Any = None,
+    fixed: Any = None,
+    learned: Any = None,
+) -> Spec:
+    """The arguments are `Model`'s. Families and transitions may also be mappings of their own arguments."""
+    count, names = _states(states)
+    families = tuple(map(make_family, emissions if isinstance(emissions, list | tuple) else [emissions]))
+    sequence = tuple(sequence) if isinstance(sequence, list | tuple) else () if sequence is None else (sequence,)
+    for name, column in [("time", time), ("known_states", known_states), *(("sequence", c) for c in sequence)]:
+        if column is not None and not isinstance(column, str):
+            raise SojournError(f"{name} must name a column, not {column!r}.")
+    if not isinstance(fixed, Mapping | None):
+        raise SojournError("fixed must map parameter keys to values, with None for the entries left free.")
+    spec = Spec(
+        states=count,
+        emissions=families,
+        transitions=_transitions(transitions, list(names or range(count))),
+        initial=_initial(initial, count),
+        names=names,
+        time=time,
+        step=_step(step),
+        timezone=None if timezone is None else str(timezone),
+        sequence=sequence,
+        known_states=known_states,
+        fixed={key: _with_nulls(key, value) for key, value in (fixed or {}).items()},
+        learned=dict(learned or {}),
+    )
+    _check_columns(spec)
+    _check_chain(spec)
+    return spec
+
+
+def with_states(spec: Spec, states: Any) -> Spec:
+    """The same model with other states."""
+    return make_spec(**(spec.arguments() | {"states": states, "emissions": spec.emissions}))
+
+
+def make_family(description: Any) -> Family:
+    """A family from itself, from a text such as "Normal('y', ar=1)", or from a mapping with the key "family"."""
+    if isinstance(description, Family):
+        return description
+    positional: list[Any] = []
+    if isinstance(description, Mapping):
+        options = dict(description)
+        name = options.pop("family", None)
+    elif isinstance(description, str) and isinstance(call := parse(description, literals=True), ast.Call):
+        name, positional = function_name(call), [literal(node) for node in call.args]
+        options = {item.arg: literal(item.value) for item in call.keywords}
+    else:
+        raise SojournError(f"An emission must be a family, such as Normal('y'), not {description!r}.")
+    try:
+        return family_named(name)(*positional, **options)
+    except TypeError as error:
+        raise SojournError(f"Wrong arguments for {name}: {error}.") from error
+
+
+def _states(states: Any) -> tuple[int, tuple[str, ...] | None]:
+    if isinstance(states, str | range) or not isinstance(states, Iterable):
+        hint = " (to try several, use model.select(data, states=...))" if isinstance(states, range) else ""
+        return whole_number(f"states{hint}", states, most=MAX_STATES), None
+    names = tuple(states)
+    if not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
+        raise SojournError(f"states must be a count or a list of distinct names, not {list(names)!r}.")
+    return whole_number("The number of states", len(names), most=MAX_STATES), tuple(map(str, names))
+
+
+def _transitions(transitions: Any, labels: list[Any]) -> Transitions:
+    if isinstance(transitions, Mapping):
+        transitions = Transitions(**transitions)
+    elif isinstance(transitions, str | None):
+        transitions = Transitions(transitions)
+    elif not isinstance(transitions, Transitions):
+        raise SojournError("transitions must be a Transitions(...). A matrix goes in model.given({...}).")
+    moves = {(state_number(origin, labels), state_number(target, labels)) for origin, target in transitions.forbid}
+    return replace(transitions, forbid=sorted(moves))
+
+
+def _initial(initial: Any, states: int) -> str | tuple[float, ...]:
+    if isinstance(initial, str):
+        if initial not in INITIAL_KINDS and (near := difflib.get_close_matches(initial, INITIAL_KINDS, 1, 0.75)):
+            raise SojournError(f"Did you mean initial={near[0]!r}? For a column so named, write '~ {initial}'.")
+        return initial
+    probabilities = as_numbers("initial", initial)
+    if probabilities.shape != (states,):
+        raise SojournError(f"initial must be one of {INITIAL_KINDS}, a formula or {states} probabilities.")
+    check_probabilities("initial", probabilities)
+    return tuple(probabilities.tolist())
+
+
+def _step(step: Any) -> str | float | None:
+    if isinstance(step, timedelta | np.timedelta64):
+        return pd.tseries.frequencies.to_offset(pd.Timedelta(step)).freqstr
+    step = step.item() if isinstance(step, np.generic) else step
+    if not isinstance(step, str | int | float | None):
+        raise SojournError(f"step must be a length such as '5min', or a number, not {step!r}.")
+    return step
+
+
+def _with_nulls(key: str, values: Any) -> Any:
+    numbers = as_numbers(key, values)
+    return np.where(np.isnan(numbers), None, numbers).tolist()  # type: ignore[call-overload]
+
+
+def _check_columns(spec: Spec) -> None:
+    roles = [*spec.responses, *spec.sequence, *filter(None, [spec.time, spec.known_states])]
+    if not spec.emissions:
+        raise SojournError("A model needs at least one emission.")
+    for column in roles:
+        if roles.count(column) > 1:
+            raise SojournError(f"The column {column!r} is used twice among the responses, time and sequence.")
+    if spec.time is None and (spec.step is not None or spec.timezone is not None):
+        raise SojournError("step and timezone need time, the column of time stamps.")
+    # A response may explain only what comes after it: a later step, or a later emission in the list.
+    users = [(0, [*spec.transitions.formulas, spec.initial_formula])]
+    for family in spec.emissions:
+        formulas = [item for group in spec.emission_formulas(family).values() for item in group]
+        users.append((spec.responses.index(family.column), formulas))
+    for earlier, formulas in users:
+        for factor in factors_of(formulas, {}).values():
+            for column in spec.responses[earlier:]:
+                if (column, 0) in factor.reads:
+                    raise SojournError(
+                        f"The term {factor.text!r} uses the response {column!r} of the same step, which it "
+                        f"helps to explain. Use lag({column})."
+                    )
+
+
+def _check_chain(spec: Spec) -> None:
+    order = spec.transitions.order
+    if spec.states**order > MAX_STATES:
+        raise SojournError(
+            f"Order {order} expands {spec.states} states to {spec.states**order:,}; the limit is {MAX_STATES}."
+        )
+    allowed = np.ones((spec.states, spec.states), bool)
+    for move in spec.transitions.forbid:
+        allowed[move] = False
+    for state in np.flatnonzero(~allowed.any(axis=1)):
+        raise SojournError(f"forbid leaves state {state} with nowhere to go, not even itself.")
+    if spec.initial == "stationary" and not allowed.all():
+        reachable = np.linalg.matrix_power(allowed | np.eye(spec.states, dtype=bool), spec.states)
+        for origin, target in np.argwhere(~reachable):
+            raise SojournError(
+                f"forbid makes the chain absorbing: state {target} cannot be reached from state {origin}, so "
+                'there is no stationary distribution to start from. Use initial="free".'
+            )

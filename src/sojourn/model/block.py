@@ -1,0 +1,103 @@
+"""A block: one parameter of the model, as inverse-link(design x coefficients)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.families.links import Link, Softmax
+from sojourn.formulas.design import Design
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The part of a block's coefficients that one key names."""
+
+    columns: slice
+    shape: tuple[int, ...]  # as the user sees it
+    labels: tuple[str, ...]  # of the last axis, if that runs over design columns
+    cells: Any = (slice(None), slice(None))  # which (row, component) entries
+
+    @property
+    def where(self) -> tuple[Any, ...]:
+        return (..., *self.cells, self.columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Its coefficients are a tensor (rows, components, design columns); column 0 is the intercept.
+
+    A row is a state, or a history of states for transitions, or the one row of the initial distribution.
+    """
+
+    key: str
+    link: Link
+    shape: tuple[int, ...]  # of the natural value: rows and components, unfolded
+    state_axes: int  # how many leading axes of `shape` run over states
+    design: Design
+    slots: dict[str, Slot]  # by key; the block's own key names the intercept
+    index: Array  # each coefficient's place in the flat vector, or -1 if it is not estimated
+    constant: Array  # its value in that case
+    reference: Array | None  # for a softmax, the component of each row whose logit is 0
+    constraints: dict[str, Array]  # by key, what the model fixes, NaN elsewhere
+
+    @cached_property
+    def free(self) -> Array:
+        return self.index >= 0
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether each row is estimated alone, with no terms and nothing fixed but zeros."""
+        return self.design.size == 1 and self.has_free_intercepts and not self.is_shared
+
+    @cached_property
+    def has_free_intercepts(self) -> bool:
+        """Whether no intercept is fixed, but for a softmax's reference and its zeros."""
+        if self.reference is None:
+            return bool(self.free[..., 0].all())
+        return self.design.formulas[0].intercept and not np.nan_to_num(self.constraints[self.key]).any()
+
+    @cached_property
+    def is_shared(self) -> bool:
+        return len(np.unique(self.index[self.free])) < self.free.sum()
+
+    def natural(self, tensor: Array) -> Array:
+        """The value with every term at zero. Leading axes of `tensor` are kept."""
+        return self.link.inverse(tensor[..., :1]).reshape(*tensor.shape[:-3], *self.shape)
+
+    def from_natural(self, value: Array) -> Array:
+        """Coefficients for a constant estimate, with the model's constraints imposed."""
+        tensor = np.zeros(self.index.shape)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            tensor[..., :1] = self.link.forward(self.link.inside(value).reshape(*tensor.shape[:2], 1))
+        return self.constrained(tensor)
+
+    def constrained(self, tensor: Array) -> Array:
+        """The nearest coefficients that keep what is fixed or shared."""
+        tensor = self.referenced(tensor)
+        if self.is_shared:
+            places = self.index[self.free]
+            tensor = tensor.copy()
+            tensor[self.free] = np.bincount(places, tensor[self.free])[places] / np.bincount(places)[places]
+        return np.where(self.free, tensor, self.constant)
+
+    def referenced(self, tensor: Array) -> Array:
+        """The same softmax, shifted so that the reference's fixed logits are zero."""
+        if self.reference is None:
+            return tensor
+        rows = np.arange(len(self.reference))
+        anchor = np.where(self.free[rows, self.reference], 0, tensor[..., rows, self.reference, :])
+        return tensor - np.where(np.isfinite(anchor), anchor, 0)[..., None, :]
+
+    def take_states(self, tensor: Array, order: Array) -> Array:
+        """Coefficients in which state i is the present state order[i]. `order` may repeat a state."""
+        unfolded = take_states(tensor.reshape(*self.shape, -1), order, self.state_axes)
+        is_row_of_states = isinstance(self.link, Softmax) and self.state_axes == len(self.shape)
+        return unfolded.reshape(-1, len(order) if is_row_of_states else tensor.shape[1], tensor.shape[2])
+
+
+def take_states(values: Array, order: Array, axes: int) -> Array:
+    """Reorder the first `axes` axes alike."""
+    return values[np.ix_(*[order] * axes)]

@@ -1,0 +1,210 @@
+"""The hidden chain bound to data: every step's transition matrix and every sequence's first distribution.
+
+A chain of order k runs on histories of k states, numbered in base `states` with the present state last.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.data.steps import Steps
+from sojourn.errors import SojournError
+from sojourn.formulas.arithmetic import Scope, numbers
+from sojourn.formulas.design import Inputs, distinct_rows
+from sojourn.kernels.products import multiply_back, multiply_out
+from sojourn.model.information import Information
+from sojourn.model.layout import Layout, Tensors
+from sojourn.model.moves import Cycle, bridge_gaps, filled_inputs, find_cycle
+from sojourn.model.predictor import Predictor
+from sojourn.model.stationary import Stationary
+
+MAX_MATRIX_CELLS = 200_000_000
+
+
+def expand_histories(rows: Array) -> Array:
+    """Probabilities (histories, states, cases) as square matrices (cases, histories, histories)."""
+    histories, states, cases = rows.shape
+    if histories == states:
+        return np.ascontiguousarray(rows.transpose(2, 0, 1))
+    matrices = np.zeros((cases, histories, histories))
+    matrices[(slice(None), *_successors(histories, states))] = rows.transpose(2, 0, 1)
+    return matrices
+
+
+def _successors(histories: int, states: int) -> tuple[Array, Array]:
+    origins = np.arange(histories)[:, None]
+    return origins, origins * states % histories + np.arange(states)
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """The chain at one set of coefficients."""
+
+    rows: Array  # (histories, states, distinct cases)
+    matrices: Array  # (cases and then the products that bridge gaps, histories, histories)
+    initial: Array  # (histories, sequences)
+    stationary: Stationary | None
+
+
+class Chain:
+    """`which[t]` is the matrix of the move into step t; it is empty if there is only one."""
+
+    def __init__(self, layout: Layout, steps: Steps, scope: Scope, per_sequence: bool, standardise: bool) -> None:
+        spec, block = layout.spec, layout.blocks["transitions"]
+        self.states, self.histories = spec.states, len(block.index)
+        self.starts, sequences = steps.starts, len(steps.ends)
+        inputs, first_complete, self.filled = filled_inputs(block.design, scope)
+        self.cycle = find_cycle(block.design, spec.time, steps.step, scope)
+        self.which = np.zeros(0, np.int32)
+        # For a stationary start: the rings of matrices, and each sequence's ring and place on it.
+        self.rings, self.ring_of, self.place_of = np.zeros((1, 1), np.int32), *np.zeros((2, sequences), int)
+        bounds = np.array([0, 1])
+        if inputs or per_sequence or len(steps.omitted):
+            inputs, bounds = self._find_cases(inputs, first_complete, scope, per_sequence)
+        self.cases = int(bounds[-1])
+        self.products = bridge_gaps(steps, self.which, self.cases)
+        if self.cases * self.histories**2 > MAX_MATRIX_CELLS:
+            raise SojournError(
+                f"The transition covariates take {self.cases:,} distinct values, which with {self.histories} "
+                f"states passes the limit of {MAX_MATRIX_CELLS:,} probabilities. Round the covariates."
+            )
+        self.predictor = Predictor(block, inputs, bounds, standardise)
+        self.predictors = [self.predictor]
+        self.start: Predictor | None = None
+        if "initial" in layout.blocks:
+            inputs = filled_inputs(layout.blocks["initial"].design, scope)[0]
+            inputs = {text: values[self.starts] for text, values in inputs.items()}
+            bounds = np.arange(sequences + 1) if per_sequence else np.array([0, sequences])
+            self.start = Predictor(layout.blocks["initial"], inputs, bounds, standardise)
+            self.predictors.append(self.start)
+        # With a start that is not stationary, a sequence begins as if it had long been in its first state.
+        self._settled = np.arange(self.states) * ((self.histories - 1) // max(self.states - 1, 1))
+
+    def _find_cases(self, inputs: Inputs, first_complete: Array, scope: Scope, per_sequence: bool) -> tuple[Inputs, Array]:
+        count, sequences = int(scope.ends[-1]), len(scope.ends)
+        ring_owners, total = np.zeros(0, int), count
+        if self.cycle is not None:
+            phases = self._lay_rings(self.cycle, first_complete, scope, per_sequence)
+            on_rings = self.cycle.inputs(phases.ravel())
+            inputs = {text: np.concatenate([values, on_rings[text]]) for text, values in inputs.items()}
+            ring_owners, total = np.repeat(np.arange(len(phases)), self.cycle.length), count + phases.size
+        keys = list(inputs.values())
+        if per_sequence:
+            keys.append(np.concatenate([np.repeat(np.arange(sequences), scope.ends - self.starts), ring_owners]))
+        examples, codes = distinct_rows(keys, total)
+        bounds = np.array([0, len(examples)])
+        if per_sequence:
+            order = np.argsort(keys[-1][examples], kind="stable")
+            examples, codes = examples[order], np.argsort(order)[codes]
+            bounds = np.searchsorted(keys[-1][examples], np.arange(sequences + 1))
+        self.which = codes[:count].astype(np.int32)
+        if total > count:
+            self.rings = codes[count:].astype(np.int32).reshape(self.ring_of.max() + 1, -1)
+        else:
+            used, self.ring_of = np.unique(self.which[first_complete], return_inverse=True)
+            self.rings = used[:, None].copy()
+        return {text: values[examples] for text, values in inputs.items()}, bounds
+
+    def _lay_rings(self, cycle: Cycle, first_complete: Array, scope: Scope, per_sequence: bool) -> Array:
+        """Place each sequence on a ring, and return the cycle's column for the moves of each ring."""
+        values = numbers(cycle.factors[0].operand, scope)[first_complete]
+        position = np.nan_to_num(values) / cycle.advance - (first_complete - self.starts)
+        nearest = np.round(position)
+        offsets = np.round(position - nearest, 4) + 0.0
+        self.place_of = (nearest % cycle.length).astype(int)
+        if per_sequence:
+            self.ring_of = np.arange(len(offsets))
+        else:
+            offsets, self.ring_of = np.unique(offsets, return_inverse=True)
+        return (offsets[:, None] + np.arange(1, cycle.length + 1)) * cycle.advance
+
+    def dynamics(self, tensors: Tensors) -> Dynamics:
+        rows = self.predictor.values(tensors["transitions"])
+        matrices = self._bridged(expand_histories(rows), False)
+        if self.start is None:
+            stationary = Stationary(matrices, self.rings)
+            initial = np.ascontiguousarray(stationary.distributions[self.ring_of, self.place_of].T)
+            return Dynamics(rows, matrices, initial, stationary)
+        initial = np.zeros((self.histories, len(self.starts)))
+        initial[self._settled] = self.start.values(tensors["initial"])[0]
+        return Dynamics(rows, matrices, initial, None)
+
+    def best_path_matrices(self, dynamics: Dynamics) -> Array:
+        """Log-probabilities of the best way to make each move, which across a gap takes many steps."""
+        with np.errstate(divide="ignore"):
+            return self._bridged(np.log(dynamics.matrices[: self.cases]), True)
+
+    def _bridged(self, matrices: Array, best_path: bool) -> Array:
+        if len(self.products):
+            matrices = np.concatenate([matrices, np.empty((len(self.products), *matrices.shape[1:]))])
+            multiply_out(matrices, self.products, best_path)
+        return matrices
+
+    def by_state(self, probabilities: Array) -> Array:
+        """Probabilities of histories, on the first axis, as probabilities of the present state."""
+        if self.histories == self.states:
+            return probabilities
+        return probabilities.reshape(-1, self.states, *probabilities.shape[1:]).sum(axis=0)
+
+    def _by_row(self, matrices: Array) -> Array:
+        """The inverse of `expand_histories`."""
+        matrices = matrices[: self.cases]
+        if self.histories > self.states:
+            matrices = matrices[(slice(None), *_successors(self.histories, self.states))]
+        return matrices.transpose(1, 2, 0)
+
+    def counts(self, dynamics: Dynamics, slopes: Array) -> Array:
+        """Expected moves, (histories, states, cases), but for those inside a shortened gap."""
+        return dynamics.rows * self._by_row(slopes)
+
+    def gradient(self, dynamics: Dynamics, slopes: Array, first: Array) -> Tensors:
+        """From the derivatives in the matrices, and the smoothed probabilities of the first steps."""
+        gradient = {}
+        pulls = np.divide(first, dynamics.initial, out=np.zeros_like(first), where=dynamics.initial > 0)
+        slopes = np.array(slopes, order="C")
+        if dynamics.stationary is not None:
+            on_rings = np.zeros(dynamics.stationary.distributions.shape)
+            np.add.at(on_rings, (self.ring_of, self.place_of), pulls.T)
+            dynamics.stationary.add_slopes(on_rings, slopes)
+        elif self.start is not None:
+            values, pulls = dynamics.initial[None, self._settled], pulls[None, self._settled]
+            gradient["initial"] = self.start.gradient(self.start.block.link.pull_back(values, pulls))
+        if len(self.products):
+            multiply_back(dynamics.matrices, self.products, slopes)
+        by_logit = self.predictor.block.link.pull_back(dynamics.rows, self._by_row(slopes))
+        return gradient | {"transitions": self.predictor.gradient(by_logit)}
+
+    def _draws(self, dynamics: Dynamics, slopes: Array, first: Array) -> list[tuple[Predictor, Array, Array]]:
+        """Each predictor, with its probabilities and the expected counts of its outcomes."""
+        draws = [(self.predictor, dynamics.rows, self.counts(dynamics, slopes))]
+        if self.start is not None and self.start.block.free.any():
+            values = dynamics.initial[None, self._settled]
+            draws.append((self.start, values[..., :1] if self.start.is_constant else values, first[None, self._settled]))
+        return draws
+
+    def information(self, dynamics: Dynamics, slopes: Array, first: Array) -> list[Information]:
+        return [
+            Information([predictor.block], predictor.softmax_information(values, counts.sum(axis=1)))
+            for predictor, values, counts in self._draws(dynamics, slopes, first)
+        ]
+
+    def update(self, tensors: Tensors, dynamics: Dynamics, slopes: Array, first: Array, prior: float) -> Tensors:
+        """EM's update, leaving aside what a stationary start says. `prior` is added to each count."""
+        return {
+            predictor.block.key: _update_softmax(predictor, tensors[predictor.block.key], values, counts, prior)
+            for predictor, values, counts in self._draws(dynamics, slopes, first)
+        }
+
+
+def _update_softmax(predictor: Predictor, tensor: Array, values: Array, counts: Array, prior: float) -> Array:
+    block = predictor.block
+    if block.is_plain:
+        counts = counts.sum(axis=-1) + (prior + 1e-300)
+        return block.from_natural(counts / counts.sum(axis=1, keepdims=True))
+    counts = counts + prior / counts.shape[-1] * (values > 0)
+    information = Information([block], predictor.softmax_information(values, counts.sum(axis=1)))
+    slopes = block.link.pull_back(values, counts / np.maximum(values, 1e-300))
+    step = information.newton_step({block.key: predictor.gradient(slopes)})[block.key]
+    # Newton's method overshoots where a probability is far too small, so no logit moves by more than about 2.
+    return tensor + step / np.maximum(np.abs(step).max(axis=(1, 2), keepdims=True) / 2, 1)

@@ -1,0 +1,60 @@
+"""The log-likelihood with its exact gradient, and EM's update, from one forward-backward pass."""
+
+from functools import cached_property
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.model.information import Information
+from sojourn.model.layout import Tensors
+from sojourn.model.passes import COUNTS, run_pass
+from sojourn.model.problem import Problem
+
+
+class Evaluation:
+    """Expected counts at one set of internal coefficients, and what follows from them.
+
+    Wild coefficients give a log-likelihood of -inf, never an error or a warning.
+    """
+
+    def __init__(self, problem: Problem, tensors: Tensors) -> None:
+        self.problem, self.tensors = problem, tensors
+        with np.errstate(all="ignore"):
+            result = run_pass(problem, tensors, COUNTS)
+        self.log_likelihoods = result.log_likelihoods  # by sequence, without the Jacobian
+        self.log_likelihood = float(self.log_likelihoods.sum())
+        self.weights = problem.chain.by_state(result.probabilities)  # smoothed, (states, steps)
+        self._chain_counts = (result.dynamics, result.slopes, result.probabilities[:, problem.chain.starts])
+
+    @cached_property
+    def gradient(self) -> Array:
+        """In the flat vector, by Fisher's identity; a row for each sequence if the problem is per sequence."""
+        with np.errstate(all="ignore"):
+            gradients = self.problem.chain.gradient(*self._chain_counts)
+            for emission in self.problem.emissions:
+                gradients |= emission.gradient(self.tensors, self.weights)
+        flat = self.problem.layout.pack_gradient(gradients)
+        return flat if self.problem.per_sequence else flat[0]
+
+    @property
+    def moves(self) -> Array:
+        """The expected count of each move, (histories, states)."""
+        return self.problem.chain.counts(*self._chain_counts[:2]).sum(axis=-1)
+
+    def information(self) -> list[Information]:
+        with np.errstate(all="ignore"):
+            of_emissions = [emission.information(self.tensors, self.weights) for emission in self.problem.emissions]
+            return [*self.problem.chain.information(*self._chain_counts), *of_emissions]
+
+    def update(self, prior: float = 0.0) -> Tensors:
+        """The coefficients after one step of EM. `prior` is added to the expected count of each move."""
+        with np.errstate(all="ignore"):
+            tensors = self.tensors | self.problem.chain.update(self.tensors, *self._chain_counts, prior)
+            for emission in self.problem.emissions:
+                tensors |= emission.update(self.tensors, self.weights)
+        return tensors
+
+
+def evaluate(problem: Problem, coefficients: Array) -> Evaluation:
+    """At a flat vector; or, if the problem is per sequence, at one for each sequence."""
+    return Evaluation(problem, problem.layout.unpack(coefficients))

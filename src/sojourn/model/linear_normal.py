@@ -1,0 +1,95 @@
+"""The compiled path for a Normal regression with a constant sd, which includes autoregression."""
+
+import math
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.families.base import Family
+from sojourn.families.normal import Normal
+from sojourn.formulas.design import Inputs
+from sojourn.kernels.regression import normal_log_density, normal_moments
+from sojourn.model.emission import Densities, Emission
+from sojourn.model.information import Information
+from sojourn.model.layout import Tensors
+
+
+class LinearNormal(Emission):
+    """Its cases are the steps, with y NaN where unscored, and all it needs of the weights is their moments."""
+
+    @staticmethod
+    def serves(family: Family) -> bool:
+        return type(family) is Normal and not family.links and "sd" not in family.formulas
+
+    def _make_cases(self, inputs: Inputs, groups: Array) -> tuple[Array, Inputs, Array]:
+        if self.scored.all() or not self.scored.any():
+            y = self.series if self.scored[0] else np.full(len(self.scored), np.nan)
+            return _plain(y), {text: np.nan_to_num(values) for text, values in inputs.items()}, groups
+        # Unscored steps borrow a scored step's inputs, which leaves the design's rank as it is.
+        donor = np.argmax(self.scored)
+        filled = {text: np.where(self.scored, values, values[donor]) for text, values in inputs.items()}
+        return _plain(np.where(self.scored, self.series, np.nan)), filled, groups
+
+    def _coefficients(self, tensors: Tensors) -> tuple[Array, Array]:
+        mean, sd = self.predictors.values()
+        return mean.grouped(tensors[mean.block.key]), sd.grouped(tensors[sd.block.key]).reshape(-1, self.states)
+
+    def densities(self, tensors: Tensors) -> Densities:
+        arguments = (self.y, *self._coefficients(tensors), self.predictors["mean"].rows, self.bounds)
+        return lambda steps: normal_log_density(*arguments, steps.start, steps.stop)
+
+    def _moments(self, tensors: Tensors, weights: Array, with_gram: bool) -> tuple[Array, Array]:
+        """Weighted products of (1, terms, residual), and the log sds, each by group and state."""
+        coefficients, log_sd = self._coefficients(tensors)
+        rows = self.predictors["mean"].rows
+        return normal_moments(self.y, coefficients, rows, self.bounds, weights, with_gram), log_sd
+
+    def mean_log_density(self, tensors: Tensors, weights: Array) -> Array:
+        (moments,), (log_sd,) = self._moments(tensors, weights, False)
+        squares = moments[:, -1, -1] / moments[:, 0, 0] * np.exp(-2 * log_sd)
+        return -log_sd - 0.5 * (math.log(2 * math.pi) + squares)
+
+    def gradient(self, tensors: Tensors, weights: Array) -> Tensors:
+        moments, log_sd = self._moments(tensors, weights, False)
+        scaled = moments[..., -1, :] * np.exp(-2 * log_sd)[..., None]
+        by_sd = scaled[..., -1] - moments[..., 0, 0]
+        return {self.blocks[0].key: scaled[..., None, :-1], self.blocks[1].key: by_sd[..., None, None]}
+
+    def information(self, tensors: Tensors, weights: Array) -> Information:
+        moments, log_sd = self._moments(tensors, weights, True)
+        matrices = moments * np.exp(-2 * log_sd)[..., None, None]
+        matrices[..., -1, :] = matrices[..., -1] = 0
+        matrices[..., -1, -1] = 2 * moments[..., 0, 0]
+        return Information(self.blocks, matrices.sum(axis=0))
+
+    def estimate(self, weights: Array) -> Tensors:
+        # Residuals round a value in the data keep their digits under a large offset.
+        level = np.full(self.states, self.y[np.argmax(self.scored)])
+        mean, sd = self.blocks
+        tensors = self.update({mean.key: mean.from_natural(level), sd.key: sd.constant}, weights)
+        return self.update(tensors, weights) if mean.is_shared or (tensors[sd.key] == -np.inf).any() else tensors
+
+    def update(self, tensors: Tensors, weights: Array) -> Tensors:
+        mean, sd = self.blocks
+        (moments,), (log_sd,) = self._moments(tensors, weights, True)
+        gram, cross, count = moments[:, :-1, :-1], moments[:, -1, :-1], moments[:, 0, 0]
+        if mean.is_plain:
+            step = cross / np.maximum(count, 1e-250)[:, None]
+        else:
+            precision = np.exp(-2 * log_sd)[:, None]
+            information = Information([mean], gram * precision[..., None])
+            step = information.newton_step({mean.key: cross * precision})[mean.key][:, 0]
+        squares = moments[:, -1, -1] + (step * ((gram @ step[..., None])[..., 0] - 2 * cross)).sum(axis=1)
+        variance = np.full(self.states, squares.sum() / count.sum()) if sd.is_shared else squares / count
+        log_sd = 0.5 * np.log(np.maximum(variance, 0))
+        return {
+            mean.key: tensors[mean.key] + step[:, None],
+            sd.key: np.where(sd.free, log_sd[:, None, None], sd.constant),
+        }
+
+
+def _plain(values: Array) -> Array:
+    """A contiguous, read-only view, so that the kernels compile for one array type."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view

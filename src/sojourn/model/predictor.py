@@ -1,0 +1,135 @@
+"""A block bound to data: its value in each case, and derivatives back through it."""
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError
+from sojourn.families.links import Softmax
+from sojourn.formulas.design import Inputs
+from sojourn.kernels.regression import add_gradient, linear_predictor
+from sojourn.model.block import Block
+
+
+class Predictor:
+    """`bounds` splits the cases into the groups whose coefficients may differ; mostly there is one.
+
+    For estimation the design is centred and scaled, so that units and offsets do not matter.
+    """
+
+    def __init__(self, block: Block, inputs: Inputs, bounds: Array, standardise: bool = False) -> None:
+        self.block, self.bounds = block, bounds
+        self.rows = block.design.matrix(inputs, int(bounds[-1]))
+        self.centre, self.scale = np.zeros(len(self.rows)), np.ones(len(self.rows))
+        if standardise and len(self.rows) and bounds[-1]:
+            self._standardise()
+
+    @property
+    def is_constant(self) -> bool:
+        return not len(self.rows) and len(self.bounds) == 2
+
+    def _standardise(self) -> None:
+        """Centre and scale the columns whose constraints survive it."""
+        block = self.block
+        movable = block.free[..., 1:].any(axis=(0, 1)) & ~block.constant[..., 1:].any(axis=(0, 1))
+        shared = (block.index == block.index[0]).all(axis=(0, 1))
+        centred = movable & (shared[1:] | ~shared[0]) & block.has_free_intercepts
+        for column in np.flatnonzero(movable):
+            values = self.rows[column]
+            self.centre[column] = values.mean() if centred[column] else 0
+            values -= self.centre[column]
+            spread = np.sqrt(np.mean(values**2))
+            self.scale[column] = spread if spread > 1e-14 * abs(self.centre[column]) else np.inf
+            values /= self.scale[column]
+
+    def check_rank(self) -> None:
+        """Refuse a term that the terms before it already explain."""
+        design = self.block.design
+        estimated = np.flatnonzero(self.block.free.any(axis=(0, 1)))
+        if not len(self.rows) or not len(estimated):
+            return
+        gram = np.empty((design.size, design.size))
+        gram[1:, 1:] = self.rows @ self.rows.T
+        gram[0] = gram[:, 0] = [self.rows.shape[1], *self.rows.sum(axis=1)]
+        left = gram.copy()
+        for position, column in enumerate(estimated):
+            if left[column, column] > 1e-12 * gram[column, column]:
+                left -= np.outer(left[column], left[column] / left[column, column])
+                continue
+            earlier = estimated[:position]
+            share = np.linalg.solve(gram[np.ix_(earlier, earlier)], gram[earlier, column])
+            names = {k: term.name for term in design.terms for k in range(term.columns.start, term.columns.stop)}
+            others = dict.fromkeys(repr(names[k]) for k in earlier[np.abs(share) > 1e-6] if k)
+            cause = f"is collinear with {' and '.join(others)}" if others else "does not vary"
+            raise SojournError(
+                f"In the formula for {self.block.key!r}, the term {names.get(column)!r} {cause} in these data, "
+                "so its effect cannot be estimated. Leave it out, or lower its df."
+            )
+
+    def to_internal(self, tensor: Array) -> Array:
+        """Coefficients in the user's units, as coefficients on `rows`."""
+        slopes = tensor[..., 1:]
+        shifted = tensor[..., :1] + (slopes * self.centre).sum(axis=-1, keepdims=True)
+        return self.block.referenced(np.concatenate([shifted, slopes * self.scale], axis=-1))
+
+    def to_user(self, tensor: Array) -> Array:
+        slopes = tensor[..., 1:] / self.scale
+        shifted = tensor[..., :1] - (slopes * self.centre).sum(axis=-1, keepdims=True)
+        return self.block.referenced(np.concatenate([shifted, slopes], axis=-1))
+
+    def grouped(self, tensor: Array) -> Array:
+        """(groups, rows * components, columns), as the kernels take it."""
+        tensor = tensor.reshape(-1, tensor.shape[-3] * tensor.shape[-2], tensor.shape[-1])
+        groups = len(self.bounds) - 1
+        return np.array(tensor, order="C") if len(tensor) == groups else np.repeat(tensor, groups, axis=0)
+
+    def values(self, tensor: Array, cases: slice | None = None) -> Array:
+        """Natural values, (rows, components, cases); the last axis has length 1 if they are constant."""
+        shape = self.block.index.shape[:2]
+        if self.is_constant:
+            return self.block.link.inverse(tensor.reshape(*shape, 1))
+        start, stop, _ = (cases or slice(None)).indices(self.rows.shape[1])
+        predictor = linear_predictor(self.grouped(tensor), self.rows, self.bounds, start, stop)
+        return self.block.link.inverse(predictor.reshape(*shape, stop - start))
+
+    def gradient(self, slopes: Array, start: int = 0) -> Array:
+        """Derivatives in the predictor, (rows, components, cases from start), as (groups, *tensor shape)."""
+        shape = self.block.index.shape
+        if self.is_constant:
+            return slopes.sum(axis=-1).reshape(1, *shape)
+        gradient = np.zeros((len(self.bounds) - 1, shape[0] * shape[1], shape[2]))
+        flat = np.ascontiguousarray(slopes).reshape(gradient.shape[1], -1)
+        add_gradient(gradient, self.rows, self.bounds, start, flat)
+        return gradient.reshape(-1, *shape)
+
+    def expand(self, slopes: Array, cases: slice) -> Array:
+        """Each case's derivative in each coefficient of its row: (rows, components * columns, cases)."""
+        if not len(self.rows):
+            return slopes
+        columns = np.concatenate([np.ones((1, slopes.shape[-1])), self.rows[:, cases]])
+        return (slopes[:, :, None] * columns).reshape(len(slopes), -1, slopes.shape[-1])
+
+    def softmax_information(self, values: Array, totals: Array) -> Array:
+        """Fisher information of each row's coefficients, when `totals`, (rows, cases), draws are made."""
+        link = self.block.link
+        assert isinstance(link, Softmax)
+        shares = link.shares(values)
+        rows, components, columns = self.block.index.shape
+        if self.is_constant:
+            totals = totals.sum(axis=-1, keepdims=True)
+        information = np.zeros((rows, components, columns, components, columns))
+        each = np.arange(components)
+        for cases in case_blocks(totals.shape[-1], rows * components * columns):
+            share = np.broadcast_to(shares, (rows, components, totals.shape[-1]))[..., cases]
+            expanded = self.expand(share, cases)
+            weighted = expanded * totals[:, None, cases]
+            information -= (weighted @ expanded.transpose(0, 2, 1)).reshape(information.shape)
+            own = weighted @ self.expand(np.ones((1, 1, share.shape[-1])), cases)[0].T
+            information[:, each, :, each] += own.reshape(rows, components, columns, columns).swapaxes(0, 1)
+        return information.reshape(rows, components * columns, -1)
+
+
+def case_blocks(count: int, height: int, start: int = 0) -> list[slice]:
+    """Slices from `start` to `count`, short enough for arrays of this height to stay in cache."""
+    # Not a power of two: rows that far apart would compete for the same cache lines.
+    length = max(50_000 // height, 500) // 16 * 16 + 8
+    return [slice(low, min(low + length, count)) for low in range(start, count, length)]

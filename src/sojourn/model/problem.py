@@ -1,0 +1,123 @@
+"""Problem: a spec bound to data, once."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.data.grid import arrange
+from sojourn.data.steps import Steps
+from sojourn.errors import SojournError
+from sojourn.formulas.levels import level_codes
+from sojourn.kernels.cases import spread
+from sojourn.model.chain import Chain
+from sojourn.model.emission import Densities, Emission
+from sojourn.model.layout import Layout, Tensors
+from sojourn.model.linear_normal import LinearNormal
+from sojourn.model.spec import Spec
+
+
+class Problem:
+    """Its functions take internal coefficients, which are the user's unless it is bound with `standardise`.
+
+    With `per_sequence`, coefficients may carry a leading axis of sequences, and gradients do. `unscored`
+    masks, by response column, steps that are conditioned on but not scored.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        steps: Steps,
+        *,
+        standardise: bool = False,
+        per_sequence: bool = False,
+        unscored: Mapping[str, Array] | None = None,
+    ) -> None:
+        self.layout, self.spec, self.steps = layout, layout.spec, steps
+        self.ends, self.per_sequence, self.unscored = steps.ends, per_sequence, unscored or {}
+        self.scope = scope = self.spec.scope(steps)
+        groups = np.append(0, steps.ends if per_sequence else len(steps))
+        self.emissions = [
+            (LinearNormal if LinearNormal.serves(family) else Emission)(
+                family, layout.of_family(family), scope, groups, standardise, self.unscored.get(family.column)
+            )
+            for family in self.spec.emissions
+        ]
+        self.chain = Chain(layout, steps, scope, per_sequence, standardise)
+        of_emissions = [item for emission in self.emissions for item in emission.predictors.values()]
+        self.predictors = {item.block.key: item for item in (*self.chain.predictors, *of_emissions)}
+        self.known = self._known_states()  # each step's state, or -1; None if none is known
+
+    def _known_states(self) -> Array | None:
+        column = self.spec.known_states
+        if column is None or column not in self.steps.columns:
+            return None
+        values, labels = self.steps.columns[column], self.spec.labels
+        if not any(isinstance(label, str) for label in getattr(values, "categories", ())):
+            labels = list(range(self.spec.states))
+        return np.nan_to_num(level_codes(values, labels, column, self.steps.name_row), nan=-1).astype(np.int32)
+
+    @cached_property
+    def observations(self) -> int:
+        """The steps at which some response is scored."""
+        return int(np.any([emission.scored for emission in self.emissions], axis=0).sum())
+
+    @property
+    def log_jacobian(self) -> Array:
+        """What the transforms of the responses add to each sequence's log-likelihood."""
+        return np.sum([emission.log_jacobian for emission in self.emissions], axis=0)
+
+    def to_internal(self, tensors: Tensors) -> Tensors:
+        return {key: predictor.to_internal(tensors[key]) for key, predictor in self.predictors.items()}
+
+    def to_user(self, tensors: Tensors) -> Tensors:
+        return {key: predictor.to_user(tensors[key]) for key, predictor in self.predictors.items()}
+
+    def densities(self, tensors: Tensors) -> Densities:
+        """The joint log-density of a block of steps, for each history of states."""
+        first, *others = (emission.densities(tensors) for emission in self.emissions)
+        if (known := self.known) is not None:
+            allowed = np.where(np.eye(self.spec.states), 0, -np.inf)
+            others.append(lambda steps: spread(allowed, known[steps]))
+        repeats = self.chain.histories // self.spec.states
+
+        def joint(steps: slice) -> Array:
+            block = first(steps)
+            for other in others:
+                block += other(steps)
+            return block if repeats == 1 else np.tile(block, (repeats, 1))
+
+        return joint
+
+
+def bind_for_estimation(spec: Spec, data: Any) -> Problem:
+    """Learn what the spec needs from the data, and refuse data that cannot determine it."""
+    steps = data if isinstance(data, Steps) else arrange(data, spec.request)
+    problem = Problem(Layout(spec.learn(steps)), steps, standardise=True)
+    check_estimable(problem)
+    return problem
+
+
+def check_estimable(problem: Problem) -> None:
+    if problem.spec.known_states and problem.known is None:
+        raise SojournError(f"The data have no column {problem.spec.known_states!r} of known states.")
+    for emission in problem.emissions:
+        column, values = emission.family.column, emission.series[emission.scored]
+        if not len(values):
+            raise SojournError(
+                f"No value of {column!r} can be scored: each is missing, or lacks a covariate or a lag that it "
+                "needs. With time stamps, check that step is not finer than the data."
+            )
+        if values.min() == values.max() and len(values) > 1:
+            found = emission.family.recorded(values[:1])[0]
+            raise SojournError(f"The column {column!r} is constant ({found}), so it says nothing about states. Leave it out.")
+    scored = sum(int(emission.scored.sum()) for emission in problem.emissions)
+    if problem.layout.size > scored:
+        raise SojournError(
+            f"The model has {problem.layout.size:,} parameters but the data have only {scored:,} observations. "
+            "Use fewer states or terms, or more data."
+        )
+    for predictor in problem.predictors.values():
+        predictor.check_rank()

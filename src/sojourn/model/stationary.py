@@ -1,0 +1,39 @@
+"""Stationary distributions round a cycle of transition matrices, and derivatives through them.
+
+A ring lists the matrices of one whole cycle; constant transitions are a ring of one.
+"""
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.kernels.products import carry, carry_back
+
+
+class Stationary:
+    """`distributions[ring, k]` holds after the ring's first k moves. NaN if there is no single one."""
+
+    def __init__(self, matrices: Array, rings: Array) -> None:
+        self.matrices, self.rings = matrices, rings
+        states = matrices.shape[1]
+        identity = np.eye(states)
+        partial = carry(matrices, rings, np.repeat(identity[None], len(rings), axis=0))
+        cycle = partial[:, -1]
+        # The diagonal comes from the small entries, as 1 - 0.999... has lost its digits.
+        self._system = -cycle * (1 - identity)
+        self._system -= identity * self._system.sum(axis=2, keepdims=True)
+        self._size = np.abs(self._system).max(axis=(1, 2), keepdims=True) + 1e-300
+        try:
+            self._inverse = np.linalg.inv(self._system + self._size)
+        except np.linalg.LinAlgError:
+            self._inverse = np.full(cycle.shape, np.nan)
+        first = np.maximum((self._size * self._inverse).sum(axis=1), 0)
+        first /= first.sum(axis=1, keepdims=True)
+        self.distributions = (first[:, None, None] @ partial)[:, :, 0]
+
+    def add_slopes(self, pulls: Array, slopes: Array) -> None:
+        """Pass derivatives in `distributions` on to the matrices."""
+        direct = pulls.copy()
+        carry_back(self.matrices, self.rings, self.distributions, direct, np.zeros_like(slopes))
+        # The first distribution is itself the fixed point of the whole cycle.
+        pulls[:, -1] += (self._inverse @ direct[:, 0, :, None])[..., 0]
+        carry_back(self.matrices, self.rings, self.distributions, pulls, slopes)
