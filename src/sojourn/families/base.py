@@ -9,7 +9,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.data.steps import Kind
 from sojourn.errors import SojournError, unknown
-from sojourn.families.links import LINKS, Link, Softmax
+from sojourn.families.links import IDENTITY, LINKS, Link, Softmax
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.design import factors_of
 from sojourn.formulas.response import Response
@@ -116,11 +116,20 @@ class Family:
         return self.kind != "number"
 
     @property
+    def is_additive(self) -> bool:
+        """Whether adding to the first parameter's predictor just adds to y, so `ar` can be applied afterwards."""
+        return not self.discrete and self.link(self.parameters[0]) is IDENTITY
+
+    @property
     def column(self) -> str:
         return self.response.column
 
     def link(self, parameter: Parameter) -> Link:
         return LINKS[self.links[parameter.name]] if parameter.name in self.links else parameter.link
+
+    def axis_labels(self, name: str) -> list[list[Any]]:
+        """What each axis of a parameter's shape runs over."""
+        return [list(range(size)) for item in self.parameters if item.name == name for size in item.shape]
 
     def learn(self, scope: Scope) -> Self:
         """The family, with whatever it must take from the fitted data."""

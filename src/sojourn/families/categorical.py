@@ -28,8 +28,15 @@ class Categorical(Family):
         self.parameters = (Parameter("probs", SOFTMAX, (len(self.levels or ()),)),)
         super().__init__(response, **options)
 
+    def axis_labels(self, name: str) -> list[list[Any]]:
+        return [self.levels or []]
+
     def learn(self, scope: Scope) -> Self:
-        return self if self.levels else self.replace(levels=observed_levels(scope.columns[self.column], self.column))
+        return (
+            self
+            if self.levels
+            else self.replace(levels=observed_levels(scope.columns[self.column], self.column))
+        )
 
     def complete(self, given: Mapping[str, Any]) -> Self:
         shape = np.shape(np.array(given.get(f"{self.column}.probs"), object))
@@ -56,7 +63,9 @@ class Categorical(Family):
         return (rng.random(probs.shape[-1]) * cumulative[-1] >= cumulative[:-1]).sum(axis=0)
 
     def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
-        counts = np.stack([np.bincount(y.astype(int), row, len(self.levels or ())) for row in weights]) + 1e-300
+        counts = (
+            np.stack([np.bincount(y.astype(int), row, len(self.levels or ())) for row in weights]) + 1e-300
+        )
         return {"probs": counts / counts.sum(axis=1, keepdims=True)}
 
 

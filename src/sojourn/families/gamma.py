@@ -25,7 +25,10 @@ class Gamma(Family):
         shape, rate = (mean / sd) ** 2, mean / sd**2
         by_log_shape = shape * (np.log(y) + (np.log(rate) - special.digamma(shape)))
         by_log_rate = shape - rate * y
-        return {"mean": (2 * by_log_shape + by_log_rate) / mean, "sd": (by_log_shape + by_log_rate) * (-2 / sd)}
+        return {
+            "mean": (2 * by_log_shape + by_log_rate) / mean,
+            "sd": (by_log_shape + by_log_rate) * (-2 / sd),
+        }
 
     def cdf(self, y: Array, mean: Array, sd: Array) -> Array:
         return special.gammainc((mean / sd) ** 2, y * mean / sd**2)

@@ -46,6 +46,7 @@ class Scope:
     ends: Array
     name_row: Callable[[int], str]
     stamped: str | None = None  # the column that holds time stamps, as seconds on the local clock
+    steady: bool = False  # rows are separate settings, not steps, so a lag equals the present value
 
     @property
     def starts(self) -> Array:
@@ -150,7 +151,9 @@ def _apply(function: Callable[..., Any], operands: list[ast.expr], node: ast.exp
 
 def _undefined(node: ast.expr, steps: Array, scope: Scope) -> SojournError:
     step = int(steps[0])
-    found = ", ".join(f"{name} is {scope.columns[name][step - lag]:g}" for name, lag in dict.fromkeys(reads(node)))
+    found = ", ".join(
+        f"{name} is {scope.columns[name][step - lag]:g}" for name, lag in dict.fromkeys(reads(node))
+    )
     others = f" and in {len(steps) - 1:,} more" if len(steps) > 1 else ""
     return SojournError(
         f"{render(node)} is undefined in {scope.name_row(step)}{f' (where {found})' if found else ''}{others}. "
@@ -160,7 +163,7 @@ def _undefined(node: ast.expr, steps: Array, scope: Scope) -> SojournError:
 
 
 def _lagged(values: Any, k: int, scope: Scope) -> Any:
-    if np.ndim(values) == 0:
+    if np.ndim(values) == 0 or scope.steady:
         return values
     if isinstance(values, pd.Categorical):
         codes = _lagged(values.codes.astype(float), k, scope)

@@ -46,7 +46,9 @@ def level_codes(values: Column, levels: list[Any], owner: str, name_row: Callabl
     """Each step's position in `levels`, as a float so that NaN can mark a missing one."""
     labels = values if isinstance(values, pd.Categorical) else pd.Categorical(values)
     # A file cannot tell 1 from "1", so a label's text counts as well.
-    position = {str(level): k for k, level in enumerate(levels)} | {level: k for k, level in enumerate(levels)}
+    position = {str(level): k for k, level in enumerate(levels)} | {
+        level: k for k, level in enumerate(levels)
+    }
     found = [position.get(label, position.get(str(label), -1)) for label in map(_plain, labels.categories)]
     codes = np.array([*found, np.nan])[labels.codes]
     for step in np.flatnonzero(codes < 0)[:1] if -1 in found else ():

@@ -38,7 +38,9 @@ _INVERTIBLE: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
 def _boxcox_stage(operand: ast.expr, power: float) -> _Stage:
     if power == 0:
         return _Stage(operand, *_INVERTIBLE["log"])
-    return _Stage(operand, lambda z: np.maximum(power * z + 1, 0) ** (1 / power), lambda x: (power - 1) * np.log(x))
+    return _Stage(
+        operand, lambda z: np.maximum(power * z + 1, 0) ** (1 / power), lambda x: (power - 1) * np.log(x)
+    )
 
 
 def _affine_stage(operand: ast.expr, scale: float, shift: float) -> _Stage:

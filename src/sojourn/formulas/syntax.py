@@ -13,7 +13,17 @@ _LITERALS = ("True", "False", "None")
 # Python has no `:`. As `**+` it binds tighter than `*`, and nothing else spells it.
 _SYMBOLS = {":": "**+", "^": "**", "\n": " ", "#": "$", ";": "$"}
 _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.Mod, ast.BitOr, ast.USub, ast.UAdd)
-_NODES = (ast.BinOp, ast.UnaryOp, ast.Call, ast.keyword, ast.Name, ast.Constant, ast.List, ast.Tuple, ast.Load)
+_NODES = (
+    ast.BinOp,
+    ast.UnaryOp,
+    ast.Call,
+    ast.keyword,
+    ast.Name,
+    ast.Constant,
+    ast.List,
+    ast.Tuple,
+    ast.Load,
+)
 
 
 def quote(column: str) -> str:
@@ -89,7 +99,9 @@ def arguments(call: Any, **defaults: Any) -> tuple[ast.expr, dict[str, Any]]:
     if not call.args or len(call.args) > 1 + len(defaults):
         usage = ", ".join(["x", *(f"{name}=" for name in defaults)])
         raise SojournError(f"In {render(call)!r}, write {function_name(call)}({usage}).")
-    given = dict(zip(defaults, call.args[1:], strict=False)) | {item.arg: item.value for item in call.keywords}
+    given = dict(zip(defaults, call.args[1:], strict=False)) | {
+        item.arg: item.value for item in call.keywords
+    }
     options = dict(defaults)
     for name, node in given.items():
         if name not in defaults:

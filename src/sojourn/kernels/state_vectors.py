@@ -62,7 +62,9 @@ def _rows(context: Any, builder: Any, kind: Any, matrices: Any, which: Any, stat
     first = builder.bitcast(
         address(context, builder, kind, matrices, [which, _INDEX(0), _INDEX(0)]), row.element.as_pointer()
     )
-    return [builder.bitcast(builder.gep(first, [_INDEX(i * row.count)]), row.as_pointer()) for i in range(states)]
+    return [
+        builder.bitcast(builder.gep(first, [_INDEX(i * row.count)]), row.as_pointer()) for i in range(states)
+    ]
 
 
 @intrinsic
@@ -130,7 +132,9 @@ def total(_: Any, vector: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         count = min(vector.count, 8)
-        parts = [shuffle(builder, values[0], list(range(i, i + count))) for i in range(0, vector.count, count)]
+        parts = [
+            shuffle(builder, values[0], list(range(i, i + count))) for i in range(0, vector.count, count)
+        ]
         result = _fold(builder, _add, parts)
         while (count := count // 2) > 0:
             result = _add(builder, *(shuffle(builder, result, list(range(i, i + count))) for i in (0, count)))

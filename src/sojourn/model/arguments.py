@@ -37,8 +37,14 @@ def make_spec(
     """The arguments are `Model`'s. Families and transitions may also be mappings of their own arguments."""
     count, names = _states(states)
     families = tuple(map(make_family, emissions if isinstance(emissions, list | tuple) else [emissions]))
-    sequence = tuple(sequence) if isinstance(sequence, list | tuple) else () if sequence is None else (sequence,)
-    for name, column in [("time", time), ("known_states", known_states), *(("sequence", c) for c in sequence)]:
+    sequence = (
+        tuple(sequence) if isinstance(sequence, list | tuple) else () if sequence is None else (sequence,)
+    )
+    for name, column in [
+        ("time", time),
+        ("known_states", known_states),
+        *(("sequence", c) for c in sequence),
+    ]:
         if column is not None and not isinstance(column, str):
             raise SojournError(f"{name} must name a column, not {column!r}.")
     if not isinstance(fixed, Mapping | None):
@@ -103,14 +109,20 @@ def _transitions(transitions: Any, labels: list[Any]) -> Transitions:
         transitions = Transitions(transitions)
     elif not isinstance(transitions, Transitions):
         raise SojournError("transitions must be a Transitions(...). A matrix goes in model.given({...}).")
-    moves = {(state_number(origin, labels), state_number(target, labels)) for origin, target in transitions.forbid}
+    moves = {
+        (state_number(origin, labels), state_number(target, labels)) for origin, target in transitions.forbid
+    }
     return replace(transitions, forbid=sorted(moves))
 
 
 def _initial(initial: Any, states: int) -> str | tuple[float, ...]:
     if isinstance(initial, str):
-        if initial not in INITIAL_KINDS and (near := difflib.get_close_matches(initial, INITIAL_KINDS, 1, 0.75)):
-            raise SojournError(f"Did you mean initial={near[0]!r}? For a column so named, write '~ {initial}'.")
+        if initial not in INITIAL_KINDS and (
+            near := difflib.get_close_matches(initial, INITIAL_KINDS, 1, 0.75)
+        ):
+            raise SojournError(
+                f"Did you mean initial={near[0]!r}? For a column so named, write '~ {initial}'."
+            )
         return initial
     probabilities = as_numbers("initial", initial)
     if probabilities.shape != (states,):

@@ -50,7 +50,9 @@ class Dynamics:
 class Chain:
     """`which[t]` is the matrix of the move into step t; it is empty if there is only one."""
 
-    def __init__(self, layout: Layout, steps: Steps, scope: Scope, per_sequence: bool, standardise: bool) -> None:
+    def __init__(
+        self, layout: Layout, steps: Steps, scope: Scope, per_sequence: bool, standardise: bool
+    ) -> None:
         spec, block = layout.spec, layout.blocks["transitions"]
         self.states, self.histories = spec.states, len(block.index)
         self.starts, sequences = steps.starts, len(steps.ends)
@@ -81,7 +83,9 @@ class Chain:
         # With a start that is not stationary, a sequence begins as if it had long been in its first state.
         self._settled = np.arange(self.states) * ((self.histories - 1) // max(self.states - 1, 1))
 
-    def _find_cases(self, inputs: Inputs, first_complete: Array, scope: Scope, per_sequence: bool) -> tuple[Inputs, Array]:
+    def _find_cases(
+        self, inputs: Inputs, first_complete: Array, scope: Scope, per_sequence: bool
+    ) -> tuple[Inputs, Array]:
         count, sequences = int(scope.ends[-1]), len(scope.ends)
         ring_owners, total = np.zeros(0, int), count
         if self.cycle is not None:
@@ -91,7 +95,9 @@ class Chain:
             ring_owners, total = np.repeat(np.arange(len(phases)), self.cycle.length), count + phases.size
         keys = list(inputs.values())
         if per_sequence:
-            keys.append(np.concatenate([np.repeat(np.arange(sequences), scope.ends - self.starts), ring_owners]))
+            keys.append(
+                np.concatenate([np.repeat(np.arange(sequences), scope.ends - self.starts), ring_owners])
+            )
         examples, codes = distinct_rows(keys, total)
         bounds = np.array([0, len(examples)])
         if per_sequence:
@@ -180,7 +186,13 @@ class Chain:
         draws = [(self.predictor, dynamics.rows, self.counts(dynamics, slopes))]
         if self.start is not None and self.start.block.free.any():
             values = dynamics.initial[None, self._settled]
-            draws.append((self.start, values[..., :1] if self.start.is_constant else values, first[None, self._settled]))
+            draws.append(
+                (
+                    self.start,
+                    values[..., :1] if self.start.is_constant else values,
+                    first[None, self._settled],
+                )
+            )
         return draws
 
     def information(self, dynamics: Dynamics, slopes: Array, first: Array) -> list[Information]:
@@ -189,10 +201,14 @@ class Chain:
             for predictor, values, counts in self._draws(dynamics, slopes, first)
         ]
 
-    def update(self, tensors: Tensors, dynamics: Dynamics, slopes: Array, first: Array, prior: float) -> Tensors:
+    def update(
+        self, tensors: Tensors, dynamics: Dynamics, slopes: Array, first: Array, prior: float
+    ) -> Tensors:
         """EM's update, leaving aside what a stationary start says. `prior` is added to each count."""
         return {
-            predictor.block.key: _update_softmax(predictor, tensors[predictor.block.key], values, counts, prior)
+            predictor.block.key: _update_softmax(
+                predictor, tensors[predictor.block.key], values, counts, prior
+            )
             for predictor, values, counts in self._draws(dynamics, slopes, first)
         }
 

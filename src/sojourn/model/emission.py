@@ -103,7 +103,9 @@ class Emission:
         return {name: item.values(tensors[item.block.key], cases) for name, item in self.predictors.items()}
 
     def _unfolded(self, values: dict[str, Array]) -> dict[str, Array]:
-        return {name: v.reshape(*self.predictors[name].block.shape, v.shape[-1]) for name, v in values.items()}
+        return {
+            name: v.reshape(*self.predictors[name].block.shape, v.shape[-1]) for name, v in values.items()
+        }
 
     def table(self, function: Callable[..., Array], tensors: Tensors) -> Array:
         """One of the family's functions of y and the parameters, as (states, cases)."""
@@ -161,12 +163,16 @@ class Emission:
         weights = self.by_case(weights)
         first, *others = self.predictors.values()
         if isinstance(first.block.link, Softmax) and not others:
-            return Information(self.blocks, first.softmax_information(first.values(tensors[first.block.key]), weights))
+            return Information(
+                self.blocks, first.softmax_information(first.values(tensors[first.block.key]), weights)
+            )
         size = sum(block.index[0].size for block in self.blocks)
         matrices = np.zeros((self.states, size, size))
         for cases in self.case_blocks():
             scores = self._scores(tensors, cases, np.sqrt(weights[:, None, cases]))
-            stacked = np.concatenate([self.predictors[name].expand(s, cases) for name, s in scores.items()], axis=1)
+            stacked = np.concatenate(
+                [self.predictors[name].expand(s, cases) for name, s in scores.items()], axis=1
+            )
             matrices += stacked @ stacked.transpose(0, 2, 1)
         return Information(self.blocks, matrices)
 

@@ -43,7 +43,9 @@ class Evaluation:
 
     def information(self) -> list[Information]:
         with np.errstate(all="ignore"):
-            of_emissions = [emission.information(self.tensors, self.weights) for emission in self.problem.emissions]
+            of_emissions = [
+                emission.information(self.tensors, self.weights) for emission in self.problem.emissions
+            ]
             return [*self.problem.chain.information(*self._chain_counts), *of_emissions]
 
     def update(self, prior: float = 0.0) -> Tensors:

@@ -79,6 +79,7 @@ class Layout:
         for family in spec.emissions:
             self._add_family(family)
         self.keys = {key: block for block in self.blocks.values() for key in block.slots}
+        self.shapes = {key: block.index.shape for key, block in self.blocks.items()}
         by_key(spec.fixed, self.keys)
 
     def of_family(self, family: Family) -> dict[str, Block]:
@@ -136,7 +137,9 @@ class Layout:
         fixed = block.constraints.get(key, values)
         for place in np.argwhere(~np.isclose(values, fixed, 1e-9, 1e-12) & ~np.isnan(fixed))[:1]:
             entry = tuple(place.tolist())
-            raise SojournError(f"The model fixes {key!r} at {fixed[entry]:g} in entry {entry}, not {values[entry]:g}.")
+            raise SojournError(
+                f"The model fixes {key!r} at {fixed[entry]:g} in entry {entry}, not {values[entry]:g}."
+            )
         if key == block.key:
             self._check_range(block, values)
         elif not np.isfinite(values).all():
@@ -161,7 +164,9 @@ class Layout:
         differs[..., 0] &= block.reference is None or block.is_shared
         for key, slot in block.slots.items():
             if differs[slot.where].any():
-                raise SojournError(f"{key!r} does not fit the model, which shares or fixes some of its entries.")
+                raise SojournError(
+                    f"{key!r} does not fit the model, which shares or fixes some of its entries."
+                )
         return tensor
 
     def permute(self, tensors: Tensors, order: Array) -> Tensors:
@@ -212,12 +217,16 @@ class Layout:
             shared |= dict.fromkeys(slots, parameter.name in family.shared)
             if lags := [term.columns for term in design.terms if term.source == 1]:
                 labels = tuple(str(k + 1) for k in range(family.ar))
-                slots[f"{family.column}.ar"] = Slot(slice(lags[0].start, lags[-1].stop), (*shape, family.ar), labels)
+                slots[f"{family.column}.ar"] = Slot(
+                    slice(lags[0].start, lags[-1].stop), (*shape, family.ar), labels
+                )
             named = [_squeezed(f"{family.column}.{name}") for name in family.shared]
             shared |= {name: True for name in slots if _squeezed(name) in named}
             self.ranges[key] = parameter
             sharing = [name for name in slots if shared.get(name)]
-            self._add(key, family.link(parameter), shape[0], 1, design, slots, np.full(shape, np.nan), None, sharing)
+            self._add(
+                key, family.link(parameter), shape[0], 1, design, slots, np.full(shape, np.nan), None, sharing
+            )
         by_key({f"{family.column}.{name}": 0 for name in family.shared}, shared)
 
     def _add(
@@ -237,7 +246,9 @@ class Layout:
         for name, slot in slots.items():
             for given, values in self.spec.fixed.items():
                 if _squeezed(given) == _squeezed(name):
-                    constraints[name] = np.fmin(_shaped(name, values, slot.shape), constraints.get(name, np.nan))
+                    constraints[name] = np.fmin(
+                        _shaped(name, values, slot.shape), constraints.get(name, np.nan)
+                    )
         # NaN marks a free coefficient.
         constant = np.zeros((rows, built_in.size // rows, design.size))
         for slot in slots.values():
@@ -252,7 +263,9 @@ class Layout:
                 constant[..., term.columns] = np.nan_to_num(constant[..., term.columns], nan=1)
         for name in constraints.keys() - {key}:
             present = constant[slots[name].where]
-            constant[slots[name].where] = np.where(np.isnan(present), constraints[name].reshape(present.shape), present)
+            constant[slots[name].where] = np.where(
+                np.isnan(present), constraints[name].reshape(present.shape), present
+            )
         places = np.arange(constant.size).reshape(constant.shape)
         for name in shared:
             places[slots[name].where] = places[slots[name].where][:1]
@@ -270,7 +283,11 @@ class Layout:
 
 
 def _term_slot(columns: slice, shape: tuple[int, ...], labels: tuple[str, ...], *cells: Any) -> Slot:
-    return Slot(columns, (*shape, len(labels)), labels, *cells) if labels[1:] else Slot(columns, shape, (), *cells)
+    return (
+        Slot(columns, (*shape, len(labels)), labels, *cells)
+        if labels[1:]
+        else Slot(columns, shape, (), *cells)
+    )
 
 
 def _slots(key: str, shape: tuple[int, ...], design: Design) -> dict[str, Slot]:
@@ -302,7 +319,9 @@ def _constrain_softmax(
         left = 1 - np.nansum(fixed)
         unknowns = np.isnan(fixed)
         if (fixed < 0).any() or left < -1e-6 or (left > 1e-6 and not unknowns.any()):
-            raise SojournError(f"The fixed probabilities in row {row} of {key!r} must sum to at most 1, and to 1 if all are fixed.")
+            raise SojournError(
+                f"The fixed probabilities in row {row} of {key!r} must sum to at most 1, and to 1 if all are fixed."
+            )
         determined = unknowns.sum() < 2 or left < 1e-12
         fixed = np.where(unknowns, max(left, 0), fixed) if determined else fixed
         live = fixed > 0 if determined else unknowns

@@ -58,7 +58,9 @@ class Cycle:
         return {factor.text: factor.phase(values) for factor in self.factors}
 
 
-def find_cycle(design: Design, time: str | None, step: str | float | None, scope: Scope | None) -> Cycle | None:
+def find_cycle(
+    design: Design, time: str | None, step: str | float | None, scope: Scope | None
+) -> Cycle | None:
     """The cycle, if the transitions are purely periodic."""
     factors = [factor for factor in design.factors.values() if isinstance(factor, Cyclic)]
     columns = {column_name(factor.operand) for factor in factors}

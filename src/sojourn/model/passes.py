@@ -79,7 +79,9 @@ def run_pass(problem: Problem, tensors: Tensors, keep: int, dynamics: Dynamics |
     return Pass(log_likelihoods, kept, sum(parts[1:], parts[0]), dynamics)
 
 
-def _run_in_logs(problem: Problem, densities: Densities, dynamics: Dynamics, keep: int, series: Array) -> Pass:
+def _run_in_logs(
+    problem: Problem, densities: Densities, dynamics: Dynamics, keep: int, series: Array
+) -> Pass:
     ends, which = problem.ends, problem.chain.which
     series = series if keep else np.empty((len(series), ends[-1]))
     for steps in case_blocks(ends[-1], len(series)):

@@ -57,7 +57,9 @@ class Predictor:
                 continue
             earlier = estimated[:position]
             share = np.linalg.solve(gram[np.ix_(earlier, earlier)], gram[earlier, column])
-            names = {k: term.name for term in design.terms for k in range(term.columns.start, term.columns.stop)}
+            names = {
+                k: term.name for term in design.terms for k in range(term.columns.start, term.columns.stop)
+            }
             others = dict.fromkeys(repr(names[k]) for k in earlier[np.abs(share) > 1e-6] if k)
             cause = f"is collinear with {' and '.join(others)}" if others else "does not vary"
             raise SojournError(

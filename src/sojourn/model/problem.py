@@ -1,6 +1,7 @@
 """Problem: a spec bound to data, once."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,9 @@ from sojourn.model.emission import Densities, Emission
 from sojourn.model.layout import Layout, Tensors
 from sojourn.model.linear_normal import LinearNormal
 from sojourn.model.spec import Spec
+
+# Simulated frames name their sequence column here, so that a model without one does not join them.
+SEQUENCE_MARK = "sojourn.sequence"
 
 
 class Problem:
@@ -57,7 +61,9 @@ class Problem:
         values, labels = self.steps.columns[column], self.spec.labels
         if not any(isinstance(label, str) for label in getattr(values, "categories", ())):
             labels = list(range(self.spec.states))
-        return np.nan_to_num(level_codes(values, labels, column, self.steps.name_row), nan=-1).astype(np.int32)
+        return np.nan_to_num(level_codes(values, labels, column, self.steps.name_row), nan=-1).astype(
+            np.int32
+        )
 
     @cached_property
     def observations(self) -> int:
@@ -92,9 +98,22 @@ class Problem:
         return joint
 
 
+def steps_of(spec: Spec, data: Any) -> Steps:
+    """The user's data on the model's grid."""
+    if isinstance(data, Steps):
+        return data
+    request = spec.request
+    marked = getattr(data, "attrs", {}).get(SEQUENCE_MARK)
+    if marked and not request.sequence and marked in getattr(data, "columns", ()):
+        request = replace(request, sequence=(marked,))
+    return arrange(data, request)
+
+
 def bind_for_estimation(spec: Spec, data: Any) -> Problem:
     """Learn what the spec needs from the data, and refuse data that cannot determine it."""
-    steps = data if isinstance(data, Steps) else arrange(data, spec.request)
+    steps = steps_of(spec, data)
+    # A fit keeps its data, and must not change when the user's arrays do.
+    steps = replace(steps, columns={name: values.copy() for name, values in steps.columns.items()})
     problem = Problem(Layout(spec.learn(steps)), steps, standardise=True)
     check_estimable(problem)
     return problem
@@ -112,7 +131,9 @@ def check_estimable(problem: Problem) -> None:
             )
         if values.min() == values.max() and len(values) > 1:
             found = emission.family.recorded(values[:1])[0]
-            raise SojournError(f"The column {column!r} is constant ({found}), so it says nothing about states. Leave it out.")
+            raise SojournError(
+                f"The column {column!r} is constant ({found}), so it says nothing about states. Leave it out."
+            )
     scored = sum(int(emission.scored.sum()) for emission in problem.emissions)
     if problem.layout.size > scored:
         raise SojournError(

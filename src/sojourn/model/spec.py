@@ -55,7 +55,8 @@ class Spec:
     def emission_formulas(family: Family) -> dict[str, tuple[Formula, ...]]:
         """By parameter. The lags of `ar` are a second formula on the first parameter."""
         formulas: dict[str, tuple[Formula, ...]] = {
-            parameter.name: (read_formula(family.formulas.get(parameter.name)),) for parameter in family.parameters
+            parameter.name: (read_formula(family.formulas.get(parameter.name)),)
+            for parameter in family.parameters
         }
         if family.ar:
             lags = " + ".join(f"lag({family.response.text}, {k + 1})" for k in range(family.ar))
@@ -123,7 +124,9 @@ class Spec:
             emissions=tuple(family.learn(scope) for family in self.emissions),
             step=steps.step,
             timezone=steps.timezone,
-            learned={text: self.learned.get(text) or factor.learn(scope) for text, factor in self.factors.items()},
+            learned={
+                text: self.learned.get(text) or factor.learn(scope) for text, factor in self.factors.items()
+            },
         )
 
     def arguments(self) -> dict[str, Any]:
@@ -134,7 +137,9 @@ class Spec:
             "emissions": [{"family": type(item).__name__, **item.arguments()} for item in self.emissions],
             "transitions": self.transitions.arguments(),
         }
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in plain.items() if value}
+        return {
+            name: list(value) if isinstance(value, tuple) else value for name, value in plain.items() if value
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}

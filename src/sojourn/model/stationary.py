@@ -19,14 +19,14 @@ class Stationary:
         partial = carry(matrices, rings, np.repeat(identity[None], len(rings), axis=0))
         cycle = partial[:, -1]
         # The diagonal comes from the small entries, as 1 - 0.999... has lost its digits.
-        self._system = -cycle * (1 - identity)
-        self._system -= identity * self._system.sum(axis=2, keepdims=True)
-        self._size = np.abs(self._system).max(axis=(1, 2), keepdims=True) + 1e-300
+        system = cycle * (identity - 1)
+        system -= identity * system.sum(axis=2, keepdims=True)
+        size = system.max(axis=(1, 2), keepdims=True) + 1e-100
         try:
-            self._inverse = np.linalg.inv(self._system + self._size)
+            self._inverse = np.linalg.inv(system + size)
         except np.linalg.LinAlgError:
             self._inverse = np.full(cycle.shape, np.nan)
-        first = np.maximum((self._size * self._inverse).sum(axis=1), 0)
+        first = np.maximum((size * self._inverse).sum(axis=1), 0)
         first /= first.sum(axis=1, keepdims=True)
         self.distributions = (first[:, None, None] @ partial)[:, :, 0]
 
@@ -35,5 +35,6 @@ class Stationary:
         direct = pulls.copy()
         carry_back(self.matrices, self.rings, self.distributions, direct, np.zeros_like(slopes))
         # The first distribution is itself the fixed point of the whole cycle.
-        pulls[:, -1] += (self._inverse @ direct[:, 0, :, None])[..., 0]
+        contrast = direct[:, 0] - (direct[:, 0] * self.distributions[:, 0]).sum(axis=1, keepdims=True)
+        pulls[:, -1] += (self._inverse @ contrast[..., None])[..., 0]
         carry_back(self.matrices, self.rings, self.distributions, pulls, slopes)

@@ -27,7 +27,9 @@ class Transitions:
         try:
             moves = tuple((origin, target) for origin, target in self.forbid)
         except (TypeError, ValueError) as error:
-            raise SojournError(f"forbid must list (from, to) pairs, as [(2, 0)], not {self.forbid!r}.") from error
+            raise SojournError(
+                f"forbid must list (from, to) pairs, as [(2, 0)], not {self.forbid!r}."
+            ) from error
         object.__setattr__(self, "forbid", moves)
         object.__setattr__(self, "order", whole_number("order", self.order, most=8))
         factors_of(self.formulas, {})

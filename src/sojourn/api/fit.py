@@ -1,0 +1,84 @@
+"""Fit: the result of maximum likelihood."""
+
+from dataclasses import dataclass
+
+from sojourn.api.hmm import HMM
+from sojourn.api.queries import Queries
+from sojourn.data.steps import Steps
+from sojourn.diagnostics.summary import Summary, brief, summarise
+from sojourn.estimation.estimate import Estimate
+from sojourn.model.layout import Parameters
+from sojourn.model.parameterised import Parameterised
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Queries):
+    """Made by `Model.fit`."""
+
+    _estimate: Estimate
+
+    @property
+    def _model(self) -> Parameterised:
+        return self._estimate.model
+
+    @property
+    def _fitted_steps(self) -> Steps:
+        return self._estimate.problem.steps
+
+    @property
+    def hmm(self) -> HMM:
+        """The fitted model, without the data."""
+        return HMM(self._model)
+
+    @property
+    def log_likelihood(self) -> float:
+        """Of the data as recorded, so it includes `log_jacobian`."""
+        return self._estimate.log_likelihood
+
+    @property
+    def log_jacobian(self) -> float:
+        """Subtract it from `log_likelihood` for the figure on the transformed scale."""
+        return self._estimate.log_jacobian
+
+    @property
+    def n_parameters(self) -> int:
+        return self._estimate.n_parameters
+
+    @property
+    def n_observations(self) -> int:
+        """The steps at which some response was scored."""
+        return self._estimate.problem.observations
+
+    @property
+    def aic(self) -> float:
+        return self._estimate.aic
+
+    @property
+    def bic(self) -> float:
+        return self._estimate.bic
+
+    @property
+    def converged(self) -> bool:
+        """Whether the optimiser reached a maximum, and did not just stop. `reason` says which."""
+        return self._estimate.converged
+
+    @property
+    def reason(self) -> str:
+        return self._estimate.reason
+
+    @property
+    def iterations(self) -> int:
+        """The steps of EM and of the quasi-Newton method that the winning start took."""
+        return self._estimate.iterations
+
+    @property
+    def standard_errors(self) -> Parameters:
+        """By key, from the observed information; computed when first asked for."""
+        return dict(self._estimate.standard_errors)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The table of the states, and every parameter with its standard error and interval."""
+        return summarise(self._estimate, level)
+
+    def __repr__(self) -> str:
+        return brief(self._estimate)

@@ -1,0 +1,32 @@
+"""HMM: a model with parameter values."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sojourn.api.queries import Queries
+from sojourn.diagnostics import text
+from sojourn.diagnostics.summary import describe, states_text
+from sojourn.diagnostics.tables import state_table
+from sojourn.model import file
+from sojourn.model.parameterised import Parameterised
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HMM(Queries):
+    """Made by `Model.given`, `Fit.hmm`, `Posterior.hmm` or `load`."""
+
+    _values: Parameterised
+
+    @property
+    def _model(self) -> Parameterised:
+        return self._values
+
+    def __repr__(self) -> str:
+        return text.paragraphs(
+            f"HMM: {describe(self._model.spec)}", states_text(state_table(self._model, None))
+        )
+
+
+def load(path: str | Path) -> HMM:
+    """The HMM in a file that `save` wrote."""
+    return HMM(file.load(path))

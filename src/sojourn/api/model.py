@@ -1,0 +1,139 @@
+"""Model: what to estimate."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sojourn.api.arguments import generator, refuse_lengths
+from sojourn.api.fit import Fit
+from sojourn.api.hmm import HMM
+from sojourn.api.queries import Queries, habit
+from sojourn.api.ranking import Ranking, rank
+from sojourn.arrays import Seed
+from sojourn.errors import SojournError
+from sojourn.estimation.maximum_likelihood import Options, maximise
+from sojourn.families.base import Family
+from sojourn.model.arguments import make_spec, with_states
+from sojourn.model.parameterised import given
+from sojourn.model.problem import bind_for_estimation
+from sojourn.model.spec import Spec
+from sojourn.model.transitions import Transitions
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Model:
+    """A hidden Markov model without parameter values.
+
+    states: a count, or a list of names.
+    emissions: a family, or a list with one for each column.
+    initial: "stationary", "free", "uniform", fixed probabilities, or a formula.
+    time: the column of time stamps or step numbers. Absent steps count as missing.
+    step: the grid, such as "5min"; inferred if left out.
+    timezone: the clock that cycles follow, if not the stamps' own.
+    sequence: the column or columns that separate independent sequences.
+    known_states: a column that holds the state where it is known, and is missing elsewhere.
+    fixed: parameter values by key that are not estimated, with None for the entries that are.
+    """
+
+    _spec: Spec
+
+    def __init__(
+        self,
+        states: int | Sequence[str],
+        emissions: Family | Sequence[Family],
+        transitions: Transitions | None = None,
+        initial: str | Sequence[float] = "stationary",
+        *,
+        time: str | None = None,
+        step: Any = None,
+        timezone: str | None = None,
+        sequence: str | Sequence[str] | None = None,
+        known_states: str | None = None,
+        fixed: Mapping[str, Any] | None = None,
+    ) -> None:
+        spec = make_spec(
+            states, emissions, transitions, initial, time, step, timezone, sequence, known_states, fixed
+        )
+        object.__setattr__(self, "_spec", spec)
+
+    def given(self, parameters: Mapping[str, Any]) -> HMM:
+        """The model with these parameter values, by key."""
+        return HMM(given(self._spec, parameters))
+
+    def fit(
+        self,
+        data: Any,
+        lengths: None = None,
+        *,
+        seed: Seed = 0,
+        starts: int | None = None,
+        start: Queries | None = None,
+        max_iterations: int = Options.max_iterations,
+        tolerance: float = Options.tolerance,
+        method: str = Options.method,
+    ) -> Fit:
+        """Maximum likelihood: the best optimum that is not degenerate.
+
+        starts: how many starts to draw from the data. Unless it is 1, the winner is then rearranged for more.
+        start: an HMM or a fit to start from; alone, unless `starts` asks for more.
+        max_iterations: the most steps that one start may take.
+        tolerance: the gain in log-likelihood that counts as none.
+        method: "em" runs plain EM from one start. With a stationary start it ends near, not at, the maximum.
+        """
+        refuse_lengths(lengths)
+        if not isinstance(start, Queries | None):
+            raise SojournError("start= must be an HMM, such as model.given({...}), or an earlier fit.")
+        options = Options(starts, None if start is None else start._model, max_iterations, tolerance, method)
+        return Fit(maximise(bind_for_estimation(self._spec, data), options, generator(seed)))
+
+    def select(
+        self, data: Any, states: Iterable[int] = range(1, 6), *, seed: Seed = 0, **options: Any
+    ) -> Ranking:
+        """Fit this model with each number of states. `options` are `fit`'s starts, max_iterations and tolerance."""
+        counts = states if isinstance(states, Iterable) else [states]
+        return rank(
+            [with_states(self._spec, count) for count in counts], data, seed, _search_options(options)
+        )
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def __repr__(self) -> str:
+        spec = self._spec
+        arguments = spec.arguments() | {"emissions": list(spec.emissions), "transitions": spec.transitions}
+        defaults = {"transitions": Transitions(), "initial": "stationary"}
+        shown = (f"{name}={value!r}" for name, value in arguments.items() if value != defaults.get(name))
+        return f"Model({', '.join(shown)})"
+
+
+for _name in (
+    "score",
+    "decode",
+    "predict",
+    "predict_proba",
+    "filtered",
+    "smoothed",
+    "simulate",
+    "parameters",
+):
+    _method = {"predict": "decode", "predict_proba": "smoothed"}.get(_name, _name)
+    _instead = (
+        f"fit = model.fit(data), or model.given({{...}}), and then fit.{_method}: a Model holds no values"
+    )
+    setattr(Model, _name, habit(_name, _instead))
+
+
+def _search_options(options: dict[str, Any]) -> Options:
+    for name in options.keys() - {"starts", "max_iterations", "tolerance"}:
+        raise SojournError(f"A comparison takes starts, max_iterations and tolerance, not {name}.")
+    return Options(**options)
+
+
+def compare(models: Iterable[Model], data: Any, *, seed: Seed = 0, **options: Any) -> Ranking:
+    """Fit any models of the same columns to the same observations, and rank them."""
+    models = list(models) if isinstance(models, Iterable) else [models]
+    if not all(isinstance(model, Model) for model in models):
+        raise SojournError(
+            "compare takes a list of Models, and fits them itself so that they score the same rows."
+        )
+    return rank([model._spec for model in models], data, seed, _search_options(options))

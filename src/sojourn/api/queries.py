@@ -1,0 +1,137 @@
+"""The questions that an HMM, a Fit and a Posterior all answer."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sojourn.api.arguments import generator, refuse_lengths
+from sojourn.arrays import Array, Seed
+from sojourn.data.steps import Steps
+from sojourn.diagnostics.checks import Check, check
+from sojourn.errors import SojournError
+from sojourn.inference import decoding, settings
+from sojourn.inference.residuals import pseudo_residuals
+from sojourn.inference.scaffold import scaffold, simulate_frame
+from sojourn.model import file
+from sojourn.model.layout import Parameters
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.passes import FILTERED, SMOOTHED
+from sojourn.model.problem import Problem
+
+_HABITS = {
+    "predict": "decode(data)",
+    "predict_proba": "smoothed(data)",
+    "score_samples": "score(data) and smoothed(data)",
+    "sample": "simulate(length)",
+    "transmat_": 'parameters["transitions"]',
+    "startprob_": 'parameters["initial"] or stationary()',
+    "means_": 'parameters["<column>.mean"]',
+    "covars_": 'parameters["<column>.sd"]',
+    "emissionprob_": 'parameters["<column>.probs"]',
+}
+
+
+class HabitError(SojournError, AttributeError):
+    """A name from hmmlearn. It is an AttributeError too, so that hasattr keeps working."""
+
+
+class Queries:
+    """Results with a row per observation have the rows, order and index of `data`.
+
+    After estimation, `data` defaults to the fitted data.
+    """
+
+    @property
+    def _model(self) -> Parameterised:
+        raise NotImplementedError
+
+    @property
+    def _fitted_steps(self) -> Steps | None:
+        return None
+
+    def _bind(self, data: Any, lengths: Any = None) -> Problem:
+        refuse_lengths(lengths)
+        if data is None and self._fitted_steps is None:
+            raise SojournError("An HMM holds no data. Pass the data as the first argument.")
+        return self._model.bind(self._fitted_steps if data is None else data)
+
+    @property
+    def parameters(self) -> Parameters:
+        """Arrays by key, state first."""
+        return dict(self._model.parameters)
+
+    @property
+    def states(self) -> list[Any]:
+        """The states' numbers, or their names."""
+        return self._model.spec.labels
+
+    def transition_matrix(self, at: Any = None) -> Array:
+        """P(column state at t | row state at t - 1), at the covariates or time in the dict `at`.
+
+        Lists of values give a stack of matrices. A covariate left out takes its mean in the fitted data, or
+        its first level, and a cycle left out is at its average.
+        """
+        return settings.transition_matrix(self._model, at)
+
+    def stationary(self, at: Any = None) -> pd.DataFrame:
+        """The long-run probability of each state: one row, or one for each step of the cycle."""
+        return settings.stationary(self._model, at)
+
+    def score(self, data: Any = None, lengths: None = None) -> float:
+        """The log-likelihood of the data as recorded."""
+        return float(decoding.log_likelihoods(self._bind(data, lengths), self._model.tensors).sum())
+
+    def decode(self, data: Any = None, lengths: None = None, *, method: str = "viterbi") -> pd.Series:
+        """The most probable path; or with method="local", the most probable state of each step."""
+        if isinstance(lengths, str):
+            method, lengths = lengths, None
+        problem = self._bind(data, lengths)
+        return decoding.path_series(problem, decoding.decode(problem, self._model.tensors, method))
+
+    def filtered(self, data: Any = None, lengths: None = None) -> pd.DataFrame:
+        """P(state at t | observations up to t), a column a state."""
+        return self._probabilities(self._bind(data, lengths), FILTERED)
+
+    def smoothed(self, data: Any = None, lengths: None = None) -> pd.DataFrame:
+        """P(state at t | the whole sequence), a column a state."""
+        return self._probabilities(self._bind(data, lengths), SMOOTHED)
+
+    def _probabilities(self, problem: Problem, kind: int) -> pd.DataFrame:
+        return decoding.probability_frame(
+            problem, decoding.state_probabilities(problem, self._model.tensors, kind)
+        )
+
+    def residuals(self, data: Any = None, seed: Seed = 0) -> pd.DataFrame:
+        """Forecast pseudo-residuals, a column a response; NaN where a value is missing or not scored."""
+        problem = self._bind(data)
+        residuals = pseudo_residuals(problem, self._model.tensors, generator(seed))
+        return pd.DataFrame(
+            {name: problem.steps.to_rows(z) for name, z in residuals.items()}, problem.steps.index
+        )
+
+    def check(self, data: Any = None, seed: Seed = 0) -> Check:
+        """Tests of the residuals, of stability and of simulated against observed values, with a verdict."""
+        return check(self._model, self._bind(data), generator(seed))
+
+    def simulate(
+        self, length: int, sequences: int = 1, covariates: Any = None, start: Any = None, seed: Seed = None
+    ) -> pd.DataFrame:
+        """New data with their true `state`. `start` is the first time; `covariates` has a row a step."""
+        steps = scaffold(self._model.spec, length, sequences, covariates, start)
+        return simulate_frame(self._model, steps, generator(seed))
+
+    def save(self, path: str | Path) -> None:
+        """Write the model and its parameter values, but no data, to a JSON file for `sojourn.load`."""
+        file.save(self._model, path)
+
+
+def habit(name: str, instead: str) -> property:
+    def refuse(_: object) -> None:
+        raise HabitError(f"Sojourn has no {name} here. Use {instead}.")
+
+    return property(refuse)
+
+
+for _name, _instead in _HABITS.items():
+    setattr(Queries, _name, habit(_name, _instead))

@@ -1,0 +1,47 @@
+"""Ranking: several models fitted to the same observations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from sojourn.api.arguments import generator
+from sojourn.api.fit import Fit
+from sojourn.arrays import Seed
+from sojourn.diagnostics import selection, text
+from sojourn.errors import SojournError
+from sojourn.estimation.maximum_likelihood import Options
+from sojourn.model.problem import bind_for_estimation
+from sojourn.model.spec import Spec
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ranking:
+    """Made by `Model.select` and `compare`. `fits` and the rows of `table` are in the order given."""
+
+    fits: tuple[Fit, ...]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Log-likelihood, parameter count, AIC and BIC of each model."""
+        return selection.ranking_table([fit._estimate for fit in self.fits])
+
+    @property
+    def best(self) -> Fit:
+        """The fit with the lowest AIC."""
+        return min(self.fits, key=lambda fit: fit.aic)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return selection.ranking_notes(self.table, [fit._estimate for fit in self.fits])
+
+    def __repr__(self) -> str:
+        return text.paragraphs(selection.ranking_text(self.table), text.bullets(self.notes))
+
+
+def rank(specs: Sequence[Spec], data: Any, seed: Seed, options: Options) -> Ranking:
+    if not specs:
+        raise SojournError("There is nothing to compare: give at least one model, or one number of states.")
+    problems = selection.on_same_observations([bind_for_estimation(spec, data) for spec in specs])
+    return Ranking(tuple(map(Fit, selection.fit_all(problems, options, generator(seed)))))

@@ -1,0 +1,142 @@
+"""What a fit found, and what was done to the data on the way."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.diagnostics import text
+from sojourn.diagnostics.tables import parameter_table, state_table
+from sojourn.estimation.estimate import Estimate
+from sojourn.inference.settings import model_cycle, stationary
+from sojourn.model.evaluate import evaluate
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.problem import Problem
+from sojourn.model.spec import Spec
+
+_MOST_ROWS = 120
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`states` has a row a state; `parameters` has estimate, standard_error, lower, upper and boundary."""
+
+    heading: str
+    states: pd.DataFrame
+    parameters: pd.DataFrame
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        shown = self.parameters.head(_MOST_ROWS).assign(
+            boundary=lambda f: f.boundary.map({True: "yes", False: ""})
+        )
+        numbers = ["estimate", "lower", "upper"]
+        shown.loc[shown.boundary == "yes", numbers] = shown.loc[shown.boundary == "yes", numbers].round(6)
+        shown = shown if shown.boundary.any() else shown.drop(columns="boundary")
+        more = (
+            f"\n... and {len(self.parameters) - len(shown)} more" if len(shown) < len(self.parameters) else ""
+        )
+        parameters = text.table(shown.rename_axis(None), index=True) + more
+        return text.paragraphs(self.heading, states_text(self.states), parameters, text.bullets(self.notes))
+
+
+def states_text(states: pd.DataFrame) -> str:
+    probabilities = [name for name in states if name == "share" or name.startswith("to ") or ".prob" in name]
+    return text.table(
+        states.assign(**{name: states[name].map("{:.3f}".format) for name in probabilities}).reset_index()
+    )
+
+
+def describe(spec: Spec) -> str:
+    """The model in one line."""
+    parts = [f"{spec.states} state{'s' * (spec.states > 1)}", *map(repr, spec.emissions)]
+    parts += [repr(spec.transitions)] * bool(spec.transitions.arguments())
+    return ", ".join(parts + [f"initial={spec.initial!r}"] * (spec.initial != "stationary"))
+
+
+def has_stationary_shares(model: Parameterised) -> bool:
+    """Whether the long run is well defined: no covariate but a cycle, and no forbidden way back."""
+    is_regular = model.layout.blocks["transitions"].design.size == 1 or model_cycle(model) is not None
+    return is_regular and (model.spec.initial == "stationary" or model.parameters["transitions"].min() > 0)
+
+
+def state_shares(model: Parameterised, weights: Array) -> Array:
+    """The stationary share of each state, averaged over any cycle; failing that, its share of the data."""
+    return stationary(model).to_numpy().mean(axis=0) if has_stationary_shares(model) else weights.mean(axis=1)
+
+
+def data_notes(problem: Problem) -> list[str]:
+    """All that was filled, averaged or left unscored."""
+    notes = list(problem.steps.notes)
+    omitted = int(problem.steps.omitted[:, 1].sum()) * (problem.steps.cycle or 1)
+    for emission in problem.emissions:
+        missing = int(np.isnan(emission.series).sum())
+        unscored = int((~emission.scored).sum()) - missing
+        if missing:
+            notes.append(
+                f"{emission.family.column} is missing at {missing + omitted:,} of {len(problem.steps) + omitted:,} steps, which stay in the chain."
+            )
+        if unscored:
+            notes.append(
+                f"{unscored:,} value{'s' * (unscored > 1)} of {emission.family.column} went unscored, for lack of a lag or a covariate."
+            )
+    if problem.chain.filled:
+        notes.append(
+            f"At {problem.chain.filled:,} steps a missing transition covariate took its last value in the sequence."
+        )
+    return notes
+
+
+def _heading(estimate: Estimate) -> str:
+    problem = estimate.problem
+    transformed = f" ({estimate.log_likelihood - estimate.log_jacobian:.3f} on the transformed scale)"
+    sequences = f" in {len(problem.ends):,} sequences" if len(problem.ends) > 1 else ""
+    return "\n".join(
+        [
+            describe(problem.spec),
+            f"Log-likelihood {estimate.log_likelihood:.3f}{transformed if estimate.log_jacobian else ''}, "
+            f"AIC {estimate.aic:.2f}, BIC {estimate.bic:.2f}",
+            f"{estimate.n_parameters:g} parameters, {problem.observations:,} observations{sequences}",
+            f"{'Converged' if estimate.converged else 'NOT converged'}: {estimate.reason}.",
+            f"{estimate.starts_at_optimum} of {estimate.starts} starts reached this optimum"
+            + (" (the weak ones were dropped early)." if estimate.starts > 1 else "."),
+        ]
+    )
+
+
+def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
+    model, uncertainty = estimate.model, estimate.uncertainty
+    lower, upper = uncertainty.intervals(estimate.standard_errors, level)
+    boundary = {key: ~np.isnan(trials) for key, trials in uncertainty.trials.items()}
+    columns = {
+        "estimate": model.parameters,
+        "standard_error": estimate.standard_errors,
+        "lower": lower,
+        "upper": upper,
+    }
+    parameters = parameter_table(model.layout, columns | {"boundary": boundary})
+    weights = evaluate(estimate.problem, estimate.coefficients).weights
+    notes = [*estimate.notes, *data_notes(estimate.problem)]
+    for state in np.flatnonzero(weights.sum(axis=1) < 1):
+        notes.append(f"State {model.spec.labels[state]} is all but empty. Fewer states will do.")
+    if parameters.boundary.any():
+        notes.append(
+            "An estimate marked boundary lies on the edge of its range. It has no standard error, and its interval is one-sided."
+        )
+    if len(loose := parameters.index[np.isinf(parameters.standard_error)]):
+        notes.append(f"The data do not determine {', '.join(loose[:4])}{' and others' * (len(loose) > 4)}.")
+    if not has_stationary_shares(model):
+        notes.append(
+            "A state's share is its share of these data, and the first table is for typical covariates."
+        )
+    return Summary(
+        _heading(estimate), state_table(model, state_shares(model, weights)), parameters, tuple(notes)
+    )
+
+
+def brief(estimate: Estimate) -> str:
+    """The summary without what needs standard errors."""
+    weights = evaluate(estimate.problem, estimate.coefficients).weights
+    states = state_table(estimate.model, state_shares(estimate.model, weights))
+    return text.paragraphs(_heading(estimate), states_text(states), text.bullets(estimate.notes))

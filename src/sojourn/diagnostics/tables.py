@@ -1,0 +1,77 @@
+"""Parameters as tables."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.inference.settings import design_rows, setting_scope, transition_matrix, values_at
+from sojourn.model.layout import Layout, Parameters
+from sojourn.model.parameterised import Parameterised
+
+
+def axis_labels(layout: Layout, key: str) -> list[list[Any]]:
+    """What each axis of a parameter runs over: states, levels or design columns."""
+    slot = layout.keys[key].slots[key]
+    axes = [layout.spec.labels] * layout.state_axes(key)
+    for family in layout.spec.emissions:
+        for name, block in layout.of_family(family).items():
+            if block is layout.keys[key]:
+                axes += family.axis_labels(name)
+    return axes + [list(slot.labels)] * bool(slot.labels)
+
+
+def entry_names(layout: Layout, key: str) -> list[str]:
+    """Such as "transitions[0, 1]", in the order of the raveled array."""
+    return [f"{key}[{', '.join(map(str, entry))}]" for entry in itertools.product(*axis_labels(layout, key))]
+
+
+def parameter_table(layout: Layout, columns: Mapping[str, Parameters]) -> pd.DataFrame:
+    """A row for each entry of each parameter, but for the zero coefficients of reference logits."""
+    parts = []
+    for key, block in layout.keys.items():
+        part = pd.DataFrame(
+            {name: np.ravel(values[key]) for name, values in columns.items()}, entry_names(layout, key)
+        )
+        where = block.slots[key].where
+        parts.append(
+            part if key == block.key else part[np.ravel(block.free[where] | (block.constant[where] != 0))]
+        )
+    return pd.concat(parts).rename_axis("parameter")
+
+
+def state_table(model: Parameterised, shares: Array | None) -> pd.DataFrame:
+    """Madsen's table: each state's share, emission parameters and transitions, at typical covariates."""
+    layout, spec = model.layout, model.spec
+    scope = setting_scope(spec, None)
+    columns: dict[str, Any] = {} if shares is None else {"share": shares}
+    for key, block in layout.keys.items():
+        if key == block.key or key.endswith(".ar"):
+            rows = design_rows(block.design, scope)
+            rows[
+                [
+                    k
+                    for term in block.design.terms
+                    if term.source
+                    for k in range(term.columns.start, term.columns.stop)
+                ]
+            ] = 0
+            values = (
+                values_at(block, model.tensors[block.key], rows)
+                if key == block.key
+                else model.parameters[key]
+            )
+            entries = list(itertools.product(*axis_labels(layout, key)[1:]))
+            if key not in ("transitions", "initial"):
+                names = [
+                    f"{key}[{', '.join(map(str, entry))}]" if len(entries) > 1 else key for entry in entries
+                ]
+                columns |= dict(zip(names, values.reshape(spec.states, -1).T, strict=True))
+    if spec.transitions.order == 1:
+        columns |= {
+            f"to {label}": to for label, to in zip(spec.labels, transition_matrix(model, None).T, strict=True)
+        }
+    return pd.DataFrame(columns, pd.Index(spec.labels, name="state"))

@@ -1,0 +1,104 @@
+"""Climbing from one start: steps of EM, then quasi-Newton steps with exact gradients."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from sojourn.arrays import Array
+from sojourn.estimation.degeneracy import Flaw, Judge
+from sojourn.estimation.whitening import Chart
+from sojourn.model.evaluate import Evaluation, evaluate
+from sojourn.model.layout import Tensors
+from sojourn.model.problem import Problem
+
+_ROUND = 40  # quasi-Newton steps between two whitenings
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where a start has got to."""
+
+    tensors: Tensors
+    log_likelihood: float = -np.inf  # without the Jacobian
+    shares: Array = field(default_factory=lambda: np.zeros(0))  # of the states, sorted
+    iterations: int = 0
+    converged: bool = False
+    flaw: Flaw | None = None
+    gain: float = np.inf  # in the last step of EM
+    starts: int = 1  # how many starts have met here
+
+    @property
+    def is_sound(self) -> bool:
+        return self.flaw is None and self.log_likelihood > -np.inf
+
+
+class Climber:
+    def __init__(self, problem: Problem, max_iterations: int, tolerance: float) -> None:
+        self.problem, self.judge = problem, Judge(problem)
+        self.max_iterations, self.tolerance = max_iterations, tolerance
+
+    def _arrive(self, run: Run, evaluation: Evaluation, **changes: object) -> Run:
+        if not np.isfinite(evaluation.log_likelihood):
+            return replace(run, log_likelihood=-np.inf)
+        changes |= {"shares": np.sort(evaluation.weights.mean(axis=1)), "flaw": self.judge.flaw(evaluation)}
+        return replace(run, tensors=evaluation.tensors, log_likelihood=evaluation.log_likelihood, **changes)  # type: ignore[arg-type]
+
+    def em(self, run: Run, steps: int, enough: float, prior: float) -> Run:
+        """Until a step gains less than `enough`. A `prior` count keeps rare moves from dying out early."""
+        evaluation, done, gain = Evaluation(self.problem, run.tensors), 0, np.inf
+        steps = min(steps, self.max_iterations - run.iterations)
+        while done < steps and not abs(gain) < enough and np.isfinite(evaluation.log_likelihood):
+            following = Evaluation(self.problem, evaluation.update(prior))
+            if not np.isfinite(following.log_likelihood):
+                last = self._arrive(run, evaluation)
+                return replace(
+                    last, flaw=last.flaw or Flaw(int(evaluation.weights.sum(axis=1).argmin()), "emptied")
+                )
+            evaluation, done, gain = following, done + 1, following.log_likelihood - evaluation.log_likelihood
+        return self._arrive(
+            run, evaluation, iterations=run.iterations + done, gain=gain, converged=abs(gain) < enough
+        )
+
+    def polish(self, run: Run, tolerance: float | None = None) -> Run:
+        """Until a fresh round of quasi-Newton steps gains less than the tolerance."""
+        tolerance = self.tolerance if tolerance is None else tolerance
+        layout = self.problem.layout
+        flat = layout.pack(run.tensors)
+        evaluation = evaluate(self.problem, flat)
+        run = self._arrive(run, evaluation, converged=layout.size == 0)
+        while run.is_sound and not run.converged and run.iterations < self.max_iterations:
+            steps = min(_ROUND, self.max_iterations - run.iterations)
+            flat, evaluation, done, is_level = self._round(flat, evaluation, steps, tolerance)
+            stalled = evaluation.log_likelihood - run.log_likelihood < tolerance and done < steps
+            run = self._arrive(
+                run, evaluation, iterations=run.iterations + max(done, 1), converged=is_level or stalled
+            )
+        return run
+
+    def _round(
+        self, flat: Array, origin: Evaluation, steps: int, tolerance: float
+    ) -> tuple[Array, Evaluation, int, bool]:
+        chart = Chart(origin, flat)
+        best, best_flat, slope = origin, flat, np.inf
+        # Hidden states flatten the bowl, so the gain still to come may be far above half the squared slope.
+        level = np.sqrt(tolerance) / 10
+
+        def descend(point: Array) -> tuple[float, Array]:
+            nonlocal best, best_flat, slope
+            here, slopes = chart.locate(point)
+            evaluation = evaluate(self.problem, here) if point.any() else origin
+            gradient = (
+                chart.transpose @ (slopes * evaluation.gradient)
+                if evaluation.log_likelihood > -np.inf
+                else point * np.nan
+            )
+            if not np.isfinite(gradient).all():
+                return 1e3 * (1 + point @ point), 2e3 * point  # a wall, which sends the line search back
+            if evaluation.log_likelihood >= best.log_likelihood:
+                best, best_flat, slope = evaluation, here, np.abs(gradient).max()
+            return origin.log_likelihood - evaluation.log_likelihood, -gradient
+
+        options = {"maxiter": steps, "maxcor": 20, "gtol": level, "ftol": 0, "maxls": 12}
+        result = minimize(descend, np.zeros(len(flat)), jac=True, method="L-BFGS-B", options=options)
+        return best_flat, best, result.nit, bool(slope <= level)

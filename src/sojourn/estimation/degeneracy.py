@@ -1,0 +1,67 @@
+"""Telling a sound optimum from a spike, on which a density and so the likelihood grows without bound."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.kernels.cases import collect
+from sojourn.model.emission import Emission
+from sojourn.model.evaluate import Evaluation
+from sojourn.model.problem import Problem
+
+_NARROW = 0.1  # of the other states' width
+_POINTS_PER_COEFFICIENT = 5  # a narrow state with fewer has only "a few points"
+
+
+@dataclass(frozen=True)
+class Flaw:
+    state: int
+    cause: str  # completes "a state ..."
+
+
+class _Column:
+    """The distinct values of one continuous response."""
+
+    def __init__(self, emission: Emission) -> None:
+        self.emission = emission
+        self.dense = emission.scored & ~emission.family.is_atom(emission.series)
+        self.values, codes = np.unique(emission.series[self.dense], return_inverse=True)
+        self.codes = np.full(len(self.dense), -1, np.int32)
+        self.codes[self.dense] = codes
+        finest = np.diff(self.values).min() if len(self.values) > 1 else 0
+        self.least_width = max(1e-4 * finest, 1e-14 * np.abs(self.values).max(initial=0))
+        self.few = _POINTS_PER_COEFFICIENT * sum(int(block.free[0].sum()) for block in emission.blocks)
+
+    def flaw(self, evaluation: Evaluation) -> Flaw | None:
+        by_value = collect(evaluation.weights, self.codes, len(self.values))
+        totals, name = by_value.sum(axis=1), self.emission.family.column
+        used = totals > 0.05
+        for state in np.flatnonzero(used & (by_value.max(axis=1) > totals / 2)):
+            value = self.emission.family.recorded(self.values[by_value[state].argmax(), None])[0]
+            return Flaw(int(state), f"collapsed onto the one value {name} = {value:.10g}")
+        with np.errstate(all="ignore"):
+            widths = np.exp(-self.emission.mean_log_density(evaluation.tensors, evaluation.weights))
+        for state in np.flatnonzero(used & ~(widths > self.least_width)):
+            return Flaw(
+                int(state), f"collapsed onto values of {name} that it predicts exactly, such as repeats"
+            )
+        for state in np.flatnonzero(used & (totals < self.few)):
+            if widths[state] < _NARROW * _others_width(widths, totals * used, state):
+                return Flaw(int(state), f"narrowed onto about {totals[state]:.0f} values of {name}")
+        return None
+
+
+def _others_width(widths: Array, totals: Array, state: int) -> float:
+    others = (totals > 0) & (np.arange(len(totals)) != state)
+    return float(np.exp(np.average(np.log(widths[others]), weights=totals[others]))) if others.any() else 0.0
+
+
+class Judge:
+    def __init__(self, problem: Problem) -> None:
+        columns = [_Column(emission) for emission in problem.emissions if not emission.family.discrete]
+        self._columns = [column for column in columns if len(column.values)]
+
+    def flaw(self, evaluation: Evaluation) -> Flaw | None:
+        """What makes this solution degenerate, if anything does."""
+        return next(filter(None, (column.flaw(evaluation) for column in self._columns)), None)

@@ -1,0 +1,53 @@
+"""What maximum likelihood found."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from sojourn.arrays import Array
+from sojourn.estimation.uncertainty import Uncertainty, observed_uncertainty
+from sojourn.model.layout import Parameters
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    problem: Problem
+    coefficients: Array  # the flat vector, in the problem's internal units
+    log_likelihood: float  # of the data as recorded
+    converged: bool
+    reason: str  # why the optimiser stopped
+    iterations: int  # that the winning start took
+    starts: int
+    starts_at_optimum: int
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def model(self) -> Parameterised:
+        layout = self.problem.layout
+        return Parameterised(layout, self.problem.to_user(layout.unpack(self.coefficients)))
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        return observed_uncertainty(self.problem, self.coefficients)
+
+    @cached_property
+    def standard_errors(self) -> Parameters:
+        return self.uncertainty.standard_errors()
+
+    @property
+    def log_jacobian(self) -> float:
+        return float(self.problem.log_jacobian.sum())
+
+    @property
+    def n_parameters(self) -> int:
+        return self.problem.layout.size
+
+    @property
+    def aic(self) -> float:
+        return -2 * self.log_likelihood + 2 * self.n_parameters
+
+    @property
+    def bic(self) -> float:
+        return -2 * self.log_likelihood + math.log(self.problem.observations) * self.n_parameters

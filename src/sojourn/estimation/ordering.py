@@ -1,0 +1,33 @@
+"""The order of the states: by the weighted mean of the first response."""
+
+import itertools
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.model.problem import Problem
+
+
+def state_means(problem: Problem, weights: Array) -> Array:
+    """The first response's mean in each state, on a scale that rises with the recorded one."""
+    emission = problem.emissions[0]
+    present = ~np.isnan(emission.series)
+    values = np.where(present, emission.series - emission.series[present.argmax()], 0)
+    means = np.einsum("st,t->s", weights, values) / np.maximum(np.einsum("st,t->s", weights, present), 1e-300)
+    return means if emission.family.response.increasing else -means
+
+
+def standard_order(problem: Problem, means: Array) -> Array:
+    """The permutation that sorts the states as far as constraints and known states allow."""
+    states = len(means)
+    labelled = np.zeros(0, int) if problem.known is None else np.unique(problem.known[problem.known >= 0])
+    movable = np.setdiff1d(np.arange(states), labelled)
+    by_mean = movable[np.argsort(means[movable], kind="stable")]
+    backwards = [movable[::-1]] if len(movable) and means[movable[0]] > means[movable[-1]] else []
+    # Permutations of a sorted list come in order of their sortedness.
+    for arrangement in itertools.permutations(by_mean) if len(movable) <= 6 else [by_mean, *backwards]:
+        order = np.arange(states)
+        order[movable] = arrangement
+        if problem.layout.is_symmetric(order):
+            return order
+    return np.arange(states)

@@ -1,0 +1,215 @@
+"""Starting values from the data alone: guess who is in which state, and estimate from the guess."""
+
+import itertools
+from functools import cached_property
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from sojourn.arrays import Array
+from sojourn.inference.residuals import emission_residuals
+from sojourn.model.emission import Emission
+from sojourn.model.layout import Tensors
+from sojourn.model.problem import Problem
+
+_WINDOWS = (1, 5, 21)
+_MOST_LEVELS = 8
+
+
+class Starts:
+    """Guesses come from clustering the steps on a few features: the level of a response and the size and
+    sign of its surprises, each also averaged over its neighbours."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.states, self.steps = problem, problem.spec.states, len(problem.steps)
+        # For each emission, arrays (windows, dimensions, steps) by kind.
+        self._features = [_features_of(emission) for emission in problem.emissions]
+
+    def draw(self, number: int, rng: np.random.Generator) -> Tensors:
+        """Start `number`; the first is the plainest, and the rest are varied at random."""
+        if number == 0:
+            points = np.concatenate([kinds["level"][2 * _is_labels(e)] for kinds, e in self._each()])
+        elif self.problem.spec.transitions.forbid and number % 4 == 1:
+            lengths = self.problem.ends - self.problem.steps.starts
+            points = (np.arange(self.steps) - np.repeat(self.problem.steps.starts, lengths))[
+                None
+            ] / np.repeat(lengths, lengths)
+        else:
+            points = self._random_features(rng)
+        if len(points) == 1 and (number == 0 or rng.random() < 0.6):
+            shares = np.ones(self.states) if number == 0 else rng.gamma(2.0, size=self.states)
+            labels = _cut(points[0], shares, rng)
+        else:
+            labels = _cluster(points, self.states, rng)
+        weights = (labels == np.arange(self.states)[:, None]) + 1e-3 / self.states
+        return self.from_weights(self._suit_constraints(weights, number, rng))
+
+    def _each(self) -> list[tuple[dict[str, Array], Emission]]:
+        return list(zip(self._features, self.problem.emissions, strict=True))
+
+    def _random_features(self, rng: np.random.Generator) -> Array:
+        chosen: list[Array] = []
+        while not chosen:
+            for kinds, emission in self._each():
+                chances = (
+                    {"level": 0.5, "size": 0.6, "sign": 0.35}
+                    if "sign" in kinds
+                    else {"level": 0.8, "size": 0.25}
+                )
+                for kind, bank in kinds.items():
+                    if rng.random() < chances[kind]:
+                        window = rng.integers(
+                            _is_labels(emission) and len(self._features) == 1, len(_WINDOWS)
+                        )
+                        chosen.append(bank[window] * np.float32(rng.uniform(0.3, 1)))
+        return np.concatenate(chosen)
+
+    def split(self, weights: Array, state: int, rng: np.random.Generator) -> Array:
+        """The weights with one more row, which takes over part of a state."""
+        points = self._random_features(rng)
+        feature = (rng.standard_normal(len(points)).astype(np.float32)[:, None] * points).sum(axis=0)
+        members = np.cumsum(weights[state]).searchsorted(rng.random(200) * weights[state].sum())
+        threshold = np.sort(feature[np.minimum(members, self.steps - 1)])[rng.integers(20, 180)]
+        leaving = weights[state] * np.where(feature > threshold, 0.98, 0.02)
+        weights = np.concatenate([weights, leaving[None]])
+        weights[state] -= leaving
+        return weights
+
+    def rearrange(self, weights: Array, rng: np.random.Generator) -> Tensors:
+        """A start near a solution: two of its states merge and another splits, or two change their roles."""
+        if self._is_constrained and rng.random() < 0.5:
+            return self.from_weights(weights[rng.permutation(self.states)])
+        flows = _flows(weights) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
+        gone = rng.integers(self.states)
+        neighbours = np.where(np.arange(self.states) == gone, 0, flows[gone] + 1e-9)
+        heir = rng.choice(self.states, p=neighbours / neighbours.sum())
+        merged = weights + 1e-6
+        merged[heir] += merged[gone]
+        merged = self.split(merged, rng.choice(np.delete(np.arange(self.states), gone)), rng)
+        merged[gone] = merged[-1]
+        return self.from_weights(merged[:-1])
+
+    @cached_property
+    def _is_constrained(self) -> bool:
+        rotation, swap = (
+            np.roll(np.arange(self.states), 1),
+            np.r_[1, 0, 2 : self.states][: self.states] % self.states,
+        )
+        return self.problem.known is not None or not all(
+            map(self.problem.layout.is_symmetric, (rotation, swap))
+        )
+
+    def _suit_constraints(self, weights: Array, number: int, rng: np.random.Generator) -> Array:
+        """Give the guessed groups the numbers that known states or forbidden moves suggest."""
+        if (known := self.problem.known) is not None and (known >= 0).any():
+            agreement = (known == np.arange(self.states)[:, None]) @ weights.T
+            return weights[linear_sum_assignment(agreement, maximize=True)[1]]
+        if not self._is_constrained:
+            return weights
+        if not (forbid := list(self.problem.spec.transitions.forbid)):
+            return weights[rng.permutation(self.states)] if number else weights
+        few = self.states <= 5
+        orders = (
+            list(itertools.permutations(range(self.states)))
+            if few
+            else [range(self.states), *(rng.permutation(self.states) for _ in range(200))]
+        )
+        candidates, (origins, targets) = np.array(orders), np.array(forbid).T
+        misfit = _flows(weights)[candidates[:, origins], candidates[:, targets]].sum(axis=1)
+        return weights[candidates[np.argmin(misfit * rng.uniform(1, 1 + 2 * bool(number), len(misfit)))]]
+
+    def from_weights(self, weights: Array) -> Tensors:
+        """Coefficients for a guess at each state's probability at each step."""
+        problem, blocks = self.problem, self.problem.layout.blocks
+        if problem.known is not None:
+            weights = np.where(
+                problem.known < 0, weights, (problem.known == np.arange(self.states)[:, None]) + 1e-9
+            )
+        weights = np.ascontiguousarray(weights)
+        flows = _flows(weights) + 0.5
+        # A guess flickers more than states do.
+        matrix = (
+            0.5 * flows / flows.sum(axis=1, keepdims=True) + 0.48 * np.eye(self.states) + 0.02 / self.states
+        )
+        with np.errstate(all="ignore"):
+            tensors = {
+                "transitions": blocks["transitions"].from_natural(
+                    np.broadcast_to(matrix, blocks["transitions"].shape)
+                )
+            }
+            if "initial" in blocks:
+                tensors["initial"] = blocks["initial"].from_natural(np.full(self.states, 1 / self.states))
+            for emission in problem.emissions:
+                tensors |= emission.estimate(weights)
+        return tensors
+
+
+def _flows(weights: Array) -> Array:
+    return np.einsum("it,jt->ij", weights[:, :-1], weights[:, 1:])
+
+
+def _is_labels(emission: Emission) -> bool:
+    return emission.family.kind == "label"
+
+
+def _features_of(emission: Emission) -> dict[str, Array]:
+    series = emission.series
+    if _is_labels(emission):
+        counts = np.bincount(series[~np.isnan(series)].astype(int))
+        commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+        return {"level": _smoothed(np.where(np.isnan(series), np.nan, series == commonest[:, None]))}
+    everyone = np.full((emission.states, len(series)), 1 / emission.states)
+    with np.errstate(all="ignore"):
+        surprise = np.clip(emission_residuals(emission, emission.estimate(everyone), everyone, 0.5), -6, 6)
+    low, high = np.nanquantile(series, [0.002, 0.998], method="nearest")
+    level = np.clip(series, low, high) if low < high else series
+    kinds = {"level": _smoothed(level[None]), "size": _smoothed(np.log(np.abs(surprise) + 0.05)[None])}
+    has_terms = any(block.design.size > 1 for block in emission.blocks)
+    return kinds | ({"sign": _smoothed(surprise[None])} if has_terms else {})
+
+
+def _smoothed(values: Array) -> Array:
+    """Moving averages of the values that are present, scaled to a total variance of 1."""
+    present = ~np.isnan(values)
+    centred = np.where(present, values, 0)
+    centred = np.where(present, centred - centred.sum(axis=1, keepdims=True) / max(present[0].sum(), 1), 0)
+    sums, counts = (np.pad(np.cumsum(x, axis=1, dtype=float), ((0, 0), (1, 0))) for x in (centred, present))
+    steps, averages = np.arange(values.shape[1]), []
+    for window in _WINDOWS:
+        low, high = np.maximum(steps - window // 2, 0), np.minimum(steps + window // 2 + 1, len(steps))
+        average = (sums[:, high] - sums[:, low]) / np.maximum(counts[:, high] - counts[:, low], 1)
+        averages.append(average / (np.sqrt(average.var(axis=1).sum()) or 1))
+    return np.array(averages, np.float32)
+
+
+def _sample(points: Array, rng: np.random.Generator) -> Array:
+    """At most 1,000 steps, leaving out those that lie in a gap."""
+    sample = points[:, rng.integers(points.shape[1], size=1000)] if points.shape[1] > 1000 else points
+    return sample[:, sample.any(axis=0)] if sample.any() else sample
+
+
+def _cut(feature: Array, shares: Array, rng: np.random.Generator) -> Array:
+    """Groups of about these shares, by the size of one feature."""
+    sample = np.sort(_sample(feature[None], rng)[0])
+    cuts = sample[(np.cumsum(shares)[:-1] / shares.sum() * (len(sample) - 1)).astype(int)]
+    return (feature > cuts[:, None]).sum(axis=0)
+
+
+def _nearest(points: Array, centres: Array) -> Array:
+    return ((centres**2).sum(axis=0) - 2 * points.T @ centres).argmin(axis=1)
+
+
+def _cluster(points: Array, count: int, rng: np.random.Generator) -> Array:
+    """A few rounds of k-means, from centres that are drawn far apart."""
+    sample = _sample(points, rng)
+    centres, distances = np.empty((len(points), count), points.dtype), np.ones(sample.shape[1])
+    for k in range(count):
+        centres[:, k] = sample[
+            :, min(np.cumsum(distances).searchsorted(rng.random() * distances.sum()), len(distances) - 1)
+        ]
+        fresh = ((sample - centres[:, k : k + 1]) ** 2).sum(axis=0)
+        distances = np.minimum(distances, fresh) if k else fresh
+    for _ in range(3):
+        members = (_nearest(sample, centres)[:, None] == np.arange(count)).astype(points.dtype)
+        centres = (sample @ members + 1e-3 * centres) / (members.sum(axis=0) + 1e-3)
+    return _nearest(points, centres)

@@ -1,0 +1,60 @@
+"""Likelihood, state probabilities and paths, by step of the grid."""
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError, unknown
+from sojourn.model.layout import Tensors
+from sojourn.model.passes import FILTERED, NOTHING, SMOOTHED, best_path, run_pass
+from sojourn.model.problem import Problem
+
+
+def log_likelihoods(problem: Problem, tensors: Tensors) -> Array:
+    """For each sequence, of the data as recorded."""
+    return run_pass(problem, tensors, NOTHING).log_likelihoods + problem.log_jacobian
+
+
+def state_probabilities(problem: Problem, tensors: Tensors, kind: int) -> Array:
+    """(states, steps): PREDICTED, FILTERED or SMOOTHED."""
+    result = run_pass(problem, tensors, kind)
+    if not np.isfinite(result.log_likelihoods).all():
+        raise _impossible(problem, tensors)
+    return problem.chain.by_state(result.probabilities)
+
+
+def decode(problem: Problem, tensors: Tensors, method: str = "viterbi") -> Array:
+    if method == "local":
+        return state_probabilities(problem, tensors, SMOOTHED).argmax(axis=0)
+    if method != "viterbi":
+        raise unknown("decoding method", method, ["viterbi", "local"])
+    path = best_path(problem, tensors)
+    if (path[problem.ends - 1] < 0).any():
+        raise _impossible(problem, tensors)
+    return path
+
+
+def _impossible(problem: Problem, tensors: Tensors) -> SojournError:
+    step = int(np.isnan(run_pass(problem, tensors, FILTERED).probabilities[0]).argmax())
+    return SojournError(
+        f"The observation in {problem.steps.name_row(step)} has probability 0 under this model: no state that "
+        "the chain can be in there gives it. Correct it, mark it as missing, or fit the model with it."
+    )
+
+
+def labelled_path(path: Array, names: tuple[str, ...] | None) -> Array | pd.Categorical:
+    """State numbers, or their names if the model has any."""
+    return path if names is None else pd.Categorical.from_codes(path, list(names))
+
+
+def probability_frame(problem: Problem, probabilities: Array) -> pd.DataFrame:
+    """Probabilities by step as a frame with the user's rows."""
+    steps, spec = problem.steps, problem.spec
+    columns = pd.Index(spec.names) if spec.names else pd.RangeIndex(spec.states)
+    return pd.DataFrame(steps.to_rows(probabilities).T, steps.index, columns, copy=False)
+
+
+def path_series(problem: Problem, path: Array) -> pd.Series:
+    """A path by step as a series with the user's rows."""
+    values = labelled_path(problem.steps.to_rows(path), problem.spec.names)
+    return pd.Series(values, problem.steps.index, name="state", copy=False)

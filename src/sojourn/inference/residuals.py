@@ -1,0 +1,43 @@
+"""Forecast pseudo-residuals: standard Normal and independent if the model is right."""
+
+import numpy as np
+from scipy import special
+
+from sojourn.arrays import Array
+from sojourn.inference.decoding import state_probabilities
+from sojourn.model.emission import Emission
+from sojourn.model.layout import Tensors
+from sojourn.model.passes import PREDICTED
+from sojourn.model.problem import Problem
+
+
+def normal_score(below: Array, above: Array) -> Array:
+    """The Normal quantile of a probability that is given with its complement. It stops at ±37."""
+    return np.copysign(special.ndtri(np.maximum(np.minimum(below, above), 1e-300)), below - above)
+
+
+def emission_residuals(
+    emission: Emission, tensors: Tensors, predicted: Array, uniforms: Array | float
+) -> Array:
+    """By step, NaN where unscored. `uniforms` place a discrete value within its step of the distribution."""
+    family = emission.family
+
+    def mixed(table: Array) -> Array:
+        return np.einsum("st,st->t", predicted, emission.by_step(table))
+
+    below, above = (mixed(emission.table(function, tensors)) for function in (family.cdf, family.survival))
+    if (atoms := family.is_atom(emission.y)).any():
+        mass = mixed(np.exp(np.where(atoms, emission.table(family.log_density, tensors), -np.inf)))
+        below, above = below - uniforms * mass, above + uniforms * mass
+    scores = normal_score(below, above) * (1 if family.response.increasing else -1)
+    return np.where(emission.scored, scores, np.nan)
+
+
+def pseudo_residuals(problem: Problem, tensors: Tensors, rng: np.random.Generator) -> dict[str, Array]:
+    """By response column, from the distribution of each step given the steps before it."""
+    predicted = state_probabilities(problem, tensors, PREDICTED)
+    uniforms = rng.random((predicted.shape[1], len(problem.emissions)))
+    return {
+        emission.family.column: emission_residuals(emission, tensors, predicted, uniforms[:, position])
+        for position, emission in enumerate(problem.emissions)
+    }

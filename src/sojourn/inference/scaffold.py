@@ -1,0 +1,133 @@
+"""The grid that a simulation fills: sequences, times and covariates, and the frame that it becomes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.data.clock import times_after
+from sojourn.data.grid import arrange
+from sojourn.data.steps import Steps
+from sojourn.errors import SojournError, whole_number
+from sojourn.formulas.factors import Cyclic
+from sojourn.formulas.syntax import column_name
+from sojourn.inference.decoding import labelled_path
+from sojourn.inference.settings import has_stamps
+from sojourn.inference.simulation import draw, recorded
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.problem import SEQUENCE_MARK
+from sojourn.model.spec import Spec
+
+MAX_STEPS = 100_000_000
+_DEFAULT_START = "2001-01-01"  # a Monday, and the start of a month and of a year
+
+
+def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None, start: Any = None) -> Steps:
+    """Steps without responses. Covariates have a row a step, of one sequence or of all, or are single values."""
+    length, sequences = whole_number("length", length), whole_number("sequences", sequences)
+    total = whole_number("length times sequences", length * sequences, most=MAX_STEPS)
+    table = _as_columns(covariates)
+    if start is not None and spec.time is None:
+        raise SojournError("start= is the first time stamp, but this model has no time column.")
+    if start is None and spec.time in table and np.ndim(table[spec.time]):
+        start = pd.Series(table[spec.time]).iloc[0]
+    columns = {
+        name: _covariate(spec, name, table, length, total)
+        for name in spec.covariates
+        if name not in spec.sequence
+    }
+    numbers = pd.Categorical.from_codes(np.repeat(np.arange(sequences), length), range(sequences))
+    for name in spec.sequence:
+        columns[name] = (
+            pd.Categorical(_covariate(spec, name, table, length, total)) if name in table else numbers
+        )
+    if spec.covariates:
+        request = replace(
+            spec.request,
+            columns=spec.covariates,
+            responses=(),
+            time=None,
+            step=None,
+            timezone=None,
+            sequence=(),
+        )
+        columns |= arrange(columns, request).columns
+    ends = np.arange(1, sequences + 1) * length
+    if spec.time is None:
+        return Steps(columns, ends, pd.RangeIndex(total))
+    step = 1 if spec.step is None else spec.step
+    time = _times(spec, start, length)[np.tile(np.arange(length), sequences)]
+    return Steps(columns, ends, pd.RangeIndex(total), time=time, step=step, timezone=spec.timezone)
+
+
+def _as_columns(covariates: Any) -> dict[Any, Any]:
+    if covariates is None or isinstance(covariates, Mapping):
+        return dict(covariates or {})
+    if not hasattr(covariates, "columns"):
+        raise SojournError("covariates must be a frame, or a dict of columns by name.")
+    return {name: covariates[name] for name in covariates.columns}
+
+
+def _covariate(spec: Spec, name: str, table: dict[Any, Any], length: int, total: int) -> Any:
+    if name not in table:
+        users = [factor for factor in spec.factors.values() if name in dict(factor.reads)]
+        cycles = [factor for factor in users if isinstance(factor, Cyclic) and column_name(factor.operand)]
+        if len(cycles) < len(users) or (advance := cycles[0].advance(None)) is None:
+            raise SojournError(
+                f"The model needs the covariate {name!r} at every step. Pass it in covariates=."
+            )
+        return np.tile(np.arange(length) * advance % max(factor.length for factor in cycles), total // length)
+    values = pd.Series([table[name]] if np.ndim(table[name]) == 0 else table[name]).array
+    if len(values) not in (1, length, total):
+        expected = f"{length:,}" + (f", or {total:,} for all sequences" if total > length else "")
+        raise SojournError(
+            f"The covariate {name!r} has {len(values):,} rows, but the steps number {expected}."
+        )
+    return values[np.arange(total) % len(values)]
+
+
+def _times(spec: Spec, start: Any, length: int) -> Any:
+    if not has_stamps(spec) and isinstance(start, int | float | np.number | None):
+        return float(start or 0) + np.arange(length) * float(spec.step or 1)
+    if not isinstance(spec.step, str):
+        raise SojournError("To simulate time stamps the model needs their spacing, such as step='5min'.")
+    try:
+        first = pd.Timestamp(_DEFAULT_START if start is None else start)
+        if spec.timezone:
+            first = first.tz_convert(spec.timezone) if first.tz else first.tz_localize(spec.timezone)
+        return times_after(first, spec.step, length - 1).insert(0, first)
+    except (ValueError, KeyError, OverflowError) as error:
+        raise SojournError(
+            f"Cannot lay out {length:,} steps of {spec.step} from start={start!r}: {error}"
+        ) from error
+
+
+def simulate_frame(model: Parameterised, steps: Steps, rng: np.random.Generator) -> pd.DataFrame:
+    """A frame that the model can fit as it is, with the true states."""
+    spec = model.spec
+    path, drawn = draw(model, steps, rng)
+    columns: dict[str, Any] = {name: np.asarray(steps.columns[name]) for name in spec.sequence}
+    taken = {*steps.columns, *spec.responses, spec.time}
+    marked = _unused("sequence", taken) if len(steps.ends) > 1 and not spec.sequence else None
+    if marked:
+        columns[marked] = np.repeat(np.arange(len(steps.ends)), steps.ends - steps.starts)
+    if spec.time is not None:
+        columns[spec.time] = steps.time
+    columns |= {name: steps.columns[name] for name in spec.covariates if name not in columns}
+    columns |= recorded(model, drawn)
+    for family in spec.emissions:
+        if family.kind == "count" and np.isfinite(columns[family.column]).all():
+            columns[family.column] = columns[family.column].astype(np.int64)
+    if spec.known_states:
+        columns[spec.known_states] = np.full(len(steps), np.nan)
+    columns[_unused("state", taken)] = labelled_path(path, spec.names)
+    frame = pd.DataFrame(columns, copy=False)
+    if marked:
+        frame.attrs[SEQUENCE_MARK] = marked
+    return frame
+
+
+def _unused(name: str, taken: set[Any]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name

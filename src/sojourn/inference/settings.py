@@ -1,0 +1,122 @@
+"""Parameters at chosen values of the covariates, and the stationary distribution."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.data.clock import wall_seconds
+from sojourn.errors import SojournError, unknown
+from sojourn.formulas.arithmetic import Scope
+from sojourn.formulas.design import Design
+from sojourn.model.block import Block
+from sojourn.model.chain import expand_histories
+from sojourn.model.moves import Cycle, find_cycle
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.spec import Spec
+from sojourn.model.stationary import Stationary
+
+
+def has_stamps(spec: Spec) -> bool:
+    """Whether the model's time is time stamps rather than numbers."""
+    return any(isinstance(length, str) for length in (spec.step, *(spec.request.periods or ())))
+
+
+def _setting_column(spec: Spec, name: str, values: Any) -> Any:
+    series = pd.Series([values] if np.ndim(values) == 0 else values)
+    if series.isna().any():
+        raise SojournError(f"at= has a missing value for {name!r}.")
+    if series.dtype.kind in "iuf":
+        return series.to_numpy(float)
+    if name != spec.time:
+        return pd.Categorical(series)
+    if series.dtype.kind == "m":
+        return series.dt.total_seconds().to_numpy()
+    try:
+        stamps = pd.DatetimeIndex(series if series.dtype.kind == "M" else series.astype(str))
+    except ValueError as error:
+        raise SojournError(
+            f"at= cannot read {name!r} as a time, such as '2024-03-01 08:00': {error}"
+        ) from error
+    return wall_seconds(stamps.tz_convert(spec.timezone) if stamps.tz and spec.timezone else stamps)
+
+
+def setting_scope(spec: Spec, at: Any) -> Scope:
+    """The settings in `at` as rows. A bare value stands for the model's only covariate."""
+    known = list(dict.fromkeys(name for factor in spec.factors.values() for name, _ in factor.reads))
+    if not isinstance(at, Mapping | pd.DataFrame | pd.Series | None):
+        if len(known) != 1:
+            raise SojournError(f"at= must be a dict of covariate values, by name: {known}.")
+        at = {known[0]: at}
+    given = {} if at is None else dict(at.items())
+    for name in given if isinstance(at, Mapping) else ():
+        if name not in (*known, spec.time, *spec.sequence):
+            raise unknown("covariate", name, known)
+    columns = {name: _setting_column(spec, name, given[name]) for name in known if name in given}
+    count = max(map(len, columns.values()), default=1)
+    if any(len(values) not in (1, count) for values in columns.values()):
+        raise SojournError("The values in at= must be single, or lists of one length.")
+    columns = {name: values[np.arange(count) % len(values)] for name, values in columns.items()}
+    return Scope(columns, np.array([count]), lambda _: "at=", spec.time if has_stamps(spec) else None, True)
+
+
+def design_rows(design: Design, scope: Scope) -> Array:
+    """The design for each setting. A covariate left out is typical, and a cycle left out is averaged."""
+    count = int(scope.ends[-1])
+    absent = {
+        text for text, f in design.factors.items() if any(name not in scope.columns for name, _ in f.reads)
+    }
+    inputs = design.typical_inputs(count)
+    inputs |= {text: factor.inputs(scope) for text, factor in design.factors.items() if text not in absent}
+    rows = np.concatenate([np.ones((1, count)), design.matrix(inputs, count)])
+    for term in design.terms:
+        if any(text in absent and design.factors[text].period for text in term.term):
+            rows[term.columns] = 0
+    return rows
+
+
+def values_at(block: Block, tensor: Array, rows: Array) -> Array:
+    """A block's natural values, (..., rows, components, settings), for the result of `design_rows`."""
+    return block.link.inverse(tensor[..., :1] + tensor[..., 1:] @ rows[1:])
+
+
+def _transition_rows(model: Parameterised, scope: Scope) -> Array:
+    block = model.layout.blocks["transitions"]
+    return values_at(block, model.tensors["transitions"], design_rows(block.design, scope))
+
+
+def transition_matrix(model: Parameterised, at: Any) -> Array:
+    """One matrix, or a stack of them if `at` holds several settings."""
+    rows = _transition_rows(model, setting_scope(model.spec, at))
+    matrices = np.moveaxis(rows, -1, 0).reshape(-1, *model.layout.blocks["transitions"].shape)
+    return matrices[0] if len(matrices) == 1 else matrices
+
+
+def model_cycle(model: Parameterised) -> Cycle | None:
+    """The cycle of purely periodic transitions."""
+    return find_cycle(model.layout.blocks["transitions"].design, model.spec.time, model.spec.step, None)
+
+
+def stationary(model: Parameterised, at: Any = None) -> pd.DataFrame:
+    """A row for each step of the cycle, or else for each setting in `at`."""
+    spec, scope = model.spec, setting_scope(model.spec, at)
+    index: pd.Index = pd.RangeIndex(scope.ends[-1])
+    rings = np.arange(len(index), dtype=np.int32)[:, None].copy()
+    if cycle := model_cycle(model):
+        phases = np.arange(cycle.length) * cycle.advance
+        if cycle.column in scope.columns:
+            chosen = np.round(np.asarray(scope.columns[cycle.column], float) / cycle.advance).astype(int)
+            return stationary(model).iloc[chosen % cycle.length]
+        stamped = cycle.column == scope.stamped
+        index = (pd.to_timedelta(phases, "s") if stamped else pd.Index(phases.round(9))).rename(cycle.column)
+        scope = replace(scope, columns={cycle.column: phases}, ends=np.array([cycle.length]))
+        rings = np.roll(np.arange(cycle.length, dtype=np.int32), -1)[None].copy()
+    shares = Stationary(expand_histories(_transition_rows(model, scope)), rings).distributions[:, :-1]
+    if np.isnan(shares).any():
+        raise SojournError(
+            "These transitions have no single stationary distribution: some states never meet."
+        )
+    return pd.DataFrame(shares.reshape(len(index), -1, spec.states).sum(axis=1), index, spec.labels)

@@ -1,0 +1,95 @@
+"""The model file: versioned JSON, with no code in it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sojourn.data.files import write_atomically
+from sojourn.errors import SojournError
+from sojourn.model.arguments import make_spec
+from sojourn.model.layout import Layout, as_numbers
+from sojourn.model.parameterised import Parameterised
+
+FORMAT, VERSION = "sojourn model", 1
+MAX_BYTES = 50_000_000
+
+
+def json_ready(values: Any) -> Any:
+    """Nested lists, with the texts "inf", "-inf" and "nan" for what JSON has no number for."""
+    values = np.asarray(values, float)
+    return np.where(np.isfinite(values), values.astype(object), values.astype(str)).tolist()
+
+
+def to_document(model: Parameterised) -> dict[str, Any]:
+    """`parameters` is for people to read; `coefficients` holds the same values exactly, on the link scale."""
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "model": model.spec.arguments(),
+        "parameters": {key: json_ready(values) for key, values in model.parameters.items()},
+        "coefficients": {key: json_ready(values) for key, values in model.tensors.items()},
+    }
+
+
+def from_document(document: Any) -> Parameterised:
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise SojournError("It is not a Sojourn model file.")
+    if (version := document.get("version")) != VERSION:
+        raise SojournError(
+            f"It has format version {version!r}, and this Sojourn reads up to {VERSION}. If it comes from a "
+            "newer release, upgrade Sojourn."
+        )
+    try:
+        layout = Layout(make_spec(**document["model"]))
+        tensors = {key: as_numbers(key, document["coefficients"][key]) for key in layout.shapes}
+        if any(
+            tensors[key].shape != shape or np.isnan(tensors[key]).any()
+            for key, shape in layout.shapes.items()
+        ):
+            raise SojournError("Its coefficients do not fit its model, so it is damaged.")
+        model = Parameterised(layout, tensors)
+        with np.errstate(all="ignore"):
+            _check_agreement(model, document["parameters"])
+    except SojournError:
+        raise
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError, OverflowError) as error:
+        raise SojournError(f"It is damaged ({type(error).__name__}: {error}).") from error
+    return model
+
+
+def _check_agreement(model: Parameterised, readable: dict[str, Any]) -> None:
+    for key, values in model.parameters.items():
+        written = as_numbers(key, readable[key])
+        if written.shape != values.shape or not np.allclose(written, values, 1e-9, 1e-300):
+            raise SojournError(
+                f"Its parameter {key!r} was edited or damaged. To set other values, use model.given({{...}}), "
+                "or a TOML file with a [parameters] table."
+            )
+
+
+def save(model: Parameterised, path: str | Path) -> None:
+    write_atomically(path, json.dumps(to_document(model), indent=1, allow_nan=False) + "\n")
+
+
+def read_small_file(path: str | Path) -> bytes:
+    """The bytes of a model or study description."""
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise SojournError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(content) > MAX_BYTES:
+        raise SojournError(f"{path} is larger than {MAX_BYTES // 10**6} MB, the limit for a model file.")
+    return content
+
+
+def load(path: str | Path) -> Parameterised:
+    content = read_small_file(path)
+    try:
+        return from_document(json.loads(content))
+    except SojournError as error:
+        raise SojournError(f"Cannot load {path}. {error}") from error
+    except (ValueError, RecursionError) as error:
+        raise SojournError(f"Cannot load {path}. It is damaged, cut short or not JSON ({error}).") from error

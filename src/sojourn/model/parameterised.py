@@ -1,0 +1,80 @@
+"""A model with values for its parameters: what the layers below the API know of an HMM."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import SojournError
+from sojourn.model.chain import expand_histories
+from sojourn.model.layout import Layout, Parameters, Tensors, as_numbers
+from sojourn.model.problem import Problem, steps_of
+from sojourn.model.spec import Spec
+from sojourn.model.stationary import Stationary
+
+
+@dataclass(frozen=True, eq=False)
+class Parameterised:
+    """The tensors are in the user's units, on the link scale, where nothing underflows."""
+
+    layout: Layout
+    tensors: Tensors
+
+    @property
+    def spec(self) -> Spec:
+        return self.layout.spec
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        with np.errstate(over="ignore"):
+            return read_only(self.layout.parameters(self.tensors))
+
+    def bind(self, data: Any) -> Problem:
+        """A problem that takes `tensors` as they are."""
+        return Problem(self.layout, steps_of(self.spec, data))
+
+
+def read_only(parameters: Parameters) -> Parameters:
+    copies = {key: np.array(values) for key, values in parameters.items()}
+    for values in copies.values():
+        values.flags.writeable = False
+    return copies
+
+
+def given(spec: Spec, parameters: Mapping[str, Any]) -> Parameterised:
+    """A spec with the user's values, checked."""
+    if not isinstance(parameters, Mapping):
+        raise SojournError('Parameters must be a dict by key, such as {"transitions": ..., "y.mean": ...}.')
+    parameters = dict(parameters)
+    stated = parameters.pop("initial", None) if spec.initial == "stationary" else None
+    layout = Layout(replace(spec, emissions=tuple(family.complete(parameters) for family in spec.emissions)))
+    model = Parameterised(layout, layout.tensors(parameters))
+    if spec.initial == "stationary":
+        _check_stationary(model, stated)
+    return model
+
+
+def _check_stationary(model: Parameterised, stated: Any) -> None:
+    states = model.spec.states
+    matrices = expand_histories(model.parameters["transitions"].reshape(-1, states, 1))
+    reachable = np.linalg.matrix_power(
+        (matrices[0] > 0) | np.eye(len(matrices[0]), dtype=bool), len(matrices[0])
+    )
+    if not reachable.all(axis=0).any() and model.layout.blocks["transitions"].design.size == 1:
+        raise SojournError(
+            "These transitions split the states into groups that never meet, so there is no single stationary "
+            'distribution. Use initial="free", "uniform" or fixed probabilities.'
+        )
+    if stated is not None:
+        implied = (
+            Stationary(matrices, np.zeros((1, 1), np.int32)).distributions[0, 0].reshape(-1, states).sum(0)
+        )
+        if np.shape(stated) != (states,) or not np.allclose(
+            as_numbers("initial", stated), implied, atol=1e-4
+        ):
+            raise SojournError(
+                'This model has initial="stationary", so "initial" follows from the transitions. Leave it out, '
+                'or make the model with initial="free" or with these probabilities.'
+            )
