@@ -7,7 +7,7 @@ from sojourn.api.queries import Queries
 from sojourn.diagnostics import text
 from sojourn.diagnostics.summary import describe, states_text
 from sojourn.diagnostics.tables import state_table
-from sojourn.model import file
+from sojourn.model.description import read_model
 from sojourn.model.parameterised import Parameterised
 
 
@@ -28,5 +28,5 @@ class HMM(Queries):
 
 
 def load(path: str | Path) -> HMM:
-    """The HMM in a file that `save` wrote."""
-    return HMM(file.load(path))
+    """The HMM in a file that `save` wrote, or in a TOML description with a [parameters] table."""
+    return HMM(read_model(path))

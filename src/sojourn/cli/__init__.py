@@ -1,1 +1,56 @@
-"""The command."""
+"""The command. Each subcommand loads the library only when it runs, so that help comes at once."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from sojourn import __version__
+from sojourn.cli.decode import decode
+from sojourn.cli.fit import fit
+from sojourn.cli.simulate import simulate
+from sojourn.errors import SojournError
+
+app = App(
+    name="sojourn",
+    help="Hidden Markov models: plan, fit, check and forecast.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    help_format="plaintext",
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+app.command(fit)
+app.command(decode)
+app.command(simulate)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """The exit code: 2 for a user's error, which is one message on standard error."""
+    try:
+        app(list(arguments), print_error=False, exit_on_error=False)
+    except (SojournError, CycloptsError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except MemoryError:
+        print(
+            "Error: there is not enough memory. Use fewer rows or states, or a coarser step.", file=sys.stderr
+        )
+        return 2
+    return 0
+
+
+def main() -> NoReturn:
+    # Our own threads use the cores; those of the linear algebra library would only spin against them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        code = run(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr, flush=True)
+        os._exit(130)  # without waiting for threads inside compiled code
+    except BrokenPipeError:
+        os._exit(141)
+    sys.exit(code)

@@ -81,22 +81,22 @@ class Family:
             raise AttributeError(f"A family cannot be changed. Make another with {name}=.")
         super().__setattr__(name, value)
 
-    def log_density(self, y: Array, *_: Any, **values: Any) -> Array:
+    def log_density(self, y: Array, **values: Any) -> Array:
         raise NotImplementedError
 
-    def derivatives(self, y: Array, *_: Any, **values: Any) -> dict[str, Array]:
+    def derivatives(self, y: Array, **values: Any) -> dict[str, Array]:
         """The derivative of the log-density in each parameter, shaped like a parameter that varies."""
         raise NotImplementedError
 
-    def cdf(self, y: Array, *_: Any, **values: Any) -> Array:
+    def cdf(self, y: Array, **values: Any) -> Array:
         """P(Y <= y)."""
         raise NotImplementedError
 
-    def sample(self, rng: np.random.Generator, *_: Any, **values: Any) -> Array:
+    def sample(self, rng: np.random.Generator, **values: Any) -> Array:
         """One draw a case. Here parameters have no state axis: (cases,) or (components, cases)."""
         raise NotImplementedError
 
-    def survival(self, y: Array, *_: Any, **values: Any) -> Array:
+    def survival(self, y: Array, **values: Any) -> Array:
         """P(Y > y). Override it to keep the digits of the far tail."""
         return 1 - self.cdf(y, **values)
 
@@ -113,7 +113,7 @@ class Family:
 
     @property
     def discrete(self) -> bool:
-        return self.kind != "number"
+        return self.kind in ("count", "label")
 
     @property
     def is_additive(self) -> bool:

@@ -4,12 +4,11 @@ import ast
 import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import timedelta
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from sojourn.data.clock import Step, parse_zone
 from sojourn.errors import SojournError, whole_number
 from sojourn.families.base import Family
 from sojourn.formulas.design import factors_of
@@ -56,13 +55,15 @@ def make_spec(
         initial=_initial(initial, count),
         names=names,
         time=time,
-        step=_step(step),
-        timezone=None if timezone is None else str(timezone),
+        step=None if step is None else Step.parse(step).setting,
+        timezone=None if timezone is None else str(parse_zone(timezone) and timezone),
         sequence=sequence,
         known_states=known_states,
         fixed={key: _with_nulls(key, value) for key, value in (fixed or {}).items()},
         learned=dict(learned or {}),
     )
+    if any(formula.random for formula in spec.formulas):
+        raise SojournError("Random effects, such as (1 | id), are not supported.")
     _check_columns(spec)
     _check_chain(spec)
     return spec
@@ -129,15 +130,6 @@ def _initial(initial: Any, states: int) -> str | tuple[float, ...]:
         raise SojournError(f"initial must be one of {INITIAL_KINDS}, a formula or {states} probabilities.")
     check_probabilities("initial", probabilities)
     return tuple(probabilities.tolist())
-
-
-def _step(step: Any) -> str | float | None:
-    if isinstance(step, timedelta | np.timedelta64):
-        return pd.tseries.frequencies.to_offset(pd.Timedelta(step)).freqstr
-    step = step.item() if isinstance(step, np.generic) else step
-    if not isinstance(step, str | int | float | None):
-        raise SojournError(f"step must be a length such as '5min', or a number, not {step!r}.")
-    return step
 
 
 def _with_nulls(key: str, values: Any) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.data.clock import period_length
+from sojourn.data.clock import Step, period_length
 from sojourn.data.steps import Steps
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Design, Inputs
@@ -80,10 +80,8 @@ def find_cycle(
 
 
 def _step_length(step: str | float) -> float | None:
-    try:
-        return period_length(step)
-    except ValueError:  # calendar months and working days have no one length
-        return None
+    """In the units of a period. Working days are not evenly spaced."""
+    return None if Step.parse(step).unit == "workday" else period_length(step)
 
 
 def bridge_gaps(steps: Steps, which: Array, count: int) -> Array:

@@ -106,7 +106,16 @@ def steps_of(spec: Spec, data: Any) -> Steps:
     marked = getattr(data, "attrs", {}).get(SEQUENCE_MARK)
     if marked and not request.sequence and marked in getattr(data, "columns", ()):
         request = replace(request, sequence=(marked,))
+    if spec.known_states and not _has_column(data, spec.known_states):
+        request = replace(
+            request, columns={n: kind for n, kind in request.columns.items() if n != spec.known_states}
+        )
     return arrange(data, request)
+
+
+def _has_column(data: Any, name: str) -> bool:
+    table = data[0] if isinstance(data, list | tuple) and data else data
+    return name in (table if isinstance(table, Mapping) else getattr(table, "columns", ()))
 
 
 def bind_for_estimation(spec: Spec, data: Any) -> Problem:

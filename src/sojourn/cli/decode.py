@@ -1,0 +1,47 @@
+"""sojourn decode."""
+
+from pathlib import Path
+
+from sojourn.cli.flags import NO_READING_FLAGS, DataPath, ReadingFlags
+
+
+def decode(
+    model: Path,
+    data: DataPath,
+    /,
+    *,
+    reading: ReadingFlags = NO_READING_FLAGS,
+    method: str = "viterbi",
+    output: Path | None = None,
+    json: bool = False,
+) -> None:
+    """Give each row its state, and the probability of every state, as CSV.
+
+    Parameters
+    ----------
+    model
+        A saved model.
+    data
+        A CSV, TSV, xlsx or Parquet file, or - for standard input.
+    method
+        viterbi for the most probable path, or local for the most probable state of each step.
+    output
+        Write to this file instead of standard output.
+    json
+        One JSON object with a list for each column.
+    """
+    import pandas as pd
+
+    from sojourn.api.hmm import load
+    from sojourn.cli import inputs, outputs
+    from sojourn.data.files import refuse_overwrite
+    from sojourn.model.problem import steps_of
+
+    refuse_overwrite([output], [model, data])
+    hmm = load(model)
+    with outputs.working():
+        table = inputs.read_for(hmm._model.spec, data, reading)
+        steps = steps_of(hmm._model.spec, table)
+        results = [hmm.decode(steps, method=method), hmm.smoothed(steps).add_prefix("probability_").round(6)]
+    table = table.rename(columns={"state": "given_state"})
+    outputs.write_table(pd.concat([table, *results], axis=1), output, json)

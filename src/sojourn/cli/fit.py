@@ -1,0 +1,70 @@
+"""sojourn fit."""
+
+from pathlib import Path
+
+from sojourn.cli.flags import NO_MODEL_FLAGS, NO_READING_FLAGS, DataPath, ModelFlags, ReadingFlags
+
+_ATTRIBUTES = "log_likelihood log_jacobian n_parameters n_observations aic bic converged reason parameters standard_errors"
+
+
+def fit(
+    data: DataPath,
+    /,
+    *,
+    model: ModelFlags = NO_MODEL_FLAGS,
+    reading: ReadingFlags = NO_READING_FLAGS,
+    seed: int = 0,
+    starts: int | None = None,
+    start: Path | None = None,
+    max_iterations: int = 2000,
+    tolerance: float = 1e-6,
+    save: Path | None = None,
+    json: bool = False,
+) -> None:
+    """Fit a model by maximum likelihood, choose the number of states, and check the result.
+
+    Parameters
+    ----------
+    data
+        A CSV, TSV, xlsx or Parquet file, or - for standard input.
+    seed
+        For the random starts.
+    starts
+        How many starts to draw from the data.
+    start
+        A saved model to start from.
+    max_iterations
+        The most steps that one start may take.
+    tolerance
+        The gain in log-likelihood that counts as none.
+    save
+        Write the best model to this JSON file.
+    json
+        Print one JSON object instead of tables.
+    """
+    from sojourn.api.ranking import rank
+    from sojourn.cli import inputs, outputs
+    from sojourn.data.files import refuse_overwrite
+    from sojourn.diagnostics.text import paragraphs
+    from sojourn.estimation.maximum_likelihood import Options
+    from sojourn.model.description import read_model
+
+    refuse_overwrite([save], [data, model.model, start])
+    options = Options(starts, read_model(start) if start else None, max_iterations, tolerance)
+    with outputs.working():
+        specs, table = inputs.specs_and_data(model, data, reading)
+        ranking = rank(specs, table, seed, options)
+        best = ranking.best
+        if save:
+            best.save(save)
+        summary, check = best.summary(), best.check(seed=seed)
+    if not json:
+        print(paragraphs(repr(ranking) if len(specs) > 1 else "", repr(summary), repr(check)))
+        return
+    result = {name: getattr(best, name) for name in _ATTRIBUTES.split()} | {
+        "states": len(best.states),
+        "notes": summary.notes,
+        "check": {"passed": check.passed, "verdict": check.verdict, "table": check.table},
+        "table": ranking.table,
+    }
+    print(outputs.json_text(result), end="")

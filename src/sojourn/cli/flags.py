@@ -1,0 +1,76 @@
+"""Groups of flags that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+DataPath = Annotated[str, Parameter(allow_leading_hyphen=True)]
+
+
+@Parameter(name="*", group="Model")
+@dataclass(frozen=True)
+class ModelFlags:
+    """The arguments of `Model`.
+
+    Parameters
+    ----------
+    emission
+        A column, or a family such as "Normal('log(co2 - 350)', ar=1)". Repeat it for more columns.
+    states
+        A count (3), counts to choose from by AIC (2-5), or names (low,high). By default 1-5.
+    transitions
+        A formula for every off-diagonal logit, such as "temperature + lag(co2)".
+    stay
+        A formula for the logits of staying, such as "cyclic(time, period='1D', df=4)".
+    forbid
+        A move that cannot happen, as FROM,TO. Repeat it for more.
+    order
+        How many past states a move depends on.
+    initial
+        stationary (the default), free, uniform, probabilities such as 0.3,0.7, or a formula.
+    time
+        The column of time stamps or step numbers.
+    step
+        The grid, such as 5min. Inferred if left out.
+    timezone
+        The clock that cycles follow, such as Europe/Copenhagen.
+    sequence
+        The column that separates independent sequences. Repeat it for more.
+    known_states
+        A column that holds the state where it is known.
+    model
+        A TOML file with these settings. Flags override it.
+    """
+
+    emission: list[str] | None = None
+    states: str | None = None
+    transitions: str | None = None
+    stay: str | None = None
+    forbid: list[str] | None = None
+    order: int | None = None
+    initial: str | None = None
+    time: str | None = None
+    step: str | None = None
+    timezone: str | None = None
+    sequence: list[str] | None = None
+    known_states: str | None = None
+    model: Path | None = None
+
+
+@Parameter(name="*", group="Reading")
+@dataclass(frozen=True)
+class ReadingFlags:
+    """The arguments of `read_table` that settle an ambiguous file.
+
+    Parameters
+    ----------
+    decimal
+        The decimal mark: . or ,
+    """
+
+    decimal: str | None = None
+
+
+NO_MODEL_FLAGS, NO_READING_FLAGS = ModelFlags(), ReadingFlags()

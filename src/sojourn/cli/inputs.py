@@ -1,0 +1,133 @@
+"""From flags and files to models and data."""
+
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.cli.flags import ModelFlags, ReadingFlags
+from sojourn.cli.outputs import note
+from sojourn.data.reading import read_table
+from sojourn.errors import SojournError
+from sojourn.families.base import FAMILIES
+from sojourn.formulas.response import Response
+from sojourn.formulas.syntax import quote
+from sojourn.model.arguments import MAX_STATES
+from sojourn.model.description import described_spec, flat_settings, read_toml
+from sojourn.model.spec import Spec
+
+
+def read_for(spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, ...] = ()) -> pd.DataFrame:
+    """The columns that a model needs."""
+    request = spec.request
+    optional = (*optional, *filter(None, [spec.known_states]))
+    columns = [name for name in (*request.columns, *request.sequence, request.time) if name is not None]
+    labels = [*request.sequence, *(name for name, kind in request.columns.items() if kind == "label")]
+    options = {name: value for name, value in asdict(reading).items() if value is not None}
+    required = [name for name in dict.fromkeys(columns) if name not in optional]
+    return read_table(path, required, time=request.time, labels=labels, optional=list(optional), **options)
+
+
+def read_covariates(spec: Spec, path: Path | None, reading: ReadingFlags) -> pd.DataFrame | None:
+    """The covariates of steps whose responses are yet to come."""
+    if path is None:
+        return None
+    others = (*spec.responses, *spec.sequence, *filter(None, [spec.time]))
+    return read_for(spec, str(path), reading, optional=others)
+
+
+def specs_and_data(flags: ModelFlags, path: str, reading: ReadingFlags) -> tuple[list[Spec], pd.DataFrame]:
+    """A spec for each number of states, with a family chosen for each bare column."""
+    settings = _settings(flags)
+    emissions = settings.get("emissions") or []
+    emissions = emissions if isinstance(emissions, list) else [emissions]
+    if not emissions:
+        raise SojournError("Name the column to model with --emission, or give a file with --model.")
+    bare = {k: _response(text) for k, text in enumerate(emissions) if _is_bare(text)}
+
+    def specs(families: dict[int, str]) -> list[Spec]:
+        chosen = [
+            {"family": families[k], "response": bare[k].text} if k in bare else e
+            for k, e in enumerate(emissions)
+        ]
+        counts = _state_choices(settings.get("states", "1-5"))
+        return [described_spec(settings | {"emissions": chosen, "states": states}) for states in counts]
+
+    data = read_for(specs(dict.fromkeys(bare, "Normal"))[0], path, reading)
+    return specs({k: _family_for(response, data[response.column]) for k, response in bare.items()}), data
+
+
+def _settings(flags: ModelFlags) -> dict[str, Any]:
+    given = {name: value for name, value in asdict(flags).items() if value is not None and name != "model"}
+    if "forbid" in given:
+        given["forbid"] = [
+            [number_or_text(part) for part in re.findall(r"[^,>()\[\]]+", move)] for move in given["forbid"]
+        ]
+    if re.fullmatch(r"\[?[\d., ]+\]?", given.get("initial", "")):
+        given["initial"] = [number_or_text(part) for part in given["initial"].strip("[]").split(",")]
+    if "step" in given:
+        given["step"] = number_or_text(given["step"])
+    return flat_settings(read_toml(flags.model) if flags.model else {}) | flat_settings(given)
+
+
+def number_or_text(text: str) -> Any:
+    text = text.strip()
+    return (
+        int(text)
+        if re.fullmatch(r"\d{1,15}", text)
+        else float(text)
+        if re.fullmatch(r"\d*\.\d+", text)
+        else text
+    )
+
+
+def _state_choices(states: Any) -> list[Any]:
+    if isinstance(states, str) and (ends := re.fullmatch(r" *(\d{1,9}) *(?:-|\.\.|:) *(\d{1,9}) *", states)):
+        if not 1 <= int(ends[1]) <= int(ends[2]) <= MAX_STATES:
+            raise SojournError(f"--states {states} must run upwards, from 1 to at most {MAX_STATES}, as 2-5.")
+        return list(range(int(ends[1]), int(ends[2]) + 1))
+    if isinstance(states, str):
+        states = [number_or_text(part) for part in states.split(",")]
+    are_names = isinstance(states, list) and len(states) > 1 and all(isinstance(name, str) for name in states)
+    return states if isinstance(states, list) and states and not are_names else [states]
+
+
+def _is_bare(emission: Any) -> bool:
+    """Whether it is a column or a transform of one, and not a family, however it is misspelt."""
+    if not isinstance(emission, str):
+        return False
+    call = re.match(r"\s*(\w+)\((\s*['\"])?", emission)
+    return not (call and (call[2] or call[1] in FAMILIES))
+
+
+def _response(text: str) -> Response:
+    is_transform = re.search(r"`|\b(log\w*|sqrt|boxcox)\(", text)
+    return Response(text if is_transform else quote(text.strip()))
+
+
+def _family_for(response: Response, column: pd.Series) -> str:
+    values = column.dropna()
+    if values.dtype.kind not in "iuf":
+        family, reason = "Categorical", "holds text"
+    elif response.transformed or not len(values) or (values % 1 != 0).any():
+        family, reason = "Normal", "is transformed" if response.transformed else "holds fractions"
+    elif _could_be_codes(distinct := np.unique(values)):
+        raise SojournError(
+            f"The column {response.column!r} holds {', '.join(f'{value:g}' for value in distinct)}, which could be "
+            f'counts or codes. Say which: --emission "Poisson({response.text!r})" or '
+            f'--emission "Categorical({response.text!r})".'
+        )
+    elif values.min() < 0 or values.median() >= 100:
+        family, reason = "Normal", "holds large or negative whole numbers"
+    else:
+        family, reason = "Poisson", "holds small counts"
+    note(f"Using {family}({response.text!r}), as the column {reason}.")
+    return family
+
+
+def _could_be_codes(distinct: Any) -> bool:
+    evenly_spaced = len(np.unique(np.diff(distinct))) == 1
+    return 1 < len(distinct) <= (4 if not evenly_spaced else 7 if distinct[0] == 0 else 12)

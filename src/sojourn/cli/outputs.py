@@ -1,0 +1,86 @@
+"""Results to standard output or a file; notes and progress to standard error."""
+
+import json
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numba.core import event
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from sojourn.data.files import csv_text, write_atomically
+from sojourn.progress import listening
+
+
+def note(message: object) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def _plain(value: Any) -> Any:
+    """What JSON can hold; null stands for a number that is missing or infinite."""
+    if isinstance(value, pd.DataFrame):
+        return _plain(value.to_dict("records"))
+    if isinstance(value, np.ndarray | np.generic | pd.Series | pd.Index):
+        return _plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) or pd.isna(value):
+        return value if isinstance(value, float) and np.isfinite(value) else None
+    return value if isinstance(value, str | int) else str(value)
+
+
+def json_text(content: Mapping[str, Any]) -> str:
+    return json.dumps(_plain(content)) + "\n"
+
+
+def write_table(frame: pd.DataFrame, output: Path | None, as_json: bool) -> None:
+    """As CSV, or as one JSON object with a list for each column."""
+    content = json_text(dict(frame.items())) if as_json else csv_text(frame)
+    if output is None:
+        sys.stdout.write(content)
+    else:
+        write_atomically(output, content)
+
+
+class _CompileNotice(event.Listener):
+    said = False
+
+    def on_start(self, _: Any) -> None:
+        if not _CompileNotice.said:
+            _CompileNotice.said = True
+            note("Compiling for this kind of model; later runs will start at once.")
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """Says when kernels compile, shows warnings as notes, and on a terminal draws a bar once work takes long."""
+    console, begun = Console(stderr=True), monotonic()
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    task = bar.add_task("", total=1)
+
+    def show(description: str, share: float) -> None:
+        bar.update(task, description=description, completed=min(share, 0.999))
+        if monotonic() - begun > 0.5:
+            bar.start()
+
+    with ExitStack() as stack:
+        stack.enter_context(event.install_listener("numba:compile", _CompileNotice()))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+        if console.is_terminal:
+            stack.enter_context(listening(show))
+            stack.callback(bar.stop)
+        yield

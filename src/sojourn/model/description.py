@@ -1,0 +1,77 @@
+"""A model as people write it in TOML: `Model`'s arguments, and perhaps a table of parameter values."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sojourn.errors import SojournError, unknown
+from sojourn.model import file
+from sojourn.model.arguments import make_spec
+from sojourn.model.parameterised import Parameterised, given
+from sojourn.model.spec import Spec
+
+_OF_CHAIN = ("formula", "stay", "forbid", "order")
+_OF_MODEL = (
+    "states",
+    "emissions",
+    "initial",
+    "time",
+    "step",
+    "timezone",
+    "sequence",
+    "known_states",
+    "fixed",
+)
+
+
+def read_toml(path: str | Path) -> dict[str, Any]:
+    content = file.read_small_file(path)
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise SojournError(f"Cannot read {path} as TOML in UTF-8: {error}.") from error
+
+
+def flat_settings(description: Mapping[str, Any]) -> dict[str, Any]:
+    """One spelling for each setting: those of the transitions stand beside the others."""
+    settings = {{"emission": "emissions"}.get(name, name): value for name, value in description.items()}
+    chain = settings.pop("transitions", {})
+    settings |= chain if isinstance(chain, Mapping) else {"formula": chain}
+    for name in settings.keys() - {*_OF_MODEL, *_OF_CHAIN, "parameters"}:
+        raise unknown("model setting", name, [*_OF_MODEL, "transitions", *_OF_CHAIN[1:], "parameters"])
+    return settings
+
+
+def described_spec(description: Mapping[str, Any]) -> Spec:
+    settings = flat_settings(description)
+    for name in {"states", "emissions"} - settings.keys():
+        raise SojournError(f"The model needs the setting {name}.")
+    chain = {name: settings[name] for name in _OF_CHAIN if name in settings}
+    return make_spec(transitions=chain, **{name: settings[name] for name in _OF_MODEL if name in settings})
+
+
+def described_model(description: Mapping[str, Any]) -> Parameterised:
+    if not isinstance(description.get("parameters"), Mapping):
+        raise SojournError(
+            "The model has no values. Add a [parameters] table, or fit it and save the result."
+        )
+    return given(described_spec(description), _dotted(description["parameters"]))
+
+
+def _dotted(table: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML reads an unquoted key such as y.mean as a table within a table."""
+    flat = {}
+    for key, value in table.items():
+        inner = (
+            {f"{key}.{name}": item for name, item in _dotted(value).items()}
+            if isinstance(value, Mapping)
+            else {key: value}
+        )
+        flat |= inner
+    return flat
+
+
+def read_model(path: str | Path) -> Parameterised:
+    """From a saved model, or from a TOML description with values."""
+    return described_model(read_toml(path)) if Path(path).suffix.lower() == ".toml" else file.load(path)
