@@ -4,7 +4,10 @@ from pathlib import Path
 
 from sojourn.cli.flags import NO_MODEL_FLAGS, NO_READING_FLAGS, DataPath, ModelFlags, ReadingFlags
 
-_ATTRIBUTES = "log_likelihood log_jacobian n_parameters n_observations aic bic converged reason parameters standard_errors"
+_ATTRIBUTES = (
+    "log_likelihood log_jacobian n_parameters n_observations aic bic converged reason parameters "
+    "standard_errors"
+)
 
 
 def fit(

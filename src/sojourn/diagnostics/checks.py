@@ -93,9 +93,15 @@ def _normality(column: str, residuals: Array) -> Finding:
             f"The residuals of {column} are not Normal (largest gap in distribution {distance:.3f}). {remedy}"
         )
     elif p_far < SIGNIFICANT and far > 3 * expected:
-        message = f"The residuals of {column} are not Normal: {far:,} lie beyond ±3.3, against {expected:.1f} expected. {remedy}"
+        message = (
+            f"The residuals of {column} are not Normal: {far:,} lie beyond ±3.3, against {expected:.1f} "
+            f"expected. {remedy}"
+        )
     elif p_worst < 1e-6:
-        message = f"The residuals of {column} are not Normal: one lies {np.abs(ordered).max():.1f} sds out. Look for an outlier."
+        message = (
+            f"The residuals of {column} are not Normal: one lies {np.abs(ordered).max():.1f} sds out. "
+            "Look for an outlier."
+        )
     else:
         return Finding("normality", column, True, distance, p_value, message)
     return Finding("normality", column, False, distance, min(p_value, p_far, p_worst), message)

@@ -20,7 +20,8 @@ def on_same_observations(problems: Sequence[Problem]) -> list[Problem]:
     for other in problems[1:]:
         if set(other.spec.responses) != set(first.spec.responses):
             raise SojournError(
-                f"Models can be compared only on the same columns, not on {list(first.spec.responses)} and {list(other.spec.responses)}."
+                f"Models can be compared only on the same columns, not on {list(first.spec.responses)} "
+                f"and {list(other.spec.responses)}."
             )
         if other.spec.known_states != first.spec.known_states:
             raise SojournError("Models can be compared only with the same known states.")
@@ -119,7 +120,8 @@ def ranking_notes(table: pd.DataFrame, estimates: Sequence[Estimate]) -> tuple[s
     kinds = {(e.family.column, e.family.discrete) for item in estimates for e in item.problem.emissions}
     if len(kinds) > len(estimates[0].problem.emissions):
         notes.append(
-            "Some models give a column probabilities and others a density. These compare only if its values are whole numbers."
+            "Some models give a column probabilities and others a density. These compare only if its "
+            "values are whole numbers."
         )
     return tuple(notes)
 

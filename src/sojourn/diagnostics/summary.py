@@ -75,11 +75,13 @@ def data_notes(problem: Problem) -> list[str]:
         unscored = int((~emission.scored).sum()) - missing
         if missing:
             notes.append(
-                f"{emission.family.column} is missing at {missing + omitted:,} of {len(problem.steps) + omitted:,} steps, which stay in the chain."
+                f"{emission.family.column} is missing at {missing + omitted:,} of "
+                f"{len(problem.steps) + omitted:,} steps, which stay in the chain."
             )
         if unscored:
             notes.append(
-                f"{unscored:,} value{'s' * (unscored > 1)} of {emission.family.column} went unscored, for lack of a lag or a covariate."
+                f"{unscored:,} value{'s' * (unscored > 1)} of {emission.family.column} went unscored, for "
+                "lack of a lag or a covariate."
             )
     if problem.chain.filled:
         notes.append(
@@ -122,7 +124,8 @@ def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
         notes.append(f"State {model.spec.labels[state]} is all but empty. Fewer states will do.")
     if parameters.boundary.any():
         notes.append(
-            "An estimate marked boundary lies on the edge of its range. It has no standard error, and its interval is one-sided."
+            "An estimate marked boundary lies on the edge of its range. It has no standard error, and "
+            "its interval is one-sided."
         )
     if len(loose := parameters.index[np.isinf(parameters.standard_error)]):
         notes.append(f"The data do not determine {', '.join(loose[:4])}{' and others' * (len(loose) > 4)}.")

@@ -47,7 +47,7 @@ class _Column:
                 int(state), f"collapsed onto values of {name} that it predicts exactly, such as repeats"
             )
         for state in np.flatnonzero(used & (totals < self.few)):
-            if widths[state] < _NARROW * _others_width(widths, totals * used, state):
+            if widths[state] < _NARROW * _others_width(widths, totals * used, int(state)):
                 return Flaw(int(state), f"narrowed onto about {totals[state]:.0f} values of {name}")
         return None
 

@@ -38,7 +38,7 @@ def splits(starts: Starts, weights: Array) -> list[Starter]:
     def grow(state: int, rng: np.random.Generator) -> Tensors:
         grown = starts.split(weights + 1e-6, state, rng)
         while len(grown) < starts.states:
-            grown = starts.split(grown, rng.integers(len(grown)), rng)
+            grown = starts.split(grown, int(rng.integers(len(grown))), rng)
         return starts.from_weights(grown)
 
     return [partial(grow, number % len(weights)) for number in range(min(4 * len(weights), 24))]

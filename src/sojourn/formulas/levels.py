@@ -1,6 +1,6 @@
 """Labels to codes, for categorical responses and factors alike."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sized
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ def checked_levels(levels: Any, owner: str) -> list[Any]:
     """Levels as a list of distinct, JSON-ready labels."""
     if isinstance(levels, str) or not isinstance(levels, Iterable):
         raise SojournError(f"The levels of {owner!r} must be a list of labels, not {levels!r}.")
-    if hasattr(levels, "__len__") and len(levels) > MAX_LEVELS:
+    if isinstance(levels, Sized) and len(levels) > MAX_LEVELS:
         raise SojournError(
             f"{owner!r} has {len(levels):,} distinct values, and the limit on levels is {MAX_LEVELS:,}. "
             "If they are measurements, treat them as numbers."

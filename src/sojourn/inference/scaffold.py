@@ -97,7 +97,7 @@ def _times(spec: Spec, start: Any, length: int) -> Any:
         first = pd.Timestamp(_DEFAULT_START if start is None else start)
         if spec.timezone:
             first = first.tz_convert(spec.timezone) if first.tz else first.tz_localize(spec.timezone)
-        return times_after(first, spec.step, length - 1).insert(0, first)
+        return pd.DatetimeIndex(times_after(first, spec.step, length - 1)).insert(0, first)
     except (ValueError, KeyError, OverflowError) as error:
         raise SojournError(
             f"Cannot lay out {length:,} steps of {spec.step} from start={start!r}: {error}"

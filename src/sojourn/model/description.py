@@ -61,7 +61,7 @@ def described_model(description: Mapping[str, Any]) -> Parameterised:
 
 def _dotted(table: Mapping[str, Any]) -> dict[str, Any]:
     """TOML reads an unquoted key such as y.mean as a table within a table."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         inner = (
             {f"{key}.{name}": item for name, item in _dotted(value).items()}

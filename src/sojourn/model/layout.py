@@ -106,7 +106,7 @@ class Layout:
         """Derivatives in the tensors, as derivatives in the flat vector. Leading axes are kept."""
         flat = np.zeros((*gradients["transitions"].shape[:-3], self.size))
         for key, block in self.blocks.items():
-            np.add.at(flat, (..., block.index[block.free]), gradients[key][..., block.free])
+            np.add.at(flat.T, block.index[block.free], gradients[key][..., block.free].T)
         return flat
 
     def parameters(self, tensors: Tensors) -> Parameters:
@@ -209,7 +209,8 @@ class Layout:
         self._add("initial", SOFTMAX, 1, 1, design, _slots("initial", (states,), design), fixed)
 
     def _add_family(self, family: Family) -> None:
-        shared, formulas = {}, self.spec.emission_formulas(family)
+        shared: dict[str, bool] = {}
+        formulas = self.spec.emission_formulas(family)
         for parameter in family.parameters:
             key, shape = f"{family.column}.{parameter.name}", (self.spec.states, *parameter.shape)
             design = Design(formulas[parameter.name], self.spec.learned)

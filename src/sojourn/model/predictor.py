@@ -63,7 +63,7 @@ class Predictor:
             others = dict.fromkeys(repr(names[k]) for k in earlier[np.abs(share) > 1e-6] if k)
             cause = f"is collinear with {' and '.join(others)}" if others else "does not vary"
             raise SojournError(
-                f"In the formula for {self.block.key!r}, the term {names.get(column)!r} {cause} in these data, "
+                f"In the formula for {self.block.key!r}, the term {names.get(int(column))!r} {cause} in these data, "
                 "so its effect cannot be estimated. Leave it out, or lower its df."
             )
 
