@@ -1,0 +1,187 @@
+"""Rows that are no data: empty ones, comments, units, repeated headers and a footer."""
+
+import re
+
+import numpy as np
+import pyarrow.compute as pc
+
+from sojourn.arrays import Array
+from sojourn.data.columns import MISSING_NUMBERS
+from sojourn.data.reading.header import filled, is_value
+from sojourn.data.reading.sheet import Sheet, where
+from sojourn.errors import SojournError
+
+_FOOTER_ROWS = 40
+_SUMMARY = re.compile(
+    r"(?i)\W*((grand |sub)?totals?|totale|totaal|sum|summe|somme|suma|gesamt\w*|mean|average|avg|median|"
+    r"mittelwert|moyenne|min(imum)?|max(imum)?|std\w*|sd|count|source|quelle|notes?|end)\b"
+)
+
+
+def keep_data(sheet: Sheet, keep_empty_rows: bool) -> None:
+    """Drop every row that is not a step, and note each that held something."""
+    counts = sum(where(pc.not_equal(column, "")).astype(np.int32) for column in sheet.columns)
+    empty = counts == 0
+    if len(sheet.names) == 1:  # programs write a lone missing value as "", to tell it from an empty row
+        empty &= ~where(pc.is_valid(sheet.columns[0]))
+    inner = np.flatnonzero(~empty)
+    if len(inner):
+        gaps = np.count_nonzero(empty[inner[0] : inner[-1]])
+        if keep_empty_rows:
+            empty[inner[0] : inner[-1]] = False
+        elif gaps:
+            sheet.notes.append(
+                f"Skipped {gaps:,} empty row(s). If they are steps without a value, give "
+                "keep_empty_rows=True (--keep-empty-rows)."
+            )
+    sheet.keep(~empty)
+    _skip(sheet, _comments(sheet, np.asarray(counts)[~empty]), "comment")
+    _skip(sheet, _repeated_headers(sheet), "repeated header")
+    if len(sheet.lines) > 2:
+        usual = _Usual(sheet)
+        kept = np.arange(len(sheet.lines))
+        _skip(sheet, kept >= _footer_start(sheet, usual), "footer")
+        _skip(sheet, (kept[: len(sheet.lines)] == 0) & usual.is_units(sheet.records(0, 1)[0]), "units")
+    _refuse_long_rows(sheet)
+
+
+def _skip(sheet: Sheet, skipped: Array, what: str) -> None:
+    if skipped.any():
+        row = int(skipped.argmax())
+        words = " ".join(filter(None, sheet.records(row, row + 1)[0]))[:40]
+        sheet.notes.append(
+            f"Skipped {skipped.sum():,} row(s) of {what}, from row {sheet.lines[row]} ({words!r})."
+        )
+        sheet.keep(~skipped)
+
+
+def _comments(sheet: Sheet, counts: Array) -> Array:
+    """Rows that begin with "# ", unless so many do that it is a label."""
+    marked = where(pc.starts_with(sheet.columns[0], "#"))
+    if marked.any():
+        pattern = r"^#+(\s|$)" if len(sheet.names) == 1 else r"^#+(\s|$|[A-Za-z][a-z])"
+        marked = where(pc.match_substring_regex(sheet.columns[0], pattern))
+    return (
+        marked & (marked.sum() < len(marked) / 2) & ((counts == 1) | (marked.sum() < 0.1 * len(marked) + 1))
+    )
+
+
+def _repeated_headers(sheet: Sheet) -> Array:
+    """As where files were pasted together. In a lone column of labels, the name may be a label."""
+    same = np.ones(len(sheet.lines), bool)
+    for name, column in zip(sheet.names, sheet.columns, strict=False):
+        if name and same.any():
+            same &= where(pc.equal(column, name))
+    if filled(sheet.names) == 1 and not any(is_value(record[0]) for record in sheet.records(0, 20)):
+        return np.zeros_like(same)
+    return same
+
+
+class _Usual:
+    """What the rows of the data look like."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        count = len(sheet.lines)
+        start = max(0, count - _FOOTER_ROWS - 200)
+        self.records = sheet.records(start, max(count - _FOOTER_ROWS, start + (count - start + 1) // 2))
+        self.valued = [self._mostly_values(cells) for cells in zip(*self.records, strict=True)]
+
+    @staticmethod
+    def _mostly_values(cells: tuple[str, ...]) -> bool:
+        present = [cell for cell in cells if cell.lower() not in MISSING_NUMBERS]
+        return sum(map(_numeric, present)) > len(present) / 2
+
+    def misfits(self, record: list[str]) -> list[int]:
+        """The columns of numbers or dates in which this row has text."""
+        return [
+            place
+            for place, cell in enumerate(record)
+            if self.valued[place] and cell.lower() not in MISSING_NUMBERS and not _numeric(cell)
+        ]
+
+    def fits(self, record: list[str]) -> int:
+        """In how many columns of numbers or dates this row has one."""
+        return sum(valued and _numeric(cell) for valued, cell in zip(self.valued, record, strict=True))
+
+    def is_units(self, record: list[str]) -> bool:
+        """Whether a first row holds no value where there should be one, and cannot be a single slip."""
+        misfits = [record[place] for place in self.misfits(record)]
+        bracketed = bool(misfits) and all(re.fullmatch(r"\[.*\]|\(.*\)", cell) for cell in misfits)
+        undated = self.valued[0] and not record[0] and bool(misfits)
+        return not self.fits(record) and (len(misfits) > 1 or bracketed or undated)
+
+
+def _numeric(cell: str) -> bool:
+    """A value, or a date with names in it."""
+    return (
+        is_value(cell)
+        or re.fullmatch(r"(?i)(\w+,? )?(\d\d?\W+)?([a-z]{3,9}|q\d)[-. /]+\d[\d\W]+([ap]m)?", cell) is not None
+    )
+
+
+def _footer_start(sheet: Sheet, usual: _Usual) -> int:
+    """The first of the last rows that are all remarks or summaries."""
+    count = len(sheet.lines)
+    first = max(count - _FOOTER_ROWS, (count + 1) // 2)
+    start = count
+    for row, record in reversed(list(enumerate(sheet.records(first, count), first))):
+        apart = sheet.lines[row] - sheet.lines[row - 1] > 1
+        if _is_remark(sheet, row, record, usual, apart) or _is_total(sheet, row, record, usual, apart):
+            start = row
+        elif not (usual.misfits(record) and usual.misfits(record)[0] == 0):
+            break  # a row that is neither, such as "Station: 12", is dropped only below a sure one
+    return start
+
+
+def _is_remark(sheet: Sheet, row: int, record: list[str], usual: _Usual, apart: bool) -> bool:
+    place = next((place for place, cell in enumerate(record) if cell), 0)
+    lead = record[place]
+    if is_value(lead) or lead.lower() in MISSING_NUMBERS or (usual.valued[place] and _numeric(lead)):
+        return bool(re.fullmatch(r"[-=_*]{4,}", lead))
+    if pc.sum(pc.equal(sheet.columns[place], lead)).as_py() > 1:
+        return False  # a label or an id like others
+    if _SUMMARY.match(lead):
+        return (
+            usual.valued[place]
+            or apart
+            or usual.fits(record) > 0
+            or not lead.isalpha()
+            or filled(record) < len(sheet.names)
+        )
+    sentence = len(lead.split()) > 1 and len(lead) > 1.5 * max(len(other[place]) for other in usual.records)
+    if len(sheet.names) == 1:
+        return sentence and (apart or len(lead.split()) > 2) or (apart and usual.valued[0])
+    alone = not usual.fits(record) and filled(record) < filled(sheet.names)
+    return (
+        (alone and (usual.valued[place] or sentence or apart))
+        or (apart and usual.valued[place])
+        or (sentence and not usual.fits(record))
+    )
+
+
+def _is_total(sheet: Sheet, row: int, record: list[str], usual: _Usual, apart: bool) -> bool:
+    """Whether a row without a label of ours holds the sum of a column above it."""
+    if row < 10 or not (apart or not record[0] or 0 in usual.misfits(record)):
+        return False
+    for column, cell in zip(sheet.columns, record, strict=True):
+        if re.fullmatch(r"-?\d{1,15}([.,]\d+)?", cell):
+            above = pc.replace_substring(column[:row], ",", ".")
+            values = (
+                above.filter(pc.match_substring_regex(above, r"^-?\d+(\.\d+)?$")).cast("float64").to_numpy()
+            )
+            if np.count_nonzero(values) >= 10 and np.isclose(
+                values.sum(), float(cell.replace(",", ".")), 1e-6
+            ):
+                return bool(abs(values.sum()) > np.abs(values).max())
+    return False
+
+
+def _refuse_long_rows(sheet: Sheet) -> None:
+    for column in sheet.columns[len(sheet.names) :]:
+        if (long := where(pc.not_equal(column, ""))).any():
+            raise SojournError(
+                f"There are more cells in {sheet.rows.name(long.argmax())} than the header has names "
+                f"({len(sheet.names)}). Name every column, and put quotation marks round a cell that holds "
+                "the separator, such as a number with a decimal comma. If the separator was taken wrongly, "
+                "give it with separator= (--separator)."
+            )

@@ -1,0 +1,96 @@
+"""Numbers as different countries and spreadsheets write them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sojourn.arrays import Array
+from sojourn.data.reading.sheet import where
+
+_GROUPING = r"'\x{2019} \x{a0}\x{202f}\x{2009}"  # marks between thousands that are never decimal marks
+_EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+_DRESS = [  # in order: a typographic minus, a currency, an accountant's negative, a percent sign
+    (r"[\x{2212}\x{2013}]", "-"),
+    (r"[\s\pZ]?[$€£¥][\s\pZ]?", ""),
+    (r"^\((\d.*)\)$", r"-\1"),
+    (r"[\s\pZ]?%$", "e-2"),
+]
+
+
+def _pattern(decimal: str) -> str:
+    group = "[" + ("," if decimal == "." else ".") + _GROUPING + "]"
+    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
+    return rf"(?i)^[-+]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?|inf|infinity)$"
+
+
+def undressed(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Numbers without what a cell's format puts round them."""
+    for pattern, replacement in _DRESS:
+        if pc.any(pc.match_substring_regex(sample(text), pattern)).as_py() or len(text) < 100_000:
+            text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
+
+
+def sample(text: pa.ChunkedArray, size: int = 2000) -> pa.ChunkedArray:
+    """Filled cells from all over a column."""
+    if text.null_count:
+        text = text.drop_null()
+    return text if len(text) <= size else text.take(np.linspace(0, len(text) - 1, size).astype(np.int64))
+
+
+def matches(text: pa.ChunkedArray, decimal: str) -> Array:
+    """Which cells are numbers with that decimal mark."""
+    return where(pc.match_substring_regex(text, _pattern(decimal)))
+
+
+def evident_decimal(texts: Iterable[pa.ChunkedArray]) -> str | None:
+    """The decimal mark, if more cells can only be read with it than with the other."""
+    lead = 0
+    for text in texts:
+        lead += int(matches(text, ".").sum()) - int(matches(text, ",").sum())
+    return None if lead == 0 else "." if lead > 0 else ","
+
+
+def either_way(text: pa.ChunkedArray) -> Array:
+    """Which cells, like 1.234, could be a fraction or a number of thousands."""
+    return where(pc.match_substring_regex(text, _EITHER_WAY))
+
+
+def customary_decimal(text: pa.ChunkedArray, separator: str | None) -> str | None:
+    """The decimal mark of a column with cells such as 1.234 and no clearer ones; None if it is open."""
+    unclear = text.filter(pa.array(either_way(text)))
+    mark, other = (".", ",") if "." in unclear[0].as_py() else (",", ".")
+    # 987 beside 1.234: a program that writes three decimals would have written 987.000.
+    hundreds = len(
+        pc.unique(text.filter(pa.array(where(pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}$")))))
+    )
+    groups_by_custom = (mark == ".") == (separator == ";")
+    if hundreds > 1:
+        if groups_by_custom:
+            return other
+        return None if len(unclear) > 5 else mark
+    return None if groups_by_custom else mark
+
+
+def to_numbers(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
+    """Whole numbers or floats; None if a cell is no number."""
+    quick = _cast(text if decimal == "." else pc.replace_substring(text, ",", "."))
+    if quick is not None and not (decimal == "," and pc.any(pc.match_substring(text, ".")).as_py()):
+        return quick
+    if matches(text, decimal).sum() + text.null_count < len(text):
+        return None
+    text = pc.replace_substring_regex(text, "[" + ("," if decimal == "." else ".") + _GROUPING + "]", "")
+    return _cast(pc.replace_substring(text, ",", "."))
+
+
+def _cast(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    try:
+        sample(text, 50).cast(pa.float64())  # a cast that fails on every row is slow
+        numbers = text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    if not pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))).as_py():
+        return numbers
+    return text.cast(pa.int64()) if pc.max(pc.abs(numbers)).as_py() < 2.0**63 else numbers
