@@ -1,0 +1,68 @@
+"""Scoring, smoothing, decoding and EM on 100,000 Normal values, and whole fits of Madsen's models."""
+
+from functools import partial
+
+import pandas as pd
+
+import sojourn as sj
+from benchmarks.peers import EM_STEPS, Jobs, dynamax_jobs, example, hmmlearn_iteration, hmmlearn_jobs
+from benchmarks.timing import REFERENCE_DATA, best_time
+
+ROWS = 100_000
+HMMTMB_ITERATIONS = 4600  # hmmTMB's time for the 75-parameter model, in units of `hmmlearn_iteration`
+
+
+def our_jobs(hmm: sj.HMM, model: sj.Model, data: object) -> Jobs:
+    return {
+        "score": lambda: hmm.score(data),
+        "smoothed": lambda: hmm.smoothed(data),
+        "decode": lambda: hmm.decode(data),
+        "EM": lambda: model.fit(data, start=hmm, method="em", max_iterations=EM_STEPS, tolerance=0),
+    }
+
+
+def recursions() -> pd.DataFrame:
+    """Nanoseconds a row. EM's figure is a tenth of a whole call with ten iterations."""
+    rows = []
+    peers = {"hmmlearn": hmmlearn_jobs, "dynamax": dynamax_jobs}
+    for states in (3, 5, 20):
+        hmm = example(states)
+        data = hmm.simulate(ROWS, seed=0)
+        jobs = {"sojourn": our_jobs(hmm, sj.Model(states, sj.Normal("y"), initial="free"), data)}
+        jobs |= {name: make(hmm, data.y.to_numpy()) for name, make in peers.items()}
+        for job in jobs["sojourn"]:
+            scale = 1e9 / ROWS / (EM_STEPS if job == "EM" else 1)
+            times = {name: best_time(own[job], 15, 0.4) * scale for name, own in jobs.items()}
+            rows.append({"states": states, "job": job} | times)
+    table = pd.DataFrame(rows)
+    return table.assign(ratio=table[list(peers)].min(axis=1) / table.sojourn)
+
+
+def whole_fits() -> pd.DataFrame:
+    data = pd.read_csv(REFERENCE_DATA / "co2_simulated.csv")
+    wave = sj.Transitions("sin(2 * pi * hour / 24) + cos(2 * pi * hour / 24)")
+    model = sj.Model(5, sj.Normal("log(co2 - 350)", ar=1), wave)
+    hmmtmb, rows = HMMTMB_ITERATIONS * hmmlearn_iteration(), []
+    for starts in (None, 1):
+        for seed in range(3):
+            job = partial(model.fit, data, starts=starts, seed=seed)
+            seconds, fit = best_time(job, 2), job()
+            rows.append(
+                {
+                    "starts": starts or "default",
+                    "seed": seed,
+                    "log-likelihood": fit.log_likelihood - fit.log_jacobian,
+                }
+                | {"seconds": seconds, "hmmTMB": hmmtmb, "ratio": hmmtmb / seconds}
+            )
+    return pd.DataFrame(rows)
+
+
+def main() -> None:
+    print(recursions().round(1).to_string(index=False))
+    if REFERENCE_DATA.is_dir():
+        print(whole_fits().round(2).to_string(index=False))
+
+
+if __name__ == "__main__":
+    main()
