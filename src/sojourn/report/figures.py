@@ -1,0 +1,64 @@
+"""Making figures that pyplot does not hold, and turning them into images."""
+
+from __future__ import annotations
+
+import io
+from functools import partial
+from typing import TYPE_CHECKING
+
+from sojourn.errors import SojournError
+from sojourn.report import style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+HALF, WIDE, HEIGHT = 4.6, 9.4, 3.1  # inches
+_DOTS_AN_INCH = 160
+
+
+def png(figure: Figure) -> bytes:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=_DOTS_AN_INCH, facecolor="white")
+    return image.getvalue()
+
+
+def _notebook_image(figure: Figure) -> tuple[bytes, dict[str, int]]:
+    return png(figure), {"width": round(100 * figure.get_figwidth())}
+
+
+def blank(width: float, height: float) -> Figure:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(width, height), layout="constrained")
+    FigureCanvasAgg(figure)
+    # A notebook knows how to show a figure only once pyplot has been used.
+    vars(figure)["_repr_png_"] = partial(_notebook_image, figure)
+    return figure
+
+
+def grid(
+    count: int, columns: int = 2, width: float = HALF, height: float = HEIGHT
+) -> tuple[Figure, list[Axes]]:
+    """A new figure of `count` panels, each of this size, in rows of at most `columns`."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = blank(width * columns, height * rows)
+    cells = figure.add_gridspec(rows, columns)
+    axes = [figure.add_subplot(cells[position]) for position in range(count)]
+    for ax in axes:
+        style.dress(ax)
+    return figure, axes
+
+
+def panel(ax: Axes | None = None, width: float = HALF, height: float = HEIGHT) -> tuple[Figure, Axes]:
+    """The caller's axes with their figure, or a new figure of one panel."""
+    from matplotlib.axes import Axes
+
+    if ax is None:
+        figure, (ax,) = grid(1, 1, width, height)
+        return figure, ax
+    if not isinstance(ax, Axes) or (owner := ax.get_figure(root=True)) is None:
+        raise SojournError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+    return owner, ax
