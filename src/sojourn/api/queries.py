@@ -13,6 +13,7 @@ from sojourn.errors import SojournError
 from sojourn.inference import decoding, settings
 from sojourn.inference.residuals import pseudo_residuals
 from sojourn.inference.scaffold import scaffold, simulate_frame
+from sojourn.inference.spells import spell_table
 from sojourn.model import file
 from sojourn.model.layout import Parameters
 from sojourn.model.parameterised import Parameterised
@@ -88,6 +89,15 @@ class Queries:
             method, lengths = lengths, None
         problem = self._bind(data, lengths)
         return decoding.path_series(problem, decoding.decode(problem, self._model.tensors, method))
+
+    def spells(self, data: Any = None, *, method: str = "viterbi") -> pd.DataFrame:
+        """A row for each visit of the decoded path to a state: its `start`, `end` (inclusive) and `duration`.
+
+        `steps` counts its steps and `observed` those with a value. It is `complete` unless its sequence
+        starts or ends in it.
+        """
+        problem = self._bind(data)
+        return spell_table(problem, decoding.decode(problem, self._model.tensors, method))
 
     def filtered(self, data: Any = None, lengths: None = None) -> pd.DataFrame:
         """P(state at t | observations up to t), a column a state."""

@@ -1,0 +1,75 @@
+"""A path of states as a table of visits."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.data.clock import times_after
+from sojourn.data.rows import LIST_LEVELS
+from sojourn.data.steps import Steps
+from sojourn.inference.decoding import labelled_path
+from sojourn.model.problem import Problem
+from sojourn.model.spec import Spec
+
+
+def sequence_keys(spec: Spec, steps: Steps) -> pd.DataFrame:
+    """A row for each sequence, with the columns that tell it from the others."""
+    names = [name for name in steps.columns if name in spec.sequence or name not in spec.request.columns]
+    keys = pd.DataFrame(
+        {name: np.asarray(steps.columns[name][steps.starts]).tolist() for name in names},
+        pd.RangeIndex(len(steps.ends)),
+    )
+    if len(keys) > 1 and (not names or keys.duplicated().any()):
+        keys.insert(0, "sequence_" if "sequence" in names else "sequence", keys.index)
+    return keys
+
+
+def spell_table(problem: Problem, path: Array) -> pd.DataFrame:
+    """A row for each run of one state within a sequence."""
+    steps = problem.steps
+    first = np.union1d(np.flatnonzero(np.diff(path)) + 1, steps.starts)
+    last = np.append(first[1:], len(steps)) - 1
+    sequence = steps.ends.searchsorted(first, "right")
+    lengths = np.ones(len(steps), np.int64)
+    lengths[steps.omitted[:, 0] - 1] += steps.omitted[:, 1] * (steps.cycle or 1)
+    lengths = np.add.reduceat(lengths, first)
+    places = _places(steps)
+    table = pd.DataFrame(
+        {
+            "state": labelled_path(path[first], problem.spec.names),
+            "start": places[first],
+            "end": places[last],
+            "duration": _durations(steps, first, last, lengths),
+            "steps": lengths,
+            "observed": np.add.reduceat(observed_steps(problem), first, dtype=np.int64),
+            "complete": (first > steps.starts[sequence]) & (last < steps.ends[sequence] - 1),
+        }
+    )
+    keys = sequence_keys(problem.spec, steps).iloc[sequence].reset_index(drop=True)
+    return keys.join(table, lsuffix="_")
+
+
+def observed_steps(problem: Problem) -> Array:
+    """Where some response has a value."""
+    return np.any([~pd.isna(problem.steps.columns[name]) for name in problem.spec.responses], axis=0)
+
+
+def _places(steps: Steps) -> Any:
+    """Each step's time, or else the label of its row."""
+    if steps.time is not None:
+        return steps.time
+    index = steps.index.get_level_values(-1) if steps.index.names == LIST_LEVELS else steps.index
+    index = index.to_flat_index()
+    return index if steps.step_of_row is None else index[np.argsort(steps.step_of_row)]
+
+
+def _durations(steps: Steps, first: Array, last: Array, lengths: Array) -> Any:
+    """From a visit's first step to the step after its last, so months and clock changes count as they are."""
+    if not isinstance(steps.time, pd.DatetimeIndex) or steps.step is None:
+        return lengths * (steps.step or 1)
+    after = pd.Series(steps.time[np.minimum(last + 1, len(steps) - 1)])
+    closing = last.searchsorted(steps.ends - 1)
+    after[closing] = [times_after(time, steps.step, 1)[0] for time in steps.time[steps.ends - 1]]
+    return after - steps.time[first]
