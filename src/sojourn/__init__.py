@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from sojourn.api.hmm import load as load
     from sojourn.api.model import Model as Model
     from sojourn.api.model import compare as compare
+    from sojourn.api.posterior import Posterior as Posterior
     from sojourn.api.ranking import Ranking as Ranking
     from sojourn.data.reading import read_table as read_table
     from sojourn.errors import SojournError as SojournError
@@ -34,6 +35,7 @@ _HOMES = {
     "Normal": "families.normal",
     "Parameter": "families.base",
     "Poisson": "families.poisson",
+    "Posterior": "api.posterior",
     "Ranking": "api.ranking",
     "SojournError": "errors",
     "SojournWarning": "errors",

@@ -7,6 +7,7 @@ from typing import Any
 from sojourn.api.arguments import generator, refuse_lengths
 from sojourn.api.fit import Fit
 from sojourn.api.hmm import HMM
+from sojourn.api.posterior import Posterior, sample
 from sojourn.api.queries import Queries, habit
 from sojourn.api.ranking import Ranking, rank
 from sojourn.arrays import Seed
@@ -85,6 +86,28 @@ class Model:
             raise SojournError("start= must be an HMM, such as model.given({...}), or an earlier fit.")
         options = Options(starts, None if start is None else start._model, max_iterations, tolerance, method)
         return Fit(maximise(bind_for_estimation(self._spec, data), options, generator(seed)))
+
+    def sample(
+        self,
+        data: Any,
+        lengths: None = None,
+        *,
+        draws: int = 3000,
+        burn_in: int = 1000,
+        chains: int = 4,
+        priors: Mapping[str, Any] | None = None,
+        seed: Seed = 0,
+    ) -> Posterior:
+        """Bayesian estimation. Each of `chains` keeps `draws` after `burn_in`; it warns if they disagree.
+
+        priors, by parameter key; by default flat for probabilities, and else weak and scaled to the data:
+            probabilities: Dirichlet concentrations, as one number or an array.
+            a Normal's mean, ar or terms: {"mean": ..., "sd": ...}.
+            a Normal's sd: {"df": ..., "scale": ...}, as if df values with that sd had been seen.
+            a Poisson's rate: {"shape": ..., "rate": ...} of a Gamma.
+        """
+        refuse_lengths(lengths)
+        return sample(self._spec, data, draws, burn_in, chains, priors, seed)
 
     def select(
         self, data: Any, states: Iterable[int] = range(1, 6), *, seed: Seed = 0, **options: Any

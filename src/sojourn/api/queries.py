@@ -88,7 +88,10 @@ class Queries:
         if isinstance(lengths, str):
             method, lengths = lengths, None
         problem = self._bind(data, lengths)
-        return decoding.path_series(problem, decoding.decode(problem, self._model.tensors, method))
+        return decoding.path_series(problem, self._path(problem, method))
+
+    def _path(self, problem: Problem, method: str) -> Array:
+        return decoding.decode(problem, self._model.tensors, method)
 
     def spells(self, data: Any = None, *, method: str = "viterbi") -> pd.DataFrame:
         """A row for each visit of the decoded path to a state: its `start`, `end` (inclusive) and `duration`.

@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 from sojourn import __version__
 from sojourn.cli.decode import decode
 from sojourn.cli.fit import fit
+from sojourn.cli.sample import sample
 from sojourn.cli.simulate import simulate
 from sojourn.errors import SojournError
 
@@ -23,6 +24,7 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 app.command(fit)
+app.command(sample)
 app.command(decode)
 app.command(simulate)
 

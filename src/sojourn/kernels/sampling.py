@@ -34,6 +34,30 @@ def draw_states(ends: Array, matrices: Array, which: Array, initial: Array, unif
 
 
 @kernel
+def draw_backward(
+    log_filtered: Array, ends: Array, log_matrices: Array, which: Array, uniforms: Array
+) -> Array:
+    """A path given the data, from filtered probabilities of (states, steps) and one uniform number a step."""
+    path, weights = np.empty(len(uniforms), np.int64), np.empty(len(log_filtered))
+    start = 0
+    for end in ends:
+        for step in range(end - 1, start - 1, -1):
+            peak, total = -np.inf, 0.0
+            for i in range(len(weights)):
+                onward = (
+                    log_matrices[matrix_at(which, step + 1), i, path[step + 1]] if step + 1 < end else 0.0
+                )
+                weights[i] = log_filtered[i, step] + onward
+                peak = max(peak, weights[i])
+            for i in range(len(weights)):
+                weights[i] = np.exp(weights[i] - peak)
+                total += weights[i]
+            path[step] = _pick(weights, uniforms[step] * total)
+        start = end
+    return path
+
+
+@kernel
 def add_autoregression(values: Array, path: Array, ends: Array, coefficients: Array, earlier: Array) -> None:
     """Add each step's lag terms to `values`. earlier[sequence, k] is the value k + 1 steps before its start."""
     start = 0

@@ -55,7 +55,7 @@ def by_key(given: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
     return result
 
 
-def _shaped(key: str, values: Any, shape: tuple[int, ...], by_row: bool = False) -> Array:
+def shaped(key: str, values: Any, shape: tuple[int, ...], by_row: bool = False) -> Array:
     """`values` in the slot's shape. One state's value stands for every state's, but in a transition matrix."""
     numbers = as_numbers(key, values)
     if [n for n in numbers.shape if n != 1] == [n for n in shape if n != 1]:
@@ -133,7 +133,7 @@ class Layout:
 
     def _link_values(self, block: Block, key: str, values: Any) -> Array:
         slot = block.slots[key]
-        values = _shaped(key, values, slot.shape, by_row=block.key == "transitions")
+        values = shaped(key, values, slot.shape, by_row=block.key == "transitions")
         fixed = block.constraints.get(key, values)
         for place in np.argwhere(~np.isclose(values, fixed, 1e-9, 1e-12) & ~np.isnan(fixed))[:1]:
             entry = tuple(place.tolist())
@@ -248,7 +248,7 @@ class Layout:
             for given, values in self.spec.fixed.items():
                 if _squeezed(given) == _squeezed(name):
                     constraints[name] = np.fmin(
-                        _shaped(name, values, slot.shape), constraints.get(name, np.nan)
+                        shaped(name, values, slot.shape), constraints.get(name, np.nan)
                     )
         # NaN marks a free coefficient.
         constant = np.zeros((rows, built_in.size // rows, design.size))

@@ -24,10 +24,35 @@ def _prepare(parameters: Array, work: Work, needs_logs: bool) -> None:
 
 
 @bare_helper
-def _copy(source: Array, target: Array) -> None:
-    for slot in range(len(source)):
-        for state in range(source.shape[1]):
-            store(target, (slot, state), load(source, (slot, state)))
+def _exchange_with_draws(parameters: Array, draws: Array, index: int, records: bool) -> None:
+    for lane in range(len(draws)):
+        for slot in range(len(parameters)):
+            for state in range(parameters.shape[1]):
+                if records:
+                    draws[lane, index, slot, state] = parameters[slot, state, lane]
+                else:
+                    parameters[slot, state, lane] = draws[lane, index, slot, state]
+
+
+@bare_helper
+def _tally_counts(states: States, work: Work, counts: Counts | None) -> None:
+    if counts is not None:
+        for column in range(len(counts.slots)):
+            for side in range(2):  # the counts' sum adds to the shape, their number to the rate
+                sums = work.tallies[side, counts.slots[column]]
+                sum_products(states, work.path, counts.values, 2 * column, 2 * column + 1 - side, sums)
+
+
+@bare_helper
+def _update_normals(states: States, chains: Chains, work: Work, normals: Normals | None) -> None:
+    if normals is not None:
+        for column in range(len(normals.columns)):
+            row = normals.columns[column, 0]
+            for first in range(normals.columns[column, 2] + 1):
+                for second in range(first + 1):
+                    sums = normals.moments[first, second]
+                    sum_products(states, work.path, normals.values, row + first, row + second, sums)
+            draw_coefficients(normals, column, chains.parameters, work.tallies, chains.stream)
 
 
 @bare_kernel
@@ -42,17 +67,19 @@ def sweep(
     counts: Counts | None,
     normals: Normals | None,
     allowed: Array | None,
+    first: int,
+    end: int,
     draws: Array,
     visits: Array,
 ) -> None:
-    """Run a sweep for each of `draws`, shaped (sweeps, slots, states, lanes), and record its parameters there.
+    """Run sweeps `first` to `end`, and record each in `draws`: (chains or 0, sweeps, slots, states).
 
     If `visits` has any steps, `draws` is read instead, and a path sampled under each is added to `visits`.
-    `sole_column` is a categorical column when there is nothing else; `allowed` is (steps, states, lanes or 1).
+    `sole_column` is a categorical column that stands alone. `allowed` is (steps, states, lanes or 1).
     """
-    for index in range(len(draws)):
+    for index in range(first, end):
         if len(visits):
-            _copy(draws[index], chains.parameters)
+            _exchange_with_draws(chains.parameters, draws, index, False)
         _prepare(chains.parameters, work, sole_column is None)
         if sole_column is None:
             filter_columns(
@@ -66,18 +93,7 @@ def sweep(
             continue
         tally_moves(work.path, sequences.words, work.tallies)
         tally_categories(work.path, categories, work.tallies)
-        if counts is not None:
-            for column in range(len(counts.slots)):
-                for side in range(2):  # the counts' sum adds to the shape, their number to the rate
-                    sums = work.tallies[side, counts.slots[column]]
-                    sum_products(states, work.path, counts.values, 2 * column, 2 * column + 1 - side, sums)
-        if normals is not None:
-            for column in range(len(normals.columns)):
-                row = normals.columns[column, 0]
-                for first in range(normals.columns[column, 2] + 1):
-                    for second in range(first + 1):
-                        sums = normals.moments[first, second]
-                        sum_products(states, work.path, normals.values, row + first, row + second, sums)
-                draw_coefficients(normals, column, chains.parameters, work.tallies, chains.stream)
+        _tally_counts(states, work, counts)
+        _update_normals(states, chains, work, normals)
         draw_parameters(chains, initial, work.tallies, work.proposal)
-        _copy(chains.parameters, draws[index])
+        _exchange_with_draws(chains.parameters, draws, index, True)

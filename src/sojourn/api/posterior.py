@@ -1,0 +1,148 @@
+"""Posterior: the result of Bayesian estimation."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from sojourn.api.arguments import generator
+from sojourn.api.hmm import HMM
+from sojourn.api.queries import Queries
+from sojourn.arrays import Array, Seed
+from sojourn.data.steps import Steps
+from sojourn.diagnostics.checks import Check
+from sojourn.diagnostics.posterior import (
+    disagreement,
+    doubts,
+    posterior_notes,
+    posterior_table,
+    posterior_text,
+)
+from sojourn.diagnostics.predictive import predictive_findings
+from sojourn.diagnostics.tables import axis_labels
+from sojourn.errors import SojournError, SojournWarning, whole_number
+from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
+from sojourn.inference import decoding
+from sojourn.inference.averaging import mean_probabilities, sample_path
+from sojourn.model.layout import Parameters
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.passes import SMOOTHED
+from sojourn.model.problem import Problem, bind_for_estimation
+from sojourn.model.spec import Spec
+
+_DRAWS_USED = 200  # for state probabilities and predictive checks
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Queries):
+    """Made by `Model.sample`.
+
+    State probabilities, local decoding, `paths` and `check` allow for the uncertainty of the parameters.
+    The other queries use the posterior mean.
+    """
+
+    _sampled: Sampled
+
+    @property
+    def _model(self) -> Parameterised:
+        return self._sampled.model
+
+    @property
+    def _fitted_steps(self) -> Steps:
+        return self._sampled.problem.steps
+
+    @property
+    def hmm(self) -> HMM:
+        """The model at the posterior mean, without the data."""
+        return HMM(self._model)
+
+    @property
+    def draws(self) -> Parameters:
+        """By key, each shaped (chain, draw, ...), with the states in one order throughout."""
+        return dict(self._sampled.draws)
+
+    @property
+    def converged(self) -> bool:
+        """Whether every R-hat is at most 1.05."""
+        return disagreement(self._sampled) is None
+
+    @property
+    def n_observations(self) -> int:
+        """The steps at which some response was scored."""
+        return self._sampled.problem.observations
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Reasons for doubt, and what was done to the data on the way."""
+        return tuple(posterior_notes(self._sampled))
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """A row a parameter: mean, sd, the equal-tailed interval lower to upper, ess and r_hat."""
+        return posterior_table(self._sampled, level)
+
+    def _probabilities(self, problem: Problem, kind: int) -> pd.DataFrame:
+        return decoding.probability_frame(
+            problem, mean_probabilities(problem, self._sampled.models(_DRAWS_USED), kind)
+        )
+
+    def _path(self, problem: Problem, method: str) -> Array:
+        if method != "local":
+            return super()._path(problem, method)
+        return mean_probabilities(problem, self._sampled.models(_DRAWS_USED), SMOOTHED).argmax(axis=0)
+
+    def paths(self, count: int = 100, data: Any = None, seed: Seed = 0) -> pd.DataFrame:
+        """Sampled paths of the states, a column a path, each under another draw of the parameters."""
+        models, problem, rng = (
+            self._sampled.models(whole_number("count", count)),
+            self._bind(data),
+            generator(seed),
+        )
+        paths = (
+            decoding.path_series(problem, sample_path(problem, model.tensors, rng)).array for model in models
+        )
+        return pd.DataFrame(dict(enumerate(paths)), problem.steps.index).rename_axis(columns="path")
+
+    def check(self, data: Any = None, seed: Seed = 0) -> Check:
+        """The checks of a fit, and the data's statistics against those of data simulated from the draws."""
+        predictive = predictive_findings(self._sampled.models(_DRAWS_USED), self._bind(data), generator(seed))
+        return Check((*super().check(data, seed).findings, *predictive))
+
+    def to_arviz(self) -> Any:
+        """The draws for ArviZ, with the states, levels and terms as coordinates."""
+        try:
+            import arviz
+        except ImportError as error:
+            raise SojournError('to_arviz needs ArviZ: pip install "sojourn[arviz]".') from error
+        layout, dims = self._model.layout, {}
+        coords: dict[str, list[Any]] = {}
+        for key in self.draws:
+            of_states = (
+                ["from", "to"] if layout.state_axes(key) == 2 else ["state"] * (layout.state_axes(key) == 1)
+            )
+            labels = axis_labels(layout, key)
+            dims[key] = of_states + [f"{key}_{axis}" for axis in range(len(of_states), len(labels))]
+            coords |= dict(zip(dims[key], labels, strict=True))
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=self.draws, dims=dims, coords=coords)
+        return arviz.from_dict({"posterior": self.draws}, dims=dims, coords=coords)
+
+    def __repr__(self) -> str:
+        return posterior_text(self._sampled)
+
+
+def sample(
+    spec: Spec, data: Any, draws: int, burn_in: int, chains: int, priors: Mapping[str, Any] | None, seed: Seed
+) -> Posterior:
+    if isinstance(data, int):
+        raise SojournError(
+            f"sample draws parameters from the posterior, and takes data. For {data} simulated steps, use "
+            f"model.given({{...}}).simulate({data}), or fit.simulate({data})."
+        )
+    sampled = sample_posterior(
+        bind_for_estimation(spec, data), generator(seed), draws, burn_in, chains, priors
+    )
+    for doubt in doubts(sampled):
+        warnings.warn(doubt, SojournWarning, stacklevel=3)
+    return Posterior(sampled)

@@ -1,0 +1,108 @@
+"""What a posterior says, and whether its chains can be trusted."""
+
+import numpy as np
+import pandas as pd
+
+from sojourn.diagnostics import text
+from sojourn.diagnostics.summary import data_notes, describe, state_shares, states_text
+from sojourn.diagnostics.tables import entry_names, parameter_table, state_table
+from sojourn.errors import SojournError
+from sojourn.estimation.degeneracy import Judge
+from sojourn.estimation.mcmc.sampled import Sampled
+from sojourn.model.evaluate import Evaluation
+
+MOST_R_HAT = 1.05
+_LEAST_EFFECTIVE = 100
+
+
+def posterior_table(sampled: Sampled, level: float = 0.95) -> pd.DataFrame:
+    """A row for each entry of each parameter, with an equal-tailed interval."""
+    if not 0 < level < 1:
+        raise SojournError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    draws, tails = sampled.draws.items(), [0.5 - level / 2, 0.5 + level / 2]
+    bounds = {key: np.quantile(values, tails, axis=(0, 1)) for key, values in draws}
+    columns = {
+        "mean": sampled.model.parameters,
+        "sd": {key: (values - values[0, 0]).std(axis=(0, 1)) for key, values in draws},
+        "lower": {key: pair[0] for key, pair in bounds.items()},
+        "upper": {key: pair[1] for key, pair in bounds.items()},
+        "ess": sampled.effective_size,
+        "r_hat": sampled.r_hat,
+    }
+    return parameter_table(sampled.problem.layout, columns)
+
+
+def draws_table(sampled: Sampled) -> pd.DataFrame:
+    """A row a draw, and a column for each entry of each parameter."""
+    index = pd.MultiIndex.from_product(list(map(range, sampled.shape)), names=["chain", "draw"])
+    parts = [
+        pd.DataFrame(values.reshape(len(index), -1), index, entry_names(sampled.problem.layout, key))
+        for key, values in sampled.draws.items()
+    ]
+    return pd.concat(parts, axis=1).reset_index()
+
+
+def disagreement(sampled: Sampled) -> str | None:
+    """Why the chains cannot be said to have converged, if they cannot."""
+    r_hats = parameter_table(sampled.problem.layout, {"r_hat": sampled.r_hat}).r_hat.dropna()
+    if r_hats.empty:
+        return "There are too few draws to tell whether the chains have converged. Ask for more."
+    if r_hats.max() <= MOST_R_HAT:
+        return None
+    who = "The chains" if sampled.shape[0] > 1 else "The chain's two halves"
+    return (
+        f"{who} disagree: R-hat is {r_hats.max():.2f} for {r_hats.idxmax()}, and should be under {MOST_R_HAT}. "
+        "Do not rely on these results. Try more draws and burn_in; if that does not help, the data support "
+        "several solutions, and fewer states or firmer priors may settle on one."
+    )
+
+
+def _at_mean(sampled: Sampled) -> Evaluation:
+    return Evaluation(sampled.problem, sampled.problem.to_internal(sampled.model.tensors))
+
+
+def doubts(sampled: Sampled) -> list[str]:
+    """All that a user must be warned of."""
+    found = list(filter(None, [disagreement(sampled)]))
+    if flaw := Judge(sampled.problem).flaw(_at_mean(sampled)):
+        found.append(
+            f"State {sampled.problem.spec.labels[flaw.state]} has {flaw.cause}, so only the prior sets its spread. "
+            "Use fewer states, or mark such values as missing or censored."
+        )
+    return found
+
+
+def posterior_notes(sampled: Sampled) -> list[str]:
+    notes, labels = doubts(sampled), sampled.problem.spec.labels
+    sizes = parameter_table(sampled.problem.layout, {"ess": sampled.effective_size}).ess.dropna()
+    if len(sizes) and sizes.min() < _LEAST_EFFECTIVE:
+        notes.append(
+            f"The draws of {sizes.idxmin()} are worth only {sizes.min():.0f} independent ones. Ask for more."
+        )
+    for state in np.flatnonzero(_at_mean(sampled).weights.sum(axis=1) < 1):
+        notes.append(
+            f"State {labels[state]} is all but empty, so its draws follow the prior. Fewer states will do."
+        )
+    return notes + data_notes(sampled.problem)
+
+
+def posterior_text(sampled: Sampled, parameters: bool = False) -> str:
+    """The run, the states at the posterior mean, on request every parameter, and the notes."""
+    problem, (chains, draws) = sampled.problem, sampled.shape
+    sequences = f" in {len(problem.ends):,} sequences" if len(problem.ends) > 1 else ""
+    table = posterior_table(sampled)
+    heading = [
+        describe(problem.spec),
+        f"{sampled.sampler} sampler: {chains} chain{'s' * (chains > 1)} of {draws:,} draws, after a burn-in of "
+        f"{sampled.burn_in:,}; {problem.observations:,} observations{sequences}",
+        f"{'NOT converged' if disagreement(sampled) else 'Converged'}: R-hat at most {table.r_hat.max():.3f}, "
+        f"effective sample size at least {table.ess.min():,.0f}.",
+    ]
+    states = state_table(sampled.model, state_shares(sampled.model, _at_mean(sampled).weights))
+    shown = table.assign(ess=table.ess.round(), r_hat=table.r_hat.map("{:.3f}".format, na_action="ignore"))
+    return text.paragraphs(
+        "\n".join(heading),
+        states_text(states),
+        text.table(shown.rename_axis(None), index=True) if parameters else "",
+        text.bullets(posterior_notes(sampled)),
+    )

@@ -1,0 +1,112 @@
+"""Gibbs sampling of conjugate problems, from their starts to their relabelled draws."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array, Seed
+from sojourn.errors import SojournError, whole_number
+from sojourn.estimation.mcmc.chains import Progress, Run, count_visits, run_chains
+from sojourn.estimation.mcmc.priors import Priors
+from sojourn.estimation.mcmc.relabelling import align
+from sojourn.estimation.mcmc.search import find_starts, launch
+from sojourn.estimation.mcmc.target import Target, is_conjugate
+from sojourn.estimation.ordering import state_means
+from sojourn.kernels.matching import permute_tables
+from sojourn.kernels.threads import in_parallel
+from sojourn.model.layout import Parameters
+from sojourn.model.problem import Problem
+
+_PATHS = 200  # sampled for the probabilities of the states
+_MAX_VALUES = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One problem's posterior, its states in the conventional order."""
+
+    draws: Parameters  # by key, each (chains, draws, ...)
+    state_probabilities: (
+        Array  # (steps, states): shares of 200 sampled paths; the largest is the decoded state
+    )
+
+
+def sample_problems(
+    problems: Sequence[Problem],
+    seeds: Sequence[Seed],
+    *,
+    draws: int = 3000,
+    burn_in: int = 1000,
+    chains: int = 4,
+    priors: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> list[Sample]:
+    """A sample for each problem, which depends on that problem and its seed alone.
+
+    Each of `chains` keeps `draws` sweeps after `burn_in`.
+    """
+    draws, burn_in = whole_number("draws", draws), whole_number("burn_in", burn_in, least=0)
+    chains = whole_number("chains", chains)
+    if not all(is_conjugate(problem.spec) for problem in problems):
+        raise SojournError("Gibbs sampling needs a conjugate model.")
+    targets = [Target(problem, Priors(problem.layout, priors)) for problem in problems]
+    if sum(target.prior[0].size for target in targets) * chains * draws > _MAX_VALUES:
+        raise SojournError(
+            f"The draws would hold over {_MAX_VALUES:,} numbers. Ask for fewer draws or chains."
+        )
+    rngs = [np.random.default_rng(seed) for seed in seeds]
+    aligned = _align_all(targets, run_chains(find_starts(targets, rngs, chains), draws, burn_in, progress))
+    shares = _state_shares(targets, aligned, rngs)
+    return in_parallel(
+        lambda i: _in_order(targets[i], aligned[i].draws, shares[i], chains), range(len(targets))
+    )
+
+
+def _align_all(targets: Sequence[Target], runs: Sequence[Run]) -> list[Run]:
+    chains = len(runs) // max(len(targets), 1)
+    return in_parallel(
+        lambda i: _aligned(targets[i], runs[i * chains : (i + 1) * chains]), range(len(targets))
+    )
+
+
+def _state_shares(
+    targets: Sequence[Target], runs: Sequence[Run], rngs: Sequence[np.random.Generator]
+) -> list[Array]:
+    """The sweeps' own paths bore other labels, so fresh ones are sampled under some of the relabelled draws."""
+    thinned = [
+        Run(run.draws[np.linspace(0, len(run.draws) - 1, _PATHS).astype(int)], run.exact) for run in runs
+    ]
+    readers = [
+        launch(target, run.draws[:1], rng)[0] for target, run, rng in zip(targets, runs, rngs, strict=True)
+    ]
+    return count_visits(readers, thinned)
+
+
+def _aligned(target: Target, runs: Sequence[Run]) -> Run:
+    """The chains end to end, under one labelling."""
+    tables = np.concatenate([run.draws for run in runs]) if runs[1:] else runs[0].draws
+    permute_tables(tables, align(target.features(tables), target.symmetry))
+    return Run(tables, any(run.exact for run in runs))
+
+
+def _in_order(target: Target, tables: Array, shares: Array, chains: int) -> Sample:
+    shares = shares[target.place]
+    means = state_means(target.problem, shares.T)
+    order = target.symmetry.sorted_by(means)
+    if len(target.swaps):
+        order = _suited_to_initial(target, order, means, shares[target.problem.steps.starts].sum(axis=0))
+    permute_tables(tables, np.tile(order, (len(tables), 1)))
+    return Sample(target.named(tables.reshape(chains, -1, *tables.shape[1:])), shares[:, order])
+
+
+def _suited_to_initial(target: Target, order: Array, means: Array, firsts: Array) -> Array:
+    """The usual order, unless the first states make another twenty times as likely under fixed probabilities."""
+    initial, groups = np.asarray(target.fixed_initial), target.symmetry.groups
+    best = order.copy()
+    best[np.lexsort((initial, groups))] = order[np.lexsort((firsts[order], groups))]
+    best[np.lexsort((initial, groups))] = best[np.lexsort((means[best], initial, groups))]
+    gain = (firsts[best] - firsts[order]) @ np.log(np.where(initial > 0, initial, 1))
+    return best if gain > math.log(20) else order

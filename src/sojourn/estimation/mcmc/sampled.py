@@ -1,0 +1,89 @@
+"""What sampling found, by whichever sampler."""
+
+import threading
+from collections.abc import Mapping
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import SojournError
+from sojourn.estimation.mcmc.chains import Progress
+from sojourn.estimation.mcmc.convergence import effective_size, r_hat
+from sojourn.estimation.mcmc.gibbs import sample_problems
+from sojourn.estimation.mcmc.target import is_conjugate
+from sojourn.model.layout import Parameters
+from sojourn.model.parameterised import Parameterised, read_only
+from sojourn.model.problem import Problem
+from sojourn.progress import announce
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    problem: Problem
+    draws: Parameters  # by key, each (chains, draws, ...), relabelled and in the user's units
+    burn_in: int
+    sampler: str
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Chains, and draws in each."""
+        return self.draws["transitions"].shape[:2]
+
+    def _with(self, parameters: Parameters) -> Parameterised:
+        return Parameterised(self.problem.layout, self.problem.layout.tensors(parameters))
+
+    @cached_property
+    def model(self) -> Parameterised:
+        """At the posterior mean."""
+        return self._with({key: values.mean(axis=(0, 1)) for key, values in self.draws.items()})
+
+    def models(self, count: int) -> list[Parameterised]:
+        """At this many draws, spread evenly over the chains."""
+        chains, draws = self.shape
+        places = (divmod(int(place), draws) for place in (np.arange(count) + 0.5) * chains * draws / count)
+        return [self._with({key: values[place] for key, values in self.draws.items()}) for place in places]
+
+    @cached_property
+    def r_hat(self) -> Parameters:
+        return {key: r_hat(values) for key, values in self.draws.items()}
+
+    @cached_property
+    def effective_size(self) -> Parameters:
+        return {key: effective_size(values) for key, values in self.draws.items()}
+
+
+def sample_posterior(
+    problem: Problem,
+    rng: np.random.Generator,
+    draws: int,
+    burn_in: int,
+    chains: int,
+    priors: Mapping[str, Any] | None,
+) -> Sampled:
+    """As `Model.sample` documents it."""
+    if not is_conjugate(problem.spec):
+        raise SojournError(
+            "Only conjugate models can be sampled: Categorical, Poisson and Normal emissions, with terms on a "
+            "Normal's mean alone. Use fit for this model."
+        )
+    announce("Looking for starts", 0)
+    (sample,) = sample_problems(
+        [problem], [rng], draws=draws, burn_in=burn_in, chains=chains, priors=priors, progress=_announcer()
+    )
+    return Sampled(problem, read_only(sample.draws), burn_in, "Gibbs")
+
+
+def _announcer() -> Progress:
+    """Passes the progress of any thread on to this thread's listener."""
+    context, lock, done = copy_context(), threading.Lock(), 0.0
+
+    def advance(share: float) -> None:
+        nonlocal done
+        with lock:
+            done += share
+            context.run(announce, "Sampling", done)
+
+    return advance

@@ -1,0 +1,133 @@
+"""Where chains begin. Gibbs sweeps seldom leave a poor mode, so many short pilot chains look for good ones."""
+
+import itertools
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.estimation.mcmc.batch import Batch, Chain
+from sojourn.estimation.mcmc.chains import Run, chunks, count_visits, in_batches
+from sojourn.estimation.mcmc.relabelling import exchanges
+from sojourn.estimation.mcmc.target import Target
+from sojourn.estimation.starts import Starts
+from sojourn.kernels.matching import permute_tables
+
+_SWEEPS = 32  # of a pilot
+_READINGS = 3  # of the posterior density, one after each of its last quarters
+_MOST_ROUNDS = 12
+
+
+class Pilot(NamedTuple):
+    chain: Chain
+    height: float  # its log posterior density, up to a constant of the target
+
+
+def launch(target: Target, tables: Array, rng: np.random.Generator) -> list[Chain]:
+    """A chain from each table, with a random stream of its own."""
+    streams = rng.integers(1, 2**32, (len(tables), 4), np.uint32)
+    return [Chain(target, *start) for start in zip(target.as_start(tables), streams, strict=True)]
+
+
+class Scout:
+    """The search for one target's modes."""
+
+    def __init__(self, target: Target, rng: np.random.Generator, chains: int) -> None:
+        self.target, self.rng, self.chains = target, rng, chains
+        self.starts = Starts(target.problem)
+        self.pilots: list[Pilot] = []  # highest first
+        self.margin = 2 + 2 * np.sqrt(
+            target.problem.layout.size
+        )  # by which two heights in one mode can differ
+        self.effort = min(chains, 4)
+
+    def guesses(self) -> list[Chain]:
+        """Chains from varied guesses at the states; more of them for more states, which have more modes."""
+        count = max(min(2 ** (self.target.states - 1), 8) * self.effort, self.chains)
+        tables = [self.target.table(self.starts.draw(number, self.rng)) for number in range(count)]
+        return launch(self.target, np.array(tables), self.rng)
+
+    def rearrangements(self, shares: Array) -> list[Chain]:
+        """Chains near the best so far, whose states have these shares of each step.
+
+        With many states, one may stand for two while two stand for one. And where constraints, priors or
+        known states tell states apart, the right states may bear the wrong labels.
+        """
+        weights = np.ascontiguousarray(shares[self.target.place].T)
+        count = min(2 * self.target.states, 16) * self.effort * (self.target.states > 3)
+        tables = [self.target.table(self.starts.rearrange(weights, self.rng)) for _ in range(count)]
+        return launch(self.target, np.array([*tables, *self._relabelled()]), self.rng)
+
+    def _relabelled(self) -> Array:
+        """The best under every other labelling, or for many states under those a swap or a turn away."""
+        m, groups = self.target.states, self.target.symmetry.groups
+        if self.target.symmetry.is_complete:
+            return np.zeros(0)
+        if m <= 4:
+            orders = np.array(list(itertools.permutations(range(m)))[1:])
+        else:
+            turns = [np.roll(np.arange(m), shift) for shift in (1, -1)]
+            swaps = exchanges(m)[np.triu(groups[:, None] != groups)]
+            orders = np.vstack([np.arange(m)[::-1], *turns, self.rng.permutation(swaps)[:200]])
+        tables = np.repeat(self.pilots[0].chain.parameters[None], len(orders), axis=0)
+        permute_tables(tables, orders)
+        return tables
+
+    def enter(self, pilots: list[Pilot]) -> bool:
+        """Rank more pilots among the others, and say whether they found a better mode."""
+        record = self.pilots[0].height if self.pilots else -np.inf
+        self.pilots = sorted(self.pilots + pilots, key=lambda pilot: -pilot.height)
+        return bool(self.pilots[0].height > record + self.margin / 2)
+
+    def finalists(self) -> list[Chain]:
+        """Hand over the leaders for another flight."""
+        leaders, self.pilots = self.pilots[: 4 * self.chains], []
+        return [pilot.chain for pilot in leaders]
+
+    def winners(self) -> list[Chain]:
+        """A chain from each of the pilots that found the best mode, or one that rivals it."""
+        least = self.pilots[0].height - self.margin
+        rivals = itertools.cycle(pilot.chain.parameters for pilot in self.pilots if pilot.height >= least)
+        return launch(self.target, np.array(list(itertools.islice(rivals, self.chains))), self.rng)
+
+
+def find_starts(targets: Sequence[Target], rngs: Sequence[np.random.Generator], chains: int) -> list[Chain]:
+    """`chains` for each target in turn. The pilots of all targets fly together, to fill the lanes."""
+    scouts = [Scout(target, rng, chains) for target, rng in zip(targets, rngs, strict=True)]
+    _fly(scouts, [scout.guesses() for scout in scouts], _SWEEPS)
+    rising = thorough = [s for s in scouts if s.target.states > 3 or not s.target.symmetry.is_complete]
+    for _ in range(_MOST_ROUNDS):
+        leaders = [scout.pilots[0].chain for scout in rising]
+        shares = count_visits(leaders, [Run(np.array([chain.parameters] * 8), False) for chain in leaders])
+        rising = _fly(rising, list(map(Scout.rearrangements, rising, shares)), 2 * _SWEEPS)
+    careful = scouts if chains > 1 else thorough
+    _fly(careful, [scout.finalists() for scout in careful], 4 * _SWEEPS)
+    return [chain for scout in scouts for chain in scout.winners()]
+
+
+def _fly(scouts: Sequence[Scout], fleets: Sequence[list[Chain]], sweeps: int) -> list[Scout]:
+    """Run each scout's fleet of pilots, and return the scouts that found a better mode."""
+    every = [chain for fleet in fleets for chain in fleet]
+
+    def work(positions: list[int], abandoned: threading.Event) -> list[Pilot]:
+        members = [every[position] for position in positions]
+        batch, likelihoods, tables = Batch(members), [], []
+        for quarters in [2, *[1] * (_READINGS - 1)]:
+            for chunk in chunks(members[0], quarters * sweeps // 4 - 1, abandoned):
+                batch.run(chunk)
+            tables.append(batch.parameters())
+            batch.run(range(1))
+            likelihoods.append(batch.log_likelihoods())
+        priors = [
+            chain.target.log_prior(own).mean()
+            for chain, own in zip(members, np.stack(tables, 1), strict=True)
+        ]
+        return list(
+            map(Pilot, batch.chains(), np.nan_to_num(np.mean(likelihoods, axis=0) + priors, nan=-1e300))
+        )
+
+    pilots = iter(in_batches(work, [chain.target.shape for chain in every]))
+    landed = [list(itertools.islice(pilots, len(fleet))) for fleet in fleets]
+    return [scout for scout, own in zip(scouts, landed, strict=True) if scout.enter(own)]
