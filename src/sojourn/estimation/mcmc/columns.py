@@ -104,7 +104,8 @@ class NormalColumn(Column):
         )
         self.size = int(self.unknowns.max()) + 1
         self.envelope = np.append(np.arange(self.size), 0)
-        np.minimum.at(self.envelope, self.unknowns, self.unknowns.min(axis=0))
+        for own in self.unknowns.T:
+            self.envelope[own] = np.minimum(self.envelope[own], own.min())
 
     def _set_coefficient_prior(self, priors: Priors, width: float) -> None:
         """Each coefficient's prior is on one linear function of a state's unknowns."""
