@@ -1,6 +1,7 @@
 """Telling a sound optimum from a spike, on which a density and so the likelihood grows without bound."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,20 +27,27 @@ class _Column:
     def __init__(self, emission: Emission) -> None:
         self.emission = emission
         self.dense = emission.scored & ~emission.family.is_atom(emission.series)
-        self.values, codes = np.unique(emission.series[self.dense], return_inverse=True)
-        self.codes = np.full(len(self.dense), -1, np.int32)
-        self.codes[self.dense] = codes
-        finest = np.diff(self.values).min() if len(self.values) > 1 else 0
-        self.least_width = max(1e-4 * finest, 1e-14 * np.abs(self.values).max(initial=0))
+        self.sorted = np.sort(emission.series[self.dense])
+        gaps = np.diff(self.sorted, prepend=-np.inf, append=np.inf)
+        self.most_tied = np.diff(np.flatnonzero(gaps)).max(initial=0) if gaps.min() == 0 else 1
+        finest = gaps[gaps > 0].min() if len(gaps) > self.most_tied + 1 else 0
+        self.least_width = max(1e-4 * finest, 1e-14 * np.abs(self.sorted).max(initial=0))
         self.few = _POINTS_PER_COEFFICIENT * sum(int(block.free[0].sum()) for block in emission.blocks)
 
+    @cached_property
+    def _ranks(self) -> Array:
+        """Each step's first place in `sorted`, which tied values share."""
+        return np.where(self.dense, self.sorted.searchsorted(self.emission.series), -1).astype(np.int32)
+
     def flaw(self, evaluation: Evaluation) -> Flaw | None:
-        by_value = collect(evaluation.weights, self.codes, len(self.values))
-        totals, name = by_value.sum(axis=1), self.emission.family.column
+        weights, name = evaluation.weights, self.emission.family.column
+        totals = weights.sum(axis=1) - weights[:, ~self.dense].sum(axis=1)
         used = totals > 0.05
-        for state in np.flatnonzero(used & (by_value.max(axis=1) > totals / 2)):
-            value = self.emission.family.recorded(self.values[by_value[state].argmax(), None])[0]
-            return Flaw(int(state), f"collapsed onto the one value {name} = {value:.10g}")
+        for state in np.flatnonzero(used & (totals < 2 * self.most_tied)):
+            by_value = collect(weights[state : state + 1], self._ranks, len(self.sorted))[0]
+            if by_value.max() > totals[state] / 2:
+                value = self.emission.family.recorded(self.sorted[by_value.argmax(), None])[0]
+                return Flaw(int(state), f"collapsed onto the one value {name} = {value:.10g}")
         with np.errstate(all="ignore"):
             widths = np.exp(-self.emission.mean_log_density(evaluation.tensors, evaluation.weights))
         for state in np.flatnonzero(used & ~(widths > self.least_width)):
@@ -60,7 +68,7 @@ def _others_width(widths: Array, totals: Array, state: int) -> float:
 class Judge:
     def __init__(self, problem: Problem) -> None:
         columns = [_Column(emission) for emission in problem.emissions if not emission.family.discrete]
-        self._columns = [column for column in columns if len(column.values)]
+        self._columns = [column for column in columns if len(column.sorted)]
 
     def flaw(self, evaluation: Evaluation) -> Flaw | None:
         """What makes this solution degenerate, if anything does."""

@@ -2,14 +2,16 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numba
 
 from sojourn.errors import whole_number
+from sojourn.progress import listening
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -23,14 +25,10 @@ def thread_count() -> int:
     return whole_number("SOJOURN_THREADS", int(text) if text.isdigit() else text)
 
 
-def _mark_worker() -> None:
-    _thread.is_worker = True
-
-
 @cache
 def _pool(size: int, process: int) -> ThreadPoolExecutor:
     """The shared pool. A forked child has another process id, so it gets threads of its own."""
-    return ThreadPoolExecutor(size, "sojourn", _mark_worker)
+    return ThreadPoolExecutor(size, "sojourn")
 
 
 def in_parallel(function: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
@@ -38,7 +36,37 @@ def in_parallel(function: Callable[[Job], Result], jobs: Iterable[Job]) -> list[
 
     An error or Ctrl-C drops the jobs not yet begun, so keep each job short.
     """
-    jobs = list(jobs)
-    if len(jobs) < 2 or getattr(_thread, "is_worker", False) or thread_count() == 1:
-        return [function(job) for job in jobs]
-    return list(_pool(thread_count(), os.getpid()).map(function, jobs))
+    waiting = deque(enumerate(jobs))
+    helpers = 0 if len(waiting) < 2 or getattr(_thread, "is_worker", False) else thread_count() - 1
+    if not helpers:
+        return [function(job) for _, job in waiting]
+    results: list[Any] = [None] * len(waiting)
+
+    def work() -> None:
+        _thread.is_worker = True
+        try:
+            while (taken := _next(waiting)) is not None:
+                results[taken[0]] = function(taken[1])
+        finally:
+            _thread.is_worker = False
+            waiting.clear()
+
+    # The caller works too, which spares it the wait for a thread to wake.
+    futures = [_pool(helpers, os.getpid()).submit(work) for _ in range(min(helpers, len(waiting) - 1))]
+    try:
+        with listening(None):
+            work()
+    except Exception:
+        wait(futures)
+        raise
+    for future in futures:
+        if not future.cancel():
+            future.result()
+    return results
+
+
+def _next(waiting: deque[tuple[int, Job]]) -> tuple[int, Job] | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None

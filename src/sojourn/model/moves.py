@@ -35,7 +35,7 @@ def filled_inputs(design: Design, scope: Scope) -> tuple[Inputs, Array, int]:
     if filled.any():
         first_complete = _first_present(filled, scope)
         filled[starts] = False  # no move leads into a first step
-    return inputs, first_complete, int(filled.sum())
+    return inputs, first_complete, int(np.count_nonzero(filled))
 
 
 def _first_present(missing: Array, scope: Scope) -> Array:

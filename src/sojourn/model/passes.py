@@ -1,7 +1,10 @@
-"""Drives the recursions over a problem: blocks of steps in turn, and stretches of sequences on threads."""
+"""Drives the recursions over a problem: blocks of steps in turn, and pieces of the data on threads.
+
+A piece that starts or stops inside a sequence takes a run-up from a guess. The guess is then checked against
+the neighbour's result, and the sequence is redone whole unless they agree to rounding.
+"""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -15,12 +18,12 @@ from sojourn.kernels.viterbi import best_scores, trace_back
 from sojourn.model.chain import Dynamics
 from sojourn.model.emission import Densities
 from sojourn.model.layout import Tensors
+from sojourn.model.pieces import RUN_UP, Piece, cut, whole
 from sojourn.model.predictor import case_blocks
 from sojourn.model.problem import Problem
 
 SMOOTHED, COUNTS = 3, 4
 __all__ = ["COUNTS", "FILTERED", "NOTHING", "PREDICTED", "SMOOTHED", "Pass", "best_path", "run_pass"]
-_STEPS_PER_JOB = 40_000
 
 
 @dataclass(frozen=True)
@@ -33,50 +36,88 @@ class Pass:
     dynamics: Dynamics
 
 
-def _stretches(ends: Array, most: int = 16) -> list[tuple[int, int, int]]:
-    """Runs of whole sequences as (first step, first sequence, last + 1).
-
-    They depend on the data alone, so sums run in the same order with any number of threads.
-    """
-    count = min(most, len(ends), ends[-1] // _STEPS_PER_JOB)
-    if count < 2:
-        return [(0, 0, len(ends))]
-    cuts = [0, *np.unique(np.searchsorted(ends, np.arange(1, count + 1) * ends[-1] // count) + 1).tolist()]
-    return [(int(ends[low - 1]) if low else 0, low, high) for low, high in pairwise(cuts)]
-
-
 def run_pass(problem: Problem, tensors: Tensors, keep: int, dynamics: Dynamics | None = None) -> Pass:
     """Forward, and backward if `keep` is SMOOTHED or COUNTS."""
     dynamics = dynamics or problem.chain.dynamics(tensors)
-    densities, ends, which = problem.densities(tensors), problem.ends, problem.chain.which
-    states = problem.chain.histories
-    size, matrices = (0,) * states, padded(dynamics.matrices)
-    transposes = padded(dynamics.matrices.transpose(0, 2, 1)) if keep >= SMOOTHED else matrices
-    log_likelihoods = np.zeros(len(ends))
-    kept = np.empty((states, ends[-1] if keep else 0))
-    forward_keeps = FILTERED if keep >= SMOOTHED else keep
+    scaled = _ScaledPass(problem, problem.densities(tensors), dynamics, keep)
+    # Each piece holds slopes of its own. And filtered values must not move at all when rows are added.
+    too_large = keep == COUNTS and scaled.matrices.size > 1e6
+    pieces = whole(problem.ends) if too_large else cut(problem.ends, inside=keep not in (FILTERED, PREDICTED))
+    result = scaled.run(pieces)
+    if result is None and any(piece.continues for piece in pieces):
+        result = scaled.run(cut(problem.ends, inside=False))
+    return result or _run_in_logs(problem, scaled.densities, dynamics, keep, scaled.kept)
 
-    def run(stretch: tuple[int, int, int]) -> Array | None:
-        start, low, high = stretch
-        carried = np.zeros((states, 1))
-        for steps in case_blocks(ends[high - 1], states, start):
-            block = densities(steps)
+
+def _agree(guess: Array, result: Array) -> bool:
+    return bool((np.abs(guess - result) <= 1e-13 * result).all())
+
+
+class _ScaledPass:
+    def __init__(self, problem: Problem, densities: Densities, dynamics: Dynamics, keep: int) -> None:
+        self.densities, self.dynamics, self.keep = densities, dynamics, keep
+        self.ends, self.which, self.states = problem.ends, problem.chain.which, problem.chain.histories
+        self.size, self.matrices = (0,) * self.states, padded(dynamics.matrices)
+        self.transposes = padded(dynamics.matrices.transpose(0, 2, 1)) if keep >= SMOOTHED else None
+        self.kept = np.empty((self.states, self.ends[-1] if keep else 0))
+
+    def run(self, pieces: list[Piece]) -> Pass | None:
+        """None if a guess was wrong, or if a probability was too small for a float."""
+        try:
+            totals, guesses, results = zip(*in_parallel(self._forward, pieces), strict=True)
+        except FloatingPointError:
+            return None
+        if not all(_agree(guesses[k], results[k - 1]) for k, piece in enumerate(pieces) if piece.continues):
+            return None
+        slopes: tuple[Array, ...] = (self.matrices[:0],)
+        if self.keep >= SMOOTHED:
+            ahead = [
+                self.kept[:, piece.stop : piece.stop + RUN_UP * piece.goes_on].copy() for piece in pieces
+            ]
+            slopes = tuple(in_parallel(lambda job: self._backward(*job), zip(pieces, ahead, strict=True)))
+            for piece, guess in zip(pieces, ahead, strict=True):
+                if piece.goes_on and not _agree(guess[:, 0], self.kept[:, piece.stop]):
+                    return None
+        return Pass(
+            sum(totals[1:], totals[0]),
+            self.kept,
+            sum(slopes[1:], slopes[0])[..., : self.states],
+            self.dynamics,
+        )
+
+    def _forward(self, piece: Piece) -> tuple[Array, Array, Array]:
+        """The log-likelihoods, and the filtered probabilities just before the piece and at its end."""
+        totals, carried = np.zeros(len(self.ends)), np.full((self.states, 1), 1 / self.states)
+        if piece.continues:
+            self._filter(piece.start - RUN_UP, piece.start, carried, totals.copy(), NOTHING)
+        guess = carried.copy()
+        self._filter(
+            piece.start, piece.stop, carried, totals, FILTERED if self.keep >= SMOOTHED else self.keep
+        )
+        return totals, guess, carried
+
+    def _filter(self, start: int, stop: int, carried: Array, totals: Array, keep: int) -> None:
+        for steps in case_blocks(stop, self.states, start):
+            block = self.densities(steps)
             peaks = column_peaks(block)
             exponentiate(block, peaks)
-            sequence = ends.searchsorted(steps.start, "right")
-            place = (steps.start, sequence, ends, matrices, which, dynamics.initial)
-            if not forward(size, block, peaks, *place, carried, log_likelihoods, forward_keeps, kept):
-                return None
-        slopes = padded(np.zeros(dynamics.matrices.shape)) if keep == COUNTS else matrices[:0]
-        if keep >= SMOOTHED:
-            backward(size, kept, start, ends[low:high], matrices, transposes, which, slopes)
-        return slopes[..., :states]
+            place = (steps.start, self.ends.searchsorted(steps.start, "right"), self.ends)
+            chain = (self.matrices, self.which, self.dynamics.initial)
+            if not forward(self.size, block, peaks, *place, *chain, carried, totals, keep, self.kept):
+                raise FloatingPointError
 
-    jobs = _stretches(ends, 16 if matrices.size < 1e6 else 1)  # each job holds slopes of its own
-    parts = [part for part in in_parallel(run, jobs) if part is not None]
-    if len(parts) < len(jobs):
-        return _run_in_logs(problem, densities, dynamics, keep, kept)
-    return Pass(log_likelihoods, kept, sum(parts[1:], parts[0]), dynamics)
+    def _backward(self, piece: Piece, ahead: Array) -> Array:
+        """The piece's slopes. `ahead`, the filtered probabilities of its run-up, is smoothed in place."""
+        no_slopes = self.matrices[:0]
+        slopes = padded(np.zeros(self.dynamics.matrices.shape)) if self.keep == COUNTS else no_slopes
+        chain = (self.matrices, self.transposes)
+        if piece.goes_on:
+            backward(self.size, ahead, 0, np.array([RUN_UP]), *chain, self.which[piece.stop :], no_slopes)
+            across = np.column_stack([self.kept[:, piece.stop - 1], ahead[:, 0]])
+            backward(self.size, across, 0, np.array([2]), *chain, self.which[piece.stop - 1 :], slopes)
+            self.kept[:, piece.stop - 1] = across[:, 0]
+        backward(self.size, self.kept, piece.start, piece.ends, *chain, self.which, slopes)
+        return slopes
 
 
 def _run_in_logs(
@@ -109,13 +150,12 @@ def best_path(problem: Problem, tensors: Tensors) -> Array:
         log_initial = np.log(dynamics.initial)
     scores, path = np.empty((chain.histories, ends[-1])), np.empty(ends[-1], np.int64)
 
-    def run(stretch: tuple[int, int, int]) -> None:
-        start, low, high = stretch
-        for steps in case_blocks(ends[high - 1], chain.histories, start):
+    def run(piece: Piece) -> None:
+        for steps in case_blocks(piece.stop, chain.histories, piece.start):
             block = densities(steps)
             place = (steps.start, ends.searchsorted(steps.start, "right"), ends, log_matrices, chain.which)
             best_scores(size, block, column_peaks(block), *place, log_initial, scores)
-        trace_back(size, scores, start, ends[low:high], log_matrices, chain.which, path)
+        trace_back(size, scores, piece.start, piece.ends, log_matrices, chain.which, path)
 
-    in_parallel(run, _stretches(ends))
+    in_parallel(run, cut(ends, inside=False))
     return path if chain.histories == chain.states else np.where(path < 0, path, path % chain.states)

@@ -1,0 +1,53 @@
+"""Where to cut the steps so that threads can share them."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Array
+
+RUN_UP = 600  # steps in which a recursion usually forgets where it began, to the last digit
+_LEAST_STEPS = 32_000
+_MOST_PIECES = 16
+
+
+class Piece(NamedTuple):
+    start: int
+    stop: int
+    ends: Array  # of its sequences; the last is `stop` even if that sequence goes on
+    continues: bool  # whether it starts inside a sequence
+    goes_on: bool  # whether it stops inside one
+
+
+def whole(ends: Array) -> list[Piece]:
+    return [Piece(0, int(ends[-1]), ends, False, False)]
+
+
+def cut(ends: Array, inside: bool) -> list[Piece]:
+    """Pieces of about equal size: of whole sequences or, if `inside`, also of parts of long ones.
+
+    They depend on the data alone, so sums run in the same order with any number of threads.
+    """
+    total = int(ends[-1])
+    if total < 2 * _LEAST_STEPS:
+        return whole(ends)
+    count = min(1 << (total // _LEAST_STEPS).bit_length() - 1, _MOST_PIECES)
+    is_inside = {0: False, total: False}
+    for place in range(total // count, total - count, total // count):
+        after = int(ends.searchsorted(place))
+        nearest = min(
+            int(ends[after]), int(ends[after - 1]) if after else 0, key=lambda end: abs(end - place)
+        )
+        keep = inside and abs(nearest - place) > RUN_UP
+        is_inside[place if keep else nearest] = keep
+    return [
+        Piece(
+            start,
+            stop,
+            np.append(ends[ends.searchsorted(start, "right") : ends.searchsorted(stop)], stop),
+            is_inside[start],
+            is_inside[stop],
+        )
+        for start, stop in pairwise(sorted(is_inside))
+    ]
