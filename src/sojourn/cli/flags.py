@@ -68,9 +68,33 @@ class ReadingFlags:
     ----------
     decimal
         The decimal mark: . or ,
+    day_first
+        Whether 01/02/2024 is in February.
+    separator
+        The character between cells, or tab or space.
+    missing
+        Another spelling of a missing value, such as -999. Repeat it for more.
+    labels
+        A column of categories in which text stands beside numbers. Repeat it for more.
+    sheet
+        A workbook's sheet, by name or by number from 1.
+    keep_empty_rows
+        Take an empty row as a step without values.
+    exact_labels
+        Take labels that differ only in letter case as different categories.
+    encoding
+        Of text that is not UTF-8, UTF-16 or Western Windows text.
     """
 
     decimal: str | None = None
+    day_first: Annotated[bool | None, Parameter(negative="--no-day-first")] = None
+    separator: str | None = None
+    missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
+    labels: list[str] | None = None
+    sheet: str | None = None
+    keep_empty_rows: bool = False
+    exact_labels: bool = False
+    encoding: str | None = None
 
 
 NO_MODEL_FLAGS, NO_READING_FLAGS = ModelFlags(), ReadingFlags()

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sojourn.cli.flags import ModelFlags, ReadingFlags
 from sojourn.cli.outputs import note
-from sojourn.data.reading import read_table
+from sojourn.data.reading import NOTES, read_table
 from sojourn.errors import SojournError
 from sojourn.families.base import FAMILIES
 from sojourn.formulas.response import Response
@@ -28,7 +28,11 @@ def read_for(spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, 
     labels = [*request.sequence, *(name for name, kind in request.columns.items() if kind == "label")]
     options = {name: value for name, value in asdict(reading).items() if value is not None}
     required = [name for name in dict.fromkeys(columns) if name not in optional]
-    return read_table(path, required, time=request.time, labels=labels, optional=list(optional), **options)
+    labels += options.pop("labels", [])
+    data = read_table(path, required, time=request.time, labels=labels, optional=list(optional), **options)
+    if NOTES in data.attrs:
+        note(data.attrs[NOTES])
+    return data
 
 
 def read_covariates(spec: Spec, path: Path | None, reading: ReadingFlags) -> pd.DataFrame | None:

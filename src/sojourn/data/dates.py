@@ -32,11 +32,12 @@ _REWRITES = [
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
 _ZONES |= {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "jst": 9}
 # How the months begin in English, German, French, Spanish, Italian, Dutch and Portuguese.
-_MONTHS = ("jan|ene|gen", "fe[bv]", "mar|mrz|mrt|maa", "a[pvb]r", "ma[yig]|mei", "jun|juin|giu")
-_MONTHS += ("jul|juil|lug", "aug|aou|ago", "se[pt]", "o[cktu]t", "nov", "d[ei][cz]")
+_MONTHS = ["jan|ene|gen", "fe[bv]", "mar|mrz|mrt|maa", "a[pvb]r", "ma[yig]|mei", "jun|juin|giu"]
+_MONTHS += ["jul|juil|lug", "aug|aou|ago", "se[pt]", "o[cktu]t", "nov", "d[ei][cz]"]
 _FILLER = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|de|m"
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
 NO_DATE = np.iinfo(np.int64).min  # also how numpy writes "not a time"
+Fields = tuple[list[str], int | None]  # the numbers in a date, and its month if given by name or as a quarter
 
 
 class Parsed(NamedTuple):
@@ -47,7 +48,7 @@ class Parsed(NamedTuple):
 
 
 def parse_dates(name: str, text: pa.Array, rows: Rows, day_first: bool | None = None) -> Parsed:
-    """Read trimmed text. Day and month are told apart by which reading is possible, then by which is regular."""
+    """Read trimmed text. Day and month are told apart by which reading is possible, then regular."""
     if (quick := _iso(text)) is not None:
         return quick
     sample = text.drop_null()[:100]
@@ -57,8 +58,9 @@ def parse_dates(name: str, text: pa.Array, rows: Rows, day_first: bool | None = 
     present = text.is_valid().to_numpy(zero_copy_only=False)
     parts = pc.extract_regex(pc.replace_substring_regex(text.fill_null(""), r"[\s\pZ]+", " "), _STAMP)
     cells = _Cells(name, text, rows, present)
-    days = _days(parts.field("date"), cells, day_first)
-    wall = days * DAY + _time_of_day(parts, cells)
+    time_of_day = _time_of_day(parts, cells)
+    within_days = len(np.unique(time_of_day[present][:1000] // HOUR)) > 2
+    wall = _days(parts.field("date"), cells, day_first, within_days) * DAY + time_of_day
     return Parsed(np.where(present, wall, NO_DATE), _offsets(parts.field("zone"), cells))
 
 
@@ -134,19 +136,19 @@ def _offset(zone: str, known: dict[str, int]) -> float:
     return known.get(zone, np.nan) * HOUR
 
 
-def _days(text: pa.Array, cells: _Cells, day_first: bool | None) -> Array:
+def _days(text: pa.Array, cells: _Cells, day_first: bool | None, within_days: bool) -> Array:
     codes, dates = _distinct(text)
     if not any(dates):  # times of day alone
         return np.zeros(len(codes), np.int64)
     fields = [_fields(date) for date in dates]
     orders = {None: ("dmy", "mdy", "ymd"), True: ("dmy",), False: ("mdy",)}[day_first]
-    readings = {order: np.array([_day(parts, order) for parts in fields]) for order in orders}
+    readings = {order: _reading(fields, order) for order in orders}
     used = np.bincount(codes[cells.present], minlength=len(dates)) > 0
     failures = {order: np.count_nonzero(days[used] == NO_DATE) for order, days in readings.items()}
     best = min(failures, key=lambda order: failures[order])
     cells.refuse(readings[best][codes] == NO_DATE, "which is not a date like the others. Correct it")
     possible = {order: days[used] for order, days in readings.items() if not failures[order]}
-    order = _settle(possible, dotted=all("." in date for date in dates if date))
+    order = _settle(possible, within_days, dotted=all("." in date for date in dates if date))
     if order is None:
         cells.refuse(
             (readings["dmy"] != readings["mdy"])[codes],
@@ -156,9 +158,9 @@ def _days(text: pa.Array, cells: _Cells, day_first: bool | None) -> Array:
     return np.where(cells.present, readings[order or best][codes], 0)
 
 
-def _settle(readings: dict[str, Array], dotted: bool) -> str | None:
+def _settle(readings: dict[str, Array], within_days: bool, dotted: bool) -> str | None:
     """The order of day, month and year, if only one makes a regular series or if it does not matter."""
-    faults = {order: _irregularity(days) for order, days in readings.items()}
+    faults = {order: _irregularity(days, within_days) for order, days in readings.items()}
     # A short year stands first so seldom that only a more regular series speaks for it.
     if "ymd" in faults and any(fault <= faults["ymd"] for order, fault in faults.items() if order != "ymd"):
         del faults["ymd"]
@@ -169,19 +171,20 @@ def _settle(readings: dict[str, Array], dotted: bool) -> str | None:
     return "dmy" if dotted and "dmy" in faults else None  # nobody writes month.day.year
 
 
-def _irregularity(days: Array) -> float:
+def _irregularity(days: Array, within_days: bool) -> float:
     """The share of gaps between dates that differ from the commonest, with months of any length alike."""
     gaps = np.diff(np.unique(days))
     if not len(gaps):
         return 0.0
+    if within_days:  # readings round the clock run on from one day into the next
+        return float(np.mean(gaps > 3))
     months = np.rint(gaps / 30.44)
     gaps = np.where((months > 0) & (np.abs(gaps - months * 30.44) < 3), -months, gaps)
     return float(1 - np.unique(gaps, return_counts=True)[1].max() / len(gaps))
 
 
-def _fields(date: str) -> tuple[list[str], int | None]:
-    """The numbers in a date, and its month if that is given by name or as a quarter."""
-    date = unicodedata.normalize("NFKD", date.lower()).encode("ascii", "ignore").decode()
+def _fields(date: str) -> Fields:
+    date = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", date[:60].lower()))  # no accents
     if week := re.fullmatch(r"(\d{4})[- ]?w(\d\d?)", date):
         try:
             return datetime.date.fromisocalendar(int(week[1]), int(week[2]), 1).isoformat().split("-"), None
@@ -198,11 +201,25 @@ def _fields(date: str) -> tuple[list[str], int | None]:
     return re.findall(r"\d+", date), months[0] if months else None
 
 
-def _day(fields: tuple[list[str], int | None], order: str) -> int:
+def _reading(dates: list[Fields], order: str) -> Array:
     """Days since 1970, with the fields in the given order wherever they leave room for doubt."""
+    parts = [_assign(fields, order) for fields in dates]
+    pivot = _first_of_last_century({int(part["y"]) for part in parts if len(part.get("y", "")) == 2})
+    return np.array([_day(part, pivot) for part in parts])
+
+
+def _first_of_last_century(years: set[int]) -> int:
+    """Short years are those of 1969 to 2068, as in POSIX, unless that would cut the series in two."""
+    if {68, 69} <= years:
+        return next((year + 1 for year in range(67, -1, -1) if year not in years), 69)
+    return 69
+
+
+def _assign(fields: Fields, order: str) -> dict[str, str]:
+    """The digits of "y", "m" and "d"; nothing if the fields make no date."""
     numbers, month = fields
     if not numbers or max(map(len, numbers)) > 4:
-        return NO_DATE
+        return {}
     if len(numbers[0]) == 4 or (order == "ymd" and len(numbers[-1]) < 4 and month is None):
         order = "ymd"
     elif order == "ymd":
@@ -211,15 +228,20 @@ def _day(fields: tuple[list[str], int | None], order: str) -> int:
         order = order.replace("m", "")
     if len(numbers) == len(order) - 1 and (month is not None or 4 in map(len, numbers)):
         order = order.replace("d", "")
-    if len(numbers) != len(order):
+    return (
+        {"m": str(month), "d": "1"} | dict(zip(order, numbers, strict=True))
+        if len(numbers) == len(order)
+        else {}
+    )
+
+
+def _day(parts: dict[str, str], pivot: int) -> int:
+    if len(parts.get("y", "")) not in (2, 4):
         return NO_DATE
-    parts = dict(zip(order, numbers, strict=True))
     year = int(parts["y"])
     if len(parts["y"]) == 2:
-        year += 2000 if year < 69 else 1900  # as in POSIX
-    elif len(parts["y"]) != 4:
-        return NO_DATE
+        year += 2000 if year < pivot else 1900
     try:
-        return datetime.date(year, month or int(parts["m"]), int(parts.get("d", 1))).toordinal() - _EPOCH
+        return datetime.date(year, int(parts["m"]), int(parts["d"])).toordinal() - _EPOCH
     except ValueError:
         return NO_DATE

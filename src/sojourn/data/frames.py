@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from sojourn.data.rows import LIST_LEVELS, SOURCE, Rows
 from sojourn.data.steps import Request
 from sojourn.errors import SojournError, unknown
 
-Raw = Array | pd.Series | pd.Index  # a column as the user holds it
+Raw: TypeAlias = Array | pd.Series | pd.Index  # a column as the user holds it
 
 
 class Table(NamedTuple):

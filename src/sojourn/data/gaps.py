@@ -60,7 +60,7 @@ def spread(
     lengths = np.diff(ends, prepend=0)
     moves = np.diff(lattice.positions, prepend=0)
     moves[ends - lengths] = 1
-    absent = int(moves.sum()) - np.count_nonzero(moves)
+    absent = int(moves.sum()) - int(np.count_nonzero(moves))
     cuts = _cuts(lattice, stamps, moves, ends, step, cycle)
     row, resumes, cycles = cuts.T
     left_out = cycles * (cycle or 0)
@@ -91,7 +91,7 @@ def _cuts(
     """For each omission: the row that ends its gap, the position just after it, and its number of cycles."""
     cuts = []
     if cycle is not None and (step.unit != "month" or cycle == 1):  # months differ in length
-        for row in np.flatnonzero(moves > _KEPT_WHOLE + 1):
+        for row in np.flatnonzero(moves > _KEPT_WHOLE + 1).tolist():
             marks = [lattice.positions[row - 1], lattice.positions[row]]
             if cycle > 1 and not lattice.on_wall:
                 marks[1:1] = _clock_changes(

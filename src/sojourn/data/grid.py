@@ -9,7 +9,7 @@ from sojourn.arrays import Array
 from sojourn.data.columns import convert
 from sojourn.data.frames import Table, gather
 from sojourn.data.stamps import read_stamps
-from sojourn.data.steps import Request, Steps
+from sojourn.data.steps import Kind, Request, Steps
 from sojourn.data.timeline import put_on_grid
 from sojourn.errors import SojournError
 
@@ -20,7 +20,7 @@ def arrange(data: object, request: Request) -> Steps:
         raise SojournError("A step or a timezone needs a column of times. Name it with time= (--time).")
     table = gather(data, request)
     rows = table.rows
-    kinds = request.columns | dict.fromkeys(request.sequence, "label")
+    kinds: dict[str, Kind] = {**request.columns, **dict.fromkeys(request.sequence, "label")}
     columns = {name: convert(name, table.columns[name], kind, rows) for name, kind in kinds.items()}
     ends = np.array([len(rows.labels)]) if table.lengths is None else np.cumsum(table.lengths)
     steps = Steps(columns, ends, rows.labels, source=rows.source)

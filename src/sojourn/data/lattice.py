@@ -30,6 +30,11 @@ class Lattice:
         return clock.at_wall(ticks, like.zone) if self.on_wall else clock.to_stamps(ticks, like.zone)
 
 
+def sequence_numbers(ends: Array) -> Array:
+    """The sequence of each row; for a single sequence one zero, which broadcasts."""
+    return np.arange(len(ends)).repeat(np.diff(ends, prepend=0) if len(ends) > 1 else 1)
+
+
 def place(stamps: Stamps, ends: Array, step: Step, own: Step | None, rows: Rows) -> Lattice:
     """Put sorted stamps on the nearest step or, given their `own` finer step, in bins from each step on."""
     if own is not None:
@@ -62,7 +67,7 @@ def _rounded(stamps: Stamps, ends: Array, own: Step, rows: Rows) -> Stamps:
     if own.follows_calendar:  # a reading late in the day still belongs to that day
         return stamps
     lattice = place(stamps, ends, own, None, rows)
-    ticks = lattice.ticks_at(lattice.positions, np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0)))
+    ticks = lattice.ticks_at(lattice.positions, sequence_numbers(ends))
     return stamps if lattice.on_wall else replace(stamps, ticks=ticks)
 
 

@@ -57,12 +57,13 @@ def _spacing(gaps: Array) -> float | None:
         multiples = np.maximum(np.rint(short / size), 1)
         if np.mean(np.abs(short / size - multiples) > 0.2) <= _STRAYS:
             return size
-    if short[-1] < 2**53 and not (short % 1).any():
+    size = _mean_near(short, median, 0.4)  # stamps that scatter widely, or a few extra readings
+    scattered = np.mean(np.abs(gaps / size - 1) < 0.4) > 0.7
+    if not (scattered and len(gaps) >= 20) and short[-1] < 2**53 and not (short % 1).any():
         divisor = np.gcd.reduce(short.astype(np.int64))
         if divisor >= median / 4:
             return float(divisor)
-    size = _mean_near(short, median, 0.5)  # stamps that scatter widely, or a few extra readings
-    return size if np.mean(np.abs(gaps / size - 1) < 0.4) > 0.7 else None
+    return size if scattered else None
 
 
 def _mean_near(gaps: Array, guess: float, within: float) -> float:

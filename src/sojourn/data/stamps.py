@@ -18,6 +18,8 @@ from sojourn.data.rows import Rows
 from sojourn.data.steps import Request
 from sojourn.errors import SojournError
 
+_SPREADSHEET_1970 = 25_569  # the number of 1 January 1970
+
 
 @dataclass(frozen=True)
 class Stamps:
@@ -85,7 +87,7 @@ def _read(name: str, raw: Raw, request: Request, rows: Rows) -> Stamps:
         return Stamps(clock.to_ticks(index), index.tz)
     if raw.dtype.kind == "m":
         return Stamps(pd.TimedeltaIndex(raw).as_unit("us").asi8)
-    if raw.dtype.kind in "fiu" or not numbers_in(pd.Series(raw).dropna().iloc[:20].astype(str))[1].any():
+    if raw.dtype.kind in "fiu" or _mostly_numbers(pd.Series(raw).dropna().iloc[:20]):
         return _from_numbers(name, as_numbers(name, raw, rows), request, rows)
     series = pd.Series(raw)
     if pd.api.types.infer_dtype(series) == "datetime":
@@ -95,6 +97,11 @@ def _read(name: str, raw: Raw, request: Request, rows: Rows) -> Stamps:
     text = pc.utf8_trim_whitespace(pa.chunked_array(pa.array(series.astype("string"))).combine_chunks())
     text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING_NUMBERS)), None, text)
     return from_parsed(parse_dates(name, text, rows))
+
+
+def _mostly_numbers(cells: pd.Series) -> bool:
+    values, stray = numbers_in(cells.astype(str))
+    return bool(stray.sum() <= np.count_nonzero(~np.isnan(values)))
 
 
 def from_parsed(parsed: Parsed) -> Stamps:
@@ -122,29 +129,46 @@ def _needs_dates(request: Request) -> bool:
 
 
 def _from_numbers(name: str, values: Array, request: Request, rows: Rows) -> Stamps:
-    """Numbers are dates if they spell one, as 20240131 does, or have the size of Unix time."""
+    """Numbers are dates if they spell one, as 20240131 does, or are a spreadsheet's days or Unix time."""
     needed = _needs_dates(request)
     if (_in_clock_time(request) and not needed) or np.isnan(values).any():
         return Stamps(values)
     sample = values[:: max(1, len(values) // 100)]
     typical = np.sort(sample)[len(sample) // 2]
     for digits in (4, 6, 8, 10, 12, 14) if needed else (6, 8, 10, 12, 14):
-        if 1000 <= typical / 10 ** (digits - 4) < 2200 and _spell_dates(sample, digits):
-            # Among eight digits or fewer, a cell that is no date is a slip, and is named as one.
-            if (digits <= 8 and len(np.unique(sample)) > 31) or _spell_dates(values, digits):
-                text = pa.array(np.clip(values, -1e15, 1e15).astype(np.int64)).cast(pa.string())
-                if digits == 4:
-                    text = pc.binary_join_element_wise(text, "01", "-")
-                return Stamps(parse_dates(name, text, rows).wall)
+        # Where many cells spell dates, one that does not is a slip, and is named as one.
+        if _spell_dates(sample, digits) and (len(set(sample)) > 60 or _spell_dates(values, digits)):
+            text = pa.array(np.clip(values, -1e15, 1e15).astype(np.int64)).cast(pa.string())
+            text = pc.binary_join_element_wise(text, "01", "-") if digits == 4 else text
+            return Stamps(parse_dates(name, text, rows).wall)
+    if 20_000 < typical < 70_000 and _are_spreadsheet_days(name, sample, needed):
+        return Stamps(_scaled(values - _SPREADSHEET_1970, DAY // 1000, 1000))
     for unit in (SECOND, 1000, 1, 0.001):
         if 1e8 <= typical * unit / SECOND < 5e9:  # from 1973 to 2128
-            ticks = np.clip(values, -719162 * DAY / unit, 2932896 * DAY / unit) * unit
-            return Stamps(np.rint(ticks).astype(np.int64), datetime.UTC, unix_unit=unit)
+            return Stamps(_scaled(values, unit, 1), datetime.UTC, unix_unit=unit)
     return Stamps(values)
+
+
+def _scaled(values: Array, unit: float, grain: int) -> Array:
+    """Ticks, rounded to `grain`, from values of `unit` grains each; wild ones stop at the years 1 and 9999."""
+    first, last = (day * DAY / (unit * grain) for day in (-719_160, 2_932_890))
+    return np.rint(np.clip(values, first, last) * unit).astype(np.int64) * grain
+
+
+def _are_spreadsheet_days(name: str, sample: Array, needed: bool) -> bool:
+    """By the column's name or, if dates are needed, by fractions that only whole minutes explain."""
+
+    def whole(values: Array) -> bool:
+        return bool(np.abs(values - np.rint(values)).max() < 0.01)
+
+    named = name.lower() in ("date", "datetime", "datum")
+    return named or (needed and whole(sample * 1440) and not whole(sample * 1000))
 
 
 def _spell_dates(values: Array, digits: int) -> bool:
     """Whether every number reads as a year, month, day, hour, minute and second, as far as it goes."""
+    if not 1000 <= values[0] / 10 ** (digits - 4) < 2200:
+        return False
     ranges = [(1, 12), (1, 31), (0, 24), (0, 59), (0, 59)][: digits // 2 - 2]
     for low, high in reversed(ranges):
         values, part = np.divmod(values, 100)

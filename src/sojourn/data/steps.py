@@ -1,7 +1,7 @@
 """Data as the rest of the package sees it: whole sequences of equal steps, laid end to end."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from sojourn.data.rows import Rows
 # numbers, or labels if it holds text, booleans or a pandas categorical. An "angle" is a number in
 # radians, averaged round the circle.
 Kind = Literal["number", "count", "label", "either", "angle"]
-Column = Array | pd.Categorical
+Column: TypeAlias = Array | pd.Categorical
 
 
 @dataclass(frozen=True)

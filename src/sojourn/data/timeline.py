@@ -8,7 +8,7 @@ import pandas as pd
 from sojourn.arrays import Array
 from sojourn.data import clock, gaps, merging, zones
 from sojourn.data.clock import DAY, Step
-from sojourn.data.lattice import Lattice, place
+from sojourn.data.lattice import Lattice, place, sequence_numbers
 from sojourn.data.rows import Rows
 from sojourn.data.spacing import infer_step, typical_gaps
 from sojourn.data.stamps import Stamps
@@ -25,7 +25,7 @@ def put_on_grid(steps: Steps, stamps: Stamps, request: Request, rows: Rows) -> S
         stamps = zones.in_zone(stamps, clock.parse_zone(request.timezone), steps.ends, rows)
     moves = _moves(stamps, steps.ends)
     if len(moves) and moves.min() < 0:
-        zones.refuse_repeated_hour(stamps, moves, rows)
+        zones.refuse_false_order(stamps, moves, rows)
         order = _time_order(stamps, steps.ends)
         steps = _note(steps.take(order), f"Rows were sorted by {request.time}.")
         stamps, rows = stamps.take(order), rows.take(order)
@@ -46,6 +46,8 @@ def put_on_grid(steps: Steps, stamps: Stamps, request: Request, rows: Rows) -> S
         )
     lattice = place(stamps, steps.ends, step, finer, rows)
     spread = gaps.spread(lattice, stamps, steps.ends, step, steps.cycle, rows)
+    if finer is None and (moved := _count_moved(lattice, stamps, steps.ends, step)):
+        steps = _note(steps, f"{moved:,} time(s) moved by over a quarter of a step to the nearest step.")
     steps = _fill(steps, spread, request, finer is not None, rows)
     return replace(steps, time=_times(lattice, spread, stamps))
 
@@ -64,7 +66,7 @@ def _moves(stamps: Stamps, ends: Array) -> Array:
 def _time_order(stamps: Stamps, ends: Array) -> Array:
     if len(ends) == 1:
         return np.argsort(stamps.ticks, kind="stable")
-    return np.lexsort((stamps.ticks, np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))))
+    return np.lexsort((stamps.ticks, sequence_numbers(ends)))
 
 
 def _without_duplicates(steps: Steps, fresh: Array, stamps: Stamps, rows: Rows) -> Steps:
@@ -104,6 +106,15 @@ def _on_grid_already(stamps: Stamps, moves: Array, sequences: int, step: Step) -
     return np.count_nonzero(moves == size) == len(moves) + 1 - sequences
 
 
+def _count_moved(lattice: Lattice, stamps: Stamps, ends: Array, step: Step) -> int:
+    on_grid = lattice.ticks_at(lattice.positions, sequence_numbers(ends))
+    return int(
+        np.count_nonzero(
+            np.abs(on_grid - (stamps.wall if lattice.on_wall else stamps.ticks)) > step.length / 4
+        )
+    )
+
+
 def _fill(steps: Steps, spread: gaps.Spread, request: Request, binned: bool, rows: Rows) -> Steps:
     """Move the columns to their steps."""
     columns, taken, length = steps.columns, spread.step_of_row, int(spread.ends[-1])
@@ -128,8 +139,7 @@ def _fill(steps: Steps, spread: gaps.Spread, request: Request, binned: bool, row
 
 
 def _times(lattice: Lattice, spread: gaps.Spread, stamps: Stamps) -> pd.DatetimeIndex | Array:
-    count = len(spread.ends)
-    sequences = np.arange(count).repeat(np.diff(spread.ends, prepend=0) if count > 1 else 1)
+    sequences = sequence_numbers(spread.ends)
     if stamps.offsets is None or lattice.on_wall:
         return lattice.stamps_at(spread.positions, sequences, stamps)
     # Changing offsets make no zone, so these are local times; an absent step has the offset of the last row.

@@ -53,14 +53,14 @@ def _second_pass(members: Array, stamps: Stamps, rows: Rows) -> Array:
         if (moves >= 0).all():
             return np.concatenate(([False], moves == 0))
     raise SojournError(
-        f"The time {stamps.show(members[0])} in {rows.name(members[0])} came twice, when the clocks went back, "
-        "and the rows are not in an order that tells which is meant. Keep the rows in the order of "
+        f"The time {stamps.show(members[0])} in {rows.name(members[0])} came twice, when the clocks went "
+        "back, and the rows are not in an order that tells which is meant. Keep the rows in the order of "
         "recording, or give the stamps their offsets."
     )
 
 
-def refuse_repeated_hour(stamps: Stamps, moves: Array, rows: Rows) -> None:
-    """Refuse stamps without a zone that run through an hour of the night twice, as sorting would mix the two.
+def refuse_false_order(stamps: Stamps, moves: Array, rows: Rows) -> None:
+    """Refuse stamps that go back because the clock did, which sorting would shuffle.
 
     `moves` are the differences from each row to the next, zero between sequences.
     """
@@ -69,15 +69,20 @@ def refuse_repeated_hour(stamps: Stamps, moves: Array, rows: Rows) -> None:
     ticks = stamps.ticks
     forward = 1 if np.count_nonzero(moves > 0) >= np.count_nonzero(moves < 0) else -1
     back = np.flatnonzero(moves * forward < 0)
-    if len(back) > 0.05 * len(moves) + 1:  # rows in no order
+    if len(back) > 0.1 * len(moves) + 1:  # rows in no order
         return
-    for row in back[(np.abs(moves[back]) < HOUR) & (back > 0) & (back < len(moves) - 1)]:
-        usual = moves[row - 1] * forward
-        lands = ticks[row + (forward > 0)]
-        sunday_night = (lands - 3 * DAY + HOUR) % (7 * DAY) < 5 * HOUR
-        if usual > 0 and sunday_night and abs(abs(moves[row]) + usual - HOUR) < usual / 2:
-            if abs(moves[row + 1] * forward - usual) < usual / 2:
-                raise SojournError(
-                    f"The time goes back an hour at {rows.name(row + 1)} ({stamps.show(row + 1)}), as when "
-                    "summer time ends. Name the zone, as in timezone='Europe/Berlin' (--timezone)."
-                )
+    if len(back) and ticks.min() >= 0 and ticks.max() <= DAY and abs(moves[back[0]]) > 12 * HOUR:
+        raise SojournError(
+            f"The times have no date, and pass midnight at {rows.name(back[0] + 1)}. Join the date and the "
+            "time of day in one column."
+        )
+    back = back[(back > 0) & (back < len(moves) - 1)]
+    usual = moves[back - 1] * forward
+    steady = np.abs(moves[back + 1] * forward - usual) < usual / 2
+    an_hour = np.abs(np.abs(moves[back]) + usual - HOUR) < usual / 2
+    sunday_night = (ticks[back + (forward > 0)] - 3 * DAY + HOUR) % (7 * DAY) < 5 * HOUR
+    if (changes := back[steady & an_hour & sunday_night] + 1).size:
+        raise SojournError(
+            f"The time goes back an hour at {rows.name(changes[0])} ({stamps.show(changes[0])}), as when "
+            "summer time ends. Name the zone, as in timezone='Europe/Berlin' (--timezone)."
+        )

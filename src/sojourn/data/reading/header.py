@@ -2,14 +2,17 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
+from sojourn.data.columns import MISSING_NUMBERS
 from sojourn.errors import SojournError, unknown
 
 HEAD_ROWS = 500  # the header must be among a file's first rows
 MOST_COLUMNS = 20_000
 Records = Sequence[Sequence[str]]
 _VALUE = re.compile(r"[-+\u2212(]?[$€£]?[.,]?\d[\d\s.,:/'\u2019+\-\u2212eETZQ%$€£)]*([AaPp][Mm])?")
+_UNIT = re.compile(r"\[.*\]|\(.*\)|°.*|%.*|\w{1,3}/\w{1,3}|pp[mb]|hPa|mbar|lux")
 
 
 def is_value(cell: str) -> bool:
@@ -28,53 +31,57 @@ def filled(record: Sequence[str]) -> int:
 
 
 def naming(records: Records, names: Sequence[str]) -> int | None:
-    """The row that has all the names. A title may have them too, but has fewer cells or no data below."""
+    """The row that has all the names. A title may have them too, but has no data right below it."""
     wanted = {plain(name) for name in names}
-    word = max(re.findall("[a-z0-9]+", " ".join(wanted)), key=len, default="")
+    word = max(re.findall("[a-z0-9]+", " ".join(wanted)), key=len, default="")  # a quick first test
     found = [
         row
         for row, record in enumerate(records)
         if word in unicodedata.normalize("NFKC", "".join(record)).casefold()
         and wanted <= set(map(plain, record))
     ]
-    if not found:
-        return None
-    best = found[0]
-    for row in found[1:]:
-        between = records[best + 1 : row]
-        no_data = len(between) < 6 and not any(is_value(cell) for record in between for cell in record)
-        data = sum(
-            filled(record) >= filled(records[best]) and any(map(is_value, record)) for record in between
-        )
-        if no_data or (filled(records[row]) > filled(records[best]) and data < 10):
+    best = found[0] if found else 0
+    for row in found[1:5]:
+        below = _usual_shape(records[row + 1 : row + 21])
+        data = [_shape(record) == below for record in records[best + 1 : row] if any(record)]
+        fuller = filled(records[row]) > filled(records[best])
+        stands_out = any(below) and not any(_shape(records[row]))
+        if (fuller or stands_out) and sum(data) <= min(len(data) / 2, 5):
             best = row
-    return best
+    return best if found else None
+
+
+def _shape(record: Sequence[str]) -> tuple[bool, ...]:
+    return tuple(map(is_value, record))
+
+
+def _usual_shape(records: Records) -> tuple[bool, ...]:
+    shapes = Counter(_shape(record) for record in records if any(record))
+    return shapes.most_common(1)[0][0] if shapes else ()
 
 
 def guess(records: Records) -> int | None:
-    """The header, where no names are known: the full row of names just above the rows that look alike."""
-    rows = [row for row, record in enumerate(records) if filled(record)]
+    """The header, where no names are known: the last full row of names before the rows of values."""
+    rows = [row for row, record in enumerate(records) if any(record)]
     if not rows:
         return None
     body = [records[row] for row in rows[len(rows) // 3 :]]
     width = sorted(map(filled, body))[len(body) * 3 // 4]
-    values = sorted(sum(map(is_value, record)) for record in body)[len(body) // 2]
-    named = [row for row in rows if filled(records[row]) >= max(width - 1, min(width, 2))]
-    named = [row for row in named if not any(map(is_value, records[row]))]
+    full = [row for row in rows if filled(records[row]) >= max(width - 1, min(width, 2))]
+    values = sorted(sum(_shape(record)) for record in body)[len(body) // 2]
     if not values:
-        return named[0] if named else rows[0]
-    # The data begin at the first rows in a run with as many values as is usual.
-    like_data = [sum(map(is_value, records[row])) >= max(1, values - 1) for row in rows]
-    start = next((place for place in range(len(rows)) if all(like_data[place : place + 3])), len(rows))
-    above = [row for row in rows[:start] if row in named or rows.index(row) == start - 1]
-    above = [row for row in above if row in named] or above
-    while (
-        len(above) > 1
-        and above[-2] == above[-1] - 1
-        and filled(records[above[-2]]) >= max(2, filled(records[above[-1]]))
-    ):
-        above.pop()  # a row of units
-    return above[-1] if above else None
+        return full[0]
+    like_data = [sum(_shape(records[row])) >= max(1, values - 1) for row in rows]
+    start = next((row for place, row in enumerate(rows) if all(like_data[place : place + 3])), len(records))
+    named = [row for row in full if row < start and not any(_shape(records[row]))]
+    while len(named) > 1 and named[-2] == named[-1] - 1 and _are_units(records[named[-1]]):
+        named.pop()
+    # Some names are numbers, such as years, but then the first row has fewer values than the others.
+    return named[-1] if named else next((row for row in full if sum(_shape(records[row])) < values), None)
+
+
+def _are_units(record: Sequence[str]) -> bool:
+    return any(_UNIT.fullmatch(cell) or cell.lower() in MISSING_NUMBERS[1:] for cell in record)
 
 
 def no_header(file: str) -> SojournError:

@@ -1,5 +1,6 @@
 """Rows that are no data: empty ones, comments, units, repeated headers and a footer."""
 
+import functools
 import re
 
 import numpy as np
@@ -12,37 +13,46 @@ from sojourn.data.reading.sheet import Sheet, where
 from sojourn.errors import SojournError
 
 _FOOTER_ROWS = 40
+_TOTAL = r"(grand |sub)?totals?|totale|totaal|summe|gesamt\w*"
 _SUMMARY = re.compile(
-    r"(?i)\W*((grand |sub)?totals?|totale|totaal|sum|summe|somme|suma|gesamt\w*|mean|average|avg|median|"
-    r"mittelwert|moyenne|min(imum)?|max(imum)?|std\w*|sd|count|source|quelle|notes?|end)\b"
+    rf"(?i)\W*({_TOTAL}|sum|somme|suma|mean|average|avg|median|mittelwert|moyenne|min(imum)?|max(imum)?|std\w*|sd"
+    r"|count|end)\b"
 )
+_REMARK = re.compile(rf"(?i)({_TOTAL}):?|[-=_*]{{4,}}|\W*\d+ (rows|records)\b.*|(source|quelle|notes?) ?:.*")
+_NAMED_DATE = re.compile(r"(?i)(\w+,? )?(\d\d?\W+)?([a-z]{3,9}|q\d)[-. /]+\d[\d\W]+([ap]m)?")
 
 
 def keep_data(sheet: Sheet, keep_empty_rows: bool) -> None:
     """Drop every row that is not a step, and note each that held something."""
-    counts = sum(where(pc.not_equal(column, "")).astype(np.int32) for column in sheet.columns)
-    empty = counts == 0
-    if len(sheet.names) == 1:  # programs write a lone missing value as "", to tell it from an empty row
-        empty &= ~where(pc.is_valid(sheet.columns[0]))
-    inner = np.flatnonzero(~empty)
-    if len(inner):
-        gaps = np.count_nonzero(empty[inner[0] : inner[-1]])
-        if keep_empty_rows:
-            empty[inner[0] : inner[-1]] = False
-        elif gaps:
-            sheet.notes.append(
-                f"Skipped {gaps:,} empty row(s). If they are steps without a value, give "
-                "keep_empty_rows=True (--keep-empty-rows)."
-            )
-    sheet.keep(~empty)
-    _skip(sheet, _comments(sheet, np.asarray(counts)[~empty]), "comment")
+    _skip_empty(sheet, keep_empty_rows)
+    _skip(sheet, _comments(sheet), "comment")
     _skip(sheet, _repeated_headers(sheet), "repeated header")
     if len(sheet.lines) > 2:
         usual = _Usual(sheet)
-        kept = np.arange(len(sheet.lines))
-        _skip(sheet, kept >= _footer_start(sheet, usual), "footer")
-        _skip(sheet, (kept[: len(sheet.lines)] == 0) & usual.is_units(sheet.records(0, 1)[0]), "units")
+        _skip(sheet, np.arange(len(sheet.lines)) >= _footer_start(sheet, usual), "footer")
+        if usual.is_units(sheet.records(0, 1)[0]):
+            _skip(sheet, np.arange(len(sheet.lines)) == 0, "units")
     _refuse_long_rows(sheet)
+
+
+def _skip_empty(sheet: Sheet, keep_inner: bool) -> None:
+    if len(sheet.names) == 1:  # programs write a lone missing value as "", to tell it from an empty row
+        held = (pc.is_valid(column) for column in sheet.columns)
+    else:
+        held = (pc.not_equal(column, "") for column in sheet.columns)
+    kept = functools.reduce(np.logical_or, map(where, held))
+    if kept.all() or not kept.any():
+        sheet.keep(kept)
+        return
+    inner = kept[kept.argmax() : len(kept) - kept[::-1].argmax()]
+    if keep_inner:
+        inner[:] = True
+    elif not inner.all():
+        sheet.notes.append(
+            f"Skipped {np.count_nonzero(~inner):,} empty row(s). If they are steps without a value, give "
+            "keep_empty_rows=True (--keep-empty-rows)."
+        )
+    sheet.keep(kept)
 
 
 def _skip(sheet: Sheet, skipped: Array, what: str) -> None:
@@ -55,15 +65,13 @@ def _skip(sheet: Sheet, skipped: Array, what: str) -> None:
         sheet.keep(~skipped)
 
 
-def _comments(sheet: Sheet, counts: Array) -> Array:
-    """Rows that begin with "# ", unless so many do that it is a label."""
-    marked = where(pc.starts_with(sheet.columns[0], "#"))
+def _comments(sheet: Sheet) -> Array:
+    """Rows that begin with "# " or fence a block of code, unless so many do that it is a label."""
+    first = sheet.columns[0]
+    marked = where(pc.or_(pc.starts_with(first, "#"), pc.starts_with(first, "```")))
     if marked.any():
-        pattern = r"^#+(\s|$)" if len(sheet.names) == 1 else r"^#+(\s|$|[A-Za-z][a-z])"
-        marked = where(pc.match_substring_regex(sheet.columns[0], pattern))
-    return (
-        marked & (marked.sum() < len(marked) / 2) & ((counts == 1) | (marked.sum() < 0.1 * len(marked) + 1))
-    )
+        marked = where(pc.match_substring_regex(first, r"^(#+(\s|$)|#[A-Za-z][a-z]+\s|```)"))
+    return marked & (marked.sum() < len(marked) / 2)
 
 
 def _repeated_headers(sheet: Sheet) -> Array:
@@ -107,55 +115,47 @@ class _Usual:
         """Whether a first row holds no value where there should be one, and cannot be a single slip."""
         misfits = [record[place] for place in self.misfits(record)]
         bracketed = bool(misfits) and all(re.fullmatch(r"\[.*\]|\(.*\)", cell) for cell in misfits)
-        undated = self.valued[0] and not record[0] and bool(misfits)
-        return not self.fits(record) and (len(misfits) > 1 or bracketed or undated)
+        undated = all(other[0] for other in self.records[1:]) and not record[0] and len(record) > 1
+        return not self.fits(record) and (len(misfits) > 1 or bracketed or (undated and self.valued[0]))
 
 
 def _numeric(cell: str) -> bool:
     """A value, or a date with names in it."""
-    return (
-        is_value(cell)
-        or re.fullmatch(r"(?i)(\w+,? )?(\d\d?\W+)?([a-z]{3,9}|q\d)[-. /]+\d[\d\W]+([ap]m)?", cell) is not None
-    )
+    return is_value(cell) or _NAMED_DATE.fullmatch(cell[:60]) is not None
 
 
 def _footer_start(sheet: Sheet, usual: _Usual) -> int:
     """The first of the last rows that are all remarks or summaries."""
-    count = len(sheet.lines)
-    first = max(count - _FOOTER_ROWS, (count + 1) // 2)
-    start = count
-    for row, record in reversed(list(enumerate(sheet.records(first, count), first))):
+    start = len(sheet.lines)
+    first = max(start - _FOOTER_ROWS, (start + 1) // 2)
+    for row, record in reversed(list(enumerate(sheet.records(first, start), first))):
         apart = sheet.lines[row] - sheet.lines[row - 1] > 1
-        if _is_remark(sheet, row, record, usual, apart) or _is_total(sheet, row, record, usual, apart):
+        if _is_remark(sheet, record, usual, apart) or _is_total(sheet, row, record, usual, apart):
             start = row
-        elif not (usual.misfits(record) and usual.misfits(record)[0] == 0):
-            break  # a row that is neither, such as "Station: 12", is dropped only below a sure one
+        elif 0 not in usual.misfits(record):  # a row such as "Station,12" goes only if a sure one is above it
+            break
     return start
 
 
-def _is_remark(sheet: Sheet, row: int, record: list[str], usual: _Usual, apart: bool) -> bool:
+def _is_remark(sheet: Sheet, record: list[str], usual: _Usual, apart: bool) -> bool:
+    """Judged by the row's first filled cell. One stray cell in a row of data makes no remark."""
     place = next((place for place, cell in enumerate(record) if cell), 0)
-    lead = record[place]
-    if is_value(lead) or lead.lower() in MISSING_NUMBERS or (usual.valued[place] and _numeric(lead)):
-        return bool(re.fullmatch(r"[-=_*]{4,}", lead))
-    if pc.sum(pc.equal(sheet.columns[place], lead)).as_py() > 1:
+    lead, valued = record[place], usual.valued[place]
+    if is_value(lead) or lead.lower() in MISSING_NUMBERS or (valued and _numeric(lead)):
+        return False
+    if not valued and pc.sum(pc.equal(sheet.columns[place], lead)).as_py() > 1:
         return False  # a label or an id like others
-    if _SUMMARY.match(lead):
-        return (
-            usual.valued[place]
-            or apart
-            or usual.fits(record) > 0
-            or not lead.isalpha()
-            or filled(record) < len(sheet.names)
-        )
-    sentence = len(lead.split()) > 1 and len(lead) > 1.5 * max(len(other[place]) for other in usual.records)
-    if len(sheet.names) == 1:
-        return sentence and (apart or len(lead.split()) > 2) or (apart and usual.valued[0])
+    if _REMARK.fullmatch(lead) or (apart and valued):
+        return True
+    words = len(lead.split())
+    sentence = words > 1 and len(lead) > 1.5 * max(len(other[place]) for other in usual.records)
     alone = not usual.fits(record) and filled(record) < filled(sheet.names)
-    return (
-        (alone and (usual.valued[place] or sentence or apart))
-        or (apart and usual.valued[place])
-        or (sentence and not usual.fits(record))
+    if _SUMMARY.match(lead):
+        return valued or apart or alone or (place == 0 and usual.fits(record) > 0) or ":" in lead
+    if len(sheet.names) == 1:
+        return sentence and (apart or words > 2)
+    return (alone and (valued or apart)) or (
+        sentence and not usual.fits(record) and (alone or any(usual.valued))
     )
 
 

@@ -11,10 +11,11 @@ from sojourn.data.reading.sheet import where
 
 _GROUPING = r"'\x{2019} \x{a0}\x{202f}\x{2009}"  # marks between thousands that are never decimal marks
 _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
-_DRESS = [  # in order: a typographic minus, a currency, an accountant's negative, a percent sign
+_DRESS = [  # in order: a typographic minus, a currency, accountants' negatives, a percent sign
     (r"[\x{2212}\x{2013}]", "-"),
     (r"[\s\pZ]?[$€£¥][\s\pZ]?", ""),
     (r"^\((\d.*)\)$", r"-\1"),
+    (r"^(\d.*\d|\d)-$", r"-\1"),
     (r"[\s\pZ]?%$", "e-2"),
 ]
 
@@ -28,8 +29,7 @@ def _pattern(decimal: str) -> str:
 def undressed(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Numbers without what a cell's format puts round them."""
     for pattern, replacement in _DRESS:
-        if pc.any(pc.match_substring_regex(sample(text), pattern)).as_py() or len(text) < 100_000:
-            text = pc.replace_substring_regex(text, pattern, replacement)
+        text = pc.replace_substring_regex(text, pattern, replacement)
     return text
 
 
@@ -45,33 +45,39 @@ def matches(text: pa.ChunkedArray, decimal: str) -> Array:
     return where(pc.match_substring_regex(text, _pattern(decimal)))
 
 
+def numeric_share(text: pa.ChunkedArray) -> float:
+    """How many of these cells are numbers, in one spelling or another; 1 if there are no cells."""
+    bare = undressed(text)
+    return float((matches(bare, ".") | matches(bare, ",")).mean()) if len(text) else 1.0
+
+
 def evident_decimal(texts: Iterable[pa.ChunkedArray]) -> str | None:
     """The decimal mark, if more cells can only be read with it than with the other."""
-    lead = 0
-    for text in texts:
-        lead += int(matches(text, ".").sum()) - int(matches(text, ",").sum())
+    lead = sum(
+        int(matches(text, ".").sum()) - int(matches(text, ",").sum()) for text in map(undressed, texts)
+    )
     return None if lead == 0 else "." if lead > 0 else ","
+
+
+def has_marks(text: pa.ChunkedArray) -> bool:
+    """Whether any cell has a point or a comma."""
+    return any(pc.any(pc.match_substring(text, mark)).as_py() for mark in ".,")
 
 
 def either_way(text: pa.ChunkedArray) -> Array:
     """Which cells, like 1.234, could be a fraction or a number of thousands."""
-    return where(pc.match_substring_regex(text, _EITHER_WAY))
+    return where(pc.match_substring_regex(undressed(text), _EITHER_WAY))
 
 
 def customary_decimal(text: pa.ChunkedArray, separator: str | None) -> str | None:
     """The decimal mark of a column with cells such as 1.234 and no clearer ones; None if it is open."""
     unclear = text.filter(pa.array(either_way(text)))
     mark, other = (".", ",") if "." in unclear[0].as_py() else (",", ".")
-    # 987 beside 1.234: a program that writes three decimals would have written 987.000.
-    hundreds = len(
-        pc.unique(text.filter(pa.array(where(pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}$")))))
-    )
-    groups_by_custom = (mark == ".") == (separator == ";")
-    if hundreds > 1:
-        if groups_by_custom:
-            return other
-        return None if len(unclear) > 5 else mark
-    return None if groups_by_custom else mark
+    # 987 beside 1.234 speaks for thousands: a program that writes three decimals would write 987.000.
+    small = pc.unique(text.filter(pc.match_substring_regex(undressed(text), r"^-?[1-9]\d{0,2}$")))
+    if mark == ("," if separator == ";" else "."):
+        return None if len(small) > 1 and len(unclear) > 5 else mark
+    return other if len(small) > 1 else None
 
 
 def to_numbers(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
@@ -79,6 +85,7 @@ def to_numbers(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
     quick = _cast(text if decimal == "." else pc.replace_substring(text, ",", "."))
     if quick is not None and not (decimal == "," and pc.any(pc.match_substring(text, ".")).as_py()):
         return quick
+    text = undressed(text)
     if matches(text, decimal).sum() + text.null_count < len(text):
         return None
     text = pc.replace_substring_regex(text, "[" + ("," if decimal == "." else ".") + _GROUPING + "]", "")

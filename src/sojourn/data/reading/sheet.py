@@ -26,6 +26,7 @@ class Options:
     missing: tuple[str, ...] | None
     sheet: str | int | None
     keep_empty_rows: bool
+    exact_labels: bool
 
 
 @dataclass
@@ -67,8 +68,10 @@ def columns_of(records: Sequence[Sequence[str]], width: int) -> list[pa.ChunkedA
 
 
 def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Text without the spaces round it, also those that do not break or do not show."""
-    return pc.utf8_trim(column, " \t\r\n\x1a\xa0\u2009\u200b\u202f\ufeff")
+    """Text without the spaces round it, also those that do not show; null if there is nothing else."""
+    text = pc.utf8_trim(column, " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\ufeff")
+    blank = pc.and_(pc.equal(text, ""), pc.not_equal(column, ""))
+    return pc.if_else(blank, None, text) if pc.any(blank).as_py() else text
 
 
 def where(condition: pa.ChunkedArray) -> Array:

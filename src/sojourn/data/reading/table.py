@@ -12,10 +12,11 @@ import pandas as pd
 import pyarrow as pa
 
 from sojourn.data.reading import header
-from sojourn.data.reading.cells import read_column, unescaped
+from sojourn.data.reading.cells import read_column
 from sojourn.data.reading.delimited import read_delimited
+from sojourn.data.reading.labels import unescaped
 from sojourn.data.reading.margins import keep_data
-from sojourn.data.reading.sheet import Options, Sheet, trimmed
+from sojourn.data.reading.sheet import Options, Sheet, trimmed, where
 from sojourn.data.reading.workbook import read_workbook
 from sojourn.data.rows import SOURCE
 from sojourn.errors import SojournError
@@ -37,6 +38,7 @@ def read_table(
     missing: Names | float | None = None,
     sheet: str | int | None = None,
     keep_empty_rows: bool = False,
+    exact_labels: bool = False,
     encoding: str | None = None,
 ) -> pd.DataFrame:
     """Read CSV or other delimited text, a workbook or Parquet, with numbers and times parsed.
@@ -50,9 +52,10 @@ def read_table(
         separator: The character between cells, or "tab" or "space".
         decimal: "." or ",", for a file that does not settle it.
         day_first: Whether 01/02/2024 is in February, for a file that does not settle it.
-        missing: The spellings of a missing value, in place of the usual ones. An empty cell always is one.
+        missing: More spellings of a missing value. Among labels, only these and an empty cell are then missing.
         sheet: A workbook's sheet, by name or by number from 1.
         keep_empty_rows: Take an empty row as a step without values.
+        exact_labels: Take labels that differ only in letter case as different categories.
         encoding: Of text that is not UTF-8, UTF-16 or Western Windows text.
     """
     required = _names(columns)
@@ -71,6 +74,7 @@ def read_table(
         missing=None if missing is None else _names(missing),
         sheet=sheet,
         keep_empty_rows=keep_empty_rows,
+        exact_labels=exact_labels,
     )
     return _frame(_cells(source, options, encoding), options)
 
@@ -161,6 +165,9 @@ def _plain_type(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _frame(sheet: Sheet, options: Options) -> pd.DataFrame:
     places = header.choose(list(map(unescaped, sheet.names)), options.required, options.optional, sheet.file)
+    if options.time in places and sheet.columns[places[options.time]].null_count:
+        # Such as the rows of a remark beside the table that runs on below it.
+        sheet.keep(np.any([where(sheet.columns[place].is_valid()) for place in places.values()], axis=0))
     if not len(sheet.lines):
         raise SojournError(f"There are no rows of data below the header of {sheet.file}.")
     columns = {}
