@@ -143,7 +143,7 @@ def replicates(
     """For each response: its observed values, and (models, values) simulated at the same steps."""
     steps = spread_subset(steps, 50_000)
     drawn = [draw(model, steps, rng)[1] for model in models]
-    for family in models[0].spec.emissions:
+    for family in models[0].spec.margins:
         observed = family.read(models[0].spec.scope(steps))
         simulated = np.array([columns[family.column] for columns in drawn])
         present = ~np.isnan(observed) & ~np.isnan(simulated).all(axis=0)

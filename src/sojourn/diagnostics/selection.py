@@ -27,7 +27,7 @@ def on_same_observations(problems: Sequence[Problem]) -> list[Problem]:
             raise SojournError("Models can be compared only with the same known states.")
     unscored: list[dict[str, np.ndarray]] = [{} for _ in problems]
     for column in first.spec.responses:
-        emissions = [problem.emissions[problem.spec.responses.index(column)] for problem in problems]
+        emissions = [problem.columns[problem.spec.responses.index(column)] for problem in problems]
         common = np.all([p.steps.to_rows(e.scored) for p, e in zip(problems, emissions, strict=True)], axis=0)
         for problem, emission, masks in zip(problems, emissions, unscored, strict=True):
             keep = np.zeros(len(problem.steps), bool)
@@ -117,8 +117,8 @@ def ranking_notes(table: pd.DataFrame, estimates: Sequence[Estimate]) -> tuple[s
     notes += [
         f"With {name}: {note}" for name, item in zip(names, estimates, strict=True) for note in item.notes
     ]
-    kinds = {(e.family.column, e.family.discrete) for item in estimates for e in item.problem.emissions}
-    if len(kinds) > len(estimates[0].problem.emissions):
+    kinds = {(e.family.column, e.family.discrete) for item in estimates for e in item.problem.columns}
+    if len(kinds) > len(estimates[0].problem.columns):
         notes.append(
             "Some models give a column probabilities and others a density. These compare only if its "
             "values are whole numbers."

@@ -70,7 +70,7 @@ def data_notes(problem: Problem) -> list[str]:
     """All that was filled, averaged or left unscored."""
     notes = list(problem.steps.notes)
     omitted = int(problem.steps.omitted[:, 1].sum()) * (problem.steps.cycle or 1)
-    for emission in problem.emissions:
+    for emission in problem.columns:
         missing = int(np.isnan(emission.series).sum())
         unscored = int((~emission.scored).sum()) - missing
         if missing:

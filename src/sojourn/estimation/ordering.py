@@ -10,8 +10,10 @@ from sojourn.model.problem import Problem
 
 def state_means(problem: Problem, weights: Array) -> Array:
     """The first response's mean in each state, on a scale that rises with the recorded one."""
-    emission = problem.emissions[0]
+    emission = problem.columns[0]
     present = ~np.isnan(emission.series)
+    if emission.family.kind == "angle":
+        return np.angle(weights[:, present] @ np.exp(1j * emission.series[present]))
     values = np.where(present, emission.series - emission.series[present.argmax()], 0)
     means = np.einsum("st,t->s", weights, values) / np.maximum(np.einsum("st,t->s", weights, present), 1e-300)
     return means if emission.family.response.increasing else -means

@@ -1,7 +1,8 @@
 """What every emission family is."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,21 +10,28 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.data.steps import Kind
 from sojourn.errors import SojournError, unknown
-from sojourn.families.links import IDENTITY, LINKS, Link, Softmax
+from sojourn.families.links import IDENTITY, Link, link_named
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.design import factors_of
 from sojourn.formulas.response import Response
 from sojourn.formulas.terms import read_formula
 
 FAMILIES: dict[str, type["Family"]] = {}
+# By keyword, what builds a family that has it: a function of the class, its arguments and its options.
+MODIFIERS: dict[str, Callable[..., "Family"]] = {}
 
 
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    link: Link  # the default, which also gives the parameter's range
+    link: Link  # the default, which also gives the parameter's range; or its name
     shape: tuple[int, ...] = ()  # within one state
     may_be_zero: bool = False  # under a log link
+    source: str | None = None  # the column that holds its values, if it is data and not estimated
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.link, Link):
+            object.__setattr__(self, "link", link_named(self.link))
 
 
 class Family:
@@ -35,18 +43,30 @@ class Family:
 
     `response` is a column or a monotone transform of one. A keyword named after a parameter gives it a
     formula. `shared` lists the parameters that do not switch with the state, and `links` maps parameters
-    to other links.
+    to other links. `zero_inflated`, `censored_below` and `censored_above` give a `Wrapper` round the family.
+
+    A family of several columns takes `y` as (columns, cases), with NaN where a row is partly missing. What
+    concerns one column (`read`, `recorded`, `cdf`) is asked of its `margins`.
     """
 
     parameters: tuple[Parameter, ...] = ()
-    kind: ClassVar[Kind] = "number"
-    support: ClassVar[str] = "a finite number"  # completes "... must be"
-    closed_form: ClassVar[bool] = False  # whether `estimate` maximises the weighted likelihood
+    kind: Kind = "number"
+    support: str = "a finite number"  # completes "... must be"
+    closed_form: bool = False  # whether `estimate` maximises the weighted likelihood
     settings: ClassVar[tuple[str, ...]] = ()  # a subclass's own arguments, kept as attributes
     ar = 0  # lags of the response in the first parameter's predictor
+    stable = False  # whether estimation keeps those lags stationary
+    limits = (-np.inf, np.inf)  # y is held between these, by censoring
 
-    def __init_subclass__(cls) -> None:
-        FAMILIES[cls.__name__] = cls
+    def __init_subclass__(cls, listed: bool = True) -> None:
+        if listed:
+            FAMILIES[cls.__name__] = cls
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        for keyword in sorted(MODIFIERS):
+            if options.get(keyword) is not None and options[keyword] is not False:
+                return MODIFIERS[keyword](cls, arguments, options)
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -54,27 +74,29 @@ class Family:
         *,
         shared: str | Iterable[str] = (),
         links: Mapping[str, str] | None = None,
-        **formulas: str | None,
+        **formulas: Any,
     ) -> None:
         self.response = Response(response)
         self.shared = (shared,) if isinstance(shared, str) else tuple(shared)
         self.links = dict(links or {})
-        self.formulas = {name: text for name, text in formulas.items() if text is not None}
+        self.formulas = {
+            name: text for name, text in formulas.items() if text is not None and name not in MODIFIERS
+        }
         self._check_arguments()
 
     def _check_arguments(self) -> None:
-        defaults = {parameter.name: parameter.link for parameter in self.parameters}
+        defaults = {parameter.name: parameter.link for parameter in self.parameters if not parameter.source}
         sharable = [*defaults, *["ar"] * bool(self.ar)]
         for names, choices in ((self.formulas, defaults), (self.links, defaults), (self.shared, sharable)):
             for name in names:
                 if str(name).partition(":")[0] not in choices:
-                    raise unknown(f"parameter of {type(self).__name__} called", name, choices)
+                    raise unknown(f"parameter of {self.name} called", name, choices)
         for name, link in self.links.items():
-            if link not in LINKS or isinstance(defaults[name], Softmax):
-                raise unknown(f"link for {name} called", link, [] if link in LINKS else LINKS)
+            if not isinstance(link, str) or link not in defaults[name].alternatives():
+                raise unknown(f"link for {name} called", link, defaults[name].alternatives())
         factors_of(map(read_formula, self.formulas.values()), {})
         if self.response.transformed and self.discrete:
-            raise SojournError(f"{type(self).__name__} takes a bare column, not {self.response.text!r}.")
+            raise SojournError(f"{self.name} takes a bare column, not {self.response.text!r}.")
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self):
@@ -86,7 +108,7 @@ class Family:
 
     def derivatives(self, y: Array, **values: Any) -> dict[str, Array]:
         """The derivative of the log-density in each parameter, shaped like a parameter that varies."""
-        raise NotImplementedError
+        return self.differences(partial(self.log_density, y), values)
 
     def cdf(self, y: Array, **values: Any) -> Array:
         """P(Y <= y)."""
@@ -99,6 +121,35 @@ class Family:
     def survival(self, y: Array, **values: Any) -> Array:
         """P(Y > y). Override it to keep the digits of the far tail."""
         return 1 - self.cdf(y, **values)
+
+    def log_tail(self, y: Array, upper: bool, **values: Any) -> Array:
+        """The log of `survival` if `upper`, else of `cdf`: what a censored value contributes."""
+        return np.log(np.maximum((self.survival if upper else self.cdf)(y, **values), 1e-300))
+
+    def tail_derivatives(self, y: Array, upper: bool, **values: Any) -> dict[str, Array]:
+        """As `derivatives`, of `log_tail`."""
+        return self.differences(partial(self.log_tail, y, upper), values)
+
+    def differences(
+        self, function: Callable[..., Array], values: dict[str, Array], names: Iterable[str] | None = None
+    ) -> dict[str, Array]:
+        """Derivatives of a function of the parameters by central differences, within their ranges."""
+        derivatives = {}
+        for item in self.parameters:
+            if item.source or (names is not None and item.name not in names):
+                continue
+            value, slopes = values[item.name], []
+            for entry in np.ndindex(item.shape):
+                step, place = np.zeros(value.shape), (slice(None), *entry)
+                step[place] = 1e-5 * item.link.room(value[place])
+                up, down = (function(**values | {item.name: value + sign * step}) for sign in (1, -1))
+                slopes.append((up - down) / (2 * step[place]))
+            derivatives[item.name] = np.stack(slopes, axis=1).reshape(*value.shape[:-1], -1)
+        return derivatives
+
+    def expectation(self, **values: Any) -> Array | None:
+        """The mean of y, shaped like a scalar parameter; None if there is no formula for it."""
+        return None
 
     def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
         """Parameters that suit each row of `weights`, (states, cases); any left out start at link value 0."""
@@ -116,16 +167,41 @@ class Family:
         return self.kind in ("count", "label")
 
     @property
+    def name(self) -> str:
+        """Its key in FAMILIES."""
+        return type(self).__name__
+
+    @property
+    def uncensored(self) -> "Family":
+        """The distribution of y before it is held within `limits`."""
+        return self
+
+    @property
+    def margins(self) -> tuple["Family", ...]:
+        """A family of one column for each of its columns."""
+        return (self,)
+
+    def margin_values(self, position: int, values: dict[str, Array]) -> dict[str, Array]:
+        """The parameters of one of `margins`, from this family's, state first."""
+        return values
+
+    def by_column(self, y: Array) -> dict[str, Array]:
+        """The result of `read` or `sample`, by response column."""
+        return dict(zip((item.column for item in self.margins), np.atleast_2d(y), strict=True))
+
+    @property
     def is_additive(self) -> bool:
-        """Whether adding to the first parameter's predictor just adds to y, so `ar` can be applied afterwards."""
+        """Whether the first parameter's predictor just adds to the `uncensored` y, so `ar` can come afterwards."""
         return not self.discrete and self.link(self.parameters[0]) is IDENTITY
 
     @property
     def column(self) -> str:
+        """The response's column, and the start of the parameters' keys. With several columns, only the latter."""
         return self.response.column
 
     def link(self, parameter: Parameter) -> Link:
-        return LINKS[self.links[parameter.name]] if parameter.name in self.links else parameter.link
+        chosen = self.links.get(parameter.name)
+        return parameter.link if chosen is None else parameter.link.alternatives()[chosen]
 
     def axis_labels(self, name: str) -> list[list[Any]]:
         """What each axis of a parameter's shape runs over."""
@@ -135,9 +211,16 @@ class Family:
         """The family, with whatever it must take from the fitted data."""
         return self
 
+    def check_estimable(self, y: Array) -> None:
+        """Refuse data from which the parameters cannot be estimated."""
+
     def complete(self, given: Mapping[str, Any]) -> Self:
         """As `learn`, but from parameter values by key, for a model that has no data."""
         return self
+
+    def as_measured(self, column: Any) -> Any:
+        """The recorded column as lags of it should see it: a value past an instrument's limit is at the limit."""
+        return column
 
     def read(self, scope: Scope) -> Array:
         """The response at each step as the family models it, NaN where it is missing."""
@@ -152,11 +235,13 @@ class Family:
         options = {name: getattr(self, name) for name in self.settings}
         options |= {"shared": list(self.shared), "links": self.links, **self.formulas}
         return {"response": self.response.text} | {
-            name: value for name, value in options.items() if value not in (None, [], {})
+            name: value
+            for name, value in options.items()
+            if value not in (None, [], {}) and value is not False
         }
 
     def replace(self, **changes: Any) -> Self:
-        return type(self)(**(self.arguments() | changes))
+        return FAMILIES[self.name](**(self.arguments() | changes))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Family) and repr(self) == repr(other)
@@ -168,12 +253,19 @@ class Family:
         arguments = self.arguments()
         response = arguments.pop("response")
         named = [f"{name}={value!r}" for name, value in arguments.items() if (name, value) != ("ar", 0)]
-        return f"{type(self).__name__}({', '.join([repr(response), *named])})"
+        return f"{self.name}({', '.join([repr(response), *named])})"
+
+
+def family_named(name: Any) -> type[Family]:
+    if not isinstance(name, str) or name not in FAMILIES:
+        error = unknown("family", name, sorted(FAMILIES))
+        raise SojournError(f"{error} A family of your own must be defined, or imported, first.")
+    return FAMILIES[name]
 
 
 def weighted_mean(values: Array, weights: Array) -> Array:
     """(states,) for values of shape (cases,) or (states, cases)."""
-    return (weights * values).sum(axis=-1) / np.maximum(weights.sum(axis=-1), 1e-300)
+    return np.einsum("...t,...t->...", weights, values) / np.maximum(weights.sum(axis=-1), 1e-300)
 
 
 def weighted_moments(y: Array, weights: Array) -> dict[str, Array]:

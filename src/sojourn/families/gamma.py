@@ -39,5 +39,8 @@ class Gamma(Family):
     def sample(self, rng: np.random.Generator, mean: Array, sd: Array) -> Array:
         return np.maximum(rng.gamma((mean / sd) ** 2, sd**2 / mean), np.finfo(float).tiny)
 
+    def expectation(self, mean: Array, sd: Array) -> Array:
+        return mean
+
     def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
         return weighted_moments(y, weights)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
+from sojourn.errors import unknown
 
 # An estimate on the edge of its range is held this far inside, so that its link value is finite.
 EDGE = 1e-14
@@ -14,6 +15,9 @@ class Link:
 
     expects = "finite numbers"
     has_edge = False  # whether the natural range ends where the predictor is infinite
+    circular = False  # whether values are angles, so that means and differences of them must wrap
+    unused: Array | None = None  # a mask of the components whose predictor is always 0
+    moved: slice = slice(None)  # the components that a formula's terms act on
 
     def forward(self, value: Array) -> Array:
         return value
@@ -31,6 +35,14 @@ class Link:
     def inside(self, value: Array) -> Array:
         """The value, moved off the edge of the range."""
         return value
+
+    def room(self, value: Array) -> Array:
+        """A change in the value that is large, but stays in its range."""
+        return np.maximum(np.abs(value), 1)
+
+    def alternatives(self) -> "dict[str, Link]":
+        """The links that a user may put in its place."""
+        return LINKS
 
     def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
         """value ± margin, taken on a scale where it cannot leave the range."""
@@ -56,6 +68,9 @@ class Log(Link):
     def inside(self, value: Array) -> Array:
         return np.where(value > 0, value, EDGE)
 
+    def room(self, value: Array) -> Array:
+        return self.inside(value)
+
     def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
         factor = np.exp(margin / self.inside(value))
         return value / factor, value * factor
@@ -80,6 +95,9 @@ class Logit(Link):
     def inside(self, value: Array) -> Array:
         return np.clip(value, EDGE, 1 - EDGE)
 
+    def room(self, value: Array) -> Array:
+        return np.maximum(value * (1 - value), 1e-9)
+
     def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
         centre = self.inside(value)
         reach = margin / (centre * (1 - centre))
@@ -88,6 +106,77 @@ class Logit(Link):
             special.expit(special.logit(centre) + reach),
         )
         return np.minimum(lower, value), np.maximum(upper, value)
+
+
+class Probit(Logit):
+    def forward(self, value: Array) -> Array:
+        return special.ndtri(value)
+
+    def inverse(self, predictor: Array) -> Array:
+        return special.ndtr(predictor)
+
+    def pull_back(self, value: Array, derivative: Array) -> Array:
+        return derivative * np.exp(-0.5 * special.ndtri(value) ** 2) / np.sqrt(2 * np.pi)
+
+
+class ComplementaryLogLog(Logit):
+    def forward(self, value: Array) -> Array:
+        return np.log(-np.log1p(-value))
+
+    def inverse(self, predictor: Array) -> Array:
+        return -np.expm1(-np.exp(predictor))
+
+    def pull_back(self, value: Array, derivative: Array) -> Array:
+        return -derivative * special.xlog1py(1 - value, -value)
+
+
+class Cauchit(Logit):
+    def forward(self, value: Array) -> Array:
+        return np.tan(np.pi * (value - 0.5))
+
+    def inverse(self, predictor: Array) -> Array:
+        return 0.5 + np.arctan(predictor) / np.pi
+
+    def pull_back(self, value: Array, derivative: Array) -> Array:
+        return derivative * np.sin(np.pi * value) ** 2 / np.pi
+
+
+class Power(Log):
+    """predictor = value ** power. A negative predictor gives NaN, which makes the data impossible."""
+
+    has_edge = False
+
+    def __init__(self, power: float) -> None:
+        self.power = power
+
+    def forward(self, value: Array) -> Array:
+        return value**self.power
+
+    def inverse(self, predictor: Array) -> Array:
+        return np.where(predictor > 0, predictor, np.nan) ** (1 / self.power)
+
+    def pull_back(self, value: Array, derivative: Array) -> Array:
+        return derivative * (value ** (1 - self.power) / self.power)
+
+
+class Circular(Link):
+    """The identity, wrapped to angles from -pi to pi. An interval that crosses pi has lower > upper."""
+
+    circular = True
+
+    def inverse(self, predictor: Array) -> Array:
+        return wrapped(predictor)
+
+    def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
+        whole = ~(margin < np.pi)
+        return np.where(whole, -np.pi, wrapped(value - margin)), np.where(
+            whole, np.pi, wrapped(value + margin)
+        )
+
+
+def wrapped(angles: Array) -> Array:
+    """The same directions, from -pi to pi. Angles already there keep every digit."""
+    return angles - 2 * np.pi * np.round(angles / (2 * np.pi))
 
 
 class Softmax(Logit):
@@ -106,6 +195,9 @@ class Softmax(Logit):
             value if self.pinned is None else self.pinned + value * (1 - self.pinned.sum(-2, keepdims=True))
         )
 
+    def alternatives(self) -> dict[str, Link]:
+        return {}
+
     def shares(self, value: Array) -> Array:
         """The components that are not pinned, as shares of their sum."""
         return (
@@ -118,4 +210,22 @@ class Softmax(Logit):
 
 
 IDENTITY, LOG, LOGIT, SOFTMAX = Link(), Log(), Logit(), Softmax()
-LINKS: dict[str, Link] = {"identity": IDENTITY, "log": LOG, "logit": LOGIT}
+CIRCULAR = Circular()
+LINKS: dict[str, Link] = {
+    "identity": IDENTITY,
+    "log": LOG,
+    "logit": LOGIT,
+    "probit": Probit(),
+    "cloglog": ComplementaryLogLog(),
+    "cauchit": Cauchit(),
+    "inverse": Power(-1),
+    "inverse_squared": Power(-2),
+    "sqrt": Power(0.5),
+    "circular": CIRCULAR,
+}
+
+
+def link_named(name: str) -> Link:
+    if name not in LINKS:
+        raise unknown("link", name, LINKS)
+    return LINKS[name]

@@ -39,5 +39,8 @@ class Normal(Family):
     def sample(self, rng: np.random.Generator, mean: Array, sd: Array) -> Array:
         return mean + sd * rng.standard_normal(mean.shape)
 
+    def expectation(self, mean: Array, sd: Array) -> Array:
+        return mean
+
     def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
         return weighted_moments(y, weights)

@@ -34,5 +34,8 @@ class Poisson(Family):
     def sample(self, rng: np.random.Generator, rate: Array) -> Array:
         return rng.poisson(rate)
 
+    def expectation(self, rate: Array) -> Array:
+        return rate
+
     def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
         return {"rate": weighted_mean(y, weights)}

@@ -17,27 +17,31 @@ def normal_score(below: Array, above: Array) -> Array:
 
 
 def emission_residuals(
-    emission: Emission, tensors: Tensors, predicted: Array, uniforms: Array | float
+    emission: Emission, tensors: Tensors, predicted: Array, uniforms: Array | float, position: int = 0
 ) -> Array:
-    """By step, NaN where unscored. `uniforms` place a discrete value within its step of the distribution."""
-    family = emission.family
+    """Of one column by step, NaN where unscored. `uniforms` place an atom within its step of the distribution."""
+    column = emission.columns[position]
+    family = column.family
 
     def mixed(table: Array) -> Array:
         return np.einsum("st,st->t", predicted, emission.by_step(table))
 
-    below, above = (mixed(emission.table(function, tensors)) for function in (family.cdf, family.survival))
-    if (atoms := family.is_atom(emission.y)).any():
-        mass = mixed(np.exp(np.where(atoms, emission.table(family.log_density, tensors), -np.inf)))
+    below, above = (mixed(emission.margin_table(position, name, tensors)) for name in ("cdf", "survival"))
+    if (atoms := family.is_atom(np.atleast_2d(emission.y)[position])).any():
+        mass = mixed(
+            np.exp(np.where(atoms, emission.margin_table(position, "log_density", tensors), -np.inf))
+        )
         below, above = below - uniforms * mass, above + uniforms * mass
     scores = normal_score(below, above) * (1 if family.response.increasing else -1)
-    return np.where(emission.scored, scores, np.nan)
+    return np.where(column.scored, scores, np.nan)
 
 
 def pseudo_residuals(problem: Problem, tensors: Tensors, rng: np.random.Generator) -> dict[str, Array]:
     """By response column, from the distribution of each step given the steps before it."""
     predicted = state_probabilities(problem, tensors, PREDICTED)
-    uniforms = rng.random((predicted.shape[1], len(problem.emissions)))
+    uniforms = iter(rng.random((predicted.shape[1], len(problem.columns))).T)
     return {
-        emission.family.column: emission_residuals(emission, tensors, predicted, uniforms[:, position])
-        for position, emission in enumerate(problem.emissions)
+        column.family.column: emission_residuals(emission, tensors, predicted, next(uniforms), position)
+        for emission in problem.emissions
+        for position, column in enumerate(emission.columns)
     }

@@ -117,7 +117,7 @@ def simulate_frame(model: Parameterised, steps: Steps, rng: np.random.Generator)
         columns[spec.time] = steps.time
     columns |= {name: steps.columns[name] for name in spec.covariates if name not in columns}
     columns |= recorded(model, drawn)
-    for family in spec.emissions:
+    for family in spec.margins:
         if family.kind == "count" and np.isfinite(columns[family.column]).all():
             columns[family.column] = columns[family.column].astype(np.int64)
     if spec.known_states:

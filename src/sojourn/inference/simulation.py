@@ -21,7 +21,7 @@ Drawn = dict[str, Array]  # by response column, on the scale that the family mod
 def draw(model: Parameterised, steps: Steps, rng: np.random.Generator) -> tuple[Array, Drawn]:
     """A state and the responses for every step. Only the covariates of `steps` are read."""
     spec = model.spec
-    blank = {family.column: family.recorded(np.full(len(steps), np.nan)) for family in spec.emissions}
+    blank = {family.column: family.recorded(np.full(len(steps), np.nan)) for family in spec.margins}
     scope = spec.scope(replace(steps, columns=steps.columns | blank))
     chain = Chain(model.layout, steps, scope, per_sequence=False, standardise=False)
     dynamics = chain.dynamics(model.tensors)
@@ -33,7 +33,9 @@ def draw(model: Parameterised, steps: Steps, rng: np.random.Generator) -> tuple[
         )
         path %= spec.states
         return path, {
-            family.column: _draw_series(model, family, scope, path, rng) for family in spec.emissions
+            column: y
+            for family in spec.emissions
+            for column, y in family.by_column(_draw_series(model, family, scope, path, rng)).items()
         }
 
 
@@ -58,7 +60,7 @@ def sample_emission(
     model: Parameterised, family: Family, inputs: Inputs, path: Array, rng: np.random.Generator
 ) -> Array:
     """One response for each state in `path`; NaN where an input is missing."""
-    y = np.full(len(path), np.nan)
+    y = np.full((len(family.margins), len(path)), np.nan)
     complete = np.flatnonzero(~np.isnan(sum(inputs.values(), np.zeros(len(path)))))
     blocks = model.layout.of_family(family)
     for part in case_blocks(len(complete), max(block.index[..., 0].size for block in blocks.values())):
@@ -70,8 +72,8 @@ def sample_emission(
             every = predictor.values(model.tensors[block.key])
             chosen = every[path[steps], :, 0 if predictor.is_constant else np.arange(len(steps))]
             values[name] = chosen.T.reshape(*block.shape[1:], len(steps))
-        y[steps] = family.sample(rng, **values)
-    return y
+        y[:, steps] = family.sample(rng, **values)
+    return y[0] if len(y) == 1 else y
 
 
 def _draw_series(
@@ -83,12 +85,13 @@ def _draw_series(
         text: np.zeros(len(path)) if text in lags else _lead_in(model, text, v, scope)
         for text, v in inputs.items()
     }
-    y = sample_emission(model, family, inputs, path, rng)
+    y = sample_emission(model, family.uncensored if lags else family, inputs, path, rng)
     if lags:
         absent = np.isnan(y)
         earlier = np.repeat(_resting_level(model, family)[path[scope.starts], None], family.ar, axis=1)
         y[absent] = model.parameters[f"{family.column}.{family.parameters[0].name}"][path[absent]]
-        add_autoregression(y, path, scope.ends, np.array(model.parameters[f"{family.column}.ar"]), earlier)
+        coefficients = np.array(model.parameters[f"{family.column}.ar"])
+        add_autoregression(y, path, scope.ends, coefficients, earlier, *family.limits)
         y[absent] = np.nan
     return y
 
@@ -127,7 +130,7 @@ def _draw_in_turn(
     reach = max(lag for factor in spec.factors.values() for _, lag in factor.reads)
     path = np.zeros(scope.ends[-1], np.int64)
     drawn = {column: np.full(len(path), np.nan) for column in spec.responses}
-    families = dict(zip(spec.responses, spec.emissions, strict=True))
+    families = dict(zip(spec.responses, spec.margins, strict=True))
     starts = scope.starts
 
     def inputs_at(steps: Array, position: int, texts: list[str]) -> Inputs:
@@ -157,14 +160,16 @@ def _draw_in_turn(
         path[steps] = draw_states(
             singles, np.ones((1, 1, 1)), np.zeros(0, np.int32), probabilities, rng.random(len(steps))
         )
-        for column, family in families.items():
+        for family in spec.emissions:
             texts = [text for item in model.layout.of_family(family).values() for text in item.design.factors]
-            drawn[column][steps] = sample_emission(
+            y = sample_emission(
                 model, family, inputs_at(steps, position, texts), path[steps] % spec.states, rng
             )
+            for column, values in family.by_column(y).items():
+                drawn[column][steps] = values
     return path % spec.states, drawn
 
 
 def recorded(model: Parameterised, drawn: Drawn) -> dict[str, Array | pd.Categorical]:
     """Drawn responses as the user would have recorded them."""
-    return {family.column: family.recorded(drawn[family.column]) for family in model.spec.emissions}
+    return {family.column: family.recorded(drawn[family.column]) for family in model.spec.margins}

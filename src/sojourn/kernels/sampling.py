@@ -58,8 +58,13 @@ def draw_backward(
 
 
 @kernel
-def add_autoregression(values: Array, path: Array, ends: Array, coefficients: Array, earlier: Array) -> None:
-    """Add each step's lag terms to `values`. earlier[sequence, k] is the value k + 1 steps before its start."""
+def add_autoregression(
+    values: Array, path: Array, ends: Array, coefficients: Array, earlier: Array, low: float, high: float
+) -> None:
+    """Add each step's lag terms to `values`. earlier[sequence, k] is the value k + 1 steps before its start.
+
+    Each value is held between `low` and `high` before the next one reads it.
+    """
     start = 0
     for sequence, end in enumerate(ends):
         for step in range(start, end):
@@ -67,4 +72,5 @@ def add_autoregression(values: Array, path: Array, ends: Array, coefficients: Ar
                 source = step - 1 - k
                 lagged = values[source] if source >= start else earlier[sequence, start - 1 - source]
                 values[step] += coefficients[path[step], k] * lagged
+            values[step] = min(max(values[step], low), high)
         start = end

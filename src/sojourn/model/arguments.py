@@ -10,11 +10,11 @@ import numpy as np
 
 from sojourn.data.clock import Step, parse_zone
 from sojourn.errors import SojournError, whole_number
-from sojourn.families.base import Family
+from sojourn.families.base import FAMILIES, Family, family_named
 from sojourn.formulas.design import factors_of
 from sojourn.formulas.syntax import function_name, literal, parse
 from sojourn.model.layout import as_numbers, check_probabilities
-from sojourn.model.spec import INITIAL_KINDS, Spec, family_named, state_number
+from sojourn.model.spec import INITIAL_KINDS, Spec, state_number
 from sojourn.model.transitions import Transitions
 
 MAX_STATES = 64
@@ -79,18 +79,24 @@ def make_family(description: Any) -> Family:
     if isinstance(description, Family):
         return description
     positional: list[Any] = []
+    call = parse(description, literals=True) if isinstance(description, str) else description
     if isinstance(description, Mapping):
         options = dict(description)
         name = options.pop("family", None)
-    elif isinstance(description, str) and isinstance(call := parse(description, literals=True), ast.Call):
-        name, positional = function_name(call), [literal(node) for node in call.args]
-        options = {item.arg: literal(item.value) for item in call.keywords}
+    elif isinstance(call, ast.Call):
+        name, positional = function_name(call), [_argument(node) for node in call.args]
+        options = {item.arg: _argument(item.value) for item in call.keywords}
     else:
         raise SojournError(f"An emission must be a family, such as Normal('y'), not {description!r}.")
     try:
         return family_named(name)(*positional, **options)
     except TypeError as error:
         raise SojournError(f"Wrong arguments for {name}: {error}.") from error
+
+
+def _argument(node: ast.expr) -> Any:
+    """A literal, or the family that a mixture is made of."""
+    return make_family(node) if function_name(node) in FAMILIES else literal(node)
 
 
 def _states(states: Any) -> tuple[int, tuple[str, ...] | None]:
@@ -150,7 +156,7 @@ def _check_columns(spec: Spec) -> None:
     users = [(0, [*spec.transitions.formulas, spec.initial_formula])]
     for family in spec.emissions:
         formulas = [item for group in spec.emission_formulas(family).values() for item in group]
-        users.append((spec.responses.index(family.column), formulas))
+        users.append((spec.responses.index(family.margins[0].column), formulas))
     for earlier, formulas in users:
         for factor in factors_of(formulas, {}).values():
             for column in spec.responses[earlier:]:

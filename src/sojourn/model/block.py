@@ -56,7 +56,8 @@ class Block:
     def has_free_intercepts(self) -> bool:
         """Whether no intercept is fixed, but for a softmax's reference and its zeros."""
         if self.reference is None:
-            return bool(self.free[..., 0].all())
+            used = slice(None) if self.link.unused is None else ~self.link.unused
+            return bool(self.free[:, used, 0].all())
         return self.design.formulas[0].intercept and not np.nan_to_num(self.constraints[self.key]).any()
 
     @cached_property

@@ -1,6 +1,7 @@
 """A family bound to data."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,10 +21,20 @@ from sojourn.model.predictor import Predictor, case_blocks
 Densities = Callable[[slice], Array]  # a fresh (states, steps) array of log-densities for a block of steps
 
 
+@dataclass(frozen=True)
+class Column:
+    """One response column by step, with a family of that column alone."""
+
+    family: Family
+    series: Array  # as the family models it, NaN where missing
+    scored: Array
+
+
 class Emission:
     """The family is evaluated once for each case: a scored step, or for discrete data a distinct one.
 
-    Weights are the probabilities of the states, (states, steps).
+    Weights are the probabilities of the states, (states, steps). For a family of several columns, `series` and
+    `y` have a first axis of columns, and a step is scored if any column is.
     """
 
     def __init__(
@@ -39,27 +50,32 @@ class Emission:
         self.family, self.scope = family, scope
         self.series = family.read(scope)
         inputs = {text: values for b in blocks.values() for text, values in b.design.inputs(scope).items()}
-        self.scored = ~np.isnan(self.series)
-        self._check_support()
+        present = ~np.isnan(self.series)
+        self._check_support(present)
         for values in inputs.values():
-            self.scored &= ~np.isnan(values)
+            present &= ~np.isnan(values)
         if unscored is not None:
-            self.scored &= ~unscored
+            present &= ~unscored
+        self.scored: Array = present if present.ndim == 1 else np.logical_or.reduce(present)
+        each = zip(family.margins, np.atleast_2d(self.series), np.atleast_2d(present), strict=True)
+        self.columns = [Column(*column) for column in each]
+        if present.ndim == 2 and unscored is not None:
+            self.series = np.where(present, self.series, np.nan)
         self.case_of_step: Array | None = None  # None if cases are steps
         self.y, inputs, self.bounds = self._make_cases(inputs, groups)
         self.predictors = {name: Predictor(b, inputs, self.bounds, standardise) for name, b in blocks.items()}
         self.blocks = list(blocks.values())
         self.states = self.blocks[0].shape[0]
 
-    def _check_support(self) -> None:
-        if type(self.family).in_support is Family.in_support:
+    def _check_support(self, present: Array) -> None:
+        if type(self.family).in_support is Family.in_support or self.series.ndim > 1:
             return
-        outside = np.flatnonzero(self.scored & ~self.family.in_support(self.series))
+        outside = np.flatnonzero(present & ~self.family.in_support(self.series))
         for step in outside[:1]:
             others = f" (and {len(outside) - 1:,} more)" if len(outside) > 1 else ""
             raise SojournError(
                 f"{self.family.response.text!r} is {self.series[step]:g} in {self.scope.name_row(step)}{others}, "
-                f"but for {type(self.family).__name__} it must be {self.family.support}. Correct the value, "
+                f"but for {self.family.name} it must be {self.family.support}. Correct the value, "
                 "mark it as missing, or choose another family."
             )
 
@@ -76,24 +92,31 @@ class Emission:
         self.case_of_step[steps] = codes
         shown = steps[examples]
         bounds = np.searchsorted(np.searchsorted(groups, shown, "right"), np.arange(len(groups)), "right")
-        return self.series[shown], {text: values[shown] for text, values in inputs.items()}, bounds
+        return self.series[..., shown], {text: values[shown] for text, values in inputs.items()}, bounds
 
     @cached_property
     def log_jacobian(self) -> Array:
         """Each sequence's sum of the log-slopes of the response's transform, where it has a density."""
-        if not self.family.response.transformed:
-            return np.zeros(len(self.scope.ends))
-        dense = self.scored & ~self.family.is_atom(self.series)
-        slopes = np.where(dense, self.family.response.log_slope(self.scope.columns[self.family.column]), 0)
+        transformed = (column for column in self.columns if column.family.response.transformed)
+        return sum(map(self._log_jacobian, transformed), np.zeros(len(self.scope.ends)))
+
+    def _log_jacobian(self, column: Column) -> Array:
+        response = column.family.response
+        dense = column.scored & ~column.family.is_atom(column.series)
+        slopes = np.where(dense, response.log_slope(self.scope.columns[response.column]), 0)
         for step in np.flatnonzero(~np.isfinite(slopes))[:1]:
             raise SojournError(
-                f"{self.family.response.text} is infinitely steep at the value in {self.scope.name_row(step)}, "
+                f"{response.text} is infinitely steep at the value in {self.scope.name_row(step)}, "
                 "so the likelihood is undefined there. Add a small shift inside the transform."
             )
         return np.add.reduceat(slopes, self.scope.starts)
 
+    @property
+    def cases(self) -> int:
+        return self.y.shape[-1]
+
     def case_blocks(self) -> list[slice]:
-        return case_blocks(len(self.y), 2 * sum(block.index[..., 0].size for block in self.blocks))
+        return case_blocks(self.cases, 2 * sum(block.index[..., 0].size for block in self.blocks))
 
     def values(self, tensors: Tensors, cases: slice | None = None) -> dict[str, Array]:
         """The parameters by name, as the family's methods take them."""
@@ -109,11 +132,20 @@ class Emission:
 
     def table(self, function: Callable[..., Array], tensors: Tensors) -> Array:
         """One of the family's functions of y and the parameters, as (states, cases)."""
-        table = np.empty((self.states, len(self.y)))
+        table = np.empty((self.states, self.cases))
         with np.errstate(all="ignore"):
             for cases in self.case_blocks():
-                table[:, cases] = function(self.y[cases], **self.values(tensors, cases))
+                table[:, cases] = function(self.y[..., cases], **self.values(tensors, cases))
         return table
+
+    def margin_table(self, position: int, method: str, tensors: Tensors) -> Array:
+        """As `table`, for a method of the family of one column."""
+        function = getattr(self.family.margins[position], method)
+
+        def of_margin(y: Array, **values: Array) -> Array:
+            return function(np.atleast_2d(y)[position], **self.family.margin_values(position, values))
+
+        return self.table(of_margin, tensors)
 
     def by_step(self, table: Array, steps: slice = slice(None)) -> Array:
         """A fresh copy of a table by case, as one by step. Unscored steps have 0."""
@@ -122,7 +154,7 @@ class Emission:
         return spread(table, self.case_of_step[steps])
 
     def by_case(self, weights: Array) -> Array:
-        return weights if self.case_of_step is None else collect(weights, self.case_of_step, len(self.y))
+        return weights if self.case_of_step is None else collect(weights, self.case_of_step, self.cases)
 
     def densities(self, tensors: Tensors) -> Densities:
         table = self.table(self.family.log_density, tensors)
@@ -140,11 +172,13 @@ class Emission:
     def _scores(self, tensors: Tensors, cases: slice, weights: Array | float = 1.0) -> dict[str, Array]:
         """Weighted derivatives of the log-density in each predictor: (states, components, cases)."""
         values = self._values(tensors, cases)
-        derivatives = self.family.derivatives(self.y[cases], **self._unfolded(values))
+        derivatives = self.family.derivatives(self.y[..., cases], **self._unfolded(values))
         scores = {}
         for name, predictor in self.predictors.items():
             shape = (*predictor.block.shape, cases.stop - cases.start)
-            derivative = np.broadcast_to(derivatives[name], shape).reshape(self.states, -1, shape[-1])
+            derivative = np.broadcast_to(derivatives.get(name, 0.0), shape).reshape(
+                self.states, -1, shape[-1]
+            )
             scores[name] = predictor.block.link.pull_back(values[name], derivative * weights)
         return scores
 

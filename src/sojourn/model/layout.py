@@ -78,7 +78,12 @@ class Layout:
             self._add_initial()
         for family in spec.emissions:
             self._add_family(family)
-        self.keys = {key: block for block in self.blocks.values() for key in block.slots}
+        self.keys = {
+            key: block
+            for block in self.blocks.values()
+            for key in block.slots
+            if not (block.key in self.ranges and self.ranges[block.key].source)
+        }
         self.shapes = {key: block.index.shape for key, block in self.blocks.items()}
         by_key(spec.fixed, self.keys)
 
@@ -121,7 +126,7 @@ class Layout:
     def tensors(self, parameters: Mapping[str, Any]) -> Tensors:
         """The inverse of `parameters`, for a user's values. What the model fixes may be left out."""
         given = by_key(parameters, self.keys)
-        tensors = {key: np.zeros(block.index.shape) for key, block in self.blocks.items()}
+        tensors = {key: block.constant.copy() for key, block in self.blocks.items()}
         for key, block in self.keys.items():
             slot = block.slots[key]
             if key not in given and block.free[slot.where].any():
@@ -184,6 +189,7 @@ class Layout:
             np.array_equal(values, take_states(values, order, self.state_axes(key)), equal_nan=True)
             for block in self.blocks.values()
             for key, values in block.constraints.items()
+            if key in self.keys
         )
 
     def _add_transitions(self) -> None:
@@ -214,7 +220,7 @@ class Layout:
         for parameter in family.parameters:
             key, shape = f"{family.column}.{parameter.name}", (self.spec.states, *parameter.shape)
             design = Design(formulas[parameter.name], self.spec.learned)
-            slots = _slots(key, shape, design)
+            slots = _slots(key, shape, design, family.link(parameter).moved)
             shared |= dict.fromkeys(slots, parameter.name in family.shared)
             if lags := [term.columns for term in design.terms if term.source == 1]:
                 labels = tuple(str(k + 1) for k in range(family.ar))
@@ -291,20 +297,28 @@ def _term_slot(columns: slice, shape: tuple[int, ...], labels: tuple[str, ...], 
     )
 
 
-def _slots(key: str, shape: tuple[int, ...], design: Design) -> dict[str, Slot]:
-    """The intercept, and the terms of the first formula."""
+def _slots(key: str, shape: tuple[int, ...], design: Design, moved: slice = slice(None)) -> dict[str, Slot]:
+    """The intercept, and the terms of the first formula, which act on all components or on one."""
     terms = [term for term in design.terms if term.source == 0]
+    of_terms = shape if moved == slice(None) else shape[:1]
     return {key: Slot(slice(0, 1), shape, ())} | {
-        f"{key}:{term.name}": _term_slot(term.columns, shape, term.labels) for term in terms
+        f"{key}:{term.name}": _term_slot(term.columns, of_terms, term.labels, (slice(None), moved))
+        for term in terms
     }
 
 
 def _constrain_intercept(key: str, link: Link, natural: Array, constant: Array, formula: Formula) -> None:
     fixed = ~np.isnan(natural)
-    if not link.allows(natural[fixed]).all():
-        raise SojournError(f"The fixed values of {key!r} must be {link.expects}.")
     constant[..., 0] = np.nan if formula.intercept else 0
-    constant[fixed, 0] = link.forward(natural[fixed])
+    if link.unused is not None:
+        # Such a link ties a state's entries together.
+        if (fixed.any(axis=1) != fixed.all(axis=1)).any():
+            raise SojournError(f"Fix all of a state's {key!r}, or none of it.")
+        constant[:, link.unused] = 0
+    values = natural[fixed].reshape(-1, 1 if link.unused is None else natural.shape[1], 1)
+    if not link.allows(values).all():
+        raise SojournError(f"The fixed values of {key!r} must be {link.expects}.")
+    constant[fixed, 0] = link.forward(values).ravel()
 
 
 def _constrain_softmax(

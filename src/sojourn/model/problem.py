@@ -13,10 +13,10 @@ from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
 from sojourn.formulas.levels import level_codes
 from sojourn.kernels.cases import spread
+from sojourn.model.binding import bind_emission
 from sojourn.model.chain import Chain
-from sojourn.model.emission import Densities, Emission
+from sojourn.model.emission import Densities
 from sojourn.model.layout import Layout, Tensors
-from sojourn.model.linear_normal import LinearNormal
 from sojourn.model.spec import Spec
 
 # Simulated frames name their sequence column here, so that a model without one does not join them.
@@ -44,11 +44,10 @@ class Problem:
         self.scope = scope = self.spec.scope(steps)
         groups = np.append(0, steps.ends if per_sequence else len(steps))
         self.emissions = [
-            (LinearNormal if LinearNormal.serves(family) else Emission)(
-                family, layout.of_family(family), scope, groups, standardise, self.unscored.get(family.column)
-            )
+            bind_emission(family, layout.of_family(family), scope, groups, standardise, self.unscored)
             for family in self.spec.emissions
         ]
+        self.columns = [column for emission in self.emissions for column in emission.columns]  # by response
         self.chain = Chain(layout, steps, scope, per_sequence, standardise)
         of_emissions = [item for emission in self.emissions for item in emission.predictors.values()]
         self.predictors = {item.block.key: item for item in (*self.chain.predictors, *of_emissions)}
@@ -131,19 +130,19 @@ def bind_for_estimation(spec: Spec, data: Any) -> Problem:
 def check_estimable(problem: Problem) -> None:
     if problem.spec.known_states and problem.known is None:
         raise SojournError(f"The data have no column {problem.spec.known_states!r} of known states.")
-    for emission in problem.emissions:
-        column, values = emission.family.column, emission.series[emission.scored]
+    for item in problem.columns:
+        column, values = item.family.column, item.series[item.scored]
         if not len(values):
             raise SojournError(
                 f"No value of {column!r} can be scored: each is missing, or lacks a covariate or a lag that it "
                 "needs. With time stamps, check that step is not finer than the data."
             )
         if values.min() == values.max() and len(values) > 1:
-            found = emission.family.recorded(values[:1])[0]
+            found = item.family.recorded(values[:1])[0]
             raise SojournError(
                 f"The column {column!r} is constant ({found}), so it says nothing about states. Leave it out."
             )
-    scored = sum(int(emission.scored.sum()) for emission in problem.emissions)
+    scored = sum(int(item.scored.sum()) for item in problem.columns)
     if problem.layout.size > scored:
         raise SojournError(
             f"The model has {problem.layout.size:,} parameters but the data have only {scored:,} observations. "
@@ -151,3 +150,5 @@ def check_estimable(problem: Problem) -> None:
         )
     for predictor in problem.predictors.values():
         predictor.check_rank()
+    for emission in problem.emissions:
+        emission.family.check_estimable(emission.series[..., emission.scored])

@@ -9,11 +9,11 @@ from typing import Any
 from sojourn.data.clock import wall_seconds
 from sojourn.data.steps import Kind, Request, Steps
 from sojourn.errors import SojournError, unknown
-from sojourn.families.base import FAMILIES, Family
+from sojourn.families.base import Family
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import factors_of
 from sojourn.formulas.factors import Factor, Facts
-from sojourn.formulas.syntax import column_name
+from sojourn.formulas.syntax import column_name, quote
 from sojourn.formulas.terms import Formula, read_formula
 from sojourn.model.transitions import Transitions
 
@@ -44,7 +44,12 @@ class Spec:
 
     @property
     def responses(self) -> tuple[str, ...]:
-        return tuple(family.column for family in self.emissions)
+        return tuple(family.column for family in self.margins)
+
+    @cached_property
+    def margins(self) -> tuple[Family, ...]:
+        """A family of one column for each response."""
+        return tuple(margin for family in self.emissions for margin in family.margins)
 
     @property
     def initial_formula(self) -> Formula:
@@ -58,6 +63,9 @@ class Spec:
             parameter.name: (read_formula(family.formulas.get(parameter.name)),)
             for parameter in family.parameters
         }
+        for parameter in family.parameters:
+            if parameter.source:
+                formulas[parameter.name] = (read_formula(f"0 + offset({quote(parameter.source)})"),)
         if family.ar:
             lags = " + ".join(f"lag({family.response.text}, {k + 1})" for k in range(family.ar))
             formulas[family.parameters[0].name] += (read_formula(lags),)
@@ -90,7 +98,7 @@ class Spec:
     @cached_property
     def request(self) -> Request:
         """What the model asks of the data."""
-        columns = {family.column: family.kind for family in self.emissions} | self.covariates
+        columns = {family.column: family.kind for family in self.margins} | self.covariates
         if self.known_states:
             columns[self.known_states] = "label"
         timed = [factor for factor in self.factors.values() if self.time in dict(factor.reads)]
@@ -107,9 +115,14 @@ class Spec:
 
     def scope(self, steps: Steps) -> Scope:
         """The columns as formulas read them."""
+        columns = steps.columns | {
+            family.column: family.as_measured(steps.columns[family.column])
+            for family in self.margins
+            if family.column in steps.columns
+        }
         if self.time is None or steps.time is None or not self.reads_time:
-            return Scope(steps.columns, steps.ends, steps.name_row)
-        columns = steps.columns | {self.time: wall_seconds(steps.time)}
+            return Scope(columns, steps.ends, steps.name_row)
+        columns |= {self.time: wall_seconds(steps.time)}
         return Scope(columns, steps.ends, steps.name_row, self.time if steps.time.dtype.kind == "M" else None)
 
     @cached_property
@@ -134,7 +147,7 @@ class Spec:
         plain = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "names"}
         plain |= {
             "states": self.names or self.states,
-            "emissions": [{"family": type(item).__name__, **item.arguments()} for item in self.emissions],
+            "emissions": [{"family": item.name, **item.arguments()} for item in self.emissions],
             "transitions": self.transitions.arguments(),
         }
         return {
@@ -152,9 +165,3 @@ def state_number(state: Any, labels: list[Any]) -> int:
     if isinstance(state, Integral) and 0 <= int(state) < len(labels):
         return int(state)
     raise SojournError(f"{unknown('state', state, labels)} States count from 0.")
-
-
-def family_named(name: Any) -> type[Family]:
-    if not isinstance(name, str) or name not in FAMILIES:
-        raise unknown("family", name, FAMILIES)
-    return FAMILIES[name]

@@ -1,0 +1,53 @@
+"""A family of a transformed response, seen on the recorded scale, where 0 can have a mass of its own."""
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError
+from sojourn.families.base import Family
+from sojourn.families.wrapper import Wrapper
+from sojourn.formulas.arithmetic import Scope, numbers
+from sojourn.formulas.response import Response
+from sojourn.formulas.syntax import quote
+
+
+class Untransformed(Wrapper, listed=False):
+    """For a transform, such as the log, that maps the base's range onto positive values."""
+
+    def __init__(self, base: Family) -> None:
+        lowest = 0.0 if not base.in_support(np.array([-1.0])).any() else -np.inf
+        reach = base.response.inverse(np.array([lowest]))[0]
+        if (
+            not base.response.increasing
+            or reach != 0
+            or (lowest and base.response.inverse(np.array([-50.0])) <= 0)
+        ):
+            raise SojournError(f"zero_inflated needs a family of counts or of positive values, not {base!r}.")
+        super().__init__(
+            base, response=Response(quote(base.column)), support="positive", closed_form=base.closed_form
+        )
+
+    def read(self, scope: Scope) -> Array:
+        return numbers(self.response.tree, scope)
+
+    def in_support(self, y: Array) -> Array:
+        return y > 0
+
+    def log_density(self, y: Array, **values: Array) -> Array:
+        inner = self.base.response
+        return self.base.log_density(inner.transform(y), **values) + inner.log_slope(y)
+
+    def derivatives(self, y: Array, **values: Array) -> dict[str, Array]:
+        return self.base.derivatives(self.base.response.transform(y), **values)
+
+    def cdf(self, y: Array, **values: Array) -> Array:
+        return self.base.cdf(self.base.response.transform(y), **values)
+
+    def survival(self, y: Array, **values: Array) -> Array:
+        return self.base.survival(self.base.response.transform(y), **values)
+
+    def sample(self, rng: np.random.Generator, **values: Array) -> Array:
+        return self.base.recorded(self.base.sample(rng, **values))
+
+    def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
+        return self.base.estimate(self.base.response.transform(y), weights)

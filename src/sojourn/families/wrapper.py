@@ -1,0 +1,53 @@
+"""A family that alters another."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sojourn.arrays import Array
+from sojourn.families.base import Family
+from sojourn.formulas.arithmetic import Scope
+
+
+class Wrapper(Family, listed=False):
+    """It has the name and the arguments of `base`, but not its type, so no shortcut for that type takes it."""
+
+    base: Family
+
+    def __init__(self, base: Family, **own: Any) -> None:
+        """`own` holds the attributes in which it differs."""
+        names = ("response", "parameters", "shared", "links", "formulas", "kind", "support", "ar", "stable")
+        vars(self).update({name: getattr(base, name) for name in names}, base=base, **own)
+
+    @property
+    def name(self) -> str:
+        return self.base.name
+
+    def arguments(self) -> dict[str, Any]:
+        return self.base.arguments()
+
+    def axis_labels(self, name: str) -> list[list[Any]]:
+        return self.base.axis_labels(name)
+
+    def learn(self, scope: Scope) -> Any:
+        return self._round(self.base.learn(scope))
+
+    def complete(self, given: Mapping[str, Any]) -> Any:
+        return self._round(self.base.complete(given))
+
+    def _round(self, base: Family) -> Family:
+        """The same wrapper round a base whose settings have been filled in."""
+        return self if base is self.base else self.replace(**{n: getattr(base, n) for n in base.settings})
+
+    def read(self, scope: Scope) -> Array:
+        return self.base.read(scope)
+
+    def in_support(self, y: Array) -> Array:
+        return self.base.in_support(y)
+
+    def is_atom(self, y: Array) -> Array:
+        return self.base.is_atom(y)
+
+
+def at_cases(values: Mapping[str, Array], chosen: Array) -> dict[str, Array]:
+    """The parameters of some cases."""
+    return {name: value if value.shape[-1] == 1 else value[..., chosen] for name, value in values.items()}

@@ -1,0 +1,117 @@
+"""A point mass at zero, for any family of counts or of positive values."""
+
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError
+from sojourn.families.base import MODIFIERS, Family, Parameter, weighted_mean
+from sojourn.families.links import LOGIT
+from sojourn.families.untransformed import Untransformed
+from sojourn.families.wrapper import Wrapper, at_cases
+
+_NEGATIVE = np.array([-1e-9, -1.0])
+
+
+class ZeroInflated(Wrapper, listed=False):
+    """With probability `zero` the value is 0, and otherwise it comes from the base, which may give 0 too."""
+
+    def __init__(self, base: Family, formula: str | None, shared: list[str], link: str | None) -> None:
+        if base.kind in ("number", "count") and len(base.margins) == 1 and base.response.transformed:
+            base = Untransformed(base)
+        if base.kind not in ("number", "count") or len(base.margins) > 1 or base.in_support(_NEGATIVE).any():
+            raise SojournError(f"zero_inflated needs a family of counts or of positive values, not {base!r}.")
+        if base.ar:
+            raise SojournError("zero_inflated cannot go with ar. Put a term such as lag(log1p(y)) in mean=.")
+        super().__init__(
+            base,
+            parameters=(*base.parameters, Parameter("zero", LOGIT)),
+            formulas=base.formulas | ({} if formula is None else {"zero": formula}),
+            shared=(*base.shared, *shared),
+            links=base.links | ({} if link is None else {"zero": link}),
+            support=base.support if base.discrete else f"0 or {base.support}",
+            closed_form=base.closed_form and not base.discrete,
+        )
+        self._check_arguments()
+
+    def arguments(self) -> dict[str, Any]:
+        own = {"zero_inflated": True, "zero": self.formulas.get("zero")}
+        own |= {"shared": list(self.shared), "links": self.links}
+        return super().arguments() | {name: value for name, value in own.items() if value}
+
+    def in_support(self, y: Array) -> Array:
+        return (y == 0) | self.base.in_support(y)
+
+    def is_atom(self, y: Array) -> Array:
+        return (y == 0) | self.base.is_atom(y)
+
+    def _stand_in(self, y: Array) -> Array:
+        """y with a value that the base can take in place of each that it cannot."""
+        return y if self.discrete else np.where(y > 0, y, np.max(y, initial=0) or 0.5)
+
+    def log_density(self, y: Array, zero: Array, **values: Array) -> Array:
+        table = self.base.log_density(self._stand_in(y), **values) + np.log1p(-zero)
+        zeros = np.flatnonzero(y == 0)
+        extra = np.log(at_cases({"zero": zero}, zeros)["zero"])
+        table[:, zeros] = np.logaddexp(extra, table[:, zeros]) if self.discrete else extra
+        return table
+
+    def derivatives(self, y: Array, zero: Array, **values: Array) -> dict[str, Array]:
+        zeros, size = np.flatnonzero(y == 0), (len(zero), len(y))
+        own = at_cases(values | {"zero": zero}, zeros)
+        extra = own.pop("zero")
+        natural = np.exp(self.base.log_density(y[zeros], **own)) if self.discrete else np.zeros(1)
+        mass = np.maximum(extra + (1 - extra) * natural, 1e-150)
+        by_zero = np.broadcast_to(-1 / np.maximum(1 - zero, 1e-150), size).copy()
+        by_zero[:, zeros] = (1 - natural) / mass
+        from_base = np.ones(size)
+        from_base[:, zeros] = (1 - extra) * natural / mass
+        return {"zero": by_zero} | {
+            name: slope * from_base.reshape(len(zero), *[1] * (values[name].ndim - 2), len(y))
+            for name, slope in self.base.derivatives(self._stand_in(y), **values).items()
+        }
+
+    def cdf(self, y: Array, zero: Array, **values: Array) -> Array:
+        below = np.where((y > 0) | self.discrete, self.base.cdf(self._stand_in(y), **values), 0)
+        return np.where(y < 0, 0, zero + (1 - zero) * below)
+
+    def survival(self, y: Array, zero: Array, **values: Array) -> Array:
+        above = np.where((y > 0) | self.discrete, self.base.survival(self._stand_in(y), **values), 1)
+        return np.where(y < 0, 1, (1 - zero) * above)
+
+    def sample(self, rng: np.random.Generator, zero: Array, **values: Array) -> Array:
+        drawn = self.base.sample(rng, **values)
+        return np.where(rng.random(drawn.shape) < zero, 0, drawn)
+
+    def expectation(self, zero: Array, **values: Array) -> Array | None:
+        mean = self.base.expectation(**values)
+        return None if mean is None else (1 - zero) * mean
+
+    def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
+        # Among counts, half of the zeros are guessed to be the base's own.
+        extra = (y == 0) * (0.5 if self.discrete else 1.0)
+        zero = weighted_mean(extra, weights)
+        return self.base.estimate(self._stand_in(y), weights * (1 - extra)) | {
+            "zero": np.maximum(zero, 0.01) if self.discrete else zero
+        }
+
+
+def _inflate(family: type[Family], arguments: tuple[Any, ...], options: dict[str, Any]) -> Family:
+    options = dict(options)
+    if (choice := options.pop("zero_inflated")) is not True:
+        raise SojournError(f"zero_inflated must be True or False, not {choice!r}. A formula goes in zero=.")
+    formula, links, shared = (
+        options.pop("zero", None),
+        dict(options.pop("links", None) or {}),
+        options.pop("shared", ()),
+    )
+    shared = [shared] if isinstance(shared, str) else list(shared)
+    own = [name for name in shared if str(name).partition(":")[0] == "zero"]
+    link = links.pop("zero", None)
+    others = {"links": links, "shared": [name for name in shared if name not in own]}
+    options |= {name: value for name, value in others.items() if value}
+    return ZeroInflated(family(*arguments, **options), formula, own, link)
+
+
+MODIFIERS["zero_inflated"] = _inflate
