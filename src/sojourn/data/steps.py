@@ -69,6 +69,24 @@ class Steps:
         columns = {name: column[order] for name, column in self.columns.items()}
         return replace(self, columns=columns, step_of_row=self.to_rows(moved))
 
+    def sequences(self, chosen: Array) -> "Steps":
+        """Some of the sequences, in this order, with a row for each step."""
+        starts, lengths = self.starts[chosen], (self.ends - self.starts)[chosen]
+        ends = np.cumsum(lengths)
+        taken = np.repeat(starts - ends + lengths, lengths) + np.arange(ends[-1])
+        after_gaps = np.flatnonzero(np.isin(taken, self.omitted[:, 0]))
+        cycles = self.omitted[self.omitted[:, 0].searchsorted(taken[after_gaps]), 1]
+        return replace(
+            self,
+            columns={name: column[taken] for name, column in self.columns.items()},
+            ends=ends,
+            index=pd.RangeIndex(ends[-1]),
+            step_of_row=None,
+            time=None if self.time is None else self.time[taken],
+            omitted=np.column_stack([after_gaps, cycles]),
+            source=None,
+        )
+
     def name_row(self, step: int) -> str:
         """Words that let the user find the row behind a step, such as "row 17"."""
         rows = [step] if self.step_of_row is None else np.flatnonzero(self.step_of_row == step)

@@ -1,7 +1,7 @@
 """Parameters as tables."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,16 @@ from sojourn.arrays import Array
 from sojourn.inference.settings import design_rows, setting_scope, transition_matrix, values_at
 from sojourn.model.layout import Layout, Parameters
 from sojourn.model.parameterised import Parameterised
+from sojourn.model.random.spreads import Correlations, Spread
 
 
 def axis_labels(layout: Layout, key: str) -> list[list[Any]]:
     """What each axis of a parameter runs over: states, levels or design columns."""
     slot = layout.keys[key].slots[key]
+    if isinstance(spread := layout.keys[key], Correlations):
+        return [effect_names(layout, spread.members)] * 2
+    if isinstance(spread, Spread):
+        return axis_labels(layout, spread.like)[: len(slot.shape)]
     axes = [layout.spec.labels] * layout.state_axes(key)
     for family in layout.spec.emissions:
         for name, block in layout.of_family(family).items():
@@ -29,6 +34,16 @@ def entry_names(layout: Layout, key: str) -> list[str]:
     return [f"{key}[{', '.join(map(str, entry))}]" for entry in itertools.product(*axis_labels(layout, key))]
 
 
+def effect_names(layout: Layout, members: Iterable[tuple[Spread, Array]]) -> list[str]:
+    """Such as "y.mean[0]", for each of a group's random effects in turn."""
+    names: dict[int, str] = {}
+    for spread, owners in members:
+        stem = spread.key.rpartition(":sd(")[0]
+        for owner, name in zip(owners.ravel(), entry_names(layout, spread.key), strict=True):
+            names[owner] = stem if owner in names else stem + name.removeprefix(spread.key)
+    return [names[owner] for owner in sorted(names) if owner >= 0]
+
+
 def parameter_table(layout: Layout, columns: Mapping[str, Parameters]) -> pd.DataFrame:
     """A row for each entry of each parameter, but for the zero coefficients of reference logits."""
     parts = []
@@ -37,6 +52,8 @@ def parameter_table(layout: Layout, columns: Mapping[str, Parameters]) -> pd.Dat
             {name: np.ravel(values[key]) for name, values in columns.items()}, entry_names(layout, key)
         )
         where = block.slots[key].where
+        if isinstance(block, Spread):
+            part = part[np.ravel(block.free) | (np.ravel(block.constraints[key]) > 0) & bool(block.like)]
         parts.append(
             part if key == block.key else part[np.ravel(block.free[where] | (block.constant[where] != 0))]
         )
@@ -49,7 +66,7 @@ def state_table(model: Parameterised, shares: Array | None) -> pd.DataFrame:
     scope = setting_scope(spec, None)
     columns: dict[str, Any] = {} if shares is None else {"share": shares}
     for key, block in layout.keys.items():
-        if key == block.key or key.endswith(".ar"):
+        if (key == block.key or key.endswith(".ar")) and not isinstance(block, Spread):
             rows = design_rows(block.design, scope)
             rows[
                 [

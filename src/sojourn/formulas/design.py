@@ -27,6 +27,7 @@ class TermColumns:
     labels: tuple[str, ...]
     columns: slice
     is_offset: bool
+    penalised: Array  # for each column, whether it is a bend of a smooth
 
     @property
     def name(self) -> str:
@@ -64,8 +65,17 @@ class Design:
             raise SojournError(f"With {':'.join(term)!r} a design passes the limit of {MAX_COLUMNS} columns.")
         labels = tuple(":".join(filter(None, names)) for names in itertools.product(*parts))
         is_offset = all(isinstance(factor, Offset) for factor in factors)
-        self.terms.append(TermColumns(term, source, full, labels, slice(self.size, stop), is_offset))
+        bends = [np.arange(len(part))[::-1] < f.penalised for f, part in zip(factors, parts, strict=True)]
+        penalised = np.array([any(flags) for flags in itertools.product(*bends)])
+        self.terms.append(
+            TermColumns(term, source, full, labels, slice(self.size, stop), is_offset, penalised)
+        )
         self.size = stop
+
+    @property
+    def penalised(self) -> Array:
+        """For each column, whether a prior shrinks it."""
+        return np.concatenate([[False], *(term.penalised for term in self.terms)])
 
     def inputs(self, scope: Scope) -> Inputs:
         return {text: factor.inputs(scope) for text, factor in self.factors.items()}

@@ -5,7 +5,7 @@ so that new data get the same columns.
 """
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from sojourn.data.steps import Kind
 from sojourn.errors import SojournError, whole_number
 from sojourn.formulas.arithmetic import Scope, evaluate, numbers, reads
 from sojourn.formulas.levels import checked_levels, level_codes, observed_levels
+from sojourn.formulas.penalised import open_smooth, periodic_smooth
 from sojourn.formulas.splines import open_basis, periodic_basis
 from sojourn.formulas.syntax import arguments, column_name, function_name, parse
 
@@ -28,6 +29,7 @@ class Factor:
     """A column or arithmetic on columns: one design column, or dummies if it holds labels."""
 
     period: str | float | None = None
+    penalised = 0  # how many of its last columns have a prior that shrinks them
 
     def __init__(self, text: str, operand: ast.expr, facts: Facts) -> None:
         self.text, self.operand, self.facts = text, operand, facts
@@ -124,8 +126,10 @@ class Basis(Factor):
 class Cyclic(Basis):
     """cyclic(x, period, df=4). Its input is the phase, from 0 to 1."""
 
+    default_df = 4
+
     def __init__(self, text: str, call: ast.expr, facts: Facts) -> None:
-        operand, options = arguments(call, period=..., df=4)
+        operand, options = arguments(call, period=..., df=self.default_df)
         super().__init__(text, operand, facts, options["df"], least=1)
         self.period = options["period"]
         if not isinstance(self.period, str | int | float) or not 0 < period_length(self.period) < 1e300:
@@ -168,7 +172,7 @@ class Spline(Basis):
     """spline(x, df=4, range=None): cubic B-splines over the fitted range, zero at its middle."""
 
     def __init__(self, text: str, call: ast.expr, facts: Facts) -> None:
-        operand, options = arguments(call, df=4, range=None)
+        operand, options = self._arguments(call)
         if (ends := options["range"]) is not None:
             match ends:
                 case [int() | float() as low, int() | float() as high] if low < high:
@@ -176,6 +180,10 @@ class Spline(Basis):
                 case _:
                     raise SojournError(f"The range in {text!r} must be [low, high].")
         super().__init__(text, operand, facts, options["df"], least=3)
+
+    @staticmethod
+    def _arguments(call: ast.expr) -> tuple[ast.expr, dict[str, Any]]:
+        return arguments(call, df=4, range=None)
 
     def learn(self, scope: Scope) -> Facts:
         return self.facts or self._describe(numbers(self.operand, scope))
@@ -201,11 +209,49 @@ class Spline(Basis):
         return basis[:, :-1] - basis[:, -1:]
 
 
-KINDS: dict[str, type[Factor]] = {
+class PeriodicSmooth(Cyclic):
+    """smooth(x, period, df=10): a penalised spline round a cycle."""
+
+    default_df = 10
+
+    def __init__(self, text: str, call: ast.expr, facts: Facts) -> None:
+        super().__init__(text, call, facts)
+        self.penalised = self.df
+
+    def columns(self, inputs: Array, full: bool) -> Array:
+        return periodic_smooth(inputs, self.df)
+
+
+class Smooth(Spline):
+    """smooth(x, df=10, range=None): a penalised spline with mean zero over its range, and straight beyond it."""
+
+    def __init__(self, text: str, call: ast.expr, facts: Facts) -> None:
+        super().__init__(text, call, facts)
+        self.penalised = self.df - 1
+
+    @staticmethod
+    def _arguments(call: ast.expr) -> tuple[ast.expr, dict[str, Any]]:
+        return arguments(call, period=None, df=PeriodicSmooth.default_df, range=None)
+
+    def inputs(self, scope: Scope) -> Array:
+        return numbers(self.operand, scope)
+
+    def columns(self, inputs: Array, full: bool) -> Array:
+        low, high = self.range
+        return open_smooth((inputs - low) / ((high - low) or 1), self.df)
+
+
+def _smooth(text: str, call: ast.expr, facts: Facts) -> Factor:
+    is_periodic = Smooth._arguments(call)[1]["period"] is not None
+    return (PeriodicSmooth if is_periodic else Smooth)(text, call, facts)
+
+
+KINDS: dict[str, Callable[[str, ast.expr, Facts], Factor]] = {
     "C": Levels,
     "cyclic": Cyclic,
     "factor": Levels,
     "offset": Offset,
+    "smooth": _smooth,
     "spline": Spline,
 }
 

@@ -13,7 +13,7 @@ from sojourn.errors import SojournError
 MAX_LEVELS = 1000
 
 
-def _plain(label: Any) -> Any:
+def plain_label(label: Any) -> Any:
     label = label.item() if isinstance(label, np.generic) else label
     return int(label) if isinstance(label, float) and label.is_integer() else label
 
@@ -27,7 +27,7 @@ def checked_levels(levels: Any, owner: str) -> list[Any]:
             f"{owner!r} has {len(levels):,} distinct values, and the limit on levels is {MAX_LEVELS:,}. "
             "If they are measurements, treat them as numbers."
         )
-    labels = [_plain(label) for label in levels]
+    labels = [plain_label(label) for label in levels]
     plain = all(isinstance(label, str | int | float) and label == label for label in labels)
     if not labels or not plain or len(set(labels)) < len(labels):
         raise SojournError(f"The levels of {owner!r} must be distinct texts or numbers, not {labels!r}.")
@@ -49,11 +49,13 @@ def level_codes(values: Column, levels: list[Any], owner: str, name_row: Callabl
     position = {str(level): k for k, level in enumerate(levels)} | {
         level: k for k, level in enumerate(levels)
     }
-    found = [position.get(label, position.get(str(label), -1)) for label in map(_plain, labels.categories)]
+    found = [
+        position.get(label, position.get(str(label), -1)) for label in map(plain_label, labels.categories)
+    ]
     codes = np.array([*found, np.nan])[labels.codes]
     for step in np.flatnonzero(codes < 0)[:1] if -1 in found else ():
         raise SojournError(
-            f"{owner!r} has the label {_plain(labels[step])!r} in {name_row(step)}, which is not among the "
+            f"{owner!r} has the label {plain_label(labels[step])!r} in {name_row(step)}, which is not among the "
             f"model's levels {levels[:20]!r}. Correct it, or list it in levels= and fit again."
         )
     return codes

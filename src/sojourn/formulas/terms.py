@@ -13,10 +13,11 @@ Term = tuple[str, ...]  # the texts of the factors that are multiplied; () is th
 
 @dataclass(frozen=True)
 class RandomTerm:
-    """(terms | group)."""
+    """(terms | group), or (terms | tag | group): effects with the same tag are correlated."""
 
     terms: tuple[Term, ...]
     group: str
+    tag: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,25 @@ def _read_sum(tree: ast.expr) -> Formula:
 
 
 def _read_random(node: ast.BinOp) -> RandomTerm:
-    group, inner = column_name(node.right), _read_sum(node.left)
-    if group is None or inner.random:
-        raise SojournError(f"In ({render(node)}), the group after | must be one column.")
-    return RandomTerm(((),) * inner.intercept + inner.terms, group)
+    left, tag = node.left, None
+    if isinstance(left, ast.BinOp) and isinstance(left.op, ast.BitOr) and (tag := column_name(left.right)):
+        left = left.left
+    group, inner = column_name(node.right), _read_sum(left)
+    if group is None or inner.random or not (inner.intercept or inner.terms):
+        raise SojournError(
+            f"Cannot read ({render(node)}). Write (1 | id), (x | id), or (x | p | id) for "
+            "correlated effects, with one column as the group. For nested groups write (1 | site) + (1 | id), "
+            "with ids that differ between sites."
+        )
+    return RandomTerm(((),) * inner.intercept + inner.terms, group, tag)
+
+
+def without_random(text: str | None) -> str | None:
+    """A formula with the same columns, less its random effects."""
+    formula = read_formula(text)
+    if not formula.random:
+        return text
+    return " + ".join(["0"] * (not formula.intercept) + [":".join(term) for term in formula.terms]) or None
 
 
 def _summands(node: ast.expr, added: bool) -> list[tuple[bool, ast.expr]]:

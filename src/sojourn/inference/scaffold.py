@@ -18,6 +18,7 @@ from sojourn.inference.settings import has_stamps
 from sojourn.inference.simulation import draw, recorded
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import SEQUENCE_MARK
+from sojourn.model.random.groups import new_labels
 from sojourn.model.spec import Spec
 
 MAX_STEPS = 100_000_000
@@ -36,12 +37,13 @@ def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None
     columns = {
         name: _covariate(spec, name, table, length, total)
         for name in spec.covariates
-        if name not in spec.sequence
+        if name not in (*spec.sequence, *spec.groups)
     }
     numbers = pd.Categorical.from_codes(np.repeat(np.arange(sequences), length), range(sequences))
-    for name in spec.sequence:
+    for name in (*spec.sequence, *spec.groups):
+        fresh = numbers.rename_categories(new_labels(spec, name, sequences))
         columns[name] = (
-            pd.Categorical(_covariate(spec, name, table, length, total)) if name in table else numbers
+            pd.Categorical(_covariate(spec, name, table, length, total)) if name in table else fresh
         )
     if spec.covariates:
         request = replace(
@@ -108,7 +110,9 @@ def simulate_frame(model: Parameterised, steps: Steps, rng: np.random.Generator)
     """A frame that the model can fit as it is, with the true states."""
     spec = model.spec
     path, drawn = draw(model, steps, rng)
-    columns: dict[str, Any] = {name: np.asarray(steps.columns[name]) for name in spec.sequence}
+    columns: dict[str, Any] = {
+        name: np.asarray(steps.columns[name]) for name in (*spec.sequence, *spec.groups)
+    }
     taken = {*steps.columns, *spec.responses, spec.time}
     marked = _unused("sequence", taken) if len(steps.ends) > 1 and not spec.sequence else None
     if marked:

@@ -16,6 +16,7 @@ from sojourn.model.block import Block
 from sojourn.model.chain import expand_histories
 from sojourn.model.moves import Cycle, find_cycle
 from sojourn.model.parameterised import Parameterised
+from sojourn.model.random.own import of_group
 from sojourn.model.spec import Spec
 from sojourn.model.stationary import Stationary
 
@@ -88,8 +89,35 @@ def _transition_rows(model: Parameterised, scope: Scope) -> Array:
     return values_at(block, model.tensors["transitions"], design_rows(block.design, scope))
 
 
+def _by_group(model: Parameterised, at: Any) -> list[tuple[Parameterised, dict[str, Any]]]:
+    """If `at` names groups: for each setting, its group's own model and the rest of the setting."""
+    if not model.spec.groups or at is None:
+        return []
+    if not isinstance(at, Mapping | pd.DataFrame | pd.Series):
+        at = {} if model.spec.factors else {model.spec.groups[0]: at}
+    columns = {name: np.atleast_1d(np.asarray(values, object)) for name, values in at.items()}
+    if not (groups := [name for name in model.spec.groups if name in columns]):
+        return []
+    if isinstance(at, pd.DataFrame | pd.Series):
+        columns = {
+            n: v for n, v in columns.items() if n in (*groups, *model.spec.request.columns, model.spec.time)
+        }
+    count = max(map(len, columns.values()))
+    if any(len(values) not in (1, count) for values in columns.values()):
+        raise SojournError("The values in at= must be single, or lists of one length.")
+    rows = [{name: values[k % len(values)] for name, values in columns.items()} for k in range(count)]
+    own = model.spec.covariates.keys() | {model.spec.time} | (columns.keys() - {*model.spec.request.columns})
+    return [
+        (of_group(model, {name: row[name] for name in groups}), {n: row[n] for n in row if n in own})
+        for row in rows
+    ]
+
+
 def transition_matrix(model: Parameterised, at: Any) -> Array:
     """One matrix, or a stack of them if `at` holds several settings."""
+    if several := _by_group(model, at):
+        matrices = np.array([transition_matrix(own, rest) for own, rest in several])
+        return matrices[0] if len(matrices) == 1 else matrices
     rows = _transition_rows(model, setting_scope(model.spec, at))
     matrices = np.moveaxis(rows, -1, 0).reshape(-1, *model.layout.blocks["transitions"].shape)
     return matrices[0] if len(matrices) == 1 else matrices
@@ -102,6 +130,9 @@ def model_cycle(model: Parameterised) -> Cycle | None:
 
 def stationary(model: Parameterised, at: Any = None) -> pd.DataFrame:
     """A row for each step of the cycle, or else for each setting in `at`."""
+    if several := _by_group(model, at):
+        frames = [stationary(own, rest) for own, rest in several]
+        return pd.concat(frames, ignore_index=model_cycle(model) is None)
     spec, scope = model.spec, setting_scope(model.spec, at)
     index: pd.Index = pd.RangeIndex(scope.ends[-1])
     rings = np.arange(len(index), dtype=np.int32)[:, None].copy()

@@ -14,12 +14,16 @@ from sojourn.kernels.sampling import add_autoregression, draw_states
 from sojourn.model.chain import Chain, expand_histories
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.predictor import Predictor, case_blocks
+from sojourn.model.random.binding import drawn_effects
+from sojourn.model.random.own import with_effects
 
 Drawn = dict[str, Array]  # by response column, on the scale that the family models
 
 
 def draw(model: Parameterised, steps: Steps, rng: np.random.Generator) -> tuple[Array, Drawn]:
     """A state and the responses for every step. Only the covariates of `steps` are read."""
+    if model.layout.random.groupings:
+        return _draw_groups(model, steps, rng)
     spec = model.spec
     blank = {family.column: family.recorded(np.full(len(steps), np.nan)) for family in spec.margins}
     scope = spec.scope(replace(steps, columns=steps.columns | blank))
@@ -37,6 +41,21 @@ def draw(model: Parameterised, steps: Steps, rng: np.random.Generator) -> tuple[
             for family in spec.emissions
             for column, y in family.by_column(_draw_series(model, family, scope, path, rng)).items()
         }
+
+
+def _draw_groups(model: Parameterised, steps: Steps, rng: np.random.Generator) -> tuple[Array, Drawn]:
+    """Each sequence from its group's own model. A group that the model does not know draws new effects."""
+    effects = drawn_effects(model, steps, rng)
+    parts = [
+        draw(
+            with_effects(model, {c: values[k] for c, values in effects.items()}),
+            steps.sequences(np.array([k])),
+            rng,
+        )
+        for k in range(len(steps.ends))
+    ]
+    drawn = {column: np.concatenate([part[1][column] for part in parts]) for column in parts[0][1]}
+    return np.concatenate([part[0] for part in parts]), drawn
 
 
 def _feeds_back(model: Parameterised) -> bool:

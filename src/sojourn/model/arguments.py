@@ -62,9 +62,8 @@ def make_spec(
         fixed={key: _with_nulls(key, value) for key, value in (fixed or {}).items()},
         learned=dict(learned or {}),
     )
-    if any(formula.random for formula in spec.formulas):
-        raise SojournError("Random effects, such as (1 | id), are not supported.")
     _check_columns(spec)
+    _check_random(spec)
     _check_chain(spec)
     return spec
 
@@ -165,6 +164,20 @@ def _check_columns(spec: Spec) -> None:
                         f"The term {factor.text!r} uses the response {column!r} of the same step, which it "
                         f"helps to explain. Use lag({column})."
                     )
+
+
+def _check_random(spec: Spec) -> None:
+    start = spec.initial_formula
+    if start.random or any(factor.penalised for factor in factors_of([start], {}).values()):
+        raise SojournError(
+            "initial takes no random effects or smooths: a sequence has one first state only. With "
+            'initial="stationary" each group starts from its own stationary distribution.'
+        )
+    for column in spec.groups:
+        if column in (*spec.responses, spec.time, spec.known_states):
+            raise SojournError(
+                f"{column!r} cannot group random effects and be a response, time or state too."
+            )
 
 
 def _check_chain(spec: Spec) -> None:

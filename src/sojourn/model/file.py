@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from sojourn.arrays import Array
 from sojourn.data.files import write_atomically
 from sojourn.errors import SojournError
 from sojourn.model.arguments import make_spec
 from sojourn.model.layout import Layout, as_numbers
 from sojourn.model.parameterised import Parameterised
+from sojourn.model.random.groups import known_labels
 
 FORMAT, VERSION = "sojourn model", 1
 MAX_BYTES = 50_000_000
@@ -30,7 +32,11 @@ def to_document(model: Parameterised) -> dict[str, Any]:
         "model": model.spec.arguments(),
         "parameters": {key: json_ready(values) for key, values in model.parameters.items()},
         "coefficients": {key: json_ready(values) for key, values in model.tensors.items()},
-    }
+    } | (
+        {"effects": {key: json_ready(values) for key, values in model.effects.items()}}
+        if model.effects
+        else {}
+    )
 
 
 def from_document(document: Any) -> Parameterised:
@@ -49,7 +55,7 @@ def from_document(document: Any) -> Parameterised:
             for key, shape in layout.shapes.items()
         ):
             raise SojournError("Its coefficients do not fit its model, so it is damaged.")
-        model = Parameterised(layout, tensors)
+        model = Parameterised(layout, tensors, _effects(layout, document.get("effects", {})))
         with np.errstate(all="ignore"):
             _check_agreement(model, document["parameters"])
     except SojournError:
@@ -57,6 +63,15 @@ def from_document(document: Any) -> Parameterised:
     except (AttributeError, IndexError, KeyError, TypeError, ValueError, OverflowError) as error:
         raise SojournError(f"It is damaged ({type(error).__name__}: {error}).") from error
     return model
+
+
+def _effects(layout: Layout, written: dict[str, Any]) -> dict[str, Array]:
+    effects = {column: as_numbers(column, values) for column, values in written.items()}
+    for column, values in effects.items():
+        shape = (len(known_labels(layout.spec, column)), layout.random.groupings[column].size)
+        if values.shape != shape or not np.isfinite(values).all():
+            raise SojournError(f"Its random effects of {column!r} do not fit its model, so it is damaged.")
+    return effects
 
 
 def _check_agreement(model: Parameterised, readable: dict[str, Any]) -> None:

@@ -1,7 +1,6 @@
 """Layout: the one map between a flat vector, coefficient tensors and named parameters."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,18 +12,12 @@ from sojourn.families.base import Family, Parameter
 from sojourn.families.links import EDGE, SOFTMAX, Link, Softmax
 from sojourn.formulas.design import Design
 from sojourn.formulas.terms import Formula
-from sojourn.model.block import Block, Slot, take_states
+from sojourn.model.block import Block, Slot, as_numbers, squeezed, take_states
+from sojourn.model.random.structure import Structure
 from sojourn.model.spec import Spec
 
 Tensors = dict[str, Array]  # a block's coefficients, by its key
 Parameters = dict[str, Array]  # what users see, by key
-
-
-def as_numbers(key: str, values: Any) -> Array:
-    try:
-        return np.array(values, float)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise SojournError(f"{key!r} must be numbers, in rows of equal length.") from error
 
 
 def check_probabilities(key: str, values: Array) -> None:
@@ -37,19 +30,15 @@ def check_probabilities(key: str, values: Array) -> None:
             raise SojournError(f"{where} sums to {values[row].sum():.8g}, not 1. Divide it by its sum.")
 
 
-def _squeezed(key: Any) -> str:
-    return re.sub(r"""[\s'"`]""", "", str(key))
-
-
 def by_key(given: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
     """The user's entries under our keys, whatever their spaces and quotes."""
     if not isinstance(given, Mapping):
         raise SojournError(f"Parameters must be a dict by key, with the keys {list(keys)}.")
     ours = {key: key for key in keys}
-    ours = {_squeezed(key): key for key in ours} | ours
+    ours = {squeezed(key): key for key in ours} | ours
     result = {}
     for key, value in given.items():
-        if (found := ours.get(key) or ours.get(_squeezed(key))) is None:
+        if (found := ours.get(key) or ours.get(squeezed(key))) is None:
             raise unknown("parameter", key, dict.fromkeys(ours.values()))
         result[found] = value
     return result
@@ -66,9 +55,12 @@ def shaped(key: str, values: Any, shape: tuple[int, ...], by_row: bool = False) 
 
 
 class Layout:
-    """Blocks for the transitions, for the initial distribution unless it is stationary, and for each family."""
+    """Blocks for the transitions, for the initial distribution unless it is stationary, and for each family.
 
-    def __init__(self, spec: Spec) -> None:
+    Unless `spreads` is false, the sds and correlations of random effects follow; see `sojourn.model.random`.
+    """
+
+    def __init__(self, spec: Spec, spreads: bool = True) -> None:
         self.spec = spec
         self.size = 0
         self.blocks: dict[str, Block] = {}
@@ -78,6 +70,12 @@ class Layout:
             self._add_initial()
         for family in spec.emissions:
             self._add_family(family)
+        self.random = Structure(spec, self.blocks if spreads else {}, self.size)
+        self.size = self.random.size
+        self.blocks |= self.random.spreads
+        self.ranges |= {
+            key: Parameter(key, b.link, may_be_zero=True) for key, b in self.random.spreads.items()
+        }
         self.keys = {
             key: block
             for block in self.blocks.values()
@@ -86,6 +84,8 @@ class Layout:
         }
         self.shapes = {key: block.index.shape for key, block in self.blocks.items()}
         by_key(spec.fixed, self.keys)
+        shared = {f"{family.column}.{name}": 0 for family in spec.emissions for name in family.shared}
+        by_key(shared, self.keys)
 
     def of_family(self, family: Family) -> dict[str, Block]:
         """A family's blocks, by the name of the parameter."""
@@ -110,8 +110,9 @@ class Layout:
     def pack_gradient(self, gradients: Tensors) -> Array:
         """Derivatives in the tensors, as derivatives in the flat vector. Leading axes are kept."""
         flat = np.zeros((*gradients["transitions"].shape[:-3], self.size))
-        for key, block in self.blocks.items():
-            np.add.at(flat.T, block.index[block.free], gradients[key][..., block.free].T)
+        for key, gradient in gradients.items():
+            block = self.blocks[key]
+            np.add.at(flat.T, block.index[block.free], gradient[..., block.free].T)
         return flat
 
     def parameters(self, tensors: Tensors) -> Parameters:
@@ -125,7 +126,7 @@ class Layout:
 
     def tensors(self, parameters: Mapping[str, Any]) -> Tensors:
         """The inverse of `parameters`, for a user's values. What the model fixes may be left out."""
-        given = by_key(parameters, self.keys)
+        given = self.random.complete(by_key(parameters, self.keys))
         tensors = {key: block.constant.copy() for key, block in self.blocks.items()}
         for key, block in self.keys.items():
             slot = block.slots[key]
@@ -227,14 +228,13 @@ class Layout:
                 slots[f"{family.column}.ar"] = Slot(
                     slice(lags[0].start, lags[-1].stop), (*shape, family.ar), labels
                 )
-            named = [_squeezed(f"{family.column}.{name}") for name in family.shared]
-            shared |= {name: True for name in slots if _squeezed(name) in named}
+            named = [squeezed(f"{family.column}.{name}") for name in family.shared]
+            shared |= {name: True for name in slots if squeezed(name) in named}
             self.ranges[key] = parameter
             sharing = [name for name in slots if shared.get(name)]
             self._add(
                 key, family.link(parameter), shape[0], 1, design, slots, np.full(shape, np.nan), None, sharing
             )
-        by_key({f"{family.column}.{name}": 0 for name in family.shared}, shared)
 
     def _add(
         self,
@@ -252,7 +252,7 @@ class Layout:
         constraints = {key: built_in}
         for name, slot in slots.items():
             for given, values in self.spec.fixed.items():
-                if _squeezed(given) == _squeezed(name):
+                if squeezed(given) == squeezed(name):
                     constraints[name] = np.fmin(
                         shaped(name, values, slot.shape), constraints.get(name, np.nan)
                     )

@@ -1,16 +1,18 @@
 """A model with values for its parameters: what the layers below the API know of an HMM."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.model.chain import expand_histories
 from sojourn.model.layout import Layout, Parameters, Tensors, as_numbers
 from sojourn.model.problem import Problem, steps_of
+from sojourn.model.random.binding import bind_groups
 from sojourn.model.spec import Spec
 from sojourn.model.stationary import Stationary
 
@@ -21,6 +23,7 @@ class Parameterised:
 
     layout: Layout
     tensors: Tensors
+    effects: Mapping[str, Array] = field(default_factory=dict)  # (known groups, effects) by grouping column
 
     @property
     def spec(self) -> Spec:
@@ -33,7 +36,8 @@ class Parameterised:
 
     def bind(self, data: Any) -> Problem:
         """A problem that takes `tensors` as they are."""
-        return Problem(self.layout, steps_of(self.spec, data))
+        steps = steps_of(self.spec, data)
+        return bind_groups(self, steps) if self.layout.random.groupings else Problem(self.layout, steps)
 
 
 def read_only(parameters: Parameters) -> Parameters:

@@ -18,6 +18,7 @@ class Predictor:
 
     def __init__(self, block: Block, inputs: Inputs, bounds: Array, standardise: bool = False) -> None:
         self.block, self.bounds = block, bounds
+        self.shift: Array | None = None  # (groups, *tensor shape): random effects, added to the coefficients
         self.rows = block.design.matrix(inputs, int(bounds[-1]))
         self.centre, self.scale = np.zeros(len(self.rows)), np.ones(len(self.rows))
         if standardise and len(self.rows) and bounds[-1]:
@@ -25,7 +26,7 @@ class Predictor:
 
     @property
     def is_constant(self) -> bool:
-        return not len(self.rows) and len(self.bounds) == 2
+        return not len(self.rows) and len(self.bounds) == 2 and self.shift is None
 
     def _standardise(self) -> None:
         """Centre and scale the columns whose constraints survive it."""
@@ -44,7 +45,7 @@ class Predictor:
     def check_rank(self) -> None:
         """Refuse a term that the terms before it already explain."""
         design = self.block.design
-        estimated = np.flatnonzero(self.block.free.any(axis=(0, 1)))
+        estimated = np.flatnonzero(self.block.free.any(axis=(0, 1)) & ~design.penalised)
         if not len(self.rows) or not len(estimated):
             return
         gram = np.empty((design.size, design.size))
@@ -80,6 +81,7 @@ class Predictor:
 
     def grouped(self, tensor: Array) -> Array:
         """(groups, rows * components, columns), as the kernels take it."""
+        tensor = tensor if self.shift is None else tensor + self.shift
         tensor = tensor.reshape(-1, tensor.shape[-3] * tensor.shape[-2], tensor.shape[-1])
         groups = len(self.bounds) - 1
         return np.array(tensor, order="C") if len(tensor) == groups else np.repeat(tensor, groups, axis=0)

@@ -17,6 +17,7 @@ from sojourn.model.binding import bind_emission
 from sojourn.model.chain import Chain
 from sojourn.model.emission import Densities
 from sojourn.model.layout import Layout, Tensors
+from sojourn.model.random.groups import known_labels
 from sojourn.model.spec import Spec
 
 # Simulated frames name their sequence column here, so that a model without one does not join them.
@@ -75,10 +76,12 @@ class Problem:
         return np.sum([emission.log_jacobian for emission in self.emissions], axis=0)
 
     def to_internal(self, tensors: Tensors) -> Tensors:
-        return {key: predictor.to_internal(tensors[key]) for key, predictor in self.predictors.items()}
+        return tensors | {
+            key: predictor.to_internal(tensors[key]) for key, predictor in self.predictors.items()
+        }
 
     def to_user(self, tensors: Tensors) -> Tensors:
-        return {key: predictor.to_user(tensors[key]) for key, predictor in self.predictors.items()}
+        return tensors | {key: predictor.to_user(tensors[key]) for key, predictor in self.predictors.items()}
 
     def densities(self, tensors: Tensors) -> Densities:
         """The joint log-density of a block of steps, for each history of states."""
@@ -152,3 +155,9 @@ def check_estimable(problem: Problem) -> None:
         predictor.check_rank()
     for emission in problem.emissions:
         emission.family.check_estimable(emission.series[..., emission.scored])
+    for column in problem.spec.groups:
+        if len(known_labels(problem.spec, column)) < 2:
+            raise SojournError(
+                f"The data hold one {column!r} only, so the spread between groups cannot be estimated. Leave out "
+                "its random effects."
+            )

@@ -15,6 +15,7 @@ from sojourn.formulas.design import factors_of
 from sojourn.formulas.factors import Factor, Facts
 from sojourn.formulas.syntax import column_name, quote
 from sojourn.formulas.terms import Formula, read_formula
+from sojourn.model.random.groups import learn_groups
 from sojourn.model.transitions import Transitions
 
 INITIAL_KINDS = ("stationary", "free", "uniform")
@@ -82,6 +83,11 @@ class Spec:
         return [*self.transitions.formulas, self.initial_formula, *of_emissions]
 
     @cached_property
+    def groups(self) -> tuple[str, ...]:
+        """The columns by which random effects vary."""
+        return tuple(dict.fromkeys(effect.group for formula in self.formulas for effect in formula.random))
+
+    @cached_property
     def factors(self) -> dict[str, Factor]:
         return factors_of(self.formulas, self.learned)
 
@@ -99,6 +105,7 @@ class Spec:
     def request(self) -> Request:
         """What the model asks of the data."""
         columns = {family.column: family.kind for family in self.margins} | self.covariates
+        columns |= {name: "label" for name in self.groups if name not in columns}
         if self.known_states:
             columns[self.known_states] = "label"
         timed = [factor for factor in self.factors.values() if self.time in dict(factor.reads)]
@@ -139,7 +146,8 @@ class Spec:
             timezone=steps.timezone,
             learned={
                 text: self.learned.get(text) or factor.learn(scope) for text, factor in self.factors.items()
-            },
+            }
+            | learn_groups(self.groups, steps),
         )
 
     def arguments(self) -> dict[str, Any]:

@@ -1,0 +1,41 @@
+"""Random effects and penalised smooths: how they sit in a model.
+
+Formulas. `(1 | id)` and `(x | id)` give each group its own, independent Normal departures from the
+coefficients, on the link scale. Terms written `(1 | p | id)` with one tag `p` are correlated, across states
+and parameters too. `smooth(x)` is an ordinary term whose coefficients share a Normal prior.
+
+Spec. `spec.groups` names the grouping columns, which `steps.columns` holds. Each sequence lies within one
+group of each. `spec.learn` records the fitted groups, and `groups.known_labels(spec, column)` lists them.
+
+Layout. The ordinary blocks hold the population's coefficients: those of a group whose effects are zero. After
+them in `layout.blocks`, `layout.keys` and the flat vector come the `Spread` blocks, which no likelihood reads:
+
+    "y.mean:sd(id)", "y.mean:x:sd(id)", "transitions:sd(id)", "transitions.stay:sd(id)"
+        sds, shaped like the key before ":sd"; log link; 0 where nothing varies, as on the diagonal
+    "y.mean:sd(smooth(x))"      the sd of a smooth's coefficients
+    "cor(p)"                    the correlation matrix of the effects tagged p; it has no state axes
+
+So `parameters`, `given`, `fixed`, `pack`, `unpack`, `permute` and the model file treat them like any other.
+`layout.random` (a `structure.Structure`, false if the model has none) describes them:
+
+    .spreads                    the blocks above, by key; they start at `.first` in the flat vector
+    .groupings[column]          `.size` effects a group; `.loadings`, (effects, flat), is what each adds to the
+                                user's flat vector; effects = `.root(tensors)` @ standard Normal values
+    .penalties                  `.places` in the flat vector of smooths' coefficients, and `.sds(tensors)`
+
+A Categorical column with three or more levels has an effect on the log-weight of every level, so that no
+level is special. `stay="(1 | id)"` has one effect a row, on the diagonal.
+
+Parameterised. `tensors` are the population's, and `effects[column]` is (known groups, effects); it is empty
+for a model from `given`. `own.of_group(model, {"id": label})` is a group's own model, with no random effects.
+
+Problem. `model.bind(data)` is per sequence, and its predictors add each sequence's `shift` to whatever tensors
+they are handed, so every pass takes `model.tensors` as usual. A known group is shifted by its stored effects,
+and an unseen one by their mode given all its data. `own.of_sequence(model, problem, k)` is sequence k's model.
+To set effects yourself, use `Problem(layout, steps, standardise=True, per_sequence=True)` and
+
+    flat + effects[groups.membership(steps, column).of_sequence] @ shifts.loadings(problem, grouping)
+
+Simulation. `scaffold` labels its sequences as new groups unless `covariates` names them. `draw` keeps a known
+group's effects, and draws new ones for any other.
+"""

@@ -1,0 +1,250 @@
+"""Which coefficients vary between groups or are penalised, and which sd governs each."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError
+from sojourn.formulas.design import TermColumns
+from sojourn.formulas.syntax import quote
+from sojourn.formulas.terms import RandomTerm, Term
+from sojourn.model.block import Block, Slot, squeezed
+from sojourn.model.random.spreads import CORRELATION, Spread, correlation_block, effect_order, sd_block
+from sojourn.model.spec import Spec
+
+MAX_EFFECTS = 400  # of one group
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """The effects that each group of one column has."""
+
+    column: str
+    members: tuple[tuple[Spread, Array], ...]  # sd blocks, with the number of each entry's effect, or -1
+    loadings: Array  # (effects, flat vector), in the user's units
+    correlated: dict[str, Array]  # by the key of each correlation matrix, its effects
+
+    @property
+    def size(self) -> int:
+        return len(self.loadings)
+
+    def sds(self, tensors: Mapping[str, Array]) -> Array:
+        """(..., effects)."""
+        return _gathered(self.members, tensors, self.size)
+
+    def root(self, tensors: Mapping[str, Array]) -> Array:
+        """(..., effects, effects): the Cholesky factor of the effects' covariance."""
+        sds = self.sds(tensors)
+        root = np.broadcast_to(np.eye(self.size), (*sds.shape, self.size)).copy()
+        for key, effects in self.correlated.items():
+            root[..., effects[:, None], effects] = CORRELATION.root(tensors[key])
+        return sds[..., None] * root
+
+    def permute(self, effects: Array, order: Array) -> Array:
+        """Effects, on the last axis, in which state i is the present state order[i]."""
+        return effects[..., effect_order(self.members, order)]
+
+
+@dataclass(frozen=True, eq=False)
+class Penalties:
+    """The coefficients of smooths that have a Normal prior round zero, in the user's units."""
+
+    members: tuple[tuple[Spread, Array], ...]  # sd blocks, with the number of each entry's curve, or -1
+    places: Array  # in the flat vector
+    curves: Array  # the curve that each belongs to
+
+    def sds(self, tensors: Mapping[str, Array]) -> Array:
+        """(..., places)."""
+        return _gathered(self.members, tensors, self.curves.max(initial=-1) + 1)[..., self.curves]
+
+
+def _gathered(members: tuple[tuple[Spread, Array], ...], tensors: Mapping[str, Array], size: int) -> Array:
+    leading = tensors["transitions"].shape[:-3]
+    sds = np.zeros((*leading, size))
+    for block, owners in members:
+        sds[..., owners[owners >= 0]] = block.natural(tensors[block.key])[..., owners >= 0]
+    return sds
+
+
+@dataclass(frozen=True)
+class _Draft:
+    spread: Spread
+    moves: Array  # (entries of the spread, coefficients): what a unit effect adds to the flat vector
+    tag: str | None
+
+
+class Structure:
+    """The random part of a layout whose ordinary `blocks` take the first `first` places of the flat vector."""
+
+    def __init__(self, spec: Spec, blocks: Mapping[str, Block], first: int) -> None:
+        self.spec, self.first, self.size = spec, first, first
+        self.spreads: dict[str, Spread] = {}
+        self._fixed = {squeezed(key): values for key, values in spec.fixed.items()}
+        self._shared = {squeezed(f"{item.column}.{name}") for item in spec.emissions for name in item.shared}
+        drafts: dict[str, list[_Draft]] = {}
+        for block in blocks.values():
+            for source, effect, term in _random_terms(block):
+                drafts.setdefault(effect.group, []).append(self._draft(block, source, effect, term))
+        self.penalties = self._penalties(blocks)
+        joined = {column: self._join(column, items) for column, items in drafts.items()}
+        self.groupings = {
+            column: Grouping(column, members, np.pad(moves, ((0, 0), (0, self.size - first))), correlated)
+            for column, (members, moves, correlated) in joined.items()
+            if len(moves)
+        }
+
+    def __bool__(self) -> bool:
+        return bool(self.spreads)
+
+    @cached_property
+    def smooth_keys(self) -> list[str]:
+        return [block.key for block, _ in self.penalties.members]
+
+    def complete(self, given: dict[str, Any]) -> dict[str, Any]:
+        """A user's values by key, with those of spreads in full. A smooth's sd may be left out."""
+        defaults = {key: 1.0 for key in self.smooth_keys if self.spreads[key].free.any()}
+        return {k: self.spreads[k].read(v) if k in self.spreads else v for k, v in (defaults | given).items()}
+
+    def _register(self, spread: Spread) -> None:
+        if spread.key in self.spreads:
+            raise SojournError(f"The formula gives the random effect of {spread.key!r} twice.")
+        self.spreads[spread.key] = spread
+        self.size = max(self.size, int(spread.index.max(initial=-1)) + 1)
+
+    def _add_sds(self, key: str, block: Block, like: str, owners: Array, labels: tuple[str, ...]) -> Spread:
+        on_diagonal = key.startswith("transitions.stay:")
+        fixed = self._fixed.get(squeezed(key))
+        self._register(sd_block(key, like, owners, block.state_axes - on_diagonal, labels, fixed, self.size))
+        return self.spreads[key]
+
+    def _draft(self, block: Block, source: int, effect: RandomTerm, term: Term) -> _Draft:
+        stem = "transitions.stay" if source else block.key
+        if term:
+            columns = next(t for t in block.design.terms if set(t.term) == set(term) and t.source == source)
+            if columns.penalised.any():
+                raise SojournError(
+                    f"A smooth cannot vary by {effect.group!r}. Use spline() or cyclic() there."
+                )
+            like = stem = f"{stem}:{columns.name}"
+            slot = block.slots[like]
+            moves = _unit_moves(block.index[slot.where], self.first)
+        else:
+            like, slot = block.key, block.slots[block.key]
+            moved = block.index[:, block.link.moved]
+            moves = sum(_unit_moves(moved[..., k], self.first) for k in _constant_columns(block))
+            slot = slot if moved.shape == block.index.shape else Slot(slot.columns, slot.shape[:1], ())
+        moves = moves.reshape(*slot.shape, self.first)
+        if source and not term:
+            moves, slot = _staying(block, moves), Slot(slot.columns, slot.shape[1:], ())
+        elif not source and block.reference is not None and block.key != "transitions" and not effect.tag:
+            moves = _with_reference(block, moves)
+        key = f"{stem}:sd({quote(effect.group)})"
+        if squeezed(key) in self._shared:
+            moves = np.broadcast_to(np.clip(moves.sum(axis=0), -1, 1), moves.shape)
+        moves = moves.reshape(-1, self.first)
+        if not moves.any() and self.spec.states > 1:
+            raise SojournError(
+                f"{key!r} has nothing to vary: the model fixes or omits all those coefficients."
+            )
+        spread = self._add_sds(key, block, like, _numbered(moves).reshape(slot.shape), slot.labels)
+        return _Draft(spread, moves, effect.tag)
+
+    def _join(self, column: str, drafts: list[_Draft]) -> tuple[Any, Array, dict[str, Array]]:
+        members, moves = _stacked(drafts)
+        if len(moves) > MAX_EFFECTS:
+            raise SojournError(
+                f"Each {column!r} has {len(moves):,} random effects; the limit is {MAX_EFFECTS}."
+            )
+        correlated = {}
+        for tag in dict.fromkeys(draft.tag for draft in drafts if draft.tag and draft.moves.any()):
+            key = f"cor({quote(tag)})"
+            if key in self.spreads or squeezed(key) in self._fixed:
+                raise SojournError(f"The tag {tag!r} must go with one group, and {key!r} cannot be fixed.")
+            self._register(
+                correlation_block(key, _stacked([d for d in drafts if d.tag == tag])[0], self.size)
+            )
+            tagged = [
+                owners[owners >= 0] for d, (_, owners) in zip(drafts, members, strict=True) if d.tag == tag
+            ]
+            correlated[key] = np.unique(np.concatenate(tagged))
+        return members, moves, correlated
+
+    def _penalties(self, blocks: Mapping[str, Block]) -> Penalties:
+        members, places, curves = [], [np.zeros(0, int)], [np.zeros(0, int)]
+        count = 0
+        for block, term in _smooth_terms(blocks):
+            stem = "transitions.stay" if term.source else block.key
+            like = f"{stem}:{term.name}"
+            slot = block.slots[like]
+            index = block.index[slot.where].reshape(-1, len(term.labels))[:, term.penalised]
+            owners = _numbered(index + 1).reshape(slot.shape[:-1])
+            spread = self._add_sds(f"{stem}:sd({term.name})", block, like, owners, ())
+            members.append((spread, np.where(owners >= 0, owners + count, -1)))
+            distinct, where = np.unique(index[index >= 0], return_index=True)
+            places.append(distinct)
+            curves.append(np.broadcast_to(owners.reshape(-1, 1), index.shape)[index >= 0][where] + count)
+            count += int(owners.max()) + 1
+        return Penalties(tuple(members), np.concatenate(places), np.concatenate(curves))
+
+
+def _random_terms(block: Block) -> Iterator[tuple[int, RandomTerm, Term]]:
+    for source, formula in enumerate(block.design.formulas):
+        for effect in formula.random:
+            yield from ((source, effect, term) for term in effect.terms)
+
+
+def _smooth_terms(blocks: Mapping[str, Block]) -> list[tuple[Block, TermColumns]]:
+    return [(block, term) for block in blocks.values() for term in block.design.terms if term.penalised.any()]
+
+
+def _constant_columns(block: Block) -> range:
+    """The design columns that add up to the constant: the intercept, or else all levels of a factor."""
+    design = block.design
+    for term in () if design.formulas[0].intercept else design.terms:
+        if term.full == (True,) and design.factors[term.term[0]].levels:
+            return range(term.columns.start, term.columns.stop)
+    return range(1)
+
+
+def _unit_moves(index: Array, size: int) -> Any:
+    return (index[..., None] == np.arange(size)).astype(float)
+
+
+def _staying(block: Block, moves: Array) -> Array:
+    """Raising the logit of staying is lowering all the others in its row."""
+    assert block.reference is not None
+    rows = np.arange(len(block.index))
+    can_stay = block.reference == rows % block.shape[-1]
+    return -moves.reshape(len(rows), block.shape[-1], -1).sum(axis=1) * can_stay[:, None]
+
+
+def _with_reference(block: Block, moves: Array) -> Array:
+    """An effect on the reference level too, where there are enough levels to tell it from the others."""
+    assert block.reference is not None
+    moves = moves.copy()
+    for row, reference in zip(moves, block.reference, strict=True):
+        if row.reshape(len(row), -1).any(axis=1).sum() > 1:
+            row[reference] = -row.sum(axis=0)
+    return moves
+
+
+def _numbered(rows: Array) -> Array:
+    """The distinct rows' numbers in order of appearance, and -1 for a row of zeros."""
+    seen: dict[bytes, int] = {}
+    return np.array([seen.setdefault((row + 0).tobytes(), len(seen)) if row.any() else -1 for row in rows])
+
+
+def _stacked(drafts: list[_Draft]) -> tuple[tuple[tuple[Spread, Array], ...], Array]:
+    """The drafts' effects numbered in one run, and each effect's move."""
+    members, moves, count = [], [], 0
+    for draft in drafts:
+        owners = _numbered(draft.moves)
+        members.append((draft.spread, np.where(owners >= 0, owners + count, -1).reshape(draft.spread.shape)))
+        numbers, examples = np.unique(owners, return_index=True)
+        moves.append(draft.moves[examples[numbers >= 0]])
+        count += len(moves[-1])
+    return tuple(members), np.concatenate(moves)
