@@ -12,7 +12,8 @@ from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
 
-_ROUND = 40  # quasi-Newton steps between two whitenings
+SAME_OPTIMUM = 0.01  # in log-likelihood
+_ROUND = 30  # quasi-Newton steps between two whitenings
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Run:
     shares: Array = field(default_factory=lambda: np.zeros(0))  # of the states, sorted
     iterations: int = 0
     converged: bool = False
+    is_rough: bool = False  # polished only far enough to be ranked
     flaw: Flaw | None = None
     gain: float = np.inf  # in the last step of EM
     starts: int = 1  # how many starts have met here
@@ -60,20 +62,21 @@ class Climber:
             run, evaluation, iterations=run.iterations + done, gain=gain, converged=abs(gain) < enough
         )
 
-    def polish(self, run: Run, tolerance: float | None = None) -> Run:
-        """Until a fresh round of quasi-Newton steps gains less than the tolerance."""
-        tolerance = self.tolerance if tolerance is None else tolerance
+    def polish(self, run: Run, roughly: bool = False, bar: float = -np.inf) -> Run:
+        """Until a fresh round of quasi-Newton steps gains less than the tolerance, or `bar` is out of reach."""
+        tolerance = max(self.tolerance, 1e-2) if roughly else self.tolerance
         layout = self.problem.layout
         flat = layout.pack(run.tensors)
         evaluation = evaluate(self.problem, flat)
-        run = self._arrive(run, evaluation, converged=layout.size == 0)
+        run = self._arrive(run, evaluation, converged=layout.size == 0, is_rough=roughly)
         while run.is_sound and not run.converged and run.iterations < self.max_iterations:
             steps = min(_ROUND, self.max_iterations - run.iterations)
             flat, evaluation, done, is_level = self._round(flat, evaluation, steps, tolerance)
-            stalled = evaluation.log_likelihood - run.log_likelihood < tolerance and done < steps
-            run = self._arrive(
-                run, evaluation, iterations=run.iterations + max(done, 1), converged=is_level or stalled
-            )
+            gain = evaluation.log_likelihood - run.log_likelihood
+            converged = is_level or (gain < tolerance and done < steps)
+            run = self._arrive(run, evaluation, iterations=run.iterations + max(done, 1), converged=converged)
+            if not converged and run.log_likelihood + 3 * gain + SAME_OPTIMUM < bar:
+                return replace(run, is_rough=True)
         return run
 
     def _round(

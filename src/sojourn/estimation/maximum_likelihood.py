@@ -6,11 +6,11 @@ from numbers import Real
 import numpy as np
 
 from sojourn.errors import SojournError, unknown, whole_number
-from sojourn.estimation.climbing import Climber, Run
+from sojourn.estimation.climbing import SAME_OPTIMUM, Climber, Run
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.growth import splits, with_copies
 from sojourn.estimation.ordering import standard_order, state_means
-from sojourn.estimation.search import SAME_OPTIMUM, Search, default_starts
+from sojourn.estimation.search import Search, default_starts
 from sojourn.estimation.subsets import spread_subset
 from sojourn.model.arguments import with_states
 from sojourn.model.evaluate import Evaluation, evaluate

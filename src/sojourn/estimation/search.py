@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from sojourn.estimation.climbing import Climber, Run
+from sojourn.estimation.climbing import SAME_OPTIMUM, Climber, Run
 from sojourn.estimation.degeneracy import Flaw
 from sojourn.estimation.starts import Starts
 from sojourn.kernels.threads import in_parallel
@@ -15,11 +15,11 @@ from sojourn.model.layout import Tensors
 from sojourn.progress import announce
 
 Starter = Callable[[np.random.Generator], Tensors]
-SAME_OPTIMUM = 0.01  # in log-likelihood
 _PRIOR = 0.02
-_HEATS = ((6, 0.4), (10, 0.45), (20, 0.5))  # steps of EM, and the share of runs that go on
+_HEATS = ((5, 0.35), (10, 0.45), (20, 0.5))  # steps of EM, and the share of runs that go on
 _FINALISTS = 4
-_MOST_RACES = 8
+_MOST_RACES = 12
+_EASY = 0.33  # with this share of the starts at one optimum, the problem is an easy one
 
 
 def default_starts(states: int) -> int:
@@ -40,17 +40,28 @@ class Search:
 
     def explore(self, count: int, extra: Sequence[Starter] = (), rearrange: bool = True) -> None:
         """Race `count` starts from the data beside the extra ones, then try to improve on the winner."""
+        announce(f"Fitting {self.problem.spec.states} states", 0.1)
         self.race([*extra, *self._fresh(0, count)])
         for attempt in range(1, 4 if rearrange else 1):
             if not self.optima:
                 self.race(self._fresh(attempt * count, count))
-        states = self.problem.spec.states
-        for race in range(_MOST_RACES if rearrange and states > 1 and self.optima else 0):
-            announce(f"Fitting {states} states", 1 - 0.5 ** (race + 1))
-            best = self.optima[0]
-            weights = Evaluation(self.problem, best.tensors).weights
-            self.race([partial(self.starts.rearrange, weights)] * min(4 * states, 24))
-            if self.optima[0].log_likelihood < best.log_likelihood + SAME_OPTIMUM:
+        if rearrange and self.optima and self.problem.spec.states > 1:
+            self._improve(count)
+
+    def _improve(self, count: int) -> None:
+        """Race rearrangements of the best optima, and more starts, until some races in a row bring nothing."""
+        states, idle = self.problem.spec.states, 0
+        size = min(4 * states, 24)
+        # Small problems can afford more patience.
+        patience = int(np.clip(100_000 / (len(self.problem.steps) * states), 1, 4))
+        for race in range(_MOST_RACES):
+            announce(f"Fitting {states} states", 1 - 0.6 ** (race + 1))
+            best = self.optima[0].log_likelihood
+            parents = [Evaluation(self.problem, run.tensors).weights for run in self.optima[: 1 + idle]]
+            starters = [partial(self.starts.rearrange, parents[k % len(parents)]) for k in range(size)]
+            self.race([*starters, *self._fresh(self.tried, count if idle else 0)])
+            idle = idle + 1 if self.optima[0].log_likelihood < best + SAME_OPTIMUM else 0
+            if idle >= patience or (idle and self.optima[0].starts >= _EASY * self.tried):
                 break
 
     def _fresh(self, first: int, count: int) -> list[Starter]:
@@ -59,7 +70,6 @@ class Search:
     def race(self, starters: Sequence[Starter]) -> None:
         """Short runs of EM, with the weak ones dropped after each heat; the last few are polished."""
         self.tried += len(starters)
-        announce(f"Fitting {self.problem.spec.states} states", 0.1)
         runs = in_parallel(
             lambda job: Run(job[0](job[1])), zip(starters, self.rng.spawn(len(starters)), strict=True)
         )
@@ -74,21 +84,29 @@ class Search:
         # If the leaders turn out degenerate, those behind them get their turn.
         while reserve:
             finalists, reserve = reserve[:_FINALISTS], reserve[_FINALISTS:]
-            if self.finish(finalists):
+            if self.finish(finalists) or self._is_hopeless(finalists[-1]):
                 break
 
     def finish(self, runs: Sequence[Run]) -> bool:
         """Polish runs and enter the sound ones among the optima. False if there was none."""
-        rough = self.ranked(
-            in_parallel(lambda run: self.climber.polish(run, max(self.climber.tolerance, 1e-2)), runs)
-        )
-        top = max((run.log_likelihood for run in (*rough, *self.optima)), default=0)
-        fine = in_parallel(
-            lambda run: self.climber.polish(run) if run.log_likelihood > top - 0.2 else run, rough
-        )
+        hopeful = [run for run in runs if not self._is_hopeless(run)]
+        bar = self.optima[0].log_likelihood if self.optima else -np.inf
+        rough = self.ranked(in_parallel(partial(self.climber.polish, roughly=True, bar=bar), hopeful))
+        top = max([bar, *(run.log_likelihood for run in rough)])
+        fine = in_parallel(partial(self.climber.polish, bar=top), [r for r in rough if r.log_likelihood > top - 0.5])
+        fine += rough[len(fine) :]
         sound = self.ranked(fine)
         self.optima = _merged(sorted([*self.optima, *sound], key=lambda run: -run.log_likelihood))
+        if self.optima and self.optima[0].is_rough:  # those ahead of it turned out degenerate
+            self.optima = self.ranked([self.climber.polish(run) if run.is_rough else run for run in self.optima])
         return bool(sound)
+
+    def _is_hopeless(self, run: Run) -> bool:
+        """Whether it would stay behind the best optimum even if EM kept its pace for a hundred more steps."""
+        spec = self.problem.spec
+        beyond_em = 3 + (spec.initial == "stationary") * len(self.problem.ends) * np.log(spec.states)
+        reach = run.log_likelihood + 100 * abs(run.gain) + beyond_em
+        return bool(self.optima) and reach < self.optima[0].log_likelihood
 
     def ranked(self, runs: Sequence[Run]) -> list[Run]:
         self.flaws += [(run.log_likelihood, run.flaw) for run in runs if run.flaw]

@@ -37,7 +37,7 @@ class Starts:
         else:
             points = self._random_features(rng)
         if len(points) == 1 and (number == 0 or rng.random() < 0.6):
-            shares = np.ones(self.states) if number == 0 else rng.gamma(2.0, size=self.states)
+            shares = np.ones(self.states) if number == 0 else rng.gamma(1.5, size=self.states)
             labels = _cut(points[0], shares, rng)
         else:
             labels = _cluster(points, self.states, rng)
@@ -50,7 +50,8 @@ class Starts:
     def _random_features(self, rng: np.random.Generator) -> Array:
         chosen: list[Array] = []
         while not chosen:
-            for kinds, emission in self._each():
+            columns = rng.permutation(len(self._features))[: rng.integers(len(self._features)) + 1]
+            for kinds, emission in (self._each()[column] for column in columns):
                 chances = (
                     {"level": 0.5, "size": 0.6, "sign": 0.35}
                     if "sign" in kinds
@@ -59,9 +60,9 @@ class Starts:
                 for kind, bank in kinds.items():
                     if rng.random() < chances[kind]:
                         window = rng.integers(
-                            _is_labels(emission) and len(self._features) == 1, len(_WINDOWS)
+                            _is_labels(emission) and len(columns) == 1, len(_WINDOWS)
                         )
-                        chosen.append(bank[window] * np.float32(rng.uniform(0.3, 1)))
+                        chosen.append(bank[window] * rng.uniform(0.2, 1, (bank.shape[1], 1)).astype(np.float32))
         return np.concatenate(chosen)
 
     def split(self, weights: Array, state: int, rng: np.random.Generator) -> Array:
