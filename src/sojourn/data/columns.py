@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from sojourn.arrays import Array
 from sojourn.data.frames import Raw
@@ -33,6 +35,16 @@ def stray_text(name: str, cell: object, row: str) -> SojournError:
         f"Column {name!r} must hold numbers, but {row} has {str(cell)[:60]!r}. "
         "Correct it, or leave the cell empty if the value is missing."
     )
+
+
+def blanked(text: pa.ChunkedArray, missing: tuple[str, ...]) -> pa.ChunkedArray:
+    """Text, null where it spells a missing value. A chunk at a time, to spare a copy of the whole."""
+    spellings = pa.array([spelling.lower() for spelling in missing], text.type)
+    chunks = []
+    for chunk in text.chunks:
+        absent = pc.is_in(pc.utf8_lower(chunk), spellings)
+        chunks.append(pc.if_else(absent, None, chunk) if absent.true_count else chunk)
+    return pa.chunked_array(chunks, text.type)
 
 
 def as_numbers(name: str, raw: Raw, rows: Rows) -> Array:

@@ -47,10 +47,11 @@ class Parsed(NamedTuple):
     offsets: Array | None = None  # east of UTC, if the text states them
 
 
-def parse_dates(name: str, text: pa.Array, rows: Rows, day_first: bool | None = None) -> Parsed:
+def parse_dates(name: str, text: pa.ChunkedArray, rows: Rows, day_first: bool | None = None) -> Parsed:
     """Read trimmed text. Day and month are told apart by which reading is possible, then regular."""
     if (quick := _iso(text)) is not None:
         return quick
+    text = text.combine_chunks()
     sample = text.drop_null()[:100]
     for pattern, replacement in _REWRITES:
         if pc.any(pc.match_substring_regex(sample, pattern)).as_py():
@@ -78,7 +79,7 @@ class _Cells(NamedTuple):
             raise SojournError(f"Column {self.name!r} has {cell!r} in {self.rows.name(row)}, {problem}.")
 
 
-def _iso(text: pa.Array) -> Parsed | None:
+def _iso(text: pa.ChunkedArray) -> Parsed | None:
     """Arrow reads ISO 8601 without offsets, or in UTC, many times faster than the general way."""
     in_utc = pc.all(pc.ends_with(text, "Z")).as_py()
     wanted = pa.timestamp("us", "UTC" if in_utc else None)
@@ -88,7 +89,7 @@ def _iso(text: pa.Array) -> Parsed | None:
     except pa.ArrowInvalid:
         return None
     wall = stamps.cast(pa.int64()).fill_null(NO_DATE).to_numpy()
-    return Parsed(wall, np.zeros(len(wall), np.int64) if in_utc else None)
+    return Parsed(wall, np.broadcast_to(np.int64(0), len(wall)) if in_utc else None)
 
 
 def _distinct(text: pa.Array) -> tuple[Array, list[str]]:

@@ -31,8 +31,8 @@ def infer_step(stamps: Stamps, moves: Array) -> Step | None:
     if not len(gaps):
         return None
     if not stamps.dated:
-        whole = gaps[len(gaps) // 2] <= 5 and gaps[-1] < 2**53 and not (gaps % 1).any()
-        size = np.gcd.reduce(np.minimum(moves, 2**53).astype(np.int64)) if whole else _spacing(gaps)
+        whole = gaps[len(gaps) // 2] <= 5 and not (gaps % 1).any()
+        size = _common_divisor(gaps if gaps[0] == 1 else moves) if whole else _spacing(gaps)
         return None if size is None else Step(_round_number(size), "number")
     if gaps[0] > 25 * DAY and (months := _months(stamps.wall, moves, gaps)):
         return Step(months, "month")
@@ -43,6 +43,10 @@ def infer_step(stamps: Stamps, moves: Array) -> Step | None:
     return (
         Step(1, "workday") if size == DAY and _on_workdays(stamps.wall, moves) else Step(size, "microsecond")
     )
+
+
+def _common_divisor(gaps: Array) -> float:
+    return float(np.gcd.reduce(np.minimum(gaps, 2**53).astype(np.int64)))
 
 
 def _spacing(gaps: Array) -> float | None:
@@ -59,10 +63,9 @@ def _spacing(gaps: Array) -> float | None:
             return size
     size = _mean_near(short, median, 0.4)  # stamps that scatter widely, or a few extra readings
     scattered = np.mean(np.abs(gaps / size - 1) < 0.4) > 0.7
-    if not (scattered and len(gaps) >= 20) and short[-1] < 2**53 and not (short % 1).any():
-        divisor = np.gcd.reduce(short.astype(np.int64))
-        if divisor >= median / 4:
-            return float(divisor)
+    divisor = 0 if (short % 1).any() else _common_divisor(short)
+    if divisor >= median / 4 and not (scattered and len(gaps) >= 20):
+        return divisor
     return size if scattered else None
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from sojourn.arrays import Array
 from sojourn.data import clock
 from sojourn.data.clock import DAY, SECOND, Step
-from sojourn.data.columns import MISSING_NUMBERS, as_numbers, numbers_in
+from sojourn.data.columns import MISSING_NUMBERS, as_numbers, blanked, numbers_in
 from sojourn.data.dates import NO_DATE, Parsed, parse_dates
 from sojourn.data.frames import Raw
 from sojourn.data.rows import Rows
@@ -94,9 +94,8 @@ def _read(name: str, raw: Raw, request: Request, rows: Rows) -> Stamps:
         zones = {getattr(cell, "tzinfo", None) for cell in series.dropna()}
         if len(zones) == 1:
             return _read(name, pd.DatetimeIndex(series), request, rows)
-    text = pc.utf8_trim_whitespace(pa.chunked_array(pa.array(series.astype("string"))).combine_chunks())
-    text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING_NUMBERS)), None, text)
-    return from_parsed(parse_dates(name, text, rows))
+    text = pa.table({name: series.astype("string")})[name]
+    return from_parsed(parse_dates(name, blanked(pc.utf8_trim_whitespace(text), MISSING_NUMBERS), rows))
 
 
 def _mostly_numbers(cells: pd.Series) -> bool:
@@ -138,7 +137,7 @@ def _from_numbers(name: str, values: Array, request: Request, rows: Rows) -> Sta
     for digits in (4, 6, 8, 10, 12, 14) if needed else (6, 8, 10, 12, 14):
         # Where many cells spell dates, one that does not is a slip, and is named as one.
         if _spell_dates(sample, digits) and (len(set(sample)) > 60 or _spell_dates(values, digits)):
-            text = pa.array(np.clip(values, -1e15, 1e15).astype(np.int64)).cast(pa.string())
+            text = pa.chunked_array([np.clip(values, -1e15, 1e15).astype(np.int64)]).cast(pa.string())
             text = pc.binary_join_element_wise(text, "01", "-") if digits == 4 else text
             return Stamps(parse_dates(name, text, rows).wall)
     if 20_000 < typical < 70_000 and _are_spreadsheet_days(name, sample, needed):

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sojourn.data import clock
-from sojourn.data.columns import MISSING_NUMBERS, stray_text
+from sojourn.data.columns import MISSING_NUMBERS, blanked, stray_text
 from sojourn.data.dates import parse_dates
 from sojourn.data.reading import numerals
 from sojourn.data.reading.labels import read_labels
@@ -25,7 +25,7 @@ _CODES = (-999, -9999, -99999, -999.9, -999.99, -9999.9)  # what loggers write f
 
 def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series:
     """What the cells hold. A faulty column that nobody named is refused only when a model uses it."""
-    values = _without(text, (*MISSING_NUMBERS, *(options.missing or ())))
+    values = blanked(text, (*MISSING_NUMBERS, *(options.missing or ())))
     some = numerals.sample(values)
     share = numerals.numeric_share(some)
     if name in options.labels:
@@ -44,13 +44,6 @@ def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options
 
 def _share(text: pa.ChunkedArray, pattern: str) -> float:
     return float(where(pc.match_substring_regex(text, pattern)).mean())
-
-
-def _without(text: pa.ChunkedArray, missing: tuple[str, ...]) -> pa.ChunkedArray:
-    """The cells, null where they spell a missing value."""
-    spellings = pa.array(["", *(spelling.lower() for spelling in missing)], pa.string())
-    absent = pc.is_in(pc.utf8_lower(text), spellings)
-    return pc.if_else(absent, None, text) if pc.any(absent).as_py() else text
 
 
 def _numbers(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series:
@@ -118,7 +111,7 @@ def _codes(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> 
 
 
 def _dates(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series:
-    parsed = parse_dates(name, text.combine_chunks(), sheet.rows, options.day_first)
+    parsed = parse_dates(name, text, sheet.rows, options.day_first)
     stamps = from_parsed(parsed)
     if stamps.offsets is None:
         return pd.Series(clock.to_stamps(stamps.ticks, stamps.zone), copy=False)

@@ -35,9 +35,12 @@ def undressed(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def sample(text: pa.ChunkedArray, size: int = 2000) -> pa.ChunkedArray:
     """Filled cells from all over a column."""
-    if text.null_count:
-        text = text.drop_null()
-    return text if len(text) <= size else text.take(np.linspace(0, len(text) - 1, size).astype(np.int64))
+    if len(text) <= size:
+        return text.drop_null()
+    # Taking from the whole would first join its chunks.
+    chunks = [chunk.drop_null() for chunk in text.chunks] if text.null_count else text.chunks
+    stride = max(1, (len(text) - text.null_count) // size)
+    return pa.chunked_array([chunk.take(np.arange(0, len(chunk), stride)) for chunk in chunks], text.type)
 
 
 def matches(text: pa.ChunkedArray, decimal: str) -> Array:
@@ -98,6 +101,7 @@ def _cast(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
         numbers = text.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
-    if not pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))).as_py():
+    if any(pc.ascii_is_decimal(pc.ascii_ltrim(chunk, "-")).false_count for chunk in text.chunks):
         return numbers
-    return text.cast(pa.int64()) if pc.max(pc.abs(numbers)).as_py() < 2.0**63 else numbers
+    largest = pc.max(pc.abs(numbers)).as_py()
+    return numbers if largest is None or largest >= 2.0**63 else text.cast(pa.int64())

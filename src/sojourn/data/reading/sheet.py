@@ -69,9 +69,14 @@ def columns_of(records: Sequence[Sequence[str]], width: int) -> list[pa.ChunkedA
 
 def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Text without the spaces round it, also those that do not show; null if there is nothing else."""
-    text = pc.utf8_trim(column, " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\ufeff")
-    blank = pc.and_(pc.equal(text, ""), pc.not_equal(column, ""))
-    return pc.if_else(blank, None, text) if pc.any(blank).as_py() else text
+    return pa.chunked_array(map(_trimmed, column.chunks), column.type)
+
+
+def _trimmed(chunk: pa.Array) -> pa.Array:
+    text = pc.utf8_trim(chunk, " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\ufeff")
+    if text.equals(chunk):
+        return chunk  # so that a large clean file is held once
+    return pc.if_else(pc.and_(pc.equal(text, ""), pc.not_equal(chunk, "")), None, text)
 
 
 def where(condition: pa.ChunkedArray) -> Array:

@@ -76,7 +76,9 @@ def read_table(
         keep_empty_rows=keep_empty_rows,
         exact_labels=exact_labels,
     )
-    return _frame(_cells(source, options, encoding), options)
+    frame = _frame(_cells(source, options, encoding), options)
+    pa.default_memory_pool().release_unused()  # the text's memory is better spent on the fit
+    return frame
 
 
 def _names(names: Any) -> tuple[str, ...]:
