@@ -1,5 +1,7 @@
 """Links between a parameter's natural value and its linear predictor, on arrays (rows, components, cases)."""
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -43,6 +45,11 @@ class Link:
     def alternatives(self) -> "dict[str, Link]":
         """The links that a user may put in its place."""
         return LINKS
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Named links are told apart by identity, so in another process they must be that process's own."""
+        names = [name for name, link in LINKS.items() if link is self]
+        return (link_named, (names[0],)) if names else super().__reduce_ex__(protocol)
 
     def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
         """value ± margin, taken on a scale where it cannot leave the range."""

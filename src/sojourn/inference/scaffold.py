@@ -29,7 +29,7 @@ def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None
     """Steps without responses. Covariates have a row a step, of one sequence or of all, or are single values."""
     length, sequences = whole_number("length", length), whole_number("sequences", sequences)
     total = whole_number("length times sequences", length * sequences, most=MAX_STEPS)
-    table = _as_columns(covariates)
+    table = as_columns(covariates)
     if start is not None and spec.time is None:
         raise SojournError("start= is the first time stamp, but this model has no time column.")
     if start is None and spec.time in table and np.ndim(table[spec.time]):
@@ -64,7 +64,7 @@ def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None
     return Steps(columns, ends, pd.RangeIndex(total), time=time, step=step, timezone=spec.timezone)
 
 
-def _as_columns(covariates: Any) -> dict[Any, Any]:
+def as_columns(covariates: Any) -> dict[Any, Any]:
     if covariates is None or isinstance(covariates, Mapping):
         return dict(covariates or {})
     if not hasattr(covariates, "columns"):

@@ -3,8 +3,9 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -29,6 +30,16 @@ def thread_count() -> int:
 def _pool(size: int, process: int) -> ThreadPoolExecutor:
     """The shared pool. A forked child has another process id, so it gets threads of its own."""
     return ThreadPoolExecutor(size, "sojourn")
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Within a job of some other pool, `in_parallel` leaves the other cores to the other jobs."""
+    before, _thread.is_worker = getattr(_thread, "is_worker", False), True
+    try:
+        yield
+    finally:
+        _thread.is_worker = before
 
 
 def in_parallel(function: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
