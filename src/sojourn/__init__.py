@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from sojourn.api.model import compare as compare
     from sojourn.api.posterior import Posterior as Posterior
     from sojourn.api.ranking import Ranking as Ranking
+    from sojourn.api.study import Study as Study
+    from sojourn.api.study import StudyResult as StudyResult
+    from sojourn.api.study import load_study as load_study
     from sojourn.data.reading import read_table as read_table
     from sojourn.errors import SojournError as SojournError
     from sojourn.errors import SojournWarning as SojournWarning
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
     from sojourn.families.normal import Normal as Normal
     from sojourn.families.poisson import Poisson as Poisson
     from sojourn.model.transitions import Transitions as Transitions
+    from sojourn.study.estimators import Gibbs as Gibbs
+    from sojourn.study.estimators import MaximumLikelihood as MaximumLikelihood
 
 __version__ = "0.1.0"
 
@@ -30,7 +35,9 @@ _HOMES = {
     "Family": "families.base",
     "Fit": "api.fit",
     "Gamma": "families.gamma",
+    "Gibbs": "study.estimators",
     "HMM": "api.hmm",
+    "MaximumLikelihood": "study.estimators",
     "Model": "api.model",
     "Normal": "families.normal",
     "Parameter": "families.base",
@@ -39,9 +46,12 @@ _HOMES = {
     "Ranking": "api.ranking",
     "SojournError": "errors",
     "SojournWarning": "errors",
+    "Study": "api.study",
+    "StudyResult": "api.study",
     "Transitions": "model.transitions",
     "compare": "api.model",
     "load": "api.hmm",
+    "load_study": "api.study",
     "read_table": "data.reading",
 }
 __all__ = list(_HOMES)

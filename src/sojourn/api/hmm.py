@@ -9,6 +9,7 @@ from sojourn.diagnostics.summary import describe, states_text
 from sojourn.diagnostics.tables import state_table
 from sojourn.model.description import read_model
 from sojourn.model.parameterised import Parameterised
+from sojourn.study.distinctiveness import with_distinctiveness
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,6 +21,10 @@ class HMM(Queries):
     @property
     def _model(self) -> Parameterised:
         return self._values
+
+    def with_distinctiveness(self, distinctiveness: float) -> "HMM":
+        """The same model with the states' emissions moved together or apart, until it has this `distinctiveness`."""
+        return HMM(with_distinctiveness(self._model, distinctiveness))
 
     def __repr__(self) -> str:
         return text.paragraphs(

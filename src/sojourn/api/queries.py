@@ -19,6 +19,7 @@ from sojourn.model.layout import Parameters
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.passes import FILTERED, SMOOTHED
 from sojourn.model.problem import Problem
+from sojourn.study.distinctiveness import distinctiveness
 
 _HABITS = {
     "predict": "decode(data)",
@@ -66,6 +67,11 @@ class Queries:
     def states(self) -> list[Any]:
         """The states' numbers, or their names."""
         return self._model.spec.labels
+
+    @property
+    def distinctiveness(self) -> float:
+        """From 0 to 1: the total variation distance between two states' emissions, averaged over all pairs."""
+        return distinctiveness(self._model)
 
     def transition_matrix(self, at: Any = None) -> Array:
         """P(column state at t | row state at t - 1), at the covariates or time in the dict `at`.

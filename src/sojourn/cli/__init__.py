@@ -12,6 +12,7 @@ from sojourn.cli.decode import decode
 from sojourn.cli.fit import fit
 from sojourn.cli.sample import sample
 from sojourn.cli.simulate import simulate
+from sojourn.cli.study import study
 from sojourn.errors import SojournError
 
 app = App(
@@ -27,6 +28,7 @@ app.command(fit)
 app.command(sample)
 app.command(decode)
 app.command(simulate)
+app.command(study)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -56,15 +56,15 @@ def described_model(description: Mapping[str, Any]) -> Parameterised:
         raise SojournError(
             "The model has no values. Add a [parameters] table, or fit it and save the result."
         )
-    return given(described_spec(description), _dotted(description["parameters"]))
+    return given(described_spec(description), dotted(description["parameters"]))
 
 
-def _dotted(table: Mapping[str, Any]) -> dict[str, Any]:
+def dotted(table: Mapping[str, Any]) -> dict[str, Any]:
     """TOML reads an unquoted key such as y.mean as a table within a table."""
     flat: dict[str, Any] = {}
     for key, value in table.items():
         inner = (
-            {f"{key}.{name}": item for name, item in _dotted(value).items()}
+            {f"{key}.{name}": item for name, item in dotted(value).items()}
             if isinstance(value, Mapping)
             else {key: value}
         )

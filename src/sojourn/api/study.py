@@ -1,0 +1,248 @@
+"""Study: how well an estimator recovers known models."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sojourn.api.fit import Fit
+from sojourn.api.hmm import HMM
+from sojourn.api.model import Model
+from sojourn.api.posterior import Posterior
+from sojourn.api.queries import Queries
+from sojourn.data.files import csv_text, write_atomically
+from sojourn.errors import SojournError, whole_number
+from sojourn.estimation.estimate import Estimate
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.problem import bind_for_estimation
+from sojourn.model.spec import Spec
+from sojourn.report import page, study_page, study_text
+from sojourn.report.study_plots import StudyPlots
+from sojourn.study import tables
+from sojourn.study.covariates import Covariates, pilot_covariates, read_covariates
+from sojourn.study.description import read_study
+from sojourn.study.design import Design, count_replications
+from sojourn.study.estimators import Estimator, make_estimator
+from sojourn.study.replication import replicate
+from sojourn.study.runner import Results, run_study, stored_results
+from sojourn.study.scenario import Conditions, Scenario, as_population
+from sojourn.study.store import RESULT_FILES, Store, make_directory
+
+Sizes = int | Iterable[int] | Mapping[str, Iterable[int]]
+
+
+def truth_of(hmm: Any) -> Parameterised:
+    if not isinstance(hmm, Queries | Parameterised):
+        raise SojournError(
+            f"A truth must have parameter values: an HMM from model.given({{...}}), a fit or a posterior, not "
+            f"{type(hmm).__name__}."
+        )
+    return as_population(hmm._model if isinstance(hmm, Queries) else hmm)
+
+
+def covariates_for(given: Any, hmms: Iterable[Any], specs: list[Spec]) -> Covariates:
+    """The user's, or else those of a pilot's data."""
+    for hmm in hmms if given is None else ():
+        if isinstance(hmm, Queries) and hmm._fitted_steps is not None:
+            return pilot_covariates(hmm._model.spec, hmm._fitted_steps)
+    return read_covariates(given, specs)
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Study:
+    """A simulation study: every truth at every length and number of sequences, with new data each time.
+
+    truths: HMMs by name, or a single one.
+    lengths, sequences: a number, a list, or a list for each truth by name.
+    replications: a count, or a count for each length.
+    estimator: `Gibbs()` or `MaximumLikelihood()`. By default the first if the models are conjugate.
+    missing: the share of values that is removed at random.
+    covariates: a frame or a dict of columns, repeated as needed. By default those of a truth that is a fit.
+    model: a model to fit in place of the truth's own.
+    same_data: refit one data set in each scenario, which measures only the estimator's own randomness.
+    """
+
+    _design: Design
+
+    def __init__(
+        self,
+        truths: Mapping[str, Queries] | Queries,
+        lengths: Sizes,
+        replications: int | Mapping[int, int] = 250,
+        estimator: Estimator | None = None,
+        seed: int = 0,
+        *,
+        sequences: Sizes = 1,
+        missing: float = 0.0,
+        covariates: Any = None,
+        model: Model | None = None,
+        same_data: bool = False,
+    ) -> None:
+        named = dict(truths) if isinstance(truths, Mapping) else {"truth": truths}
+        values = {str(name): truth_of(hmm) for name, hmm in named.items()}
+        if not 0 < len(values) == len(named):
+            raise SojournError("truths must hold at least one HMM, each under a name of its own.")
+        if not isinstance(model, Model | Spec | None):
+            raise SojournError(f"model must be a Model, not {type(model).__name__}.")
+        spec = model._spec if isinstance(model, Model) else model
+        specs = [truth.spec for truth in values.values()]
+        conditions = Conditions(
+            make_estimator(estimator, [spec] if spec else specs),
+            seed,
+            missing,
+            covariates_for(covariates, named.values(), [*specs, spec] if spec else specs),
+            spec,
+            same_data,
+        )
+        design = Design(values, count_replications(values, lengths, sequences, replications), conditions)
+        design.check()
+        object.__setattr__(self, "_design", design)
+
+    @classmethod
+    def from_file(cls, path: str | Path) -> "Study":
+        """The study that a TOML file describes."""
+        return cls(**read_study(path)[0])
+
+    @property
+    def truths(self) -> dict[str, HMM]:
+        return {name: HMM(truth) for name, truth in self._design.truths.items()}
+
+    @property
+    def estimator(self) -> Estimator:
+        return self._design.conditions.estimator
+
+    def run(self, directory: str | Path | None = None, executor: Any = None) -> "StudyResult":
+        """Run the replications. The numbers are the same wherever, and in however many goes, they ran.
+
+        directory: keeps finished work, and spares what is there already.
+        executor: any `concurrent.futures.Executor`, or a Dask client. By default, this machine's cores.
+        """
+        return StudyResult(self._design, run_study(self._design, directory, executor))
+
+    def replay(
+        self,
+        truth: str | None = None,
+        length: int | None = None,
+        replication: int = 0,
+        sequences: int | None = None,
+    ) -> "Replication":
+        """One replication again, with its data and its fit. Leave out what the study does not vary."""
+        return _replay(self._design, truth, length, replication, sequences)
+
+    def __repr__(self) -> str:
+        return study_text.design_text(self._design)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Replication:
+    """Made by `replay`. Each member is computed when it is first asked for."""
+
+    _scenario: Scenario
+    number: int
+
+    @property
+    def seed(self) -> int:
+        return self._scenario.seed(self.number)
+
+    @cached_property
+    def data(self) -> pd.DataFrame:
+        """With the true `state`."""
+        return self._scenario.simulate(self.number)[0]
+
+    @cached_property
+    def fit(self) -> Fit | Posterior:
+        """In the estimator's own labels. If the fit failed in the study, this raises its error."""
+        problem = bind_for_estimation(self._scenario.spec, self.data)
+        result = self._scenario.conditions.estimator.run(problem, self.seed + 1)
+        return Fit(result) if isinstance(result, Estimate) else Posterior(result)
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """Its rows of `StudyResult.estimates`, matched to the truth."""
+        return tables.stacked(tables.estimates, {self._scenario: replicate(self._scenario, [self.number])})
+
+    def __repr__(self) -> str:
+        labels = ", ".join(f"{name}={value!r}" for name, value in self._scenario.labels.items())
+        return f"Replication({labels}, replication={self.number}, seed={self.seed})"
+
+
+def _replay(design: Design, truth: Any, length: Any, replication: int, sequences: Any) -> Replication:
+    cell = design.find(truth, length, sequences)
+    number = whole_number("replication", replication, least=0, most=design.replications[cell] - 1)
+    return Replication(design.scenario(cell), number)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StudyResult:
+    """Made by `Study.run` and `load_study`. A column that ends in `_se` is a Monte Carlo standard error."""
+
+    _design: Design
+    _results: Results
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """A row for each scenario and block: the means of its parameters' figures, and how the fits went."""
+        return tables.stacked(tables.summary, self._results)
+
+    @property
+    def by_parameter(self) -> pd.DataFrame:
+        """A row for each scenario and estimated parameter."""
+        return tables.stacked(tables.by_parameter, self._results)
+
+    @property
+    def replications(self) -> pd.DataFrame:
+        """A row a replication: its seed, its decoding accuracy, and whether it failed or converged."""
+        return tables.stacked(tables.replications, self._results)
+
+    @property
+    def estimates(self) -> pd.DataFrame:
+        """A row for each replication and parameter: the estimate and its 95% interval."""
+        return tables.stacked(tables.estimates, self._results)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(tables.notes(self._design, self._results))
+
+    @property
+    def plot(self) -> StudyPlots:
+        return StudyPlots(self.summary, self.by_parameter, self._results)
+
+    def replay(
+        self,
+        truth: str | None = None,
+        length: int | None = None,
+        replication: int = 0,
+        sequences: int | None = None,
+    ) -> Replication:
+        """As `Study.replay`."""
+        return _replay(self._design, truth, length, replication, sequences)
+
+    def report(self, path: str | Path) -> Path:
+        """Write the tables and figures to one HTML file."""
+        return page.write(path, study_page.document(self._design, self.plot, self.notes))
+
+    def write(self, directory: str | Path) -> None:
+        """Write summary.csv, by_parameter.csv and report.html."""
+        make_directory(folder := Path(directory).expanduser())
+        summary, by_parameter, report = (folder / name for name in RESULT_FILES)
+        write_atomically(summary, csv_text(self.summary))
+        write_atomically(by_parameter, csv_text(self.by_parameter))
+        self.report(report)
+
+    def __repr__(self) -> str:
+        return study_text.result_text(self._design, self.summary, self.notes)
+
+    def _repr_html_(self) -> str:
+        return page.fragment(study_page.overview(self._design, self.summary, self.notes))
+
+
+def load_study(directory: str | Path) -> StudyResult:
+    """The finished replications in a study's directory, without running any."""
+    store = Store(directory)
+    design = store.design()
+    if not (results := stored_results(design, store)):
+        raise SojournError(f"The study in {directory} has no finished replication yet. Run it first.")
+    return StudyResult(design, results)

@@ -1,0 +1,168 @@
+"""How far apart the states' emissions are, and moving them together or apart.
+
+The measure is the total variation distance between two states' distributions of one step's responses, averaged
+over all pairs of states. It is E[max(0, 1 - q(y) / p(y))] for y drawn from p, so any family's density gives it.
+"""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError
+from sojourn.families.base import Family
+from sojourn.families.links import Softmax, wrapped
+from sojourn.formulas.design import distinct_rows
+from sojourn.inference.settings import design_rows, setting_scope
+from sojourn.model.block import Block
+from sojourn.model.parameterised import Parameterised
+
+_DRAWS = 20_000
+_LEAD_IN = 100  # steps for which an autoregression runs in a state before it is compared
+_FARTHEST = 256.0  # times as far apart as they are
+
+
+def distinctiveness(model: Parameterised) -> float:
+    pairs = distances(model)[np.triu_indices(model.spec.states, 1)]
+    return float(pairs.mean()) if len(pairs) else 0.0
+
+
+def distances(model: Parameterised) -> Array:
+    """(states, states). Covariates are typical, and random effects zero."""
+    with np.errstate(all="ignore"):
+        one_way = np.array([_distances_from(model, state) for state in range(model.spec.states)])
+    return (one_way + one_way.T) / 2
+
+
+def _distances_from(model: Parameterised, state: int) -> Array:
+    # The same stream for each state keeps the figure smooth in the parameters, and blind to the states' order.
+    rng, families = np.random.default_rng(0), model.spec.emissions
+    drawn = [_draw(model, family, state, rng) for family in families]
+    logs = sum(family.log_density(y, **values) for family, (y, values) in zip(families, drawn, strict=True))
+    logs = np.asarray(logs)
+    gaps = np.nan_to_num(-np.expm1(np.minimum(logs - logs[state], 0)))
+    if all(family.discrete and not family.ar for family in families):
+        # Where the draws show nearly every outcome, their probabilities are better weights than their counts.
+        shown = distinct_rows([y for y, _ in drawn], _DRAWS)[0]
+        if (weights := np.exp(logs[state, shown])).sum() > 0.995:
+            return gaps[:, shown] @ weights / weights.sum()
+    return gaps.mean(axis=1)
+
+
+def _draw(
+    model: Parameterised, family: Family, state: int, rng: np.random.Generator
+) -> tuple[Array, dict[str, Array]]:
+    """Responses from one state, and the parameters of every state at each of them."""
+    blocks = model.layout.of_family(family)
+    predictors = {name: _typical_predictor(model, block) for name, block in blocks.items()}
+    first, lags = family.parameters[0].name, np.zeros((0, 1))
+    slopes = model.parameters[f"{family.column}.ar"] if family.ar else np.zeros((model.spec.states, 0))
+    if family.ar:
+        pull = 1 - slopes[state].sum()
+        typical = next(f.typical for text, f in reversed(blocks[first].design.factors.items()))
+        level = predictors[first][state, 0, 0] / pull if pull > 0 and family.is_additive else typical
+        lags = np.full((family.ar, _DRAWS), level)
+    for _ in range(_LEAD_IN if family.ar else 1):
+        moved = predictors | ({first: predictors[first] + (slopes @ lags)[:, None]} if family.ar else {})
+        values = {name: b.link.inverse(moved[name]).reshape(*b.shape, -1) for name, b in blocks.items()}
+        y = family.sample(
+            rng, **{n: np.broadcast_to(v[state], (*v.shape[1:-1], _DRAWS)) for n, v in values.items()}
+        )
+        lags = np.vstack([y, lags[:-1]]) if family.ar else lags
+    return y, values
+
+
+def _typical_predictor(model: Parameterised, block: Block) -> Array:
+    """(states, components, 1), less the lags of `ar`."""
+    rows = design_rows(block.design, setting_scope(model.spec, None))
+    for term in block.design.terms:
+        rows[term.columns] *= term.source == 0
+    tensor = model.tensors[block.key]
+    return tensor[..., :1] + tensor[..., 1:] @ rows[1:]
+
+
+def with_distinctiveness(model: Parameterised, target: Any) -> Parameterised:
+    if not isinstance(target, Real) or not 0 <= float(target) < 1:
+        raise SojournError(f"distinctiveness must be a number from 0 to below 1, not {target!r}.")
+    goal, (low, high) = float(target), (0.0, 1.0)
+    if (least := distinctiveness(_spread(model, low))) >= goal:
+        if least > goal + 1e-6:
+            raise SojournError(f"What this model fixes keeps its distinctiveness at {least:.3f} or more.")
+        return _spread(model, low)
+    while (reached := distinctiveness(_spread(model, high))) < goal:
+        if high >= _FARTHEST:
+            raise SojournError(
+                f"Moving these states apart takes their distinctiveness no further than {reached:.3f}. Start from "
+                "emissions that differ more."
+            )
+        low, high = high, 2 * high
+    factor = optimize.brentq(
+        lambda factor: distinctiveness(_spread(model, factor)) - goal, low, high, xtol=1e-7
+    )
+    return _spread(model, factor)
+
+
+def most_distinctiveness(model: Parameterised) -> float:
+    """The most that `with_distinctiveness` can give."""
+    return distinctiveness(_spread(model, _FARTHEST))
+
+
+def _spread(model: Parameterised, factor: float) -> Parameterised:
+    """Below 1, all emission parameters move towards their mean over the states. Above, the locations move away."""
+    tensors = dict(model.tensors)
+    for family in model.spec.emissions:
+        blocks = list(model.layout.of_family(family).values())
+        if factor > 1:
+            blocks = [block for block in blocks if np.ptp(_levels(model, family, block), axis=0).any()][:1]
+        for block in blocks:
+            with np.errstate(all="ignore"):
+                moved = (
+                    _apart(model, family, block, factor) if factor > 1 else _together(model, block, factor)
+                )
+            tensors[block.key] = block.constrained(moved)
+    return Parameterised(model.layout, tensors)
+
+
+def _departures(block: Block, values: Array) -> Array:
+    """From the mean over the states."""
+    if block.link.circular:
+        return wrapped(values - np.angle(np.exp(1j * values).mean(axis=0)))
+    return values - values.mean(axis=0)
+
+
+def _together(model: Parameterised, block: Block, factor: float) -> Array:
+    """Intercepts are mixed on their natural scale, where a probability of zero can grow."""
+    tensor = model.tensors[block.key]
+    natural, terms = block.link.inverse(tensor[..., :1]), tensor[..., 1:]
+    intercepts = block.link.forward(natural - (1 - factor) * _departures(block, natural))
+    return np.concatenate([intercepts, terms - (1 - factor) * (terms - terms.mean(axis=0))], axis=-1)
+
+
+def _pull(model: Parameterised, family: Family, block: Block) -> Array | float:
+    """An autoregression's intercept, divided by this, is its long-run mean."""
+    if not (family.ar and family.is_additive and block.key.endswith(f".{family.parameters[0].name}")):
+        return 1.0
+    pull = 1 - model.parameters[f"{family.column}.ar"].sum(axis=1)[:, None, None]
+    return pull if (pull > 0).all() else 1.0
+
+
+def _levels(model: Parameterised, family: Family, block: Block) -> Array:
+    return block.link.inverse(model.tensors[block.key][..., :1] / _pull(model, family, block))
+
+
+def _apart(model: Parameterised, family: Family, block: Block, factor: float) -> Array:
+    """On the link scale, which keeps each value in its range."""
+    tensor, levels = model.tensors[block.key].copy(), _levels(model, family, block)
+    own = block.link.forward(levels)
+    away = (
+        own - block.link.forward(levels.mean(axis=0, keepdims=True))
+        if block.link.has_edge
+        else _departures(block, own)
+    )
+    step = (factor - 1) * np.nan_to_num(away, nan=0, posinf=0, neginf=0)
+    if block.link.has_edge and not isinstance(block.link, Softmax):
+        step = np.clip(step, -20, 20)
+    tensor[..., :1] = (own + step) * _pull(model, family, block)
+    return tensor

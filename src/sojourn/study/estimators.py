@@ -1,0 +1,210 @@
+"""The estimators that a study can put to the test. Each runs as `fit` or `sample` would on the same data."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.diagnostics.posterior import MOST_R_HAT
+from sojourn.errors import SojournError, unknown, whole_number
+from sojourn.estimation.estimate import Estimate
+from sojourn.estimation.maximum_likelihood import Options, maximise
+from sojourn.estimation.mcmc import is_conjugate, sample_problems
+from sojourn.estimation.mcmc.convergence import r_hat
+from sojourn.estimation.mcmc.priors import Priors
+from sojourn.estimation.mcmc.sampled import sample_posterior
+from sojourn.families.links import wrapped
+from sojourn.inference.averaging import mean_probabilities
+from sojourn.inference.decoding import decode, state_probabilities
+from sojourn.kernels.gibbs.lanes import LANES
+from sojourn.model.layout import Layout, Parameters, Tensors
+from sojourn.model.passes import SMOOTHED
+from sojourn.model.problem import Problem
+from sojourn.model.spec import Spec
+from sojourn.study.entries import Entries
+from sojourn.study.matching import moves_reference, relabelled
+
+LEVEL = 0.95
+FAILURES = (SojournError, ArithmeticError, np.linalg.LinAlgError)
+_STEPS_A_JOB = 10_000  # of maximum likelihood: a fraction of a second
+_DRAWS_TO_DECODE = 50
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What an estimator made of one data set, in its own labels."""
+
+    probabilities: Array  # (states, steps)
+    path: Array
+    # From an order of the states: the entries' estimates and bounds, (3, entries), and whether it converged.
+    conclude: Callable[[Entries, Array], tuple[Array, bool]]
+
+
+@dataclass(frozen=True)
+class MaximumLikelihood:
+    """`Model.fit`, with its 95% intervals and its Viterbi path. The arguments are `fit`'s."""
+
+    starts: int | None = None
+    max_iterations: int = Options.max_iterations
+    tolerance: float = Options.tolerance
+
+    method: ClassVar[str] = "maximum_likelihood"
+    decoding: ClassVar[str] = "viterbi"
+
+    def __post_init__(self) -> None:
+        Options(**vars(self))
+
+    def check(self, layout: Layout) -> None:
+        """Any model can be fitted."""
+
+    def batch_size(self, spec: Spec, steps: int) -> int:
+        return min(max(_STEPS_A_JOB // steps, 1), 8)
+
+    def is_compiled(self, spec: Spec) -> bool:
+        """Whether most of its time goes by outside the interpreter, so that threads share it well."""
+        return False
+
+    def run(self, problem: Problem, seed: int) -> Estimate:
+        return maximise(problem, Options(**vars(self)), np.random.default_rng(seed))
+
+    def find(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[Finding]:
+        return list(map(_from_estimate, map(self.run, problems, seeds)))
+
+    def __str__(self) -> str:
+        return "maximum likelihood" + (f" from {self.starts} starts" if self.starts else "")
+
+
+def _from_estimate(estimate: Estimate) -> Finding:
+    model = estimate.model
+    problem = model.bind(estimate.problem.steps)
+    probabilities = state_probabilities(problem, model.tensors, SMOOTHED)
+    layout, uncertainty = model.layout, estimate.uncertainty
+    columns = (model.parameters, *uncertainty.intervals(estimate.standard_errors, LEVEL))
+
+    def contrast(key: str, order: Array, tensors: Tensors) -> Array:
+        return relabelled(layout, key, layout.parameters(tensors)[key], order)
+
+    def conclude(entries: Entries, order: Array) -> tuple[Array, bool]:
+        named = {
+            key: relabelled(layout, key, np.stack([c[key] for c in columns]), order) for key in layout.keys
+        }
+        for key in filter(partial(moves_reference, layout), layout.keys):
+            margin = 1.959964 * uncertainty.of(partial(contrast, key, order))
+            named[key][1:] = named[key][0] - margin, named[key][0] + margin
+        values = entries.flat(named)
+        _unwrap_intervals(values, entries.is_angle)
+        return values, estimate.converged
+
+    return Finding(probabilities, decode(problem, model.tensors), conclude)
+
+
+def _unwrap_intervals(values: Array, angles: Array) -> None:
+    """Let the interval of an angle run past pi, so that it always holds its estimate."""
+    centre, lower, upper = values[:, angles]
+    values[1:, angles] = lower - 2 * np.pi * (lower > centre), upper + 2 * np.pi * (upper < centre)
+
+
+@dataclass(frozen=True)
+class Gibbs:
+    """`Model.sample`: posterior means, 95% equal-tailed intervals, and the most probable state of each step.
+
+    The arguments are `sample`'s. One chain is judged by its parts.
+    """
+
+    draws: int = 3000
+    burn_in: int = 1000
+    chains: int = 1
+    priors: Mapping[str, Any] | None = None
+
+    method: ClassVar[str] = "gibbs"
+    decoding: ClassVar[str] = "local"
+
+    def __post_init__(self) -> None:
+        whole_number("draws", self.draws, least=10)
+        whole_number("burn_in", self.burn_in, least=0)
+        whole_number("chains", self.chains)
+        object.__setattr__(self, "priors", _json_ready(self.priors) or None)
+
+    def check(self, layout: Layout) -> None:
+        Priors(layout, self.priors)
+
+    def batch_size(self, spec: Spec, steps: int) -> int:
+        return max(LANES // self.chains, 1) if is_conjugate(spec) else 1
+
+    def is_compiled(self, spec: Spec) -> bool:
+        return is_conjugate(spec)
+
+    def run(self, problem: Problem, seed: int) -> Any:
+        return sample_posterior(problem, np.random.default_rng(seed), **vars(self))
+
+    def find(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[Finding]:
+        if is_conjugate(problems[0].spec):
+            samples = sample_problems(problems, seeds, **vars(self))
+            return [_from_draws(sample.draws, sample.state_probabilities.T) for sample in samples]
+        return [
+            _from_draws(
+                sampled.draws,
+                mean_probabilities(
+                    sampled.model.bind(sampled.problem.steps), sampled.models(_DRAWS_TO_DECODE), SMOOTHED
+                ),
+            )
+            for sampled in map(self.run, problems, seeds)
+        ]
+
+    def __str__(self) -> str:
+        chains = f"{self.chains} chains of " if self.chains > 1 else ""
+        priors = "the given priors" if self.priors else "default priors"
+        return (
+            f"posterior sampling ({chains}{self.draws:,} draws after a burn-in of {self.burn_in:,}, {priors})"
+        )
+
+
+def _from_draws(draws: Parameters, probabilities: Array) -> Finding:
+    def conclude(entries: Entries, order: Array) -> tuple[Array, bool]:
+        pooled = {key: values.reshape(-1, *values.shape[2:]) for key, values in draws.items()}
+        flat = entries.flat({key: relabelled(entries.layout, key, pooled[key], order) for key in pooled})
+        centre = np.angle(np.exp(1j * flat[:, entries.is_angle]).mean(axis=0))
+        flat[:, entries.is_angle] = centre + wrapped(flat[:, entries.is_angle] - centre)
+        r_hats = r_hat(flat.reshape(len(draws["transitions"]), -1, flat.shape[1]), method="split")
+        # Sorting is vectorised, and leaves the quantiles nothing to do.
+        ranked = np.sort(np.ascontiguousarray(flat.T))
+        bounds = np.quantile(ranked, [0.5 - LEVEL / 2, 0.5 + LEVEL / 2], axis=1)
+        return np.vstack([ranked.mean(axis=1), bounds]), not (r_hats > MOST_R_HAT).any()
+
+    return Finding(probabilities, probabilities.argmax(axis=0), conclude)
+
+
+Estimator = Gibbs | MaximumLikelihood
+
+
+def _json_ready(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _json_ready(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return list(map(_json_ready, value)) if isinstance(value, list | tuple) else value
+
+
+def settings_of(estimator: Estimator) -> dict[str, Any]:
+    return {"method": estimator.method} | _json_ready(vars(estimator))
+
+
+def make_estimator(description: Any, specs: Sequence[Spec]) -> Estimator:
+    """From itself, its method's name or `settings_of`. By default, Gibbs if all models are conjugate."""
+    if description is None:
+        return Gibbs() if all(map(is_conjugate, specs)) else MaximumLikelihood()
+    if isinstance(description, Gibbs | MaximumLikelihood):
+        return description
+    if not isinstance(description, str | Mapping):
+        raise SojournError(f"estimator must be sj.Gibbs() or sj.MaximumLikelihood(), not {description!r}.")
+    settings = {"method": description} if isinstance(description, str) else dict(description)
+    kinds: dict[str, Any] = {kind.method: kind for kind in (Gibbs, MaximumLikelihood)}
+    if (method := str(settings.pop("method", None)).lower().replace("-", "_")) not in kinds:
+        raise unknown("estimator with the method", method, kinds)
+    names = [item.name for item in fields(kinds[method])]
+    for name in settings.keys() - names:
+        raise unknown(f"setting of {method} called", name, names)
+    return kinds[method](**settings)

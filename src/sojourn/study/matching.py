@@ -1,0 +1,56 @@
+"""Which estimated state stands for which true one."""
+
+import itertools
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from sojourn.arrays import Array
+from sojourn.model.block import take_states
+from sojourn.model.layout import Layout
+from sojourn.model.random.spreads import Correlations, effect_order
+
+_MOST_TO_ENUMERATE = 6
+
+
+def match_states(layout: Layout, path: Array, true_states: int, probabilities: Array) -> Array:
+    """For each true state, the estimated one that takes most of its steps, one to one; -1 if none is left.
+
+    It goes by the states' `probabilities`, (states, steps), and not by the distance between parameters: that
+    serves every family alike, and does not pick the labels that make the errors look smallest.
+    """
+    visits = np.maximum(np.bincount(path, minlength=true_states), 1)
+    shares = np.array([np.bincount(path, row, true_states) / visits for row in probabilities]).T
+    order = np.full(true_states, -1)
+    rows, order[rows] = linear_sum_assignment(shares, maximize=True)
+    if len(probabilities) != true_states or _may_relabel(layout, order):
+        return order
+    each = np.arange(true_states)
+    others = map(np.array, itertools.permutations(each)) if true_states <= _MOST_TO_ENUMERATE else [each]
+    ranked = sorted(others, key=lambda other: -shares[each, other].sum())
+    return next(other for other in ranked if _may_relabel(layout, other))
+
+
+def _may_relabel(layout: Layout, order: Array) -> bool:
+    """Constraints give states their names, but for initial probabilities, which one step in a sequence reads."""
+    return all(
+        np.array_equal(values, take_states(values, order, layout.state_axes(key)), equal_nan=True)
+        for block in layout.blocks.values()
+        for key, values in block.constraints.items()
+        if key != "initial"
+    )
+
+
+def relabelled(layout: Layout, key: str, values: Array, order: Array) -> Array:
+    """Values of a key in which state i is the present state order[i]. There must be one leading axis."""
+    if isinstance(block := layout.keys[key], Correlations):
+        effects = effect_order(block.members, order)
+        return values[:, effects][:, :, effects]
+    for axis in range(1, layout.state_axes(key) + 1):
+        values = values.take(order, axis=axis)
+    return values - values[:, block.reference] if moves_reference(layout, key) else values
+
+
+def moves_reference(layout: Layout, key: str) -> bool:
+    """Whether the key holds contrasts with one state, which are other contrasts under other labels."""
+    return key != "initial" and layout.keys[key].key == "initial"

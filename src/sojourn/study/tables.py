@@ -1,0 +1,136 @@
+"""A study's records as tables, and what a reader should know of them."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.study.design import Design
+from sojourn.study.measures import OF_BLOCKS, Measure, entry_measures, fit_measures
+from sojourn.study.records import Records
+from sojourn.study.runner import Results
+from sojourn.study.scenario import Scenario
+
+Columns = dict[str, Any]
+
+
+def stacked(table: Callable[[Scenario, Records], Any], results: Results) -> pd.DataFrame:
+    """One of the tables below for every scenario, with the scenario's labels in front."""
+    parts = [pd.DataFrame(table(*pair)) for pair in results.items()]
+    labels = pd.DataFrame([scenario.labels for scenario in results])
+    labels = labels.loc[labels.index.repeat(list(map(len, parts)))].reset_index(drop=True)
+    return pd.concat([labels, pd.concat(parts, ignore_index=True)], axis=1)
+
+
+def _with_errors(figures: Mapping[str, tuple[Any, Any]]) -> Columns:
+    """The figures first, and then their Monte Carlo standard errors."""
+    return {name: pair[0] for name, pair in figures.items()} | {
+        f"{name}_se": pair[1] for name, pair in figures.items()
+    }
+
+
+def summary(scenario: Scenario, records: Records) -> list[Columns]:
+    entries, rows = scenario.entries, []
+    measures = entry_measures(entries, records)
+    # Errors within a row of probabilities sum to zero, so their mean says little.
+    sizes = Measure(measures["bias"].scores * np.sign(measures["bias"].by_entry()[0]))
+    chosen = {name: measures[name] for name in OF_BLOCKS} | {"unsigned_bias": sizes}
+    of_fits = {name: measure.overall() for name, measure in fit_measures(records).items()}
+    for key, places in entries.blocks.items():
+        figures = {name: measure.of(places).overall() for name, measure in chosen.items()} | of_fits
+        zeros = int((entries.true[entries.keys == key] == 0).sum())
+        counts = {"replications": len(records), "parameters": len(places), "zeros_left_out": zeros}
+        rows.append({"block": key} | _with_errors(figures) | counts)
+    return rows
+
+
+def by_parameter(scenario: Scenario, records: Records) -> Columns:
+    entries = scenario.entries
+    figures = {name: measure.by_entry() for name, measure in entry_measures(entries, records).items()}
+    columns = {"block": entries.keys, "parameter": entries.names, "true_value": entries.true} | _with_errors(
+        figures
+    )
+    spread = columns.pop("mean_se") * np.sqrt((~records.failed).sum())
+    return columns | {
+        "sd": spread,
+        "replications": len(records),
+        "in_block": np.nan_to_num(entries.true) != 0,
+    }
+
+
+def replications(scenario: Scenario, records: Records) -> Columns:
+    return {
+        "replication": records.replication,
+        "seed": list(map(scenario.seed, records.replication)),
+        "failed": records.failed,
+        "converged": records.converged,
+        "decoding_accuracy": records.accuracy,
+        "failure": records.failure,
+    }
+
+
+def estimates(scenario: Scenario, records: Records) -> Columns:
+    entries = scenario.entries
+    named = {
+        "block": entries.keys.astype(object),
+        "parameter": entries.names.astype(object),
+        "true_value": entries.true,
+    }
+    numbers = records.values.transpose(1, 0, 2).reshape(3, -1)
+    return (
+        {"replication": np.repeat(records.replication, len(entries.names))}
+        | {name: np.tile(values, len(records)) for name, values in named.items()}
+        | dict(zip(("estimate", "lower", "upper"), numbers, strict=True))
+    )
+
+
+def description(design: Design) -> str:
+    """The study in a sentence or two."""
+    conditions, count = design.conditions, len(design.replications)
+    return " ".join(
+        [
+            f"{sum(design.replications.values()):,} simulated replications in {count} scenario{'s' * (count > 1)},",
+            f"estimated by {conditions.estimator}, with seed {conditions.seed}.",
+            *[f"{conditions.missing:.0%} of the values are missing at random."] * bool(conditions.missing),
+            *["The fitted model is not the truth's own."] * bool(conditions.model),
+        ]
+    )
+
+
+def notes(design: Design, results: Results) -> list[str]:
+    total, wanted = sum(map(len, results.values())), sum(design.replications.values())
+    found = []
+    if total < wanted:
+        found.append(
+            f"Only {total:,} of {wanted:,} replications are finished. Run the study again for the rest."
+        )
+    if design.conditions.same_data:
+        found.append(
+            "Each scenario refits one data set, so the figures describe that data set and the estimator's own "
+            "randomness, and not how the estimator does on new data."
+        )
+    if failures := Counter(text for records in results.values() for text in records.failure if text):
+        found.append(
+            f"{failures.total():,} of {total:,} fits failed, and the figures are those of the others. The commonest "
+            f"cause: {failures.most_common(1)[0][0]}"
+        )
+    if unsettled := sum(int((~records.converged & ~records.failed).sum()) for records in results.values()):
+        found.append(
+            f"{unsettled:,} of {total:,} fits did not converge. They are in the figures all the same."
+        )
+    entries = [scenario.entries for scenario in results]
+    if zeros := dict.fromkeys(name for item in entries for name in item.names[item.true == 0]):
+        found.append(
+            f"A true value of zero is left out of the block figures and the relative ones: {_some(zeros)}."
+        )
+    if lacking := dict.fromkeys(key for item in entries for key in item.keys[np.isnan(item.true)]):
+        found.append(f"The truth has no counterpart of {_some(lacking)}, so errors are not defined there.")
+    if any(np.isinf(records.values).any() for records in results.values()):
+        found.append("A width is infinite where the data of some replication did not determine a parameter.")
+    return found
+
+
+def _some(names: Mapping[str, Any]) -> str:
+    return ", ".join(list(names)[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")

@@ -1,0 +1,107 @@
+"""Where jobs run: on the user's executor, or on this machine's cores.
+
+Threads start at once but share the interpreter, and on short series a replication spends much of its time there.
+So local work begins on threads, and moves to processes if it proves long enough to repay their start.
+"""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from typing import Any, Self
+
+from sojourn.errors import SojournError
+from sojourn.kernels.threads import thread_count
+from sojourn.study.records import Records
+from sojourn.study.replication import replicate
+from sojourn.study.scenario import Scenario
+
+Job = tuple[Scenario, list[int]]
+_WORTH_PROCESSES = 5.0  # seconds of work, done and foreseen
+_HANDED_OUT = 512  # jobs at a time, to an executor whose size is unknown
+
+
+class Workers:
+    """A context. Each free place for a job is an entry of a queue, which names the executor to submit to."""
+
+    def __init__(self, executor: Any, use_threads: bool) -> None:
+        executor = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
+        if executor is not None and not hasattr(executor, "submit"):
+            raise SojournError(
+                f"executor must be a concurrent.futures.Executor or a Dask client, not {executor!r}."
+            )
+        cores = thread_count()
+        self._threads = ThreadPoolExecutor(cores, "sojourn-study")
+        self._processes: Any = None
+        self._may_hire = executor is None and cores > 1 and not multiprocessing.current_process().daemon
+        self._spare_threads = cores - 1 if use_threads else 0
+        self._free: deque[Executor] = deque(
+            [self._threads] * (self._spare_threads + 1) if executor is None else [executor] * _HANDED_OUT
+        )
+        self._running: dict[Future[Any], tuple[Executor, Job | None]] = {}
+        self._begun = time.monotonic()
+
+    def run(self, jobs: Iterable[Job], finished: Callable[[Scenario, Records], float]) -> None:
+        """`finished` is called on this thread after each job, and returns the share of the work that is done."""
+        waiting, begun = iter(jobs), time.monotonic()
+        while True:
+            while self._free and (job := next(waiting, None)):
+                place = self._free.popleft()
+                self._running[place.submit(replicate, *job)] = place, job
+            if self._free and not any(job for _, job in self._running.values()):
+                return
+            # A timeout lets Ctrl-C through on every system.
+            for future in wait(self._running, 0.2, FIRST_COMPLETED).done:
+                place, job = self._running.pop(future)
+                result = future.result()
+                self._release(place)
+                if job:
+                    share, now = finished(job[0], result), time.monotonic()
+                    if share < 1 and (now - begun) / share + begun - self._begun > _WORTH_PROCESSES:
+                        self._hire()
+
+    def _release(self, place: Executor) -> None:
+        """A thread beyond the first makes way for a process that has started."""
+        starting = sum(job is None for _, job in self._running.values())
+        if place is self._threads and self._processes and self._spare_threads > starting:
+            self._spare_threads -= 1
+        else:
+            self._free.append(place)
+
+    def _hire(self) -> None:
+        """One process for each other core. They join once they have loaded the library."""
+        if self._may_hire:
+            import loky
+
+            self._may_hire, count = False, thread_count() - 1
+            self._processes = loky.ProcessPoolExecutor(
+                count, initializer=_serve, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
+            )
+            self._running |= {self._processes.submit(int): (self._processes, None) for _ in range(count)}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for future, (place, _job) in self._running.items():
+            if place is not self._processes:
+                future.cancel()
+        self._threads.shutdown(wait=False)
+        if self._processes:
+            self._processes.shutdown(kill_workers=True)
+
+
+def _serve(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.3)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
