@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sojourn.api.fit import Fit as Fit
+    from sojourn.api.forecast import Forecast as Forecast
     from sojourn.api.hmm import HMM as HMM
     from sojourn.api.hmm import load as load
     from sojourn.api.model import Model as Model
@@ -34,6 +35,7 @@ _HOMES = {
     "Categorical": "families.categorical",
     "Family": "families.base",
     "Fit": "api.fit",
+    "Forecast": "api.forecast",
     "Gamma": "families.gamma",
     "Gibbs": "study.estimators",
     "HMM": "api.hmm",

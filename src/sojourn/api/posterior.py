@@ -39,7 +39,7 @@ _DRAWS_USED = 200  # for state probabilities and predictive checks
 class Posterior(Queries):
     """Made by `Model.sample`.
 
-    State probabilities, local decoding, `paths` and `check` allow for the uncertainty of the parameters.
+    State probabilities, local decoding, `paths`, `forecast` and `check` allow for the uncertainty of the parameters.
     The other queries use the posterior mean.
     """
 
@@ -86,6 +86,9 @@ class Posterior(Queries):
         return decoding.probability_frame(
             problem, mean_probabilities(problem, self._sampled.models(_DRAWS_USED), kind)
         )
+
+    def _plausible_models(self) -> list[Parameterised]:
+        return self._sampled.models(_DRAWS_USED)
 
     def _path(self, problem: Problem, method: str) -> Array:
         if method != "local":

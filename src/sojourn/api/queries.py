@@ -6,11 +6,13 @@ from typing import Any
 import pandas as pd
 
 from sojourn.api.arguments import generator, refuse_lengths
+from sojourn.api.forecast import Forecast
 from sojourn.arrays import Array, Seed
 from sojourn.data.steps import Steps
 from sojourn.diagnostics.checks import Check, check
 from sojourn.errors import SojournError
 from sojourn.inference import decoding, settings
+from sojourn.inference.forecasting import Outlook
 from sojourn.inference.residuals import pseudo_residuals
 from sojourn.inference.scaffold import scaffold, simulate_frame
 from sojourn.inference.spells import spell_table
@@ -106,7 +108,7 @@ class Queries:
         starts or ends in it.
         """
         problem = self._bind(data)
-        return spell_table(problem, decoding.decode(problem, self._model.tensors, method))
+        return spell_table(problem, self._path(problem, method))
 
     def filtered(self, data: Any = None, lengths: None = None) -> pd.DataFrame:
         """P(state at t | observations up to t), a column a state."""
@@ -139,6 +141,27 @@ class Queries:
         """New data with their true `state`. `start` is the first time; `covariates` has a row a step."""
         steps = scaffold(self._model.spec, length, sequences, covariates, start)
         return simulate_frame(self._model, steps, generator(seed))
+
+    def forecast(
+        self,
+        steps: int,
+        data: Any = None,
+        covariates: Any = None,
+        *,
+        draws: int | None = None,
+        seed: Seed = 0,
+    ) -> Forecast:
+        """The states and responses of the next `steps` steps of each sequence, given the data.
+
+        covariates: their future values, a row a step or one value for all. Cycles continue by themselves.
+        draws: how many paths to simulate, where past responses drive the model and nothing exact is known.
+        """
+        models = self._plausible_models()
+        return Forecast(Outlook(models, self._bind(data).steps, steps, covariates, draws, generator(seed)))
+
+    def _plausible_models(self) -> list[Parameterised]:
+        """Equally likely values of the parameters."""
+        return [self._model]
 
     def save(self, path: str | Path) -> None:
         """Write the model and its parameter values, but no data, to a JSON file for `sojourn.load`."""

@@ -151,6 +151,10 @@ class Family:
         """The mean of y, shaped like a scalar parameter; None if there is no formula for it."""
         return None
 
+    def quantile(self, scores: Array, **values: Any) -> Array | None:
+        """The y whose cdf is that of these Normal scores, with parameters as in `sample`; None without a formula."""
+        return None
+
     def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
         """Parameters that suit each row of `weights`, (states, cases); any left out start at link value 0."""
         return {}

@@ -42,5 +42,8 @@ class Normal(Family):
     def expectation(self, mean: Array, sd: Array) -> Array:
         return mean
 
+    def quantile(self, scores: Array, mean: Array, sd: Array) -> Array:
+        return mean + sd * scores
+
     def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
         return weighted_moments(y, weights)

@@ -6,7 +6,7 @@ import pandas as pd
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown
 from sojourn.model.layout import Tensors
-from sojourn.model.passes import FILTERED, NOTHING, SMOOTHED, best_path, run_pass
+from sojourn.model.passes import FILTERED, NOTHING, SMOOTHED, Pass, best_path, run_pass
 from sojourn.model.problem import Problem
 
 
@@ -15,12 +15,17 @@ def log_likelihoods(problem: Problem, tensors: Tensors) -> Array:
     return run_pass(problem, tensors, NOTHING).log_likelihoods + problem.log_jacobian
 
 
-def state_probabilities(problem: Problem, tensors: Tensors, kind: int) -> Array:
-    """(states, steps): PREDICTED, FILTERED or SMOOTHED."""
+def checked_pass(problem: Problem, tensors: Tensors, kind: int) -> Pass:
+    """Refuses data that are impossible under the model."""
     result = run_pass(problem, tensors, kind)
     if not np.isfinite(result.log_likelihoods).all():
         raise _impossible(problem, tensors)
-    return problem.chain.by_state(result.probabilities)
+    return result
+
+
+def state_probabilities(problem: Problem, tensors: Tensors, kind: int) -> Array:
+    """(states, steps): PREDICTED, FILTERED or SMOOTHED."""
+    return problem.chain.by_state(checked_pass(problem, tensors, kind).probabilities)
 
 
 def decode(problem: Problem, tensors: Tensors, method: str = "viterbi") -> Array:

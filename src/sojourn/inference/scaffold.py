@@ -1,5 +1,6 @@
 """The grid that a simulation fills: sequences, times and covariates, and the frame that it becomes."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from sojourn.data.clock import times_after
 from sojourn.data.grid import arrange
 from sojourn.data.steps import Steps
 from sojourn.errors import SojournError, whole_number
+from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.factors import Cyclic
 from sojourn.formulas.syntax import column_name
 from sojourn.inference.decoding import labelled_path
@@ -29,7 +31,7 @@ def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None
     """Steps without responses. Covariates have a row a step, of one sequence or of all, or are single values."""
     length, sequences = whole_number("length", length), whole_number("sequences", sequences)
     total = whole_number("length times sequences", length * sequences, most=MAX_STEPS)
-    table = as_columns(covariates)
+    table = as_columns(covariates, spec.time)
     if start is not None and spec.time is None:
         raise SojournError("start= is the first time stamp, but this model has no time column.")
     if start is None and spec.time in table and np.ndim(table[spec.time]):
@@ -64,23 +66,36 @@ def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None
     return Steps(columns, ends, pd.RangeIndex(total), time=time, step=step, timezone=spec.timezone)
 
 
-def as_columns(covariates: Any) -> dict[Any, Any]:
+def as_columns(covariates: Any, time: str | None = None) -> dict[Any, Any]:
+    """A frame's times may be its index."""
     if covariates is None or isinstance(covariates, Mapping):
         return dict(covariates or {})
     if not hasattr(covariates, "columns"):
         raise SojournError("covariates must be a frame, or a dict of columns by name.")
-    return {name: covariates[name] for name in covariates.columns}
+    index = getattr(covariates, "index", None)
+    times = {time: index.get_level_values(time)} if time and index is not None and time in index.names else {}
+    return times | {name: covariates[name] for name in covariates.columns}
+
+
+def cycle_of(spec: Spec, name: str, scope: Scope | None) -> tuple[float, float] | None:
+    """A column's advance in a step and where it wraps, if only cycles read it and it moves evenly."""
+    users = [factor for factor in spec.factors.values() if name in dict(factor.reads)]
+    cycles = [factor for factor in users if isinstance(factor, Cyclic) and column_name(factor.operand)]
+    if not cycles or len(cycles) < len(users):
+        return None
+    longest = max(cycles, key=lambda factor: factor.length)
+    together = all(math.isclose(math.remainder(longest.length, f.length), 0, abs_tol=1e-9) for f in cycles)
+    advance = longest.advance(scope)
+    return None if advance is None else (advance, longest.length if together else math.inf)
 
 
 def _covariate(spec: Spec, name: str, table: dict[Any, Any], length: int, total: int) -> Any:
     if name not in table:
-        users = [factor for factor in spec.factors.values() if name in dict(factor.reads)]
-        cycles = [factor for factor in users if isinstance(factor, Cyclic) and column_name(factor.operand)]
-        if len(cycles) < len(users) or (advance := cycles[0].advance(None)) is None:
+        if (cycle := cycle_of(spec, name, None)) is None:
             raise SojournError(
                 f"The model needs the covariate {name!r} at every step. Pass it in covariates=."
             )
-        return np.tile(np.arange(length) * advance % max(factor.length for factor in cycles), total // length)
+        return np.tile(np.arange(length) * cycle[0] % cycle[1], total // length)
     values = pd.Series([table[name]] if np.ndim(table[name]) == 0 else table[name]).array
     if len(values) not in (1, length, total):
         expected = f"{length:,}" + (f", or {total:,} for all sequences" if total > length else "")

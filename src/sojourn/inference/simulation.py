@@ -1,194 +1,227 @@
-"""Drawing states and responses on a grid of steps."""
+"""Drawing states and responses, from a sequence's start or on from a history."""
 
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.data.steps import Steps
+from sojourn.errors import SojournError
 from sojourn.families.base import Family
 from sojourn.formulas.arithmetic import Scope
-from sojourn.formulas.design import Inputs
-from sojourn.kernels.sampling import add_autoregression, draw_states
-from sojourn.model.chain import Chain, expand_histories
+from sojourn.inference.feedback import Feedback
+from sojourn.inference.lanes import Covariates, Lanes
+from sojourn.inference.quantiles import Values, state_quantile
+from sojourn.kernels.sampling import add_autoregression, walk
+from sojourn.model.chain import Chain
+from sojourn.model.layout import Tensors
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.predictor import Predictor, case_blocks
 from sojourn.model.random.binding import drawn_effects
-from sojourn.model.random.own import with_effects
+from sojourn.model.random.shifts import as_tensors
 
 Drawn = dict[str, Array]  # by response column, on the scale that the family models
+Emit = Callable[[Family, slice], Array]  # a family's draws for a window of steps
+
+_BLOCK_CELLS = 60_000  # drawn at once, to stay in cache
+_WINDOW_CELLS = 1024  # iterated at once where steps depend on each other
+_SHORTEST_WINDOW = 16  # with more lanes than that leaves room for, one step at a time is as quick
 
 
 def draw(model: Parameterised, steps: Steps, rng: np.random.Generator) -> tuple[Array, Drawn]:
-    """A state and the responses for every step. Only the covariates of `steps` are read."""
-    if model.layout.random.groupings:
-        return _draw_groups(model, steps, rng)
-    spec = model.spec
+    """A state and the responses for every step. Only the covariates of `steps` are read.
+
+    A response is missing where a covariate that it needs is. A group that the model does not know draws
+    new effects.
+    """
+    spec, feedback = model.spec, Feedback(model.layout)
     blank = {family.column: family.recorded(np.full(len(steps), np.nan)) for family in spec.margins}
     scope = spec.scope(replace(steps, columns=steps.columns | blank))
-    chain = Chain(model.layout, steps, scope, per_sequence=False, standardise=False)
-    dynamics = chain.dynamics(model.tensors)
-    with np.errstate(over="ignore", invalid="ignore"):
-        if _feeds_back(model):
-            return _draw_in_turn(model, scope, dynamics.initial, rng)
-        path = draw_states(
-            steps.ends, dynamics.matrices, chain.which, dynamics.initial, rng.random(len(steps))
-        )
-        path %= spec.states
-        return path, {
-            column: y
-            for family in spec.emissions
-            for column, y in family.by_column(_draw_series(model, family, scope, path, rng)).items()
+    tensors, grouped = _sequence_tensors(model, steps, rng), bool(model.layout.random.groupings)
+    initial = Chain(model.layout, steps, scope, grouped, standardise=False).dynamics(tensors).initial
+    covariates, lead = Covariates(feedback, scope), feedback.reach
+    path, drawn = np.empty(len(steps), np.int64), {name: np.empty(len(steps)) for name in spec.responses}
+    for chosen, grid, kept in _side_by_side(steps, lead):
+        own = {key: tensor[chosen] if grouped else tensor[None] for key, tensor in tensors.items()}
+        lanes = Lanes(feedback, covariates, own, grid, np.zeros(grid.shape, np.int64))
+        lanes.y = {name: np.full(grid.shape, np.nan) for name in drawn}
+        lanes.path[lead] = choose(initial[:, chosen], rng)
+        fill(lanes, lead + 1, dict.fromkeys(drawn, lead), rng)
+        cells = grid[kept]
+        path[cells] = lanes.states(slice(None))[kept]
+        for name, y in lanes.y.items():
+            drawn[name][cells] = y[kept]
+    for name, family in feedback.family_of.items():
+        drawn[name][_lacks_covariate(feedback, family, scope)] = np.nan
+    return path, drawn
+
+
+def _sequence_tensors(model: Parameterised, steps: Steps, rng: np.random.Generator) -> Tensors:
+    """With random effects they have a leading axis of sequences."""
+    if not (groupings := model.layout.random.groupings):
+        return model.tensors
+    changes = sum(
+        effects @ groupings[name].loadings for name, effects in drawn_effects(model, steps, rng).items()
+    )
+    return {key: model.tensors[key] + change for key, change in as_tensors(model.layout, changes).items()}
+
+
+def _side_by_side(steps: Steps, lead: int) -> Iterator[tuple[Array, Array, Array]]:
+    """Sequences of about one length as lanes: which they are, each cell's step, and the cells that are real."""
+    lengths = steps.ends - steps.starts
+    sizes = np.log2(lengths).astype(int)
+    for chosen in (np.flatnonzero(sizes == size) for size in np.unique(sizes)):
+        places = np.arange(-lead, lengths[chosen].max())[:, None]
+        grid = steps.starts[chosen] + np.clip(places, 0, lengths[chosen] - 1)
+        yield chosen, grid, (places >= 0) & (places < lengths[chosen])
+
+
+def choose(weights: Array, rng: np.random.Generator) -> Array:
+    """A row for each column of `weights`, drawn in proportion to them."""
+    cumulative = weights.cumsum(axis=0)
+    return (rng.random(weights.shape[1]) * cumulative[-1] >= cumulative[:-1]).sum(axis=0)
+
+
+def _lacks_covariate(feedback: Feedback, family: Family, scope: Scope) -> Array:
+    """A lag that reaches back before a sequence does not count."""
+    lacking = np.zeros(scope.ends[-1], bool)
+    for block in feedback.layout.of_family(family).values():
+        for text, factor in block.design.factors.items():
+            if text not in feedback.reads and (missing := np.isnan(factor.inputs(scope))).any():
+                places = np.arange(len(lacking)) - scope.starts.repeat(scope.ends - scope.starts)
+                lacking |= missing & (places >= max(lag for _, lag in factor.reads))
+    return lacking
+
+
+def fill(lanes: Lanes, first_move: int, firsts: Mapping[str, int], rng: np.random.Generator) -> None:
+    """Draw the path from step `first_move` on, and each response from its own first step on."""
+    feedback, (length, width) = lanes.feedback, lanes.path.shape
+    order, in_turn = feedback.plan()
+    for family in (family for family in order if family.ar):
+        first = firsts[family.column]
+        if np.isnan(lags := lanes.y[family.column][first - family.ar : first]).any():
+            np.copyto(lags, lanes.resting_levels(family, first), where=np.isnan(lags))
+    repeatable = all(len(family.margins) == 1 or feedback.has_own_noise(family) for family in order)
+    stepwise = in_turn and (width * _SHORTEST_WINDOW > _WINDOW_CELLS or not repeatable)
+    cuts = range(min(firsts.values()), length, 1 if stepwise else max(_BLOCK_CELLS // width, 1))
+    with np.errstate(all="ignore"):
+        for start, stop in pairwise(sorted({*cuts, *firsts.values(), first_move, length})):
+            families = [family for family in order if firsts[family.margins[0].column] <= start]
+            _Block(lanes, slice(start, stop), families, rng).fill(
+                start >= first_move, in_turn and stop > start + 1
+            )
+
+
+class _Block:
+    """A run of steps in which the same things are drawn."""
+
+    def __init__(self, lanes: Lanes, steps: slice, families: list[Family], rng: np.random.Generator) -> None:
+        self.lanes, self.steps, self.families, self.rng = lanes, steps, families, rng
+        self.shape = lanes.path[steps].shape
+
+    def fill(self, moves: bool, in_turn: bool) -> None:
+        uniforms = self.rng.random(self.shape) if moves else None
+        if uniforms is not None and not (in_turn and self.lanes.feedback.steering):
+            self._walk(self.steps, uniforms)
+            uniforms = None
+        if in_turn:
+            self._settle(uniforms)
+        else:
+            self._emit(
+                self.steps,
+                lambda family, window: self._sample(
+                    family, self.lanes.values(family, window, self.lanes.states(window))
+                ),
+            )
+
+    def _walk(self, window: slice, uniforms: Array) -> None:
+        lanes = self.lanes
+        table, cases = lanes.table(lanes.feedback.layout.blocks["transitions"], window, [])
+        which = np.array(np.broadcast_to(cases, (len(uniforms), cases.shape[1])), order="C")
+        rows = np.ascontiguousarray(table.transpose(2, 0, 1))
+        walk(lanes.path[window.start - 1 : window.stop], rows, which, uniforms)
+
+    def _sample(self, family: Family, values: Values) -> Array:
+        try:
+            return family.uncensored.sample(self.rng, **values)
+        except ValueError as error:
+            raise SojournError(
+                f"Simulated {family.column!r} has left the range of {family.name} ({error}). A formula "
+                "drives a parameter too far: for past counts, try log1p(lag(...)) in place of lag(...)."
+            ) from error
+
+    def _emit(self, window: slice, emit: Emit) -> None:
+        """Draws are censored last, after whatever is added to them."""
+        lanes = self.lanes
+        for family in self.families:
+            for name, values in family.by_column(emit(family, window)).items():
+                lanes.y[name][window] = values.reshape(-1, self.shape[1])
+            y = lanes.y[family.margins[0].column]
+            if family.ar and family.is_additive:
+                lagged, slopes = y[window.start - family.ar : window.stop], lanes.ar_coefficients(family)
+                add_autoregression(lagged, lanes.states(window), slopes, lanes.owners, *family.limits)
+            elif family.uncensored is not family:
+                np.clip(y[window], *family.limits, out=y[window])
+
+    def _settle(self, uniforms: Array | None) -> None:
+        """Repeat whole passes with the same random numbers, which is far quicker than a step at a time.
+
+        A step is final once a pass has changed nothing before it, so the result is that of drawing in turn.
+        """
+        lanes, emit = self.lanes, self._repeatable()
+        watched = [
+            lanes.path,
+            *(lanes.y[m.column] for f in self.families if lanes.feedback.is_driven(f) for m in f.margins),
+        ]
+        start, reached = self.steps.start, self.steps.start
+        while start < self.steps.stop:
+            window = slice(start, min(start + _WINDOW_CELLS // self.shape[1], self.steps.stop))
+            before = [values[window].copy() for values in watched]
+            if uniforms is not None:
+                self._walk(window, uniforms[self._within(window)])
+            self._emit(window, emit)
+            pairs = zip(before, watched, strict=True)
+            changed = np.any(
+                [~(abs(old - new[window]) <= 1e-11 * abs(old)) for old, new in pairs], axis=(0, 2)
+            )
+            changed[min(reached - start, len(changed) - 1)] = True  # there was no earlier pass to agree with
+            start, reached = start + int(changed.argmax()) + 1, window.stop
+
+    def _within(self, window: slice) -> slice:
+        return slice(window.start - self.steps.start, window.stop - self.steps.start)
+
+    def _repeatable(self) -> Emit:
+        """Draws that depend on nothing but the state and the parameters, however often they are asked for."""
+        lanes, feedback = self.lanes, self.lanes.feedback
+        noise = {
+            family.column: self._noise_by_state(family)
+            if feedback.has_own_noise(family)
+            else self.rng.standard_normal(self.shape)
+            for family in self.families
         }
 
+        def emit(family: Family, window: slice) -> Array:
+            rows, states, own = self._within(window), lanes.states(window), noise[family.column]
+            values = lanes.values(family, window, states) if feedback.is_driven(family) else {}
+            if not feedback.has_own_noise(family):
+                return state_quantile(family.uncensored, own[rows].ravel(), values)
+            cells = np.arange(states.size) + rows.start * self.shape[1]
+            return own[..., states.ravel(), cells] + values.get(family.parameters[0].name, 0)
 
-def _draw_groups(model: Parameterised, steps: Steps, rng: np.random.Generator) -> tuple[Array, Drawn]:
-    """Each sequence from its group's own model. A group that the model does not know draws new effects."""
-    effects = drawn_effects(model, steps, rng)
-    parts = [
-        draw(
-            with_effects(model, {c: values[k] for c, values in effects.items()}),
-            steps.sequences(np.array([k])),
-            rng,
-        )
-        for k in range(len(steps.ends))
-    ]
-    drawn = {column: np.concatenate([part[1][column] for part in parts]) for column in parts[0][1]}
-    return np.concatenate([part[0] for part in parts]), drawn
+        return emit
 
-
-def _feeds_back(model: Parameterised) -> bool:
-    """Whether responses drive the model in any way but a plain autoregression."""
-    spec = model.spec
-    for block in model.layout.blocks.values():
-        for term in block.design.terms:
-            is_ar = term.source == 1 and block.key != "transitions"
-            reads = [name for text in term.term for name, _ in block.design.factors[text].reads]
-            if not is_ar and any(name in spec.responses for name in reads):
-                return True
-    return any(family.ar and not family.is_additive for family in spec.emissions)
+    def _noise_by_state(self, family: Family) -> Array:
+        """(..., states, cells): a draw in every state, round zero if responses shift it."""
+        draws, first = [], family.parameters[0].name
+        for state in range(self.lanes.feedback.layout.spec.states):
+            values = self.lanes.values(family, self.steps, np.full(self.shape, state))
+            if self.lanes.feedback.is_driven(family):
+                values[first] = np.zeros_like(values[first])
+            draws.append(self._sample(family, values))
+        return np.stack(draws, axis=-2)
 
 
-def _inputs(model: Parameterised, family: Family, scope: Scope) -> Inputs:
-    blocks = model.layout.of_family(family).values()
-    return {text: values for block in blocks for text, values in block.design.inputs(scope).items()}
-
-
-def sample_emission(
-    model: Parameterised, family: Family, inputs: Inputs, path: Array, rng: np.random.Generator
-) -> Array:
-    """One response for each state in `path`; NaN where an input is missing."""
-    y = np.full((len(family.margins), len(path)), np.nan)
-    complete = np.flatnonzero(~np.isnan(sum(inputs.values(), np.zeros(len(path)))))
-    blocks = model.layout.of_family(family)
-    for part in case_blocks(len(complete), max(block.index[..., 0].size for block in blocks.values())):
-        steps, values = complete[part], {}
-        for name, block in blocks.items():
-            predictor = Predictor(
-                block, {text: v[steps] for text, v in inputs.items()}, np.array([0, len(steps)])
-            )
-            every = predictor.values(model.tensors[block.key])
-            chosen = every[path[steps], :, 0 if predictor.is_constant else np.arange(len(steps))]
-            values[name] = chosen.T.reshape(*block.shape[1:], len(steps))
-        y[:, steps] = family.sample(rng, **values)
-    return y[0] if len(y) == 1 else y
-
-
-def _draw_series(
-    model: Parameterised, family: Family, scope: Scope, path: Array, rng: np.random.Generator
-) -> Array:
-    inputs = _inputs(model, family, scope)
-    lags = _lag_texts(model, family)
-    inputs = {
-        text: np.zeros(len(path)) if text in lags else _lead_in(model, text, v, scope)
-        for text, v in inputs.items()
-    }
-    y = sample_emission(model, family.uncensored if lags else family, inputs, path, rng)
-    if lags:
-        absent = np.isnan(y)
-        earlier = np.repeat(_resting_level(model, family)[path[scope.starts], None], family.ar, axis=1)
-        y[absent] = model.parameters[f"{family.column}.{family.parameters[0].name}"][path[absent]]
-        coefficients = np.array(model.parameters[f"{family.column}.ar"])
-        add_autoregression(y, path, scope.ends, coefficients, earlier, *family.limits)
-        y[absent] = np.nan
-    return y
-
-
-def _lead_in(model: Parameterised, text: str, values: Array, scope: Scope) -> Array:
-    """Inputs with the typical value where a lag reaches back before a sequence."""
-    factor = model.spec.factors[text]
-    early = scope.starts[:, None] + np.arange(max(lag for _, lag in factor.reads))
-    if early.size:
-        values = values.copy()
-        values[early[early < scope.ends[:, None]]] = factor.typical
-    return values
-
-
-def _lag_texts(model: Parameterised, family: Family) -> list[str]:
-    design = next(iter(model.layout.of_family(family).values())).design
-    return [term.name for term in design.terms if term.source == 1]
-
-
-def _resting_level(model: Parameterised, family: Family) -> Array:
-    """Where an autoregression starts in each state: its long-run mean, kept within the fitted data's range."""
-    block = next(iter(model.layout.of_family(family).values()))
-    lag = block.design.factors[_lag_texts(model, family)[0]]
-    inputs = block.design.typical_inputs() | dict.fromkeys(_lag_texts(model, family), np.zeros(1))
-    intercept = Predictor(block, inputs, np.array([0, 1])).values(model.tensors[block.key])[:, 0, 0]
-    pull = 1 - model.parameters[f"{family.column}.ar"].sum(axis=1)
-    level = np.divide(intercept, pull, out=np.full(len(pull), lag.typical), where=pull > 0)
-    return np.clip(level, *lag.facts.get("range", (-np.inf, np.inf)))
-
-
-def _draw_in_turn(
-    model: Parameterised, scope: Scope, initial: Array, rng: np.random.Generator
-) -> tuple[Array, Drawn]:
-    """Step by step, all sequences at once, for a model whose formulas read its own responses."""
-    spec, block = model.spec, model.layout.blocks["transitions"]
-    reach = max(lag for factor in spec.factors.values() for _, lag in factor.reads)
-    path = np.zeros(scope.ends[-1], np.int64)
-    drawn = {column: np.full(len(path), np.nan) for column in spec.responses}
-    families = dict(zip(spec.responses, spec.margins, strict=True))
-    starts = scope.starts
-
-    def inputs_at(steps: Array, position: int, texts: list[str]) -> Inputs:
-        back = min(reach, position)
-        window = (steps[:, None] + np.arange(-back, 1)).ravel()
-        names = {name for text in texts for name, _ in spec.factors[text].reads}
-        columns = {
-            n: families[n].recorded(drawn[n][window]) if n in drawn else scope.columns[n][window]
-            for n in names
-        }
-        local = Scope(
-            columns, np.arange(1, len(steps) + 1) * (back + 1), lambda _: "a simulated step", scope.stamped
-        )
-        inputs = {text: spec.factors[text].inputs(local)[back :: back + 1] for text in texts}
-        return {text: np.where(np.isnan(v), spec.factors[text].typical, v) for text, v in inputs.items()}
-
-    for position in range(int((scope.ends - starts).max())):
-        steps = (starts + position)[starts + position < scope.ends]
-        probabilities = initial
-        if position:
-            moves = Predictor(
-                block, inputs_at(steps, position, list(block.design.factors)), np.array([0, len(steps)])
-            )
-            matrices = expand_histories(moves.values(model.tensors["transitions"]))
-            probabilities = matrices[np.arange(len(steps)) % len(matrices), path[steps - 1]].T.copy()
-        singles = np.arange(1, len(steps) + 1)
-        path[steps] = draw_states(
-            singles, np.ones((1, 1, 1)), np.zeros(0, np.int32), probabilities, rng.random(len(steps))
-        )
-        for family in spec.emissions:
-            texts = [text for item in model.layout.of_family(family).values() for text in item.design.factors]
-            y = sample_emission(
-                model, family, inputs_at(steps, position, texts), path[steps] % spec.states, rng
-            )
-            for column, values in family.by_column(y).items():
-                drawn[column][steps] = values
-    return path % spec.states, drawn
-
-
-def recorded(model: Parameterised, drawn: Drawn) -> dict[str, Array | pd.Categorical]:
+def recorded(model: Parameterised, drawn: Drawn) -> dict[str, Array]:
     """Drawn responses as the user would have recorded them."""
     return {family.column: family.recorded(drawn[family.column]) for family in model.spec.margins}

@@ -3,11 +3,11 @@
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.kernels.compiling import inlined, kernel
+from sojourn.kernels.compiling import bare_inlined, bare_kernel, kernel
 from sojourn.kernels.forward_backward import matrix_at
 
 
-@inlined
+@bare_inlined
 def _pick(probabilities: Array, uniform: float) -> int:
     """The inverse of the distribution function. Rounding never selects an entry of probability 0."""
     choice = 0
@@ -20,17 +20,18 @@ def _pick(probabilities: Array, uniform: float) -> int:
     return choice
 
 
-@kernel
-def draw_states(ends: Array, matrices: Array, which: Array, initial: Array, uniforms: Array) -> Array:
-    """A path for each sequence, from one uniform number a step. `initial` is (states, sequences)."""
-    path = np.empty(len(uniforms), np.int64)
-    start = 0
-    for sequence, end in enumerate(ends):
-        path[start] = _pick(initial[:, sequence], uniforms[start])
-        for step in range(start + 1, end):
-            path[step] = _pick(matrices[matrix_at(which, step), path[step - 1]], uniforms[step])
-        start = end
-    return path
+@bare_kernel
+def walk(path: Array, rows: Array, which: Array, uniforms: Array) -> None:
+    """Fill path[1:], (steps, lanes), with histories of states.
+
+    rows[which[t, lane], history] holds the move into path[t + 1]; `which` has one column if all lanes are alike.
+    """
+    _, histories, states = rows.shape
+    for step in range(len(uniforms)):
+        for lane in range(path.shape[1]):
+            history = path[step, lane]
+            state = _pick(rows[which[step, min(lane, which.shape[1] - 1)], history], uniforms[step, lane])
+            path[step + 1, lane] = state if histories == states else history * states % histories + state
 
 
 @kernel
@@ -57,20 +58,18 @@ def draw_backward(
     return path
 
 
-@kernel
+@bare_kernel
 def add_autoregression(
-    values: Array, path: Array, ends: Array, coefficients: Array, earlier: Array, low: float, high: float
+    values: Array, states: Array, coefficients: Array, owners: Array, low: float, high: float
 ) -> None:
-    """Add each step's lag terms to `values`. earlier[sequence, k] is the value k + 1 steps before its start.
+    """Add their lag terms to the last len(states) rows of `values`. coefficients is (owners, states, lags).
 
     Each value is held between `low` and `high` before the next one reads it.
     """
-    start = 0
-    for sequence, end in enumerate(ends):
-        for step in range(start, end):
-            for k in range(coefficients.shape[1]):
-                source = step - 1 - k
-                lagged = values[source] if source >= start else earlier[sequence, start - 1 - source]
-                values[step] += coefficients[path[step], k] * lagged
-            values[step] = min(max(values[step], low), high)
-        start = end
+    lead = len(values) - len(states)
+    for step in range(lead, len(values)):
+        for lane in range(values.shape[1]):
+            for k in range(coefficients.shape[2]):
+                slope = coefficients[owners[lane], states[step - lead, lane], k]
+                values[step, lane] += slope * values[step - 1 - k, lane]
+            values[step, lane] = min(max(values[step, lane], low), high)

@@ -1,0 +1,151 @@
+"""What follows the data: exact wherever a step's parameters are known, and simulated elsewhere."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.data.steps import Steps
+from sojourn.errors import whole_number
+from sojourn.families.base import Family
+from sojourn.inference.continuation import Continuation
+from sojourn.inference.decoding import checked_pass
+from sojourn.inference.feedback import Feedback
+from sojourn.inference.horizon import extend
+from sojourn.inference.lanes import Lanes
+from sojourn.inference.predictive import Mixed, Predictive, Sampled, component_means
+from sojourn.model.layout import Tensors
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.passes import FILTERED
+from sojourn.model.predictor import Predictor, case_blocks
+from sojourn.model.problem import Problem
+
+MAX_CELLS = 100_000_000  # steps times sequences, or steps times draws
+_USUAL_CELLS = 3_000_000
+_FEWEST_DRAWS, _MOST_DRAWS = 1000, 40_000
+
+
+class Outlook:
+    """The forecast of equally likely models: one, or draws from a posterior.
+
+    Its rows are the steps ahead of one sequence after another.
+    """
+
+    def __init__(
+        self,
+        models: Sequence[Parameterised],
+        steps: Steps,
+        count: int,
+        covariates: Any,
+        draws: int | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.layout, self.spec = models[0].layout, models[0].spec
+        self.count = whole_number("steps", count, most=MAX_CELLS // (len(steps.ends) * self.spec.states * 4))
+        self.feedback = Feedback(self.layout)
+        self.feedback.plan()
+        self.horizon = extend(self.layout, steps, self.count, covariates)
+        self.ahead = self.horizon.ahead.ravel()
+        self.problem = problem = models[0].bind(self.horizon.steps)
+        self.continuation = Continuation(self.feedback, problem, self.horizon.ahead)
+        weights, own = [], []
+        for model in models:
+            if self.spec.groups and model is not models[0]:  # each has effects of its own
+                problem = model.bind(self.horizon.steps)
+            result = checked_pass(problem, model.tensors, FILTERED)
+            weights.append(problem.chain.by_state(result.probabilities[:, self.ahead]) / len(models))
+            self.continuation.remember(result)
+            own.append(_own_tensors(problem, model))
+        self.weights = np.concatenate(weights)  # (models * states, rows)
+        self.tensors = {key: np.stack([tensors[key] for tensors in own]) for key in own[0]}
+        self.draws = -(-self._draw_count(draws) // len(models)) * len(models)
+        self._entropy = int(rng.integers(2**63))
+        self._last_paths: tuple[int, Lanes] | None = None
+        self._known_moves = self._find_known_moves()
+
+    def _draw_count(self, draws: int | None) -> int:
+        if draws is not None:
+            return whole_number("draws", draws, most=MAX_CELLS // self.count)
+        usual = min(max(_USUAL_CELLS // len(self.ahead), _FEWEST_DRAWS), _MOST_DRAWS)
+        return min(usual, MAX_CELLS // 4 // self.count + 1)
+
+    def _unknown(self, texts: Any) -> Array:
+        """The steps at which one of these factors reads a response that was not observed."""
+        scope, factors = self.problem.scope, self.spec.factors
+        unknown = [np.isnan(factors[text].inputs(scope)) for text in texts if text in self.feedback.reads]
+        return np.any([np.zeros(scope.ends[-1], bool), *unknown], axis=0)
+
+    def _find_known_moves(self) -> Array:
+        """The rows up to which every move since the last observation has a known matrix."""
+        so_far = self._unknown(self.layout.blocks["transitions"].design.factors).cumsum()
+        return (so_far[self.horizon.ahead] == so_far[self.continuation.last_seen, None]).ravel()
+
+    def is_exact(self, margin: Family) -> Array:
+        family = self.feedback.family_of[margin.column]
+        texts = [text for block in self.layout.of_family(family).values() for text in block.design.factors]
+        return self._known_moves & ~self._unknown(texts)[self.ahead]
+
+    def paths(self, sequence: int) -> Lanes:
+        """The same at each call, so only the latest need be kept. Its last `count` steps lie ahead."""
+        if self._last_paths is None or self._last_paths[0] != sequence:
+            tensors = {key: own[:, min(sequence, own.shape[1] - 1)] for key, own in self.tensors.items()}
+            rng = np.random.default_rng([self._entropy, sequence])
+            self._last_paths = sequence, self.continuation.run(sequence, tensors, self.draws, rng)
+        return self._last_paths[1]
+
+    def _simulated(self, exact: Array) -> Iterator[tuple[Lanes, Array, Array]]:
+        """For each sequence with rows that are not exact: its paths, those rows, and their steps in the paths."""
+        for sequence, flags in enumerate(exact.reshape(-1, self.count)):
+            if len(steps := np.flatnonzero(~flags)):
+                yield self.paths(sequence), sequence * self.count + steps, steps - self.count
+
+    def state_probabilities(self) -> Array:
+        """(rows, states)."""
+        states = self.spec.states
+        probabilities = self.weights.reshape(-1, states, len(self.ahead)).sum(axis=0).T
+        for lanes, rows, steps in self._simulated(self._known_moves):
+            counts = [np.bincount(path, minlength=states) for path in lanes.states(slice(None))[steps]]
+            probabilities[rows] = np.array(counts) / self.draws
+        return probabilities
+
+    def predictive(self, family: Family) -> Iterator[tuple[Array, Predictive]]:
+        """Sets of rows with their distributions. Each row is in one."""
+        exact = self.is_exact(family)
+        rows = np.flatnonzero(exact)
+        for part in case_blocks(len(rows), len(self.weights)):
+            yield rows[part], Mixed(family, self.weights[:, rows[part]], self._values(family, rows[part]))
+        has_mean = exact.all() or self._has_mean(family)
+        for lanes, rows, steps in self._simulated(exact):
+            draws = lanes.y[family.column][steps]
+            draws.sort()
+            yield rows, Sampled(family, draws, bool(has_mean))
+
+    def _values(self, margin: Family, rows: Array, typical: bool = False) -> dict[str, Array]:
+        """The parameters of one column, (models * states, ..., rows or 1)."""
+        family, values = self.feedback.family_of[margin.column], {}
+        for name, block in self.layout.of_family(family).items():
+            inputs = {t: v[self.ahead[rows]] for t, v in block.design.inputs(self.problem.scope).items()}
+            inputs = block.design.typical_inputs(len(rows)) if typical else inputs
+            own = self.tensors[block.key]
+            predictor = Predictor(block, inputs, np.array([0, len(rows)]))
+            if own.shape[1] > 1:
+                predictor.bounds = (rows // self.count).searchsorted(np.arange(own.shape[1] + 1))
+            table = np.concatenate([predictor.values(tensor) for tensor in own])
+            values[name] = table.reshape(len(table), *block.shape[1:], -1)
+        return family.margin_values([item.column for item in family.margins].index(margin.column), values)
+
+    def _has_mean(self, family: Family) -> bool:
+        """A sample always has a mean, so the family is asked, at typical covariates."""
+        if family.discrete:
+            return True
+        values = self._values(family, np.zeros(1, int), typical=True)
+        return bool(np.isfinite(component_means(family, values)[self.weights.any(axis=1)]).all())
+
+
+def _own_tensors(problem: Problem, model: Parameterised) -> Tensors:
+    """With a leading axis of sequences, of length 1 if they are alike."""
+    return {
+        key: model.tensors[key][None] + (0 if predictor.shift is None else predictor.shift)
+        for key, predictor in problem.predictors.items()
+    }
