@@ -25,9 +25,11 @@ class Run:
     shares: Array = field(default_factory=lambda: np.zeros(0))  # of the states, sorted
     iterations: int = 0
     converged: bool = False
+    polished: bool = False
     is_rough: bool = False  # polished only far enough to be ranked
     flaw: Flaw | None = None
-    gain: float = np.inf  # in the last step of EM
+    after_em: float = -np.inf  # the log-likelihood before polishing
+    gain: float = 1e9  # in the last step of EM
     starts: int = 1  # how many starts have met here
 
     @property
@@ -48,9 +50,9 @@ class Climber:
 
     def em(self, run: Run, steps: int, enough: float, prior: float) -> Run:
         """Until a step gains less than `enough`. A `prior` count keeps rare moves from dying out early."""
-        evaluation, done, gain = Evaluation(self.problem, run.tensors), 0, np.inf
+        evaluation, done, gain = Evaluation(self.problem, run.tensors), 0, run.gain
         steps = min(steps, self.max_iterations - run.iterations)
-        while done < steps and not abs(gain) < enough and np.isfinite(evaluation.log_likelihood):
+        while done < steps and abs(gain) >= enough and np.isfinite(evaluation.log_likelihood):
             following = Evaluation(self.problem, evaluation.update(prior))
             if not np.isfinite(following.log_likelihood):
                 last = self._arrive(run, evaluation)
@@ -58,9 +60,8 @@ class Climber:
                     last, flaw=last.flaw or Flaw(int(evaluation.weights.sum(axis=1).argmin()), "emptied")
                 )
             evaluation, done, gain = following, done + 1, following.log_likelihood - evaluation.log_likelihood
-        return self._arrive(
-            run, evaluation, iterations=run.iterations + done, gain=gain, converged=abs(gain) < enough
-        )
+        progress = {"iterations": run.iterations + done, "after_em": evaluation.log_likelihood, "gain": gain}
+        return self._arrive(run, evaluation, converged=abs(gain) < enough, **progress)
 
     def polish(self, run: Run, roughly: bool = False, bar: float = -np.inf) -> Run:
         """Until a fresh round of quasi-Newton steps gains less than the tolerance, or `bar` is out of reach."""
@@ -68,7 +69,7 @@ class Climber:
         layout = self.problem.layout
         flat = layout.pack(run.tensors)
         evaluation = evaluate(self.problem, flat)
-        run = self._arrive(run, evaluation, converged=layout.size == 0, is_rough=roughly)
+        run = self._arrive(run, evaluation, converged=layout.size == 0, polished=True, is_rough=roughly)
         while run.is_sound and not run.converged and run.iterations < self.max_iterations:
             steps = min(_ROUND, self.max_iterations - run.iterations)
             flat, evaluation, done, is_level = self._round(flat, evaluation, steps, tolerance)

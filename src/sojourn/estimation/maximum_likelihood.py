@@ -12,6 +12,7 @@ from sojourn.estimation.growth import splits, with_copies
 from sojourn.estimation.ordering import standard_order, state_means
 from sojourn.estimation.search import Search, default_starts
 from sojourn.estimation.subsets import spread_subset
+from sojourn.kernels.threads import serial_algebra
 from sojourn.model.arguments import with_states
 from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.layout import Layout, Tensors
@@ -41,6 +42,7 @@ class Options:
             raise unknown("method", self.method, ["auto", "em"])
 
 
+@serial_algebra
 def maximise(
     problem: Problem, options: Options, rng: np.random.Generator, smaller: Estimate | None = None
 ) -> Estimate:

@@ -16,7 +16,9 @@ from sojourn.progress import announce
 
 Starter = Callable[[np.random.Generator], Tensors]
 _PRIOR = 0.02
-_HEATS = ((5, 0.35), (10, 0.45), (20, 0.5))  # steps of EM, and the share of runs that go on
+_HEATS = ((6, 0.4), (8, 0.45), (16, 0.5))  # steps of EM, and the share of runs that go on
+_SETTLED = 0.01
+_OUTLOOK = 3  # a run is judged by where its pace would take it in this many more steps
 _FINALISTS = 4
 _MOST_RACES = 12
 _EASY = 0.33  # with this share of the starts at one optimum, the problem is an easy one
@@ -78,18 +80,24 @@ class Search:
             runs = self.ranked(
                 in_parallel(partial(self.climber.em, steps=steps, enough=1e-3, prior=_PRIOR), runs)
             )
+            runs.sort(key=lambda run: -run.log_likelihood - _OUTLOOK * run.gain)
             keep = max(round(share * len(runs)), _FINALISTS)
             runs, reserve = runs[:keep], runs[keep:] + reserve
         reserve = runs + reserve
         # If the leaders turn out degenerate, those behind them get their turn.
         while reserve:
             finalists, reserve = reserve[:_FINALISTS], reserve[_FINALISTS:]
-            if self.finish(finalists) or self._is_hopeless(finalists[-1]):
+            if self.finish(finalists):
                 break
 
     def finish(self, runs: Sequence[Run]) -> bool:
-        """Polish runs and enter the sound ones among the optima. False if there was none."""
+        """Polish runs and enter the sound ones among the optima. False if those polished were all degenerate."""
         hopeful = [run for run in runs if not self._is_hopeless(run)]
+        # Quasi-Newton steps from far away can run off along the coefficients of a rare move.
+        settle = partial(self.climber.em, steps=60, enough=_SETTLED, prior=_PRIOR)
+        hopeful = in_parallel(lambda run: settle(run) if run.gain > _SETTLED else run, hopeful)
+        known, everything = len(self.optima), _merged([*self.optima, *self.ranked(hopeful)])
+        self.optima, hopeful = everything[:known], [r for r in everything[known:] if not self._is_hopeless(r)]
         bar = self.optima[0].log_likelihood if self.optima else -np.inf
         rough = self.ranked(in_parallel(partial(self.climber.polish, roughly=True, bar=bar), hopeful))
         top = max([bar, *(run.log_likelihood for run in rough)])
@@ -99,7 +107,7 @@ class Search:
         self.optima = _merged(sorted([*self.optima, *sound], key=lambda run: -run.log_likelihood))
         if self.optima and self.optima[0].is_rough:  # those ahead of it turned out degenerate
             self.optima = self.ranked([self.climber.polish(run) if run.is_rough else run for run in self.optima])
-        return bool(sound)
+        return bool(sound) or (bool(self.optima) and not hopeful)
 
     def _is_hopeless(self, run: Run) -> bool:
         """Whether it would stay behind the best optimum even if EM kept its pace for a hundred more steps."""
@@ -113,15 +121,21 @@ class Search:
         return _merged(sorted((run for run in runs if run.is_sound), key=lambda run: -run.log_likelihood))
 
 
+def _have_met(leader: Run, run: Run) -> bool:
+    """Whether the two share their states alike, and differ by no more than EM has still to gain."""
+    if leader.polished and run.polished:
+        is_close = leader.log_likelihood - run.log_likelihood < SAME_OPTIMUM
+    else:
+        is_close = abs(leader.after_em - run.after_em) < SAME_OPTIMUM + min(30 * abs(run.gain), 1)
+    return is_close and np.abs(leader.shares - run.shares).max() < 0.003
+
+
 def _merged(ranked: Sequence[Run]) -> list[Run]:
     """The runs, with those that have met a better one counted as part of it."""
     distinct: list[Run] = []
     for run in ranked:
         for position, leader in enumerate(distinct):
-            if (
-                leader.log_likelihood - run.log_likelihood < SAME_OPTIMUM
-                and np.abs(leader.shares - run.shares).max() < 0.005
-            ):
+            if _have_met(leader, run):
                 distinct[position] = replace(leader, starts=leader.starts + run.starts)
                 break
         else:

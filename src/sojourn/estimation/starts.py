@@ -14,6 +14,7 @@ from sojourn.model.problem import Problem
 
 _WINDOWS = (1, 5, 21)
 _MOST_LEVELS = 8
+_STICKINESS = 0.48  # added to staying, as a guess flickers more than states mostly do
 
 
 class Starts:
@@ -27,9 +28,12 @@ class Starts:
 
     def draw(self, number: int, rng: np.random.Generator) -> Tensors:
         """Start `number`; the first is the plainest, and the rest are varied at random."""
+        stickiness = 0.0 if number % 5 == 4 else _STICKINESS
+        if number % (2 if any(map(_is_labels, self.problem.emissions)) else 6) == 1:
+            return self.from_weights(self._suit_constraints(self._soft_guess(rng), number, rng), stickiness)
         if number == 0:
             points = np.concatenate([kinds["level"][2 * _is_labels(e)] for kinds, e in self._each()])
-        elif self.problem.spec.transitions.forbid and number % 4 == 1:
+        elif self.problem.spec.transitions.forbid and number % 4 == 2:
             lengths = self.problem.ends - self.problem.steps.starts
             points = (np.arange(self.steps) - np.repeat(self.problem.steps.starts, lengths))[
                 None
@@ -42,7 +46,16 @@ class Starts:
         else:
             labels = _cluster(points, self.states, rng)
         weights = (labels == np.arange(self.states)[:, None]) + 1e-3 / self.states
-        return self.from_weights(self._suit_constraints(weights, number, rng))
+        return self.from_weights(self._suit_constraints(weights, number, rng), stickiness)
+
+    def _soft_guess(self, rng: np.random.Generator) -> Array:
+        """Each state leans towards random values of every response, and EM finds what goes together."""
+        levels = np.concatenate([kinds["level"][0] for kinds in self._features])
+        leanings = rng.standard_normal((self.states, len(levels))) / np.sqrt(len(self._features))
+        logits = (rng.uniform(1, 3) * leanings).astype(np.float32) @ levels
+        weights = np.exp(np.clip(logits, -10, 10), dtype=float)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights / weights.sum(axis=0)
 
     def _each(self) -> list[tuple[dict[str, Array], Emission]]:
         return list(zip(self._features, self.problem.emissions, strict=True))
@@ -60,9 +73,11 @@ class Starts:
                 for kind, bank in kinds.items():
                     if rng.random() < chances[kind]:
                         window = rng.integers(
-                            _is_labels(emission) and len(columns) == 1, len(_WINDOWS)
+                            _is_labels(emission) and len(self._features) == 1, len(_WINDOWS)
                         )
-                        chosen.append(bank[window] * rng.uniform(0.2, 1, (bank.shape[1], 1)).astype(np.float32))
+                        emphasis = rng.uniform(0.3, 1, bank.shape[1]) * (rng.random(bank.shape[1]) < 0.6)
+                        emphasis[rng.integers(len(emphasis))] += 0.3
+                        chosen.append(bank[window, emphasis > 0] * emphasis[emphasis > 0, None].astype(np.float32))
         return np.concatenate(chosen)
 
     def split(self, weights: Array, state: int, rng: np.random.Generator) -> Array:
@@ -70,14 +85,18 @@ class Starts:
         points = self._random_features(rng)
         feature = (rng.standard_normal(len(points)).astype(np.float32)[:, None] * points).sum(axis=0)
         members = np.cumsum(weights[state]).searchsorted(rng.random(200) * weights[state].sum())
-        threshold = np.sort(feature[np.minimum(members, self.steps - 1)])[rng.integers(20, 180)]
+        sample = np.sort(feature[np.minimum(members, self.steps - 1)])
+        threshold = min(sample[rng.integers(20, 180)], sample[sample < sample[-1]].max(initial=-np.inf))
         leaving = weights[state] * np.where(feature > threshold, 0.98, 0.02)
         weights = np.concatenate([weights, leaving[None]])
         weights[state] -= leaving
         return weights
 
     def rearrange(self, weights: Array, rng: np.random.Generator) -> Tensors:
-        """A start near a solution: two of its states merge and another splits, or two change their roles."""
+        """A start near a solution: two states merge and one splits, or one hands part of itself to another.
+
+        Under constraints, states may instead change their roles.
+        """
         if self._is_constrained and rng.random() < 0.5:
             return self.from_weights(weights[rng.permutation(self.states)])
         flows = _flows(weights) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
@@ -85,6 +104,10 @@ class Starts:
         neighbours = np.where(np.arange(self.states) == gone, 0, flows[gone] + 1e-9)
         heir = rng.choice(self.states, p=neighbours / neighbours.sum())
         merged = weights + 1e-6
+        if rng.random() < 0.35:
+            merged = self.split(merged, int(gone), rng)
+            merged[heir] += merged[-1]
+            return self.from_weights(merged[:-1])
         merged[heir] += merged[gone]
         merged = self.split(merged, rng.choice(np.delete(np.arange(self.states), gone)), rng)
         merged[gone] = merged[-1]
@@ -119,7 +142,7 @@ class Starts:
         misfit = _flows(weights)[candidates[:, origins], candidates[:, targets]].sum(axis=1)
         return weights[candidates[np.argmin(misfit * rng.uniform(1, 1 + 2 * bool(number), len(misfit)))]]
 
-    def from_weights(self, weights: Array) -> Tensors:
+    def from_weights(self, weights: Array, stickiness: float = _STICKINESS) -> Tensors:
         """Coefficients for a guess at each state's probability at each step."""
         problem, blocks = self.problem, self.problem.layout.blocks
         if problem.known is not None:
@@ -128,10 +151,8 @@ class Starts:
             )
         weights = np.ascontiguousarray(weights)
         flows = _flows(weights) + 0.5
-        # A guess flickers more than states do.
-        matrix = (
-            0.5 * flows / flows.sum(axis=1, keepdims=True) + 0.48 * np.eye(self.states) + 0.02 / self.states
-        )
+        matrix = (0.98 - stickiness) * flows / flows.sum(axis=1, keepdims=True) + 0.02 / self.states
+        matrix += stickiness * np.eye(self.states)
         with np.errstate(all="ignore"):
             tensors = {
                 "transitions": blocks["transitions"].from_natural(

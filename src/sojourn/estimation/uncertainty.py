@@ -10,7 +10,7 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.estimation.whitening import whitening
 from sojourn.families.links import IDENTITY, Link, Logit
-from sojourn.kernels.threads import in_parallel
+from sojourn.kernels.threads import in_parallel, serial_algebra
 from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.layout import Parameters, Tensors
 from sojourn.model.parameterised import read_only
@@ -88,6 +88,7 @@ def curvature(gradient: Callable[[Array], Array], centre: Array, basis: Array) -
     return (matrix + matrix.T) / 2
 
 
+@serial_algebra
 def observed_uncertainty(problem: Problem, coefficients: Array) -> Uncertainty:
     evaluation = evaluate(problem, coefficients)
     basis = whitening(evaluation, ridge=1e-2)[0].toarray().T

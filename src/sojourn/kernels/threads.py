@@ -5,11 +5,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from functools import cache
+from contextlib import ContextDecorator, contextmanager
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 import numba
+from threadpoolctl import ThreadpoolController
 
 from sojourn.errors import whole_number
 from sojourn.progress import listening
@@ -40,6 +41,33 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         _thread.is_worker = before
+class _SerialAlgebra(ContextDecorator):
+    """Holds the linear algebra libraries to one thread while any caller is inside.
+
+    Their own threads would change the order of sums with the number of cores, and spin against ours.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
+
+    @cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit = self._libraries.limit(limits=1, user_api="blas")
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.restore_original_limits()
+
+
+serial_algebra = _SerialAlgebra()
 
 
 def in_parallel(function: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
