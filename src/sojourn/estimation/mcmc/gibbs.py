@@ -42,11 +42,13 @@ def sample_problems(
     burn_in: int = 1000,
     chains: int = 4,
     priors: Mapping[str, Any] | None = None,
+    thorough: bool = False,
     progress: Progress | None = None,
 ) -> list[Sample]:
     """A sample for each problem, which depends on that problem and its seed alone.
 
-    Each of `chains` keeps `draws` sweeps after `burn_in`.
+    Each of `chains` keeps `draws` sweeps after `burn_in`. A `thorough` search for starts suits real data, with
+    its many poor modes; the brief one suits simulated data, and costs a fraction of the sampling.
     """
     draws, burn_in = whole_number("draws", draws), whole_number("burn_in", burn_in, least=0)
     chains = whole_number("chains", chains)
@@ -58,7 +60,7 @@ def sample_problems(
             f"The draws would hold over {_MAX_VALUES:,} numbers. Ask for fewer draws or chains."
         )
     rngs = [np.random.default_rng(seed) for seed in seeds]
-    aligned = _align_all(targets, run_chains(find_starts(targets, rngs, chains), draws, burn_in, progress))
+    aligned = _align_all(targets, run_chains(find_starts(targets, rngs, chains, thorough), draws, burn_in, progress))
     shares = _state_shares(targets, aligned, rngs)
     return in_parallel(
         lambda i: _in_order(targets[i], aligned[i].draws, shares[i], chains), range(len(targets))

@@ -15,8 +15,9 @@ from sojourn.estimation.mcmc.target import Target
 from sojourn.estimation.starts import Starts
 from sojourn.kernels.matching import permute_tables
 
-_SWEEPS = 32  # of a pilot
-_READINGS = 3  # of the posterior density, one after each of its last quarters
+# A pilot's flight, in readings of the posterior density. They are 8 sweeps apart, after as many unread sweeps.
+_FIRST_FLIGHT, _LATER_FLIGHT, _FINAL_FLIGHT = 2, 4, 12
+_SPACING = 8
 _MOST_ROUNDS = 12
 
 
@@ -34,18 +35,22 @@ def launch(target: Target, tables: Array, rng: np.random.Generator) -> list[Chai
 class Scout:
     """The search for one target's modes."""
 
-    def __init__(self, target: Target, rng: np.random.Generator, chains: int) -> None:
+    def __init__(self, target: Target, rng: np.random.Generator, chains: int, thorough: bool) -> None:
         self.target, self.rng, self.chains = target, rng, chains
         self.starts = Starts(target.problem)
         self.pilots: list[Pilot] = []  # highest first
-        self.margin = 2 + 2 * np.sqrt(
-            target.problem.layout.size
-        )  # by which two heights in one mode can differ
-        self.effort = min(chains, 4)
+        self.thorough = thorough
+        self.patience = 3 if thorough else 1  # rounds that may find nothing better
+        self.splits = target.states > (1 if thorough else 3)
+        self.persists = self.splits or not target.symmetry.is_complete
+
+    def _margin(self, readings: int) -> float:
+        """How far apart the heights of two pilots in one mode can lie."""
+        return 2 + 2 * np.sqrt(self.target.problem.layout.size / readings)
 
     def guesses(self) -> list[Chain]:
         """Chains from varied guesses at the states; more of them for more states, which have more modes."""
-        count = max(min(2 ** (self.target.states - 1), 8) * self.effort, self.chains)
+        count = max(64 if self.thorough else min(2 ** (self.target.states - 1), 8), self.chains)
         tables = [self.target.table(self.starts.draw(number, self.rng)) for number in range(count)]
         return launch(self.target, np.array(tables), self.rng)
 
@@ -56,7 +61,7 @@ class Scout:
         known states tell states apart, the right states may bear the wrong labels.
         """
         weights = np.ascontiguousarray(shares[self.target.place].T)
-        count = min(2 * self.target.states, 16) * self.effort * (self.target.states > 3)
+        count = self.splits * (32 if self.thorough else min(2 * self.target.states, 16))
         tables = [self.target.table(self.starts.rearrange(weights, self.rng)) for _ in range(count)]
         return launch(self.target, np.array([*tables, *self._relabelled()]), self.rng)
 
@@ -76,46 +81,48 @@ class Scout:
         return tables
 
     def enter(self, pilots: list[Pilot]) -> bool:
-        """Rank more pilots among the others, and say whether they found a better mode."""
+        """Rank more pilots among the others, and say whether to go on looking."""
         record = self.pilots[0].height if self.pilots else -np.inf
         self.pilots = sorted(self.pilots + pilots, key=lambda pilot: -pilot.height)
-        return bool(self.pilots[0].height > record + self.margin / 2)
+        self.patience -= not self.pilots[0].height > record + self._margin(_LATER_FLIGHT)
+        return self.patience > 0
 
     def finalists(self) -> list[Chain]:
         """Hand over the leaders for another flight."""
-        leaders, self.pilots = self.pilots[: 4 * self.chains], []
+        leaders, self.pilots = self.pilots[: max(16 if self.thorough else 4, self.chains)], []
         return [pilot.chain for pilot in leaders]
 
     def winners(self) -> list[Chain]:
         """A chain from each of the pilots that found the best mode, or one that rivals it."""
-        least = self.pilots[0].height - self.margin
+        least = self.pilots[0].height - self._margin(_FINAL_FLIGHT)
         rivals = itertools.cycle(pilot.chain.parameters for pilot in self.pilots if pilot.height >= least)
         return launch(self.target, np.array(list(itertools.islice(rivals, self.chains))), self.rng)
 
 
-def find_starts(targets: Sequence[Target], rngs: Sequence[np.random.Generator], chains: int) -> list[Chain]:
+def find_starts(
+    targets: Sequence[Target], rngs: Sequence[np.random.Generator], chains: int, thorough: bool
+) -> list[Chain]:
     """`chains` for each target in turn. The pilots of all targets fly together, to fill the lanes."""
-    scouts = [Scout(target, rng, chains) for target, rng in zip(targets, rngs, strict=True)]
-    _fly(scouts, [scout.guesses() for scout in scouts], _SWEEPS)
-    rising = thorough = [s for s in scouts if s.target.states > 3 or not s.target.symmetry.is_complete]
+    scouts = [Scout(target, rng, chains, thorough) for target, rng in zip(targets, rngs, strict=True)]
+    _fly(scouts, [scout.guesses() for scout in scouts], _FIRST_FLIGHT)
+    rising = persistent = [scout for scout in scouts if scout.persists]
     for _ in range(_MOST_ROUNDS):
         leaders = [scout.pilots[0].chain for scout in rising]
         shares = count_visits(leaders, [Run(np.array([chain.parameters] * 8), False) for chain in leaders])
-        rising = _fly(rising, list(map(Scout.rearrangements, rising, shares)), 2 * _SWEEPS)
-    careful = scouts if chains > 1 else thorough
-    _fly(careful, [scout.finalists() for scout in careful], 4 * _SWEEPS)
+        rising = _fly(rising, list(map(Scout.rearrangements, rising, shares)), _LATER_FLIGHT)
+    _fly(persistent, [scout.finalists() for scout in persistent], _FINAL_FLIGHT)
     return [chain for scout in scouts for chain in scout.winners()]
 
 
-def _fly(scouts: Sequence[Scout], fleets: Sequence[list[Chain]], sweeps: int) -> list[Scout]:
-    """Run each scout's fleet of pilots, and return the scouts that found a better mode."""
+def _fly(scouts: Sequence[Scout], fleets: Sequence[list[Chain]], readings: int) -> list[Scout]:
+    """Run each scout's fleet of pilots, and return the scouts that would go on."""
     every = [chain for fleet in fleets for chain in fleet]
 
     def work(positions: list[int], abandoned: threading.Event) -> list[Pilot]:
         members = [every[position] for position in positions]
         batch, likelihoods, tables = Batch(members), [], []
-        for quarters in [2, *[1] * (_READINGS - 1)]:
-            for chunk in chunks(members[0], quarters * sweeps // 4 - 1, abandoned):
+        for spaces in [readings + 1, *[1] * (readings - 1)]:
+            for chunk in chunks(members[0], spaces * _SPACING - 1, abandoned):
                 batch.run(chunk)
             tables.append(batch.parameters())
             batch.run(range(1))
