@@ -180,7 +180,8 @@ class Target:
     def features(self, tables: Array) -> Array:
         """(..., features, states): what relabelling goes by."""
         parts = [column.features(tables[..., slots, :]) for column, slots in self.columns.items()]
-        return np.concatenate(parts, axis=-2) if parts[1:] else parts[0]
+        staying = tables[..., : self.states, :].diagonal(axis1=-2, axis2=-1)
+        return np.concatenate([*parts, staying[..., None, :]], axis=-2)
 
     def named(self, tables: Array) -> Parameters:
         m = self.states
