@@ -83,10 +83,12 @@ def test_a_replication_depends_on_its_own_data_and_seed_alone(family, monkeypatc
 
 def test_a_forbidden_move_is_zero_in_every_draw_and_keeps_the_users_labels():
     model = sj.Model(3, sj.Categorical("y", levels=range(5)), sj.Transitions(forbid=[(2, 0)]))
-    posterior = model.sample(model.given(BOVERHOF).simulate(4000, seed=1))
+    truth = model.given(BOVERHOF)
+    data = truth.simulate(4000, seed=1)
+    posterior, from_truth = model.sample(data), model.fit(data, start=truth)
     assert not posterior.draws["transitions"][..., 2, 0].any()
-    for key, truth in BOVERHOF.items():
-        np.testing.assert_allclose(posterior.parameters[key], truth, atol=0.06)
+    for key in BOVERHOF:
+        np.testing.assert_allclose(posterior.parameters[key], from_truth.parameters[key], atol=0.02)
 
 
 def test_priors_that_tell_states_apart_keep_the_users_order():
@@ -111,8 +113,14 @@ def test_results_do_not_depend_on_units(posterior, scale, offset):
 
 
 def test_the_default_prior_does_not_widen_states_that_lie_far_apart():
-    posterior = NORMAL.sample({"y": BLOCKS.y + 1e4 * STATES}, draws=500)
+    posterior = NORMAL.sample({"y": BLOCKS.y + 1e10 * STATES}, draws=500)
     np.testing.assert_allclose(posterior.parameters["y.sd"], BLOCKS.y.groupby(STATES).std(), rtol=0.02)
+
+
+def test_a_far_state_does_not_mix_up_the_labels_of_two_others():
+    y = np.append(BLOCKS.y, np.random.default_rng(1).normal(1e4, 1, 20))
+    posterior = sj.Model(3, sj.Normal("y")).sample({"y": y}, draws=500, chains=16)
+    np.testing.assert_allclose(posterior.parameters["y.mean"], [0, 3, 1e4], atol=0.5)
 
 
 def test_poisson_rates_of_a_million_keep_their_digits():

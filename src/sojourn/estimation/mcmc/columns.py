@@ -136,7 +136,7 @@ class NormalColumn(Column):
 
     def table(self, tensors: Tensors) -> Array:
         coefficients = tensors[self.predictor.block.key][:, 0].T - self.centre * np.eye(self.terms, 1)
-        sds = np.maximum(super().table(tensors) / self.unit, 1e-8)
+        sds = np.maximum(super().table(tensors) / self.unit, 1e-15)
         return np.concatenate([coefficients / self.unit, sds**-2])
 
     def named(self, table: Array) -> Parameters:
@@ -162,7 +162,7 @@ def _noise_scale(seen: Array, states: int) -> float:
     The column's own sd will not do: it grows with the distance between states, and with any outlier.
     """
     design, y = seen[:, :-1], seen[:, -1]
-    residuals = np.unique((y - design @ np.linalg.lstsq(design, y)[0]).round(12))
+    residuals = np.unique(y - (design * np.linalg.lstsq(design, y)[0]).sum(axis=1))
     span = max(len(residuals) // (4 * states), 1)
     if len(residuals) <= span:
         return 1.0

@@ -9,7 +9,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.kernels.matching import match_draws
 
-_DRAWS_TO_LEARN_FROM, _MOST_ROUNDS = 300, 20
+_DRAWS_TO_LEARN_FROM, _FIRST_STEPS, _MOST_ROUNDS = 300, 50, 20
 
 
 @dataclass(frozen=True)
@@ -67,18 +67,20 @@ def align(features: Array, symmetry: Symmetry) -> Array:
     """For draws of (draws, features, states), the orders (draws, states) that bring them into line.
 
     Each label is a Normal cloud of features, and each draw's states go to the clouds that suit them best
-    (Stephens, 1997). The clouds begin as the first draws, and are learnt from a few hundred.
+    (Stephens, 1997). The clouds are learnt from a few hundred draws. They begin at the first draw, as wide as
+    a chain's steps: the spread over all states would let one far state hide the gap between two others.
     """
     sample = np.ascontiguousarray(features[:: max(len(features) // _DRAWS_TO_LEARN_FROM, 1)])
-    spread = sample.var(axis=(0, 2))[:, None] + 1e-300
-    centres, precisions = sample[0], np.broadcast_to(1 / spread, sample[0].shape).copy()
+    strides = np.median(np.diff(features[:_FIRST_STEPS], axis=0) ** 2, axis=0) if len(features) > 1 else 1.0
+    rounding = (1e-14 * sample[0]) ** 2 + 1e-100
+    centres, precisions = sample[0], 1 / (strides + rounding)
     orders = None
     for _ in range(_MOST_ROUNDS):
         previous, orders = orders, _match(sample, centres, precisions, symmetry)
         if previous is not None and (previous != orders).any(axis=1).mean() < 0.01:
             break
         aligned = np.take_along_axis(sample, orders[:, None], axis=2)
-        centres, precisions = aligned.mean(axis=0), 1 / (aligned.var(axis=0) + 1e-9 * spread)
+        centres, precisions = aligned.mean(axis=0), 1 / (aligned.var(axis=0) + rounding)
     return _match(np.ascontiguousarray(features), centres, precisions, symmetry)
 
 

@@ -56,29 +56,31 @@ def add_counts(
 
 
 @bare_inlined
+def find_errors(states: States, parameters: Array, normals: Normals, step: int, column: int, errors: Any) -> None:
+    """The response less each state's prediction; 0 where it is missing."""
+    row, slot, terms = normals.columns[column, 0], normals.columns[column, 1], normals.columns[column, 2]
+    response = observe(normals.values, (step, row + terms))
+    for state in range(len(states)):
+        errors[state] = response
+    for term in range(terms):
+        value = observe(normals.values, (step, row + term))
+        for state in range(len(states)):
+            errors[state] -= value * load(parameters, (slot + term, state))
+
+
+@bare_inlined
 def add_normals(
     states: States, parameters: Array, logs: Array, normals: Normals | None, step: int, sums: Any
 ) -> None:
     if normals is not None:
-        m = len(states)
         errors = registers(states, fill(0.0))
         for column in range(len(normals.columns)):
-            row, slot, terms = (
-                normals.columns[column, 0],
-                normals.columns[column, 1],
-                normals.columns[column, 2],
-            )
-            response = observe(normals.values, (step, row + terms))
-            for state in range(m):
-                errors[state] = response
-            for term in range(terms):
-                value = observe(normals.values, (step, row + term))
-                for state in range(m):
-                    errors[state] -= value * load(parameters, (slot + term, state))
-            present = observe(normals.values, (step, row))
-            for state in range(m):
-                squared = errors[state] * errors[state] * load(parameters, (slot + terms, state))
-                sums[state] += (present * load(logs, (slot + terms, state)) - squared) * 0.5
+            find_errors(states, parameters, normals, step, column, errors)
+            present = observe(normals.values, (step, normals.columns[column, 0]))
+            slot = normals.columns[column, 1] + normals.columns[column, 2]
+            for state in range(len(states)):
+                squared = errors[state] * errors[state] * load(parameters, (slot, state))
+                sums[state] += (present * load(logs, (slot, state)) - squared) * 0.5
 
 
 @bare_inlined

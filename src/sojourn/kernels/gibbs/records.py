@@ -64,7 +64,7 @@ class Counts(NamedTuple):
 class Normals(NamedTuple):
     """Normal columns. Each has a slot for each term's coefficient, and then one for its precision."""
 
-    # (steps, rows, lanes or 1). Each column's rows are 1, its terms and its response; zeros where missing.
+    # (steps, rows, lanes or 1). Each column's rows are its terms, from 1, and its response; 0 if missing.
     values: Array
     columns: Array  # (columns, 4): first row, first slot, terms, unknown coefficients
     unknowns: Array  # (slots, states) a coefficient's place among its column's unknowns; shared ones repeat
@@ -72,7 +72,7 @@ class Normals(NamedTuple):
     prior: Array
     envelope: Array  # (columns, unknowns + 1) where each row of that matrix can first be other than zero
     system: Array  # (unknowns + 1, unknowns, lanes) buffer
-    moments: Array  # (terms + 2, terms + 2, states, lanes) buffer
+    moments: Array  # (terms + 1, terms + 1, states, lanes) buffer
 
 
 class Initial(NamedTuple):

@@ -4,8 +4,7 @@ from typing import Any
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined
-from sojourn.kernels.gibbs.elementary import maximum
-from sojourn.kernels.gibbs.lanes import fill, load, sqrt, store
+from sojourn.kernels.gibbs.lanes import load, sqrt, store
 from sojourn.kernels.gibbs.records import Normals
 from sojourn.kernels.gibbs.streams import everywhere, normal
 
@@ -54,22 +53,8 @@ def _solve_with_noise(system: Array, envelope: Array, size: int, stream: Array) 
 
 
 @bare_helper
-def _squared_errors(moments: Array, parameters: Array, slot: int, terms: int, state: int) -> Any:
-    total = load(moments, (terms, terms, state))
-    for first in range(terms):
-        coefficient = load(parameters, (slot + first, state))
-        pull = coefficient * load(moments, (first, first, state)) - load(moments, (terms, first, state)) * 2.0
-        for second in range(first):
-            pull += load(parameters, (slot + second, state)) * load(moments, (first, second, state)) * 2.0
-        total += coefficient * pull
-    return maximum(total, fill(0.0))  # rounding can take a perfect fit below zero
-
-
-@bare_helper
-def draw_coefficients(
-    normals: Normals, column: int, parameters: Array, tallies: Array, stream: Array
-) -> None:
-    """Draw from `normals.moments`, and leave the tallies for the draw of the precisions."""
+def draw_coefficients(normals: Normals, column: int, parameters: Array, stream: Array) -> None:
+    """From the path's `normals.moments`."""
     slot, terms, size = normals.columns[column, 1], normals.columns[column, 2], normals.columns[column, 3]
     _assemble(normals, column, parameters)
     _factorise(normals.system, normals.envelope[column], size)
@@ -77,6 +62,3 @@ def draw_coefficients(
     for state in range(parameters.shape[1]):
         for term in range(slot, slot + terms):
             store(parameters, (term, state), load(normals.system, (size, normals.unknowns[term, state])))
-        store(tallies, (0, slot + terms, state), load(normals.moments, (0, 0, state)) * 0.5)
-        errors = _squared_errors(normals.moments, parameters, slot, terms, state)
-        store(tallies, (1, slot + terms, state), errors * 0.5)

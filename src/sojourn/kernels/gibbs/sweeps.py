@@ -8,7 +8,7 @@ from sojourn.kernels.gibbs.lanes import load, store
 from sojourn.kernels.gibbs.paths import filter_column, filter_columns, sample_path
 from sojourn.kernels.gibbs.records import Categories, Chains, Counts, Initial, Normals, Sequences, Work
 from sojourn.kernels.gibbs.regression import draw_coefficients
-from sojourn.kernels.gibbs.tallies import add_visits, sum_products, tally_categories, tally_moves
+from sojourn.kernels.gibbs.tallies import add_visits, sum_products, tally_categories, tally_errors, tally_moves
 from sojourn.kernels.gibbs.updates import draw_parameters
 from sojourn.kernels.gibbs.weights import from_probability
 
@@ -47,12 +47,13 @@ def _tally_counts(states: States, work: Work, counts: Counts | None) -> None:
 def _update_normals(states: States, chains: Chains, work: Work, normals: Normals | None) -> None:
     if normals is not None:
         for column in range(len(normals.columns)):
-            row = normals.columns[column, 0]
-            for first in range(normals.columns[column, 2] + 1):
-                for second in range(first + 1):
+            row, terms = normals.columns[column, 0], normals.columns[column, 2]
+            for first in range(terms + 1):
+                for second in range(min(first + 1, terms)):
                     sums = normals.moments[first, second]
                     sum_products(states, work.path, normals.values, row + first, row + second, sums)
-            draw_coefficients(normals, column, chains.parameters, work.tallies, chains.stream)
+            draw_coefficients(normals, column, chains.parameters, chains.stream)
+            tally_errors(states, work.path, chains.parameters, normals, column, work.tallies)
 
 
 @bare_kernel

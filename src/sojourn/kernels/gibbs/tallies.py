@@ -1,12 +1,14 @@
 """Sufficient statistics of a sampled path."""
 
+from typing import Any
+
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.kernels.compiling import bare_helper
-from sojourn.kernels.gibbs.densities import States
+from sojourn.kernels.compiling import bare_helper, bare_inlined
+from sojourn.kernels.gibbs.densities import States, find_errors
 from sojourn.kernels.gibbs.lanes import convert, count_ones, fill, load, observe, registers, store
-from sojourn.kernels.gibbs.records import Categories
+from sojourn.kernels.gibbs.records import Categories, Normals
 from sojourn.kernels.vector import select
 
 
@@ -41,6 +43,12 @@ def tally_categories(path: Array, categories: Categories | None, tallies: Array)
                 store(tallies, (0, categories.ranges[0, 0] + category, state), convert(seen, np.float64))
 
 
+@bare_inlined
+def _add_if_there(path: Array, step: int, state: int, value: Any, totals: Any) -> None:
+    elsewhere = (load(path, (step >> 5, state)) & (1 << (step & 31))) == 0
+    totals[state] = select(elsewhere, totals[state], totals[state] + value)
+
+
 @bare_helper
 def sum_products(states: States, path: Array, values: Array, first: int, second: int, sums: Array) -> None:
     """Sum the product of two rows of values over each state's steps, into `sums` of (states, lanes)."""
@@ -49,12 +57,27 @@ def sum_products(states: States, path: Array, values: Array, first: int, second:
     for state in range(m):
         totals[state] = fill(0.0)
     for step in range(len(values)):
-        product, bit = observe(values, (step, first)) * observe(values, (step, second)), 1 << (step & 31)
+        product = observe(values, (step, first)) * observe(values, (step, second))
         for state in range(m):
-            elsewhere = (load(path, (step >> 5, state)) & bit) == 0
-            totals[state] = select(elsewhere, totals[state], totals[state] + product)
+            _add_if_there(path, step, state, product, totals)
     for state in range(m):
         store(sums, (state,), totals[state])
+
+
+@bare_helper
+def tally_errors(states: States, path: Array, parameters: Array, normals: Normals, column: int, tallies: Array) -> None:
+    """For a Normal column's precisions. Squared errors taken from moments would cancel in a narrow state."""
+    m, slot = len(states), normals.columns[column, 1] + normals.columns[column, 2]
+    totals, errors = registers(states, fill(0.0)), registers(states, fill(0.0))
+    for state in range(m):
+        totals[state] = fill(0.0)
+    for step in range(len(normals.values)):
+        find_errors(states, parameters, normals, step, column, errors)
+        for state in range(m):
+            _add_if_there(path, step, state, errors[state] * errors[state], totals)
+    for state in range(m):
+        store(tallies, (0, slot, state), load(normals.moments, (0, 0, state)) * 0.5)
+        store(tallies, (1, slot, state), totals[state] * 0.5)
 
 
 @bare_helper

@@ -1,0 +1,202 @@
+"""Time whole Gibbs sweeps against dynamax and a textbook numba loop, on simulated data.
+
+    python benchmarks/gibbs.py
+
+Sojourn is timed through the call that a study makes, so its figure includes packing, the search for starts
+and relabelling. The peers are timed on their sweeps alone. Compilation is left out for all. Sojourn and
+dynamax may use every core; the textbook loop has one.
+"""
+
+import time
+
+import jax
+import jax.numpy as jnp
+import numba
+import numpy as np
+from dynamax.hidden_markov_model.inference import hmm_posterior_sample
+
+import sojourn as sj
+from sojourn.estimation.mcmc import sample_problems
+from sojourn.kernels.threads import thread_count
+from sojourn.model.problem import bind_for_estimation
+
+LENGTH, REPLICATIONS = 1800, 32
+SHAPES = [
+    ("Categorical", 3, 5),  # the shape of Boverhof's study, and the only one that was tuned
+    ("Categorical", 2, 3),
+    ("Categorical", 4, 8),
+    ("Categorical", 5, 12),
+    ("Categorical", 8, 3),
+    ("Categorical", 8, 20),
+    ("Normal", 2, None),
+    ("Normal", 5, None),
+    ("Normal", 8, None),
+    ("Poisson", 2, None),
+    ("Poisson", 4, None),
+    ("Poisson", 8, None),
+]
+
+
+def truth(family, states, categories):
+    rng = np.random.default_rng(0)
+    parameters = {"transitions": 0.8 * np.eye(states) + 0.2 / states}
+    if family == "Categorical":
+        emission = sj.Categorical("y", levels=list(range(categories)))
+        parameters["y.probs"] = rng.dirichlet(np.ones(categories), states)
+    elif family == "Normal":
+        emission = sj.Normal("y")
+        parameters |= {"y.mean": 2.0 * np.arange(states), "y.sd": np.ones(states)}
+    else:
+        emission = sj.Poisson("y")
+        parameters["y.rate"] = (1.0 + np.arange(states)) ** 2
+    return sj.Model(states, emission, initial="uniform").given(parameters)
+
+
+def per_step(run, steps):
+    """Nanoseconds for one time step: the best of two runs, after one that compiles."""
+    run(2)
+    return min(_seconds(run) for _ in range(2)) / steps * 1e9
+
+
+def _seconds(run):
+    began = time.perf_counter()
+    run(None)
+    return time.perf_counter() - began
+
+
+def dynamax_sampler(family, states, categories):
+    """One sweep of every replication, under jit and vmap."""
+
+    def log_densities(y, emission):
+        if family == "Categorical":
+            return jnp.log(emission).T[y]
+        if family == "Poisson":
+            return y[:, None] * jnp.log(emission[:, 0]) - emission[:, 0]
+        return -0.5 * (y[:, None] - emission[:, 0]) ** 2 * emission[:, 1] + 0.5 * jnp.log(emission[:, 1])
+
+    def draw_emission(key, y, member, emission):
+        if family == "Categorical":
+            return jax.random.dirichlet(key, 1 + member.T @ jax.nn.one_hot(y, categories))
+        count, total = member.sum(axis=0), y @ member
+        if family == "Poisson":
+            return (jax.random.gamma(key, 1 + total) / (0.1 + count))[:, None]
+        first, second = jax.random.split(key)
+        weight = 0.01 + count * emission[:, 1]
+        mean = total * emission[:, 1] / weight + jax.random.normal(first, (states,)) / jnp.sqrt(weight)
+        errors = (member * (y[:, None] - mean) ** 2).sum(axis=0)
+        return jnp.stack([mean, jax.random.gamma(second, 1 + count / 2) / (1 + errors / 2)], axis=1)
+
+    def sweep(key, y, transitions, emission):
+        key, *keys = jax.random.split(key, 4)
+        initial = jnp.full(states, 1 / states)
+        path = hmm_posterior_sample(keys[0], initial, transitions, log_densities(y, emission))[1]
+        member = jax.nn.one_hot(path, states)
+        transitions = jax.random.dirichlet(keys[1], 1 + member[:-1].T @ member[1:])
+        return key, y, transitions, draw_emission(keys[2], y, member, emission)
+
+    return jax.jit(jax.vmap(sweep))
+
+
+def time_dynamax(hmm, family, states, categories, series, sweeps=40):
+    known = hmm.parameters
+    if family == "Categorical":
+        emission = known["y.probs"]
+    else:
+        emission = np.stack([known[key] for key in ("y.mean", "y.sd", "y.rate") if key in known], axis=1)
+    sweep = dynamax_sampler(family, states, categories)
+    start = (
+        jax.random.split(jax.random.key(0), len(series)),
+        jnp.asarray(series, jnp.int32 if family == "Categorical" else jnp.float32),
+        *(jnp.asarray([value] * len(series), jnp.float32) for value in (known["transitions"], emission)),
+    )
+
+    def run(count):
+        state = start
+        for _ in range(count or sweeps):
+            state = sweep(*state)
+        jax.block_until_ready(state)
+
+    return per_step(run, sweeps * series.size)
+
+
+@numba.njit
+def _choose(weights):
+    point, state = np.random.random() * weights.sum(), 0  # noqa: NPY002 (numba's own generator)
+    while state < len(weights) - 1 and point > weights[state]:
+        point -= weights[state]
+        state += 1
+    return state
+
+
+@numba.njit
+def _draw_rows(counts, rows):
+    for row in range(len(rows)):
+        for entry in range(rows.shape[1]):
+            rows[row, entry] = np.random.gamma(1.0 + counts[row, entry], 1.0)  # noqa: NPY002
+        rows[row] /= rows[row].sum()
+
+
+@numba.njit
+def textbook(y, transitions, probs, sweeps):
+    """Forward filtering, backward sampling and Dirichlet draws, for one chain."""
+    steps, m = len(y), len(transitions)
+    filtered, weights = np.empty((steps, m)), np.empty(m)
+    for _ in range(sweeps):
+        for step in range(steps):
+            total = 0.0
+            for state in range(m):
+                predicted = 0.0 if step else 1.0 / m
+                for origin in range(m if step else 0):
+                    predicted += filtered[step - 1, origin] * transitions[origin, state]
+                filtered[step, state] = predicted * probs[state, y[step]]
+                total += filtered[step, state]
+            for state in range(m):
+                filtered[step, state] /= total
+        moves, seen, later = np.zeros((m, m)), np.zeros(probs.shape), -1
+        for step in range(steps - 1, -1, -1):
+            for state in range(m):
+                weights[state] = filtered[step, state] * (transitions[state, later] if later >= 0 else 1.0)
+            state = _choose(weights)
+            seen[state, y[step]] += 1
+            if later >= 0:
+                moves[state, later] += 1
+            later = state
+        _draw_rows(moves, transitions)
+        _draw_rows(seen, probs)
+
+
+def time_textbook(hmm, series, sweeps=100):
+    def run(count):
+        for y in series:
+            textbook(y, hmm.parameters["transitions"].copy(), hmm.parameters["y.probs"].copy(), count or sweeps)
+
+    return per_step(run, sweeps * series.size)
+
+
+def time_sojourn(hmm, frames, draws=3000, burn_in=1000):
+    problems, seeds = [bind_for_estimation(hmm._model.spec, frame) for frame in frames], range(len(frames))
+
+    def run(count):
+        sample_problems(problems, seeds, draws=count or draws, burn_in=count or burn_in, chains=1)
+
+    return per_step(run, (draws + burn_in) * LENGTH * len(frames))
+
+
+def main():
+    print(f"{REPLICATIONS} series of {LENGTH} steps, {thread_count()} threads; nanoseconds for one time step")
+    print(f"{'shape':<36}{'sojourn':>8}{'dynamax':>9}{'ratio':>7}{'textbook':>10}{'ratio':>7}")
+    for family, states, categories in SHAPES:
+        hmm = truth(family, states, categories)
+        frames = [hmm.simulate(LENGTH, seed=seed) for seed in range(REPLICATIONS)]
+        series = np.array([np.asarray(frame["y"]) for frame in frames])
+        ours, theirs = time_sojourn(hmm, frames), time_dynamax(hmm, family, states, categories, series)
+        shape = f"{family}, {states} states" + (f", {categories} categories" if categories else "")
+        line = f"{shape:<36}{ours:>8.2f}{theirs:>9.1f}{theirs / ours:>7.0f}"
+        if categories:
+            plain = time_textbook(hmm, series[:8])
+            line += f"{plain:>10.1f}{plain / ours:>7.0f}"
+        print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
