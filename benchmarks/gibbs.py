@@ -1,13 +1,11 @@
 """Time whole Gibbs sweeps against dynamax and a textbook numba loop, on simulated data.
 
-    python benchmarks/gibbs.py
+    python -m benchmarks.gibbs
 
 Sojourn is timed through the call that a study makes, so its figure includes packing, the search for starts
 and relabelling. The peers are timed on their sweeps alone. Compilation is left out for all. Sojourn and
 dynamax may use every core; the textbook loop has one.
 """
-
-import time
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +14,7 @@ import numpy as np
 from dynamax.hidden_markov_model.inference import hmm_posterior_sample
 
 import sojourn as sj
+from benchmarks.timing import best_time
 from sojourn.estimation.mcmc import sample_problems
 from sojourn.kernels.threads import thread_count
 from sojourn.model.problem import bind_for_estimation
@@ -52,16 +51,9 @@ def truth(family, states, categories):
     return sj.Model(states, emission, initial="uniform").given(parameters)
 
 
-def per_step(run, steps):
-    """Nanoseconds for one time step: the best of two runs, after one that compiles."""
-    run(2)
-    return min(_seconds(run) for _ in range(2)) / steps * 1e9
-
-
-def _seconds(run):
-    began = time.perf_counter()
-    run(None)
-    return time.perf_counter() - began
+def per_step(job, steps):
+    """Nanoseconds for one time step."""
+    return best_time(job, repeats=3) / steps * 1e9
 
 
 def dynamax_sampler(family, states, categories):
@@ -97,7 +89,7 @@ def dynamax_sampler(family, states, categories):
     return jax.jit(jax.vmap(sweep))
 
 
-def time_dynamax(hmm, family, states, categories, series, sweeps=40):
+def time_dynamax(hmm, family, states, categories, series, sweeps=20):
     known = hmm.parameters
     if family == "Categorical":
         emission = known["y.probs"]
@@ -110,9 +102,9 @@ def time_dynamax(hmm, family, states, categories, series, sweeps=40):
         *(jnp.asarray([value] * len(series), jnp.float32) for value in (known["transitions"], emission)),
     )
 
-    def run(count):
+    def run():
         state = start
-        for _ in range(count or sweeps):
+        for _ in range(sweeps):
             state = sweep(*state)
         jax.block_until_ready(state)
 
@@ -166,9 +158,9 @@ def textbook(y, transitions, probs, sweeps):
 
 
 def time_textbook(hmm, series, sweeps=100):
-    def run(count):
+    def run():
         for y in series:
-            textbook(y, hmm.parameters["transitions"].copy(), hmm.parameters["y.probs"].copy(), count or sweeps)
+            textbook(y, hmm.parameters["transitions"].copy(), hmm.parameters["y.probs"].copy(), sweeps)
 
     return per_step(run, sweeps * series.size)
 
@@ -176,8 +168,8 @@ def time_textbook(hmm, series, sweeps=100):
 def time_sojourn(hmm, frames, draws=3000, burn_in=1000):
     problems, seeds = [bind_for_estimation(hmm._model.spec, frame) for frame in frames], range(len(frames))
 
-    def run(count):
-        sample_problems(problems, seeds, draws=count or draws, burn_in=count or burn_in, chains=1)
+    def run():
+        sample_problems(problems, seeds, draws=draws, burn_in=burn_in, chains=1)
 
     return per_step(run, (draws + burn_in) * LENGTH * len(frames))
 

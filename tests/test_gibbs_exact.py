@@ -49,7 +49,9 @@ def test_a_tiny_posterior_is_exact_under_each_kind_of_start(initial):
     model = sj.Model(2, sj.Categorical("y", levels=[0, 1]), initial=initial)
     problem = bind_for_estimation(model._spec, [{"y": np.array(y, float)} for y in TINY])
     draws = sample_problems([problem], [0], draws=40_000, chains=16)[0].draws
-    found = unlabelled(draws["transitions"].diagonal(axis1=2, axis2=3), draws["y.probs"][..., 1]).mean(axis=(0, 1))
+    found = unlabelled(draws["transitions"].diagonal(axis1=2, axis2=3), draws["y.probs"][..., 1]).mean(
+        axis=(0, 1)
+    )
     gaps = {str(kind): np.abs(found - tiny_posterior_means(kind)).max() for kind in INITIALS}
     assert gaps.pop(str(initial)) < 0.003
     assert min(gaps.values()) > 0.01
@@ -77,7 +79,9 @@ def mixed_data():
     rng = np.random.default_rng(1)
     states = np.tile(np.repeat([0, 1, 2], 6), 2)
     x = rng.normal(3, 2, 36)
-    data = pd.DataFrame({"y": rng.normal(9 + 1.5 * states + 0.5 * x), "n": rng.poisson(2 + 2 * states)}, dtype=float)
+    data = pd.DataFrame(
+        {"y": rng.normal(9 + 1.5 * states + 0.5 * x), "n": rng.poisson(2 + 2 * states)}, dtype=float
+    )
     data["c"] = rng.binomial(2, 0.2 + 0.3 * states)
     data = data.mask(rng.random(data.shape) < 0.15)
     return data.assign(x=x, id=np.arange(36) // 18, known=np.where(np.arange(36) % 4 == 1, states, np.nan))
@@ -105,10 +109,14 @@ def scalar_sampler(data, sweeps, rng):
             alpha[t] *= first if begins[t] else alpha[t - 1] @ moves
         path = np.zeros(len(y), int)
         for t in reversed(range(len(y))):
-            running = (alpha[t] * (moves[:, path[t + 1]] if t + 1 < len(y) and not begins[t + 1] else 1)).cumsum()
+            running = (
+                alpha[t] * (moves[:, path[t + 1]] if t + 1 < len(y) and not begins[t + 1] else 1)
+            ).cumsum()
             path[t] = running.searchsorted(rng.random() * running[-1])
         member = np.eye(3)[path]
-        moves = dirichlet((MIXED_PRIORS["transitions"] + (member[:-1].T * ~begins[1:]) @ member[1:]) * possible)
+        moves = dirichlet(
+            (MIXED_PRIORS["transitions"] + (member[:-1].T * ~begins[1:]) @ member[1:]) * possible
+        )
         first = dirichlet(1 + member[begins].sum(axis=0))
         probs = dirichlet([2, 1, 0.5] + member.T @ (c[:, None] == np.arange(3)))
         rate = rng.gamma(3 + n[has_n] @ member[has_n]) / ([1, 0.7, 0.5] + has_n @ member)
@@ -116,7 +124,9 @@ def scalar_sampler(data, sweeps, rng):
         covariance = np.linalg.inv(np.diag(prior_precision) + design.T * weights @ design)
         centre = covariance @ (prior_precision * [9, 10, 12, 0.2] + design.T * weights @ y[has_y])
         beta = centre + np.linalg.cholesky(covariance) @ rng.normal(size=4)
-        sd = np.sqrt((6 * 1.2**2 + (y[has_y] - design @ beta) ** 2 @ member[has_y]) / rng.chisquare(6 + has_y @ member))
+        sd = np.sqrt(
+            (6 * 1.2**2 + (y[has_y] - design @ beta) ** 2 @ member[has_y]) / rng.chisquare(6 + has_y @ member)
+        )
         named = {"transitions": moves, "initial": first, "y.mean": beta[:3], "y.mean:x": beta[[3, 3, 3]]}
         yield named | {"y.sd": sd, "n.rate": rate, "c.probs": probs, "member": member}
 
@@ -185,7 +195,10 @@ def from_the_prior(family, priors, rng):
 def simulated(truth, rng, length=12, sequences=3):
     """Short sequences with missing values, so that the stationary start and the prior both matter."""
     moves, x = truth["transitions"], rng.normal(2, 1, (length, sequences))
-    states, y = 1 * (rng.random(sequences) < naive.stationary(moves)[1]), np.full((length + 1, sequences), 5.0)
+    states, y = (
+        1 * (rng.random(sequences) < naive.stationary(moves)[1]),
+        np.full((length + 1, sequences), 5.0),
+    )
     for t in range(length):
         if "y.probs" in truth:
             y[t + 1] = rng.multinomial(1, truth["y.probs"][states]).argmax(axis=1)
@@ -204,7 +217,9 @@ def by_first_parameter(parameters, keys):
     """(draws, quantities), with the two states in the order of the first emission parameter."""
     count = len(parameters["transitions"])
     stays = parameters["transitions"].diagonal(axis1=1, axis2=2)
-    table = np.concatenate([*(parameters[key].reshape(count, 2, -1) for key in keys), stays[..., None]], axis=2)
+    table = np.concatenate(
+        [*(parameters[key].reshape(count, 2, -1) for key in keys), stays[..., None]], axis=2
+    )
     return np.where(table[:, :1, :1] > table[:, 1:, :1], table[:, ::-1], table).reshape(count, -1)
 
 
@@ -214,13 +229,19 @@ def calibration_p_values(name, replications, seed=0):
     spec, truths, problems = sj.Model(2, family, sequence="id")._spec, [], []
     while len(truths) < replications:
         data = simulated(truth := from_the_prior(family, priors, rng), rng)
-        if np.nanstd(data["y"]):  # a constant column is refused; a choice by the data alone leaves ranks uniform
+        if np.nanstd(
+            data["y"]
+        ):  # a constant column is refused; a choice by the data alone leaves ranks uniform
             truths.append({key: value[None] for key, value in truth.items()})
             problems.append(bind_for_estimation(spec, data))
-    samples = sample_problems(problems, rng.spawn(replications), draws=1980, burn_in=200, chains=1, priors=priors)
+    samples = sample_problems(
+        problems, rng.spawn(replications), draws=1980, burn_in=200, chains=1, priors=priors
+    )
     thinned = [{key: values[0, ::20] for key, values in sample.draws.items()} for sample in samples]
     pairs = zip(thinned, truths, strict=True)
-    ranks = np.array([(by_first_parameter(d, priors) < by_first_parameter(t, priors)).sum(axis=0) for d, t in pairs])
+    ranks = np.array(
+        [(by_first_parameter(d, priors) < by_first_parameter(t, priors)).sum(axis=0) for d, t in pairs]
+    )
     return np.array([stats.chisquare(np.bincount(own // 10, minlength=10)).pvalue for own in ranks.T])
 
 

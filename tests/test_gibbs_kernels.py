@@ -62,7 +62,9 @@ def test_matching_finds_the_cheapest_assignment(states):
 def test_shuffled_draws_of_twenty_states_are_brought_into_line():
     rng = np.random.default_rng(0)
     shuffles = rng.permuted(np.tile(np.arange(20), (2000, 1)), axis=1)
-    features = np.take_along_axis(rng.normal(rng.normal(size=(8, 20)), 0.1, (2000, 8, 20)), shuffles[:, None], 2)
+    features = np.take_along_axis(
+        rng.normal(rng.normal(size=(8, 20)), 0.1, (2000, 8, 20)), shuffles[:, None], 2
+    )
     orders = align(features, Symmetry(np.zeros((1, 20)), np.ones((20, 20))))
     assert len(np.unique(np.take_along_axis(shuffles, orders, 1), axis=0)) == 1
 

@@ -25,7 +25,11 @@ BLOCKS = pd.DataFrame({"y": np.random.default_rng(0).normal(3 * STATES)})
 NORMAL = sj.Model(2, sj.Normal("y"))
 BOVERHOF = {
     "transitions": [[0.8, 0.1, 0.1], [0.05, 0.8, 0.15], [0, 0.1, 0.9]],
-    "y.probs": [[0.72, 0.07, 0.07, 0.07, 0.07], [0.04, 0.44, 0.44, 0.04, 0.04], [0.04, 0.04, 0.04, 0.44, 0.44]],
+    "y.probs": [
+        [0.72, 0.07, 0.07, 0.07, 0.07],
+        [0.04, 0.44, 0.44, 0.04, 0.04],
+        [0.04, 0.04, 0.04, 0.44, 0.44],
+    ],
 }
 
 
@@ -61,19 +65,26 @@ def test_chains_under_permuted_labels_are_aligned_before_r_hat():
     chains = np.random.default_rng(0).normal(table, 0.01, (4, 500, *table.shape))
     chains[1::2] = chains[1::2][:, :, [1, 0, 2, 3, 4, 5], ::-1]
     assert r_hat(chains).max() > 1.5
-    assert r_hat(_aligned(target, [Run(chain, False) for chain in chains]).draws.reshape(chains.shape)).max() < 1.02
+    assert (
+        r_hat(_aligned(target, [Run(chain, False) for chain in chains]).draws.reshape(chains.shape)).max()
+        < 1.02
+    )
 
 
 @pytest.mark.parametrize("family", [sj.Normal("y", ar=1), sj.Categorical("y", levels=[0, 1, 2])], ids=repr)
 def test_a_replication_depends_on_its_own_data_and_seed_alone(family, monkeypatch):
     spec, rng = sj.Model(2, family, initial="free")._spec, np.random.default_rng(0)
-    series = np.where(rng.random((35, 100)) < 0.1, np.nan, rng.binomial(2, 0.2 + 0.6 * STATES[:100], (35, 100)))
+    series = np.where(
+        rng.random((35, 100)) < 0.1, np.nan, rng.binomial(2, 0.2 + 0.6 * STATES[:100], (35, 100))
+    )
     problems = [bind_for_estimation(spec, {"y": y}) for y in series]
 
     def sampled(threads, which):
         monkeypatch.setenv("SOJOURN_THREADS", str(threads))
         samples = sample_problems([problems[i] for i in which], which, draws=40, burn_in=10, chains=1)
-        return [[*map(np.ndarray.tobytes, s.draws.values()), s.state_probabilities.tobytes()] for s in samples]
+        return [
+            [*map(np.ndarray.tobytes, s.draws.values()), s.state_probabilities.tobytes()] for s in samples
+        ]
 
     together = sampled(2, range(35))
     assert sampled(1, range(34, -1, -1)) == together[::-1]
@@ -174,7 +185,9 @@ def test_arviz_gets_the_draws_with_their_labels():
         arviz = pytest.importorskip("arviz")
     posterior = sj.Model(["calm", "busy"], sj.Normal("y", ar=1)).sample(BLOCKS, draws=500)
     tree = posterior.to_arviz()
-    assert arviz.rhat(tree)["y.mean"].sel(state="busy") == pytest.approx(posterior.summary().r_hat["y.mean[busy]"])
+    assert arviz.rhat(tree)["y.mean"].sel(state="busy") == pytest.approx(
+        posterior.summary().r_hat["y.mean[busy]"]
+    )
     assert set(posterior.paths(3)[0]) == {"calm", "busy"}
 
 
@@ -223,7 +236,11 @@ def test_only_conjugate_models_are_given_to_gibbs():
     [
         ("earthquakes", sj.Model(3, sj.Poisson("count")), -329.46),
         ("fedfunds", sj.Model(2, sj.Normal("fedfunds", ar=1, shared="sd")), -264.71),
-        ("occupancy_5min", sj.Model(2, sj.Normal("log(co2 - 350)"), initial="free", sequence="segment"), None),
+        (
+            "occupancy_5min",
+            sj.Model(2, sj.Normal("log(co2 - 350)"), initial="free", sequence="segment"),
+            None,
+        ),
     ],
 )
 def test_default_chains_find_the_best_mode_of_real_data(shared, name, model, best):
@@ -245,7 +262,9 @@ def test_the_command_samples_saves_and_writes_its_draws(tmp_path, monkeypatch, c
     result, draws = json.loads(capsys.readouterr().out), pd.read_csv("draws.csv")
     np.testing.assert_allclose(result["parameters"]["y.sd"], 1.5, rtol=1e-3)
     np.testing.assert_allclose(sj.load("model.json").parameters["y.mean"], result["parameters"]["y.mean"])
-    assert len(draws) == 1000 and draws["y.mean[1]"].mean() == pytest.approx(result["parameters"]["y.mean"][1])
+    assert len(draws) == 1000 and draws["y.mean[1]"].mean() == pytest.approx(
+        result["parameters"]["y.mean"][1]
+    )
     assert run(command) == 0 and "r_hat" in capsys.readouterr().out
     assert run([*command[:4], "--states", "2-3"]) == 2 and "one number of states" in capsys.readouterr().err
     assert run([*command, "--output", "data.csv"]) == 2

@@ -60,7 +60,9 @@ def sample_problems(
             f"The draws would hold over {_MAX_VALUES:,} numbers. Ask for fewer draws or chains."
         )
     rngs = [np.random.default_rng(seed) for seed in seeds]
-    aligned = _align_all(targets, run_chains(find_starts(targets, rngs, chains, thorough), draws, burn_in, progress))
+    aligned = _align_all(
+        targets, run_chains(find_starts(targets, rngs, chains, thorough), draws, burn_in, progress)
+    )
     shares = _state_shares(targets, aligned, rngs)
     return in_parallel(
         lambda i: _in_order(targets[i], aligned[i].draws, shares[i], chains), range(len(targets))

@@ -71,7 +71,14 @@ def sample_posterior(
         )
     announce("Looking for starts", 0)
     (sample,) = sample_problems(
-        [problem], [rng], draws=draws, burn_in=burn_in, chains=chains, priors=priors, thorough=True, progress=_announcer()
+        [problem],
+        [rng],
+        draws=draws,
+        burn_in=burn_in,
+        chains=chains,
+        priors=priors,
+        thorough=True,
+        progress=_announcer(),
     )
     return Sampled(problem, read_only(sample.draws), burn_in, "Gibbs")
 

@@ -56,7 +56,9 @@ def add_counts(
 
 
 @bare_inlined
-def find_errors(states: States, parameters: Array, normals: Normals, step: int, column: int, errors: Any) -> None:
+def find_errors(
+    states: States, parameters: Array, normals: Normals, step: int, column: int, errors: Any
+) -> None:
     """The response less each state's prediction; 0 where it is missing."""
     row, slot, terms = normals.columns[column, 0], normals.columns[column, 1], normals.columns[column, 2]
     response = observe(normals.values, (step, row + terms))

@@ -8,7 +8,13 @@ from sojourn.kernels.gibbs.lanes import load, store
 from sojourn.kernels.gibbs.paths import filter_column, filter_columns, sample_path
 from sojourn.kernels.gibbs.records import Categories, Chains, Counts, Initial, Normals, Sequences, Work
 from sojourn.kernels.gibbs.regression import draw_coefficients
-from sojourn.kernels.gibbs.tallies import add_visits, sum_products, tally_categories, tally_errors, tally_moves
+from sojourn.kernels.gibbs.tallies import (
+    add_visits,
+    sum_products,
+    tally_categories,
+    tally_errors,
+    tally_moves,
+)
 from sojourn.kernels.gibbs.updates import draw_parameters
 from sojourn.kernels.gibbs.weights import from_probability
 

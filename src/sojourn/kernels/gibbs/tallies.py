@@ -65,7 +65,9 @@ def sum_products(states: States, path: Array, values: Array, first: int, second:
 
 
 @bare_helper
-def tally_errors(states: States, path: Array, parameters: Array, normals: Normals, column: int, tallies: Array) -> None:
+def tally_errors(
+    states: States, path: Array, parameters: Array, normals: Normals, column: int, tallies: Array
+) -> None:
     """For a Normal column's precisions. Squared errors taken from moments would cancel in a narrow state."""
     m, slot = len(states), normals.columns[column, 1] + normals.columns[column, 2]
     totals, errors = registers(states, fill(0.0)), registers(states, fill(0.0))
