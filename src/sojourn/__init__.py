@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from sojourn.api.hmm import load as load
     from sojourn.api.model import Model as Model
     from sojourn.api.model import compare as compare
+    from sojourn.api.plan import Plan as Plan
+    from sojourn.api.plan import plan as plan
     from sojourn.api.posterior import Posterior as Posterior
     from sojourn.api.ranking import Ranking as Ranking
     from sojourn.api.study import Study as Study
@@ -43,6 +45,7 @@ _HOMES = {
     "Model": "api.model",
     "Normal": "families.normal",
     "Parameter": "families.base",
+    "Plan": "api.plan",
     "Poisson": "families.poisson",
     "Posterior": "api.posterior",
     "Ranking": "api.ranking",
@@ -54,6 +57,7 @@ _HOMES = {
     "compare": "api.model",
     "load": "api.hmm",
     "load_study": "api.study",
+    "plan": "api.plan",
     "read_table": "data.reading",
 }
 __all__ = list(_HOMES)

@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 from sojourn import __version__
 from sojourn.cli.decode import decode
 from sojourn.cli.fit import fit
+from sojourn.cli.plan import plan
 from sojourn.cli.sample import sample
 from sojourn.cli.simulate import simulate
 from sojourn.cli.study import study
@@ -29,6 +30,7 @@ app.command(sample)
 app.command(decode)
 app.command(simulate)
 app.command(study)
+app.command(plan)
 
 
 def run(arguments: Sequence[str]) -> int:

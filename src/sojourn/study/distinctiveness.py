@@ -104,9 +104,11 @@ def with_distinctiveness(model: Parameterised, target: Any) -> Parameterised:
     return _spread(model, factor)
 
 
-def most_distinctiveness(model: Parameterised) -> float:
-    """The most that `with_distinctiveness` can give."""
-    return distinctiveness(_spread(model, _FARTHEST))
+def distinctiveness_range(model: Parameterised) -> tuple[float, float]:
+    """What `with_distinctiveness` can give."""
+    return distinctiveness(_spread(model, 0)), max(
+        distinctiveness(_spread(model, f)) for f in (1, 4, _FARTHEST)
+    )
 
 
 def _spread(model: Parameterised, factor: float) -> Parameterised:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.diagnostics.posterior import MOST_R_HAT
@@ -28,6 +29,7 @@ from sojourn.study.entries import Entries
 from sojourn.study.matching import moves_reference, relabelled
 
 LEVEL = 0.95
+QUANTILE = float(special.ndtri(0.5 + LEVEL / 2))
 FAILURES = (SojournError, ArithmeticError, np.linalg.LinAlgError)
 _STEPS_A_JOB = 10_000  # of maximum likelihood: a fraction of a second
 _DRAWS_TO_DECODE = 50
@@ -92,7 +94,7 @@ def _from_estimate(estimate: Estimate) -> Finding:
             key: relabelled(layout, key, np.stack([c[key] for c in columns]), order) for key in layout.keys
         }
         for key in filter(partial(moves_reference, layout), layout.keys):
-            margin = 1.959964 * uncertainty.of(partial(contrast, key, order))
+            margin = QUANTILE * uncertainty.of(partial(contrast, key, order))
             named[key][1:] = named[key][0] - margin, named[key][0] + margin
         values = entries.flat(named)
         _unwrap_intervals(values, entries.is_angle)

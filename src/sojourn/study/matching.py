@@ -41,14 +41,20 @@ def _may_relabel(layout: Layout, order: Array) -> bool:
     )
 
 
-def relabelled(layout: Layout, key: str, values: Array, order: Array) -> Array:
+def permuted(layout: Layout, key: str, values: Array, order: Array) -> Array:
     """Values of a key in which state i is the present state order[i]. There must be one leading axis."""
     if isinstance(block := layout.keys[key], Correlations):
         effects = effect_order(block.members, order)
         return values[:, effects][:, :, effects]
     for axis in range(1, layout.state_axes(key) + 1):
         values = values.take(order, axis=axis)
-    return values - values[:, block.reference] if moves_reference(layout, key) else values
+    return values
+
+
+def relabelled(layout: Layout, key: str, values: Array, order: Array) -> Array:
+    """As `permuted`, with contrasts taken from the state that has become their reference."""
+    values = permuted(layout, key, values, order)
+    return values - values[:, layout.keys[key].reference] if moves_reference(layout, key) else values
 
 
 def moves_reference(layout: Layout, key: str) -> bool:
