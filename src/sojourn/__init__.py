@@ -18,14 +18,26 @@ if TYPE_CHECKING:
     from sojourn.api.study import StudyResult as StudyResult
     from sojourn.api.study import load_study as load_study
     from sojourn.data.reading import read_table as read_table
+    from sojourn.data.tracks import steps_and_angles as steps_and_angles
     from sojourn.errors import SojournError as SojournError
     from sojourn.errors import SojournWarning as SojournWarning
     from sojourn.families.base import Family as Family
     from sojourn.families.base import Parameter as Parameter
+    from sojourn.families.beta import Beta as Beta
+    from sojourn.families.binomial import Bernoulli as Bernoulli
+    from sojourn.families.binomial import Binomial as Binomial
     from sojourn.families.categorical import Categorical as Categorical
     from sojourn.families.gamma import Gamma as Gamma
+    from sojourn.families.inverse_gaussian import InverseGaussian as InverseGaussian
+    from sojourn.families.log_normal import LogNormal as LogNormal
+    from sojourn.families.mixture import Mixture as Mixture
+    from sojourn.families.multivariate_normal import MultivariateNormal as MultivariateNormal
+    from sojourn.families.negative_binomial import NegativeBinomial as NegativeBinomial
     from sojourn.families.normal import Normal as Normal
+    from sojourn.families.ordinal import Ordinal as Ordinal
     from sojourn.families.poisson import Poisson as Poisson
+    from sojourn.families.student_t import StudentT as StudentT
+    from sojourn.families.von_mises import VonMises as VonMises
     from sojourn.model.transitions import Transitions as Transitions
     from sojourn.study.estimators import Gibbs as Gibbs
     from sojourn.study.estimators import MaximumLikelihood as MaximumLikelihood
@@ -34,6 +46,9 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command's help need not wait for numba and pandas.
 _HOMES = {
+    "Bernoulli": "families.binomial",
+    "Beta": "families.beta",
+    "Binomial": "families.binomial",
     "Categorical": "families.categorical",
     "Family": "families.base",
     "Fit": "api.fit",
@@ -41,9 +56,15 @@ _HOMES = {
     "Gamma": "families.gamma",
     "Gibbs": "study.estimators",
     "HMM": "api.hmm",
+    "InverseGaussian": "families.inverse_gaussian",
+    "LogNormal": "families.log_normal",
     "MaximumLikelihood": "study.estimators",
+    "Mixture": "families.mixture",
     "Model": "api.model",
+    "MultivariateNormal": "families.multivariate_normal",
+    "NegativeBinomial": "families.negative_binomial",
     "Normal": "families.normal",
+    "Ordinal": "families.ordinal",
     "Parameter": "families.base",
     "Plan": "api.plan",
     "Poisson": "families.poisson",
@@ -51,14 +72,17 @@ _HOMES = {
     "Ranking": "api.ranking",
     "SojournError": "errors",
     "SojournWarning": "errors",
+    "StudentT": "families.student_t",
     "Study": "api.study",
     "StudyResult": "api.study",
     "Transitions": "model.transitions",
+    "VonMises": "families.von_mises",
     "compare": "api.model",
     "load": "api.hmm",
     "load_study": "api.study",
     "plan": "api.plan",
     "read_table": "data.reading",
+    "steps_and_angles": "data.tracks",
 }
 __all__ = list(_HOMES)
 

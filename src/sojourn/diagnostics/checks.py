@@ -14,6 +14,7 @@ from sojourn.arrays import Array
 from sojourn.data.steps import Steps
 from sojourn.diagnostics import text
 from sojourn.estimation.subsets import spread_subset
+from sojourn.families.autoregressive import largest_roots
 from sojourn.families.base import Family
 from sojourn.inference.residuals import pseudo_residuals
 from sojourn.inference.simulation import draw
@@ -125,8 +126,7 @@ def _independence(column: str, residuals: Array, ends: Array) -> Finding:
 
 
 def _stability(model: Parameterised, family: Family) -> Finding:
-    coefficients = model.parameters[f"{family.column}.ar"]
-    growth = np.array([np.abs(np.roots([1, *-row])).max(initial=0) for row in coefficients])
+    growth = largest_roots(model.parameters[f"{family.column}.ar"])
     worst = int(growth.argmax())
     message = (
         f"The autoregression of {family.column} is stable in every state (largest root {growth[worst]:.3f})."

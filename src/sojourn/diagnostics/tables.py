@@ -25,7 +25,9 @@ def axis_labels(layout: Layout, key: str) -> list[list[Any]]:
     for family in layout.spec.emissions:
         for name, block in layout.of_family(family).items():
             if block is layout.keys[key]:
-                axes += family.axis_labels(name)
+                axes += (
+                    family.axis_labels(name) if key == block.key or block.link.moved == slice(None) else []
+                )
     return axes + [list(slot.labels)] * bool(slot.labels)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.cases import collect
-from sojourn.model.emission import Emission
+from sojourn.model.emission import Column, Emission
 from sojourn.model.evaluate import Evaluation
 from sojourn.model.problem import Problem
 
@@ -24,32 +24,32 @@ class Flaw:
 class _Column:
     """The distinct values of one continuous response."""
 
-    def __init__(self, emission: Emission) -> None:
-        self.emission = emission
-        self.dense = emission.scored & ~emission.family.is_atom(emission.series)
-        self.sorted = np.sort(emission.series[self.dense])
+    def __init__(self, emission: Emission, column: Column) -> None:
+        self.family, self.series = column.family, column.series
+        self.dense = column.scored & ~column.family.is_atom(column.series)
+        self.sorted = np.sort(column.series[self.dense])
         gaps = np.diff(self.sorted, prepend=-np.inf, append=np.inf)
         self.most_tied = np.diff(np.flatnonzero(gaps)).max(initial=0) if gaps.min() == 0 else 1
         finest = gaps[gaps > 0].min() if len(gaps) > self.most_tied + 1 else 0
         self.least_width = max(1e-4 * finest, 1e-14 * np.abs(self.sorted).max(initial=0))
-        self.few = _POINTS_PER_COEFFICIENT * sum(int(block.free[0].sum()) for block in emission.blocks)
+        coefficients = sum(int(block.free[0].sum()) for block in emission.blocks)
+        self.few = _POINTS_PER_COEFFICIENT * coefficients / (len(emission.columns) * self.family.components)
 
     @cached_property
     def _ranks(self) -> Array:
         """Each step's first place in `sorted`, which tied values share."""
-        return np.where(self.dense, self.sorted.searchsorted(self.emission.series), -1).astype(np.int32)
+        return np.where(self.dense, self.sorted.searchsorted(self.series), -1).astype(np.int32)
 
-    def flaw(self, evaluation: Evaluation) -> Flaw | None:
-        weights, name = evaluation.weights, self.emission.family.column
+    def flaw(self, weights: Array, widths: Array) -> Flaw | None:
+        """For the weights and widths of the states, or of a mixture's components."""
+        name = self.family.column
         totals = weights.sum(axis=1) - weights[:, ~self.dense].sum(axis=1)
         used = totals > 0.05
         for state in np.flatnonzero(used & (totals < 2 * self.most_tied)):
             by_value = collect(weights[state : state + 1], self._ranks, len(self.sorted))[0]
             if by_value.max() > totals[state] / 2:
-                value = self.emission.family.recorded(self.sorted[by_value.argmax(), None])[0]
+                value = self.family.recorded(self.sorted[by_value.argmax(), None])[0]
                 return Flaw(int(state), f"collapsed onto the one value {name} = {value:.10g}")
-        with np.errstate(all="ignore"):
-            widths = np.exp(-self.emission.mean_log_density(evaluation.tensors, evaluation.weights))
         for state in np.flatnonzero(used & ~(widths > self.least_width)):
             return Flaw(
                 int(state), f"collapsed onto values of {name} that it predicts exactly, such as repeats"
@@ -67,9 +67,18 @@ def _others_width(widths: Array, totals: Array, state: int) -> float:
 
 class Judge:
     def __init__(self, problem: Problem) -> None:
-        columns = [_Column(emission) for emission in problem.emissions if not emission.family.discrete]
-        self._columns = [column for column in columns if len(column.sorted)]
+        continuous = [emission for emission in problem.emissions if not emission.family.discrete]
+        self._columns = {
+            emission: [_Column(emission, c) for c in emission.columns] for emission in continuous
+        }
 
     def flaw(self, evaluation: Evaluation) -> Flaw | None:
         """What makes this solution degenerate, if anything does."""
-        return next(filter(None, (column.flaw(evaluation) for column in self._columns)), None)
+        for emission, columns in self._columns.items():
+            with np.errstate(all="ignore"):
+                weights, widths = emission.widths(evaluation.tensors, evaluation.weights)
+            for column, own in zip(columns, widths, strict=True):
+                if len(column.sorted) and (flaw := column.flaw(weights, own)):
+                    parts = emission.family.components
+                    return Flaw(flaw.state // parts, "had a component that " * (parts > 1) + flaw.cause)
+        return None

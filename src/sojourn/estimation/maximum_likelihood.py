@@ -9,7 +9,7 @@ from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.estimation.climbing import SAME_OPTIMUM, Climber, Run
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.growth import splits, with_copies
-from sojourn.estimation.ordering import standard_order, state_means
+from sojourn.estimation.ordering import standard_order, state_means, with_sorted_components
 from sojourn.estimation.search import Search, default_starts
 from sojourn.estimation.subsets import spread_subset
 from sojourn.kernels.threads import serial_algebra
@@ -187,7 +187,7 @@ def _conclude(search: Search, options: Options, notes: list[str]) -> Estimate:
     )
     return Estimate(
         problem,
-        problem.layout.pack(problem.layout.permute(best.tensors, order)),
+        problem.layout.pack(problem.layout.permute(with_sorted_components(problem, best.tensors), order)),
         best.log_likelihood + float(problem.log_jacobian.sum()),
         bool(best.converged),
         reason,

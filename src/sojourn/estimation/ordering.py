@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
 
 
@@ -17,6 +18,23 @@ def state_means(problem: Problem, weights: Array) -> Array:
     values = np.where(present, emission.series - emission.series[present.argmax()], 0)
     means = np.einsum("st,t->s", weights, values) / np.maximum(np.einsum("st,t->s", weights, present), 1e-300)
     return means if emission.family.response.increasing else -means
+
+
+def with_sorted_components(problem: Problem, tensors: Tensors) -> Tensors:
+    """Each state's mixture components in a standard order, unless sharing or fixed values tell them apart."""
+    tensors = dict(tensors)
+    for emission in problem.emissions:
+        family, blocks = emission.family, problem.layout.of_family(emission.family)
+        stacked = [block for block in blocks.values() if block.shape[1:2] == (family.components,)]
+        is_tied = any(block.is_shared or not block.has_free_intercepts for block in stacked)
+        order = family.component_order({name: b.natural(tensors[b.key]) for name, b in blocks.items()})
+        if order is None or is_tied or problem.spec.fixed or problem.spec.groups:
+            continue
+        for block in stacked:
+            unfolded = tensors[block.key].reshape(*order.shape, -1)
+            moved = np.take_along_axis(unfolded, order[..., None], axis=1).reshape(block.index.shape)
+            tensors[block.key] = block.referenced(moved)
+    return tensors
 
 
 def standard_order(problem: Problem, means: Array) -> Array:

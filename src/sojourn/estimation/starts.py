@@ -15,6 +15,7 @@ from sojourn.model.problem import Problem
 _WINDOWS = (1, 5, 21)
 _MOST_LEVELS = 8
 _STICKINESS = 0.48  # added to staying, as a guess flickers more than states mostly do
+_MOST_AXES = 16
 
 
 class Starts:
@@ -171,7 +172,7 @@ def _flows(weights: Array) -> Array:
 
 
 def _is_labels(emission: Emission) -> bool:
-    return emission.family.kind == "label"
+    return emission.family.kind == "label" or emission.family.is_binary
 
 
 def _features_of(emission: Emission) -> dict[str, Array]:
@@ -180,6 +181,10 @@ def _features_of(emission: Emission) -> dict[str, Array]:
         counts = np.bincount(series[~np.isnan(series)].astype(int))
         commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
         return {"level": _smoothed(np.where(np.isnan(series), np.nan, series == commonest[:, None]))}
+    if emission.family.kind == "angle":
+        return {"level": _smoothed(np.array([np.cos(series), np.sin(series)]))}
+    if series.ndim > 1:
+        return _joint_features(series)
     everyone = np.full((emission.states, len(series)), 1 / emission.states)
     with np.errstate(all="ignore"):
         surprise = np.clip(emission_residuals(emission, emission.estimate(everyone), everyone, 0.5), -6, 6)
@@ -188,6 +193,19 @@ def _features_of(emission: Emission) -> dict[str, Array]:
     kinds = {"level": _smoothed(level[None]), "size": _smoothed(np.log(np.abs(surprise) + 0.05)[None])}
     has_terms = any(block.design.size > 1 for block in emission.blocks)
     return kinds | ({"sign": _smoothed(surprise[None])} if has_terms else {})
+
+
+def _joint_features(series: Array) -> dict[str, Array]:
+    """Of several columns: their levels, and their sizes along the principal axes, which show correlations."""
+    centred = series - np.nanmean(series, axis=1, keepdims=True)
+    level = np.clip(np.nan_to_num(centred / np.nanstd(centred, axis=1, keepdims=True)), -5, 5)
+    variances, axes = np.linalg.eigh(np.cov(level))
+    principal = (axes / np.sqrt(np.maximum(variances, 1e-12))).T[::-1][:_MOST_AXES] @ level
+    absent = np.where(np.isnan(series).all(axis=0), np.nan, 0)
+    level = (
+        level if len(level) <= _MOST_AXES else principal * np.sqrt(variances[::-1][:_MOST_AXES, None].clip(0))
+    )
+    return {"level": _smoothed(level + absent), "size": _smoothed(np.log(np.abs(principal) + 0.05) + absent)}
 
 
 def _smoothed(values: Array) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -53,9 +53,10 @@ class Family:
     kind: Kind = "number"
     support: str = "a finite number"  # completes "... must be"
     closed_form: bool = False  # whether `estimate` maximises the weighted likelihood
-    settings: ClassVar[tuple[str, ...]] = ()  # a subclass's own arguments, kept as attributes
+    settings: tuple[str, ...] = ()  # a subclass's own arguments, kept as attributes
     ar = 0  # lags of the response in the first parameter's predictor
     stable = False  # whether estimation keeps those lags stationary
+    components = 1  # of a mixture
     limits = (-np.inf, np.inf)  # y is held between these, by censoring
 
     def __init_subclass__(cls, listed: bool = True) -> None:
@@ -155,8 +156,19 @@ class Family:
         """The y whose cdf is that of these Normal scores, with parameters as in `sample`; None without a formula."""
         return None
 
-    def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
-        """Parameters that suit each row of `weights`, (states, cases); any left out start at link value 0."""
+    def component_densities(self, y: Array, **values: Any) -> tuple[Array, Array]:
+        """For a mixture, each component's log-density and its share of the state's: (states, components, cases)."""
+        raise NotImplementedError
+
+    def component_order(self, values: Mapping[str, Array]) -> Array | None:
+        """For a mixture, (states, components): the order in which to report them."""
+        return None
+
+    def estimate(self, y: Array, weights: Array, **known: Array) -> dict[str, Array]:
+        """Parameters that suit each row of `weights`, (states, cases); any left out start at link value 0.
+
+        `known` holds the parameters that have a source.
+        """
         return {}
 
     def in_support(self, y: Array) -> Array:
@@ -169,6 +181,10 @@ class Family:
     @property
     def discrete(self) -> bool:
         return self.kind in ("count", "label")
+
+    @property
+    def is_binary(self) -> bool:
+        return self.kind == "count" and not self.in_support(np.arange(2.0, 5.0)).any()
 
     @property
     def name(self) -> str:
@@ -215,6 +231,9 @@ class Family:
         """The family, with whatever it must take from the fitted data."""
         return self
 
+    def check_values(self, parameters: Mapping[str, Array]) -> None:
+        """Refuse a user's parameters, by key, that are each in range but do not go together."""
+
     def check_estimable(self, y: Array) -> None:
         """Refuse data from which the parameters cannot be estimated."""
 
@@ -244,7 +263,7 @@ class Family:
             if value not in (None, [], {}) and value is not False
         }
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Any:
         return FAMILIES[self.name](**(self.arguments() | changes))
 
     def __eq__(self, other: object) -> bool:
@@ -255,9 +274,11 @@ class Family:
 
     def __repr__(self) -> str:
         arguments = self.arguments()
-        response = arguments.pop("response")
+        first = arguments.pop(next(iter(arguments)))
+        if isinstance(first, dict):
+            first = described_family(first)
         named = [f"{name}={value!r}" for name, value in arguments.items() if (name, value) != ("ar", 0)]
-        return f"{self.name}({', '.join([repr(response), *named])})"
+        return f"{self.name}({', '.join([repr(first), *named])})"
 
 
 def family_named(name: Any) -> type[Family]:
@@ -265,6 +286,12 @@ def family_named(name: Any) -> type[Family]:
         error = unknown("family", name, sorted(FAMILIES))
         raise SojournError(f"{error} A family of your own must be defined, or imported, first.")
     return FAMILIES[name]
+
+
+def described_family(description: Mapping[str, Any]) -> Family:
+    """From its arguments, with its name under the key "family"."""
+    options = dict(description)
+    return family_named(options.pop("family", None))(**options)
 
 
 def weighted_mean(values: Array, weights: Array) -> Array:

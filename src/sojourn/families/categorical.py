@@ -25,8 +25,11 @@ class Categorical(Family):
 
     def __init__(self, response: str, levels: Iterable[Any] | None = None, **options: Any) -> None:
         self.levels = None if levels is None else checked_levels(levels, response)
-        self.parameters = (Parameter("probs", SOFTMAX, (len(self.levels or ()),)),)
+        self.parameters = (self.probabilities(len(self.levels or ())),)
         super().__init__(response, **options)
+
+    def probabilities(self, levels: int) -> Parameter:
+        return Parameter("probs", SOFTMAX, (levels,))
 
     def axis_labels(self, name: str) -> list[list[Any]]:
         return [self.levels or []]
@@ -59,14 +62,19 @@ class Categorical(Family):
         return _at(probs.cumsum(axis=1), y)
 
     def sample(self, rng: np.random.Generator, probs: Array) -> Array:
-        cumulative = probs.cumsum(axis=0)
-        return (rng.random(probs.shape[-1]) * cumulative[-1] >= cumulative[:-1]).sum(axis=0)
+        return draw_positions(rng, probs)
 
     def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
         counts = (
             np.stack([np.bincount(y.astype(int), row, len(self.levels or ())) for row in weights]) + 1e-300
         )
         return {"probs": counts / counts.sum(axis=1, keepdims=True)}
+
+
+def draw_positions(rng: np.random.Generator, probabilities: Array) -> Array:
+    """A row for each column of probabilities."""
+    cumulative = probabilities.cumsum(axis=0)
+    return (rng.random(probabilities.shape[-1]) * cumulative[-1] >= cumulative[:-1]).sum(axis=0)
 
 
 def _at(table: Array, y: Array) -> Array:

@@ -94,11 +94,14 @@ class Censored(Wrapper, listed=False):
         low, high = self.limits
         return np.where(y < low, 1, np.where(y >= high, 0, self.base.survival(y, **values)))
 
+    def component_densities(self, y: Array, **values: Array) -> tuple[Array, Array]:
+        return self.base.component_densities(y, **values)
+
     def sample(self, rng: np.random.Generator, **values: Array) -> Array:
         return np.clip(self.base.sample(rng, **values), *self.limits)
 
-    def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
-        return self.base.estimate(y, weights)
+    def estimate(self, y: Array, weights: Array, **known: Array) -> dict[str, Array]:
+        return self.base.estimate(y, weights, **known)
 
 
 def _repeated(edge: Array, values: dict[str, Array]) -> Array:

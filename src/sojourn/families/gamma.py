@@ -4,43 +4,50 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.families.base import Family, Parameter, weighted_moments
-from sojourn.families.links import LOG
+from sojourn.families.base import weighted_mean
+from sojourn.families.dispersed import Dispersed
+from sojourn.families.stirling import digamma_excess, log_gamma_excess
 
 
-class Gamma(Family):
-    """Positive values with `mean` and `sd`."""
+class Gamma(Dispersed):
+    """Positive values with `mean` and `sd`. With `dispersion=True`, the variance is dispersion · mean²."""
 
-    parameters = (Parameter("mean", LOG), Parameter("sd", LOG))
     support = "positive"
 
     def in_support(self, y: Array) -> Array:
         return y > 0
 
-    def log_density(self, y: Array, mean: Array, sd: Array) -> Array:
-        shape, rate = (mean / sd) ** 2, mean / sd**2
-        return (shape - 1) * np.log(y) - rate * y + (shape * np.log(rate) - special.gammaln(shape))
+    def variance_function(self, mean: Array) -> tuple[Array, Array]:
+        return mean**2, 2 / mean
 
-    def derivatives(self, y: Array, mean: Array, sd: Array) -> dict[str, Array]:
-        shape, rate = (mean / sd) ** 2, mean / sd**2
-        by_log_shape = shape * (np.log(y) + (np.log(rate) - special.digamma(shape)))
-        by_log_rate = shape - rate * y
-        return {
-            "mean": (2 * by_log_shape + by_log_rate) / mean,
-            "sd": (by_log_shape + by_log_rate) * (-2 / sd),
-        }
+    def log_density(self, y: Array, mean: Array, **spread: Array) -> Array:
+        shape, ratio = 1 / self.dispersion_of(mean, **spread), y * (1 / mean)
+        constant = 0.5 * np.log(shape / (2 * np.pi)) - log_gamma_excess(shape)
+        return shape * (np.log(ratio) - (ratio - 1)) + constant - np.log(y)
 
-    def cdf(self, y: Array, mean: Array, sd: Array) -> Array:
-        return special.gammainc((mean / sd) ** 2, y * mean / sd**2)
+    def slopes(self, y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:
+        shape, ratio = 1 / dispersion, y * (1 / mean)
+        excess = ratio - 1
+        return excess * (shape / mean), shape * (excess - np.log(ratio) + digamma_excess(shape))
 
-    def survival(self, y: Array, mean: Array, sd: Array) -> Array:
-        return special.gammaincc((mean / sd) ** 2, y * mean / sd**2)
+    def cdf(self, y: Array, mean: Array, **spread: Array) -> Array:
+        shape = 1 / self.dispersion_of(mean, **spread)
+        return special.gammainc(shape, y * (shape / mean))
 
-    def sample(self, rng: np.random.Generator, mean: Array, sd: Array) -> Array:
-        return np.maximum(rng.gamma((mean / sd) ** 2, sd**2 / mean), np.finfo(float).tiny)
+    def survival(self, y: Array, mean: Array, **spread: Array) -> Array:
+        shape = 1 / self.dispersion_of(mean, **spread)
+        return special.gammaincc(shape, y * (shape / mean))
 
-    def expectation(self, mean: Array, sd: Array) -> Array:
-        return mean
+    def sample(self, rng: np.random.Generator, mean: Array, **spread: Array) -> Array:
+        dispersion = self.dispersion_of(mean, **spread)
+        return np.maximum(rng.gamma(1 / dispersion, mean * dispersion), np.finfo(float).tiny)
 
-    def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
-        return weighted_moments(y, weights)
+    def best_dispersion(self, y: Array, weights: Array) -> tuple[Array, Array]:
+        mean = weighted_mean(y, weights)
+        gap = np.maximum(np.log(mean) - weighted_mean(np.log(y), weights), 1e-30)
+        # It solves log(shape) - digamma(shape) = gap; the start and the Newton steps are Minka's (2002).
+        shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+        for _ in range(3):
+            slope = np.maximum(shape * (shape * special.zeta(2, shape) - 1), 0.5)
+            shape = 1 / (1 / shape + (gap + digamma_excess(shape)) / np.where(shape < 1e6, slope, 0.5))
+        return mean, 1 / shape

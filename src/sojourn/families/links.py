@@ -17,6 +17,7 @@ class Link:
 
     expects = "finite numbers"
     has_edge = False  # whether the natural range ends where the predictor is infinite
+    sums_to_one = False
     circular = False  # whether values are angles, so that means and differences of them must wrap
     unused: Array | None = None  # a mask of the components whose predictor is always 0
     moved: slice = slice(None)  # the components that a formula's terms act on
@@ -41,6 +42,10 @@ class Link:
     def room(self, value: Array) -> Array:
         """A change in the value that is large, but stays in its range."""
         return np.maximum(np.abs(value), 1)
+
+    def repeated(self, copies: int) -> "Link":
+        """The link of several such parameters side by side, as in a mixture."""
+        return self
 
     def alternatives(self) -> "dict[str, Link]":
         """The links that a user may put in its place."""
@@ -148,28 +153,38 @@ class Cauchit(Logit):
         return derivative * np.sin(np.pi * value) ** 2 / np.pi
 
 
-class Power(Log):
-    """predictor = value ** power. A negative predictor gives NaN, which makes the data impossible."""
+class Power(Link):
+    """predictor = value ** power, with the sign kept: an intercept may be negative where no case is."""
 
-    has_edge = False
+    expects = "finite numbers other than 0"
 
     def __init__(self, power: float) -> None:
         self.power = power
 
     def forward(self, value: Array) -> Array:
-        return value**self.power
+        return np.copysign(np.abs(value) ** self.power, value)
 
     def inverse(self, predictor: Array) -> Array:
-        return np.where(predictor > 0, predictor, np.nan) ** (1 / self.power)
+        return np.copysign(np.abs(predictor) ** (1 / self.power), predictor)
 
     def pull_back(self, value: Array, derivative: Array) -> Array:
-        return derivative * (value ** (1 - self.power) / self.power)
+        return derivative * (np.abs(value) ** (1 - self.power) / self.power)
+
+    def allows(self, value: Array) -> Array:
+        return np.isfinite(value) & (value != 0)
+
+    def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
+        ends = np.sign(value) * np.array(LOG.interval(np.abs(value), margin))
+        return ends.min(axis=0), ends.max(axis=0)
 
 
 class Circular(Link):
     """The identity, wrapped to angles from -pi to pi. An interval that crosses pi has lower > upper."""
 
     circular = True
+
+    def alternatives(self) -> dict[str, Link]:
+        return {}
 
     def inverse(self, predictor: Array) -> Array:
         return wrapped(predictor)
@@ -188,6 +203,8 @@ def wrapped(angles: Array) -> Array:
 
 class Softmax(Logit):
     """Each row's components sum to 1. Those in `pinned`, (rows, components), keep that probability."""
+
+    sums_to_one = True
 
     def __init__(self, pinned: Array | None = None) -> None:
         self.pinned = None if pinned is None else pinned[..., None]
@@ -228,11 +245,11 @@ LINKS: dict[str, Link] = {
     "inverse": Power(-1),
     "inverse_squared": Power(-2),
     "sqrt": Power(0.5),
-    "circular": CIRCULAR,
 }
 
 
 def link_named(name: str) -> Link:
-    if name not in LINKS:
-        raise unknown("link", name, LINKS)
-    return LINKS[name]
+    links = LINKS | {"circular": CIRCULAR, "softmax": SOFTMAX}
+    if name not in links:
+        raise unknown("link", name, links)
+    return links[name]

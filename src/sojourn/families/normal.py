@@ -1,40 +1,49 @@
 """The Normal family."""
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.errors import whole_number
-from sojourn.families.base import Family, Parameter, weighted_moments
+from sojourn.families.autoregressive import Autoregressive
+from sojourn.families.base import Parameter, weighted_moments
 from sojourn.families.links import IDENTITY, LOG
 
+_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
-class Normal(Family):
-    """Normal with `mean` and `sd`. With `ar=p`, y(t) = mean + ar · (y(t-1), ..., y(t-p)) + noise."""
+
+class Normal(Autoregressive):
+    """Normal with `mean` and `sd`. With `ar=p`, y(t) = mean + ar · (y(t-1), ..., y(t-p)) + noise.
+
+    `stable=True` keeps every state's autoregression stationary.
+    """
 
     parameters = (Parameter("mean", IDENTITY), Parameter("sd", LOG))
     closed_form = True
-    settings = ("ar",)
-
-    def __init__(self, response: str, *, ar: int = 0, **options: Any) -> None:
-        self.ar = whole_number("ar", ar, least=0, most=100)
-        super().__init__(response, **options)
 
     def log_density(self, y: Array, mean: Array, sd: Array) -> Array:
-        return -0.5 * ((y - mean) / sd) ** 2 - np.log(sd * math.sqrt(2 * math.pi))
+        return -0.5 * ((y - mean) * (1 / sd)) ** 2 - (np.log(sd) + _LOG_ROOT_TWO_PI)
 
     def derivatives(self, y: Array, mean: Array, sd: Array) -> dict[str, Array]:
-        z = (y - mean) / sd
-        return {"mean": z / sd, "sd": (z * z - 1) / sd}
+        precision = 1 / sd
+        z = (y - mean) * precision
+        return {"mean": z * precision, "sd": (z * z - 1) * precision}
 
     def cdf(self, y: Array, mean: Array, sd: Array) -> Array:
         return special.ndtr((y - mean) / sd)
 
     def survival(self, y: Array, mean: Array, sd: Array) -> Array:
         return special.ndtr((mean - y) / sd)
+
+    def log_tail(self, y: Array, upper: bool, mean: Array, sd: Array) -> Array:
+        return special.log_ndtr((mean - y if upper else y - mean) / sd)
+
+    def tail_derivatives(self, y: Array, upper: bool, mean: Array, sd: Array) -> dict[str, Array]:
+        sign = -1 if upper else 1
+        z = sign * (y - mean) / sd
+        hazard = math.sqrt(2 / math.pi) / (special.erfcx(-z / math.sqrt(2)) * sd)
+        return {"mean": -sign * hazard, "sd": -z * hazard}
 
     def sample(self, rng: np.random.Generator, mean: Array, sd: Array) -> Array:
         return mean + sd * rng.standard_normal(mean.shape)

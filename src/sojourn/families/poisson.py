@@ -4,23 +4,20 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.families.base import Family, Parameter, weighted_mean
+from sojourn.families.base import Parameter, weighted_mean
+from sojourn.families.counts import Counts, times_log
 from sojourn.families.links import LOG
+from sojourn.families.rising import log_factorial
 
 
-class Poisson(Family):
+class Poisson(Counts):
     """Counts with mean `rate`."""
 
     parameters = (Parameter("rate", LOG, may_be_zero=True),)
-    kind = "count"
-    support = "a whole number that is not negative"
     closed_form = True
 
-    def in_support(self, y: Array) -> Array:
-        return (y >= 0) & (y == np.floor(y))
-
     def log_density(self, y: Array, rate: Array) -> Array:
-        return np.where(y > 0, y * np.log(rate), 0) - rate - special.gammaln(y + 1)
+        return times_log(y, rate) - rate - log_factorial(y)
 
     def derivatives(self, y: Array, rate: Array) -> dict[str, Array]:
         return {"rate": y / np.maximum(rate, 1e-150) - 1}

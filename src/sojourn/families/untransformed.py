@@ -46,6 +46,10 @@ class Untransformed(Wrapper, listed=False):
     def survival(self, y: Array, **values: Array) -> Array:
         return self.base.survival(self.base.response.transform(y), **values)
 
+    def component_densities(self, y: Array, **values: Array) -> tuple[Array, Array]:
+        own, shares = self.base.component_densities(self.base.response.transform(y), **values)
+        return own + self.base.response.log_slope(y), shares
+
     def sample(self, rng: np.random.Generator, **values: Array) -> Array:
         return self.base.recorded(self.base.sample(rng, **values))
 

@@ -15,8 +15,9 @@ class Wrapper(Family, listed=False):
 
     def __init__(self, base: Family, **own: Any) -> None:
         """`own` holds the attributes in which it differs."""
-        names = ("response", "parameters", "shared", "links", "formulas", "kind", "support", "ar", "stable")
-        vars(self).update({name: getattr(base, name) for name in names}, base=base, **own)
+        names: tuple[str, ...] = ("response", "parameters", "shared", "links", "formulas", "kind", "support")
+        names += ("ar", "stable", "components")
+        vars(self).update({name: getattr(base, name) for name in names} | own, base=base)
 
     @property
     def name(self) -> str:
@@ -37,6 +38,15 @@ class Wrapper(Family, listed=False):
     def _round(self, base: Family) -> Family:
         """The same wrapper round a base whose settings have been filled in."""
         return self if base is self.base else self.replace(**{n: getattr(base, n) for n in base.settings})
+
+    def check_values(self, parameters: Mapping[str, Array]) -> None:
+        self.base.check_values(parameters)
+
+    def check_estimable(self, y: Array) -> None:
+        self.base.check_estimable(y)
+
+    def component_order(self, values: Mapping[str, Array]) -> Array | None:
+        return self.base.component_order(values)
 
     def read(self, scope: Scope) -> Array:
         return self.base.read(scope)

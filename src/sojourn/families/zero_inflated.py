@@ -22,6 +22,8 @@ class ZeroInflated(Wrapper, listed=False):
             base = Untransformed(base)
         if base.kind not in ("number", "count") or len(base.margins) > 1 or base.in_support(_NEGATIVE).any():
             raise SojournError(f"zero_inflated needs a family of counts or of positive values, not {base!r}.")
+        if base.is_binary:
+            raise SojournError(f"{base.name} already gives 0 any probability, so leave zero_inflated out.")
         if base.ar:
             raise SojournError("zero_inflated cannot go with ar. Put a term such as lag(log1p(y)) in mean=.")
         super().__init__(
@@ -80,6 +82,9 @@ class ZeroInflated(Wrapper, listed=False):
         above = np.where((y > 0) | self.discrete, self.base.survival(self._stand_in(y), **values), 1)
         return np.where(y < 0, 1, (1 - zero) * above)
 
+    def component_densities(self, y: Array, zero: Array, **values: Array) -> tuple[Array, Array]:
+        return self.base.component_densities(self._stand_in(y), **values)
+
     def sample(self, rng: np.random.Generator, zero: Array, **values: Array) -> Array:
         drawn = self.base.sample(rng, **values)
         return np.where(rng.random(drawn.shape) < zero, 0, drawn)
@@ -88,11 +93,11 @@ class ZeroInflated(Wrapper, listed=False):
         mean = self.base.expectation(**values)
         return None if mean is None else (1 - zero) * mean
 
-    def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
+    def estimate(self, y: Array, weights: Array, **known: Array) -> dict[str, Array]:
         # Among counts, half of the zeros are guessed to be the base's own.
         extra = (y == 0) * (0.5 if self.discrete else 1.0)
         zero = weighted_mean(extra, weights)
-        return self.base.estimate(self._stand_in(y), weights * (1 - extra)) | {
+        return self.base.estimate(self._stand_in(y), weights * (1 - extra), **known) | {
             "zero": np.maximum(zero, 0.01) if self.discrete else zero
         }
 

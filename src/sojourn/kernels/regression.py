@@ -15,7 +15,7 @@ _CHUNK = 1024  # cases whose scratch arrays stay in the first-level cache
 
 
 @inlined
-def _predict(coefficients: Array, design: Array, start: int, out: Array) -> None:
+def predict(coefficients: Array, design: Array, start: int, out: Array) -> None:
     intercept = coefficients[0]
     for t in range(len(out)):
         out[t] = intercept
@@ -26,7 +26,7 @@ def _predict(coefficients: Array, design: Array, start: int, out: Array) -> None
 
 
 @summing_kernel
-def _dot(left: Array, right: Array) -> float:
+def dot(left: Array, right: Array) -> float:
     result = 0.0
     for t in range(len(left)):
         result += left[t] * right[t]
@@ -34,7 +34,7 @@ def _dot(left: Array, right: Array) -> float:
 
 
 @summing_kernel
-def _sum(values: Array) -> float:
+def total(values: Array) -> float:
     result = 0.0
     for t in range(len(values)):
         result += values[t]
@@ -48,7 +48,7 @@ def linear_predictor(coefficients: Array, design: Array, bounds: Array, start: i
     for group in range(len(coefficients)):
         low, high = max(bounds[group], start), min(bounds[group + 1], stop)
         for row in range(len(result) if low < high else 0):
-            _predict(coefficients[group, row], design, low, result[row, low - start : high - start])
+            predict(coefficients[group, row], design, low, result[row, low - start : high - start])
     return result
 
 
@@ -59,9 +59,9 @@ def add_gradient(gradient: Array, design: Array, bounds: Array, start: int, slop
         low, high = max(bounds[group], start), min(bounds[group + 1], start + slopes.shape[1])
         for row in range(len(slopes) if low < high else 0):
             part = slopes[row, low - start : high - start]
-            gradient[group, row, 0] += _sum(part)
+            gradient[group, row, 0] += total(part)
             for term in range(len(design)):
-                gradient[group, row, term + 1] += _dot(part, design[term, low:])
+                gradient[group, row, term + 1] += dot(part, design[term, low:])
 
 
 @kernel
@@ -99,19 +99,19 @@ def normal_moments(
             residual, weight, product = scratch[0, :count], scratch[1, :count], scratch[2, :count]
             for state in range(len(weights)):
                 sums, values, given = moments[group, state], y[low:], weights[state, low:]
-                _predict(coefficients[group, state], design, low, residual)
+                predict(coefficients[group, state], design, low, residual)
                 for t in range(count):
                     value, share, fitted = values[t], given[t], residual[t]
                     residual[t] = value - fitted if value == value else 0.0
                     weight[t] = share if value == value else 0.0
-                sums[0, 0] += _sum(weight)
+                sums[0, 0] += total(weight)
                 for a in range(1 if with_gram else last, last + 1):
                     factor = residual if a == last else design[a - 1, low:]
                     for t in range(count):
                         product[t] = weight[t] * factor[t]
-                    sums[a, 0] += _sum(product)
+                    sums[a, 0] += total(product)
                     for b in range(1, a + 1):
-                        sums[a, b] += _dot(product, residual if b == last else design[b - 1, low:])
+                        sums[a, b] += dot(product, residual if b == last else design[b - 1, low:])
                     for b in range(a):
                         sums[b, a] = sums[a, b]
     return moments

@@ -9,7 +9,10 @@ from sojourn.families.base import Family
 from sojourn.formulas.arithmetic import Scope
 from sojourn.model.block import Block
 from sojourn.model.emission import Emission
+from sojourn.model.linear_multivariate import LinearMultivariate
 from sojourn.model.linear_normal import LinearNormal
+from sojourn.model.mixed import Mixed
+from sojourn.model.stable import Stable
 
 
 def bind_emission(
@@ -21,8 +24,16 @@ def bind_emission(
     unscored: Mapping[str, Array],
 ) -> Emission:
     """`unscored` masks steps by response column."""
-    kind = LinearNormal if LinearNormal.serves(family) else Emission
-    return kind(family, blocks, scope, groups, standardise, _mask(family, unscored))
+    mask = _mask(family, unscored)
+    if Mixed.serves(family, blocks, groups):
+        mixed = Mixed(family, blocks, scope, groups, standardise, mask)
+        mixed.bind_components(
+            lambda base, folded: bind_emission(base, folded, scope, groups, False, unscored)
+        )
+        return mixed
+    kind = next((kind for kind in (LinearNormal, LinearMultivariate) if kind.serves(family)), Emission)
+    emission = kind(family, blocks, scope, groups, standardise, mask)
+    return Stable(emission) if family.stable and standardise else emission
 
 
 def _mask(family: Family, unscored: Mapping[str, Array]) -> Array | None:

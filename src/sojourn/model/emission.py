@@ -1,8 +1,10 @@
 """A family bound to data."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,12 +15,16 @@ from sojourn.families.links import Softmax
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Inputs, distinct_rows
 from sojourn.kernels.cases import collect, spread
+from sojourn.kernels.scores import add_score_moments
 from sojourn.model.block import Block
 from sojourn.model.information import Information
 from sojourn.model.layout import Tensors
 from sojourn.model.predictor import Predictor, case_blocks
 
 Densities = Callable[[slice], Array]  # a fresh (states, steps) array of log-densities for a block of steps
+_MOST_KEPT = 2_000_000  # entries in a table of log-densities that is kept for its next use
+_LONGEST_STEP = 3.0  # of an update, on a scale of logs or logits
+_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -116,7 +122,7 @@ class Emission:
         return self.y.shape[-1]
 
     def case_blocks(self) -> list[slice]:
-        return case_blocks(self.cases, 2 * sum(block.index[..., 0].size for block in self.blocks))
+        return case_blocks(self.cases, max(block.index[..., 0].size for block in self.blocks) * 2)
 
     def values(self, tensors: Tensors, cases: slice | None = None) -> dict[str, Array]:
         """The parameters by name, as the family's methods take them."""
@@ -150,99 +156,173 @@ class Emission:
     def by_step(self, table: Array, steps: slice = slice(None)) -> Array:
         """A fresh copy of a table by case, as one by step. Unscored steps have 0."""
         if self.case_of_step is None:
-            return np.where(self.scored[steps], table[:, steps], 0.0)
+            return (
+                table[:, steps].copy()
+                if self.scored.all()
+                else np.where(self.scored[steps], table[:, steps], 0.0)
+            )
         return spread(table, self.case_of_step[steps])
 
     def by_case(self, weights: Array) -> Array:
         return weights if self.case_of_step is None else collect(weights, self.case_of_step, self.cases)
 
+    def _log_density(self, y: Array, **values: Array) -> Array:
+        """The family's, but NaN where a link has let a parameter leave its range."""
+        table = self.family.log_density(y, **values)
+        for item in self.family.parameters:
+            if item.name in self.family.links:
+                inside = item.link.allows(values[item.name]) | (item.may_be_zero & (values[item.name] == 0))
+                table = np.where(inside.all(axis=tuple(range(1, inside.ndim - 1))), table, np.nan)
+        return table
+
+    def _log_densities(self, tensors: Tensors) -> Array:
+        """By case. A step of EM needs one such table three times over, so each thread keeps its last."""
+        if self.states * self.cases > _MOST_KEPT or any(
+            p.shift is not None for p in self.predictors.values()
+        ):
+            return self.table(self._log_density, tensors)
+        latest = vars(_thread).setdefault("tables", WeakKeyDictionary())
+        key = [tensors[block.key].tobytes() for block in self.blocks]
+        if self not in latest or latest[self][0] != key:
+            latest[self] = key, self.table(self._log_density, tensors)
+        return latest[self][1]
+
     def densities(self, tensors: Tensors) -> Densities:
-        table = self.table(self.family.log_density, tensors)
-        return lambda steps: self.by_step(table, steps)
+        if self.case_of_step is None and self.states * self.cases > _MOST_KEPT:
+            return partial(self._block_of_densities, tensors)
+        return partial(self.by_step, self._log_densities(tensors))
 
-    def mean_log_density(self, tensors: Tensors, weights: Array) -> Array:
-        """Each state's weighted mean log-density, over the scored steps that are not atoms."""
-        weights = self.by_case(weights) * ~self.family.is_atom(self.y)
-        return self._weighted_log_density(tensors, weights) / weights.sum(axis=1)
+    def _block_of_densities(self, tensors: Tensors, steps: slice) -> Array:
+        with np.errstate(all="ignore"):
+            table = self._log_density(self.y[..., steps], **self.values(tensors, steps))
+        return np.array(table, float, order="C")
 
-    def _weighted_log_density(self, tensors: Tensors, case_weights: Array) -> Array:
-        table = self.table(self.family.log_density, tensors)
-        return np.where(case_weights > 1e-100, table * case_weights, 0).sum(axis=1)
+    def expected_log_density(self, tensors: Tensors, weights: Array) -> Array:
+        """Each state's weighted sum of log-densities, which EM's update raises."""
+        return _weighted_sums(self._log_densities(tensors), self.by_case(weights))
 
-    def _scores(self, tensors: Tensors, cases: slice, weights: Array | float = 1.0) -> dict[str, Array]:
-        """Weighted derivatives of the log-density in each predictor: (states, components, cases)."""
+    def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
+        """The weights of the states, or of their components, and how wide each is: (columns, states or components).
+
+        A width is exp(-mean log-density) over the values that are not atoms: 4.13 sds for a Normal.
+        """
+        if self.family.components > 1:
+            table, shares = self._components(tensors)
+            weights = np.repeat(weights, self.family.components, axis=0) * self.by_step(shares)
+        else:
+            table = self._log_densities(tensors)
+        dense = self.by_case(weights) * ~np.atleast_2d(self.family.is_atom(self.y))[0]
+        exponent = -_weighted_sums(table, dense) / dense.sum(axis=1) / len(self.columns)
+        return weights, np.tile(np.exp(exponent), (len(self.columns), 1))
+
+    def _components(self, tensors: Tensors) -> Array:
+        parts = [
+            self.family.component_densities(self.y[..., cases], **self.values(tensors, cases))
+            for cases in self.case_blocks()
+        ]
+        return np.concatenate(parts, axis=-1).reshape(2, -1, self.cases)
+
+    def _derivatives(self, tensors: Tensors, cases: slice) -> Iterator[tuple[Predictor, Array, Array]]:
+        """Each predictor's values, and the log-density's derivatives in them: (states, components, cases)."""
         values = self._values(tensors, cases)
         derivatives = self.family.derivatives(self.y[..., cases], **self._unfolded(values))
-        scores = {}
         for name, predictor in self.predictors.items():
             shape = (*predictor.block.shape, cases.stop - cases.start)
-            derivative = np.broadcast_to(derivatives.get(name, 0.0), shape).reshape(
-                self.states, -1, shape[-1]
-            )
-            scores[name] = predictor.block.link.pull_back(values[name], derivative * weights)
-        return scores
+            derivative = derivatives.get(name, np.zeros(1))
+            derivative = derivative if derivative.shape == shape else np.broadcast_to(derivative, shape)
+            yield predictor, values[name], derivative.reshape(self.states, -1, shape[-1])
 
     def gradient(self, tensors: Tensors, weights: Array) -> Tensors:
         """Derivatives of the weighted log-likelihood in each tensor, with a leading axis of groups."""
         weights = self.by_case(weights)
         gradient = {block.key: np.zeros((len(self.bounds) - 1, *block.index.shape)) for block in self.blocks}
         for cases in self.case_blocks():
-            for name, scores in self._scores(tensors, cases, weights[:, None, cases]).items():
-                predictor = self.predictors[name]
-                gradient[predictor.block.key] += predictor.gradient(scores, cases.start)
+            for predictor, values, derivative in self._derivatives(tensors, cases):
+                if predictor.is_constant:
+                    weighted = np.einsum("sct,st->sc", derivative, weights[:, cases])[..., None]
+                else:
+                    weighted = derivative * weights[:, None, cases]
+                slopes = predictor.block.link.pull_back(values, weighted)
+                gradient[predictor.block.key] += predictor.gradient(slopes, cases.start)
         return gradient
 
-    def information(self, tensors: Tensors, weights: Array) -> Information:
-        """Exact for probabilities, and otherwise from the outer products of the scores."""
-        weights = self.by_case(weights)
+    def newton_terms(self, tensors: Tensors, weights: Array) -> tuple[Tensors, Information]:
+        """The gradient over all groups, and the information: from the scores' outer products, unless it is exact."""
         first, *others = self.predictors.values()
         if isinstance(first.block.link, Softmax) and not others:
-            return Information(
-                self.blocks, first.softmax_information(first.values(tensors[first.block.key]), weights)
-            )
-        size = sum(block.index[0].size for block in self.blocks)
-        matrices = np.zeros((self.states, size, size))
+            exact = first.softmax_information(first.values(tensors[first.block.key]), self.by_case(weights))
+            gradient = self.gradient(tensors, weights)[first.block.key].sum(axis=0)
+            return {first.block.key: gradient}, Information(self.blocks, exact)
+        weights, sizes = self.by_case(weights), [block.index[0].size for block in self.blocks]
+        moments = np.zeros((self.states, sum(sizes), sum(sizes) + 1))
         for cases in self.case_blocks():
-            scores = self._scores(tensors, cases, np.sqrt(weights[:, None, cases]))
-            stacked = np.concatenate(
-                [self.predictors[name].expand(s, cases) for name, s in scores.items()], axis=1
-            )
-            matrices += stacked @ stacked.transpose(0, 2, 1)
-        return Information(self.blocks, matrices)
+            scores = [
+                predictor.expand(predictor.block.link.pull_back(values, derivative), cases)
+                for predictor, values, derivative in self._derivatives(tensors, cases)
+            ]
+            add_score_moments(moments, np.concatenate(scores, axis=1), weights, cases.start)
+        parts = zip(self.blocks, np.split(moments[..., -1], np.cumsum(sizes)[:-1], axis=1), strict=True)
+        gradients = {block.key: part.reshape(block.index.shape) for block, part in parts}
+        return gradients, Information(self.blocks, moments[..., :-1])
+
+    def information(self, tensors: Tensors, weights: Array) -> list[Information]:
+        return [self.newton_terms(tensors, weights)[1]]
 
     def estimate(self, weights: Array) -> Tensors:
         """Coefficients that suit the weights, from nothing."""
         tensors = self._moment_estimates(weights)
-        for _ in range(0 if self._has_closed_form else 3):
+        for _ in range(0 if self._is_plain and self._family_estimates else 3):
             tensors = self.update(tensors, weights)
         return tensors
 
+    @property
+    def _family_estimates(self) -> bool:
+        return type(self.family).estimate is not Family.estimate
+
     def _moment_estimates(self, weights: Array) -> Tensors:
-        values = self.family.estimate(self.y, self.by_case(weights))
+        sources = {item.name: self.predictors[item.name] for item in self.family.parameters if item.source}
+        known = {
+            name: predictor.values(predictor.block.constant)[:, 0] for name, predictor in sources.items()
+        }
+        values = self.family.estimate(self.y, self.by_case(weights), **known)
         return {
             item.block.key: item.block.from_natural(values[name]) if name in values else item.block.constant
             for name, item in self.predictors.items()
         }
 
     @cached_property
-    def _has_closed_form(self) -> bool:
-        return self.family.closed_form and all(block.is_plain for block in self.blocks)
+    def _is_plain(self) -> bool:
+        return all(
+            self.predictors[item.name].block.is_plain for item in self.family.parameters if not item.source
+        )
 
     def update(self, tensors: Tensors, weights: Array) -> Tensors:
-        """EM's update: the closed form, or a Newton step that is halved until it gains."""
-        if self._has_closed_form:
+        """EM's update: the closed form, or a Newton step that is shortened until it gains."""
+        if self._is_plain and self.family.closed_form:
             return self._moment_estimates(weights)
-        step = self.information(tensors, weights).newton_step(self.gradient(tensors, weights))
-        case_weights = self.by_case(weights)
-        before = self._weighted_log_density(tensors, case_weights)
+        before = self.expected_log_density(tensors, weights)
+        gradients, information = self.newton_terms(tensors, weights)
+        step = {key: np.nan_to_num(change) for key, change in information.newton_step(gradients).items()}
         together = any(block.is_shared for block in self.blocks)
-        length = np.ones((self.states, 1, 1))
+        reach = [np.abs(step[b.key]).max(axis=(1, 2)) * b.link.has_edge for b in self.blocks]
+        length = _LONGEST_STEP / np.maximum(np.max(reach, axis=None if together else 0), _LONGEST_STEP)
+        length = length * np.ones(self.states)
         for _ in range(12):
-            trial = {key: tensors[key] + length * change for key, change in step.items()}
-            gain = self._weighted_log_density(trial, case_weights) - before
-            worse = ~((np.full_like(gain, gain.sum()) if together else gain) >= -1e-9)
+            trial = {key: tensors[key] + length[:, None, None] * change for key, change in step.items()}
+            gain = self.expected_log_density(trial, weights) - before
+            worse = ~((np.full_like(gain, gain.sum()) if together else gain) >= -1e-9) & (length > 0)
             if not worse.any():
                 return trial
             length[worse] /= 3
         length[worse] = 0
-        return {key: tensors[key] + length * change for key, change in step.items()}
+        return {key: tensors[key] + length[:, None, None] * change for key, change in step.items()}
+
+
+def _weighted_sums(table: Array, weights: Array) -> Array:
+    """By row. A case with no weight does not count, even if it is impossible."""
+    sums = np.einsum("st,st->s", table, weights)
+    return (
+        sums
+        if np.isfinite(sums).all()
+        else np.where((weights > 1e-100) | np.isnan(table), table * weights, 0).sum(axis=1)
+    )

@@ -44,7 +44,9 @@ class Evaluation:
     def information(self) -> list[Information]:
         with np.errstate(all="ignore"):
             of_emissions = [
-                emission.information(self.tensors, self.weights) for emission in self.problem.emissions
+                part
+                for emission in self.problem.emissions
+                for part in emission.information(self.tensors, self.weights)
             ]
             return [*self.problem.chain.information(*self._chain_counts), *of_emissions]
 

@@ -155,7 +155,7 @@ class Layout:
             return block.link.forward(values) if key == block.key else values
 
     def _check_range(self, block: Block, values: Array) -> None:
-        if isinstance(block.link, Softmax):
+        if block.link.sums_to_one:
             return check_probabilities(block.key, values)
         parameter = self.ranges[block.key]
         for link in (block.link, parameter.link) if block.design.size == 1 else (block.link,):
@@ -309,7 +309,8 @@ def _slots(key: str, shape: tuple[int, ...], design: Design, moved: slice = slic
 
 def _constrain_intercept(key: str, link: Link, natural: Array, constant: Array, formula: Formula) -> None:
     fixed = ~np.isnan(natural)
-    constant[..., 0] = np.nan if formula.intercept else 0
+    constant[..., 0] = np.nan
+    constant[:, link.moved, 0] = np.nan if formula.intercept else 0
     if link.unused is not None:
         # Such a link ties a state's entries together.
         if (fixed.any(axis=1) != fixed.all(axis=1)).any():
@@ -318,6 +319,8 @@ def _constrain_intercept(key: str, link: Link, natural: Array, constant: Array, 
     values = natural[fixed].reshape(-1, 1 if link.unused is None else natural.shape[1], 1)
     if not link.allows(values).all():
         raise SojournError(f"The fixed values of {key!r} must be {link.expects}.")
+    if link.sums_to_one:
+        check_probabilities(key, values[..., 0])
     constant[fixed, 0] = link.forward(values).ravel()
 
 

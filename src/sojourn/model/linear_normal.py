@@ -6,6 +6,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.families.base import Family
+from sojourn.families.log_normal import LogNormal
 from sojourn.families.normal import Normal
 from sojourn.formulas.design import Inputs
 from sojourn.kernels.regression import normal_log_density, normal_moments
@@ -14,21 +15,25 @@ from sojourn.model.information import Information
 from sojourn.model.layout import Tensors
 
 
-class LinearNormal(Emission):
-    """Its cases are the steps, with y NaN where unscored, and all it needs of the weights is their moments."""
-
-    @staticmethod
-    def serves(family: Family) -> bool:
-        return type(family) is Normal and not family.links and "sd" not in family.formulas
+class ByStep(Emission):
+    """Its cases are the steps, with y NaN where unscored."""
 
     def _make_cases(self, inputs: Inputs, groups: Array) -> tuple[Array, Inputs, Array]:
         if self.scored.all() or not self.scored.any():
-            y = self.series if self.scored[0] else np.full(len(self.scored), np.nan)
+            y = self.series if self.scored[0] else np.full(self.series.shape, np.nan)
             return _plain(y), {text: np.nan_to_num(values) for text, values in inputs.items()}, groups
         # Unscored steps borrow a scored step's inputs, which leaves the design's rank as it is.
         donor = np.argmax(self.scored)
         filled = {text: np.where(self.scored, values, values[donor]) for text, values in inputs.items()}
         return _plain(np.where(self.scored, self.series, np.nan)), filled, groups
+
+
+class LinearNormal(ByStep):
+    """All it needs of the weights is their moments."""
+
+    @staticmethod
+    def serves(family: Family) -> bool:
+        return type(family) in (Normal, LogNormal) and not family.links and "sd" not in family.formulas
 
     def _coefficients(self, tensors: Tensors) -> tuple[Array, Array]:
         mean, sd = self.predictors.values()
@@ -46,10 +51,10 @@ class LinearNormal(Emission):
         rows = self.predictors["mean"].rows
         return normal_moments(self.y, coefficients, rows, self.bounds, weights, with_gram), log_sd
 
-    def mean_log_density(self, tensors: Tensors, weights: Array) -> Array:
+    def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
         (moments,), (log_sd,) = self._moments(tensors, weights, False)
         squares = moments[:, -1, -1] / moments[:, 0, 0] * np.exp(-2 * log_sd)
-        return -log_sd - 0.5 * (math.log(2 * math.pi) + squares)
+        return weights, np.exp(log_sd + 0.5 * (math.log(2 * math.pi) + squares))[None]
 
     def gradient(self, tensors: Tensors, weights: Array) -> Tensors:
         moments, log_sd = self._moments(tensors, weights, False)
@@ -57,12 +62,12 @@ class LinearNormal(Emission):
         by_sd = scaled[..., -1] - moments[..., 0, 0]
         return {self.blocks[0].key: scaled[..., None, :-1], self.blocks[1].key: by_sd[..., None, None]}
 
-    def information(self, tensors: Tensors, weights: Array) -> Information:
+    def information(self, tensors: Tensors, weights: Array) -> list[Information]:
         moments, log_sd = self._moments(tensors, weights, True)
         matrices = moments * np.exp(-2 * log_sd)[..., None, None]
         matrices[..., -1, :] = matrices[..., -1] = 0
         matrices[..., -1, -1] = 2 * moments[..., 0, 0]
-        return Information(self.blocks, matrices.sum(axis=0))
+        return [Information(self.blocks, matrices.sum(axis=0))]
 
     def estimate(self, weights: Array) -> Tensors:
         # Residuals round a value in the data keep their digits under a large offset.

@@ -55,6 +55,8 @@ def given(spec: Spec, parameters: Mapping[str, Any]) -> Parameterised:
     stated = parameters.pop("initial", None) if spec.initial == "stationary" else None
     layout = Layout(replace(spec, emissions=tuple(family.complete(parameters) for family in spec.emissions)))
     model = Parameterised(layout, layout.tensors(parameters))
+    for family in layout.spec.emissions:
+        family.check_values(model.parameters)
     if spec.initial == "stationary":
         _check_stationary(model, stated)
     return model

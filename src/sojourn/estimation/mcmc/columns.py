@@ -10,6 +10,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.families.categorical import Categorical
+from sojourn.families.log_normal import LogNormal
 from sojourn.families.normal import Normal
 from sojourn.families.poisson import Poisson
 from sojourn.model.emission import Emission
@@ -174,4 +175,5 @@ COLUMNS: dict[type, type[Column]] = {
     Categorical: CategoricalColumn,
     Poisson: PoissonColumn,
     Normal: NormalColumn,
+    LogNormal: NormalColumn,
 }

@@ -1,0 +1,93 @@
+"""The Beta family."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import special
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError
+from sojourn.families.base import weighted_mean, weighted_moments
+from sojourn.families.dispersed import Dispersed
+from sojourn.families.links import LOGIT
+from sojourn.families.stirling import digamma_excess, log_gamma_excess
+
+
+class Beta(Dispersed):
+    """Proportions with `mean` and `sd`, where sd² < mean (1 - mean).
+
+    With `dispersion=True`, the variance is dispersion · mean (1 - mean), which suits any mean.
+    """
+
+    link_of_range = LOGIT
+    support = "between 0 and 1, and neither of them"
+
+    def in_support(self, y: Array) -> Array:
+        return (y > 0) & (y < 1)
+
+    def variance_function(self, mean: Array) -> tuple[Array, Array]:
+        variance = mean * (1 - mean)
+        return variance, (1 - 2 * mean) / variance
+
+    def _shapes(self, mean: Array, dispersion: Array) -> tuple[Array, Array, Array]:
+        """The two shapes and their sum; NaN where the sd is too large for the mean."""
+        total = np.where(dispersion < 1, 1 / dispersion - 1, np.nan)
+        return mean * total, (1 - mean) * total, total
+
+    def log_density(self, y: Array, mean: Array, **spread: Array) -> Array:
+        a, b, total = self._shapes(mean, self.dispersion_of(mean, **spread))
+        constant = log_gamma_excess(total) - log_gamma_excess(a) - log_gamma_excess(b)
+        constant += 0.5 * np.log(a * (1 - mean) / (2 * np.pi)) - a * np.log(mean) - b * np.log1p(-mean)
+        return (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) + constant
+
+    def slopes(self, y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:
+        a, b, total = self._shapes(mean, dispersion)
+        common = digamma_excess(total)
+        by_a = np.log(y) + (common - digamma_excess(a) - np.log(mean))
+        by_b = np.log1p(-y) + (common - digamma_excess(b) - np.log1p(-mean))
+        difference = by_a - by_b
+        return total * difference, (mean * difference + by_b) * (-1 / dispersion)
+
+    def cdf(self, y: Array, mean: Array, **spread: Array) -> Array:
+        return special.betainc(*self._shapes(mean, self.dispersion_of(mean, **spread))[:2], np.clip(y, 0, 1))
+
+    def survival(self, y: Array, mean: Array, **spread: Array) -> Array:
+        b, a = self._shapes(mean, self.dispersion_of(mean, **spread))[1::-1]
+        return special.betainc(b, a, np.clip(1 - y, 0, 1))
+
+    def sample(self, rng: np.random.Generator, mean: Array, **spread: Array) -> Array:
+        a, b, _ = self._shapes(mean, self.dispersion_of(mean, **spread))
+        for wrong in mean[np.isnan(a) & ~np.isnan(mean)][:1]:
+            raise self._too_wide(wrong)
+        return np.clip(rng.beta(a, b), np.finfo(float).tiny, 1 - np.finfo(float).epsneg)
+
+    def check_values(self, parameters: Mapping[str, Array]) -> None:
+        if not self.formulas and not self.by_dispersion:
+            mean, sd = (parameters[f"{self.column}.{name}"] for name in ("mean", "sd"))
+            for wrong in mean[~(sd**2 < mean * (1 - mean))][:1]:
+                raise self._too_wide(wrong)
+
+    def _too_wide(self, mean: float) -> SojournError:
+        return SojournError(
+            f"Where the mean of {self.column!r} is {mean:.4g}, its sd must be under {np.sqrt(mean * (1 - mean)):.4g}. "
+            "Lower the sd, or use Beta(..., dispersion=True), which suits any mean."
+        )
+
+    def best_dispersion(self, y: Array, weights: Array) -> tuple[Array, Array]:
+        mean, sd = weighted_moments(y, weights).values()
+        shapes = np.array(self._shapes(mean, np.clip(sd**2 / (mean * (1 - mean)), 1e-12, 0.99))[:2])
+        logs = np.array([weighted_mean(np.log(y), weights), weighted_mean(np.log1p(-y), weights)])
+        for _ in range(30):  # Newton's method; the Hessian is a diagonal plus a constant
+            total, own = shapes.sum(axis=0), special.zeta(2, shapes)
+            scaled = (logs - special.digamma(shapes) + special.digamma(total)) / own
+            step = scaled + scaled.sum(axis=0) / (1 / special.zeta(2, total) - (1 / own).sum(axis=0)) / own
+            change = np.where(total < 1e8, np.clip(step / shapes, -0.8, 4), 0)
+            shapes *= 1 + change
+            if not np.abs(change).max() > 1e-6:
+                break
+        return shapes[0] / shapes.sum(axis=0), 1 / (1 + shapes.sum(axis=0))
+
+    def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
+        values = super().estimate(y, weights)
+        # An average of the states' sds could be too large for the most extreme mean.
+        return values | ({"sd": np.full(len(weights), values["sd"].min())} if "sd" in self.shared else {})

@@ -1,0 +1,85 @@
+"""The Binomial and Bernoulli families."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError, whole_number
+from sojourn.families.base import Parameter, weighted_mean
+from sojourn.families.counts import Counts, times_log
+from sojourn.families.links import IDENTITY, LOGIT
+from sojourn.families.rising import log_factorial
+from sojourn.formulas.arithmetic import Scope, numbers
+from sojourn.formulas.syntax import parse, quote
+
+
+class Binomial(Counts):
+    """Successes in `trials`, a number or a column's name, each with probability `prob`."""
+
+    closed_form = True
+    settings: tuple[str, ...] = ("trials",)
+
+    def __init__(self, response: str, trials: int | str, **options: Any) -> None:
+        self.trials = trials.strip("`") if isinstance(trials, str) else whole_number("trials", trials)
+        known = [Parameter("trials", IDENTITY, source=self.trials)] if isinstance(self.trials, str) else []
+        self.parameters = (Parameter("prob", LOGIT), *known)
+        self.support = "0 or 1" if trials == 1 else f"a whole number from 0 to {self.trials}"
+        super().__init__(response, **options)
+
+    def _trials(self, column: Array | None) -> Array:
+        return np.full((1, 1), self.trials, float) if column is None else column
+
+    def in_support(self, y: Array) -> Array:
+        return super().in_support(y) & (y <= (np.inf if isinstance(self.trials, str) else self.trials))
+
+    def read(self, scope: Scope) -> Array:
+        y = super().read(scope)
+        if isinstance(self.trials, str) and self.trials in scope.columns:
+            trials = numbers(parse(quote(self.trials)), scope)
+            for step in np.flatnonzero((trials < 0) | (trials % 1 > 0) | (y > trials))[:1]:
+                raise SojournError(
+                    f"In {scope.name_row(step)}, {self.trials!r} is {trials[step]:g} and {self.column!r} is "
+                    f"{y[step]:g}. Trials must be a whole number, and at least the successes."
+                )
+        return y
+
+    def log_density(self, y: Array, prob: Array, trials: Array | None = None) -> Array:
+        count = self._trials(trials)[0]
+        ways = log_factorial(count) - log_factorial(y) - log_factorial(np.maximum(count - y, 0))
+        return np.where(y <= count, ways, -np.inf) + times_log(y, prob) + times_log(count - y, 1 - prob)
+
+    def derivatives(self, y: Array, prob: Array, trials: Array | None = None) -> dict[str, Array]:
+        failures = self._trials(trials)[0] - y
+        return {"prob": y / np.maximum(prob, 1e-150) - failures / np.maximum(1 - prob, 1e-150)}
+
+    def cdf(self, y: Array, prob: Array, trials: Array | None = None) -> Array:
+        failures = self._trials(trials) - y
+        return np.where(failures > 0, special.betaincc(y + 1, np.maximum(failures, 1), prob), 1)
+
+    def survival(self, y: Array, prob: Array, trials: Array | None = None) -> Array:
+        failures = self._trials(trials) - y
+        return np.where(failures > 0, special.betainc(y + 1, np.maximum(failures, 1), prob), 0)
+
+    def sample(self, rng: np.random.Generator, prob: Array, trials: Array | None = None) -> Array:
+        count = self._trials(trials).ravel()
+        for wrong in count[(count < 0) | (count % 1 > 0)][:1]:
+            raise SojournError(f"The trials in {self.trials!r} must be whole numbers, not {wrong:g}.")
+        return rng.binomial(count.astype(np.int64), prob)
+
+    def expectation(self, prob: Array, trials: Array | None = None) -> Array:
+        return self._trials(trials) * prob
+
+    def estimate(self, y: Array, weights: Array, trials: Array | None = None) -> dict[str, Array]:
+        count = np.broadcast_to(self._trials(trials)[0], y.shape)
+        return {"prob": weighted_mean(y, weights) / np.maximum(weighted_mean(count, weights), 1e-300)}
+
+
+class Bernoulli(Binomial):
+    """1 or True with probability `prob`, and otherwise 0 or False."""
+
+    settings = ()
+
+    def __init__(self, response: str, **options: Any) -> None:
+        super().__init__(response, 1, **options)

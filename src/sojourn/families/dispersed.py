@@ -1,0 +1,64 @@
+"""What Gamma, InverseGaussian and Beta have in common: a variance that is dispersion · V(mean)."""
+
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.families.base import Family, Parameter
+from sojourn.families.links import LOG, Link
+
+
+class Dispersed(Family, listed=False):
+    """Its parameters are `mean` and `sd`; or, with `dispersion=True` or a formula there, `mean` and `dispersion`.
+
+    They differ once the mean has a formula: a constant dispersion makes the generalised linear model.
+    """
+
+    link_of_range: Link = LOG  # of the mean and the dispersion
+    closed_form = True
+
+    def __init__(self, response: str, *, dispersion: bool | str | None = None, **options: Any) -> None:
+        self.by_dispersion = dispersion is not None and dispersion is not False
+        spread = Parameter("dispersion", self.link_of_range) if self.by_dispersion else Parameter("sd", LOG)
+        self.parameters = (Parameter("mean", self.link_of_range), spread)
+        super().__init__(response, dispersion=None if isinstance(dispersion, bool) else dispersion, **options)
+
+    def arguments(self) -> dict[str, Any]:
+        arguments = super().arguments()
+        return arguments | ({"dispersion": arguments.get("dispersion", True)} if self.by_dispersion else {})
+
+    def variance_function(self, mean: Array) -> tuple[Array, Array]:
+        """V(mean), and the derivative of its log."""
+        raise NotImplementedError
+
+    def slopes(self, y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:
+        """Derivatives of the log-density in the mean and in the log of the dispersion."""
+        raise NotImplementedError
+
+    def best_dispersion(self, y: Array, weights: Array) -> tuple[Array, Array]:
+        """The mean and the dispersion that maximise the weighted likelihood."""
+        raise NotImplementedError
+
+    def dispersion_of(self, mean: Array, **spread: Array) -> Array:
+        return (
+            spread["dispersion"]
+            if self.by_dispersion
+            else spread["sd"] ** 2 / self.variance_function(mean)[0]
+        )
+
+    def derivatives(self, y: Array, mean: Array, **spread: Array) -> dict[str, Array]:
+        dispersion = self.dispersion_of(mean, **spread)
+        by_mean, by_log = self.slopes(y, mean, dispersion)
+        if self.by_dispersion:
+            return {"mean": by_mean, "dispersion": by_log * (1 / dispersion)}
+        return {"mean": by_mean - by_log * self.variance_function(mean)[1], "sd": by_log * (2 / spread["sd"])}
+
+    def expectation(self, mean: Array, **spread: Array) -> Array:
+        return mean
+
+    def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
+        mean, dispersion = self.best_dispersion(y, weights)
+        if self.by_dispersion:
+            return {"mean": mean, "dispersion": dispersion}
+        return {"mean": mean, "sd": np.sqrt(dispersion * self.variance_function(mean)[0])}

@@ -1,0 +1,51 @@
+"""The InverseGaussian family."""
+
+import numpy as np
+from scipy import special
+
+from sojourn.arrays import Array
+from sojourn.families.base import weighted_mean
+from sojourn.families.dispersed import Dispersed
+
+
+class InverseGaussian(Dispersed):
+    """Positive values with `mean` and `sd`. With `dispersion=True`, the variance is dispersion · mean³."""
+
+    support = "positive"
+
+    def in_support(self, y: Array) -> Array:
+        return y > 0
+
+    def variance_function(self, mean: Array) -> tuple[Array, Array]:
+        return mean * mean * mean, 3 / mean
+
+    def log_density(self, y: Array, mean: Array, **spread: Array) -> Array:
+        dispersion = self.dispersion_of(mean, **spread)
+        squares = (y - mean) ** 2 * (1 / y) * (-0.5 / (dispersion * mean**2))
+        return squares - 0.5 * np.log(2 * np.pi * dispersion) - 1.5 * np.log(y)
+
+    def slopes(self, y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:
+        deviation = y - mean
+        pull = deviation * (1 / (dispersion * mean**2))
+        return pull * (1 / mean), pull * deviation * (0.5 / y) - 0.5
+
+    def _terms(self, y: Array, mean: Array, spread: dict[str, Array]) -> tuple[Array, Array]:
+        """The distribution function is Φ of the first, plus the second."""
+        root = 1 / np.sqrt(self.dispersion_of(mean, **spread) * y)
+        z = root * (y / mean - 1)
+        return z, 0.5 * np.exp(-0.5 * z * z) * special.erfcx(root * (y / mean + 1) / np.sqrt(2))
+
+    def cdf(self, y: Array, mean: Array, **spread: Array) -> Array:
+        z, reflected = self._terms(y, mean, spread)
+        return special.ndtr(z) + reflected
+
+    def survival(self, y: Array, mean: Array, **spread: Array) -> Array:
+        z, reflected = self._terms(y, mean, spread)
+        return np.maximum(special.ndtr(-z) - reflected, 0)
+
+    def sample(self, rng: np.random.Generator, mean: Array, **spread: Array) -> Array:
+        return np.maximum(rng.wald(mean, 1 / self.dispersion_of(mean, **spread)), np.finfo(float).tiny)
+
+    def best_dispersion(self, y: Array, weights: Array) -> tuple[Array, Array]:
+        mean = weighted_mean(y, weights)
+        return mean, np.maximum(weighted_mean(1 / y, weights) - 1 / mean, 1e-30 / mean)

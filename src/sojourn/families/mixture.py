@@ -1,0 +1,201 @@
+"""Mixtures within a state."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError, whole_number
+from sojourn.families.base import MODIFIERS, Family, Parameter, described_family
+from sojourn.families.categorical import draw_positions
+from sojourn.families.links import SOFTMAX
+from sojourn.families.wrapper import Wrapper
+from sojourn.kernels.mixing import normalise
+
+
+class Mixture(Wrapper):
+    """In each state, one of `components` copies of a family, chosen with the probabilities `weights`.
+
+    The family's parameters gain an axis of components after that of the states. `weights` takes a formula.
+    """
+
+    def __init__(
+        self,
+        of: Family | Mapping[str, Any],
+        components: int = 2,
+        *,
+        weights: str | None = None,
+        shared: str | Iterable[str] = (),
+        **options: Any,
+    ) -> None:
+        for name in options.keys() - MODIFIERS.keys():
+            raise SojournError(f"Mixture has no argument {name}. Give it to the family of the components.")
+        base, components = _component(of), whole_number("components", components, most=100)
+        stacked = [
+            item
+            if item.source
+            else replace(item, link=item.link.repeated(components), shape=(components, *item.shape))
+            for item in base.parameters
+        ]
+        super().__init__(
+            base,
+            components=components,
+            parameters=(*stacked, Parameter("weights", SOFTMAX, (components,))),
+            formulas=base.formulas | ({} if weights is None else {"weights": weights}),
+            shared=tuple(dict.fromkeys([*base.shared, *([shared] if isinstance(shared, str) else shared)])),
+        )
+        self._check_arguments()
+
+    @property
+    def name(self) -> str:
+        return "Mixture"
+
+    @property
+    def column(self) -> str:
+        return self.base.column
+
+    def arguments(self) -> dict[str, Any]:
+        own = {
+            "weights": self.formulas.get("weights"),
+            "shared": [n for n in self.shared if n not in self.base.shared],
+        }
+        family = {"family": self.base.name, **self.base.arguments()}
+        return {"of": family, "components": self.components} | {name: v for name, v in own.items() if v}
+
+    def axis_labels(self, name: str) -> list[list[Any]]:
+        return [list(range(self.components)), *self.base.axis_labels(name)]
+
+    @cached_property
+    def margins(self) -> tuple[Family, ...]:
+        inner = self.base.margins
+        return (self,) if len(inner) == 1 else tuple(Mixture(margin, self.components) for margin in inner)
+
+    def margin_values(self, position: int, values: dict[str, Array]) -> dict[str, Array]:
+        if len(self.margins) == 1:
+            return values
+        inner = self.base.margin_values(position, self._folded(values))
+        return {name: self._unfolded(value) for name, value in inner.items()} | {"weights": values["weights"]}
+
+    def _folded(self, values: Mapping[str, Array]) -> dict[str, Array]:
+        """The base's parameters, with a row for each component of each state."""
+        return {
+            item.name: np.repeat(value, self.components, axis=0)
+            if item.source
+            else value.reshape(-1, *value.shape[2:])
+            for item in self.base.parameters
+            for value in [values[item.name]]
+        }
+
+    def _unfolded(self, table: Array) -> Array:
+        return table.reshape(-1, self.components, *table.shape[1:])
+
+    def _average(self, function: Callable[..., Array], y: Array, values: dict[str, Array]) -> Array:
+        return (values["weights"] * self._unfolded(function(y, **self._folded(values)))).sum(axis=1)
+
+    def component_densities(self, y: Array, **values: Array) -> tuple[Array, Array]:
+        own = self._unfolded(self.base.log_density(y, **self._folded(values)))
+        return own, shares_of(own, np.log(values["weights"]))[1]
+
+    def log_density(self, y: Array, **values: Array) -> Array:
+        own = self._unfolded(self.base.log_density(y, **self._folded(values)))
+        return shares_of(own, np.log(values["weights"]))[0]
+
+    def derivatives(self, y: Array, **values: Array) -> dict[str, Array]:
+        shares = self.component_densities(y, **values)[1]
+        return self._mixed_slopes(shares, self.base.derivatives(y, **self._folded(values)), values["weights"])
+
+    def _mixed_slopes(self, shares: Array, slopes: dict[str, Array], weights: Array) -> dict[str, Array]:
+        return {"weights": shares / np.maximum(weights, 1e-150)} | {
+            name: self._unfolded(slope) * np.expand_dims(shares, tuple(range(2, slope.ndim)))
+            for name, slope in slopes.items()
+        }
+
+    def cdf(self, y: Array, **values: Array) -> Array:
+        return self._average(self.base.cdf, y, values)
+
+    def survival(self, y: Array, **values: Array) -> Array:
+        return self._average(self.base.survival, y, values)
+
+    def _tail_shares(self, y: Array, upper: bool, values: dict[str, Array]) -> tuple[Array, Array]:
+        own = self._unfolded(self.base.log_tail(y, upper, **self._folded(values)))
+        return shares_of(own, np.log(values["weights"]))
+
+    def log_tail(self, y: Array, upper: bool, **values: Array) -> Array:
+        return self._tail_shares(y, upper, values)[0]
+
+    def tail_derivatives(self, y: Array, upper: bool, **values: Array) -> dict[str, Array]:
+        slopes = self.base.tail_derivatives(y, upper, **self._folded(values))
+        return self._mixed_slopes(self._tail_shares(y, upper, values)[1], slopes, values["weights"])
+
+    def sample(self, rng: np.random.Generator, weights: Array, **values: Array) -> Array:
+        chosen, cases = draw_positions(rng, weights), np.arange(weights.shape[-1])
+        for item in self.base.parameters:
+            if not item.source:
+                values[item.name] = np.moveaxis(values[item.name][chosen, ..., cases], 0, -1)
+        return self.base.sample(rng, **values)
+
+    def expectation(self, **values: Array) -> Array | None:
+        means = self.base.expectation(**self._folded(values))
+        return None if means is None else (values["weights"] * self._unfolded(means)).sum(axis=1)
+
+    def estimate(self, y: Array, weights: Array, **known: Array) -> dict[str, Array]:
+        split = guess_components(y, weights, self.components)
+        values = self.base.estimate(y, split.reshape(-1, split.shape[-1]), **known)
+        totals = split.sum(axis=-1) + 1e-300
+        return {name: self._unfolded(v) for name, v in values.items()} | {
+            "weights": totals / totals.sum(1)[:, None]
+        }
+
+    def component_order(self, values: Mapping[str, Array]) -> Array:
+        first = values[self.base.parameters[0].name]
+        return np.argsort(first.reshape(*first.shape[:2], -1)[..., 0], axis=1, kind="stable")
+
+
+def _component(family: Any) -> Family:
+    if isinstance(family, Mapping):
+        family = described_family(family)
+    if not isinstance(family, Family):
+        raise SojournError(
+            f"Mixture takes one family, as in Mixture(Normal('y'), components=2), not {family!r}."
+        )
+    if isinstance(family, Wrapper):
+        raise SojournError(
+            "A mixture's components must be a plain family. Give zero_inflated= and censoring to Mixture itself."
+        )
+    if family.kind == "label" or family.is_binary:
+        raise SojournError(f"A mixture of {family.name} is itself a {family.name}, so use that.")
+    if family.ar:
+        raise SojournError("A mixture cannot have ar. Put a term such as lag(y) in mean=.")
+    return family
+
+
+def shares_of(log_densities: Array, log_weights: Array) -> tuple[Array, Array]:
+    """The log of a weighted sum over the components, (states, components, cases), and each one's share of it."""
+    shares = np.add(log_densities, log_weights, order="C")
+    peaks, totals = normalise(shares)
+    with np.errstate(divide="ignore"):
+        return peaks + np.log(totals), shares
+
+
+def guess_components(y: Array, weights: Array, components: int) -> Array:
+    """Each state's weights shared out, (states, components, cases), by a value's place or by its oddness."""
+    # Seeded by the guess at the states, so that starts vary as their guesses do, and repeat when they do.
+    rng = np.random.default_rng(np.abs(weights.sum(axis=1)).view(np.uint64))
+    points = np.atleast_2d(y)
+    points = np.nan_to_num(
+        (points - np.nanmean(points, 1)[:, None]) / (np.nanstd(points, 1)[:, None] + 1e-300)
+    )
+    split = np.empty((len(weights), components, weights.shape[1]))
+    for state, row in enumerate(weights):
+        members = np.minimum(row.cumsum().searchsorted(rng.random(300) * row.sum()), len(row) - 1)
+        ends = points[:, members[0]] - points[:, members[1:9]].T
+        feature = np.einsum("i,it->t", ends[(ends**2).sum(axis=1).argmax()], points)
+        if rng.random() < 0.25:
+            feature = np.abs(feature - np.median(feature[members]))
+        cuts = np.quantile(feature[members], rng.dirichlet(np.full(components, 5.0)).cumsum()[:-1].clip(0, 1))
+        chosen = cuts.searchsorted(feature) == np.arange(components)[:, None]
+        split[state] = row * (0.98 * chosen + 0.02 / components)
+    return split

@@ -1,0 +1,62 @@
+"""The NegativeBinomial family."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from sojourn.arrays import Array
+from sojourn.families.base import Parameter, weighted_moments
+from sojourn.families.counts import Counts, times_log
+from sojourn.families.links import LOG
+from sojourn.families.rising import at_counts, log_factorial, log_rising, log_rising_slope
+
+_POISSON = 1e-100  # stands in for a dispersion of 0
+
+
+class NegativeBinomial(Counts):
+    """Counts with mean `rate` and variance rate + dispersion · rate². At dispersion 0 it is the Poisson."""
+
+    parameters = (Parameter("rate", LOG, may_be_zero=True), Parameter("dispersion", LOG, may_be_zero=True))
+
+    def log_density(self, y: Array, rate: Array, dispersion: Array) -> Array:
+        size = _size(dispersion)
+        of_counts = _of_counts(log_rising, y, size) - log_factorial(y)
+        return of_counts + times_log(y, rate) - (y + size) * np.log1p(rate / size)
+
+    def derivatives(self, y: Array, rate: Array, dispersion: Array) -> dict[str, Array]:
+        size = _size(dispersion)
+        share = (y + size) / (rate + size)
+        by_log_size = _of_counts(log_rising_slope, y, size) + share * rate - size * np.log1p(rate / size)
+        return {"rate": y / np.maximum(rate, 1e-150) - share, "dispersion": by_log_size * -size}
+
+    def cdf(self, y: Array, rate: Array, dispersion: Array) -> Array:
+        size = np.minimum(_size(dispersion), 1e15)
+        return special.betaincc(y + 1, size, rate / (rate + size))
+
+    def survival(self, y: Array, rate: Array, dispersion: Array) -> Array:
+        size = np.minimum(_size(dispersion), 1e15)
+        return special.betainc(y + 1, size, rate / (rate + size))
+
+    def sample(self, rng: np.random.Generator, rate: Array, dispersion: Array) -> Array:
+        size = _size(dispersion)
+        return rng.poisson(rng.gamma(size, rate / size))
+
+    def expectation(self, rate: Array, dispersion: Array) -> Array:
+        return rate
+
+    def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
+        rate, sd = weighted_moments(y, weights).values()
+        # A guess at the states cuts the counts into slices, each narrower than the state behind it.
+        return {
+            "rate": rate,
+            "dispersion": np.maximum(sd**2 - rate, 0.2 * rate) / np.maximum(rate, 1e-9) ** 2,
+        }
+
+
+def _size(dispersion: Array) -> Array:
+    return 1 / np.maximum(dispersion, _POISSON)
+
+
+def _of_counts(function: Callable[[Array, Array], Array], y: Array, size: Array) -> Array:
+    return at_counts(lambda counts: function(counts, size), y) if size.shape[-1] == 1 else function(y, size)

@@ -1,0 +1,120 @@
+"""The fast path for a mixture: its components are the states of an inner emission."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.families.base import Family
+from sojourn.families.links import Link
+from sojourn.families.mixture import Mixture, guess_components, shares_of
+from sojourn.model.block import Block
+from sojourn.model.emission import Densities, Emission
+from sojourn.model.information import Information
+from sojourn.model.layout import Tensors
+from sojourn.model.predictor import case_blocks
+
+
+class Mixed(Emission):
+    """EM treats the component as hidden too, so the inner emission's closed forms and kernels all serve."""
+
+    inner: Emission
+
+    @staticmethod
+    def serves(family: Family, blocks: dict[str, Block], groups: Array) -> bool:
+        is_random = any(formula.random for block in blocks.values() for formula in block.design.formulas)
+        is_simple = "weights" not in family.formulas and len(groups) == 2 and not is_random
+        return isinstance(family, Mixture) and not family.discrete and is_simple
+
+    def bind_components(self, bind: Callable[[Family, dict[str, Block]], Emission]) -> None:
+        """`bind` makes the emission of a family on the same steps, with its design not standardised."""
+        assert isinstance(self.family, Mixture)
+        base = self.family.base
+        self.inner = bind(
+            base,
+            {
+                item.name: _folded(self.predictors[item.name].block, base.link(item))
+                for item in base.parameters
+            },
+        )
+        for name, predictor in self.inner.predictors.items():
+            predictor.rows -= self.predictors[name].centre[:, None]
+            predictor.rows /= self.predictors[name].scale[:, None]
+
+    @property
+    def _mixing(self) -> Block:
+        return self.predictors["weights"].block
+
+    def _inward(self, tensors: Tensors) -> Tensors:
+        return {block.key: tensors[block.key].reshape(block.index.shape) for block in self.inner.blocks}
+
+    def _outward(self, tensors: Tensors, leading: tuple[int, ...] = ()) -> Tensors:
+        return {key: t.reshape(*leading, self.states, -1, t.shape[-1]) for key, t in tensors.items()}
+
+    def _joint(self, tensors: Tensors) -> Callable[[slice], tuple[Array, Array]]:
+        densities = self.inner.densities(self._inward(tensors))
+        with np.errstate(divide="ignore"):
+            log_weights = np.log(self._mixing.link.inverse(tensors[self._mixing.key]))
+        return lambda steps: shares_of(densities(steps).reshape(*log_weights.shape[:2], -1), log_weights)
+
+    def densities(self, tensors: Tensors) -> Densities:
+        joint = self._joint(tensors)
+        return lambda steps: joint(steps)[0]
+
+    def _split(self, tensors: Tensors, weights: Array) -> Array:
+        """The probability of each component of each state, a row each."""
+        joint, split = self._joint(tensors), np.empty((self.states, self.family.components, weights.shape[1]))
+        for steps in case_blocks(weights.shape[1], self.inner.states):
+            np.multiply(
+                joint(steps)[1], (weights[:, steps] * self.scored[steps])[:, None], out=split[..., steps]
+            )
+        return split.reshape(self.inner.states, -1)
+
+    def _counts(self, split: Array) -> Array:
+        return split.sum(axis=1).reshape(self._mixing.index.shape)
+
+    def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
+        return self.inner.widths(self._inward(tensors), self._split(tensors, weights))
+
+    def gradient(self, tensors: Tensors, weights: Array) -> Tensors:
+        split, link = self._split(tensors, weights), self._mixing.link
+        mixing = link.inverse(tensors[self._mixing.key])
+        by_mixing = link.pull_back(mixing, self._counts(split) / np.maximum(mixing, 1e-300))
+        inner = self.inner.gradient(self._inward(tensors), split)
+        return self._outward(inner, (1,)) | {self._mixing.key: by_mixing[None]}
+
+    def information(self, tensors: Tensors, weights: Array) -> list[Information]:
+        split, predictor = self._split(tensors, weights), self.predictors["weights"]
+        totals = self._counts(split).sum(axis=1)
+        of_mixing = predictor.softmax_information(predictor.values(tensors[self._mixing.key]), totals)
+        return [*self.inner.information(self._inward(tensors), split), Information([self._mixing], of_mixing)]
+
+    def _with_mixing(self, inner: Tensors, split: Array) -> Tensors:
+        block, counts = self._mixing, self._counts(split) + 1e-300
+        counts = np.broadcast_to(counts.sum(axis=0), counts.shape) if block.is_shared else counts
+        return self._outward(inner) | {
+            block.key: block.from_natural(counts / counts.sum(axis=1, keepdims=True))
+        }
+
+    def estimate(self, weights: Array) -> Tensors:
+        split = guess_components(self.series, weights * self.scored, self.family.components)
+        split = split.reshape(self.inner.states, -1)
+        return self._with_mixing(self.inner.estimate(split), split)
+
+    def update(self, tensors: Tensors, weights: Array) -> Tensors:
+        split = self._split(tensors, weights)
+        return self._with_mixing(self.inner.update(self._inward(tensors), split), split)
+
+
+def _folded(block: Block, link: Link) -> Block:
+    """A block with a row for each component of each state."""
+    rows = block.shape[0] * block.shape[1]
+    shape = (rows, -1, block.design.size)
+    return replace(
+        block,
+        link=link,
+        shape=(rows, *block.shape[2:]),
+        index=block.index.reshape(shape),
+        constant=block.constant.reshape(shape),
+    )
