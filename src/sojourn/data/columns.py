@@ -94,7 +94,7 @@ def _holds_labels(raw: Raw) -> bool:
     if pd.api.types.infer_dtype(raw) == "boolean":
         return True
     values, stray = numbers_in(raw)
-    return bool(stray.any() and stray.sum() >= np.count_nonzero(~np.isnan(values)))
+    return bool(stray.sum() > np.count_nonzero(~np.isnan(values)))
 
 
 def as_labels(raw: Raw) -> pd.Categorical:

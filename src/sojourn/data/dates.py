@@ -20,8 +20,9 @@ _STAMP = (
     r"|\s*(?P<bare_half>[ap]\.?m\.?))"
     r"\s*(?P<zone>[a-z]{0,5}\s?(?:[+-]\d{1,2}(?::?\d\d)?)?))?$"
 )
-# Spellings that `_STAMP` takes after a small change: 20240131T0930, and 31.1.2024 9.30.00.
+# Spellings that `_STAMP` takes after a small change: Jan 31 09:30:00 2024, 20240131T0930, 31.1.2024 9.30.
 _REWRITES = [
+    (r"^(.*) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$", r"\1 \3 \2"),
     (r"^(\d{8})[T_ ]?(\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4"),
     (r"^(\d{8})[T_ ]?(\d\d)(\d\d)", r"\1 \2:\3"),
     (r"^(\d{8})[T_ ]?(\d\d)$", r"\1 \2:00"),
@@ -32,8 +33,8 @@ _REWRITES = [
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
 _ZONES |= {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "jst": 9}
 # How the months begin in English, German, French, Spanish, Italian, Dutch and Portuguese.
-_MONTHS = ["jan|ene|gen", "fe[bv]", "mar|mrz|mrt|maa", "a[pvb]r", "ma[yig]|mei", "jun|juin|giu"]
-_MONTHS += ["jul|juil|lug", "aug|aou|ago", "se[pt]", "o[cktu]t", "nov", "d[ei][cz]"]
+MONTHS = ["jan|ene|gen", "fe[bv]", "mar|mrz|mrt|maa", "a[pvb]r", "ma[yig]|mei", "jun|juin|giu"]
+MONTHS += ["jul|juil|lug", "aug|aou|ago", "se[pt]", "o[cktu]t", "nov", "d[ei][cz]"]
 _FILLER = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|de|m"
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
 NO_DATE = np.iinfo(np.int64).min  # also how numpy writes "not a time"
@@ -196,7 +197,7 @@ def _fields(date: str) -> Fields:
     if compact := re.fullmatch(r"(\d{4})(\d\d)(\d\d)?", date):
         return [part for part in compact.groups() if part], None
     words = [word for word in re.findall("[a-z]+", date) if not re.fullmatch(_FILLER, word)]
-    months = [month for word in words for month, start in enumerate(_MONTHS, 1) if re.match(start, word)]
+    months = [month for word in words for month, start in enumerate(MONTHS, 1) if re.match(start, word)]
     if len(words) > 1 or len(months) != len(words):
         return [], None
     return re.findall(r"\d+", date), months[0] if months else None

@@ -129,6 +129,10 @@ def _needs_dates(request: Request) -> bool:
 
 def _from_numbers(name: str, values: Array, request: Request, rows: Rows) -> Stamps:
     """Numbers are dates if they spell one, as 20240131 does, or are a spreadsheet's days or Unix time."""
+    if (wild := (values > 1e19) | (values < -1e19)).any():
+        raise SojournError(
+            f"Column {name!r} is too large for a time in {rows.name(wild.argmax())}. Correct it."
+        )
     needed = _needs_dates(request)
     if (_in_clock_time(request) and not needed) or np.isnan(values).any():
         return Stamps(values)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sojourn.data import clock
-from sojourn.data.columns import MISSING_NUMBERS, blanked, stray_text
+from sojourn.data.columns import MISSING_NUMBERS, as_labels, blanked, stray_text
 from sojourn.data.dates import parse_dates
 from sojourn.data.reading import numerals
 from sojourn.data.reading.labels import read_labels
@@ -30,7 +30,7 @@ def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options
     share = numerals.numeric_share(some)
     if name in options.labels:
         codes = _codes(name, values, sheet, options) if share == 1 and len(some) else None
-        return read_labels(name, text, sheet, options) if codes is None else codes
+        return pd.Series(as_labels(read_labels(name, text, sheet, options) if codes is None else codes))
     if share >= 0.5:
         return _numbers(name, values, sheet, options)
     if name == options.time or _share(some, _ANY_DATE) > 0.5:

@@ -32,7 +32,7 @@ class _Layout(NamedTuple):
 
 def read_delimited(text: bytes, file: str, options: Options) -> Sheet:
     """The cells of UTF-8 text."""
-    head = text[:_HEAD_BYTES].splitlines(keepends=True)[: header.HEAD_ROWS]
+    head = _join_wrapped(text[:_HEAD_BYTES].splitlines(keepends=True)[: header.HEAD_ROWS])
     lines = [line.decode(errors="ignore") for line in head]  # the last may be cut within a letter
     _refuse_width(max((line.count(mark) for line in lines for mark in ",;\t"), default=0) + 1, file)
     try:
@@ -55,6 +55,19 @@ def read_delimited(text: bytes, file: str, options: Options) -> Sheet:
     if _has_row_names(sheet, layout, lines):
         sheet.names = ["", *layout.names]
     return sheet
+
+
+def _join_wrapped(lines: list[bytes]) -> list[bytes]:
+    """One entry for a row whose quoted cells hold a few line breaks, as a spreadsheet's header may."""
+    rows = []
+    start = 0
+    while start < len(lines):
+        quotes = itertools.accumulate(line.count(b'"') for line in lines[start : start + 10])
+        wrapped = re.search(rb'(^|[,;\t])"[^"]*$', lines[start])
+        taken = next((count for count, total in enumerate(quotes, 1) if total % 2 == 0), 1) if wrapped else 1
+        rows.append(b"".join(lines[start : start + taken]))
+        start += taken
+    return rows
 
 
 def _refuse_width(width: int, file: str) -> None:
@@ -95,6 +108,8 @@ def _layout(records: list[list[str]], row: int | None, separator: str) -> _Layou
     if row is None:
         return None
     names = records[row]
+    if separator == " " and names[0] == "#" and len(names) > 1:  # as numpy writes a header
+        names = names[1:]
     widths = np.array([len(record) for record in records[row + 1 :] if any(record)] or [len(names)])
     near = (widths == len(names)) | (widths == len(names) + 1)
     return _Layout(separator, row, names, max(len(names), int(np.bincount(widths).argmax())), near.mean())
@@ -107,13 +122,19 @@ def _plausible(layout: _Layout, lines: list[str]) -> bool:
         mark = re.escape(layout.separator)
         numbered = all(re.match(f"{number}{mark}", line) for number, line in enumerate(below, 1))
         quoted = all(re.match(f'"[^"]*"{mark}.', line) for line in below)
-        return layout.width == 2 and (quoted or (numbered and len(below) > 4))
+        return layout.width == 2 and (quoted or (numbered and (len(below) > 4 or layout.separator != ",")))
     return layout.separator != " " or layout.agreement > 0.8
 
 
-def _merit(layout: _Layout) -> tuple[bool, bool, float, int]:
+def _merit(layout: _Layout) -> tuple[bool, bool, bool, float, int]:
     splits = layout.width > 1 and layout.agreement > 0.3
-    return splits, splits and layout.separator != " ", round(layout.agreement, 1), len(layout.names)
+    return (
+        splits,
+        layout.agreement > 0.8,
+        layout.separator != " ",
+        round(layout.agreement, 1),
+        len(layout.names),
+    )
 
 
 def _split(body: memoryview, layout: _Layout) -> list[pa.ChunkedArray]:

@@ -8,18 +8,21 @@ import pyarrow.compute as pc
 
 from sojourn.arrays import Array
 from sojourn.data.columns import MISSING_NUMBERS
+from sojourn.data.dates import MONTHS
 from sojourn.data.reading.header import filled, is_value
 from sojourn.data.reading.sheet import Sheet, where
 from sojourn.errors import SojournError
 
 _FOOTER_ROWS = 40
-_TOTAL = r"(grand |sub)?totals?|totale|totaal|summe|gesamt\w*"
-_SUMMARY = re.compile(
-    rf"(?i)\W*({_TOTAL}|sum|somme|suma|mean|average|avg|median|mittelwert|moyenne|min(imum)?|max(imum)?|std\w*|sd"
-    r"|count|end)\b"
+_REMARK = re.compile(
+    r"(?i)((grand |sub)?totals?|totale|totaal|summe|gesamt\w*):?|[-=_*]{4,}|\W*\d+ (rows|records)\b.*|n ?= ?\d+"
+    r"|(source|quelle|notes?) ?:.*|(end of|generated|exported|downloaded|created|printed|©) .*|\* ?[a-z].*"
 )
-_REMARK = re.compile(rf"(?i)({_TOTAL}):?|[-=_*]{{4,}}|\W*\d+ (rows|records)\b.*|(source|quelle|notes?) ?:.*")
-_NAMED_DATE = re.compile(r"(?i)(\w+,? )?(\d\d?\W+)?([a-z]{3,9}|q\d)[-. /]+\d[\d\W]+([ap]m)?")
+_SUMMARY = re.compile(r"(?i)\W*(totals?|sum|somme|suma|mean|average|avg|median|mittelwert|moyenne|std\w*)\b")
+_SUMMARY_OR_LABEL = re.compile(r"(?i)(min(imum)?|max(imum)?|sd|count|end|notes?):?")  # Max may be a subject
+_NAMED_DATE = re.compile(
+    rf"(?i)(\w+,? )?(\d\d?\W*)?({'|'.join(MONTHS)}|mär|fév|aoû|déc|q\d)[^\W\d]*\W*\d.*|\d{{4}}-?[mw]\d\d?"
+)
 
 
 def keep_data(sheet: Sheet, keep_empty_rows: bool) -> None:
@@ -114,6 +117,8 @@ class _Usual:
     def is_units(self, record: list[str]) -> bool:
         """Whether a first row holds no value where there should be one, and cannot be a single slip."""
         misfits = [record[place] for place in self.misfits(record)]
+        if all(re.fullmatch(r"[-+=:]{3,}", cell) for cell in record if cell) and any(record):
+            return True  # a rule under the header
         bracketed = bool(misfits) and all(re.fullmatch(r"\[.*\]|\(.*\)", cell) for cell in misfits)
         undated = all(other[0] for other in self.records[1:]) and not record[0] and len(record) > 1
         return not self.fits(record) and (len(misfits) > 1 or bracketed or (undated and self.valued[0]))
@@ -132,8 +137,8 @@ def _footer_start(sheet: Sheet, usual: _Usual) -> int:
         apart = sheet.lines[row] - sheet.lines[row - 1] > 1
         if _is_remark(sheet, record, usual, apart) or _is_total(sheet, row, record, usual, apart):
             start = row
-        elif 0 not in usual.misfits(record):  # a row such as "Station,12" goes only if a sure one is above it
-            break
+        elif 0 not in usual.misfits(record) and not _SUMMARY_OR_LABEL.fullmatch(record[0]):
+            break  # rows such as "Station,12" go only if a sure one is above them
     return start
 
 
@@ -152,6 +157,8 @@ def _is_remark(sheet: Sheet, record: list[str], usual: _Usual, apart: bool) -> b
     alone = not usual.fits(record) and filled(record) < filled(sheet.names)
     if _SUMMARY.match(lead):
         return valued or apart or alone or (place == 0 and usual.fits(record) > 0) or ":" in lead
+    if _SUMMARY_OR_LABEL.fullmatch(lead) and (valued or apart):
+        return True
     if len(sheet.names) == 1:
         return sentence and (apart or words > 2)
     return (alone and (valued or apart)) or (

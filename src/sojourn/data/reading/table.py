@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
+import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -47,7 +48,7 @@ def read_table(
         source: A path, an open file, or "-" for standard input.
         columns: The columns to read, in any letter case. The row that names them is the header.
         time: A column that must hold times. Others that spell dates are parsed too.
-        labels: Columns of categories or ids, in which text may stand beside numbers.
+        labels: Columns of categories or ids, returned as categoricals. Text may stand beside numbers.
         optional: Columns to read if the file has them.
         separator: The character between cells, or "tab" or "space".
         decimal: "." or ",", for a file that does not settle it.
@@ -136,10 +137,11 @@ def _load(source: Any) -> tuple[str, bytes]:
 
 def _as_utf8(content: bytes, file: str, encoding: str | None) -> bytes:
     encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    text = importlib.import_module("charset_normalizer").from_bytes(content, cp_isolation=encodings).best()
+    # The first encoding that decodes wins. A test of how much the text looks like prose would misjudge tables.
+    text = charset_normalizer.from_bytes(content, steps=1, chunk_size=1, cp_isolation=encodings).best()
     if text is None:
         raise SojournError(
-            f"{file} is not a workbook, Parquet, or text in {' or '.join(encodings)}. Save it as CSV in UTF-8, "
+            f"Cannot read {file} as a workbook, Parquet, or text in {' or '.join(encodings)}. Save it as CSV in UTF-8, "
             "or name its encoding with encoding= (--encoding)."
         )
     return str(text).encode()

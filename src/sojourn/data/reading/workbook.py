@@ -16,7 +16,8 @@ def read_workbook(content: bytes, file: str, options: Options) -> Sheet:
     """The sheet that has the wanted columns."""
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = {name: book.get_sheet_by_name(name) for name in _candidates(book, file, options.sheet)}
+        candidates = _candidates(book, file, options.sheet)
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in candidates}
     except calamine.CalamineError as error:
         raise SojournError(
             f"{file} cannot be read as a workbook ({error}). Save it again as xlsx or CSV."
