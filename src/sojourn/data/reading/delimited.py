@@ -86,7 +86,8 @@ def _records(lines: Iterable[str], separator: str) -> Iterable[list[str]]:
 
 def _each_line(lines: list[str], separator: str) -> list[list[str]]:
     """A record for each line, so that an open quotation mark in a title spoils no other."""
-    records = [next(iter(_records([line[: csv.field_size_limit()]], separator)), []) for line in lines]
+    unwrapped = (re.sub(r"[\r\n]+", " ", line[: csv.field_size_limit()].rstrip("\r\n")) for line in lines)
+    records = [next(iter(_records([line], separator)), []) for line in unwrapped]
     return [[cell.strip() for cell in record] for record in records]
 
 

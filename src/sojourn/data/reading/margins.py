@@ -14,11 +14,12 @@ from sojourn.data.reading.sheet import Sheet, where
 from sojourn.errors import SojournError
 
 _FOOTER_ROWS = 40
+_TOTAL = r"(grand |sub)?totals?|totale|totaal|summe|gesamt\w*"
 _REMARK = re.compile(
-    r"(?i)((grand |sub)?totals?|totale|totaal|summe|gesamt\w*):?|[-=_*]{4,}|\W*\d+ (rows|records)\b.*|n ?= ?\d+"
-    r"|(source|quelle|notes?) ?:.*|(end of|generated|exported|downloaded|created|printed|©) .*|\* ?[a-z].*"
+    rf"(?i)({_TOTAL}):?|[-=_*]{{4,}}|\W*\d+ (rows|records)\b.*|n ?= ?\d+|(source|quelle|notes?) ?:.*"
+    r"|(end of|generated|exported|downloaded|created|printed|©)[ :].*|\* ?[a-z].*"
 )
-_SUMMARY = re.compile(r"(?i)\W*(totals?|sum|somme|suma|mean|average|avg|median|mittelwert|moyenne|std\w*)\b")
+_SUMMARY = re.compile(rf"(?i)({_TOTAL}|sum|somme|suma|mean|average|avg|median|mittelwert|moyenne|std\w*)\b:?")
 _SUMMARY_OR_LABEL = re.compile(r"(?i)(min(imum)?|max(imum)?|sd|count|end|notes?):?")  # Max may be a subject
 _NAMED_DATE = re.compile(
     rf"(?i)(\w+,? )?(\d\d?\W*)?({'|'.join(MONTHS)}|mär|fév|aoû|déc|q\d)[^\W\d]*\W*\d.*|\d{{4}}-?[mw]\d\d?"
@@ -146,23 +147,25 @@ def _is_remark(sheet: Sheet, record: list[str], usual: _Usual, apart: bool) -> b
     """Judged by the row's first filled cell. One stray cell in a row of data makes no remark."""
     place = next((place for place, cell in enumerate(record) if cell), 0)
     lead, valued = record[place], usual.valued[place]
-    if is_value(lead) or lead.lower() in MISSING_NUMBERS or (valued and _numeric(lead)):
+    if is_value(lead) or lead.lower() in MISSING_NUMBERS:
+        return False
+    if valued and _numeric(lead) and not _REMARK.fullmatch(lead):
         return False
     if not valued and pc.sum(pc.equal(sheet.columns[place], lead)).as_py() > 1:
         return False  # a label or an id like others
+    if not valued and not apart and usual.fits(record):  # it has all that a row of data has
+        return place == 0 and _SUMMARY.fullmatch(lead) is not None
     if _REMARK.fullmatch(lead) or (apart and valued):
         return True
+    alone = not usual.fits(record) and filled(record) < filled(sheet.names)
+    if _SUMMARY.match(lead) or _SUMMARY_OR_LABEL.fullmatch(lead):
+        return valued or apart or alone or ":" in lead
     words = len(lead.split())
     sentence = words > 1 and len(lead) > 1.5 * max(len(other[place]) for other in usual.records)
-    alone = not usual.fits(record) and filled(record) < filled(sheet.names)
-    if _SUMMARY.match(lead):
-        return valued or apart or alone or (place == 0 and usual.fits(record) > 0) or ":" in lead
-    if _SUMMARY_OR_LABEL.fullmatch(lead) and (valued or apart):
-        return True
     if len(sheet.names) == 1:
         return sentence and (apart or words > 2)
-    return (alone and (valued or apart)) or (
-        sentence and not usual.fits(record) and (alone or any(usual.valued))
+    return (alone and (valued or apart or sentence)) or (
+        sentence and not usual.fits(record) and any(usual.valued)
     )
 
 
