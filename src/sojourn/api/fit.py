@@ -1,10 +1,14 @@
 """Fit: the result of maximum likelihood."""
 
 from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
 
 from sojourn.api.hmm import HMM
 from sojourn.api.queries import Queries
 from sojourn.data.steps import Steps
+from sojourn.diagnostics.groups import effects_table
 from sojourn.diagnostics.summary import Summary, brief, summarise
 from sojourn.estimation.estimate import Estimate
 from sojourn.model.layout import Parameters
@@ -41,7 +45,8 @@ class Fit(Queries):
         return self._estimate.log_jacobian
 
     @property
-    def n_parameters(self) -> int:
+    def n_parameters(self) -> float:
+        """A whole number, unless a smooth adds its effective degrees of freedom."""
         return self._estimate.n_parameters
 
     @property
@@ -75,6 +80,15 @@ class Fit(Queries):
     def standard_errors(self) -> Parameters:
         """By key, from the observed information; computed when first asked for."""
         return dict(self._estimate.standard_errors)
+
+    @property
+    def random_effects(self) -> pd.DataFrame:
+        """A row for each `effect` of each `group`: its estimate, standard_error, lower and upper, on the link scale."""
+        return effects_table(self._estimate)
+
+    def for_group(self, label: Any = None, /, **labels: Any) -> HMM:
+        """A group's own HMM; see `HMM.for_group`."""
+        return self.hmm.for_group(label, **labels)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The table of the states, and every parameter with its standard error and interval."""

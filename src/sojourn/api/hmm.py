@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sojourn.api.queries import Queries
 from sojourn.diagnostics import text
 from sojourn.diagnostics.summary import describe, states_text
 from sojourn.diagnostics.tables import state_table
+from sojourn.errors import SojournError
 from sojourn.model.description import read_model
 from sojourn.model.parameterised import Parameterised
+from sojourn.model.random.own import of_group
 from sojourn.study.distinctiveness import with_distinctiveness
 
 
@@ -25,6 +28,21 @@ class HMM(Queries):
     def with_distinctiveness(self, distinctiveness: float) -> "HMM":
         """The same model with the states' emissions moved together or apart, until it has this `distinctiveness`."""
         return HMM(with_distinctiveness(self._model, distinctiveness))
+
+    def for_group(self, label: Any = None, /, **labels: Any) -> "HMM":
+        """A fitted group's own HMM, as `for_group("s01")` or `for_group(site="north", id="s01")`.
+
+        The effects of a grouping that is left out are zero, so `for_group()` is the typical group.
+        """
+        groups = self._model.spec.groups
+        if not groups or (label is not None and len(groups) > 1):
+            remedy = (
+                f"Name the column, as in for_group({groups[0]}=...)."
+                if groups
+                else "Add (1 | id) to a formula."
+            )
+            raise SojournError(f"This model has {len(groups) or 'no'} groupings of random effects. {remedy}")
+        return HMM(of_group(self._model, labels if label is None else labels | {groups[0]: label}))
 
     def __repr__(self) -> str:
         return text.paragraphs(

@@ -1,5 +1,6 @@
 """The questions that an HMM, a Fit and a Posterior all answer."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,15 @@ from sojourn.diagnostics.checks import Check, check
 from sojourn.errors import SojournError
 from sojourn.inference import decoding, settings
 from sojourn.inference.forecasting import Outlook
-from sojourn.inference.residuals import pseudo_residuals
 from sojourn.inference.scaffold import scaffold, simulate_frame
+from sojourn.inference.sequential import forecast_residuals, without_peeking
 from sojourn.inference.spells import spell_table
 from sojourn.model import file
 from sojourn.model.layout import Parameters
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.passes import FILTERED, SMOOTHED
-from sojourn.model.problem import Problem
+from sojourn.model.problem import Problem, steps_of
+from sojourn.model.random.binding import Groups
 from sojourn.study.distinctiveness import distinctiveness
 
 _HABITS = {
@@ -55,10 +57,13 @@ class Queries:
         return None
 
     def _bind(self, data: Any, lengths: Any = None) -> Problem:
+        return self._model.bind(self._steps(data, lengths))
+
+    def _steps(self, data: Any, lengths: Any = None) -> Steps:
         refuse_lengths(lengths)
         if data is None and self._fitted_steps is None:
             raise SojournError("An HMM holds no data. Pass the data as the first argument.")
-        return self._model.bind(self._fitted_steps if data is None else data)
+        return steps_of(self._model.spec, self._fitted_steps if data is None else data)
 
     @property
     def parameters(self) -> Parameters:
@@ -88,7 +93,9 @@ class Queries:
         return settings.stationary(self._model, at)
 
     def score(self, data: Any = None, lengths: None = None) -> float:
-        """The log-likelihood of the data as recorded."""
+        """The log-likelihood of the data as recorded, with any random effects integrated out."""
+        if self._model.layout.random.groupings:
+            return Groups(self._model, self._steps(data, lengths)).log_likelihood()
         return float(decoding.log_likelihoods(self._bind(data, lengths), self._model.tensors).sum())
 
     def decode(self, data: Any = None, lengths: None = None, *, method: str = "viterbi") -> pd.Series:
@@ -119,14 +126,14 @@ class Queries:
         return self._probabilities(self._bind(data, lengths), SMOOTHED)
 
     def _probabilities(self, problem: Problem, kind: int) -> pd.DataFrame:
-        return decoding.probability_frame(
-            problem, decoding.state_probabilities(problem, self._model.tensors, kind)
-        )
+        compute = partial(decoding.state_probabilities, tensors=self._model.tensors, kind=kind)
+        values = without_peeking(self._model, problem, compute) if kind == FILTERED else compute(problem)
+        return decoding.probability_frame(problem, values)
 
     def residuals(self, data: Any = None, seed: Seed = 0) -> pd.DataFrame:
         """Forecast pseudo-residuals, a column a response; NaN where a value is missing or not scored."""
         problem = self._bind(data)
-        residuals = pseudo_residuals(problem, self._model.tensors, generator(seed))
+        residuals = forecast_residuals(self._model, problem, generator(seed))
         return pd.DataFrame(
             {name: problem.steps.to_rows(z) for name, z in residuals.items()}, problem.steps.index
         )

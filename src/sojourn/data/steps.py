@@ -69,9 +69,9 @@ class Steps:
         columns = {name: column[order] for name, column in self.columns.items()}
         return replace(self, columns=columns, step_of_row=self.to_rows(moved))
 
-    def sequences(self, chosen: Array) -> "Steps":
-        """Some of the sequences, in this order, with a row for each step."""
-        starts, lengths = self.starts[chosen], (self.ends - self.starts)[chosen]
+    def sequences(self, chosen: Array, most: int | None = None) -> "Steps":
+        """Some of the sequences, in this order and cut to `most` steps, with a row for each step."""
+        starts, lengths = self.starts[chosen], np.minimum(self.ends - self.starts, most or len(self))[chosen]
         ends = np.cumsum(lengths)
         taken = np.repeat(starts - ends + lengths, lengths) + np.arange(ends[-1])
         after_gaps = np.flatnonzero(np.isin(taken, self.omitted[:, 0]))

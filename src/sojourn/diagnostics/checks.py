@@ -16,7 +16,7 @@ from sojourn.diagnostics import text
 from sojourn.estimation.subsets import spread_subset
 from sojourn.families.autoregressive import largest_roots
 from sojourn.families.base import Family
-from sojourn.inference.residuals import pseudo_residuals
+from sojourn.inference.sequential import forecast_residuals
 from sojourn.inference.simulation import draw
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import Problem
@@ -178,7 +178,7 @@ def _marginal(family: Family, observed: Array, simulated: Array) -> Finding:
 def check(model: Parameterised, problem: Problem, rng: np.random.Generator) -> Check:
     """`problem` takes the model's tensors as they are."""
     findings = []
-    for column, residuals in pseudo_residuals(problem, model.tensors, rng).items():
+    for column, residuals in forecast_residuals(model, problem, rng).items():
         if not np.isnan(residuals).all():
             findings += [_normality(column, residuals), _independence(column, residuals, problem.ends)]
     findings += [_stability(model, family) for family in model.spec.emissions if family.ar]

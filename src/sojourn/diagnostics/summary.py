@@ -7,6 +7,7 @@ import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.diagnostics import text
+from sojourn.diagnostics.groups import random_notes
 from sojourn.diagnostics.tables import parameter_table, state_table
 from sojourn.estimation.estimate import Estimate
 from sojourn.inference.settings import model_cycle, stationary
@@ -99,7 +100,7 @@ def _heading(estimate: Estimate) -> str:
             describe(problem.spec),
             f"Log-likelihood {estimate.log_likelihood:.3f}{transformed if estimate.log_jacobian else ''}, "
             f"AIC {estimate.aic:.2f}, BIC {estimate.bic:.2f}",
-            f"{estimate.n_parameters:g} parameters, {problem.observations:,} observations{sequences}",
+            f"{round(estimate.n_parameters, 1):g} parameters, {problem.observations:,} observations{sequences}",
             f"{'Converged' if estimate.converged else 'NOT converged'}: {estimate.reason}.",
             f"{estimate.starts_at_optimum} of {estimate.starts} starts reached this optimum"
             + (" (the weak ones were dropped early)." if estimate.starts > 1 else "."),
@@ -119,7 +120,7 @@ def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
     }
     parameters = parameter_table(model.layout, columns | {"boundary": boundary})
     weights = evaluate(estimate.problem, estimate.coefficients).weights
-    notes = [*estimate.notes, *data_notes(estimate.problem)]
+    notes = [*estimate.notes, *random_notes(estimate), *data_notes(estimate.problem)]
     for state in np.flatnonzero(weights.sum(axis=1) < 1):
         notes.append(f"State {model.spec.labels[state]} is all but empty. Fewer states will do.")
     if parameters.boundary.any():

@@ -41,7 +41,7 @@ class Estimate:
         return float(self.problem.log_jacobian.sum())
 
     @property
-    def n_parameters(self) -> int:
+    def n_parameters(self) -> float:
         return self.problem.layout.size
 
     @property

@@ -7,8 +7,10 @@ import numpy as np
 
 from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.estimation.climbing import SAME_OPTIMUM, Climber, Run
+from sojourn.estimation.degeneracy import Flaw
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.growth import splits, with_copies
+from sojourn.estimation.laplace.search import MarginalSearch
 from sojourn.estimation.ordering import standard_order, state_means, with_sorted_components
 from sojourn.estimation.search import Search, default_starts
 from sojourn.estimation.subsets import spread_subset
@@ -47,12 +49,14 @@ def maximise(
     problem: Problem, options: Options, rng: np.random.Generator, smaller: Estimate | None = None
 ) -> Estimate:
     """The best sound optimum. `smaller` is a solution with fewer states on the same steps, to start from too."""
+    if problem.layout.random.groupings or len(problem.layout.random.penalties.places):
+        return _maximise_marginal(problem, options, rng, smaller)
     search = Search(Climber(problem, options.max_iterations, options.tolerance), rng)
     if options.method == "em":
         _plain_em(search, options)
     else:
         _search(search, options, smaller)
-    notes = _rejections(search)
+    notes = _rejections(search.flaws, search.optima[0].log_likelihood if search.optima else -np.inf)
     if smaller is None and not search.optima and options.start is None and _can_shrink(problem):
         smaller = _fit_smaller(search, options)
     if smaller is not None and not (
@@ -67,8 +71,25 @@ def maximise(
                 "are copies of one."
             )
     if not search.optima:
-        raise _no_optimum(search)
+        raise _no_optimum(search.flaws)
     return _conclude(search, options, notes)
+
+
+def _maximise_marginal(
+    problem: Problem, options: Options, rng: np.random.Generator, smaller: Estimate | None
+) -> Estimate:
+    if options.method == "em":
+        raise SojournError('method="em" cannot fit random effects or smooths. Leave it out.')
+    search = MarginalSearch(problem, options.max_iterations, options.tolerance, rng)
+    if options.start is not None:
+        search.start_at(problem.to_user(_from_start(problem, options.start)), options.start)
+    if options.start is None or (options.starts or 1) > 1:
+        search.explore(options.starts, smaller)
+    search.race()
+    if not search.optima:
+        raise _no_optimum(search.flaws)
+    notes = _rejections(search.flaws, search.optima[0].value)
+    return search.conclude(_reason(search.optima[0].converged, options), notes)
 
 
 def _plain_em(search: Search, options: Options) -> None:
@@ -129,7 +150,7 @@ def _from_start(problem: Problem, start: Parameterised) -> Tensors:
                 with np.errstate(all="ignore"):
                     values = block.link.forward(theirs.link.inverse(values))
             tensors[block.key][block.slots[key].where] = values
-        elif key == block.key and (key != "initial" or theirs is not None):
+        elif key in problem.predictors and (key != "initial" or theirs is not None):
             raise SojournError(
                 f"start= must have the model's states and columns, with {key!r} of shape {block.shape}."
             )
@@ -156,41 +177,41 @@ def _fit_smaller(search: Search, options: Options) -> Estimate | None:
         return None
 
 
-def _rejections(search: Search) -> list[str]:
-    best = search.optima[0].log_likelihood if search.optima else -np.inf
-    flaws = sorted(search.flaws, key=lambda pair: -pair[0])
+def _rejections(flaws: list[tuple[float, Flaw]], best: float) -> list[str]:
+    flaws = sorted(flaws, key=lambda pair: -pair[0])
     causes = [flaw.cause for value, flaw in flaws if value > best or "one value" in flaw.cause]
     shown = dict.fromkeys(causes[:1] + [cause for cause in causes if "one value" in cause][:1])
     return [f"Degenerate optima were rejected, in which a state {' or '.join(shown)}."] if shown else []
 
 
-def _no_optimum(search: Search) -> SojournError:
-    if not search.flaws:
+def _no_optimum(flaws: list[tuple[float, Flaw]]) -> SojournError:
+    if not flaws:
         return SojournError(
             "The data are impossible at every start. Check that forbid, fixed values, known states and start= "
             "allow them, and that the links keep each parameter in its range."
         )
-    flaw = max(search.flaws, key=lambda pair: ("one value" in pair[1].cause, pair[0]))[1]
+    flaw = max(flaws, key=lambda pair: ("one value" in pair[1].cause, pair[0]))[1]
     return SojournError(
         f"Every start ended in a degenerate optimum: state {flaw.state} {flaw.cause}. Use fewer states, a "
         "family for counts or categories, censored_below= or zero_inflated=True, or mark such values as missing."
     )
 
 
+def _reason(converged: bool, options: Options) -> str:
+    if converged:
+        return f"the log-likelihood settled to within {options.tolerance:g}"
+    return f"it stopped at max_iterations={options.max_iterations} while the log-likelihood was still rising"
+
+
 def _conclude(search: Search, options: Options, notes: list[str]) -> Estimate:
     problem, best = search.problem, search.optima[0]
     order = standard_order(problem, state_means(problem, Evaluation(problem, best.tensors).weights))
-    reason = (
-        f"the log-likelihood settled to within {options.tolerance:g}"
-        if best.converged
-        else f"it stopped at max_iterations={options.max_iterations} while the log-likelihood was still rising"
-    )
     return Estimate(
         problem,
         problem.layout.pack(problem.layout.permute(with_sorted_components(problem, best.tensors), order)),
         best.log_likelihood + float(problem.log_jacobian.sum()),
         bool(best.converged),
-        reason,
+        _reason(best.converged, options),
         best.iterations,
         search.tried,
         sum(run.starts for run in search.optima if run.log_likelihood > best.log_likelihood - SAME_OPTIMUM),

@@ -17,7 +17,7 @@ from sojourn.model.parameterised import read_only
 from sojourn.model.problem import Problem
 
 _STEP = 1e-3  # in whitened coordinates, so about a thousandth of a standard error
-_FLAT = 1e-7  # curvature below this share of what known states would give is none
+FLAT = 1e-7  # curvature below this share of what known states would give is none
 _ON_EDGE = 1e-6
 
 
@@ -36,7 +36,7 @@ class Uncertainty:
 
         The function must keep a leading axis of the tensors.
         """
-        length = np.where(self.flat_axes, _STEP * np.sqrt(_FLAT), _STEP)[:, None]
+        length = np.where(self.flat_axes, _STEP * np.sqrt(FLAT), _STEP)[:, None]
         with np.errstate(all="ignore"):
             up, down = (
                 function(self.tensors(self.coefficients + sign * length * self.axes)) for sign in (1, -1)
@@ -95,8 +95,8 @@ def observed_uncertainty(problem: Problem, coefficients: Array) -> Uncertainty:
     values, vectors = np.linalg.eigh(
         curvature(lambda flat: evaluate(problem, flat).gradient, coefficients, basis)
     )
-    axes = (vectors / np.sqrt(np.maximum(values, _FLAT))).T @ basis
-    return Uncertainty(problem, coefficients, axes, values < _FLAT, edge_trials(evaluation))
+    axes = (vectors / np.sqrt(np.maximum(values, FLAT))).T @ basis
+    return Uncertainty(problem, coefficients, axes, values < FLAT, edge_trials(evaluation))
 
 
 def edge_trials(evaluation: Evaluation) -> Parameters:
@@ -105,7 +105,8 @@ def edge_trials(evaluation: Evaluation) -> Parameters:
     totals = {"transitions": evaluation.moves.sum(axis=1), "initial": np.array([len(problem.ends)])}
     for emission in problem.emissions:
         totals |= dict.fromkeys((b.key for b in emission.blocks), evaluation.weights @ emission.scored)
-    for key, block in layout.blocks.items():
+    for key in problem.predictors:
+        block = layout.blocks[key]
         is_probability = isinstance(block.link, Logit)
         if is_probability or (
             layout.ranges[key].may_be_zero and block.link.has_edge and block.design.size == 1

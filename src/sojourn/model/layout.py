@@ -182,7 +182,7 @@ class Layout:
     def state_axes(self, key: str) -> int:
         """How many leading axes of a parameter run over states."""
         block = self.keys[key]
-        return block.state_axes - key.startswith("transitions.stay:")
+        return block.state_axes - (block.key == "transitions" and key.startswith("transitions.stay:"))
 
     def is_symmetric(self, order: Array) -> bool:
         """Whether the model's constraints are the same after this permutation of the states."""

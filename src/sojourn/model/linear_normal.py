@@ -52,9 +52,10 @@ class LinearNormal(ByStep):
         return normal_moments(self.y, coefficients, rows, self.bounds, weights, with_gram), log_sd
 
     def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
-        (moments,), (log_sd,) = self._moments(tensors, weights, False)
-        squares = moments[:, -1, -1] / moments[:, 0, 0] * np.exp(-2 * log_sd)
-        return weights, np.exp(log_sd + 0.5 * (math.log(2 * math.pi) + squares))[None]
+        moments, log_sd = self._moments(tensors, weights, False)
+        counts, squares = moments[..., 0, 0], moments[..., -1, -1] * np.exp(-2 * log_sd)
+        mean_log = (counts * log_sd + squares / 2).sum(axis=0) / counts.sum(axis=0)
+        return weights, np.exp(mean_log + math.log(2 * math.pi) / 2)[None]
 
     def gradient(self, tensors: Tensors, weights: Array) -> Tensors:
         moments, log_sd = self._moments(tensors, weights, False)

@@ -1,20 +1,32 @@
 """A model with random effects bound to data, in which some groups are known and some are new."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import linalg
 
 from sojourn.arrays import Array
 from sojourn.data.steps import Steps
 from sojourn.model.problem import Problem
+from sojourn.model.random.arrow import Part
 from sojourn.model.random.groups import Membership, known_labels, membership, positions
+from sojourn.model.random.modes import (
+    Point,
+    Setting,
+    Space,
+    climb,
+    information_by_coefficient,
+    standard_values,
+)
+from sojourn.model.random.rivals import best_mode
 from sojourn.model.random.shifts import shifted
 
 if TYPE_CHECKING:
     from sojourn.model.parameterised import Parameterised
 
 
-def stored_effects(model: "Parameterised", column: str, labels: list) -> tuple[Array, Array]:
+def stored_effects(model: "Parameterised", column: str, labels: list[Any]) -> tuple[Array, Array]:
     """(labels, effects), zero for a group that the model does not know; and which groups it knows."""
     effects = np.zeros((len(labels), model.layout.random.groupings[column].size))
     if column not in model.effects:
@@ -33,16 +45,64 @@ def drawn_effects(model: "Parameterised", steps: Steps, rng: np.random.Generator
     result = {}
     for column, members in memberships(model, steps).items():
         effects, known = stored_effects(model, column, members.labels)
-        fresh = (
-            rng.standard_normal(effects.shape) @ model.layout.random.groupings[column].root(model.tensors).T
-        )
-        result[column] = np.where(known[:, None], effects, fresh)[members.of_sequence]
+        root = model.layout.random.groupings[column].root(model.tensors)
+        result[column] = np.where(known[:, None], effects, rng.standard_normal(effects.shape) @ root.T)[
+            members.of_sequence
+        ]
     return result
 
 
+class Groups:
+    """The groups of some data. Effects are (sequences, effects), with those of all groupings side by side."""
+
+    def __init__(
+        self, model: "Parameterised", steps: Steps, unscored: Mapping[str, Array] | None = None
+    ) -> None:
+        self.model, self.groupings = model, model.layout.random.groupings
+        self.problem = Problem(model.layout, steps, per_sequence=True, unscored=unscored)
+        self.parts, stored, unseen = [], [], []
+        for column, members in memberships(model, steps).items():
+            effects, known = stored_effects(model, column, members.labels)
+            self.parts.append(Part(column, effects.shape[1], members.of_sequence))
+            stored.append(effects[members.of_sequence])
+            unseen.append(np.broadcast_to(~known[members.of_sequence, None], stored[-1].shape))
+        self.stored, self.unseen = np.hstack(stored), np.hstack(unseen)
+
+    def with_effects(self, effects: Array) -> Problem:
+        cuts = np.cumsum([part.size for part in self.parts])[:-1]
+        return shifted(self.problem, dict(zip(self.groupings, np.split(effects, cuts, axis=1), strict=True)))
+
+    def _setting(self, parts: list[Part], held: Array, active: Array | None) -> Setting:
+        model, groupings = self.model, self.groupings.values()
+        loadings = np.concatenate([grouping.loadings for grouping in groupings])
+        flat = model.layout.pack(model.tensors)
+        information = information_by_coefficient(self.problem, flat + self.stored @ loadings)
+        root = linalg.block_diag(*(grouping.root(model.tensors) for grouping in groupings))
+        return Setting(
+            Space(self.problem, parts, loadings, information), flat + held @ loadings, root, active
+        )
+
+    def estimated(self, each_alone: bool = False) -> Array:
+        """The stored effects of known groups, and the most probable ones of the others.
+
+        With `each_alone`, a sequence learns nothing from the others in its groups.
+        """
+        if not self.unseen.any():
+            return self.stored
+        alone = [Part(part.column, part.size, np.arange(len(self.stored))) for part in self.parts]
+        setting = self._setting(alone if each_alone else self.parts, self.stored, self.unseen)
+        mode = best_mode(climb(Point(setting, np.zeros(setting.space.pattern.size))))
+        return np.where(self.unseen, mode.effects, self.stored)
+
+    def log_likelihood(self, search: bool = True) -> float:
+        """Of the data as recorded, with every group's effects integrated out; a known group's are only a start."""
+        setting = self._setting(self.parts, np.zeros_like(self.stored), None)
+        mode = climb(Point(setting, standard_values(setting.space.pattern, setting.root, self.stored)))
+        if search and np.isfinite(mode.heights).all():
+            mode = best_mode(mode)
+        return mode.log_integral + float(self.problem.log_jacobian.sum())
+
+
 def bind_groups(model: "Parameterised", steps: Steps) -> Problem:
-    effects = {
-        column: stored_effects(model, column, members.labels)[0][members.of_sequence]
-        for column, members in memberships(model, steps).items()
-    }
-    return shifted(Problem(model.layout, steps, per_sequence=True), effects)
+    groups = Groups(model, steps)
+    return groups.with_effects(groups.estimated())

@@ -1,6 +1,6 @@
 """A group's own model: the population's with its effects added, and no random effects left."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -20,10 +20,10 @@ from sojourn.model.random.shifts import as_tensors
 from sojourn.model.spec import Spec
 
 
-def without_groups(layout: Layout) -> Spec:
-    """The spec with the same designs and smooths, but no effects by group."""
+def without_spreads(layout: Layout, keys: Iterable[str]) -> Spec:
+    """The spec with the same designs, but no effects by group and no mention of these keys."""
     spec, chain = layout.spec, layout.spec.transitions
-    dropped = {squeezed(key) for key in layout.random.spreads if key not in layout.random.smooth_keys}
+    dropped = set(map(squeezed, keys))
 
     def plain(family: Family) -> Family:
         shared = [name for name in family.shared if squeezed(f"{family.column}.{name}") not in dropped]
@@ -42,7 +42,7 @@ def without_groups(layout: Layout) -> Spec:
 
 @lru_cache(maxsize=8)
 def _plain_layout(layout: Layout) -> Layout:
-    return Layout(without_groups(layout))
+    return Layout(without_spreads(layout, layout.random.spreads.keys() - layout.random.smooth_keys))
 
 
 def _with_changes(model: Parameterised, changes: Mapping[str, Array]) -> Parameterised:

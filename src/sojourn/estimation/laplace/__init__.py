@@ -1,0 +1,1 @@
+"""Maximum marginal likelihood for random effects and smooths, by Laplace's approximation."""

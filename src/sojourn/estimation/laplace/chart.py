@@ -1,0 +1,154 @@
+"""Coordinates in which the marginal likelihood is roughly a round bowl, and its edges are ordinary points.
+
+An independent effect of sd `s`, which one group's data measure with noise `n`, has the coordinate
+log(1 + s²/n²). Its information is half the number of groups at any s, and s = 0 is a plain bound. Correlated
+effects have the entries of their Cholesky factor, so a correlation of ±1 lies at a finite distance.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.estimation.laplace.marginal import Latent, Marginal
+from sojourn.estimation.whitening import whitening
+from sojourn.model.evaluate import evaluate
+from sojourn.model.random.spreads import Spread
+
+LEAST = 1e-8  # of s²/n²
+_FLAT = 1e-3  # the least share of complete data's information that a direction is taken to have
+
+
+def _sd_places(members: tuple[tuple[Spread, Array], ...], size: int) -> Array:
+    places = np.full(size, -1)
+    for block, owners in members:
+        places[owners[owners >= 0]] = block.index.reshape(owners.shape)[owners >= 0]
+    return places
+
+
+class Spreads:
+    """Which entries of the root are estimated, and where they stand in the flat vector."""
+
+    def __init__(self, latent: Latent) -> None:
+        structure, penalties = latent.structure, latent.structure.penalties
+        places = [_sd_places(g.members, g.size) for g in structure.groupings.values()]
+        places.append(_sd_places(penalties.members, penalties.curves.max(initial=-1) + 1)[penalties.curves])
+        self.sd_place = np.concatenate(places)  # by effect; -1 if it is fixed
+        self.groups = np.repeat([part.groups for part in latent.parts], [part.size for part in latent.parts])
+        starts = np.cumsum([0, *(g.size for g in structure.groupings.values())])
+        self.correlated = [
+            (structure.spreads[key], effects + start)
+            for grouping, start in zip(structure.groupings.values(), starts, strict=False)
+            for key, effects in grouping.correlated.items()
+        ]
+        linked = np.zeros((len(self.sd_place),) * 2, bool)
+        for _, effects in self.correlated:
+            linked[np.ix_(effects, effects)] = True
+        self.entries = np.nonzero(np.tril(linked))
+        self.alone = np.flatnonzero((self.sd_place >= 0) & ~linked.diagonal())
+        # The bends of one curve share an sd, and the first of them is the smoothest.
+        _, first, self.owner = np.unique(self.sd_place[self.alone], return_index=True, return_inverse=True)
+        self.leaders = self.alone[first]
+
+    def write(self, flat: Array, root: Array) -> Array:
+        """The flat vector with the sds and correlations of this root. Leading axes are kept."""
+        flat, free = flat.copy(), self.sd_place >= 0
+        sds = np.maximum(np.linalg.norm(root, axis=-1), 1e-150)
+        flat[..., self.sd_place[free]] = np.log(sds[..., free])
+        for block, effects in self.correlated:
+            own = root[..., effects[:, None], effects] / sds[..., effects, None]
+            diagonal = np.diagonal(own, axis1=-2, axis2=-1)
+            ratios = (
+                own * np.copysign(1, diagonal)[..., None, :] / np.maximum(np.abs(diagonal), 1e-7)[..., None]
+            )
+            flat[..., block.index[block.free]] = ratios[..., block.free[..., 0]]
+        return flat
+
+
+def noise_of(marginal: Marginal, groups: Array) -> Array:
+    """For each effect, the standard error with which a typical group's data measure it."""
+    mode, space = marginal.mode, marginal.mode.setting.space
+    observed = ((space.in_basis @ mode.curvatures.sum(axis=0)) * space.in_basis).sum(axis=1)
+    complete = space.loadings**2 @ space.information * len(mode.curvatures)
+    return np.sqrt(groups / np.maximum(observed, 0.02 * complete + 1e-200))
+
+
+def _whitened(information: Array) -> Array:
+    values, vectors = np.linalg.eigh(information)
+    return (vectors / np.sqrt(np.maximum(np.abs(values), _FLAT))).T
+
+
+class Chart:
+    """A point lists the coefficients' coordinates, the independent sds' and the correlated entries'."""
+
+    def __init__(self, latent: Latent, spreads: Spreads, origin: Marginal) -> None:
+        self.latent, self.spreads, self.origin = latent, spreads, origin
+        self.centre, self.root = origin.mode.setting.centre, origin.mode.setting.root
+        self.noise = noise_of(origin, spreads.groups)
+        self._leading_noise = self.noise[spreads.leaders]
+        self.level = np.log1p(
+            np.maximum((self.root.diagonal()[spreads.leaders] / self._leading_noise) ** 2, LEAST)
+        )
+        self.unit = np.sqrt(2 / np.maximum(spreads.groups[spreads.leaders], 3))
+        rows = spreads.entries[0]
+        self._entry_unit = np.hypot(np.linalg.norm(self.root, axis=1), self.noise)[rows] / np.sqrt(
+            spreads.groups[rows]
+        )
+        count = len(latent.fixed)
+        self.of_sds = slice(count, count + len(self.level))
+        self.size = self.of_sds.stop + len(rows)
+        self.lower = np.full(self.size, -np.inf)
+        self.lower[self.of_sds] = (np.log1p(LEAST) - self.level) / self.unit
+
+    @property
+    def at_zero(self) -> Array:
+        """Which independent sds are on their bound."""
+        return self.level < 1e-6
+
+    @cached_property
+    def _directions(self) -> Array:
+        """Moves of the coefficients that known states and effects would measure to one standard error each."""
+        problem, fixed, points = self.latent.problem, self.latent.fixed, self.origin.mode.coefficients
+        matrix = whitening(evaluate(problem, points if problem.per_sequence else points[0]), ridge=1e-2)[0]
+        # A smooth's bends are held, so the rest take their whitening from the information among themselves.
+        first = self.latent.structure.first
+        halves = np.linalg.inv(matrix.toarray()[:first, :first])[:, fixed]
+        directions = np.zeros((len(fixed), len(self.centre)))
+        directions[:, fixed] = np.linalg.inv(np.linalg.qr(halves, mode="r")).T
+        return directions
+
+    @cached_property
+    def _informations(self) -> tuple[Array, Array]:
+        return self.origin.information(self._directions) if len(self._directions) else (np.zeros((0, 0)),) * 2
+
+    @cached_property
+    def axes(self) -> Array:
+        """Independent moves of the coefficients, each about one standard error long."""
+        return _whitened(self._informations[1]) @ self._directions
+
+    @property
+    def axes_given_effects(self) -> Array:
+        """On the chart: moves that would be one standard error long if the effects were known."""
+        known, marginal = self._informations
+        return _whitened(known) @ np.linalg.inv(_whitened(marginal))
+
+    def _sds(self, points: Array) -> Array:
+        level = np.clip(self.level + self.unit * points[..., self.of_sds], np.log1p(LEAST), 200)
+        return self._leading_noise * np.sqrt(np.expm1(level))
+
+    def locate(self, points: Array) -> tuple[Array, Array]:
+        """The coefficients and the root. Leading axes are kept."""
+        spreads = self.spreads
+        root = np.broadcast_to(self.root, (*points.shape[:-1], *self.root.shape)).copy()
+        root[..., spreads.alone, spreads.alone] = self._sds(points)[..., spreads.owner]
+        root[(..., *spreads.entries)] += points[..., self.of_sds.stop :] * self._entry_unit
+        return self.centre + points[..., : self.of_sds.start] @ self.axes, root
+
+    def gradient(self, point: Array, marginal: Marginal) -> Array:
+        by_flat, by_root = marginal.gradient
+        spreads, sds = self.spreads, self._sds(point)
+        by_sd = np.bincount(spreads.owner, by_root.diagonal()[spreads.alone], len(sds))
+        by_level = by_sd * (sds**2 + self._leading_noise**2) / (2 * sds)
+        return np.concatenate(
+            [self.axes @ by_flat, by_level * self.unit, by_root[spreads.entries] * self._entry_unit]
+        )

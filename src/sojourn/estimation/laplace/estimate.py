@@ -1,0 +1,104 @@
+"""What maximum marginal likelihood found."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.estimation.estimate import Estimate
+from sojourn.estimation.laplace.ascent import Ascent, Mountaineer
+from sojourn.estimation.laplace.chart import Chart
+from sojourn.estimation.laplace.marginal import Marginal
+from sojourn.estimation.laplace.uncertainty import MarginalUncertainty, marginal_uncertainty
+from sojourn.model.evaluate import evaluate
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.random.binding import Groups
+from sojourn.model.random.modes import EXACT, climb
+from sojourn.model.random.shifts import shifted
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalEstimate(Estimate):
+    """Its problem carries each sequence's effects, so `evaluate(problem, coefficients)` has the states right.
+
+    The log-likelihood has the groups' effects integrated out, and each smooth at its fitted curve.
+    """
+
+    chart: Chart = field(kw_only=True)
+    effects: dict[str, Array] = field(kw_only=True)
+
+    @cached_property
+    def model(self) -> Parameterised:
+        layout = self.problem.layout
+        return Parameterised(layout, self.problem.to_user(layout.unpack(self.coefficients)), self.effects)
+
+    @cached_property
+    def uncertainty(self) -> MarginalUncertainty:
+        return marginal_uncertainty(self.chart, evaluate(self.problem, self.coefficients))
+
+    @cached_property
+    def _bend_freedom(self) -> Array:
+        """For each bend of a smooth, the share of its prior variance that the data remove."""
+        chart, latent, mode = self.chart, self.chart.latent, self.chart.origin.mode
+        if not len(latent.bends):
+            return np.zeros(0)
+        variances = mode.arrow.covariances[0].diagonal()[latent.of_bends]
+        if len(chart.axes):
+            places = mode.setting.space.pattern.places[0, latent.of_bends]
+            variances = variances + (chart.origin.following(chart.axes)[1][places] ** 2).sum(axis=1)
+        return np.clip(1 - variances, 0, 1)
+
+    @cached_property
+    def effective_df(self) -> dict[str, float]:
+        """By the key of each smooth, over all its states; a straight line counts 1."""
+        layout = self.problem.layout
+        freedom = np.ones(layout.size)
+        freedom[self.chart.latent.bends] = self._bend_freedom
+        result = {}
+        for spread, _ in layout.random.penalties.members:
+            block = layout.keys[spread.like]
+            places = block.index[block.slots[spread.like].where]
+            result[spread.like] = float(freedom[np.unique(places[places >= 0])].sum())
+        return result
+
+    @property
+    def n_parameters(self) -> float:
+        """A smooth counts its effective degrees of freedom, in place of its coefficients and its sd."""
+        layout = self.problem.layout
+        if not layout.random.smooth_keys:
+            return layout.size
+        sds = sum(len(np.unique(b.index[b.free])) for b, _ in layout.random.penalties.members)
+        return layout.size - sds - float((1 - self._bend_freedom).sum())
+
+
+def estimate_at(
+    mountaineer: Mountaineer, ascent: Ascent, reason: str, starts: int, notes: list[str]
+) -> MarginalEstimate:
+    problem, latent, spreads = mountaineer.problem, mountaineer.latent, mountaineer.spreads
+    mode = climb(ascent.marginal.mode, EXACT, ascent.marginal.mode.arrow)
+    chart = Chart(latent, spreads, Marginal(mode))
+    flat, vanished = mountaineer.flat(mode), spreads.alone[chart.at_zero[spreads.owner]]
+    flat[spreads.sd_place[vanished]] = -np.inf
+    by_sequence = mode.effects
+    by_sequence[:, vanished] = 0
+    effects = latent.by_group(by_sequence)
+    value = mode.log_integral + float(problem.log_jacobian.sum())
+    if len(latent.bends) and effects:
+        model = Parameterised(problem.layout, problem.to_user(problem.layout.unpack(flat)), effects)
+        value = Groups(model, problem.steps, problem.unscored).log_likelihood(search=False)
+    elif len(latent.bends):
+        value = float(mode.log_likelihoods.sum() + problem.log_jacobian.sum())
+    return MarginalEstimate(
+        shifted(problem, latent.by_grouping(by_sequence)) if effects else problem,
+        flat,
+        value,
+        ascent.converged,
+        reason,
+        ascent.iterations,
+        starts,
+        ascent.starts,
+        tuple(notes),
+        chart=chart,
+        effects=effects,
+    )

@@ -1,0 +1,93 @@
+"""Starts for a model with random effects, from the same model without them."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.data.steps import Steps
+from sojourn.families.links import Logit
+from sojourn.model.block import squeezed
+from sojourn.model.layout import Layout, Tensors, shaped
+from sojourn.model.problem import Problem
+from sojourn.model.random.groups import membership
+from sojourn.model.random.own import without_spreads
+
+_QUANTILES = 256
+_INSIDE = math.log(1e-3)
+_STEEPEST = 3.0  # logits for one sd of a covariate
+
+
+def pooled_layout(problem: Problem) -> Layout:
+    """Without random effects, and with only the broadest bends of each smooth, which need no penalty."""
+    spec = without_spreads(problem.layout, problem.layout.random.spreads)
+    fixed = {squeezed(key): values for key, values in spec.fixed.items()}
+    for spread, _ in problem.layout.random.penalties.members:
+        block = problem.layout.keys[spread.like]
+        slot = block.slots[spread.like]
+        sizes = np.nan_to_num(problem.predictors[block.key].scale, posinf=0)[
+            slot.columns.start - 1 : slot.columns.stop - 1
+        ]
+        penalised = block.design.penalised[slot.columns]
+        fine = penalised & (
+            sizes <= (0.5 if isinstance(block.link, Logit) else 0.15) * sizes[penalised].max()
+        )
+        given = shaped(spread.like, fixed.get(squeezed(spread.like), np.nan), slot.shape)
+        fixed[squeezed(spread.like)] = np.where(fine & np.isnan(given), 0, given).tolist()
+    return Layout(replace(spec, fixed=fixed), spreads=False)
+
+
+def levelled(problem: Problem) -> Steps | None:
+    """The data with the differences between groups taken out, if some numeric response has random effects.
+
+    Where groups lie further apart than states, a pooled fit takes the groups for the states. Here each value
+    gives way to the typical group's value of the same rank.
+    """
+    layout, steps = problem.layout, problem.steps
+    if not layout.random.groupings:
+        return None
+    codes = max((membership(steps, column).of_sequence for column in layout.random.groupings), key=np.max)
+    owners = np.repeat(codes, steps.ends - steps.starts)
+    columns = {
+        margin.column: _by_rank(np.asarray(steps.columns[margin.column]), owners)
+        for family in problem.spec.emissions
+        if any(item.random for block in layout.of_family(family).values() for item in block.design.formulas)
+        for margin in family.margins
+        if margin.kind in ("number", "count")
+    }
+    return replace(steps, columns=steps.columns | columns) if columns else None
+
+
+def _by_rank(values: Array, owners: Array) -> Array:
+    present = np.flatnonzero(~np.isnan(values))
+    order = present[np.lexsort((values[present], owners[present]))]
+    group = pd.factorize(owners[order])[0]
+    counts = np.bincount(group)
+    starts = np.cumsum(counts) - counts
+    shares = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+    quantiles = values[order][starts[:, None] + (shares * counts[:, None]).astype(int)]
+    typical = np.quantile(quantiles, 0.5, axis=0, method="lower")
+    result = values.copy()
+    result[order] = typical[
+        ((np.arange(len(order)) - starts[group] + 0.5) / counts[group] * _QUANTILES).astype(int)
+    ]
+    return result
+
+
+def off_the_edges(problem: Problem, tensors: Tensors) -> Array:
+    """The flat vector for the user's tensors, with no probability or rate so small that it could not grow again."""
+    layout = problem.layout
+    tensors = {key: block.constant for key, block in layout.random.spreads.items()} | tensors
+    internal = layout.unpack(layout.pack(problem.to_internal(tensors)))
+    for key, predictor in problem.predictors.items():
+        block, tensor = predictor.block, internal[key]
+        if isinstance(block.link, Logit):
+            top = 0 if block.reference is None else tensor[..., :1].max(axis=1, keepdims=True)
+            tensor[..., :1] = np.clip(tensor[..., :1], top + _INSIDE, top - _INSIDE)
+            tensor[..., 0][np.isinf(block.constant[..., 0])] = -np.inf
+            tensor[..., 1:] = np.clip(tensor[..., 1:], -_STEEPEST, _STEEPEST)
+        elif block.link.has_edge and layout.ranges[key].may_be_zero and block.design.size == 1:
+            internal[key] = np.maximum(tensor, _INSIDE)
+    return layout.pack(internal)

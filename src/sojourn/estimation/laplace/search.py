@@ -1,0 +1,153 @@
+"""The search for the highest marginal likelihood: pooled optima as starts, then a race between them."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from sojourn.data.steps import Steps
+from sojourn.errors import SojournError
+from sojourn.estimation.climbing import Climber
+from sojourn.estimation.degeneracy import Flaw, Judge
+from sojourn.estimation.estimate import Estimate
+from sojourn.estimation.growth import splits
+from sojourn.estimation.laplace.ascent import Ascent, Mountaineer
+from sojourn.estimation.laplace.estimate import MarginalEstimate, estimate_at
+from sojourn.estimation.laplace.pooled import levelled, off_the_edges, pooled_layout
+from sojourn.estimation.ordering import standard_order, state_means
+from sojourn.estimation.search import Search, default_starts
+from sojourn.estimation.starts import Starts
+from sojourn.estimation.subsets import spread_subset
+from sojourn.kernels.threads import in_parallel
+from sojourn.model.evaluate import Evaluation, evaluate
+from sojourn.model.layout import Tensors
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.problem import Problem
+from sojourn.progress import announce
+
+_POOLED_STEPS = 40_000
+_ROUGH = 0.1  # in log-likelihood
+_SAME = 0.3  # two rough ascents this close have met
+_ROUGH_STEPS = 40
+
+
+class MarginalSearch:
+    def __init__(
+        self, problem: Problem, max_iterations: int, tolerance: float, rng: np.random.Generator
+    ) -> None:
+        if problem.layout.random.groupings:
+            problem = Problem(
+                problem.layout, problem.steps, standardise=True, per_sequence=True, unscored=problem.unscored
+            )
+        self.problem, self.tolerance, self.rng = problem, tolerance, rng
+        self.mountaineer = Mountaineer(problem, max_iterations)
+        self.starts: list[Ascent] = []
+        self.optima: list[Ascent] = []  # sound, distinct and best first
+        self.flaws: list[tuple[float, Flaw]] = []
+
+    def start_at(self, tensors: Tensors, source: Parameterised) -> None:
+        """From the user's tensors, which were taken from `source`. Sds are guessed unless it has them all."""
+        spreads = self.problem.layout.random.spreads
+        if all(
+            key in source.tensors and np.isfinite(source.tensors[key][b.free]).all()
+            for key, b in spreads.items()
+        ):
+            flat = self.problem.layout.pack(self.problem.to_internal(tensors))
+            self.starts.append(self.mountaineer.begin(flat, guess_sds=False))
+        else:
+            self._add([tensors])
+
+    def explore(self, count: int | None, smaller: Estimate | None) -> None:
+        """`count` is how many starts the pooled model gets."""
+        problem, states = self.problem, self.problem.spec.states
+        layout = pooled_layout(problem)
+        is_easy = states <= 2 and count is None
+        count = 4 if is_easy else count or default_starts(states)
+
+        def optima(steps: Steps, count: int, rearrange: bool, kept: int) -> list[Tensors]:
+            pooled = Problem(layout, spread_subset(steps, _POOLED_STEPS), standardise=True)
+            search = Search(Climber(pooled, 300, _ROUGH), self.rng)
+            search.explore(count, rearrange=rearrange)
+            if not search.optima and not rearrange and count > 1:
+                search.explore(default_starts(states))
+            self.flaws += search.flaws if steps is problem.steps else []
+            return [pooled.to_user(run.tensors) for run in search.optima[:kept]]
+
+        kept = 1 if is_easy or count == 1 else 2
+        found = optima(problem.steps, count, not is_easy and count > 1, kept)
+        if states > 1 and count > 1 and (steps := levelled(problem)) is not None:
+            with suppress(SojournError):  # a levelled count may exceed its own number of trials
+                found += optima(steps, count // 2, False, kept)
+        if smaller is not None and smaller.problem.spec.states > 1:
+            pooled = Problem(layout, problem.steps, standardise=True)
+            starters = splits(Starts(pooled), evaluate(smaller.problem, smaller.coefficients).weights)
+            found += [pooled.to_user(starter(self.rng)) for starter in starters[: states - 1]]
+        self._add(found)
+
+    def _add(self, found: list[Tensors]) -> None:
+        flats = [off_the_edges(self.problem, tensors) for tensors in found]
+        self.starts += in_parallel(partial(self.mountaineer.begin, guess_sds=True), flats)
+
+    def race(self) -> None:
+        """Every start climbs roughly, and the best one that is sound climbs to the end."""
+        mountaineer, label = (
+            self.mountaineer,
+            f"Fitting random effects with {self.problem.spec.states} states",
+        )
+        announce(label, 0.3)
+        rough = max(_ROUGH, self.tolerance)
+        ascents = _merged(
+            in_parallel(partial(mountaineer.ascend, tolerance=rough, steps=_ROUGH_STEPS), self.starts)
+        )
+        if len(ascents) > 1:
+            announce(label, 0.6)
+            ascents = _merged(
+                in_parallel(partial(mountaineer.guarded, tolerance=rough, steps=_ROUGH_STEPS), ascents)
+            )
+        announce(label, 0.8)
+        judge = None
+        for ascent in ascents:
+            ascent = mountaineer.guarded(ascent, self.tolerance)
+            evaluation = self._evaluation(ascent)
+            judge = judge or Judge(self.problem)
+            if (flaw := judge.flaw(evaluation)) is None:
+                self.optima = [self._in_order(ascent, evaluation)]
+                return
+            self.flaws.append((np.inf, flaw))
+
+    def _evaluation(self, ascent: Ascent) -> Evaluation:
+        points = ascent.marginal.mode.coefficients
+        return evaluate(self.problem, points if self.problem.per_sequence else points[0])
+
+    def _in_order(self, ascent: Ascent, evaluation: Evaluation) -> Ascent:
+        order = standard_order(self.problem, state_means(self.problem, evaluation.weights))
+        if (order == np.arange(len(order))).all():
+            return ascent
+        layout, latent, mode = self.problem.layout, self.mountaineer.latent, ascent.marginal.mode
+        flat = self.mountaineer.flat(mode)
+        effects = {
+            c: layout.random.groupings[c].permute(u, order)
+            for c, u in latent.by_grouping(mode.effects).items()
+        }
+        start = self.mountaineer.begin(
+            layout.pack(layout.permute(layout.unpack(flat), order)), False, effects
+        )
+        # Where the reference of a row of logits is not its diagonal, the model itself has changed a little.
+        if abs(start.value - ascent.value) < 1e-4:
+            return replace(ascent, marginal=start.marginal)
+        return self.mountaineer.guarded(replace(ascent, marginal=start.marginal), self.tolerance)
+
+    def conclude(self, reason: str, notes: list[str]) -> MarginalEstimate:
+        return estimate_at(self.mountaineer, self.optima[0], reason, len(self.starts), notes)
+
+
+def _merged(ascents: list[Ascent]) -> list[Ascent]:
+    """Best first, with those that have met a better one counted as part of it."""
+    distinct: list[Ascent] = []
+    for ascent in sorted((item for item in ascents if np.isfinite(item.value)), key=lambda item: -item.value):
+        if distinct and distinct[-1].value - ascent.value < _SAME:
+            distinct[-1] = replace(distinct[-1], starts=distinct[-1].starts + ascent.starts)
+        else:
+            distinct.append(ascent)
+    return distinct

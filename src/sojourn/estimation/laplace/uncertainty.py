@@ -1,0 +1,150 @@
+"""Standard errors and intervals from the curvature of the marginal likelihood.
+
+What rests on the spread between groups is known only as well as their number allows. So intervals use
+Student's t and chi-square, which are exact for a balanced one-way design, in place of the Normal.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from sojourn.arrays import Array
+from sojourn.estimation.laplace.chart import Chart
+from sojourn.estimation.uncertainty import FLAT, Uncertainty, edge_trials
+from sojourn.kernels.threads import in_parallel
+from sojourn.model.evaluate import Evaluation
+from sojourn.model.layout import Parameters, Tensors
+from sojourn.model.random.modes import EXACT
+
+_STEP = 4e-3  # on the chart, so in standard errors
+_UNDETERMINED = 1e-3  # of the curvature that the chart expects
+
+
+@dataclass(frozen=True)
+class MarginalUncertainty(Uncertainty):
+    """Its coefficients are a point on the chart, followed by changes to the bends of smooths."""
+
+    chart: Chart
+    effect_errors: dict[str, Array]  # (groups, effects) by grouping column
+
+    def tensors(self, coefficients: Array) -> Tensors:
+        chart, latent = self.chart, self.chart.latent
+        flat = chart.spreads.write(*chart.locate(coefficients[..., : chart.size]))
+        flat[..., latent.bends] = latent.bends_of(chart.origin.mode.effects) + coefficients[..., chart.size :]
+        return super().tensors(flat)
+
+    def intervals(self, errors: Parameters, level: float = 0.95) -> tuple[Parameters, Parameters]:
+        lower, upper = super().intervals(errors, level)
+        if self.problem.layout.random.groupings:
+            lower, upper = super().intervals(
+                {k: e * self._widening(k, e, level) for k, e in errors.items()}, level
+            )
+        return self._with_sds(lower, upper, errors, level)
+
+    @cached_property
+    def _errors_given_effects(self) -> Parameters:
+        chart = self.chart
+        count, bends = len(chart.axes), len(chart.latent.bends)
+        axes = np.zeros((count + bends, len(self.coefficients)))
+        axes[:count, :count], axes[count:] = chart.axes_given_effects, self.axes[len(self.axes) - bends :]
+        return replace(self, axes=axes, flat_axes=np.zeros(len(axes), bool)).standard_errors()
+
+    def _widening(self, key: str, errors: Array, level: float) -> Array:
+        """Satterthwaite's t over the Normal quantile, times the correction of a variance by maximum likelihood."""
+        layout, parts = self.problem.layout, [part for part in self.chart.latent.parts if part.column]
+        block = layout.keys[key]
+        acting = [
+            p
+            for p in parts
+            if layout.random.groupings[str(p.column)].loadings[:, block.index[block.free]].any()
+        ]
+        freedom = max(min((p.groups for p in acting), default=max(p.groups for p in parts)) - 1, 1)
+        with np.errstate(all="ignore"):
+            between = np.clip(np.nan_to_num(1 - (self._errors_given_effects[key] / errors) ** 2), 1e-3, 1)
+        quantile = special.stdtrit(freedom / between**2, 0.5 + level / 2)
+        return np.sqrt(1 + between / freedom) * quantile / special.ndtri(0.5 + level / 2)
+
+    def _with_sds(
+        self, lower: Parameters, upper: Parameters, errors: Parameters, level: float
+    ) -> tuple[Parameters, Parameters]:
+        """An sd's square plus that of a group's noise is taken to be a scaled chi-square."""
+        chart, spreads, layout = self.chart, self.chart.spreads, self.problem.layout
+        values = layout.parameters(self.tensors(self.coefficients))
+        effect_at = np.zeros(layout.size + 1, int)
+        effect_at[spreads.sd_place[::-1]] = np.arange(len(spreads.sd_place))[::-1]
+        for key, block in layout.random.spreads.items():
+            if block.like:
+                effects, free = effect_at[block.index].reshape(block.shape), block.free.reshape(block.shape)
+                groups = (
+                    np.full(block.shape, 1e3) if key in layout.random.smooth_keys else spreads.groups[effects]
+                )
+                at_zero = np.maximum(spreads.groups[effects], 3) * ~np.isnan(self.trials[key])
+                low, high = _sd_interval(
+                    values[key], errors[key], chart.noise[effects], groups, at_zero, level
+                )
+                fixed = np.nan_to_num(block.constraints[key])
+                lower[key], upper[key] = np.where(free, low, fixed), np.where(free, high, fixed)
+        return lower, upper
+
+
+def _sd_interval(
+    sd: Array, error: Array, noise: Array, most: Array, at_zero: Array, level: float
+) -> tuple[Array, Array]:
+    """`most` bounds the degrees of freedom. `at_zero` gives them where the estimate is 0, and is 0 elsewhere."""
+    total = sd**2 + noise**2
+    with np.errstate(all="ignore"):
+        freedom = np.where(
+            at_zero > 0, at_zero, np.clip(np.nan_to_num((total / (sd * error)) ** 2 / 2), 2, most)
+        )
+    low, high = (
+        np.sqrt(np.maximum(total * freedom / special.chdtri(freedom - 1, tail) - noise**2, 0))
+        for tail in (0.5 - level / 2, 0.5 + level / 2)
+    )
+    return np.where(at_zero > 0, 0, np.minimum(low, sd)), np.where(
+        np.isinf(error), np.inf, np.maximum(high, sd)
+    )
+
+
+def _slopes_along(chart: Chart, coordinate: int) -> tuple[Array, Array]:
+    """The derivatives of the gradient and of the effects in one coordinate of the chart."""
+    ends = []
+    for length in (_STEP, max(-_STEP, chart.lower[coordinate])):
+        point = np.eye(chart.size)[coordinate] * length
+        with np.errstate(all="ignore"):
+            marginal = chart.origin.moved(*chart.locate(point), EXACT)
+            ends.append((length, chart.gradient(point, marginal), marginal.mode.effects))
+    span, gradient, effects = (up - down for up, down in zip(*ends, strict=True))
+    return np.nan_to_num(gradient / span), effects / span
+
+
+def marginal_uncertainty(chart: Chart, evaluation: Evaluation) -> MarginalUncertainty:
+    """An sd that is estimated at zero is held there. `evaluation` is at the estimate."""
+    latent, spreads, mode = chart.latent, chart.spreads, chart.origin.mode
+    free = np.setdiff1d(np.arange(chart.size), chart.of_sds.start + np.flatnonzero(chart.at_zero))
+    chart.axes, chart.origin.value  # noqa: B018  (computed once, before the threads need them)
+    slopes = in_parallel(lambda coordinate: _slopes_along(chart, coordinate), free)
+    hessian = np.reshape([gradient for gradient, _ in slopes], (len(free), chart.size))[:, free]
+    values, vectors = np.linalg.eigh(-(hessian + hessian.T) / 2)
+    flat = values < _UNDETERMINED
+    steps = (vectors / np.sqrt(np.where(flat, FLAT, values))).T
+    # How the effects follow each axis, and how uncertain they are with the parameters known.
+    following = np.tensordot(
+        steps * ~flat[:, None], np.reshape([e for _, e in slopes], (len(free), *mode.effects.shape)), 1
+    )
+    covariances = mode.setting.root @ mode.arrow.covariances @ mode.setting.root.T
+    errors = np.sqrt(covariances.diagonal(axis1=1, axis2=2) + (following**2).sum(axis=0))
+    variances, shapes = np.linalg.eigh(covariances[0, latent.of_bends, latent.of_bends])
+    axes = np.zeros((len(free) + len(variances), chart.size + len(variances)))
+    axes[: len(free), free], axes[: len(free), chart.size :] = steps, latent.bends_of(following)
+    axes[len(free) :, chart.size :] = (shapes * np.sqrt(np.maximum(variances, 0))).T * latent.bend_scales
+    trials = edge_trials(evaluation)
+    vanished = spreads.sd_place[spreads.leaders[chart.at_zero]]
+    for key, block in latent.structure.spreads.items():
+        trials[key] = np.where(np.isin(block.index, vanished), 1.0, np.nan).reshape(block.shape)
+    flat_axes = np.append(flat, np.zeros(len(variances), bool))
+    origin = np.zeros(axes.shape[1])
+    return MarginalUncertainty(
+        evaluation.problem, origin, axes, flat_axes, trials, chart, latent.by_group(errors)
+    )

@@ -1,0 +1,155 @@
+"""The inner problem of Laplace's approximation: the most probable random effects at given parameters.
+
+Effects are `root @ z` for standard Normal z, so an sd of zero is an ordinary point. Each sequence's
+coefficients move only within the span of a few directions, the `basis`, and derivatives are taken along those.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from sojourn.arrays import Array
+from sojourn.model.evaluate import evaluate
+from sojourn.model.problem import Problem
+from sojourn.model.random.arrow import Arrow, Part, Pattern
+from sojourn.model.random.derivatives import Derivatives
+
+EXACT = 1e-14  # the squared length of a Newton step that counts as none, in posterior sds
+_MOST_STEPS = 120
+_LONGEST_STEP = 3.0  # in prior sds
+_ROUNDING = 1e-8  # in log-likelihood
+
+
+def information_by_coefficient(problem: Problem, points: Array) -> Array:
+    """What known states would say about each coefficient; never zero, so that it can give a scale."""
+    diagonal = np.zeros(problem.layout.size + 1)
+    for information in evaluate(problem, points).information():
+        places, matrices = information.pooled(ridge=len(problem.ends) if problem.per_sequence else 1)
+        diagonal[places] = np.diagonal(matrices, axis1=1, axis2=2)
+    known = np.isfinite(diagonal) & (diagonal > 1e-200)
+    return np.where(known, diagonal, 1)[:-1]
+
+
+class Space:
+    """The latent values of some parts. `loadings`, (effects of all parts, flat), is what each effect adds."""
+
+    def __init__(self, problem: Problem, parts: Sequence[Part], loadings: Array, information: Array) -> None:
+        """`information` is by coefficient, for all sequences together."""
+        self.problem, self.pattern, self.loadings = problem, Pattern(parts), loadings
+        self.information = information / len(parts[0].of_sequence)
+        scaled = loadings * np.sqrt(self.information)
+        lengths = np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1e-300)
+        triangle, order = linalg.qr((scaled / lengths).T, mode="r", pivoting=True)
+        chosen = np.sort(order[: (np.abs(np.diag(triangle)) > 1e-9).sum()])
+        units = 2.0 ** -np.round(np.log2(lengths[chosen]))
+        self.basis = loadings[chosen] * units  # each about one sequence's standard error long
+        self.in_basis = np.linalg.lstsq((scaled[chosen] * units).T, scaled.T, rcond=None)[0].T
+        self.derivatives = Derivatives(problem, len(chosen))
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """The parameters, at which the latent values are sought."""
+
+    space: Space
+    centre: Array  # the coefficients where all z are zero, (flat,) or (sequences, flat)
+    root: Array  # (effects, effects) over all parts
+    active: Array | None = None  # (sequences, effects): which are latent, if not all
+
+    @cached_property
+    def reach(self) -> Array:
+        """What each of a sequence's z adds to its coordinates in the basis."""
+        reach = self.root.T @ self.space.in_basis
+        return reach if self.active is None else self.active[:, :, None] * reach
+
+    def coordinates(self, z: Array) -> Array:
+        return (z[self.space.pattern.places][:, None, :] @ self.reach)[:, 0]
+
+    def pull(self, slopes: Array) -> Array:
+        """Derivatives in each sequence's coordinates, as derivatives in z."""
+        return self.space.pattern.collect(self.reach @ slopes[:, :, None])
+
+    def arrow(self, curvatures: Array) -> Arrow:
+        return Arrow(self.space.pattern, self.reach @ curvatures @ self.reach.swapaxes(-1, -2))
+
+
+def standard_values(pattern: Pattern, root: Array, effects: Array) -> Array:
+    """The z that give these effects, (sequences, effects), as nearly as the root allows."""
+    z, sds = np.zeros(pattern.size), np.linalg.norm(root, axis=1) + 1e-150
+    z[pattern.places] = (effects / sds) @ np.linalg.pinv(root / sds[:, None], 1e-9).T
+    return z
+
+
+class Point:
+    """The joint log-density of data and latent values at one z."""
+
+    def __init__(self, setting: Setting, z: Array) -> None:
+        self.setting, self.z, space = setting, z, setting.space
+        self.coefficients = setting.centre + setting.coordinates(z) @ space.basis
+        self.log_likelihoods, self.gradients = space.derivatives.at(self.coefficients)
+        self.slopes = self.gradients @ space.basis.T
+        self.residual = setting.pull(self.slopes) - z
+        pattern = space.pattern
+        self.heights = np.bincount(pattern.unit_of_sequence, self.log_likelihoods)
+        self.heights -= np.bincount(pattern.unit, z * z) / 2
+
+    @cached_property
+    def cross(self) -> Array:
+        """Minus the second derivatives, (sequences, basis, flat)."""
+        return self.setting.space.derivatives.second(self.coefficients, self.setting.space.basis)
+
+    @cached_property
+    def curvatures(self) -> Array:
+        matrices = self.cross @ self.setting.space.basis.T
+        return (matrices + matrices.swapaxes(1, 2)) / 2
+
+    @cached_property
+    def arrow(self) -> Arrow:
+        return self.setting.arrow(self.curvatures)
+
+    @property
+    def log_integral(self) -> float:
+        """Laplace's approximation, if this is the mode."""
+        height = float(self.heights.sum())
+        return height - self.arrow.log_determinant / 2 if np.isfinite(height) else -np.inf
+
+    @property
+    def effects(self) -> Array:
+        """(sequences, effects)."""
+        return self.z[self.setting.space.pattern.places] @ self.setting.root.T
+
+
+def climb(
+    point: Point, tolerance: float = EXACT, arrow: Arrow | None = None, steps: int = _MOST_STEPS
+) -> Point:
+    """Newton's method, with a step length for each unit. A curvature is kept for as long as it serves."""
+    unit = point.setting.space.pattern.unit
+    if not np.isfinite(point.heights).any():
+        return point
+    is_fresh, arrow = arrow is None, arrow or point.arrow
+    lengths, before = np.ones(len(point.heights)), np.full(len(point.heights), np.inf)
+    for _ in range(steps):
+        step = arrow.solve(point.residual)
+        sizes = np.bincount(unit, step * point.residual)
+        going = (sizes > tolerance) & (lengths > 1e-4)
+        slow = going & (sizes > 0.2 * before)
+        # Below this size, a step that has stopped shrinking is rounding error.
+        if not (going & ~(slow & (sizes < _ROUNDING) & is_fresh)).any():
+            break
+        if slow.any() and not is_fresh:
+            arrow, is_fresh, before = point.arrow, True, np.where(sizes < _ROUNDING, before, np.inf)
+            continue
+        longest = np.maximum.reduceat(np.abs(step), np.flatnonzero(np.diff(unit, prepend=-1)))
+        taken = going * lengths / np.maximum(longest / _LONGEST_STEP, 1)
+        trial = Point(point.setting, point.z + taken[unit] * step)
+        worse = going & ~(trial.heights >= point.heights - _ROUNDING * (1 + 1e4 * (sizes < 1e-6)))
+        lengths = np.where(worse, lengths / 4, np.minimum(2 * lengths, 1))
+        if (worse == going).all():
+            before = np.where(is_fresh, np.inf, sizes)
+            continue
+        point = Point(point.setting, np.where(worse[unit], point.z, trial.z)) if worse.any() else trial
+        is_fresh, before = False, sizes
+    return point
