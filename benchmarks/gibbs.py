@@ -53,7 +53,7 @@ def truth(family, states, categories):
 
 def per_step(job, steps):
     """Nanoseconds for one time step."""
-    return best_time(job, repeats=3) / steps * 1e9
+    return best_time(job, repeats=3, budget=0.5) / steps * 1e9
 
 
 def dynamax_sampler(family, states, categories):
@@ -89,7 +89,8 @@ def dynamax_sampler(family, states, categories):
     return jax.jit(jax.vmap(sweep))
 
 
-def time_dynamax(hmm, family, states, categories, series, sweeps=20):
+def time_dynamax(hmm, family, states, categories, series, sweeps=2, copies=8):
+    series = np.tile(series, (copies, 1))  # it is faster on a wide batch
     known = hmm.parameters
     if family == "Categorical":
         emission = known["y.probs"]
