@@ -1,18 +1,23 @@
 """Fit: the result of maximum likelihood."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from sojourn.api.hmm import HMM
 from sojourn.api.queries import Queries
+from sojourn.api.reporting import write_report
+from sojourn.arrays import Seed
 from sojourn.data.steps import Steps
 from sojourn.diagnostics.groups import effects_table
-from sojourn.diagnostics.summary import Summary, brief, summarise
+from sojourn.diagnostics.summary import Summary, brief, outline, summarise
 from sojourn.estimation.estimate import Estimate
 from sojourn.model.layout import Parameters
 from sojourn.model.parameterised import Parameterised
+from sojourn.model.renaming import Names, renamed_problem
+from sojourn.report import page, printing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +33,10 @@ class Fit(Queries):
     @property
     def _fitted_steps(self) -> Steps:
         return self._estimate.problem.steps
+
+    @property
+    def _source(self) -> Estimate:
+        return self._estimate
 
     @property
     def hmm(self) -> HMM:
@@ -92,7 +101,18 @@ class Fit(Queries):
 
     def summary(self, level: float = 0.95) -> Summary:
         """The table of the states, and every parameter with its standard error and interval."""
-        return summarise(self._estimate, level)
+        return printing.Summary(**vars(summarise(self._estimate, level)))
+
+    def rename_states(self, names: Names) -> "Fit":
+        """A copy in which the states have these names: a list, or a dict for some of them."""
+        return Fit(replace(self._estimate, problem=renamed_problem(self._estimate.problem, names)))
+
+    def report(self, path: str | Path, seed: Seed = 0) -> Path:
+        """Write one HTML file with what was found, whether to trust it, and the figures and tables."""
+        return write_report(self, path, seed)
+
+    def _repr_html_(self) -> str:
+        return page.fragment(printing.overview(*outline(self._estimate)))
 
     def __repr__(self) -> str:
         return brief(self._estimate)

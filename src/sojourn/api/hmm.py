@@ -1,6 +1,6 @@
 """HMM: a model with parameter values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from sojourn.errors import SojournError
 from sojourn.model.description import read_model
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random.own import of_group
+from sojourn.model.renaming import Names, renamed_layout
+from sojourn.report import page, printing
 from sojourn.study.distinctiveness import with_distinctiveness
 
 
@@ -48,6 +50,14 @@ class HMM(Queries):
         return text.paragraphs(
             f"HMM: {describe(self._model.spec)}", states_text(state_table(self._model, None))
         )
+
+    def _repr_html_(self) -> str:
+        heading = f"HMM: {describe(self._model.spec)}"
+        return page.fragment(printing.overview(heading, state_table(self._model, None)))
+
+    def rename_states(self, names: Names) -> "HMM":
+        """A copy in which the states have these names: a list, or a dict for some of them."""
+        return HMM(replace(self._model, layout=renamed_layout(self._model.layout, names)))
 
 
 def load(path: str | Path) -> HMM:

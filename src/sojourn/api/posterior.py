@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from sojourn.api.arguments import generator
 from sojourn.api.hmm import HMM
 from sojourn.api.queries import Queries
+from sojourn.api.reporting import write_report
 from sojourn.arrays import Array, Seed
 from sojourn.data.steps import Steps
 from sojourn.diagnostics.checks import Check
@@ -17,6 +19,7 @@ from sojourn.diagnostics.posterior import (
     disagreement,
     doubts,
     posterior_notes,
+    posterior_summary,
     posterior_table,
     posterior_text,
 )
@@ -30,7 +33,9 @@ from sojourn.model.layout import Parameters
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.passes import SMOOTHED
 from sojourn.model.problem import Problem, bind_for_estimation
+from sojourn.model.renaming import Names, renamed_problem
 from sojourn.model.spec import Spec
+from sojourn.report import page, printing
 
 _DRAWS_USED = 200  # for state probabilities and predictive checks
 
@@ -52,6 +57,10 @@ class Posterior(Queries):
     @property
     def _fitted_steps(self) -> Steps:
         return self._sampled.problem.steps
+
+    @property
+    def _source(self) -> Sampled:
+        return self._sampled
 
     @property
     def hmm(self) -> HMM:
@@ -110,7 +119,7 @@ class Posterior(Queries):
     def check(self, data: Any = None, seed: Seed = 0) -> Check:
         """The checks of a fit, and the data's statistics against those of data simulated from the draws."""
         predictive = predictive_findings(self._sampled.models(_DRAWS_USED), self._bind(data), generator(seed))
-        return Check((*super().check(data, seed).findings, *predictive))
+        return printing.Check((*super().check(data, seed).findings, *predictive))
 
     def to_arviz(self) -> Any:
         """The draws for ArviZ, with the states, levels and terms as coordinates."""
@@ -130,6 +139,18 @@ class Posterior(Queries):
         if arviz.__version__.startswith("0."):
             return arviz.from_dict(posterior=self.draws, dims=dims, coords=coords)
         return arviz.from_dict({"posterior": self.draws}, dims=dims, coords=coords)
+
+    def rename_states(self, names: Names) -> "Posterior":
+        """A copy in which the states have these names: a list, or a dict for some of them."""
+        return Posterior(replace(self._sampled, problem=renamed_problem(self._sampled.problem, names)))
+
+    def report(self, path: str | Path, seed: Seed = 0) -> Path:
+        """Write one HTML file with what was found, whether to trust it, and the figures and tables."""
+        return write_report(self, path, seed)
+
+    def _repr_html_(self) -> str:
+        summary = posterior_summary(self._sampled)
+        return page.fragment(printing.overview(summary.heading, summary.states, summary.notes))
 
     def __repr__(self) -> str:
         return posterior_text(self._sampled)

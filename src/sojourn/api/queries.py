@@ -1,5 +1,6 @@
 """The questions that an HMM, a Fit and a Posterior all answer."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,12 @@ import pandas as pd
 
 from sojourn.api.arguments import generator, refuse_lengths
 from sojourn.api.forecast import Forecast
+from sojourn.api.plots import Plots
 from sojourn.arrays import Array, Seed
 from sojourn.data.steps import Steps
 from sojourn.diagnostics.checks import Check, check
+from sojourn.diagnostics.effects import effects_table
+from sojourn.diagnostics.inspection import Inspection, Source
 from sojourn.errors import SojournError
 from sojourn.inference import decoding, settings
 from sojourn.inference.forecasting import Outlook
@@ -23,6 +27,7 @@ from sojourn.model.parameterised import Parameterised
 from sojourn.model.passes import FILTERED, SMOOTHED
 from sojourn.model.problem import Problem, steps_of
 from sojourn.model.random.binding import Groups
+from sojourn.report import printing
 from sojourn.study.distinctiveness import distinctiveness
 
 _HABITS = {
@@ -55,6 +60,14 @@ class Queries:
     @property
     def _fitted_steps(self) -> Steps | None:
         return None
+
+    @property
+    def _source(self) -> Source:
+        return None
+
+    @property
+    def _inspection(self) -> Inspection:
+        return Inspection(self._model, self._source, self._fitted_steps)
 
     def _bind(self, data: Any, lengths: Any = None) -> Problem:
         return self._model.bind(self._steps(data, lengths))
@@ -140,7 +153,7 @@ class Queries:
 
     def check(self, data: Any = None, seed: Seed = 0) -> Check:
         """Tests of the residuals, of stability and of simulated against observed values, with a verdict."""
-        return check(self._model, self._bind(data), generator(seed))
+        return printing.Check(check(self._model, self._bind(data), generator(seed)).findings)
 
     def simulate(
         self, length: int, sequences: int = 1, covariates: Any = None, start: Any = None, seed: Seed = None
@@ -169,6 +182,28 @@ class Queries:
     def _plausible_models(self) -> list[Parameterised]:
         """Equally likely values of the parameters."""
         return [self._model]
+
+    def effects(
+        self,
+        covariate: str | None = None,
+        parameter: str | None = None,
+        *,
+        values: Any = None,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Parameters against a covariate: `parameter`, `state`, `component`, `estimate`, `lower` and `upper`.
+
+        The index holds the covariate's `values`: by default one turn of a cycle, its levels, or its range.
+        parameter: "transitions", "stationary" or a key such as "y.mean"; by default all that the covariate moves.
+        at: values of the other covariates, as in `transition_matrix`.
+        """
+        return effects_table(self._inspection, covariate, parameter, values, at, level)
+
+    @property
+    def plot(self) -> Plots:
+        """The figures, such as `plot.states()` and `plot.residuals()`."""
+        return Plots(self, self._inspection)
 
     def save(self, path: str | Path) -> None:
         """Write the model and its parameter values, but no data, to a JSON file for `sojourn.load`."""

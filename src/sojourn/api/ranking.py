@@ -2,18 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from sojourn.api.arguments import generator
 from sojourn.api.fit import Fit
+from sojourn.api.reporting import write_report
 from sojourn.arrays import Seed
 from sojourn.diagnostics import selection, text
 from sojourn.errors import SojournError
 from sojourn.estimation.maximum_likelihood import Options
 from sojourn.model.problem import bind_for_estimation
 from sojourn.model.spec import Spec
+from sojourn.report import page, printing
+from sojourn.report.panels import arrange
+from sojourn.report.ranking import ranking_panel
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +43,21 @@ class Ranking:
     @property
     def notes(self) -> tuple[str, ...]:
         return selection.ranking_notes(self.table, [fit._estimate for fit in self.fits])
+
+    @property
+    def _comparison(self) -> printing.Comparison:
+        return printing.Comparison(self.table, self.notes, self.fits.index(self.best))
+
+    def plot(self, *, ax: Any = None) -> "Figure":
+        """AIC and BIC by the number of states, with a line for each form of model."""
+        return arrange([ranking_panel(self.table)], ax)
+
+    def report(self, path: str | Path, seed: Seed = 0) -> Path:
+        """Write the report of the best fit, with the comparison in it."""
+        return write_report(self.best, path, seed, ranking=self._comparison)
+
+    def _repr_html_(self) -> str:
+        return page.fragment(printing.ranking(self._comparison))
 
     def __repr__(self) -> str:
         return text.paragraphs(selection.ranking_text(self.table), text.bullets(self.notes))

@@ -22,6 +22,7 @@ def fit(
     max_iterations: int = 2000,
     tolerance: float = 1e-6,
     save: Path | None = None,
+    report: Path | None = None,
     json: bool = False,
 ) -> None:
     """Fit a model by maximum likelihood, choose the number of states, and check the result.
@@ -42,17 +43,20 @@ def fit(
         The gain in log-likelihood that counts as none.
     save
         Write the best model to this JSON file.
+    report
+        Write a report with figures to this HTML file.
     json
         Print one JSON object instead of tables.
     """
     from sojourn.api.ranking import rank
+    from sojourn.api.reporting import write_report
     from sojourn.cli import inputs, outputs
     from sojourn.data.files import refuse_overwrite
     from sojourn.diagnostics.text import paragraphs
     from sojourn.estimation.maximum_likelihood import Options
     from sojourn.model.description import read_model
 
-    refuse_overwrite([save], [data, model.model, start])
+    refuse_overwrite([save, report], [data, model.model, start])
     options = Options(starts, read_model(start) if start else None, max_iterations, tolerance)
     with outputs.working():
         specs, table = inputs.specs_and_data(model, data, reading)
@@ -61,6 +65,8 @@ def fit(
         if save:
             best.save(save)
         summary, check = best.summary(), best.check(seed=seed)
+        if report:
+            outputs.note(f"Wrote {write_report(best, report, seed, check, ranking._comparison)}.")
     if not json:
         print(paragraphs(repr(ranking) if len(specs) > 1 else "", repr(summary), repr(check)))
         return

@@ -19,6 +19,7 @@ def sample(
     seed: int = 0,
     save: Path | None = None,
     output: Path | None = None,
+    report: Path | None = None,
     json: bool = False,
 ) -> None:
     """Sample the posterior of a model, and check the result.
@@ -41,10 +42,13 @@ def sample(
         Write the model at the posterior mean to this JSON file.
     output
         Write the draws to this CSV file.
+    report
+        Write a report with figures to this HTML file.
     json
         Print one JSON object instead of tables.
     """
     from sojourn.api import posterior as api
+    from sojourn.api.reporting import write_report
     from sojourn.cli import inputs, outputs
     from sojourn.data.files import refuse_overwrite
     from sojourn.diagnostics.posterior import draws_table, posterior_text
@@ -52,7 +56,7 @@ def sample(
     from sojourn.estimation.mcmc.priors import from_tables
     from sojourn.model.description import read_toml
 
-    refuse_overwrite([save, output], [data, model.model, priors])
+    refuse_overwrite([save, output, report], [data, model.model, priors])
     given = from_tables(read_toml(priors)) if priors else None
     with outputs.working():
         (spec, *others), table = inputs.specs_and_data(model, data, reading)
@@ -66,6 +70,8 @@ def sample(
         if output:
             outputs.write_table(draws_table(posterior._sampled), output, as_json=False)
         check = posterior.check(seed=seed)
+        if report:
+            outputs.note(f"Wrote {write_report(posterior, report, seed, check)}.")
     if not json:
         print(paragraphs(posterior_text(posterior._sampled, parameters=True), repr(check)))
         return

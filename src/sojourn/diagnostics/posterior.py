@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.diagnostics import text
-from sojourn.diagnostics.summary import data_notes, describe, state_shares, states_text
+from sojourn.diagnostics.summary import Summary, data_notes, describe, state_shares, states_text
 from sojourn.diagnostics.tables import entry_names, parameter_table, state_table
 from sojourn.errors import SojournError
 from sojourn.estimation.degeneracy import Judge
@@ -86,8 +86,8 @@ def posterior_notes(sampled: Sampled) -> list[str]:
     return notes + data_notes(sampled.problem)
 
 
-def posterior_text(sampled: Sampled, parameters: bool = False) -> str:
-    """The run, the states at the posterior mean, on request every parameter, and the notes."""
+def posterior_summary(sampled: Sampled) -> Summary:
+    """The run, the states at the posterior mean, `posterior_table` and the notes."""
     problem, (chains, draws) = sampled.problem, sampled.shape
     sequences = f" in {len(problem.ends):,} sequences" if len(problem.ends) > 1 else ""
     table = posterior_table(sampled)
@@ -99,10 +99,16 @@ def posterior_text(sampled: Sampled, parameters: bool = False) -> str:
         f"effective sample size at least {table.ess.min():,.0f}.",
     ]
     states = state_table(sampled.model, state_shares(sampled.model, _at_mean(sampled).weights))
+    return Summary("\n".join(heading), states, table, tuple(posterior_notes(sampled)))
+
+
+def posterior_text(sampled: Sampled, parameters: bool = False) -> str:
+    summary = posterior_summary(sampled)
+    table = summary.parameters
     shown = table.assign(ess=table.ess.round(), r_hat=table.r_hat.map("{:.3f}".format, na_action="ignore"))
     return text.paragraphs(
-        "\n".join(heading),
-        states_text(states),
+        summary.heading,
+        states_text(summary.states),
         text.table(shown.rename_axis(None), index=True) if parameters else "",
-        text.bullets(posterior_notes(sampled)),
+        text.bullets(summary.notes),
     )

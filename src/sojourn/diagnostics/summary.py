@@ -42,8 +42,12 @@ class Summary:
         return text.paragraphs(self.heading, states_text(self.states), parameters, text.bullets(self.notes))
 
 
+def probability_columns(states: pd.DataFrame) -> list[str]:
+    return [name for name in states if name == "share" or name.startswith("to ") or ".prob" in name]
+
+
 def states_text(states: pd.DataFrame) -> str:
-    probabilities = [name for name in states if name == "share" or name.startswith("to ") or ".prob" in name]
+    probabilities = probability_columns(states)
     return text.table(
         states.assign(**{name: states[name].map("{:.3f}".format) for name in probabilities}).reset_index()
     )
@@ -139,8 +143,13 @@ def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
     )
 
 
-def brief(estimate: Estimate) -> str:
-    """The summary without what needs standard errors."""
+def outline(estimate: Estimate) -> tuple[str, pd.DataFrame, tuple[str, ...]]:
+    """The heading, the states and the notes: the summary without what needs standard errors."""
     weights = evaluate(estimate.problem, estimate.coefficients).weights
     states = state_table(estimate.model, state_shares(estimate.model, weights))
-    return text.paragraphs(_heading(estimate), states_text(states), text.bullets(estimate.notes))
+    return _heading(estimate), states, estimate.notes
+
+
+def brief(estimate: Estimate) -> str:
+    heading, states, notes = outline(estimate)
+    return text.paragraphs(heading, states_text(states), text.bullets(notes))

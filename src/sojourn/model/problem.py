@@ -1,6 +1,6 @@
 """Problem: a spec bound to data, once."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -101,11 +101,14 @@ class Problem:
         return joint
 
 
-def steps_of(spec: Spec, data: Any) -> Steps:
-    """The user's data on the model's grid."""
+def steps_of(spec: Spec, data: Any, also: Iterable[str] = ()) -> Steps:
+    """The user's data on the model's grid, with `also` any columns of numbers that the model does not read."""
     if isinstance(data, Steps):
         return data
     request = spec.request
+    request = replace(
+        request, columns=request.columns | {n: "number" for n in also if n not in request.columns}
+    )
     marked = getattr(data, "attrs", {}).get(SEQUENCE_MARK)
     if marked and not request.sequence and marked in getattr(data, "columns", ()):
         request = replace(request, sequence=(marked,))

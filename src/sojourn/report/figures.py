@@ -18,13 +18,24 @@ _DOTS_AN_INCH = 160
 
 
 def png(figure: Figure) -> bytes:
+    """In 256 colours, which a plot does not miss, at a third of the size."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from PIL import Image
+
+    figure.set_dpi(_DOTS_AN_INCH)
+    pixels, size = FigureCanvasAgg(figure).print_to_buffer()
+    reduced = Image.frombytes("RGBA", size, pixels).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE)
+    # Merging colours dims white a little, which would show against the page.
+    reduced.putpalette([255 if value > 252 else value for value in reduced.getpalette() or ()])
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=_DOTS_AN_INCH, facecolor="white")
+    reduced.save(image, "png")
     return image.getvalue()
 
 
 def _notebook_image(figure: Figure) -> tuple[bytes, dict[str, int]]:
-    return png(figure), {"width": round(100 * figure.get_figwidth())}
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=_DOTS_AN_INCH)
+    return image.getvalue(), {"width": round(100 * figure.get_figwidth())}
 
 
 def blank(width: float, height: float) -> Figure:

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from sojourn.data.files import write_atomically
 from sojourn.diagnostics import text
-from sojourn.errors import SojournError
 from sojourn.report import figures
 
 if TYPE_CHECKING:
@@ -28,6 +28,13 @@ class Text:
 
     words: str
     quiet: bool = False
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A paragraph that keeps its line breaks."""
+
+    lines: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,7 @@ class Verdict:
 class Card:
     title: str
     colour: str
-    facts: Mapping[str, str]
+    facts: Sequence[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -97,11 +104,17 @@ class Picture:
     source: str
     caption: str
     wide: bool
+    narrow_source: str | None
 
     @classmethod
-    def of(cls, figure: Figure, caption: str) -> Picture:
-        source = "data:image/png;base64," + base64.b64encode(figures.png(figure)).decode()
-        return cls(source, caption, figure.get_figwidth() > 1.3 * figures.HALF)
+    def of(cls, figure: Figure, caption: str, narrow: Figure | None = None) -> Picture:
+        """On a phone a wide figure scrolls sideways, unless it has a `narrow` version."""
+        is_wide = figure.get_figwidth() > 1.3 * figures.HALF
+        return cls(_embedded(figure), caption, is_wide, None if narrow is None else _embedded(narrow))
+
+
+def _embedded(figure: Figure) -> str:
+    return "data:image/png;base64," + base64.b64encode(figures.png(figure)).decode()
 
 
 @dataclass(frozen=True)
@@ -112,7 +125,7 @@ class Folded:
     blocks: Sequence[Block]
 
 
-Block = Text | Bullets | Verdict | Cards | Table | Picture | Folded
+Block = Text | Lines | Bullets | Verdict | Cards | Table | Picture | Folded
 
 
 @dataclass(frozen=True)
@@ -148,8 +161,5 @@ def fragment(blocks: Sequence[Block]) -> str:
 
 
 def write(path: str | Path, html: str) -> Path:
-    try:
-        Path(path).write_text(html, encoding="utf-8")
-    except OSError as error:
-        raise SojournError(f"The report cannot be written to {path}: {error.strerror}.") from error
+    write_atomically(path, html)
     return Path(path)

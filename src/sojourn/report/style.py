@@ -35,6 +35,14 @@ def colours(count: int) -> list[str]:
     return [colors.to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 0.95, count))]
 
 
+def shades(count: int) -> list[str]:
+    """Slate, from dark to light, for chains and other things that must not be taken for states."""
+    from matplotlib import colors
+
+    dark, light = np.array(colors.to_rgb("#1d2b3f")), np.array(colors.to_rgb("#a9b8cb"))
+    return [colors.to_hex(tuple(dark + share * (light - dark))) for share in np.linspace(0, 1, count)]
+
+
 def plain(text: object) -> str:
     """Users' text in a form that matplotlib does not take for mathematics."""
     return str(text).replace("$", r"\$")

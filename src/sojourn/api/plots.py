@@ -1,0 +1,236 @@
+"""Plots: the figures of an HMM, a fit or a posterior."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from sojourn.api.arguments import generator
+from sojourn.arrays import Seed
+from sojourn.diagnostics import portraits
+from sojourn.diagnostics.covariates import choose_covariate, covariates
+from sojourn.diagnostics.dwell import dwell_curves
+from sojourn.diagnostics.effects import STATIONARY, effects_table
+from sojourn.diagnostics.inspection import Inspection
+from sojourn.diagnostics.subjects import variations
+from sojourn.errors import SojournError, whole_number
+from sojourn.estimation.mcmc.sampled import Sampled
+from sojourn.model.problem import steps_of
+from sojourn.model.spec import Spec, state_number
+from sojourn.report import chain, distributions, draws, effects, fan, figures, residuals, series
+from sojourn.report.panels import arrange
+from sojourn.report.subjects import subject_panels
+from sojourn.report.timeline import Timeline, sequence_steps
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from sojourn.api.queries import Queries
+
+_ROW = 2.5  # inches for each panel of a series
+_SMALL = (3, 3.3, 2.2)  # columns, and the size of a panel
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plots:
+    """Each method returns a matplotlib Figure. `ax` takes your own axes, one for each panel.
+
+    `plot(data)` gives the same plots of other data. `column` picks one response; by default all are drawn.
+    """
+
+    _owner: Queries
+    _inspection: Inspection
+
+    def __call__(self, data: Any = None) -> Plots:
+        if data is None:
+            raise SojournError(f"Choose a plot, as in plot.states(). {self!r}")
+        return replace(self, _inspection=replace(self._inspection, data=self._owner._bind(data).steps))
+
+    def __repr__(self) -> str:
+        return f"Plots: {', '.join(name for name in dir(self) if not name.startswith('_'))}."
+
+    @property
+    def _spec(self) -> Spec:
+        return self._inspection.model.spec
+
+    def _timeline(self, sequence: Any) -> Timeline:
+        return Timeline.of(self._spec, self._inspection.steps, sequence)
+
+    def states(
+        self,
+        column: str | None = None,
+        *,
+        start: Any = None,
+        end: Any = None,
+        sequence: Any = None,
+        zoom: Any = None,
+        ax: Any = None,
+    ) -> Figure:
+        """The series from `start` to `end`, coloured by decoded state, with each state's mean.
+
+        zoom: a time, to add a close-up of its day; True to let the plot choose one; False for none. By default
+        a long series of one column has it, unless `ax` is given.
+        """
+        columns, line = self._inspection.chosen(column), self._timeline(sequence)
+        if zoom is None:
+            zoom = len(columns) == 1 and ax is None and start is None and end is None
+        panels = series.series_panels(self._inspection, columns, line, line.between(start, end), zoom)
+        return arrange(panels, ax, 1, figures.WIDE, _ROW)
+
+    def histogram(self, column: str | None = None, *, ax: Any = None) -> Figure:
+        """The histogram, with each state's distribution weighted by its share of the data."""
+        return arrange(distributions.histogram_panels(self._inspection, self._inspection.chosen(column)), ax)
+
+    def residuals(
+        self, column: str | None = None, kind: str | None = None, *, seed: Seed = 0, ax: Any = None
+    ) -> Figure:
+        """Forecast pseudo-residuals. `kind` picks one of "series", "histogram", "qq" and "autocorrelation"."""
+        columns, kinds = self._inspection.chosen(column), residuals.KINDS if kind is None else (kind,)
+        panels = residuals.residual_panels(self._inspection, columns, kinds, generator(seed))
+        return arrange(panels, ax) if len(panels) <= 4 else arrange(panels, ax, 4, 3.3, 2.4)
+
+    def marginal(self, column: str | None = None, *, seed: Seed = 0, ax: Any = None) -> Figure:
+        """The histogram against those of data simulated at the same steps."""
+        columns = self._inspection.chosen(column)
+        return arrange(distributions.marginal_panels(self._inspection, columns, generator(seed)), ax)
+
+    def basis(self, term: str | None = None, *, ax: Any = None) -> Figure:
+        """The B-splines and knots of each cyclic, spline or smooth term."""
+        return arrange(effects.basis_panels(self._spec, term), ax)
+
+    def effects(
+        self,
+        covariate: str | None = None,
+        parameter: str | None = None,
+        *,
+        values: Any = None,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        ax: Any = None,
+    ) -> Figure:
+        """The table of `effects`, which takes the same arguments, as curves with bands."""
+        table = effects_table(self._inspection, covariate, parameter, values, at, level)
+        return self._curves(table, level, ax)
+
+    def _curves(self, table: Any, level: float, ax: Any) -> Figure:
+        covariate = covariates(self._inspection.model)[table.index.name]
+        panels = effects.effect_panels(self._spec, covariate, table, level)
+        return arrange(panels, ax) if len(panels) <= 4 else arrange(panels, ax, 3, 3.6, 2.7)
+
+    def transitions(
+        self,
+        covariate: str | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        ax: Any = None,
+    ) -> Figure:
+        """Each state's ways out, and the stationary distribution, over the cycle or against a covariate.
+
+        Constant transitions are drawn as `graph`.
+        """
+        if covariate is None and not self._moves_with():
+            return self.graph(ax=ax)
+        name = choose_covariate(self._inspection.model, covariate, "transitions").name
+        table = effects_table(self._inspection, name, None, None, at, level)
+        return self._curves(table[table.parameter.isin(["transitions", STATIONARY])], level, ax)
+
+    def _moves_with(self) -> list[str]:
+        return [
+            name for name, item in covariates(self._inspection.model).items() if "transitions" in item.keys
+        ]
+
+    def profile(
+        self, covariate: str | None = None, *, at: Mapping[str, Any] | None = None, ax: Any = None
+    ) -> Figure:
+        """The stationary probabilities, stacked, over the cycle or against a covariate.
+
+        For constant transitions, the states' shares of the data by time of day.
+        """
+        inspection, model = self._inspection, self._inspection.model
+        if covariate is None and not self._moves_with() and (rhythm := portraits.rhythm(inspection)):
+            return arrange([effects.rhythm_panel(self._spec, rhythm)], ax)
+        table = effects_table(replace(inspection, source=None), covariate, STATIONARY, None, at)
+        return arrange([effects.profile_panel(self._spec, covariates(model)[table.index.name], table)], ax)
+
+    def graph(self, *, ax: Any = None) -> Figure:
+        """The states and the moves between them. Probabilities that vary are averaged over the data."""
+        size = 1 + (self._spec.states > 6) / 2
+        panel = chain.graph_panel(self._spec, self._inspection.usual_matrix)
+        return arrange([panel], ax, 1, size * figures.HALF, size * 3.6)
+
+    def dwell_times(self, state: Any = None, *, seed: Seed = 0, ax: Any = None) -> Figure:
+        """How long decoded visits last, against those decoded from data that the model simulates."""
+        chosen = range(self._spec.states) if state is None else [state_number(state, self._spec.labels)]
+        curves = dwell_curves(self._inspection, generator(seed))
+        return arrange([chain.dwell_panel(self._spec, {k: curves[k] for k in chosen})], ax)
+
+    def subjects(self, group: str | None = None, parameter: str | None = None, *, ax: Any = None) -> Figure:
+        """Each group's own value of the parameters that have random effects, and the range of all groups."""
+        model = self._inspection.model
+        return arrange(subject_panels(model, variations(model, group, parameter)), ax)
+
+    def track(
+        self,
+        data: Any,
+        x: str = "x",
+        y: str = "y",
+        *,
+        sequence: Any = None,
+        geographic: bool = False,
+        ax: Any = None,
+    ) -> Figure:
+        """The positions in columns `x` and `y` of `data`, with each move coloured by its decoded state.
+
+        geographic: whether they are longitude and latitude, in degrees.
+        """
+        inspection = replace(self._inspection, data=steps_of(self._spec, data, also=(x, y)))
+        part = Timeline.of(self._spec, inspection.steps, sequence).part
+        return arrange([series.track_panel(inspection, x, y, part, geographic)], ax, 1, 6, 5)
+
+    def forecast(
+        self,
+        steps: int,
+        column: str | None = None,
+        *,
+        covariates: Any = None,
+        history: int | None = None,
+        sequence: Any = None,
+        seed: Seed = 0,
+        ax: Any = None,
+    ) -> Figure:
+        """The median and the 50%, 80% and 95% intervals of the next `steps` steps, after `history` observed ones.
+
+        Of several sequences the last is continued, unless `sequence` names another.
+        """
+        inspection, line = self._inspection, self._timeline(sequence)
+        number = int(inspection.steps.ends.searchsorted(line.part.stop))
+        line = replace(line, part=sequence_steps(inspection.steps, number))
+        ahead = self._owner.forecast(steps, inspection.steps, covariates, seed=seed)
+        history = max(2 * steps, 50) if history is None else whole_number("history", history)
+        rows, panels = slice(number * steps, (number + 1) * steps), []
+        for item in inspection.chosen(column):
+            table = (
+                ahead.probabilities(item.name) if item.levels else ahead.quantiles(fan.QUANTILES, item.name)
+            )
+            panels.append(fan.fan_panel(inspection, item, line, table.iloc[rows], history))
+        return arrange(panels, ax, 1, figures.WIDE)
+
+    def _entries(self, parameters: str | Iterable[str] | None) -> list[draws.Entry]:
+        if not isinstance(self._inspection.source, Sampled):
+            raise SojournError(
+                "Only a Posterior, from model.sample(data), has draws. For the states' densities use histogram()."
+            )
+        return draws.chosen_entries(self._inspection.source, parameters)
+
+    def traces(self, parameters: str | Iterable[str] | None = None, *, ax: Any = None) -> Figure:
+        """Each chain's draws, for keys such as "y.mean" or entries such as "y.mean[0]".
+
+        By default all, or of more than 12 those with the highest R-hat.
+        """
+        return arrange([entry.trace for entry in self._entries(parameters)], ax, *_SMALL)
+
+    def densities(self, parameters: str | Iterable[str] | None = None, *, ax: Any = None) -> Figure:
+        """Posterior densities with their 95% intervals, for the same choice as `traces`."""
+        return arrange([entry.density for entry in self._entries(parameters)], ax, *_SMALL)

@@ -1,0 +1,49 @@
+"""Any function of the parameters, with its interval: by the delta method, or from a posterior's draws."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from sojourn.arrays import Array
+from sojourn.diagnostics.inspection import Inspection
+from sojourn.errors import SojournError
+from sojourn.estimation.mcmc.sampled import Sampled
+from sojourn.families.links import Link, wrapped
+from sojourn.model.layout import Tensors
+
+Function = Callable[[Tensors], Array]  # of tensors with one leading axis, which it keeps
+
+
+class Band(NamedTuple):
+    estimate: Array
+    lower: Array
+    upper: Array
+
+
+class Bands:
+    """Given values have no uncertainty, so their bounds are NaN."""
+
+    def __init__(self, inspection: Inspection, level: float) -> None:
+        if not isinstance(level, float) or not 0 < level < 1:
+            raise SojournError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        self._source, self._stack, self._tail = inspection.source, inspection.stacked_tensors, (1 - level) / 2
+
+    def of(self, function: Function, link: Link) -> Band:
+        """`link` gives the range that a fit's interval must stay in."""
+        with np.errstate(all="ignore"):
+            values = function(self._stack)
+            if isinstance(self._source, Sampled):
+                return _from_draws(values, self._tail, link)
+            if self._source is None:
+                return Band(values[0], *np.full((2, *values.shape[1:]), np.nan))
+            margin = -special.ndtri(self._tail) * self._source.uncertainty.of(function)
+            return Band(values[0], *link.interval(values[0], margin))
+
+
+def _from_draws(values: Array, tail: float, link: Link) -> Band:
+    if not link.circular:
+        return Band(values.mean(axis=0), *np.quantile(values, [tail, 1 - tail], axis=0))
+    mean = np.angle(np.exp(1j * values).mean(axis=0))
+    return Band(mean, *wrapped(mean + np.quantile(wrapped(values - mean), [tail, 1 - tail], axis=0)))

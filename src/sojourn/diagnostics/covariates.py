@@ -1,0 +1,121 @@
+"""What a model's parameters depend on, and the values at which to show that."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.data.clock import to_stamps, wall_seconds
+from sojourn.data.steps import Steps
+from sojourn.errors import SojournError, unknown
+from sojourn.formulas.factors import Cyclic, Factor, Spline
+from sojourn.formulas.syntax import column_name
+from sojourn.inference.settings import has_stamps, model_cycle
+from sojourn.model.block import Block
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.spec import Spec
+
+_POINTS = 145  # every ten minutes of a day
+_MOST_IN_CYCLE = 400
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """A column that formulas read, and the keys of the parameters that change with it."""
+
+    name: str
+    keys: tuple[str, ...]
+    factors: tuple[Factor, ...]
+    stamped: bool
+
+    @property
+    def cycles(self) -> list[Cyclic]:
+        return [item for item in self.factors if isinstance(item, Cyclic) and column_name(item.operand)]
+
+    @property
+    def period(self) -> float | None:
+        """The longest period, in seconds for time stamps, if the column acts through cycles alone."""
+        return max(item.length for item in self.cycles) if len(self.cycles) == len(self.factors) else None
+
+
+def is_autoregressive(block: Block, source: int) -> bool:
+    """Whether a term from this formula of the block is one of the lags that `ar=` adds."""
+    return source == 1 and block.key != "transitions"
+
+
+def covariates(model: Parameterised) -> dict[str, Covariate]:
+    """By name, those of the transitions first. An autoregression's own lags do not count."""
+    found: dict[str, tuple[dict[str, None], dict[str, Factor]]] = {}
+    for block in model.layout.blocks.values():
+        terms = [term for term in block.design.terms if not is_autoregressive(block, term.source)]
+        for factor in (block.design.factors[text] for term in terms for text in term.term):
+            for name, _ in factor.reads:
+                keys, factors = found.setdefault(name, ({}, {}))
+                keys[block.key], factors[factor.text] = None, factor
+    stamped = model.spec.time if has_stamps(model.spec) else None
+    return {
+        name: Covariate(name, tuple(keys), tuple(factors.values()), name == stamped)
+        for name, (keys, factors) in found.items()
+    }
+
+
+def choose_covariate(model: Parameterised, name: str | None, key: str | None = None) -> Covariate:
+    """The one so named, or else the only one; with `key`, among those that this parameter depends on."""
+    choices = {each: item for each, item in covariates(model).items() if key in (None, *item.keys)}
+    if not choices:
+        raise SojournError(
+            f"{'No parameter' if key is None else f'Nothing in {key!r}'} of this model depends on a covariate "
+            "or a cycle. Give it a formula, such as Transitions('x')."
+        )
+    if name is None and len(choices) > 1:
+        raise SojournError(f"Name the covariate. The choices are: {', '.join(choices)}.")
+    if name is not None and name not in choices:
+        raise unknown("covariate", name, choices)
+    return choices[name or next(iter(choices))]
+
+
+def usual_values(model: Parameterised, covariate: Covariate, steps: Steps | None) -> pd.Index:
+    """One turn of a cycle, the levels, or an even grid over the range of the data."""
+    if covariate.period is not None:
+        phases = np.linspace(0, covariate.period, _points_in_cycle(model, covariate))
+        return pd.to_timedelta(phases, "s") if covariate.stamped else pd.Index(phases.round(9))
+    for factor in covariate.factors:
+        if factor.levels and _is_bare(factor):
+            return pd.Index(factor.levels, dtype=object)
+    low, high = _range(model.spec, covariate, steps)
+    grid = np.linspace(low, high, _POINTS * (10 if covariate.cycles else 1))
+    return to_stamps((grid * 1e6).round().astype(np.int64)) if covariate.stamped else pd.Index(grid)
+
+
+def _points_in_cycle(model: Parameterised, covariate: Covariate) -> int:
+    cycle = model_cycle(model)
+    if cycle is not None and cycle.column == covariate.name and 12 <= cycle.length <= _MOST_IN_CYCLE:
+        return cycle.length + 1
+    turns = (covariate.period or 1) / min(item.length for item in covariate.cycles)
+    return (_POINTS - 1) * min(round(turns), 7) + 1
+
+
+def _is_bare(factor: Factor) -> bool:
+    """Whether its input is its column's value, at whatever lag."""
+    node: Any = factor.operand
+    while getattr(getattr(node, "func", None), "id", None) == "lag":
+        node = node.args[0]
+    return column_name(node) is not None
+
+
+def column_values(spec: Spec, name: str, steps: Steps) -> Any:
+    """As formulas read them."""
+    return wall_seconds(steps.time) if name == spec.time and steps.time is not None else steps.columns[name]
+
+
+def _range(spec: Spec, covariate: Covariate, steps: Steps | None) -> tuple[float, float]:
+    bare = [item for item in covariate.factors if _is_bare(item) and "range" in item.facts]
+    if steps is not None:
+        values = np.asarray(column_values(spec, covariate.name, steps), float)
+        # A spline is not defined beyond its own range.
+        ranges = [(np.nanmin(values), np.nanmax(values))]
+        ranges += [item.facts["range"] for item in bare if isinstance(item, Spline)]
+    elif not (ranges := [item.facts["range"] for item in bare]):
+        raise SojournError(f"Without data the range of {covariate.name!r} is unknown. Pass values=.")
+    return max(low for low, _ in ranges), min(high for _, high in ranges)

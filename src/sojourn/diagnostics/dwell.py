@@ -1,0 +1,87 @@
+"""How long visits to each state last."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.data.steps import Steps
+from sojourn.diagnostics.inspection import Inspection
+from sojourn.estimation.subsets import spread_subset
+from sojourn.inference.decoding import decode
+from sojourn.inference.simulation import draw
+from sojourn.inference.spells import spell_table
+from sojourn.model.parameterised import Parameterised
+
+_REPLICATES = 20
+_MOST_STEPS = 200_000
+
+
+def mean_stays(moves: Array) -> Array:
+    """In steps: the time spent in each state for each exit from it. Infinite where no exit is seen."""
+    exits = (moves * (1 - np.eye(len(moves)))).sum(axis=1)
+    return np.divide(moves.sum(axis=1), exits, out=np.full(len(moves), np.inf), where=exits > 0.1)
+
+
+@dataclass(frozen=True)
+class Dwell:
+    """The share of one state's visits that last at least each of `lengths` steps."""
+
+    visits: int
+    lengths: Array
+    decoded: Array
+    simulated: Array  # (data sets, lengths); only those that visit the state
+
+
+def dwell_curves(inspection: Inspection, rng: np.random.Generator) -> list[Dwell]:
+    """Decoding misses short visits even under the true model, so simulated data are decoded too."""
+    model, steps = inspection.model, spread_subset(inspection.steps, _MOST_STEPS)
+    seen = _visits(model, steps)
+    simulated = [_visits(model, _simulated(item, steps, rng)) for item in inspection.simulators(_REPLICATES)]
+    curves = []
+    for state in model.spec.labels:
+        own, *others = (table[table.state == state] for table in (seen, *simulated))
+        others = [table for table in others if len(table)]
+        longest = max(
+            np.median([table.steps.max() for table in others] or [1]), own.steps.to_numpy().max(initial=1)
+        )
+        lengths = np.unique(np.geomspace(1, longest + 1, 200).round())
+        implied = np.reshape([_lasting(table, lengths) for table in others], (-1, len(lengths)))
+        curves.append(Dwell(len(own), lengths, _lasting(own, lengths), implied))
+    return curves
+
+
+def _simulated(model: Parameterised, steps: Steps, rng: np.random.Generator) -> Steps:
+    """New responses with the gaps of the real ones."""
+    drawn = draw(model, steps, rng)[1]
+    columns = {name: values for name, values in steps.columns.items() if name != model.spec.known_states}
+    for family in model.spec.margins:
+        values = np.where(pd.isna(steps.columns[family.column]), np.nan, drawn[family.column])
+        if family.response.transformed or family.ar:
+            # An explosive autoregression, or a value beyond a transform's reach, could not be read back.
+            seen = family.read(model.spec.scope(steps))
+            low, high = np.fmin.reduce(seen), np.fmax.reduce(seen)
+            values[(values < low) | (values > high)] = np.nan
+        columns[family.column] = family.recorded(values)
+    return replace(steps, columns=columns)
+
+
+def _visits(model: Parameterised, steps: Steps) -> pd.DataFrame:
+    """Each visit that does not lie mostly in a gap, and whether its end is seen."""
+    problem = model.bind(steps)
+    path = decode(problem, model.tensors)
+    table = spell_table(problem, path)[["state", "steps", "observed"]]
+    # Lengths count the steps left out of long gaps, and so do these.
+    left_out = np.append(0, steps.omitted[:, 1].cumsum() * (steps.cycle or 1))
+    ends = steps.ends + left_out[steps.omitted[:, 0].searchsorted(steps.ends)]
+    table = table.assign(ended=~table.steps.cumsum().isin(ends))
+    return table[table.observed >= table.steps * table.observed.sum() / len(steps) / 2]
+
+
+def _lasting(visits: pd.DataFrame, lengths: Array) -> Array:
+    """Kaplan and Meier's estimate: a visit cut off by the end of its sequence lasted at least so long."""
+    steps, ended = visits.steps.to_numpy(), visits.ended.to_numpy()
+    distinct, exits = np.unique(steps[ended], return_counts=True)
+    at_risk = exits + len(steps) - np.sort(steps).searchsorted(distinct, "right")
+    return np.append(1, np.cumprod(1 - exits / at_risk))[distinct.searchsorted(lengths)]

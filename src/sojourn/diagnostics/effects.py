@@ -1,0 +1,167 @@
+"""Parameters against one covariate, with intervals."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.data.steps import Steps
+from sojourn.diagnostics.bands import Band, Bands
+from sojourn.diagnostics.covariates import (
+    Covariate,
+    choose_covariate,
+    column_values,
+    is_autoregressive,
+    usual_values,
+)
+from sojourn.diagnostics.inspection import Inspection
+from sojourn.diagnostics.tables import axis_labels
+from sojourn.errors import SojournError, unknown
+from sojourn.families.links import LOGIT
+from sojourn.formulas.arithmetic import Scope
+from sojourn.formulas.design import Design
+from sojourn.formulas.terms import Formula
+from sojourn.inference.settings import design_rows, setting_scope, values_at
+from sojourn.model.block import Block
+from sojourn.model.chain import expand_histories
+from sojourn.model.layout import Tensors
+from sojourn.model.moves import Cycle, find_cycle
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.stationary import Stationary
+
+STATIONARY = "stationary"
+
+
+def effects_table(
+    inspection: Inspection,
+    covariate: str | None = None,
+    parameter: str | None = None,
+    values: Any = None,
+    at: Mapping[str, Any] | None = None,
+    level: float = 0.95,
+) -> pd.DataFrame:
+    """As the method `effects` documents it."""
+    model, steps = inspection.model, inspection.data
+    bands = Bands(inspection, level)
+    if parameter is not None and parameter not in (STATIONARY, *model.layout.blocks):
+        raise unknown("parameter", parameter, [STATIONARY, *model.layout.blocks])
+    chosen = choose_covariate(model, covariate, "transitions" if parameter == STATIONARY else parameter)
+    index = usual_values(model, chosen, steps) if values is None else pd.Index(_listed(values))
+    scope = setting_scope(model.spec, _held(model, chosen, steps, at) | {chosen.name: index})
+    parts = []
+    for key in [parameter] if parameter else _affected(model, chosen):
+        if key == STATIONARY:
+            band = _stationary_band(model, bands, scope, chosen)
+        else:
+            block = model.layout.blocks[key]
+            band = bands.of(partial(_values, block, intercept_rows(block, scope)), block.link)
+        parts.append(_tidy(key, _entries(model, key), index.rename(chosen.name), band))
+    return pd.concat(parts)
+
+
+def _listed(values: Any) -> Any:
+    values = [values] if np.ndim(values) == 0 else values
+    if np.ndim(values) != 1 or not len(values):
+        raise SojournError("values must be a list of the covariate's values.")
+    return values
+
+
+def _affected(model: Parameterised, covariate: Covariate) -> list[str]:
+    keys = list(covariate.keys)
+    if "transitions" in keys and _all_states_meet(model):
+        keys.insert(1, STATIONARY)
+    return keys
+
+
+def _all_states_meet(model: Parameterised) -> bool:
+    possible = np.isfinite(model.tensors["transitions"][..., :1]) | (
+        model.parameters["transitions"].min() > 0
+    )
+    steps = (expand_histories(possible.astype(float))[0] > 0) | np.eye(len(possible), dtype=bool)
+    return bool(np.linalg.matrix_power(steps, len(steps)).all(axis=0).any())
+
+
+def _held(model: Parameterised, covariate: Covariate, steps: Steps | None, at: Any) -> dict[str, Any]:
+    """The other covariates' values. One that shares a factor with ours, as in I(x * z), needs its own."""
+    if not isinstance(at, Mapping | None) or any(np.ndim(value) for value in (at or {}).values()):
+        raise SojournError("at= must be a dict with one value for each of the other covariates, by name.")
+    held = dict(at or {})
+    for name in {name for item in covariate.factors for name, _ in item.reads} - {covariate.name, *held}:
+        if steps is None:
+            raise SojournError(
+                f"The effect of {covariate.name!r} depends on {name!r}. Give its value in at=."
+            )
+        held[name] = np.nanmean(np.asarray(column_values(model.spec, name, steps), float))
+    return held
+
+
+def intercept_rows(block: Block, scope: Scope) -> Array:
+    """The design, with an autoregression's lags at zero so that its parameter is the intercept."""
+    rows = design_rows(block.design, scope)
+    for term in block.design.terms:
+        if is_autoregressive(block, term.source):
+            rows[term.columns] = 0
+    return rows
+
+
+def _values(block: Block, rows: Array, tensors: Tensors) -> Array:
+    return values_at(block, tensors[block.key], rows)
+
+
+def _cycle(model: Parameterised, covariate: Covariate) -> Cycle | None:
+    """The cycle that the transitions go through while all other covariates are held."""
+    texts = [item.text for item in covariate.factors if item.text in _chain(model).design.factors]
+    design = Design([Formula(tuple((text,) for text in texts))], model.spec.learned)
+    return find_cycle(design, model.spec.time, model.spec.step, None)
+
+
+def _chain(model: Parameterised) -> Block:
+    return model.layout.blocks["transitions"]
+
+
+def _stationary_band(model: Parameterised, bands: Bands, scope: Scope, covariate: Covariate) -> Band:
+    """Periodically stationary for a cycle; otherwise the long run at each value."""
+    if not _all_states_meet(model):
+        raise SojournError(
+            "These transitions have no single stationary distribution: some states never meet."
+        )
+    places = np.arange(scope.ends[-1])
+    rings = places[:, None]
+    if cycle := _cycle(model, covariate):
+        places = np.round(np.asarray(scope.columns[cycle.column]) / cycle.advance).astype(int) % cycle.length
+        held = {name: values[np.zeros(cycle.length, int)] for name, values in scope.columns.items()}
+        columns = held | {cycle.column: np.arange(cycle.length) * cycle.advance}
+        scope = replace(scope, columns=columns, ends=np.array([cycle.length]))
+        rings = np.roll(np.arange(cycle.length), -1)[None]
+    block, rings = _chain(model), np.array(rings, np.int32, order="C")
+    rows = intercept_rows(block, scope)
+
+    def shares(tensor: Array) -> Array:
+        histories = Stationary(expand_histories(values_at(block, tensor, rows)), rings).distributions[:, :-1]
+        return histories.reshape(rows.shape[1], -1, model.spec.states).sum(axis=1)[places].T
+
+    return bands.of(lambda tensors: np.array([shares(tensor) for tensor in tensors["transitions"]]), LOGIT)
+
+
+def _entries(model: Parameterised, key: str) -> list[tuple[Any, Any]]:
+    """The state and the component of each entry of a parameter. A history of states is one text."""
+    axes = [model.spec.labels] if key == STATIONARY else axis_labels(model.layout, key)
+    states = model.spec.transitions.order if key == "transitions" else 1
+
+    def joined(labels: tuple[Any, ...]) -> Any:
+        return labels[0] if len(labels) == 1 else ", ".join(map(str, labels)) or None
+
+    return [(joined(entry[:states]), joined(entry[states:])) for entry in itertools.product(*axes)]
+
+
+def _tidy(key: str, entries: list[tuple[Any, Any]], index: pd.Index, band: Band) -> pd.DataFrame:
+    labels = np.repeat(np.array(entries, object), len(index), axis=0)
+    table = pd.DataFrame({name: values.ravel() for name, values in band._asdict().items()})
+    table = pd.concat([pd.DataFrame(labels, columns=["state", "component"], dtype=object), table], axis=1)
+    table.insert(0, "parameter", key)
+    return table.set_axis(index[np.tile(np.arange(len(index)), len(entries))])

@@ -1,0 +1,124 @@
+"""A model beside its data, with what several tables and plots need computed once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.data.steps import Steps
+from sojourn.errors import SojournError, unknown
+from sojourn.estimation.estimate import Estimate
+from sojourn.estimation.mcmc.sampled import Sampled
+from sojourn.families.base import Family
+from sojourn.inference.decoding import decode, state_probabilities
+from sojourn.inference.settings import transition_matrix
+from sojourn.inference.spells import observed_steps
+from sojourn.model.evaluate import Evaluation
+from sojourn.model.layout import Tensors
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.passes import SMOOTHED
+from sojourn.model.problem import Problem
+
+Source = Estimate | Sampled | None  # where a model's values came from; None if they were given
+_DRAWS = 1000
+
+
+@dataclass(frozen=True)
+class Series:
+    """One response column by step, NaN where it is missing."""
+
+    family: Family
+    modelled: Array
+
+    @property
+    def name(self) -> str:
+        return self.family.column
+
+    @cached_property
+    def levels(self) -> list[str] | None:
+        """The labels of a column that holds them."""
+        if self.family.kind != "label":
+            return None
+        return [str(level) for level in self.family.recorded(np.zeros(1)).categories]
+
+    @cached_property
+    def values(self) -> Array:
+        """In the user's units; for labels, positions in `levels`."""
+        return self.modelled if self.levels else np.asarray(self.family.recorded(self.modelled), float)
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    model: Parameterised
+    source: Source
+    data: Steps | None
+
+    @property
+    def steps(self) -> Steps:
+        if self.data is None:
+            raise SojournError(
+                "An HMM holds no data. Pass them to plot first, as in hmm.plot(data).states()."
+            )
+        return self.data
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.model.bind(self.steps)
+
+    @cached_property
+    def path(self) -> Array:
+        return decode(self.problem, self.model.tensors)
+
+    @cached_property
+    def observed(self) -> Array:
+        """The steps at which some response has a value."""
+        return observed_steps(self.problem)
+
+    @cached_property
+    def weights(self) -> Array:
+        """(states, steps): P(state | all the data)."""
+        return state_probabilities(self.problem, self.model.tensors, SMOOTHED)
+
+    @cached_property
+    def shares(self) -> Array:
+        """Each state's share of the observed steps."""
+        return self.weights @ self.observed / max(self.observed.sum(), 1)
+
+    @cached_property
+    def moves(self) -> Array:
+        """(from, to): how often each move is expected to be made, whatever the covariates and the order."""
+        states = self.model.spec.states
+        return Evaluation(self.problem, self.model.tensors).moves.reshape(-1, states, states).sum(axis=0)
+
+    @property
+    def usual_matrix(self) -> Array:
+        """One matrix of transitions. Those that vary are averaged over the data, if there are any."""
+        spec = self.model.spec
+        is_constant = self.model.layout.blocks["transitions"].design.size == 1
+        if spec.transitions.order == 1 and (is_constant or self.data is None):
+            return transition_matrix(self.model, None)
+        return self.moves / np.maximum(self.moves.sum(axis=1, keepdims=True), 1e-300)
+
+    @cached_property
+    def stacked_tensors(self) -> Tensors:
+        """With a leading axis: of many draws for a posterior, and otherwise of length 1."""
+        models = self.simulators(_DRAWS if isinstance(self.source, Sampled) else 1)
+        return {key: np.array([model.tensors[key] for model in models]) for key in self.model.tensors}
+
+    @cached_property
+    def columns(self) -> dict[str, Series]:
+        return {item.family.column: Series(item.family, item.series) for item in self.problem.columns}
+
+    def chosen(self, column: str | None) -> list[Series]:
+        """The response so named, or all that have a value."""
+        if column is not None and column not in self.columns:
+            raise unknown("response column", column, self.columns)
+        named = list(self.columns.values()) if column is None else [self.columns[column]]
+        if not (present := [item for item in named if not np.isnan(item.modelled).all()]):
+            raise SojournError(f"These data have no value of {named[0].name!r}, so there is nothing to draw.")
+        return present
+
+    def simulators(self, count: int) -> list[Parameterised]:
+        """Models from which to simulate data sets: draws of a posterior, or else this one each time."""
+        return self.source.models(count) if isinstance(self.source, Sampled) else [self.model] * count

@@ -1,0 +1,126 @@
+"""The hidden chain: its graph of moves, and how long its visits last."""
+
+from __future__ import annotations
+
+import textwrap
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.diagnostics.dwell import Dwell
+from sojourn.model.spec import Spec
+from sojourn.report import axes, style, words
+from sojourn.report.panels import Mark, Panel, state_marks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_ARROWS, _MOST_LABELLED = 30, 12
+_RAREST = 5e-5
+_BEND = 0.16
+
+
+def chance(probability: float) -> str:
+    return f"{100 * probability:.2g}%" if probability < 0.1 else f"{probability:.{int(probability > 0.9)}%}"
+
+
+def _drawn_moves(matrix: Array) -> list[tuple[int, int]]:
+    """The likeliest moves between states, in falling order."""
+    leaving = matrix * (1 - np.eye(len(matrix)))
+    order = np.argsort(-leaving, axis=None)[: min(_MOST_ARROWS, (leaving > _RAREST).sum())]
+    return [divmod(int(place), len(matrix)) for place in order]
+
+
+def _draw_graph(spec: Spec, matrix: Array, ax: Axes) -> None:
+    from matplotlib.patches import Circle
+
+    # Places are complex numbers on the unit circle, so that turning one is a product.
+    count, colours = spec.states, style.colours(spec.states)
+    places = 1j * np.exp(1j * np.pi * (1 - 2 * np.arange(count)) / count) * (count > 1)
+    radius = min(0.27, 0.62 * np.sin(np.pi / max(count, 2)))
+    moves = _drawn_moves(matrix)
+    for rank, (origin, target) in enumerate(moves):
+        probability = matrix[origin, target]
+        width = 0.5 + 2.8 * np.sqrt(probability / matrix[moves[0]])
+        text = chance(probability) * bool(rank < _MOST_LABELLED and count <= 6)
+        _draw_move(ax, places[origin], places[target], radius, colours[origin], width, text)
+    for place, name, colour, stay in zip(
+        places, words.state_names(spec), colours, matrix.diagonal(), strict=True
+    ):
+        ax.add_patch(
+            Circle((place.real, place.imag), radius, facecolor="white", edgecolor=colour, lw=3, zorder=3)
+        )
+        if count <= 12:
+            size = style.SMALL if count <= 6 else 6
+            ax.text(place.real, place.imag, chance(stay), ha="center", va="center", fontsize=size, zorder=4)
+        outward = 1j * np.sign(place.imag + 1e-6) if count <= 4 else place
+        spot = place + outward * (radius + 0.07)
+        align = {
+            "ha": ("right", "center", "left")[_side(outward.real)],
+            "va": ("top", "center", "bottom")[_side(outward.imag)],
+        }
+        name = textwrap.fill(name, 16, max_lines=2, placeholder="…")
+        ax.text(spot.real, spot.imag, style.plain(name), color=style.INK, fontsize=style.SMALL, **align)
+    low, high = min(places.imag.min(), -0.3) - 0.55, max(places.imag.max(), 0.3) + 0.55
+    ax.set(xlim=(-1.9, 1.9) if count > 4 else (-1.5, 1.5), ylim=(low, high), aspect="equal")
+    ax.set_axis_off()
+
+
+def _side(component: float) -> int:
+    return int(np.digitize(component, [-0.35, 0.35]))
+
+
+def _draw_move(
+    ax: Axes, start: complex, end: complex, radius: float, colour: str, width: float, text: str
+) -> None:
+    from matplotlib.patches import FancyArrowPatch
+
+    heading = (end - start) / abs(end - start)
+    start, end = start + 1.1 * radius * heading * np.exp(-0.3j), end - 1.1 * radius * heading * np.exp(0.3j)
+    look = {"arrowstyle": "-|>", "mutation_scale": 8 + 2.5 * width, "shrinkA": 0, "shrinkB": 0}
+    ends = (start.real, start.imag), (end.real, end.imag)
+    ax.add_patch(FancyArrowPatch(*ends, connectionstyle=f"arc3,rad={_BEND}", color=colour, lw=width, **look))
+    if text:
+        # Short of the middle, where arrows cross.
+        along = 0.36
+        spot = start + (end - start) * (along - 2j * _BEND * along * (1 - along))
+        box = {"boxstyle": "round,pad=0.12", "facecolor": "white", "edgecolor": "none"}
+        ax.text(spot.real, spot.imag, text, ha="center", va="center", fontsize=style.SMALL - 1, bbox=box)
+
+
+def graph_panel(spec: Spec, matrix: Array) -> Panel:
+    left_out = np.count_nonzero(matrix * (1 - np.eye(len(matrix)))) > len(_drawn_moves(matrix))
+    caption = (
+        f"What happens in {words.one_step(spec)}: each circle holds the chance of staying in a state, and each "
+        f"arrow shows that of a move.{' The rarest moves are left out.' * bool(left_out)}"
+    )
+    return Panel(partial(_draw_graph, spec, matrix), caption)
+
+
+def dwell_panel(spec: Spec, curves: dict[int, Dwell]) -> Panel:
+    """`curves` holds the states to show, by number."""
+    unit, size = words.time_unit(spec, np.sqrt(max(curve.lengths[-1] for curve in curves.values())))
+    colours = style.colours(spec.states)
+
+    def draw(ax: Axes) -> None:
+        for state, curve in curves.items():
+            x = curve.lengths * size
+            if len(curve.simulated):
+                limits = np.quantile(curve.simulated, [0.05, 0.95], axis=0)
+                ax.fill_between(x, *limits, step="pre", color=colours[state], alpha=style.BAND, linewidth=0)
+            if curve.visits:
+                ax.step(x, curve.decoded, where="pre", color=colours[state])
+        ax.set(xscale="log", ylim=(0, 1.02))
+        ax.margins(x=0)
+        style.plain_log_ticks(ax.xaxis)
+        axes.share_axis(ax.yaxis)
+        style.label(ax, x=f"length of a visit, in {unit}", y="visits at least so long")
+
+    marks = [state_marks(spec)[state] for state in curves]
+    caption = (
+        "How long visits to each state last. Each line should stay near its band, which holds 90% of the data "
+        "sets simulated from the model."
+    )
+    return Panel(draw, caption, [*marks, Mark("observed", style.INK, "-"), Mark("implied", style.FAINT)])

@@ -1,0 +1,75 @@
+"""The tables that results print, as blocks for a notebook or a report."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from sojourn.diagnostics import checks, summary
+from sojourn.report import page, style
+
+_MOST_ROWS = 2000
+_RANKING_NAMES = {
+    "log_likelihood": "log-likelihood",
+    "transformed_log_likelihood": "on the transformed scale",
+    "n_parameters": "parameters",
+    "aic": "AIC",
+    "bic": "BIC",
+}
+
+
+def overview(heading: str, states: pd.DataFrame, notes: Sequence[str] = ()) -> list[page.Block]:
+    formats = dict.fromkeys(summary.probability_columns(states), "{:.3f}")
+    table = states.reset_index(allow_duplicates=True).astype({"state": str})
+    return [
+        page.Lines(heading.splitlines()),
+        page.Table(table, formats=formats, colours=style.colours(len(states))),
+        page.Bullets(notes),
+    ]
+
+
+def parameters(table: pd.DataFrame) -> page.Table:
+    if "boundary" in table:
+        table = table.assign(boundary=table.boundary.map({True: "yes", False: ""}))
+        table = table if table.boundary.any() else table.drop(columns="boundary")
+    names = {"standard_error": "standard error", "ess": "effective draws", "r_hat": "R-hat"}
+    shown = table.head(_MOST_ROWS).rename(columns=names).reset_index()
+    caption = f"The first {len(shown):,} rows; summary() has them all." * (len(shown) < len(table))
+    return page.Table(shown, caption, {"effective draws": "{:,.0f}", "R-hat": "{:.3f}"})
+
+
+def findings(items: Sequence[checks.Finding]) -> page.Bullets:
+    return page.Bullets([item.message for item in items], [item.passed for item in items])
+
+
+class Comparison(NamedTuple):
+    table: pd.DataFrame
+    notes: Sequence[str]
+    best: int
+
+
+def ranking(comparison: Comparison) -> list[page.Block]:
+    table, notes, best = comparison
+    shown = table.drop(columns=["model", "n_observations", "converged", "adds_nothing"])
+    if (table.log_likelihood == table.transformed_log_likelihood).all():
+        shown = shown.drop(columns="transformed_log_likelihood")
+    forms = table.model.str.partition(", ")[2]
+    if forms.nunique() > 1:
+        shown = shown.assign(form=forms).rename_axis("model").reset_index()
+    shown = shown.rename(columns=lambda name: _RANKING_NAMES.get(name, name.replace("_", " ")))
+    formats = dict.fromkeys(shown.select_dtypes(float), "{:,.2f}")
+    return [page.Table(shown, formats=formats, highlight=best), page.Bullets(notes)]
+
+
+class Summary(summary.Summary):
+    """With HTML for a notebook, which the layer that computes it cannot make."""
+
+    def _repr_html_(self) -> str:
+        return page.fragment([*overview(self.heading, self.states, self.notes), parameters(self.parameters)])
+
+
+class Check(checks.Check):
+    """Likewise."""
+
+    def _repr_html_(self) -> str:
+        return page.fragment([findings(self.findings), page.Text(self.verdict)])
