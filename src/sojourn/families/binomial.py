@@ -56,7 +56,7 @@ class Binomial(Counts):
 
     def cdf(self, y: Array, prob: Array, trials: Array | None = None) -> Array:
         failures = self._trials(trials) - y
-        return np.where(failures > 0, special.betaincc(y + 1, np.maximum(failures, 1), prob), 1)
+        return np.where(failures > 0, special.betainc(np.maximum(failures, 1), y + 1, 1 - prob), 1)
 
     def survival(self, y: Array, prob: Array, trials: Array | None = None) -> Array:
         failures = self._trials(trials) - y

@@ -78,4 +78,5 @@ def draw_positions(rng: np.random.Generator, probabilities: Array) -> Array:
 
 
 def _at(table: Array, y: Array) -> Array:
-    return table[:, y.astype(int), np.arange(len(y)) if table.shape[-1] > 1 else 0]
+    places = y.astype(np.intp) if table.shape[-1] == 1 else y.astype(np.intp) * len(y) + np.arange(len(y))
+    return table.reshape(len(table), -1).take(places, 1)

@@ -93,10 +93,12 @@ class Logit(Link):
     has_edge = True
 
     def forward(self, value: Array) -> Array:
-        return special.logit(value)
+        with np.errstate(divide="ignore"):
+            return np.log(value / (1 - value))
 
     def inverse(self, predictor: Array) -> Array:
-        return special.expit(predictor)
+        with np.errstate(over="ignore"):  # numpy's exp works on vectors, and scipy's expit does not
+            return 1 / (1 + np.exp(-predictor))
 
     def pull_back(self, value: Array, derivative: Array) -> Array:
         return derivative * value * (1 - value)
@@ -179,7 +181,7 @@ class Power(Link):
 
 
 class Circular(Link):
-    """The identity, wrapped to angles from -pi to pi. An interval that crosses pi has lower > upper."""
+    """The identity, wrapped to angles from -pi to pi. An interval is an arc, so its ends may pass ±pi."""
 
     circular = True
 
@@ -190,10 +192,7 @@ class Circular(Link):
         return wrapped(predictor)
 
     def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
-        whole = ~(margin < np.pi)
-        return np.where(whole, -np.pi, wrapped(value - margin)), np.where(
-            whole, np.pi, wrapped(value + margin)
-        )
+        return super().interval(value, np.minimum(margin, np.pi))
 
 
 def wrapped(angles: Array) -> Array:

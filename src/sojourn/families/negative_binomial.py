@@ -31,8 +31,8 @@ class NegativeBinomial(Counts):
         return {"rate": y / np.maximum(rate, 1e-150) - share, "dispersion": by_log_size * -size}
 
     def cdf(self, y: Array, rate: Array, dispersion: Array) -> Array:
-        size = np.minimum(_size(dispersion), 1e15)
-        return special.betaincc(y + 1, size, rate / (rate + size))
+        size = np.minimum(_size(dispersion), 1e9 * (1 + rate))  # past this the ratio loses more than it gains
+        return special.betainc(size, y + 1, size / (rate + size))
 
     def survival(self, y: Array, rate: Array, dispersion: Array) -> Array:
         size = np.minimum(_size(dispersion), 1e15)

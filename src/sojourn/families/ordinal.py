@@ -31,11 +31,9 @@ class Cumulative(Logit):
 
     def _thresholds(self, value: Array) -> tuple[Array, Array]:
         """The thresholds, and the smaller of the probabilities on the two sides of each."""
-        value = np.maximum(value, EDGE**2)
-        below = value.cumsum(axis=-2)[..., :-1, :]
-        above = value[..., ::-1, :].cumsum(axis=-2)[..., -2::-1, :]
-        lesser = np.minimum(below, above)
-        return self.scalar.forward(lesser) * np.where(below < above, 1, -1), lesser
+        below, above = _running_sums(value[..., :-1, :]), _onward_sums(value[..., 1:, :])
+        lesser = np.maximum(np.minimum(below, above), EDGE**2)
+        return np.copysign(self.scalar.forward(lesser), below - above), lesser
 
     def forward(self, value: Array) -> Array:
         thresholds = self._thresholds(value)[0]
@@ -43,21 +41,35 @@ class Cumulative(Logit):
         return np.concatenate([-thresholds[..., :1, :], gaps, np.zeros_like(value[..., :1, :])], axis=-2)
 
     def inverse(self, predictor: Array) -> Array:
-        edge = np.full_like(predictor[..., :1, :], np.inf)
-        first = -predictor[..., :1, :]
-        later = first + np.exp(predictor[..., 1:-1, :]).cumsum(axis=-2)
-        thresholds = np.concatenate([-edge, first, later, edge], axis=-2)
-        # Each difference is taken in the tail that keeps its digits.
-        positive = thresholds > 0
-        tails = self.scalar.inverse(-np.abs(thresholds)) * np.where(positive, -1, 1)
-        return np.diff(tails, axis=-2) + np.diff(positive, axis=-2)
+        rises = np.exp(np.minimum(predictor[..., :-1, :], 700))
+        rises[..., 0, :] = -predictor[..., 0, :]
+        thresholds = _running_sums(rises)
+        # Each probability is a difference in the tail that keeps its digits, plus 1 where the sign changes.
+        tails = np.copysign(self.scalar.inverse(-np.abs(thresholds)), -thresholds)
+        passed = ~np.signbit(thresholds)
+        value = np.empty(predictor.shape)
+        value[..., 0, :], value[..., -1, :] = tails[..., 0, :], -tails[..., -1, :]
+        np.subtract(tails[..., 1:, :], tails[..., :-1, :], out=value[..., 1:-1, :])
+        ends = [passed[..., :1, :], np.diff(passed, axis=-2), ~passed[..., -1:, :]]
+        return value + np.concatenate(ends, axis=-2)
 
     def pull_back(self, value: Array, derivative: Array) -> Array:
         thresholds, lesser = self._thresholds(value)
-        by_threshold = self.scalar.pull_back(lesser, -np.diff(derivative, axis=-2))
-        onward = by_threshold[..., ::-1, :].cumsum(axis=-2)[..., ::-1, :]
+        onward = _onward_sums(self.scalar.pull_back(lesser, derivative[..., :-1, :] - derivative[..., 1:, :]))
         by_gap = onward[..., 1:, :] * np.diff(thresholds, axis=-2)
         return np.concatenate([-onward[..., :1, :], by_gap, np.zeros_like(onward[..., :1, :])], axis=-2)
+
+
+def _running_sums(values: Array) -> Array:
+    """Over the components. numpy's cumsum is slow on any axis but the last."""
+    sums = values.copy()
+    for k in range(1, sums.shape[-2]):
+        sums[..., k, :] += sums[..., k - 1, :]
+    return sums
+
+
+def _onward_sums(values: Array) -> Array:
+    return _running_sums(values[..., ::-1, :])[..., ::-1, :]
 
 
 class Ordinal(Categorical):

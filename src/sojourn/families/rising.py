@@ -30,7 +30,7 @@ def log_rising_slope(y: Array | float, size: Array) -> Array:
 def at_counts(function: Callable[[Array], Array], y: Array) -> Array:
     """A costly function of whole numbers, by way of a table where that is shorter."""
     top = y.max(initial=0)
-    return function(np.arange(top + 1))[..., y.astype(np.intp)] if top < len(y) / 2 else function(y)
+    return function(np.arange(top + 1)).take(y.astype(np.intp), -1) if top < len(y) / 2 else function(y)
 
 
 def log_factorial(y: Array) -> Array:

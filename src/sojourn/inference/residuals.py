@@ -32,6 +32,10 @@ def emission_residuals(
             np.exp(np.where(atoms, emission.margin_table(position, "log_density", tensors), -np.inf))
         )
         below, above = below - uniforms * mass, above + uniforms * mass
+    if family.kind == "angle" and (on_cut := np.abs(column.series) > np.pi - 1e-9).any():
+        # An exact about-turn lies where the circle is cut, which is no outlier. It is spread over half a degree.
+        inward = on_cut * (1 - uniforms) * 0.01 * mixed(np.exp(emission.table(family.log_density, tensors)))
+        below, above = np.maximum(below, inward), np.maximum(above, inward)
     scores = normal_score(below, above) * (1 if family.response.increasing else -1)
     return np.where(column.scored, scores, np.nan)
 

@@ -94,6 +94,8 @@ class Emission:
             keys = [values[steps] for values in (self.series, *inputs.values())]
             owners = [np.searchsorted(groups, steps, "right")] if len(groups) > 2 else []
             examples, codes = distinct_rows(keys + owners, len(steps))
+        if len(examples) == len(self.scored):
+            return self.series, inputs, groups
         self.case_of_step = np.full(len(self.scored), -1, np.int32)
         self.case_of_step[steps] = codes
         shown = steps[examples]
