@@ -23,6 +23,8 @@ pytestmark = pytest.mark.filterwarnings("error::sojourn.errors.SojournWarning")
 STATES = np.tile(np.repeat([0, 1], 50), 3)
 BLOCKS = pd.DataFrame({"y": np.random.default_rng(0).normal(3 * STATES)})
 NORMAL = sj.Model(2, sj.Normal("y"))
+BEHAVIOURS = ["p_vocalizing", "p_looking", "t_vocalizing", "t_looking"]
+NONVERBAL = sj.Model(2, list(map(sj.Categorical, BEHAVIOURS)), initial="free", sequence="id")
 BOVERHOF = {
     "transitions": [[0.8, 0.1, 0.1], [0.05, 0.8, 0.15], [0, 0.1, 0.9]],
     "y.probs": [
@@ -221,6 +223,9 @@ def test_only_conjugate_models_are_given_to_gibbs():
     assert is_conjugate(sj.Model(2, [sj.Normal("y", mean="x", ar=2, shared="sd"), sj.Poisson("n")])._spec)
     for model in [
         sj.Model(2, sj.Gamma("y")),
+        sj.Model(2, sj.Poisson("y", zero_inflated=True)),
+        sj.Model(2, sj.Normal("y", censored_below=0)),
+        sj.Model(2, sj.Normal("y", ar=1, stable=True)),
         sj.Model(2, sj.Normal("y", sd="x")),
         sj.Model(2, sj.Normal("y", links={"mean": "log"})),
         sj.Model(2, sj.Poisson("y", rate="x")),
@@ -235,6 +240,7 @@ def test_only_conjugate_models_are_given_to_gibbs():
     ("name", "model", "best"),
     [
         ("earthquakes", sj.Model(3, sj.Poisson("count")), -329.46),
+        ("nonverbal", NONVERBAL, -17492.05),
         ("fedfunds", sj.Model(2, sj.Normal("fedfunds", ar=1, shared="sd")), -264.71),
         (
             "occupancy_5min",

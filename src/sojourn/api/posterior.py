@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -159,7 +160,7 @@ class Posterior(Queries):
 def sample(
     spec: Spec, data: Any, draws: int, burn_in: int, chains: int, priors: Mapping[str, Any] | None, seed: Seed
 ) -> Posterior:
-    if isinstance(data, int):
+    if isinstance(data, Integral):
         raise SojournError(
             f"sample draws parameters from the posterior, and takes data. For {data} simulated steps, use "
             f"model.given({{...}}).simulate({data}), or fit.simulate({data})."

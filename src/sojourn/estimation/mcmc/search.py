@@ -50,7 +50,10 @@ class Scout:
 
     def guesses(self) -> list[Chain]:
         """Chains from varied guesses at the states; more of them for more states, which have more modes."""
-        count = max(64 if self.thorough else min(2 ** (self.target.states - 1), 8), self.chains)
+        # Categories alone leave no deep valleys between modes, so they need half as many.
+        only_labels = all(family.kind == "label" for family in self.target.problem.spec.emissions)
+        brief = min(2 ** (self.target.states - 1), 8) // (1 + only_labels)
+        count = max(64 if self.thorough else brief, self.chains)
         tables = [self.target.table(self.starts.draw(number, self.rng)) for number in range(count)]
         return launch(self.target, np.array(tables), self.rng)
 
