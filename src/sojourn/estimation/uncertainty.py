@@ -53,9 +53,12 @@ class Uncertainty:
         """By key: 0 for what is fixed or on the edge of its range, and infinite where the data are silent."""
         layout = self.problem.layout
         sizes = [int(np.prod(block.slots[key].shape)) for key, block in layout.keys.items()]
+        angles = [key for key, block in layout.blocks.items() if block.link.circular]
 
         def side_by_side(tensors: Tensors) -> Array:
-            pairs = zip(layout.parameters(tensors).values(), sizes, strict=True)
+            # An angle is left unwrapped, or a step across pi would look like a whole turn.
+            unwrapped = {key: tensors[key][..., 0] for key in angles}
+            pairs = zip((layout.parameters(tensors) | unwrapped).values(), sizes, strict=True)
             return np.concatenate([values.reshape(len(self.axes), size) for values, size in pairs], axis=1)
 
         parts = np.split(self.of(side_by_side), np.cumsum(sizes)[:-1])

@@ -1,0 +1,148 @@
+"""Multivariate Normals and mixtures beside hmmlearn, and a default fit of each family beside the Normal's."""
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from hmmlearn.hmm import GMMHMM, GaussianHMM
+
+import sojourn as sj
+from benchmarks.timing import best_time
+
+ROWS, EM_STEPS, PEER_STARTS = 20_000, 10, 3
+
+
+def sticky(states: int) -> np.ndarray:
+    return 0.9 * np.eye(states) + 0.1 / states
+
+
+@dataclass(frozen=True)
+class Shape:
+    states: int
+    columns: int
+    covariance: str = "full"
+    components: int = 1
+
+    @property
+    def names(self) -> list[str]:
+        return [f"y{k}" for k in range(self.columns)]
+
+    def model(self) -> sj.Model:
+        family = (
+            sj.MultivariateNormal(self.names, self.covariance, name="y")
+            if self.columns > 1
+            else sj.Normal("y0")
+        )
+        return sj.Model(
+            self.states,
+            sj.Mixture(family, self.components) if self.components > 1 else family,
+            initial="free",
+        )
+
+    def truth(self, seed: int = 0) -> sj.HMM:
+        rng = np.random.default_rng(seed)
+        leading = (self.states, self.components)[: 1 + (self.components > 1)]
+        mean = rng.normal(0, 4 / self.columns**0.7, (*leading, self.columns))
+        roots = rng.normal(size=(*leading, self.columns, self.columns))
+        cov = roots @ roots.swapaxes(-1, -2) / (2 * self.columns) + 0.3 * np.eye(self.columns)
+        cov = cov if self.covariance == "full" else np.diagonal(cov, axis1=-2, axis2=-1)
+        key = "y" if self.columns > 1 else "y0"
+        values = {f"{key}.mean": mean} | ({"y.cov": cov} if self.columns > 1 else {"y0.sd": np.sqrt(cov)})
+        if self.components > 1:
+            values[f"{key}.weights"] = rng.dirichlet(np.full(self.components, 8.0), self.states)
+        chain = {"transitions": sticky(self.states), "initial": np.full(self.states, 1 / self.states)}
+        return self.model().given(values | chain)
+
+    def peer(self, **options):
+        """hmmlearn's model, set to plain maximum likelihood."""
+        options |= {"covariance_type": self.covariance[:4], "implementation": "scaling"}
+        if self.components > 1:
+            return GMMHMM(self.states, self.components, **options)
+        return GaussianHMM(self.states, covars_prior=0, **options)
+
+    def peer_at(self, hmm: sj.HMM, steps: int):
+        peer = self.peer(n_iter=steps, tol=-np.inf, init_params="")
+        values = {key.rpartition(".")[2]: np.array(value) for key, value in hmm.parameters.items()}
+        peer.startprob_, peer.transmat_ = values["initial"], values["transitions"]
+        if self.components > 1:
+            peer.weights_ = values["weights"]
+        if self.columns > 1:
+            peer.means_, peer.covars_ = values["mean"], values["cov"]
+        else:
+            peer.means_, peer.covars_ = values["mean"][..., None], values["sd"][..., None] ** 2
+        return peer
+
+
+SHAPES = [
+    Shape(8, 10),
+    Shape(8, 10, "diagonal"),
+    Shape(3, 1, "diagonal", 3),
+    Shape(4, 5, "full", 2),
+    Shape(4, 5, "diagonal", 3),
+]
+
+
+def _iteration(run) -> float:
+    """Seconds for one step of EM, without what a call spends on setting up."""
+    return (best_time(partial(run, 1 + EM_STEPS), 3, 0.5) - best_time(partial(run, 1), 3, 0.3)) / EM_STEPS
+
+
+def beside_hmmlearn(shape: Shape) -> dict:
+    model, truth = shape.model(), shape.truth()
+    values = truth.simulate(ROWS, seed=1)[shape.names].to_numpy()
+    ours = _iteration(lambda k: model.fit(values, start=truth, method="em", max_iterations=k, tolerance=0))
+    theirs = _iteration(lambda k: shape.peer_at(truth, k).fit(values))
+    few = values[: ROWS // 5]
+    peers = [shape.peer(n_iter=100, tol=1e-3, random_state=seed) for seed in range(PEER_STARTS)]
+    best = max(peer.fit(few).score(few) for peer in (*peers, shape.peer_at(truth, 50)))
+    times = {"ms an iteration": 1e3 * ours, "hmmlearn": 1e3 * theirs, "ratio": theirs / ours}
+    return vars(shape) | times | {"log-likelihood gained": model.fit(few).log_likelihood - best}
+
+
+def whole_fits() -> pd.DataFrame:
+    real, positive = {"mean": [0, 2, 5], "sd": [1, 0.7, 1.5]}, {"mean": [1, 3, 8], "sd": [0.7, 1, 3]}
+    slope, levels = [0.2, 0.1, -0.1], [[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.1, 0.2, 0.7]]
+    cases = {
+        sj.Normal("y"): real,
+        sj.Normal("y", ar=1, stable=True, censored_below=-0.5): real | {"ar": [0.3, 0.2, 0.1]},
+        sj.StudentT("y"): real | {"df": [3, 5, 10]},
+        sj.LogNormal("y"): real,
+        sj.Gamma("y"): positive,
+        sj.Gamma("y", mean="x"): positive | {"mean:x": slope},
+        sj.Gamma("y", zero_inflated=True): positive | {"zero": [0.3, 0.1, 0.02]},
+        sj.InverseGaussian("y"): positive,
+        sj.Beta("y"): {"mean": [0.1, 0.5, 0.8], "sd": [0.08, 0.15, 0.1]},
+        sj.VonMises("y"): {"mean": [-2, 0, 3], "concentration": [3, 6, 2]},
+        sj.Poisson("y", rate="x"): {"rate": [1, 5, 12], "rate:x": slope},
+        sj.NegativeBinomial("y"): {"rate": [1, 8, 30], "dispersion": [0.5, 0.1, 0.1]},
+        sj.Binomial("y", 10): {"prob": [0.1, 0.5, 0.8]},
+        sj.Ordinal("y", [1, 2, 3], probs="x"): {"probs": levels, "probs:x": [1, -0.5, 0.3]},
+        sj.Mixture(sj.Normal("y")): {"mean": [[0, 3], [1.5, 6], [5, 9]], "sd": 0.8, "weights": [0.4, 0.6]},
+    }
+    seconds = {}
+    for family, values in cases.items():
+        model = sj.Model(3, family)
+        truth = model.given(
+            {"transitions": sticky(3)} | {f"y.{name}": value for name, value in values.items()}
+        )
+        data = truth.simulate(ROWS, covariates={"x": np.random.default_rng(0).normal(size=ROWS)}, seed=1)
+        seconds[repr(family)] = best_time(partial(model.fit, data), 1)
+    table = pd.DataFrame({"seconds": seconds})
+    return table.assign(times_normal=table.seconds / table.seconds.iloc[0])
+
+
+def main() -> None:
+    logging.getLogger("hmmlearn").setLevel(logging.ERROR)
+    print(
+        f"EM on {ROWS:,} simulated rows. The gain is of a default fit to the first {ROWS // 5:,}, over the best of"
+    )
+    print(f"{PEER_STARTS} of hmmlearn's own starts and one from the truth.")
+    print(pd.DataFrame(map(beside_hmmlearn, SHAPES)).round(2).to_string(index=False), flush=True)
+    print(f"\nA default fit of 3 states to {ROWS:,} simulated rows.")
+    print(whole_fits().round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()
