@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sojourn.api.study import Study as Study
     from sojourn.api.study import StudyResult as StudyResult
     from sojourn.api.study import load_study as load_study
+    from sojourn.api.tracker import Tracker as Tracker
     from sojourn.data.reading import read_table as read_table
     from sojourn.data.tracks import steps_and_angles as steps_and_angles
     from sojourn.errors import SojournError as SojournError
@@ -75,6 +76,7 @@ _HOMES = {
     "StudentT": "families.student_t",
     "Study": "api.study",
     "StudyResult": "api.study",
+    "Tracker": "api.tracker",
     "Transitions": "model.transitions",
     "VonMises": "families.von_mises",
     "compare": "api.model",

@@ -10,6 +10,7 @@ import pandas as pd
 from sojourn.api.arguments import generator, refuse_lengths
 from sojourn.api.forecast import Forecast
 from sojourn.api.plots import Plots
+from sojourn.api.tracker import Tracker
 from sojourn.arrays import Array, Seed
 from sojourn.data.steps import Steps
 from sojourn.diagnostics.checks import Check, check
@@ -178,6 +179,10 @@ class Queries:
         """
         models = self._plausible_models()
         return Forecast(Outlook(models, self._bind(data).steps, steps, covariates, draws, generator(seed)))
+
+    def tracker(self, seed: Seed = 0) -> Tracker:
+        """A filter for a live feed, which starts a new sequence. `seed` is for the residuals of discrete values."""
+        return Tracker(self._model, generator(seed))
 
     def _plausible_models(self) -> list[Parameterised]:
         """Equally likely values of the parameters."""

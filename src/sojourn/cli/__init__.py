@@ -10,10 +10,12 @@ from cyclopts import App, CycloptsError, Parameter
 from sojourn import __version__
 from sojourn.cli.decode import decode
 from sojourn.cli.fit import fit
+from sojourn.cli.forecast import forecast
 from sojourn.cli.plan import plan
 from sojourn.cli.sample import sample
 from sojourn.cli.simulate import simulate
 from sojourn.cli.study import study
+from sojourn.cli.track import track
 from sojourn.errors import SojournError
 
 app = App(
@@ -28,6 +30,8 @@ app = App(
 app.command(fit)
 app.command(sample)
 app.command(decode)
+app.command(forecast)
+app.command(track)
 app.command(simulate)
 app.command(study)
 app.command(plan)

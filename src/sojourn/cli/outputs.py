@@ -44,7 +44,10 @@ def json_text(content: Mapping[str, Any]) -> str:
 
 def write_table(frame: pd.DataFrame, output: Path | None, as_json: bool) -> None:
     """As CSV, or as one JSON object with a list for each column."""
-    content = json_text(dict(frame.items())) if as_json else csv_text(frame)
+    write_text(json_text(dict(frame.items())) if as_json else csv_text(frame), output)
+
+
+def write_text(content: str, output: Path | None) -> None:
     if output is None:
         sys.stdout.write(content)
     else:

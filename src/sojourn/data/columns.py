@@ -69,12 +69,13 @@ def as_numbers(name: str, raw: Raw, rows: Rows) -> Array:
 def numbers_in(raw: Raw) -> tuple[Array, Array]:
     """The numbers among cells of any type, and which cells are neither numbers nor missing."""
     codes, cells = _distinct(raw)
-    parsed = [_number(cell) for cell in cells]
+    parsed = [cell_number(cell) for cell in cells]
     stray = np.array([value is None for value in parsed] + [False])
     return np.array([*parsed, np.nan], np.float64)[codes], stray[codes]
 
 
-def _number(cell: Any) -> float | None:
+def cell_number(cell: Any) -> float | None:
+    """NaN if it is missing, and None if it is no number."""
     if isinstance(cell, str):
         if cell.strip().lower() in MISSING_NUMBERS:
             return np.nan

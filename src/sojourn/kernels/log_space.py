@@ -25,6 +25,39 @@ def _log_dot(left: Array, right: Array) -> float:
     return peak + math.log(scaled)
 
 
+@inlined
+def _predict(log_filtered: Array, log_matrix: Array, log_predicted: Array) -> None:
+    for j in range(len(log_predicted)):
+        log_predicted[j] = _log_dot(log_filtered, log_matrix[:, j])
+
+
+@inlined
+def _observe(column: Array, log_predicted: Array) -> float:
+    """The log-likelihood of one step. Replaces its log-densities by log filtered probabilities."""
+    evidence = _log_dot(log_predicted, column)
+    for j in range(len(column)):
+        column[j] = (column[j] - evidence) + log_predicted[j]
+    return evidence
+
+
+@kernel
+def log_step(
+    log_filtered: Array, log_matrix: Array, log_density: Array, log_predicted: Array, probabilities: Array
+) -> bool:
+    """One step of `log_forward` over histories. An impossible observation counts as missing, and gives False.
+
+    `log_density`, (states, 1), and `probabilities`, which is added to, run over the present state.
+    """
+    _predict(log_filtered, log_matrix, log_predicted)
+    for j in range(len(log_filtered)):
+        log_filtered[j] = log_density[j % len(probabilities), 0]
+    is_possible = math.isfinite(_observe(log_filtered, log_predicted))
+    for j in range(len(log_filtered)):
+        log_filtered[j] = log_filtered[j] if is_possible else log_predicted[j]
+        probabilities[j % len(probabilities)] += math.exp(log_filtered[j])
+    return is_possible
+
+
 @kernel
 def log_forward(
     series: Array, ends: Array, log_matrices: Array, which: Array, log_initial: Array, log_predicted: Array
@@ -37,16 +70,12 @@ def log_forward(
     start = 0
     for sequence, end in enumerate(ends):
         for step in range(start, end):
-            for j in range(len(series)):
-                if step == start:
+            if step == start:
+                for j in range(len(series)):
                     log_predicted[j, step] = log_initial[j, sequence]
-                else:
-                    into = log_matrices[matrix_at(which, step), :, j]
-                    log_predicted[j, step] = _log_dot(series[:, step - 1], into)
-            evidence = _log_dot(log_predicted[:, step], series[:, step])
-            log_likelihoods[sequence] += evidence
-            for j in range(len(series)):
-                series[j, step] = (series[j, step] - evidence) + log_predicted[j, step]
+            else:
+                _predict(series[:, step - 1], log_matrices[matrix_at(which, step)], log_predicted[:, step])
+            log_likelihoods[sequence] += _observe(series[:, step], log_predicted[:, step])
         if not log_likelihoods[sequence] > -np.inf:
             log_likelihoods[sequence] = -np.inf
         start = end

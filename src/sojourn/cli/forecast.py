@@ -1,0 +1,71 @@
+"""sojourn forecast."""
+
+from pathlib import Path
+
+from sojourn.cli.flags import NO_READING_FLAGS, DataPath, ReadingFlags
+
+
+def forecast(
+    model: Path,
+    data: DataPath,
+    /,
+    *,
+    steps: int,
+    covariates: Path | None = None,
+    level: float = 0.95,
+    draws: int | None = None,
+    seed: int = 0,
+    reading: ReadingFlags = NO_READING_FLAGS,
+    output: Path | None = None,
+    json: bool = False,
+) -> None:
+    """Forecast the steps after the data: each response with an interval, and the states, as CSV.
+
+    Parameters
+    ----------
+    model
+        A saved model.
+    data
+        A CSV, TSV, xlsx or Parquet file, or - for standard input.
+    steps
+        How many steps ahead.
+    covariates
+        A file with the future values of the model's covariates, a row a step. Cycles need none.
+    level
+        The probability within the interval.
+    draws
+        How many paths to simulate, where no exact forecast is possible.
+    seed
+        For those paths.
+    output
+        Write to this file instead of standard output.
+    json
+        One JSON object with index, states, summary and, for labels, probabilities.
+    """
+    import pandas as pd
+
+    from sojourn.api.hmm import load
+    from sojourn.cli import inputs, outputs
+    from sojourn.data.files import refuse_overwrite
+
+    refuse_overwrite([output], [model, data, covariates])
+    hmm = load(model)
+    spec = hmm._model.spec
+    with outputs.working():
+        table, ahead = inputs.read_for(spec, data, reading), inputs.read_covariates(spec, covariates, reading)
+        result = hmm.forecast(steps, table, ahead, draws=draws, seed=seed)
+        summaries = {name: result.summary(level, name) for name in spec.responses}
+        labels = {item.column: result.probabilities(item.column) for item in spec.margins if item.kind == "label"}
+    for name, summary in summaries.items():
+        if "mean" in summary and summary["mean"].isna().any():
+            outputs.note(f"Where the mean of {name} is empty, the forecast's tails are too heavy to have one.")
+    several = len(summaries) > 1
+    summary = pd.concat([part.add_prefix(f"{name}_" * several) for name, part in summaries.items()], axis=1)
+    index = result.index.to_frame()
+    if json:
+        content = {"index": index, "states": result.states.to_numpy(), "summary": summary, "probabilities": labels}
+        outputs.write_text(outputs.json_text(content), output)
+        return
+    shares = [part.add_prefix(f"{name}=") for name, part in labels.items()]
+    parts = [index, summary, *shares, result.states.add_prefix("probability_")]
+    outputs.write_table(pd.concat(parts, axis=1), output, False)

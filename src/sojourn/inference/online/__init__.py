@@ -1,0 +1,1 @@
+"""Filtering a live feed, one reading at a time."""

@@ -1,0 +1,115 @@
+"""One cell of a live reading, as a value that the model can use."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.data.columns import MISSING_LABELS, cell_number, plain_label
+from sojourn.data.steps import Column
+from sojourn.errors import SojournError
+from sojourn.families.base import Family
+from sojourn.formulas.arithmetic import Scope
+from sojourn.formulas.factors import Factor
+from sojourn.model.spec import Spec
+
+MISSING, UNREADABLE, OUT_OF_RANGE = "missing", "unreadable", "out of range"
+REMEMBERED = 4096  # results of each function of a few cells, as labels, counts and phases recur
+Row = dict[str, Any]  # numbers and labels by column; one that is missing is left out
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or cell is pd.NA or cell is pd.NaT or (isinstance(cell, float) and cell != cell)
+
+
+def read_number(cell: Any) -> tuple[Any, str | None]:
+    """The number, or else what is wrong."""
+    number = math.nan if is_blank(cell) else cell_number(cell)
+    if number is None:
+        return None, UNREADABLE
+    return (number, None) if math.isfinite(number) else (None, MISSING if number != number else OUT_OF_RANGE)
+
+
+def read_label(cell: Any, texts: frozenset[str] | None = None) -> tuple[Any, str | None]:
+    """Given the `texts` that the model knows, other text that spells a number is that number."""
+    if not isinstance(cell, str):
+        label = None if is_blank(cell) else plain_label(cell)
+        return (None, MISSING) if is_blank(label) else (label, None)
+    if cell in (texts or ()) or (cell := cell.strip()) in (texts or ()):
+        return cell, None
+    if cell.lower() in MISSING_LABELS:
+        return None, MISSING
+    number = {"true": True, "false": False}.get(cell.lower(), read_number(cell)[0])
+    return cell if number is None or texts is None else plain_label(number), None
+
+
+class Cells:
+    """Reads the model's columns, and evaluates its responses and factors on single rows."""
+
+    def __init__(self, spec: Spec, stamped: bool) -> None:
+        self.spec, self._stamped = spec, spec.time if stamped else None
+        self._margins = dict(zip(spec.responses, spec.margins, strict=True))
+        levels = {name: [*getattr(family, "levels", ())] for name, family in self._margins.items() if family.kind == "label"}
+        for factor in spec.factors.values():
+            for name, _ in factor.reads if factor.levels else ():
+                if name in spec.covariates:
+                    levels.setdefault(name, []).extend(factor.levels or ())
+        if spec.known_states:
+            levels[spec.known_states] = spec.labels
+        self._texts = {name: frozenset(v for v in labels if isinstance(v, str)) for name, labels in levels.items()}
+        self._names = [name for name in spec.request.columns if name not in spec.groups or name in spec.covariates]
+        self.responses = {name: self._response_reader(family) for name, family in self._margins.items()}
+        self.factor_input = lru_cache(REMEMBERED)(self._factor_input)
+
+    def read(self, reading: Mapping[str, Any], flags: list[str]) -> Row:
+        row = {}
+        for name in self._names:
+            cell = reading.get(name)
+            value, fault = read_label(cell, self._texts[name]) if name in self._texts else read_number(cell)
+            if fault is None:
+                row[name] = value
+            elif name != self.spec.known_states:
+                flags.append(f"{name}: {fault}")
+        return row
+
+    def scope(self, columns: Mapping[str, list[Any]]) -> Scope:
+        """Cells as one sequence, with None for missing."""
+        length = len(next(iter(columns.values()), [None]))
+        converted = {name: self._column(name, cells) for name, cells in columns.items()}
+        return Scope(converted, np.array([length]), lambda _: "a reading", self._stamped)
+
+    def _column(self, name: str, cells: list[Any]) -> Column:
+        if name in self._texts:
+            return pd.Categorical(cells, pd.Index(list(dict.fromkeys(c for c in cells if c is not None)), object))
+        values = np.array(cells, float)
+        return self._margins[name].as_measured(values) if name in self._margins else values
+
+    def _response_reader(self, family: Family) -> Callable[[Any], float]:
+        """From a cell to y, which is NaN if the family cannot give it."""
+        is_plain = type(family).read is Family.read and type(family).in_support is Family.in_support
+        if is_plain and not family.response.transformed:
+            return float
+
+        @lru_cache(REMEMBERED)
+        def read(cell: Any) -> float:
+            try:
+                y = family.read(self.scope({family.column: [cell]}))
+            except SojournError:
+                return math.nan
+            return float(y[0]) if family.in_support(y)[0] else math.nan
+
+        return read
+
+    def _factor_input(self, factor: Factor, cells: tuple[Any, ...]) -> float:
+        """From a cell for each of the factor's `reads`; NaN where it is not defined."""
+        length = max(lag for _, lag in factor.reads) + 1
+        columns: dict[str, list[Any]] = {name: [None] * length for name, _ in factor.reads}
+        for (name, lag), cell in zip(factor.reads, cells, strict=True):
+            columns[name][-1 - lag] = cell
+        try:
+            return float(factor.inputs(self.scope(columns))[-1])
+        except SojournError:
+            return math.nan

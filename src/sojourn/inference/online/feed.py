@@ -1,0 +1,61 @@
+"""One sequence's readings in the order in which they arrive."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sojourn.errors import SojournError
+from sojourn.inference.online.clock import Time
+from sojourn.inference.online.filter import Filter, Machinery
+
+_LEAP = 50  # steps; a stamp that far from those before and after it is taken to be wrong
+
+
+class Feed:
+    """Decides which step a reading belongs to, or that it is skipped.
+
+    One stamp far in the future would make every later reading late. So the filter from before a leap is
+    kept until a second stamp confirms it, and comes back if instead two in a row lie well before it.
+    """
+
+    def __init__(self, machinery: Machinery) -> None:
+        self.filter = Filter(machinery)
+        self._before_leap: Filter | None = None
+        self._objection: tuple[Mapping[str, Any], Time] | None = None  # the last reading from before the leap
+
+    def take(self, reading: Mapping[str, Any], flags: list[str]) -> bool:
+        """False if it was skipped."""
+        clock, machinery = self.filter.clock, self.filter.machinery
+        column = machinery.spec.time
+        if column is None or column not in reading:
+            if clock.now is None and machinery.spec.reads_time:
+                raise SojournError(f"The model follows the clock, so a reading needs its time under {column!r}.")
+            time, steps = None if clock.now is None else clock.ahead(1), 1
+        elif (time := clock.read(reading[column])) is None:
+            flags.append(f"{column}: unreadable")
+            return False
+        else:
+            try:
+                steps = clock.steps_to(time)
+            except (SojournError, OverflowError):  # such as a weekend among working days
+                flags.append(f"{column}: out of range")
+                return False
+            if steps < 1:
+                return self._take_late(reading, time, steps, flags)
+            self._before_leap = self.filter.copy() if steps > _LEAP or clock.now is None else None
+            self._objection = None
+        if steps > 1:
+            flags.append(f"{column}: gap of {steps - 1}")
+        self.filter.advance(machinery.cells.read(reading, flags), time, steps, flags)
+        return True
+
+    def _take_late(self, reading: Mapping[str, Any], time: Time, steps: int, flags: list[str]) -> bool:
+        earlier, objection, column = self._before_leap, self._objection, self.filter.machinery.spec.time
+        if earlier is not None and steps < -_LEAP and earlier.clock.steps_to(time) > 0:
+            if objection is not None and self.filter.clock.steps_to(objection[1]) < steps:
+                self.filter = earlier
+                flags.append(f"{column}: went back")
+                self.take(objection[0], [])
+                return self.take(reading, flags)
+            self._objection = dict(reading), time
+        flags.append(f"{column}: {'late' if steps else 'repeated'}")
+        return False

@@ -1,0 +1,216 @@
+"""The forward recursion of one sequence, a row at a time."""
+
+import copy
+import math
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.families.base import Family
+from sojourn.inference.online.cells import OUT_OF_RANGE, Cells, Row
+from sojourn.inference.online.clock import Clock, Time, wall
+from sojourn.inference.online.moves import Moves
+from sojourn.inference.residuals import normal_score
+from sojourn.kernels.log_space import log_step
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.predictor import Predictor
+
+_ONE_CASE = np.array([0, 1])
+_LONGEST_OPENING = 100
+_SHORT_GAP = 8  # is walked through; a longer one is crossed in one product
+
+
+class Scored(NamedTuple):
+    """A family's part in the last step."""
+
+    family: Family
+    y: Array
+    values: dict[str, Array]
+
+
+class Emitter:
+    """A family's parameters at one row."""
+
+    def __init__(self, model: Parameterised, family: Family) -> None:
+        self.family, self.columns = family, [margin.column for margin in family.margins]
+        self._tensors, blocks = model.tensors, model.layout.of_family(family)
+        self._varying = {name: block for name, block in blocks.items() if block.design.factors}
+        self._constant = {
+            name: block.natural(model.tensors[block.key])[..., None]
+            for name, block in blocks.items()
+            if name not in self._varying
+        }
+
+    def values(self, inputs: dict[str, float]) -> dict[str, Array] | None:
+        """None if an input is missing."""
+        if not self._varying:
+            return self._constant
+        values = dict(self._constant)
+        for name, block in self._varying.items():
+            if any(text not in inputs for text in block.design.factors):
+                return None
+            own = {text: np.array([inputs[text]]) for text in block.design.factors}
+            values[name] = Predictor(block, own, _ONE_CASE).values(self._tensors[block.key]).reshape(*block.shape, 1)
+        return values
+
+
+class Machinery:
+    """What all sequences of one model share."""
+
+    def __init__(self, model: Parameterised, cells: Cells) -> None:
+        spec = self.spec = model.spec
+        self.cells, self.moves = cells, Moves(model, cells)
+        self.emitters = [Emitter(model, family) for family in spec.emissions]
+        self.reach = max((lag for factor in spec.factors.values() for _, lag in factor.reads), default=0)
+        start = model.layout.blocks.get("initial")
+        self.opening_texts = {*self.moves.texts, *(start.design.factors if start else ())}
+        self.no_evidence = np.zeros((spec.states, 1))
+        masks = np.where(np.eye(spec.states), 0, -np.inf)[..., None]
+        self.known = dict(enumerate(masks)) | dict(zip(spec.labels, masks, strict=True))
+
+
+class Filter:
+    """Its first distribution may depend on covariates that come later, so its opening rows are kept and rerun."""
+
+    def __init__(self, machinery: Machinery) -> None:
+        self.machinery, spec = machinery, machinery.spec
+        self.clock = Clock(spec)
+        self.log_filtered, self.log_predicted = np.zeros((2, machinery.moves.histories))
+        self.probabilities = np.full(spec.states, np.nan)
+        self.scored: list[Scored] = []
+        self._recent: deque[Row] = deque([{}] * (machinery.reach + 1), machinery.reach + 1)  # newest first
+        self._held = {text: spec.factors[text].typical for text in machinery.moves.texts}
+        self._opening: list[tuple[Row, Array]] | None = []
+
+    def copy(self) -> "Filter":
+        twin = copy.copy(self)
+        for name in ("clock", "log_filtered", "log_predicted", "_recent", "_held", "_opening"):
+            setattr(twin, name, copy.copy(getattr(self, name)))
+        return twin
+
+    def advance(self, row: Row, time: Time, steps: int, flags: list[str]) -> None:
+        """Take in a row that lies `steps` after the last."""
+        if steps > 1:
+            self._cross(steps - 1)
+        if time is not None:
+            self.clock.move(time, steps)
+        self._step(self._timed(row, self.clock.now), flags)
+
+    def _timed(self, row: Row, time: Time) -> Row:
+        spec = self.machinery.spec
+        return row | {str(spec.time): wall(time)} if spec.reads_time and time is not None else row
+
+    def _cross(self, absent: int) -> None:
+        """Rows are walked until the lags have run out. From there on nothing changes but the time."""
+        moves = self.machinery.moves
+        walked = absent if absent <= self.machinery.reach + _SHORT_GAP else self.machinery.reach + 2
+        for step in range(walked):
+            self._step(self._timed({}, self.clock.ahead(step + 1)), [])
+        if absent > walked:
+            self._opening = None
+            if moves.follow_time:
+                matrix = moves.across(self._held, self.clock.gap(walked, absent))
+            else:
+                matrix = moves.repeated(self._held, absent - walked)
+            self._recur(matrix, self.machinery.no_evidence)
+
+    def _step(self, row: Row, flags: list[str]) -> None:
+        machinery = self.machinery
+        responses = self._responses(row, flags)
+        inputs = self._inputs(row, flags) if machinery.spec.factors else {}
+        evidence = self._evidence(row, responses, inputs, flags)
+        if self._opening is None:
+            is_possible = self._recur(machinery.moves.at(*self._held.values()), evidence)
+        else:
+            is_possible = self._rerun(self._opening, row, evidence, inputs)
+        if not is_possible:
+            for name in responses:
+                flags.append(f"{name}: impossible")
+                del row[name]
+            self.scored = []
+
+    def _recur(self, log_matrix: Array, evidence: Array) -> bool:
+        self.probabilities = np.zeros(len(evidence))
+        return log_step(self.log_filtered, log_matrix, evidence, self.log_predicted, self.probabilities)
+
+    def _responses(self, row: Row, flags: list[str]) -> dict[str, float]:
+        """A value that its family cannot give leaves the row, so that no lag reads it."""
+        responses = {}
+        for name, read in self.machinery.cells.responses.items():
+            if name in row:
+                if (y := read(row[name])) == y:
+                    responses[name] = y
+                else:
+                    flags.append(f"{name}: {OUT_OF_RANGE}")
+                    del row[name]
+        return responses
+
+    def _inputs(self, row: Row, flags: list[str]) -> dict[str, float]:
+        """Of the factors that have one at this row."""
+        self._recent.appendleft(row)
+        inputs = {}
+        for text, factor in self.machinery.spec.factors.items():
+            cells = tuple([self._recent[lag].get(name) for name, lag in factor.reads])
+            if None in cells:
+                continue
+            if math.isnan(value := self.machinery.cells.factor_input(factor, cells)):
+                flags.append(f"{text}: {OUT_OF_RANGE}")
+                continue
+            inputs[text] = value
+            if text in self._held:
+                self._held[text] = value
+        return inputs
+
+    def _evidence(self, row: Row, responses: dict[str, float], inputs: dict[str, float], flags: list[str]) -> Array:
+        """The log-density of the row in each state, (states, 1)."""
+        machinery, self.scored = self.machinery, []
+        evidence = machinery.no_evidence
+        with np.errstate(all="ignore"):
+            for emitter in machinery.emitters:
+                if responses.keys().isdisjoint(emitter.columns) or (values := emitter.values(inputs)) is None:
+                    continue
+                y = np.array([responses.get(name, math.nan) for name in emitter.columns])
+                evidence = evidence + emitter.family.log_density(y if len(y) == 1 else y[:, None], **values)
+                self.scored.append(Scored(emitter.family, y, values))
+        if (column := machinery.spec.known_states) in row:
+            if row[column] in machinery.known:
+                return evidence + machinery.known[row[column]]
+            flags.append(f"{column}: {OUT_OF_RANGE}")
+        return evidence
+
+    def _rerun(self, opening: list[tuple[Row, Array]], row: Row, evidence: Array, inputs: dict[str, Any]) -> bool:
+        machinery, clock = self.machinery, self.clock
+        opening.append((row, evidence))
+        # The lags of the rows to come are known already, and so are their times.
+        coming = [self._timed({}, clock.now and clock.ahead(k + 1)) for k in range(machinery.reach)]
+        rows = [*(row for row, _ in opening), *coming]
+        self.log_filtered, matrices = machinery.moves.opening(rows, clock.step and clock.step.setting)
+        outcomes = [self._recur(matrix, seen) for matrix, (_, seen) in zip(matrices, opening, strict=False)]
+        is_settled = not machinery.opening_texts or (len(opening) > 2 and machinery.opening_texts <= inputs.keys())
+        if is_settled or len(opening) >= _LONGEST_OPENING:
+            self._opening = None
+        return outcomes[-1]
+
+    def residuals(self, rng: np.random.Generator) -> dict[str, float]:
+        """Of the responses that the last step scored."""
+        predicted = np.exp(self.log_predicted)
+        if len(predicted) > len(self.probabilities):
+            predicted = predicted.reshape(-1, len(self.probabilities)).sum(axis=0)
+        residuals = {}
+        with np.errstate(all="ignore"):
+            for family, ys, values in self.scored:
+                for position, margin in enumerate(family.margins):
+                    if ys[position] == ys[position]:
+                        own = family.margin_values(position, values)
+                        residuals[margin.column] = _residual(margin, ys[position : position + 1], own, predicted, rng)
+        return residuals
+
+
+def _residual(family: Family, y: Array, values: dict[str, Array], predicted: Array, rng: np.random.Generator) -> float:
+    below, above = predicted.dot(family.cdf(y, **values))[0], predicted.dot(family.survival(y, **values))[0]
+    if family.is_atom(y)[0]:
+        mass = rng.random() * predicted.dot(np.exp(family.log_density(y, **values)))[0]
+        below, above = below - mass, above + mass
+    return float(normal_score(below, above)) * (1 if family.response.increasing else -1)

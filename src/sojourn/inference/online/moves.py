@@ -1,0 +1,89 @@
+"""The transition matrices of a live feed: of one step, of a gap, and of a sequence's first steps."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.data.clock import wall_seconds
+from sojourn.data.steps import Steps
+from sojourn.errors import SojournError
+from sojourn.formulas.design import Inputs
+from sojourn.inference.online.cells import REMEMBERED, Cells, Row
+from sojourn.model.chain import Chain, expand_histories
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.predictor import Predictor
+
+
+def in_logs(probabilities: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities, order="C")
+
+
+def _product(matrices: Array) -> Array:
+    while len(matrices) > 1:
+        pairs = len(matrices) // 2 * 2
+        matrices = np.concatenate([matrices[:pairs:2] @ matrices[1:pairs:2], matrices[pairs:]])
+    return matrices[0]
+
+
+class Moves:
+    """Matrices are in logs, and run over histories of states."""
+
+    def __init__(self, model: Parameterised, cells: Cells) -> None:
+        self.model, self.cells, self.block = model, cells, model.layout.blocks["transitions"]
+        self.texts = list(self.block.design.factors)
+        self.histories = len(self.block.index)
+        self.stand_still = in_logs(np.eye(self.histories))
+        self.at = lru_cache(min(REMEMBERED, 10**7 // self.histories**2))(self._at)
+        time = model.spec.time
+        self._timed = [f for f in self.block.design.factors.values() if all(name == time for name, _ in f.reads)]
+        self.follow_time = bool(self._timed)
+
+    def _matrices(self, inputs: Inputs, count: int) -> Array:
+        predictor = Predictor(self.block, inputs, np.array([0, count]))
+        return expand_histories(predictor.values(self.model.tensors["transitions"]))
+
+    def _at(self, *inputs: float) -> Array:
+        """For an input of each of `texts`."""
+        return in_logs(self._matrices({t: np.array([v]) for t, v in zip(self.texts, inputs, strict=True)}, 1)[0])
+
+    def repeated(self, held: Mapping[str, float], count: int) -> Array:
+        return in_logs(np.linalg.matrix_power(np.exp(self.at(*(held[text] for text in self.texts))), count))
+
+    def across(self, held: Mapping[str, float], gap: Steps) -> Array:
+        """The moves into all of `gap` but its first step. Only time goes on; other inputs are held."""
+        assert gap.time is not None
+        inputs = {text: np.full(len(gap), held[text]) for text in self.texts}
+        scope = self.cells.scope({str(self.model.spec.time): wall_seconds(gap.time).tolist()})
+        for factor in self._timed:
+            try:
+                values = factor.inputs(scope)
+            except SojournError:  # beyond the range of a spline
+                continue
+            inputs[factor.text] = np.where(np.isnan(values), held[factor.text], values)
+        matrices = self._matrices(inputs, len(gap))
+        for step, cycles in gap.omitted[::-1].tolist():
+            cycle = _product(matrices[step - (gap.cycle or 1) : step])
+            matrices[step] = np.linalg.matrix_power(cycle, cycles) @ matrices[step]
+        return in_logs(_product(matrices[1:]))
+
+    def opening(self, rows: Sequence[Row], step: str | float | None) -> tuple[Array, list[Array]]:
+        """The first distribution and the move into each row, as a whole sequence of these rows has them."""
+        spec = self.model.spec
+        names = {name for factor in spec.factors.values() for name, _ in factor.reads}
+        steps = Steps({}, np.array([len(rows)]), pd.RangeIndex(len(rows)), step=step)
+
+        def chain(usable: set[str]) -> Chain:
+            columns = {name: [row.get(name) if name in usable else None for row in rows] for name in names}
+            return Chain(self.model.layout, steps, self.cells.scope(columns or {"": [None] * len(rows)}), False, False)
+
+        try:
+            bound = chain(names)
+        except SojournError:  # some term is not defined at these readings
+            bound = chain(set())
+        dynamics = bound.dynamics(self.model.tensors)
+        which = bound.which if len(bound.which) else np.zeros(len(rows), int)
+        return in_logs(dynamics.initial[:, 0]), [self.stand_still, *in_logs(dynamics.matrices[which[1:]])]
