@@ -1,5 +1,6 @@
 """Ranking: several models fitted to the same observations."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from sojourn.api.fit import Fit
 from sojourn.api.reporting import write_report
 from sojourn.arrays import Seed
 from sojourn.diagnostics import selection, text
+from sojourn.diagnostics.holdout import HeldOut, is_amount, score_last_part, score_other_data
 from sojourn.errors import SojournError
 from sojourn.estimation.maximum_likelihood import Options
 from sojourn.model.problem import bind_for_estimation
@@ -29,20 +31,25 @@ class Ranking:
     """Made by `Model.select` and `compare`. `fits` and the rows of `table` are in the order given."""
 
     fits: tuple[Fit, ...]
+    _held_out: HeldOut | None = None
 
     @property
     def table(self) -> pd.DataFrame:
-        """Log-likelihood, parameter count, AIC and BIC of each model."""
-        return selection.ranking_table([fit._estimate for fit in self.fits])
+        """Log-likelihood, parameter count, AIC and BIC of each model; with a holdout, its `held_out` score."""
+        table = selection.ranking_table([fit._estimate for fit in self.fits])
+        return table if self._held_out is None else table.assign(held_out=self._held_out.scores)
 
     @property
     def best(self) -> Fit:
-        """The fit with the lowest AIC."""
+        """The fit with the lowest AIC; with a holdout, the one that scores it best, as fitted to all the data."""
+        if self._held_out is not None and max(self._held_out.scores) > -math.inf:
+            return self.fits[self._held_out.best]
         return min(self.fits, key=lambda fit: fit.aic)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return selection.ranking_notes(self.table, [fit._estimate for fit in self.fits])
+        notes = selection.ranking_notes(self.table, [fit._estimate for fit in self.fits])
+        return notes if self._held_out is None else (self._held_out.note(self.table), *notes)
 
     @property
     def _comparison(self) -> printing.Comparison:
@@ -63,8 +70,12 @@ class Ranking:
         return text.paragraphs(selection.ranking_text(self.table), text.bullets(self.notes))
 
 
-def rank(specs: Sequence[Spec], data: Any, seed: Seed, options: Options) -> Ranking:
+def rank(specs: Sequence[Spec], data: Any, seed: Seed, options: Options, holdout: Any = None) -> Ranking:
     if not specs:
         raise SojournError("There is nothing to compare: give at least one model, or one number of states.")
     problems = selection.on_same_observations([bind_for_estimation(spec, data) for spec in specs])
-    return Ranking(tuple(map(Fit, selection.fit_all(problems, options, generator(seed)))))
+    held_out = score_last_part(problems, holdout, options, generator(seed)) if is_amount(holdout) else None
+    estimates = selection.fit_all(problems, options, generator(seed))
+    if held_out is None and holdout is not None:
+        held_out = score_other_data(estimates, holdout)
+    return Ranking(tuple(map(Fit, estimates)), held_out)

@@ -16,6 +16,7 @@ def fit(
     *,
     model: ModelFlags = NO_MODEL_FLAGS,
     reading: ReadingFlags = NO_READING_FLAGS,
+    holdout: float | None = None,
     seed: int = 0,
     starts: int | None = None,
     start: Path | None = None,
@@ -31,6 +32,8 @@ def fit(
     ----------
     data
         A CSV, TSV, xlsx or Parquet file, or - for standard input.
+    holdout
+        Choose the states by the score of the last observations, held out: a share such as 0.2, or a number.
     seed
         For the random starts.
     starts
@@ -60,7 +63,7 @@ def fit(
     options = Options(starts, read_model(start) if start else None, max_iterations, tolerance)
     with outputs.working():
         specs, table = inputs.specs_and_data(model, data, reading)
-        ranking = rank(specs, table, seed, options)
+        ranking = rank(specs, table, seed, options, int(holdout) if holdout and holdout % 1 == 0 else holdout)
         best = ranking.best
         if save:
             best.save(save)
@@ -68,7 +71,7 @@ def fit(
         if report:
             outputs.note(f"Wrote {write_report(best, report, seed, check, ranking._comparison)}.")
     if not json:
-        print(paragraphs(repr(ranking) if len(specs) > 1 else "", repr(summary), repr(check)))
+        print(paragraphs(repr(ranking) if len(specs) > 1 or holdout else "", repr(summary), repr(check)))
         return
     result = {name: getattr(best, name) for name in _ATTRIBUTES.split()} | {
         "states": len(best.states),

@@ -16,6 +16,12 @@ _ADDS_NOTHING = 0.5  # in log-likelihood
 
 def on_same_observations(problems: Sequence[Problem]) -> list[Problem]:
     """The problems, each scoring only the values that all of them can score."""
+    unscored = unshared_observations(problems)
+    return [_narrowed(problem, masks) for problem, masks in zip(problems, unscored, strict=True)]
+
+
+def unshared_observations(problems: Sequence[Problem]) -> list[dict[str, np.ndarray]]:
+    """For each problem and response, the steps that it scores and some other cannot."""
     first = problems[0]
     for other in problems[1:]:
         if set(other.spec.responses) != set(first.spec.responses):
@@ -42,7 +48,7 @@ def on_same_observations(problems: Sequence[Problem]) -> list[Problem]:
             raise SojournError(
                 "These models average the rows to different steps, so their likelihoods do not compare."
             )
-    return [_narrowed(problem, masks) for problem, masks in zip(problems, unscored, strict=True)]
+    return unscored
 
 
 def _narrowed(problem: Problem, unscored: dict[str, np.ndarray]) -> Problem:
@@ -133,6 +139,7 @@ def ranking_text(table: pd.DataFrame) -> str:
         "n_parameters": "p",
         "aic": "AIC",
         "bic": "BIC",
+        "held_out": "held out",
     }
     shown = table.drop(columns=["model", "n_observations", "converged", "adds_nothing"]).rename(columns=names)
     if (table.log_likelihood == table.transformed_log_likelihood).all():

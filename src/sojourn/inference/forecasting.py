@@ -44,7 +44,6 @@ class Outlook:
         self.layout, self.spec = models[0].layout, models[0].spec
         self.count = whole_number("steps", count, most=MAX_CELLS // (len(steps.ends) * self.spec.states * 4))
         self.feedback = Feedback(self.layout)
-        self.feedback.plan()
         self.horizon = extend(self.layout, steps, self.count, covariates)
         self.ahead = self.horizon.ahead.ravel()
         self.problem = problem = models[0].bind(self.horizon.steps)

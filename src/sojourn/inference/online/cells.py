@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,22 @@ from sojourn.formulas.factors import Factor
 from sojourn.model.spec import Spec
 
 MISSING, UNREADABLE, OUT_OF_RANGE = "missing", "unreadable", "out of range"
-REMEMBERED = 4096  # results of each function of a few cells, as labels, counts and phases recur
 Row = dict[str, Any]  # numbers and labels by column; one that is missing is left out
+
+
+class Memo:
+    """Remembers a function's results, as labels, counts and phases recur. Unlike lru_cache it can be pickled."""
+
+    def __init__(self, function: Callable[..., Any], size: int = 4096) -> None:
+        self._function, self._size = function, size
+        self._results: dict[tuple[Any, ...], Any] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        if (result := self._results.get(arguments)) is None:
+            if len(self._results) >= self._size:
+                self._results.clear()
+            result = self._results[arguments] = self._function(*arguments)
+        return result
 
 
 def is_blank(cell: Any) -> bool:
@@ -62,7 +76,7 @@ class Cells:
         self._texts = {name: frozenset(v for v in labels if isinstance(v, str)) for name, labels in levels.items()}
         self._names = [name for name in spec.request.columns if name not in spec.groups or name in spec.covariates]
         self.responses = {name: self._response_reader(family) for name, family in self._margins.items()}
-        self.factor_input = lru_cache(REMEMBERED)(self._factor_input)
+        self.factor_input = Memo(self._factor_input)
 
     def read(self, reading: Mapping[str, Any], flags: list[str]) -> Row:
         row = {}
@@ -88,20 +102,16 @@ class Cells:
         return self._margins[name].as_measured(values) if name in self._margins else values
 
     def _response_reader(self, family: Family) -> Callable[[Any], float]:
-        """From a cell to y, which is NaN if the family cannot give it."""
         is_plain = type(family).read is Family.read and type(family).in_support is Family.in_support
-        if is_plain and not family.response.transformed:
-            return float
+        return float if is_plain and not family.response.transformed else Memo(partial(self._response, family))
 
-        @lru_cache(REMEMBERED)
-        def read(cell: Any) -> float:
-            try:
-                y = family.read(self.scope({family.column: [cell]}))
-            except SojournError:
-                return math.nan
-            return float(y[0]) if family.in_support(y)[0] else math.nan
-
-        return read
+    def _response(self, family: Family, cell: Any) -> float:
+        """NaN if the family cannot give it."""
+        try:
+            y = family.read(self.scope({family.column: [cell]}))
+        except SojournError:
+            return math.nan
+        return float(y[0]) if family.in_support(y)[0] else math.nan
 
     def _factor_input(self, factor: Factor, cells: tuple[Any, ...]) -> float:
         """From a cell for each of the factor's `reads`; NaN where it is not defined."""

@@ -38,6 +38,7 @@ class Clock:
         self.dated = True if has_stamps(spec) else None if spec.step is None else False
         self.now: Time = None
         self._ticks: float = 0
+        self._is_unix = False
 
     def read(self, cell: Any) -> Time:
         """None if it is no time."""
@@ -57,6 +58,11 @@ class Clock:
                 return datetime.datetime.fromisoformat(cell)
             except ValueError:
                 pass  # the reader of whole columns knows many more forms, but is slow
+        number = read_number(cell)[0]
+        # Alone, a Unix time such as 1704070512 could also spell an hour of the year 1704.
+        if number is not None and (self._is_unix or 1e9 <= number < 1.9e9):
+            self._is_unix = self._is_unix or self.now is None
+            return _at(round(number * SECOND), datetime.UTC)
         stamps = read_stamps(pd.Series([cell]), self.spec.request, _ROWS)
         if not stamps.dated:
             return None if self.dated else float(stamps.ticks[0])

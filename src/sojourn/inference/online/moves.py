@@ -1,7 +1,6 @@
 """The transition matrices of a live feed: of one step, of a gap, and of a sequence's first steps."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from sojourn.data.clock import wall_seconds
 from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
 from sojourn.formulas.design import Inputs
-from sojourn.inference.online.cells import REMEMBERED, Cells, Row
+from sojourn.inference.online.cells import Cells, Memo, Row
 from sojourn.model.chain import Chain, expand_histories
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.predictor import Predictor
@@ -37,7 +36,7 @@ class Moves:
         self.texts = list(self.block.design.factors)
         self.histories = len(self.block.index)
         self.stand_still = in_logs(np.eye(self.histories))
-        self.at = lru_cache(min(REMEMBERED, 10**7 // self.histories**2))(self._at)
+        self.at = Memo(self._at, min(4096, 10**7 // self.histories**2))
         time = model.spec.time
         self._timed = [f for f in self.block.design.factors.values() if all(name == time for name, _ in f.reads)]
         self.follow_time = bool(self._timed)
