@@ -32,7 +32,8 @@ def steered(emission=None, values=None, term="lag(y)", **options):
 
 def covariates(length, seed=0):
     rng = np.random.default_rng(seed)
-    return pd.DataFrame({"x": rng.normal(size=length), "kind": rng.choice(["a", "b", "c"], length)})
+    columns = {"x": rng.normal(size=length), "kind": rng.choice(["a", "b", "c"], length)}
+    return pd.DataFrame(columns | {"n": rng.integers(0, 20, length)})
 
 
 _AR = {"y.ar": [0.8, 0.5]}
@@ -50,7 +51,11 @@ MODELS = {
     "covariates": normal(
         sj.Normal("y", mean=_KIND, sd="lag(x)"),
         sj.Transitions("x"),
-        {"transitions:x": [[0, 1], [-1, 0]], f"y.mean:{_KIND}": [[1, -1], [0.5, 0]], "y.sd:lag(x)": [0.2, -0.3]},
+        {
+            "transitions:x": [[0, 1], [-1, 0]],
+            f"y.mean:{_KIND}": [[1, -1], [0.5, 0]],
+            "y.sd:lag(x)": [0.2, -0.3],
+        },
     ),
     "steered": steered(),
     "steered-ar": steered(sj.Normal("y", ar=1), _AR, "tanh(lag(y, 2))"),
@@ -62,16 +67,48 @@ MODELS = {
         initial="uniform",
     ),
     "shifted": normal(sj.Normal("y", mean="sin(lag(y))"), values={"y.mean:sin(lag(y))": [1.5, -1]}),
-    "volatile": normal(sj.Normal("y", ar=1, sd="tanh(lag(y))"), values=_AR | {"y.sd:tanh(lag(y))": [0.7, -0.5]}),
+    "volatile": normal(
+        sj.Normal("y", ar=1, sd="tanh(lag(y))"), values=_AR | {"y.sd:tanh(lag(y))": [0.7, -0.5]}
+    ),
     "censored-ar": normal(sj.Normal("y", ar=1, censored_below=0, censored_above=5), values=_AR),
     "counts": sj.Model(2, sj.Poisson("y", rate="log1p(lag(y))", zero_inflated=True)).given(
         {"transitions": STICKY, "y.rate": [1, 4], "y.rate:log1p(lag(y))": [0.6, 0.3], "y.zero": [0.3, 0.1]}
     ),
+    "student": normal(sj.StudentT("y", ar=1), values=_AR | {"y.df": [4, 9]}),
+    "mixture": normal(
+        sj.Mixture(sj.Normal("y", mean="tanh(lag(y))")),
+        values={
+            "y.mean": [[-1, 1], [2, 5]],
+            "y.sd": 0.5,
+            "y.weights": [0.3, 0.7],
+            "y.mean:tanh(lag(y))": [[1, -1], [0, 2]],
+        },
+    ),
+    "joint": sj.Model(2, sj.MultivariateNormal(["y", "z"], mean="lag(z)")).given(
+        {
+            "transitions": STICKY,
+            "y,z.mean": [[0, 0], [2, 1]],
+            "y,z.mean:lag(z)": [[1, 0.7], [-1, 0.3]],
+            "y,z.cov": [[1, 0.5], [0.5, 1]],
+        }
+    ),
+    "trials": sj.Model(2, sj.Binomial("y", trials="n")).given({"transitions": STICKY, "y.prob": [0.2, 0.7]}),
     "two-columns": normal(
         [sj.Normal("y", mean="lag(z)"), sj.Gamma("z", mean="tanh(lag(y))")],
-        values={"y.mean:lag(z)": [0.5, -0.5], "z.mean": [1, 2], "z.mean:tanh(lag(y))": [0.5, -0.4], "z.sd": 0.7},
+        values={
+            "y.mean:lag(z)": [0.5, -0.5],
+            "z.mean": [1, 2],
+            "z.mean:tanh(lag(y))": [0.5, -0.4],
+            "z.sd": 0.7,
+        },
     ),
 }
+
+
+def assert_mean_zero(values, batches=50):
+    """By a t-test on the means of runs, as neighbours may be correlated."""
+    means = np.nanmean(np.reshape(values, (batches, -1)), axis=1)
+    assert abs(means.mean()) < 4.5 * means.std() / np.sqrt(batches)
 
 
 def simulate(name, length, sequences=1, seed=0):

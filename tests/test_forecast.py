@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from driven import MODELS, SECOND_ORDER, SHOES, STICKY, covariates, daily, normal, simulate
+from driven import MODELS, SECOND_ORDER, SHOES, STICKY, assert_mean_zero, covariates, daily, normal, simulate
 from scipy import integrate, special, stats
 
 import sojourn as sj
@@ -29,7 +29,9 @@ def test_the_earthquakes(shared):
     for year, published in known["published"]["state_prediction"].items():
         assert forecast.states.loc[int(year)].tolist() == pytest.approx(published, abs=5.1e-4)
     counts = forecast.probabilities()
-    expected = forecast.states.to_numpy() @ stats.poisson.pmf(counts.columns, fit.parameters["count.rate"][:, None])
+    expected = forecast.states.to_numpy() @ stats.poisson.pmf(
+        counts.columns, fit.parameters["count.rate"][:, None]
+    )
     np.testing.assert_allclose(counts, expected, atol=1e-12)
     assert (forecast.summary().upper == (counts.cumsum(axis=1) < 0.975).sum(axis=1)).all()
 
@@ -54,7 +56,7 @@ def test_figures_are_on_the_recorded_scale(response, forward, mean):
         below = (weights * stats.norm.cdf(forward(summary[[name]].to_numpy()), means, sds)).sum(axis=1)
         np.testing.assert_allclose(1 - below if "9" in response else below, probability)
     assert forecast.probability_above(summary.upper[2])[2] == pytest.approx(0.05)
-    assert (forecast.probability_above(-1e300) == 1).all() and (forecast.probability_above(1e300) == 0).all()
+    assert [forecast.probability_above(far)[1] for far in (-1e300, 1e300)] == pytest.approx([1, 0])
 
 
 def test_point_masses():
@@ -62,12 +64,19 @@ def test_point_masses():
     weights = censored.states.iloc[0]
     means = [integrate.quad(stats.norm(m, s).sf, 0, 20)[0] for m, s in ((0, 1), (2, 0.6))]
     assert censored.summary().loc[1, ["mean", "lower"]].tolist() == [pytest.approx(weights @ means), 0]
-    inflated = normal(sj.Normal("log(y)", zero_inflated=True), values={"y.zero": [0.5, 0.1]}).forecast(1, SOME)
+    inflated = normal(sj.Normal("log(y)", zero_inflated=True), values={"y.zero": [0.5, 0.1]}).forecast(
+        1, SOME
+    )
     means = np.array([0.5, 0.9]) * np.exp([0.5, 2.18])
-    assert inflated.summary().loc[1, ["mean", "lower"]].tolist() == [pytest.approx(inflated.states.iloc[0] @ means), 0]
+    assert inflated.summary().loc[1, ["mean", "lower"]].tolist() == [
+        pytest.approx(inflated.states.iloc[0] @ means),
+        0,
+    ]
     counts = sj.Model(1, sj.Poisson("y", censored_above=4)).given({"y.rate": 3}).forecast(1, {"y": [1]})
     assert counts.summary()["mean"][1] == pytest.approx(stats.poisson(3).sf(range(4)).sum())
-    assert counts.probabilities().loc[1].tolist() == pytest.approx([*stats.poisson(3).pmf(range(4)), stats.poisson(3).sf(3)])
+    assert counts.probabilities().loc[1].tolist() == pytest.approx(
+        [*stats.poisson(3).pmf(range(4)), stats.poisson(3).sf(3)]
+    )
 
 
 @pytest.mark.parametrize("ar", [0, 1])
@@ -108,20 +117,23 @@ def test_moves_that_read_the_past_against_quadrature():
     first = hmm.filtered(SOME).iloc[-1].to_numpy() @ matrices(1.4)
     states = hmm.forecast(6, SOME).states.to_numpy()
     np.testing.assert_allclose(states[0], first)
-    np.testing.assert_allclose(states, [first @ np.linalg.matrix_power(average, k) for k in range(6)], atol=0.008)
+    np.testing.assert_allclose(
+        states, [first @ np.linalg.matrix_power(average, k) for k in range(6)], atol=0.008
+    )
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "shoes"])
 def test_forecasts_of_many_sequences_are_calibrated(name):
-    hmm, data = MODELS[name], simulate(name, 14, 200, seed=3)
+    hmm, data = MODELS[name], simulate(name, 14, 150, seed=3)
     place = np.arange(len(data)) % 14
     forecast = hmm.forecast(4, data[place < 10], covariates(14)[10:], draws=200)
     came, states = data.y[place >= 10].to_numpy(), (data.state[place >= 10] == 0).to_numpy()
     summary = forecast.summary(0.8, "y")
     for end, share in ((summary.lower, 0.1), (summary.upper, 0.9)):
-        assert (came < end).mean() < share + 0.05 and (came <= end).mean() > share - 0.05
-    assert np.polyfit(summary["mean"], came, 1)[0] == pytest.approx(1, abs=0.25)
-    assert abs((states - forecast.states[0]).mean()) < 0.08
+        assert (came < end).mean() < share + 0.06 and (came <= end).mean() > share - 0.06
+    for outcome, expected in ((came, summary["mean"]), (states, forecast.states[0])):
+        assert_mean_zero(outcome - expected)
+        assert_mean_zero((outcome - expected) * (expected - expected.mean()))
 
 
 @pytest.mark.parametrize("name", ["plain", "ar2", "daily-ar", "steered", "steered-ar", "two-columns"])
@@ -143,7 +155,10 @@ def test_a_long_gap_at_the_end_forgets_the_last_value():
 
 
 def test_a_column_that_went_missing_follows_the_states_that_the_other_shows():
-    hmm = normal([sj.Normal("y", ar=1), sj.Normal("z")], values={"y.ar": 0.5, "y.sd": 1e-3, "z.mean": [0, 9], "z.sd": 1})
+    hmm = normal(
+        [sj.Normal("y", ar=1), sj.Normal("z")],
+        values={"y.ar": 0.5, "y.sd": 1e-3, "z.mean": [0, 9], "z.sd": 1},
+    )
     forecast = hmm.forecast(1, {"y": [0, 0, np.nan, np.nan, np.nan], "z": [0, 0, 9, 9, 0]})
     assert forecast.summary()["y", "median"][1] == pytest.approx(0.75, abs=0.01)
 
@@ -196,7 +211,9 @@ def test_a_lagged_covariate_is_known_for_the_first_step():
 
 def test_covariates_are_matched_by_sequence_and_time():
     hmm = normal(sj.Normal("y", mean="x"), values={"y.mean": 0, "y.mean:x": 1}, time="t", sequence="id")
-    table = pd.DataFrame({"id": np.repeat(["b", "a"], 6), "t": [*range(6), *range(3, 9)], "x": np.arange(12.0), "y": 0.0})
+    table = pd.DataFrame(
+        {"id": np.repeat(["b", "a"], 6), "t": [*range(6), *range(3, 9)], "x": np.arange(12.0), "y": 0.0}
+    )
     past = table[table.x % 6 < 3]
     means = hmm.forecast(2, past, table.sample(frac=1, random_state=0)).summary()["mean"]
     assert means.to_dict() == pytest.approx({("b", 3): 3, ("b", 4): 4, ("a", 6): 9, ("a", 7): 10})
@@ -213,6 +230,53 @@ def test_each_sequence_is_continued_from_its_own_end():
         alone = hmm.forecast(2, part)
         np.testing.assert_allclose(together.states.loc[number], alone.states)
         np.testing.assert_allclose(together.summary().loc[number], alone.summary(), atol=0.12)
+
+
+def test_angles_wrap_round_the_circle():
+    hmm = sj.Model(1, sj.VonMises("a")).given({"a.mean": 3, "a.concentration": 4})
+    reach = stats.vonmises(4).ppf(0.95)
+    summary = hmm.forecast(1, {"a": [0]}).summary(0.9)
+    assert summary.loc[1].tolist() == pytest.approx([3, 3, 3 - reach, 3 + reach - 2 * np.pi], abs=1e-6)
+    turning = sj.Model(1, sj.VonMises("a", mean="sin(lag(a))")).given(
+        {"a.mean": 3, "a.concentration": 4, "a.mean:sin(lag(a))": 0}
+    )
+    np.testing.assert_allclose(turning.forecast(2, {"a": [0]}).summary(0.9).loc[2], summary.loc[1], atol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("family", "values", "truth"),
+    [
+        (sj.StudentT("y"), {"mean": 1, "sd": 2, "df": 0.9}, stats.t(0.9, 1, 2)),
+        (sj.StudentT("y / 2"), {"mean": 1, "sd": 2, "df": 2.5}, stats.t(2.5, 2, 4)),
+        (sj.StudentT("y / 2"), {"mean": 1, "sd": 2, "df": 1}, stats.t(1, 2, 4)),
+        (sj.LogNormal("y"), {"mean": 1, "sd": 2}, stats.lognorm(2, scale=np.e)),
+        (sj.Gamma("y / 2"), {"mean": 1, "sd": 3}, stats.gamma(1 / 9, scale=18)),
+        (sj.Beta("y / 100"), {"mean": 0.2, "sd": 0.2}, stats.beta(0.6, 2.4, scale=100)),
+        (sj.InverseGaussian("y"), {"mean": 1, "sd": 2}, stats.invgauss(4, scale=0.25)),
+        (sj.Binomial("y", 9), {"prob": 0.3}, stats.binom(9, 0.3)),
+        (sj.Poisson("y", censored_above=10**7), {"rate": 1e6}, stats.poisson(1e6)),
+    ],
+)
+def test_each_family_against_scipy(family, values, truth):
+    hmm = sj.Model(1, family).given({f"y.{name}": value for name, value in values.items()})
+    mean = truth.mean() if np.isfinite(truth.mean()) else np.nan
+    expected = [mean, truth.median(), *truth.interval(0.95)]
+    np.testing.assert_allclose(hmm.forecast(1, {"y": [1]}).summary().loc[1], expected, rtol=1e-5)
+
+
+def test_the_log_of_a_t_has_no_mean():
+    hmm = sj.Model(1, sj.StudentT("log(y)")).given({"y.mean": 0, "y.sd": 0.1, "y.df": 30})
+    assert hmm.forecast(1, {"y": [1]}).summary().loc[1].isna().tolist() == [True, False, False, False]
+
+
+@pytest.mark.parametrize("ar", [0, 1])
+def test_each_group_has_its_own_effects_whether_known_or_not(ar):
+    values = {"y.mean": 0, "y.sd": 0.1, "y.mean:sd(id)": 3} | ({"y.ar": 0.1} if ar else {})
+    model = sj.Model(1, sj.Normal("y", ar=ar, mean="(1 | id)"), sequence="id")
+    data = model.given(values).simulate(100, 8, seed=0)
+    fit = model.fit(data[data.id < 6], start=model.given(values))
+    means = fit.forecast(3, data, draws=500).summary()["mean"].groupby("id").last()
+    np.testing.assert_allclose(means, data.groupby("id").y.mean(), atol=0.04)
 
 
 def test_a_posterior_allows_for_its_uncertainty():

@@ -26,7 +26,14 @@ def test_whole_sequences_are_held_out_and_all_models_score_the_same_rows():
     assert by_data.table.held_out[0] == pytest.approx(by_data.fits[0].score(unscored))
 
 
+def test_held_out_groups_are_scored_with_their_effects_integrated_out():
+    model = sj.Model(1, sj.Normal("y", mean="(1 | id)"), sequence="id")
+    data = model.given({"y.mean": 0, "y.sd": 1, "y.mean:sd(id)": 2}).simulate(20, 10, seed=0)
+    score = sj.compare([model], data, holdout=0.2).table.held_out[0]
+    assert score == pytest.approx(model.fit(data[:160]).score(data[160:]), abs=1e-2)
+
+
 @pytest.mark.parametrize("holdout", [0, 1.5, -1, 50, True, 48])
 def test_an_amount_that_leaves_nothing_is_refused(holdout):
-    with pytest.raises(sj.SojournError, match="hold ?out"):
+    with pytest.raises(sj.SojournError, match=r"hold ?out"):
         PLAIN.select(TRUTH.simulate(50, seed=0), [2], holdout=holdout)

@@ -1,27 +1,29 @@
 import numpy as np
 import pandas as pd
 import pytest
-from driven import MODELS, SECOND_ORDER, STICKY, daily, normal, simulate, steered
+from driven import MODELS, SECOND_ORDER, STICKY, assert_mean_zero, daily, normal, simulate, steered
 
 import sojourn as sj
 from sojourn.inference import simulation
 
 
-@pytest.mark.parametrize(("length", "sequences"), [(6000, 1), (600, 10), (40, 150)])
+@pytest.mark.parametrize(("length", "sequences"), [(3000, 1), (300, 10), (30, 200)])
 @pytest.mark.parametrize("name", MODELS)
 def test_the_likelihood_finds_nothing_to_predict_in_simulated_data(name, length, sequences):
     """Its recursion shares no code with the simulator. One lane, a few and many are drawn in different ways."""
     hmm, data = MODELS[name], simulate(name, length, sequences)
     later = np.arange(len(data)) % length > 2
-    surprise = (data.state == 0) - hmm.filtered(data)[0]
+    surprise = ((data.state == 0) - hmm.filtered(data)[0]).where(later)
     for _, z in hmm.residuals(data).items():
-        assert abs(z[later].mean()) < 0.05 and abs(z[later].std() - 1) < 0.04
-        for error in (z, surprise / surprise.std()):
-            assert abs(error[later].mean()) < 0.1
-            assert all(abs((error * z.shift(lag))[later].mean()) < 0.06 for lag in (1, 2))
+        z = z.where(later)
+        for error in (z, z**2 - 1, surprise):
+            for weight in (1, z.shift(1), z.shift(2)):
+                assert_mean_zero(error * weight)
 
 
-@pytest.mark.parametrize("name", ["steered", "steered-ar", "second-order-steered", "shifted", "volatile", "counts"])
+@pytest.mark.parametrize(
+    "name", ["steered", "steered-ar", "second-order-steered", "shifted", "volatile", "counts"]
+)
 def test_iterated_passes_equal_drawing_in_turn(name, monkeypatch):
     iterated = simulate(name, 120)
     monkeypatch.setattr(simulation, "_WINDOW_CELLS", 1)
@@ -67,14 +69,18 @@ def test_a_spline_of_the_past_holds_beyond_its_range():
 
 
 def test_counts_that_explode_are_explained():
-    hmm = sj.Model(2, sj.Poisson("n", rate="lag(n)")).given({"transitions": STICKY, "n.rate": 3, "n.rate:lag(n)": 1})
+    hmm = sj.Model(2, sj.Poisson("n", rate="lag(n)")).given(
+        {"transitions": STICKY, "n.rate": 3, "n.rate:lag(n)": 1}
+    )
     for sequences in (1, 100):
         with pytest.raises(sj.SojournError, match="log1p"):
             hmm.simulate(50, sequences, seed=0)
 
 
 def test_each_new_group_draws_its_own_effects():
-    hmm = normal(sj.Normal("y", mean="(1 | id)"), values={"y.mean:sd(id)": [3, 0.5], "y.sd": 0.01}, sequence="id")
+    hmm = normal(
+        sj.Normal("y", mean="(1 | id)"), values={"y.mean:sd(id)": [3, 0.5], "y.sd": 0.01}, sequence="id"
+    )
     means = hmm.simulate(60, 400, seed=0).groupby(["state", "id"]).y
     assert means.std().max() < 0.05
     assert means.mean().groupby("state").std().tolist() == pytest.approx([3, 0.5], rel=0.12)

@@ -22,7 +22,9 @@ def test_durations_count_absent_steps_and_add_up_to_the_span():
     spells = normal(values=CLEAR, time="time").spells({"time": time, "y": [9, 0, 0, 0, 9, 9, np.nan]})
     assert spells.steps.tolist() == [1, 9000, 3] and spells.observed.tolist() == [1, 3, 2]
     assert spells.duration.tolist() == pd.to_timedelta([1, 9000, 3], "h").tolist()
-    assert spells.start.tolist() == time[[0, 1, 4]].tolist() and spells.end.tolist() == time[[0, 3, 6]].tolist()
+    assert (
+        spells.start.tolist() == time[[0, 1, 4]].tolist() and spells.end.tolist() == time[[0, 3, 6]].tolist()
+    )
 
 
 def test_months_last_as_long_as_they_are():

@@ -57,7 +57,9 @@ def test_takes_no_look_ahead():
 def test_gaps_of_any_length(hmm):
     hours = np.cumsum([0, 1, 1, 1, 2, 1, 1, 7, 1, 1, 40, 1, 1, 5000, 1, 1, 30_000, 1, 1])
     time = pd.Timestamp("2024-03-30", tz="Europe/Berlin") + pd.to_timedelta(hours, "h")
-    assert_equals_filtered(hmm, pd.DataFrame({"time": time, "y": np.random.default_rng(0).normal(1, 1, len(time))}))
+    assert_equals_filtered(
+        hmm, pd.DataFrame({"time": time, "y": np.random.default_rng(0).normal(1, 1, len(time))})
+    )
 
 
 def test_a_gap_of_a_billion_steps():
@@ -130,10 +132,35 @@ def test_a_bad_value_counts_as_missing(cell, flag):
 def test_values_that_no_state_gives():
     counts = sj.Model(2, sj.Poisson("n")).given({"transitions": STICKY, "n.rate": [0, 0]})
     cases = [(counts, -1, "n: out of range"), (counts, 2.5, "n: out of range"), (counts, 3, "n: impossible")]
-    for hmm, cell, flag in [*cases, (SHOES, "none", "sales: out of range"), (normal(), 1e300, "y: impossible")]:
+    for hmm, cell, flag in [
+        *cases,
+        (SHOES, "none", "sales: out of range"),
+        (normal(), 1e300, "y: impossible"),
+    ]:
         tracker, blank = hmm.tracker(), hmm.tracker()
         assert tracker.update(cell) == pytest.approx(blank.update(None))
         assert tracker.flags == (flag,) and np.isnan(tracker.residual)
+
+
+def test_trials_and_truth_values():
+    tracker = MODELS["trials"].tracker()
+    for trials in (2, -3, 4.5):
+        tracker.update({"y": 3, "n": trials})
+        assert tracker.flags == ("y: out of range",)
+    hmm = sj.Model(2, sj.Bernoulli("b")).given({"transitions": STICKY, "b.prob": [0.1, 0.8]})
+    found = track(hmm, pd.DataFrame({"b": ["True", False, "1", 0.0]}))[0]
+    np.testing.assert_allclose(found, hmm.filtered([1, 0, 1, 0]))
+
+
+def test_a_known_group_has_its_own_effects_and_another_is_typical():
+    model = sj.Model(2, sj.Normal("y", mean="(1 | id)"), sequence="id")
+    data = model.given({"transitions": STICKY, "y.mean": [0, 4], "y.sd": 1, "y.mean:sd(id)": 1}).simulate(
+        60, 6, seed=0
+    )
+    fit = model.fit(data, starts=1)
+    assert_equals_filtered(fit, data)
+    typical = normal(values={key: fit.parameters[key] for key in ("transitions", "y.mean", "y.sd")})
+    np.testing.assert_allclose(track(fit, data[:9].assign(id="new"))[0], typical.filtered(data[:9]))
 
 
 def test_an_unseen_level_of_a_covariate_is_flagged():
@@ -148,7 +175,12 @@ def test_late_repeated_and_unreadable_stamps_are_skipped():
     rows, tracker = data.to_dict("records"), hmm.tracker()
     for row in rows[:5]:
         before = tracker.update(row)
-    for time, flag in [(rows[4]["time"], "repeated"), (rows[1]["time"], "late"), ("soon", "unreadable"), (None, "unreadable")]:
+    for time, flag in [
+        (rows[4]["time"], "repeated"),
+        (rows[1]["time"], "late"),
+        ("soon", "unreadable"),
+        (None, "unreadable"),
+    ]:
         assert tracker.update({"time": time, "y": 900}) == pytest.approx(before)
         assert tracker.skipped and tracker.flags == (f"time: {flag}",) and np.isnan(tracker.residual)
     assert [tracker.update(row) for row in rows[5:]][-1] == pytest.approx(hmm.filtered(data).iloc[-1])

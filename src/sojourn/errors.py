@@ -26,7 +26,7 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> SojournError:
 def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
     """The value of an argument that counts something."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise SojournError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        raise SojournError(f"{name} must be a whole number of at least {least}, not {value!r:.60}.")
     if most is not None and int(value) > most:
         raise SojournError(f"{name} is {value:,}, and the limit is {most:,}.")
     return int(value)

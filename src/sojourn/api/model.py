@@ -110,12 +110,22 @@ class Model:
         return sample(self._spec, data, draws, burn_in, chains, priors, seed)
 
     def select(
-        self, data: Any, states: Iterable[int] = range(1, 6), *, holdout: Any = None, seed: Seed = 0, **options: Any
+        self,
+        data: Any,
+        states: Iterable[int] = range(1, 6),
+        *,
+        holdout: Any = None,
+        seed: Seed = 0,
+        **options: Any,
     ) -> Ranking:
         """Fit this model with each number of states. `holdout` and `options` are as in `compare`."""
         counts = states if isinstance(states, Iterable) else [states]
         return rank(
-            [with_states(self._spec, count) for count in counts], data, seed, _search_options(options), holdout
+            [with_states(self._spec, count) for count in counts],
+            data,
+            seed,
+            _search_options(options),
+            holdout,
         )
 
     def __hash__(self) -> int:
@@ -152,7 +162,9 @@ def _search_options(options: dict[str, Any]) -> Options:
     return Options(**options)
 
 
-def compare(models: Iterable[Model], data: Any, *, holdout: Any = None, seed: Seed = 0, **options: Any) -> Ranking:
+def compare(
+    models: Iterable[Model], data: Any, *, holdout: Any = None, seed: Seed = 0, **options: Any
+) -> Ranking:
     """Fit any models of the same columns to the same observations, and rank them.
 
     holdout: rank by the log-likelihood of observations that a model was not fitted to, instead of by AIC. It

@@ -16,7 +16,7 @@ from sojourn.data.steps import Steps
 from sojourn.diagnostics.checks import Check, check
 from sojourn.diagnostics.effects import effects_table
 from sojourn.diagnostics.inspection import Inspection, Source
-from sojourn.errors import SojournError
+from sojourn.errors import SojournError, whole_number
 from sojourn.inference import decoding, settings
 from sojourn.inference.forecasting import Outlook
 from sojourn.inference.scaffold import scaffold, simulate_frame
@@ -177,8 +177,8 @@ class Queries:
         covariates: their future values, a row a step or one value for all. Cycles continue by themselves.
         draws: how many paths to simulate, where past responses drive the model and nothing exact is known.
         """
-        models = self._plausible_models()
-        return Forecast(Outlook(models, self._bind(data).steps, steps, covariates, draws, generator(seed)))
+        steps, models = whole_number("steps", steps), self._plausible_models()
+        return Forecast(Outlook(models, self._steps(data), steps, covariates, draws, generator(seed)))
 
     def tracker(self, seed: Seed = 0) -> Tracker:
         """A filter for a live feed, which starts a new sequence. `seed` is for the residuals of discrete values."""

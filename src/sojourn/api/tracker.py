@@ -10,6 +10,7 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.inference.online.feed import Feed
 from sojourn.inference.online.feeds import Feeds
+from sojourn.inference.residuals import own_stream
 from sojourn.model.parameterised import Parameterised
 
 
@@ -21,7 +22,7 @@ class Tracker:
     """
 
     def __init__(self, model: Parameterised, rng: np.random.Generator) -> None:
-        self._spec, self._feeds, self._rng = model.spec, Feeds(model), rng
+        self._spec, self._feeds, self._rng = model.spec, Feeds(model), own_stream(rng)
         self._columns = model.spec.responses
         self._feed: Feed | None = None
         self._residuals: dict[str, float] | None = {}
@@ -48,7 +49,9 @@ class Tracker:
             return row._asdict()
         cells = np.ravel(np.array(row, object)) if isinstance(row, list | tuple | np.ndarray) else [row]
         if row is not None and len(cells) != len(self._columns):
-            raise SojournError(f"A reading must be a dict by column, or a value for each of {list(self._columns)}.")
+            raise SojournError(
+                f"A reading must be a dict by column, or a value for each of {list(self._columns)}."
+            )
         return dict(zip(self._columns, cells, strict=False))
 
     @property
@@ -87,5 +90,7 @@ class Tracker:
         return max((z for z in self.residuals.values() if z == z), key=abs, default=math.nan)
 
     def __repr__(self) -> str:
-        shares = ", ".join(f"{state}: {p:.3f}" for state, p in zip(self.states, self.probabilities, strict=True))
+        shares = ", ".join(
+            f"{state}: {p:.3f}" for state, p in zip(self.states, self.probabilities, strict=True)
+        )
         return f"Tracker({'no reading yet' if self.state is None else shares})"

@@ -107,10 +107,19 @@ class Answers:
             self._echoed = [name for name in (*spec.sequence, spec.time, *spec.responses) if name in reading]
         given = {"given_state" if name == "state" else name: reading.get(name) for name in self._echoed}
         if self._as_json:
-            names = ["state", "probabilities", "residual", *["residuals"] * (len(spec.responses) > 1), "flags", "skipped"]
+            names = [
+                "state",
+                "probabilities",
+                "residual",
+                *["residuals"] * (len(spec.responses) > 1),
+                "flags",
+                "skipped",
+            ]
             return json_text(given | {name: getattr(tracker, name) for name in names})
         residuals = tracker.residuals if len(spec.responses) > 1 else {}
-        figures = {f"probability_{s}": p for s, p in zip(spec.labels, tracker.probabilities.tolist(), strict=True)}
+        figures = {
+            f"probability_{s}": p for s, p in zip(spec.labels, tracker.probabilities.tolist(), strict=True)
+        }
         figures |= {"residual": tracker.residual} | {f"residual_{name}": z for name, z in residuals.items()}
         pairs = [*given.items(), ("state", tracker.state), *((n, round(v, 6)) for n, v in figures.items())]
         pairs.append(("flags", "; ".join(tracker.flags)))

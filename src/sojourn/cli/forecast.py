@@ -55,15 +55,24 @@ def forecast(
         table, ahead = inputs.read_for(spec, data, reading), inputs.read_covariates(spec, covariates, reading)
         result = hmm.forecast(steps, table, ahead, draws=draws, seed=seed)
         summaries = {name: result.summary(level, name) for name in spec.responses}
-        labels = {item.column: result.probabilities(item.column) for item in spec.margins if item.kind == "label"}
+        labels = {
+            item.column: result.probabilities(item.column) for item in spec.margins if item.kind == "label"
+        }
     for name, summary in summaries.items():
         if "mean" in summary and summary["mean"].isna().any():
-            outputs.note(f"Where the mean of {name} is empty, the forecast's tails are too heavy to have one.")
+            outputs.note(
+                f"Where the mean of {name} is empty, the forecast's tails are too heavy to have one."
+            )
     several = len(summaries) > 1
     summary = pd.concat([part.add_prefix(f"{name}_" * several) for name, part in summaries.items()], axis=1)
     index = result.index.to_frame()
     if json:
-        content = {"index": index, "states": result.states.to_numpy(), "summary": summary, "probabilities": labels}
+        content = {
+            "index": index,
+            "states": result.states.to_numpy(),
+            "summary": summary,
+            "probabilities": labels,
+        }
         outputs.write_text(outputs.json_text(content), output)
         return
     shares = [part.add_prefix(f"{name}=") for name, part in labels.items()]

@@ -18,6 +18,7 @@ from sojourn.inference.decoding import log_likelihoods
 from sojourn.model.layout import Layout
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import Problem, check_estimable, steps_of
+from sojourn.model.random.binding import Groups
 from sojourn.model.random.groups import learn_groups
 
 
@@ -39,6 +40,8 @@ class HeldOut:
 
 
 def _score(model: Parameterised, steps: Steps, unscored: Mapping[str, Array]) -> float:
+    if model.layout.random.groupings:
+        return Groups(model, steps, unscored).log_likelihood()
     return float(log_likelihoods(Problem(model.layout, steps, unscored=unscored), model.tensors).sum())
 
 
@@ -55,7 +58,9 @@ def score_other_data(estimates: Sequence[Estimate], data: Any) -> HeldOut:
     """The fitted models on new sequences."""
     problems = [Problem(item.problem.layout, steps_of(item.problem.spec, data)) for item in estimates]
     masks = unshared_observations(problems)
-    scores = [_score(item.model, p.steps, mask) for item, p, mask in zip(estimates, problems, masks, strict=True)]
+    scores = [
+        _score(item.model, p.steps, mask) for item, p, mask in zip(estimates, problems, masks, strict=True)
+    ]
     count = Problem(problems[0].layout, problems[0].steps, unscored=masks[0]).observations
     return HeldOut(tuple(scores), f"the {count:,} held-out observations")
 
@@ -69,7 +74,8 @@ def score_last_part(
     held_rows = first.steps.to_rows(np.arange(len(first.steps)) >= cut)
     earlier = [_before(problem, held_rows) for problem in problems]
     scores = [
-        _score(estimate.model, whole.steps, whole.unscored) - _score(estimate.model, part.steps, part.unscored)
+        _score(estimate.model, whole.steps, whole.unscored)
+        - _score(estimate.model, part.steps, part.unscored)
         for estimate, whole, part in zip(fit_all(earlier, options, rng), problems, earlier, strict=True)
     ]
     count, sequences = _scored(first)[cut:].sum(), np.count_nonzero(first.ends > cut)
@@ -99,7 +105,9 @@ def _before(problem: Problem, held_rows: Array) -> Problem:
     step_of_row = steps.to_rows(np.arange(len(steps)))
     cut = int(step_of_row[~held_rows].max()) + 1
     if step_of_row[held_rows].min() < cut:
-        raise SojournError("These models put the rows in different orders, so they have no last part in common.")
+        raise SojournError(
+            "These models put the rows in different orders, so they have no last part in common."
+        )
     earlier = replace(
         steps,
         columns={name: values[:cut] for name, values in steps.columns.items()},
@@ -109,11 +117,15 @@ def _before(problem: Problem, held_rows: Array) -> Problem:
         time=None if steps.time is None else steps.time[:cut],
         omitted=steps.omitted[steps.omitted[:, 0] < cut],
     )
-    spec = replace(problem.spec, learned={**problem.spec.learned, **learn_groups(problem.spec.groups, earlier)})
+    spec = replace(
+        problem.spec, learned={**problem.spec.learned, **learn_groups(problem.spec.groups, earlier)}
+    )
     unscored = {name: mask[:cut] for name, mask in problem.unscored.items()}
     part = Problem(Layout(spec), earlier, standardise=True, unscored=unscored)
     try:
         check_estimable(part)
     except SojournError as error:
-        raise SojournError(f"Without the held-out part the model cannot be fitted, so hold out less. {error}") from error
+        raise SojournError(
+            f"Without the held-out part the model cannot be fitted, so hold out less. {error}"
+        ) from error
     return part

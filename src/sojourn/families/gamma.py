@@ -42,6 +42,11 @@ class Gamma(Dispersed):
         dispersion = self.dispersion_of(mean, **spread)
         return np.maximum(rng.gamma(1 / dispersion, mean * dispersion), np.finfo(float).tiny)
 
+    def quantile(self, scores: Array, mean: Array, **spread: Array) -> Array:
+        shape, tail = 1 / self.dispersion_of(mean, **spread), special.ndtr(-np.abs(scores))
+        standard = np.where(scores < 0, special.gammaincinv(shape, tail), special.gammainccinv(shape, tail))
+        return np.maximum(standard * mean / shape, np.finfo(float).tiny)
+
     def best_dispersion(self, y: Array, weights: Array) -> tuple[Array, Array]:
         mean = weighted_mean(y, weights)
         gap = np.maximum(np.log(mean) - weighted_mean(np.log(y), weights), 1e-30)

@@ -5,9 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.families.categorical import draw_positions
 from sojourn.inference.feedback import Feedback
 from sojourn.inference.lanes import Covariates, Lanes
-from sojourn.inference.simulation import choose, fill
+from sojourn.inference.simulation import fill
 from sojourn.inference.spells import observed_steps
 from sojourn.model.layout import Tensors
 from sojourn.model.passes import Pass
@@ -39,7 +40,8 @@ class Continuation:
         for source in feedback.sources:
             names = [margin.column for margin in feedback.family_of[source].margins]
             first = (
-                _last_where(~np.isnan([self.series[name] for name in names]).all(axis=0), starts, stops) + 1
+                _last_where(~np.all([np.isnan(self.series[name]) for name in names], axis=0), starts, stops)
+                + 1
             )
             self.firsts |= dict.fromkeys(names, np.maximum(first, stops - _LONGEST_RUN_IN))
         self.begins = np.min([self.origins, *self.firsts.values()], axis=0)
@@ -90,9 +92,9 @@ class Continuation:
     def _tail_states(self, sequence: int, owners: Array, rng: np.random.Generator) -> Array:
         """Histories up to the origin, given the data, by sampling backwards."""
         filtered, moves = (np.stack([tails[sequence][part] for tails in self._tails]) for part in (0, 1))
-        path = [choose(filtered[owners, :, -1].T, rng)]
+        path = [draw_positions(rng, filtered[owners, :, -1].T)]
         for step in reversed(range(moves.shape[1])):
-            path.append(choose((filtered[owners, :, step] * moves[owners, step, :, path[-1]]).T, rng))
+            path.append(draw_positions(rng, (filtered[owners, :, step] * moves[owners, step, :, path[-1]]).T))
         return np.array(path[::-1])
 
     def _past(self, name: str, start: int, steps: Array) -> Array:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 
+from sojourn.families.autoregressive import Autoregressive
 from sojourn.families.base import Family
+from sojourn.families.multivariate_normal import MultivariateNormal
 from sojourn.model.block import Block
 from sojourn.model.layout import Layout
-
 
 
 class Feedback:
@@ -36,7 +37,8 @@ class Feedback:
     def has_own_noise(self, family: Family) -> bool:
         """Whether responses at most shift the family's draws, so that these can be made beforehand."""
         others = list(self.layout.of_family(family).values())[1:]
-        return not self.is_driven(family) or (family.is_additive and not self._read_by(others, False))
+        is_shifted = family.is_additive and isinstance(family.uncensored, Autoregressive | MultivariateNormal)
+        return not self.is_driven(family) or (is_shifted and not self._read_by(others, False))
 
     def first_block(self, family: Family) -> Block:
         return self.layout.blocks[f"{family.column}.{family.parameters[0].name}"]
@@ -49,7 +51,9 @@ class Feedback:
         """The order in which to draw the families, and whether steps depend on the draws before them."""
         families = {family.column: family for family in self.layout.spec.emissions}
         # Sorted, so that a seed gives the same draws in every process.
-        needs = {key: sorted(self.family_of[name].column for name in read) for key, read in self._driving.items()}
+        needs = {
+            key: sorted(self.family_of[name].column for name in read) for key, read in self._driving.items()
+        }
         try:
             return [families[key] for key in TopologicalSorter(needs).static_order()], bool(self.steering)
         except CycleError:

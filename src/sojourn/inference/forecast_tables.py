@@ -46,7 +46,7 @@ def _figures(outlook: Outlook, family: Family, probabilities: list[float], with_
 
 
 def quantiles(outlook: Outlook, family: Family, wanted: list[float]) -> pd.DataFrame:
-    for probability in wanted or [None]:
+    for probability in wanted or [np.nan]:
         _check_probability("A probability", probability)
     return _as_recorded(family, _figures(outlook, family, wanted, False), outlook.horizon.index, wanted)
 
@@ -112,7 +112,9 @@ def probability_above(outlook: Outlook, family: Family, value: Any) -> pd.Series
     def beyond(part: Predictive, steps: int) -> list[Array]:
         return [(part.above if response.increasing else part.below)(np.full(steps, y))]
 
-    return pd.Series(_by_row(outlook, family, beyond)[:, 0], outlook.horizon.index, name=family.column)
+    return pd.Series(
+        _by_row(outlook, family, beyond)[:, 0].clip(0, 1), outlook.horizon.index, name=family.column
+    )
 
 
 def _on_model_scale(family: Family, value: float) -> float:

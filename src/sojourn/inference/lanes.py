@@ -80,7 +80,7 @@ class Lanes:
         The lags of an additive autoregression are left out.
         """
         zeroed = self.feedback.ar_texts(family) if family.is_additive else []
-        values = {}
+        values: dict[str, Array] = {}
         for name, block in self.feedback.layout.of_family(family).items():
             table, cases = self.table(block, window, [] if values else zeroed)
             flat = table.swapaxes(0, 1).reshape(table.shape[1], -1)

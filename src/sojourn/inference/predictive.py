@@ -8,7 +8,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.formulas.design import distinct_rows
-from sojourn.inference.quantiles import Values, invert, some_value, state_mean
+from sojourn.inference.quantiles import Values, invert, some_value, state_mean, state_resultant
 from sojourn.model.predictor import case_blocks
 
 
@@ -39,13 +39,10 @@ def component_means(family: Family, values: Values) -> Array:
     examples, codes = distinct_rows(
         (row for value in flat.values() for row in value.reshape(-1, count)), count
     )
-    means = [
-        state_mean(
-            family, {n: v[..., examples[part]] for n, v in flat.items()}, lambda y: averaged(family, y)
-        )
-        for part in case_blocks(len(examples), 100)
-    ]
-    return np.concatenate(means)[codes].reshape(shape)
+    mean_of = state_resultant if family.kind == "angle" else state_mean
+    parts = (examples[part] for part in case_blocks(len(examples), 100))
+    distinct = [mean_of(family, {name: value[..., part] for name, value in flat.items()}) for part in parts]
+    return np.concatenate(distinct)[codes].reshape(shape)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ A probability is given as a Normal score, which keeps its digits in both tails.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -13,9 +14,9 @@ from sojourn.families.base import Family
 
 Values = Mapping[str, Array]  # a family's parameters by name
 
-_LARGEST_COUNT = 2**53
-_LARGEST_BITS = int(np.float64(1e300).view(np.int64))
+LARGEST_COUNT = 2**53
 _CELL_EDGES = np.linspace(-8, 8, 33)
+_ANGLES = 2048
 _FAR_SCORE = 21.0  # a probability of 1e-98
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 # From a polynomial's values at the nodes to its slopes there.
@@ -35,11 +36,11 @@ def invert(family: Family, has_reached: Callable[[Array], Array], inside: Array)
     It halves the floats themselves, so it needs no bracket, and it lands exactly on a point mass.
     """
     if family.discrete:
-        most = len(family.levels) - 1 if family.kind == "label" else _LARGEST_COUNT  # type: ignore[attr-defined]
-        low, high = np.full(inside.shape, -1), np.clip(2 * inside + 2, 0, most).astype(np.int64)
-        as_y: Callable[[Array], Array] = np.float64
+        most = len(family.levels) - 1 if family.kind == "label" else LARGEST_COUNT  # type: ignore[attr-defined]
+        low, high = np.full(inside.shape, -1), np.full(inside.shape, min(15, most))
+        as_y: Callable[[Array], Array] = partial(np.asarray, dtype=float)
     else:
-        most, as_y = _LARGEST_BITS, _from_bits
+        most, as_y = int(np.float64(np.pi if family.kind == "angle" else 1e300).view(np.int64)), _from_bits
         low, high = np.full(inside.shape, -most), np.full(inside.shape, most)
 
     def is_beyond(places: Array) -> Array:
@@ -49,7 +50,7 @@ def invert(family: Family, has_reached: Callable[[Array], Array], inside: Array)
 
     with np.errstate(all="ignore"):
         while family.discrete and (short := ~is_beyond(high) & (high < most)).any():
-            low, high = np.where(short, high, low), np.where(short, np.minimum(16 * high, most), high)
+            low, high = np.where(short, high, low), np.where(short, np.minimum(4 * high + 3, most), high)
         while (high - 1 > low).any():
             middle = (low | high) - ((low ^ high) >> 1)  # their mean rounded up, without overflow
             beyond = is_beyond(middle)
@@ -59,6 +60,8 @@ def invert(family: Family, has_reached: Callable[[Array], Array], inside: Array)
 
 def some_value(family: Family, values: Values) -> Array:
     """A value within the support for each case. Parameters are as `sample` takes them."""
+    if family.discrete:
+        return np.zeros(next(iter(values.values())).shape[-1])
     return np.asarray(family.sample(np.random.default_rng(0), **values), float)
 
 
@@ -85,12 +88,12 @@ def _on_grid(values: Values, points: int) -> dict[str, Array]:
     return {name: value.repeat(points, axis=-1) for name, value in values.items()}
 
 
-def state_mean(family: Family, values: Values, function: Callable[[Array], Array]) -> Array:
-    """E[function(Y)] for each case; NaN where a tail is too heavy for it to exist.
+def state_mean(family: Family, values: Values) -> Array:
+    """Of each case on the recorded scale; NaN where a tail is too heavy for it to exist.
 
     It sums by parts between quantiles, which suits any scale and counts point masses in full.
     """
-    cases = next(iter(values.values())).shape[-1]
+    cases, function = next(iter(values.values())).shape[-1], family.recorded
     scores = np.array([-_FAR_SCORE, *_CELL_EDGES, _FAR_SCORE])
     edges = state_quantile(family, np.tile(scores, cases), _on_grid(values, len(scores))).reshape(cases, -1)
     low, high = edges[:, 1:-2, None], edges[:, 2:-1, None]
@@ -105,6 +108,14 @@ def state_mean(family: Family, values: Values, function: Callable[[Array], Array
         beyond = np.abs(function(edges[:, [0, -1]]) - median[:, None]).sum(axis=1) * special.ndtr(-_FAR_SCORE)
         exists = beyond <= 1e-3 * np.abs(terms).sum(axis=(1, 2)) + 1e-60
         return np.where(exists & np.isfinite(beyond), median + terms.sum(axis=(1, 2)), np.nan)
+
+
+def state_resultant(family: Family, values: Values) -> Array:
+    """E[exp(iY)] for each case of an angle. On a circle, a sum over even points converges fastest."""
+    cases, angles = next(iter(values.values())).shape[-1], np.linspace(-np.pi, np.pi, _ANGLES, endpoint=False)
+    one_state = {name: value[None] for name, value in _on_grid(values, _ANGLES).items()}
+    log_density = family.log_density(np.tile(angles, cases), **one_state).reshape(cases, -1)
+    return special.softmax(log_density, axis=1) @ np.exp(1j * angles)
 
 
 def _dense_cells(low: Array, high: Array, function: Callable[[Array], Array]) -> tuple[Array, Array]:

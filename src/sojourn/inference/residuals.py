@@ -16,6 +16,11 @@ def normal_score(below: Array, above: Array) -> Array:
     return np.copysign(special.ndtri(np.maximum(np.minimum(below, above), 1e-300)), below - above)
 
 
+def own_stream(rng: np.random.Generator) -> np.random.Generator:
+    """Data may have been simulated from the same seed, and its numbers would then bias their residuals."""
+    return np.random.default_rng(rng.integers(2**63, size=2))
+
+
 def emission_residuals(
     emission: Emission, tensors: Tensors, predicted: Array, uniforms: Array | float, position: int = 0
 ) -> Array:
@@ -43,7 +48,7 @@ def emission_residuals(
 def pseudo_residuals(problem: Problem, tensors: Tensors, rng: np.random.Generator) -> dict[str, Array]:
     """By response column, from the distribution of each step given the steps before it."""
     predicted = state_probabilities(problem, tensors, PREDICTED)
-    uniforms = iter(rng.random((predicted.shape[1], len(problem.columns))).T)
+    uniforms = iter(own_stream(rng).random((predicted.shape[1], len(problem.columns))).T)
     return {
         column.family.column: emission_residuals(emission, tensors, predicted, next(uniforms), position)
         for emission in problem.emissions

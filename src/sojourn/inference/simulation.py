@@ -10,10 +10,11 @@ from sojourn.arrays import Array
 from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
 from sojourn.families.base import Family
+from sojourn.families.categorical import draw_positions
 from sojourn.formulas.arithmetic import Scope
 from sojourn.inference.feedback import Feedback
 from sojourn.inference.lanes import Covariates, Lanes
-from sojourn.inference.quantiles import Values, state_quantile
+from sojourn.inference.quantiles import LARGEST_COUNT, Values, state_quantile
 from sojourn.kernels.sampling import add_autoregression, walk
 from sojourn.model.chain import Chain
 from sojourn.model.layout import Tensors
@@ -46,7 +47,7 @@ def draw(model: Parameterised, steps: Steps, rng: np.random.Generator) -> tuple[
         own = {key: tensor[chosen] if grouped else tensor[None] for key, tensor in tensors.items()}
         lanes = Lanes(feedback, covariates, own, grid, np.zeros(grid.shape, np.int64))
         lanes.y = {name: np.full(grid.shape, np.nan) for name in drawn}
-        lanes.path[lead] = choose(initial[:, chosen], rng)
+        lanes.path[lead] = draw_positions(rng, initial[:, chosen])
         fill(lanes, lead + 1, dict.fromkeys(drawn, lead), rng)
         cells = grid[kept]
         path[cells] = lanes.states(slice(None))[kept]
@@ -61,9 +62,8 @@ def _sequence_tensors(model: Parameterised, steps: Steps, rng: np.random.Generat
     """With random effects they have a leading axis of sequences."""
     if not (groupings := model.layout.random.groupings):
         return model.tensors
-    changes = sum(
-        effects @ groupings[name].loadings for name, effects in drawn_effects(model, steps, rng).items()
-    )
+    effects = drawn_effects(model, steps, rng)
+    changes = np.sum([effects[name] @ grouping.loadings for name, grouping in groupings.items()], axis=0)
     return {key: model.tensors[key] + change for key, change in as_tensors(model.layout, changes).items()}
 
 
@@ -75,12 +75,6 @@ def _side_by_side(steps: Steps, lead: int) -> Iterator[tuple[Array, Array, Array
         places = np.arange(-lead, lengths[chosen].max())[:, None]
         grid = steps.starts[chosen] + np.clip(places, 0, lengths[chosen] - 1)
         yield chosen, grid, (places >= 0) & (places < lengths[chosen])
-
-
-def choose(weights: Array, rng: np.random.Generator) -> Array:
-    """A row for each column of `weights`, drawn in proportion to them."""
-    cumulative = weights.cumsum(axis=0)
-    return (rng.random(weights.shape[1]) * cumulative[-1] >= cumulative[:-1]).sum(axis=0)
 
 
 def _lacks_covariate(feedback: Feedback, family: Family, scope: Scope) -> Array:
@@ -145,11 +139,10 @@ class _Block:
     def _sample(self, family: Family, values: Values) -> Array:
         try:
             return family.uncensored.sample(self.rng, **values)
+        except SojournError:
+            raise
         except ValueError as error:
-            raise SojournError(
-                f"Simulated {family.column!r} has left the range of {family.name} ({error}). A formula "
-                "drives a parameter too far: for past counts, try log1p(lag(...)) in place of lag(...)."
-            ) from error
+            raise _ran_off(family) from error
 
     def _emit(self, window: slice, emit: Emit) -> None:
         """Draws are censored last, after whatever is added to them."""
@@ -182,11 +175,14 @@ class _Block:
                 self._walk(window, uniforms[self._within(window)])
             self._emit(window, emit)
             pairs = zip(before, watched, strict=True)
-            changed = np.any(
-                [~(abs(old - new[window]) <= 1e-11 * abs(old)) for old, new in pairs], axis=(0, 2)
+            changed = ~np.all(
+                [np.isclose(old, new[window], 1e-11, 0, True) for old, new in pairs], axis=(0, 2)
             )
             changed[min(reached - start, len(changed) - 1)] = True  # there was no earlier pass to agree with
             start, reached = start + int(changed.argmax()) + 1, window.stop
+            for family in self.families:
+                if family.discrete and lanes.y[family.column][start - 1].max() >= LARGEST_COUNT:
+                    raise _ran_off(family)
 
     def _within(self, window: slice) -> slice:
         return slice(window.start - self.steps.start, window.stop - self.steps.start)
@@ -220,6 +216,13 @@ class _Block:
                 values[first] = np.zeros_like(values[first])
             draws.append(self._sample(family, values))
         return np.stack(draws, axis=-2)
+
+
+def _ran_off(family: Family) -> SojournError:
+    return SojournError(
+        f"Simulated {family.column!r} has left the range of {family.name}, as a formula drives a parameter too "
+        "far. For past counts, try log1p(lag(...)) in place of lag(...)."
+    )
 
 
 def recorded(model: Parameterised, drawn: Drawn) -> dict[str, Array]:

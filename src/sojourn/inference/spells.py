@@ -48,7 +48,7 @@ def spell_table(problem: Problem, path: Array) -> pd.DataFrame:
         }
     )
     keys = sequence_keys(problem.spec, steps).iloc[sequence].reset_index(drop=True)
-    return keys.join(table, lsuffix="_")
+    return keys.rename(columns={name: f"{name}_" for name in table}).join(table)
 
 
 def observed_steps(problem: Problem) -> Array:

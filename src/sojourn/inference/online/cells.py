@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -60,21 +61,33 @@ def read_label(cell: Any, texts: frozenset[str] | None = None) -> tuple[Any, str
     return cell if number is None or texts is None else plain_label(number), None
 
 
+def _of_cells(function: Memo, names: tuple[str, ...], row: Row) -> float:
+    return function(*map(row.get, names))
+
+
 class Cells:
     """Reads the model's columns, and evaluates its responses and factors on single rows."""
 
     def __init__(self, spec: Spec, stamped: bool) -> None:
         self.spec, self._stamped = spec, spec.time if stamped else None
         self._margins = dict(zip(spec.responses, spec.margins, strict=True))
-        levels = {name: [*getattr(family, "levels", ())] for name, family in self._margins.items() if family.kind == "label"}
+        levels = {
+            name: [*getattr(family, "levels", ())]
+            for name, family in self._margins.items()
+            if family.kind == "label" or family.is_binary
+        }
         for factor in spec.factors.values():
             for name, _ in factor.reads if factor.levels else ():
                 if name in spec.covariates:
                     levels.setdefault(name, []).extend(factor.levels or ())
         if spec.known_states:
             levels[spec.known_states] = spec.labels
-        self._texts = {name: frozenset(v for v in labels if isinstance(v, str)) for name, labels in levels.items()}
-        self._names = [name for name in spec.request.columns if name not in spec.groups or name in spec.covariates]
+        self._texts = {
+            name: frozenset(v for v in labels if isinstance(v, str)) for name, labels in levels.items()
+        }
+        self._names = [
+            name for name in spec.request.columns if name not in spec.groups or name in spec.covariates
+        ]
         self.responses = {name: self._response_reader(family) for name, family in self._margins.items()}
         self.factor_input = Memo(self._factor_input)
 
@@ -97,18 +110,23 @@ class Cells:
 
     def _column(self, name: str, cells: list[Any]) -> Column:
         if name in self._texts:
-            return pd.Categorical(cells, pd.Index(list(dict.fromkeys(c for c in cells if c is not None)), object))
+            return pd.Categorical(
+                cells, pd.Index(list(dict.fromkeys(c for c in cells if c is not None)), object)
+            )
         values = np.array(cells, float)
         return self._margins[name].as_measured(values) if name in self._margins else values
 
-    def _response_reader(self, family: Family) -> Callable[[Any], float]:
+    def _response_reader(self, family: Family) -> Callable[[Row], float]:
         is_plain = type(family).read is Family.read and type(family).in_support is Family.in_support
-        return float if is_plain and not family.response.transformed else Memo(partial(self._response, family))
+        if is_plain and not family.response.transformed:
+            return itemgetter(family.column)
+        names = (family.column, *(item.source for item in family.parameters if item.source))
+        return partial(_of_cells, Memo(partial(self._response, family, names)), names)
 
-    def _response(self, family: Family, cell: Any) -> float:
+    def _response(self, family: Family, names: tuple[str, ...], *cells: Any) -> float:
         """NaN if the family cannot give it."""
         try:
-            y = family.read(self.scope({family.column: [cell]}))
+            y = family.read(self.scope({name: [cell] for name, cell in zip(names, cells, strict=True)}))
         except SojournError:
             return math.nan
         return float(y[0]) if family.in_support(y)[0] else math.nan

@@ -15,7 +15,6 @@ from sojourn.data.rows import Rows
 from sojourn.data.spacing import infer_step
 from sojourn.data.stamps import Stamps, read_stamps
 from sojourn.data.steps import Request, Steps
-from sojourn.errors import SojournError
 from sojourn.inference.online.cells import is_blank, read_number
 from sojourn.inference.settings import has_stamps
 from sojourn.model.spec import Spec
@@ -107,13 +106,17 @@ class Clock:
             size = int(self.step.size) if self.dated else self.step.size
             if ticks != (due := self._ticks + steps * size):
                 # Stamps that drift go to the nearest round time, unless they keep to another phase.
-                past_round = ((_ticks(time.replace(tzinfo=None)) if self.dated else ticks) + size // 2) % size - size // 2
+                past_round = (
+                    (_ticks(time.replace(tzinfo=None)) if self.dated else ticks) + size // 2
+                ) % size - size // 2
                 ticks = ticks - past_round if abs(past_round) <= size / 4 else due
                 time = _at(ticks, time.tzinfo) if self.dated else ticks
         self.now, self._ticks = time, ticks
 
     def ahead(self, steps: int) -> Time:
-        """The time of a step after `now`."""
+        """The time of a step after `now`; None if no stamp has come."""
+        if self.now is None:
+            return None
         if self.step is None or not self.dated:
             return self.now if self.dated else self.now + steps * (self.step.size if self.step else 1)
         if self.step.follows_calendar:

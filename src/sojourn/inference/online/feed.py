@@ -28,8 +28,10 @@ class Feed:
         column = machinery.spec.time
         if column is None or column not in reading:
             if clock.now is None and machinery.spec.reads_time:
-                raise SojournError(f"The model follows the clock, so a reading needs its time under {column!r}.")
-            time, steps = None if clock.now is None else clock.ahead(1), 1
+                raise SojournError(
+                    f"The model follows the clock, so a reading needs its time under {column!r}."
+                )
+            time, steps = clock.ahead(1), 1
         elif (time := clock.read(reading[column])) is None:
             flags.append(f"{column}: unreadable")
             return False

@@ -52,7 +52,9 @@ class Emitter:
             if any(text not in inputs for text in block.design.factors):
                 return None
             own = {text: np.array([inputs[text]]) for text in block.design.factors}
-            values[name] = Predictor(block, own, _ONE_CASE).values(self._tensors[block.key]).reshape(*block.shape, 1)
+            values[name] = (
+                Predictor(block, own, _ONE_CASE).values(self._tensors[block.key]).reshape(*block.shape, 1)
+            )
         return values
 
 
@@ -140,7 +142,7 @@ class Filter:
         responses = {}
         for name, read in self.machinery.cells.responses.items():
             if name in row:
-                if (y := read(row[name])) == y:
+                if (y := read(row)) == y:
                     responses[name] = y
                 else:
                     flags.append(f"{name}: {OUT_OF_RANGE}")
@@ -163,7 +165,9 @@ class Filter:
                 self._held[text] = value
         return inputs
 
-    def _evidence(self, row: Row, responses: dict[str, float], inputs: dict[str, float], flags: list[str]) -> Array:
+    def _evidence(
+        self, row: Row, responses: dict[str, float], inputs: dict[str, float], flags: list[str]
+    ) -> Array:
         """The log-density of the row in each state, (states, 1)."""
         machinery, self.scored = self.machinery, []
         evidence = machinery.no_evidence
@@ -180,15 +184,21 @@ class Filter:
             flags.append(f"{column}: {OUT_OF_RANGE}")
         return evidence
 
-    def _rerun(self, opening: list[tuple[Row, Array]], row: Row, evidence: Array, inputs: dict[str, Any]) -> bool:
+    def _rerun(
+        self, opening: list[tuple[Row, Array]], row: Row, evidence: Array, inputs: dict[str, Any]
+    ) -> bool:
         machinery, clock = self.machinery, self.clock
         opening.append((row, evidence))
         # The lags of the rows to come are known already, and so are their times.
-        coming = [self._timed({}, clock.now and clock.ahead(k + 1)) for k in range(machinery.reach)]
+        coming = [self._timed({}, clock.ahead(k + 1)) for k in range(machinery.reach)]
         rows = [*(row for row, _ in opening), *coming]
-        self.log_filtered, matrices = machinery.moves.opening(rows, clock.step and clock.step.setting)
+        self.log_filtered, matrices = machinery.moves.opening(
+            rows, clock.step.setting if clock.step else None
+        )
         outcomes = [self._recur(matrix, seen) for matrix, (_, seen) in zip(matrices, opening, strict=False)]
-        is_settled = not machinery.opening_texts or (len(opening) > 2 and machinery.opening_texts <= inputs.keys())
+        is_settled = not machinery.opening_texts or (
+            len(opening) > 2 and machinery.opening_texts <= inputs.keys()
+        )
         if is_settled or len(opening) >= _LONGEST_OPENING:
             self._opening = None
         return outcomes[-1]
@@ -204,11 +214,15 @@ class Filter:
                 for position, margin in enumerate(family.margins):
                     if ys[position] == ys[position]:
                         own = family.margin_values(position, values)
-                        residuals[margin.column] = _residual(margin, ys[position : position + 1], own, predicted, rng)
+                        residuals[margin.column] = _residual(
+                            margin, ys[position : position + 1], own, predicted, rng
+                        )
         return residuals
 
 
-def _residual(family: Family, y: Array, values: dict[str, Array], predicted: Array, rng: np.random.Generator) -> float:
+def _residual(
+    family: Family, y: Array, values: dict[str, Array], predicted: Array, rng: np.random.Generator
+) -> float:
     below, above = predicted.dot(family.cdf(y, **values))[0], predicted.dot(family.survival(y, **values))[0]
     if family.is_atom(y)[0]:
         mass = rng.random() * predicted.dot(np.exp(family.log_density(y, **values)))[0]

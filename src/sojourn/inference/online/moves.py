@@ -38,7 +38,9 @@ class Moves:
         self.stand_still = in_logs(np.eye(self.histories))
         self.at = Memo(self._at, min(4096, 10**7 // self.histories**2))
         time = model.spec.time
-        self._timed = [f for f in self.block.design.factors.values() if all(name == time for name, _ in f.reads)]
+        self._timed = [
+            f for f in self.block.design.factors.values() if all(name == time for name, _ in f.reads)
+        ]
         self.follow_time = bool(self._timed)
 
     def _matrices(self, inputs: Inputs, count: int) -> Array:
@@ -47,7 +49,9 @@ class Moves:
 
     def _at(self, *inputs: float) -> Array:
         """For an input of each of `texts`."""
-        return in_logs(self._matrices({t: np.array([v]) for t, v in zip(self.texts, inputs, strict=True)}, 1)[0])
+        return in_logs(
+            self._matrices({t: np.array([v]) for t, v in zip(self.texts, inputs, strict=True)}, 1)[0]
+        )
 
     def repeated(self, held: Mapping[str, float], count: int) -> Array:
         return in_logs(np.linalg.matrix_power(np.exp(self.at(*(held[text] for text in self.texts))), count))
@@ -77,7 +81,9 @@ class Moves:
 
         def chain(usable: set[str]) -> Chain:
             columns = {name: [row.get(name) if name in usable else None for row in rows] for name in names}
-            return Chain(self.model.layout, steps, self.cells.scope(columns or {"": [None] * len(rows)}), False, False)
+            return Chain(
+                self.model.layout, steps, self.cells.scope(columns or {"": [None] * len(rows)}), False, False
+            )
 
         try:
             bound = chain(names)
