@@ -45,7 +45,7 @@ class Plots:
     def __call__(self, data: Any = None) -> Plots:
         if data is None:
             raise SojournError(f"Choose a plot, as in plot.states(). {self!r}")
-        return replace(self, _inspection=replace(self._inspection, data=self._owner._bind(data).steps))
+        return replace(self, _inspection=replace(self._inspection, data=steps_of(self._spec, data)))
 
     def __repr__(self) -> str:
         return f"Plots: {', '.join(name for name in dir(self) if not name.startswith('_'))}."

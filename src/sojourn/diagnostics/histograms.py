@@ -18,7 +18,7 @@ from sojourn.model.layout import Tensors
 
 _MOST_BINS = 50
 _POINTS_A_BIN = 4
-_CASES = 600  # over which a state's distribution is averaged, where its parameters vary
+_CASES = 2000  # over which a state's distribution is averaged, where its parameters vary
 _REPLICATES = 20
 
 

@@ -89,20 +89,22 @@ class Report:
             )
         if not self.check.passed:
             return page.Verdict(False, "Use it with care.", self.check.verdict)
-        return page.Verdict(True, "The model fits these data.", self.check.verdict)
+        return page.Verdict(True, "No reason for doubt was found.", "The estimation converged, and the model passes every check.")
 
     def _found(self) -> Blocks:
         inspection = self.inspection
         yield page.Text(findings.introduction(inspection))
         yield findings.state_cards(inspection, self._rhythm)
         yield self._verdict()
+        if self.ranking is not None and len(self.ranking.table) > 1:
+            yield page.Text(f"This is the best of {len(self.ranking.table)} models tried. {self.ranking.notes[0]}")
         line = Timeline.of(inspection.model.spec, inspection.steps)
         for position, series in enumerate(self._columns):
             panels = series_panels(inspection, [series], line, slice(0, len(line.x)), zoom=position == 0)
             wide, narrow = (
                 arrange(panels, None, 1, width, _SERIES_HEIGHT) for width in (figures.WIDE, figures.HALF)
             )
-            yield page.Picture.of(wide, " Below: ".join(panel.caption for panel in panels), narrow)
+            yield page.Picture.of(wide, " ".join(panel.caption for panel in panels), narrow)
         if (count := len(inspection.columns)) > _MOST_COLUMNS:
             yield page.Text(f"The figures show the first {_MOST_COLUMNS} of {count} columns.", quiet=True)
 

@@ -50,6 +50,13 @@ def _covariate_axis(ax: Axes, covariate: Covariate, index: pd.Index) -> None:
         ax.margins(x=0)
 
 
+def _is_open(table: pd.DataFrame) -> Array:
+    """Where the data say next to nothing. Such a band would cover all the others, so the curve is dotted instead."""
+    width = (table.upper - table.lower).to_numpy()
+    is_probability = table.parameter.isin(["transitions", STATIONARY, "initial"]).to_numpy()
+    return np.isinf(width) | (is_probability & (width > 0.9))
+
+
 def _draw_curves(
     covariate: Covariate, curves: list[tuple[str, pd.DataFrame]], name: str, title: str, ax: Axes
 ) -> None:
@@ -61,11 +68,15 @@ def _draw_curves(
             ax.plot(x, estimate, "o", color=colour, markersize=5)
         else:
             x = axes.as_numbers(curve.index)
-            axes.band(ax, x, lower, upper, colour)
-            ax.plot(x, estimate, color=colour)
+            is_open = _is_open(curve)
+            axes.band(ax, x, np.where(is_open, np.nan, lower), upper, colour)
+            ax.plot(x, np.where(is_open, np.nan, estimate), color=colour)
+            if is_open.any():
+                ax.plot(x, estimate, color=colour, linestyle=":")
     _covariate_axis(ax, covariate, curves[0][1].index)
     style.label(ax, y=name)
-    axes.title(ax, title)
+    dotted = not _is_labelled(curves[0][1].index) and any(_is_open(curve).any() for _, curve in curves)
+    axes.title(ax, f"{title} (dotted: not determined)".strip() if dotted else title)
 
 
 def _draw_probabilities(

@@ -72,7 +72,7 @@ def _numbers(series: Series, inspection: Inspection) -> list[dict[str, str]]:
 def _when(rhythm: Rhythm, state: int) -> str:
     if (window := rhythm.window(state)) is None:
         return "no clear pattern"
-    return "commonest " + " to ".join(words.phase(end, rhythm.period, rhythm.stamped) for end in window)
+    return "peaks " + " to ".join(words.phase(end, rhythm.period, rhythm.stamped) for end in window)
 
 
 def state_cards(inspection: Inspection, rhythm: Rhythm | None) -> page.Cards:

@@ -53,6 +53,8 @@ def ranking(comparison: Comparison) -> list[page.Block]:
     shown = table.drop(columns=["model", "n_observations", "converged", "adds_nothing"])
     if (table.log_likelihood == table.transformed_log_likelihood).all():
         shown = shown.drop(columns="transformed_log_likelihood")
+    # On a phone only the first columns are in view.
+    shown = shown[list(dict.fromkeys(["states", "aic", "bic", *shown]))]
     forms = table.model.str.partition(", ")[2]
     if forms.nunique() > 1:
         shown = shown.assign(form=forms).rename_axis("model").reset_index()

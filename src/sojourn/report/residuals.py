@@ -13,7 +13,7 @@ from sojourn.arrays import Array
 from sojourn.diagnostics.checks import autocorrelations
 from sojourn.diagnostics.inspection import Inspection, Series
 from sojourn.errors import unknown
-from sojourn.inference.residuals import pseudo_residuals
+from sojourn.inference.sequential import forecast_residuals
 from sojourn.report import axes, style
 from sojourn.report.panels import Panel
 from sojourn.report.series import dot_size, visible
@@ -91,7 +91,7 @@ def residual_panels(
     for kind in kinds:
         if kind not in KINDS:
             raise unknown("residual plot", kind, KINDS)
-    by_column = pseudo_residuals(inspection.problem, inspection.model.tensors, rng)
+    by_column = forecast_residuals(inspection.model, inspection.problem, rng)
     line, panels = Timeline.of(inspection.model.spec, inspection.steps), []
     for name in (series.name for series in columns):
         residuals = _Residuals(f"residual of {axes.shortened(name, 22)}", by_column[name], line)

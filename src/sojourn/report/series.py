@@ -108,7 +108,7 @@ def series_panels(
         panels.append(Panel(partial(_draw_series, inspection, series, line, shown, zoomed), caption, marks))
         if zoomed is not None:
             draw = partial(_draw_series, inspection, series, line, zoomed, None)
-            panels.append(Panel(draw, "The shaded stretch, close up.", marks))
+            panels.append(Panel(draw, "The lower panel shows the shaded stretch close up.", marks))
     return panels
 
 
