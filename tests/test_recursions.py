@@ -1,0 +1,127 @@
+"""Each kernel against path enumeration or a plain recursion in logs."""
+
+import naive
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import logsumexp, softmax
+
+import sojourn as sj
+from sojourn.kernels.scaling import LOG_FLOOR, exponentiate
+from sojourn.model.evaluate import Evaluation
+
+
+def random_model(states, varying, rng, **options):
+    """An HMM, and a function that gives the naive recursions their arguments for one sequence."""
+    values = {
+        "initial": rng.dirichlet(np.ones(states)),
+        "transitions": rng.dirichlet(np.ones(states), states),
+        "y.mean": rng.normal(0, 2, states),
+        "y.sd": rng.uniform(0.5, 2, states),
+    }
+    slopes = rng.normal(size=(states, states)) * (1 - np.eye(states)) * varying
+    model = sj.Model(states, sj.Normal("y"), sj.Transitions("x" if varying else None), "free", **options)
+
+    def arguments(part):
+        matrices = softmax(np.log(values["transitions"]) + part.x.to_numpy()[:, None, None] * slopes, axis=2)
+        log_density = stats.norm.logpdf(part.y.to_numpy()[:, None], values["y.mean"], values["y.sd"])
+        return values["initial"], matrices, np.nan_to_num(log_density)
+
+    return model.given(values | ({"transitions:x": slopes} if varying else {})), arguments
+
+
+def random_data(lengths, rng):
+    count = sum(lengths)
+    y = np.where(rng.random(count) < 0.2, np.nan, rng.normal(0, 2, count))
+    return pd.DataFrame({"id": np.repeat(range(len(lengths)), lengths), "x": rng.normal(size=count), "y": y})
+
+
+@pytest.mark.parametrize("varying", [False, True])
+@pytest.mark.parametrize("states", [1, 2, 3, 5, 9])
+def test_recursions_equal_path_enumeration(states, varying):
+    rng = np.random.default_rng(states)
+    hmm, arguments = random_model(states, varying, rng, sequence="id")
+    data = random_data([5, 1, 4, 2], rng)
+    parts = [arguments(part) for _, part in data.groupby("id")]
+    assert hmm.score(data) == pytest.approx(sum(logsumexp(naive.enumerate_paths(*p)[1]) for p in parts), 1e-12)
+    for ours, theirs in [(hmm.filtered, naive.filtered), (hmm.smoothed, naive.smoothed), (hmm.decode, naive.viterbi)]:
+        np.testing.assert_allclose(ours(data), np.concatenate([theirs(*part) for part in parts]), atol=1e-12)
+    moves = Evaluation(hmm._model.bind(data), hmm._model.tensors).moves
+    np.testing.assert_allclose(moves, sum(naive.expected_moves(*part) for part in parts), atol=1e-12)
+
+
+@pytest.mark.parametrize("varying", [False, True])
+def test_simulated_paths_have_their_enumerated_probabilities(varying):
+    rng = np.random.default_rng(0)
+    hmm, arguments = random_model(3, varying, rng, sequence="id")
+    steps = pd.DataFrame({"x": [0.5, -1.0, 2.0], "y": np.nan})
+    paths = hmm.simulate(3, 20_000, steps if varying else None, seed=0).state.to_numpy().reshape(-1, 3)
+    expected = 20_000 * np.exp(naive.enumerate_paths(*arguments(steps))[1])
+    assert stats.chisquare(np.bincount(paths @ [9, 3, 1], minlength=27), expected).pvalue > 0.001
+
+
+def test_exponential_is_accurate_over_its_range():
+    logs = np.linspace(LOG_FLOOR, 0, 10_001)[None]
+    values = logs.copy()
+    exponentiate(values, np.zeros(logs.shape[1]))
+    np.testing.assert_allclose(values, np.exp(logs), rtol=1e-15)
+
+
+@pytest.mark.parametrize("gap", [False, True], ids=["forgets", "does not forget"])
+def test_pieces_on_threads_equal_hmmlearn_and_one_thread(gap, monkeypatch):
+    from hmmlearn.hmm import GaussianHMM
+
+    values = {"transitions": [[0.999, 0.001], [0.002, 0.998]], "y.mean": [0, 0.05 if gap else 1], "y.sd": 1}
+    hmm = sj.Model(2, sj.Normal("y"), initial="uniform").given(values)
+    y, lengths = hmm.simulate(140_000, seed=0).y.to_numpy()[:, None], [70_100, 3, 69_897]
+    data = np.split(y, np.cumsum(lengths)[:-1])
+    peer = GaussianHMM(2, implementation="scaling")
+    peer.startprob_, peer.transmat_ = np.full(2, 0.5), np.array(values["transitions"])
+    peer.means_, peer.covars_ = np.array(values["y.mean"])[:, None], np.ones((2, 1))
+    results = []
+    for threads in "13":
+        monkeypatch.setenv("SOJOURN_THREADS", threads)
+        evaluation = Evaluation(hmm._model.bind(data), hmm._model.tensors)
+        results.append((hmm.score(data), hmm.smoothed(data).to_numpy(), hmm.decode(data), evaluation.moves))
+    for one, several in zip(*results, strict=True):
+        np.testing.assert_array_equal(one, several)
+    score, smoothed, path, moves = results[0]
+    assert score == pytest.approx(peer.score(y, lengths), abs=1e-6)
+    np.testing.assert_allclose(smoothed, peer.predict_proba(y, lengths), atol=1e-10)
+    np.testing.assert_array_equal(path, peer.predict(y, lengths))
+    np.testing.assert_allclose(moves.sum(axis=1), np.delete(smoothed, np.cumsum(lengths) - 1, 0).sum(axis=0))
+
+
+def test_a_state_too_unlikely_for_a_float_can_come_back():
+    """One outlier all but proves an absorbing state, and the thousand values after it disprove that."""
+    values = {"transitions": [[0.99, 0.01], [0, 1]], "y.mean": [0, 3], "y.sd": 1}
+    hmm = sj.Model(2, sj.Normal("y"), sj.Transitions(forbid=[(1, 0)]), [1, 0]).given(values)
+    y = np.r_[np.zeros(5), 1000, np.zeros(1000)]
+    arguments = ([1, 0], [np.array(values["transitions"])] * len(y), stats.norm.logpdf(y[:, None], [0, 3]))
+    assert hmm.score(y) == pytest.approx(naive.log_likelihood(*arguments), abs=1e-7)
+    assert hmm.filtered(y)[1][5] == 1
+    assert hmm.smoothed(y)[0][5] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("stay", [None, "cyclic(t, period=6, df=2)"])
+def test_a_long_gap_equals_its_missing_steps(stay):
+    values = {"transitions": [[0.99995, 0.00005], [0.0001, 0.9999]], "y.mean": [0, 3], "y.sd": 1}
+    values |= {f"transitions.stay:{stay}": [[1, -1], [0.5, 2]]} if stay else {}
+    timed, plain = (
+        sj.Model(2, sj.Normal("y"), sj.Transitions(stay=stay), time=time).given(values) for time in ("t", None)
+    )
+    data = pd.DataFrame({"t": np.r_[0:30, 20_003:20_033], "y": np.repeat([0.0, 3.0], 30)})
+    whole = data.set_index("t").reindex(range(20_033)).reset_index()
+    assert len(timed._model.bind(data).steps) < 1000
+    assert timed.score(data) == pytest.approx(plain.score(whole), abs=1e-8)
+    np.testing.assert_allclose(timed.smoothed(data), plain.smoothed(whole).iloc[data.t], atol=1e-10)
+    np.testing.assert_array_equal(timed.decode(data), plain.decode(whole).iloc[data.t])
+
+
+def test_impossible_data_score_minus_infinity_and_are_named():
+    hmm = sj.Model(2, sj.Poisson("n")).given({"transitions": [[0.5, 0.5]] * 2, "n.rate": [0, 0]})
+    assert hmm.score([0, 0, 3, 0]) == -np.inf
+    for query in (hmm.decode, hmm.smoothed, hmm.filtered, hmm.residuals):
+        with pytest.raises(sj.SojournError, match="row 2 has probability 0"):
+            query([0, 0, 3, 0])
