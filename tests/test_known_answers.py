@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from known_answers import CO2, CO2_AR, DAILY, KNOWN
-from scipy.special import softmax
 
 import sojourn as sj
 
@@ -58,14 +57,17 @@ def test_madsens_model_is_recovered_and_checked(shared):
         "co2.mean": np.array([4.0, 4.4, 4.9, 5.7, 6.6]) * (1 - phi),
         "co2.ar": phi[:, None],
         "co2.sd": np.array([0.05, 0.02, 0.22, 0.09, 0.03]),
-        "transitions": softmax(logits, axis=1),
+        "transitions": logits,
         f"transitions.stay:{wave[0]}": [0.9, 0.6, 0.5, 0.8, 1.2] * np.cos(peak),
         f"transitions.stay:{wave[1]}": [0.9, 0.6, 0.5, 0.8, 1.2] * np.sin(peak),
     }
     order = pd.crosstab(data.state, fit.decode()).to_numpy().argmax(axis=1)
+    estimates, errors = fit.parameters, fit.standard_errors
+    estimates["transitions"] = fit._model.tensors["transitions"][..., 0]
+    errors["transitions"] = fit._estimate.uncertainty.of(lambda tensors: tensors["transitions"][..., 0])
     for key, values in truth.items():
         place = np.ix_(order, order) if key == "transitions" else order
-        assert (np.abs(fit.parameters[key][place] - values) < 3 * fit.standard_errors[key][place]).all(), key
+        assert (np.abs(estimates[key][place] - values) <= 3 * errors[key][place]).all(), key
     assert fit.check().passed
     without_ar = sj.Model(5, CO2, DAILY, time="time").fit(data, starts=1).check()
     assert "autocorrelation" in without_ar.verdict

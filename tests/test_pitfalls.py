@@ -190,7 +190,7 @@ def test_a_spline_does_not_change_on_new_data(daily):
     matrices = fit.transition_matrix(at={"time": mornings.time})
     values = fit.parameters
     log_density = stats.lognorm.logpdf(mornings.y.to_numpy()[:, None] + 20, values["y.sd"], scale=np.exp(values["y.mean"]))
-    assert fit.score(mornings) == pytest.approx(naive.log_likelihood(fit.stationary().iloc[6], matrices, log_density))
+    assert fit.score(mornings) == pytest.approx(naive.log_likelihood(fit.stationary().to_numpy()[6], matrices, log_density))
 
 
 def test_a_saved_model_gives_the_same_results_in_a_new_process(daily, tmp_path):

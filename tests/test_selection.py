@@ -74,7 +74,7 @@ def test_the_check_passes_true_models_and_fails_wrong_ones():
     assert "normality" in sj.Model(1, sj.Normal("y")).fit(heavy).check().verdict
     explosive = sj.Model(2, sj.Normal("y", ar=1)).given(values | {"y.ar": [0.7, 1.2]}).check(samples[0])
     assert "explosive in state 1" in str(explosive)
-    assert "run far past" in str(explosive).replace("\n  ", " ")
+    assert "run far past" in str(explosive)
 
 
 def test_very_long_data_are_explored_on_a_subset_and_finished_on_all():

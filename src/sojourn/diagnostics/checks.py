@@ -23,6 +23,7 @@ from sojourn.model.problem import Problem
 
 SIGNIFICANT = 0.002
 _REPLICATES = 20
+_UNIT_ROOT = 0.999
 _FAR_OUT = 3.2905  # a standard Normal value is this far out once in a thousand
 
 
@@ -65,7 +66,7 @@ class Check:
 
     def __repr__(self) -> str:
         lines = [f"{'ok' if item.passed else 'FAILED'}: {item.message}" for item in self.findings]
-        return text.paragraphs(text.bullets(lines), text.wrapped(self.verdict))
+        return text.paragraphs(text.bullets(lines), self.verdict)
 
 
 def autocorrelations(values: Array, ends: Array, lags: int) -> tuple[Array, Array]:
@@ -128,13 +129,15 @@ def _independence(column: str, residuals: Array, ends: Array) -> Finding:
 def _stability(model: Parameterised, family: Family) -> Finding:
     growth = largest_roots(model.parameters[f"{family.column}.ar"])
     worst = int(growth.argmax())
+    root, state = float(growth[worst]), model.spec.labels[worst]
     message = (
-        f"The autoregression of {family.column} is stable in every state (largest root {growth[worst]:.3f})."
-        if growth[worst] < 1
-        else f"The autoregression of {family.column} is explosive in state {model.spec.labels[worst]} (root "
-        f"{growth[worst]:.3f}), so simulated values can run far past the observed ones. Try stable=True."
+        f"The autoregression of {family.column} is stable in every state (largest root {root:.3f})."
+        if root < _UNIT_ROOT
+        else f"The autoregression of {family.column} is {'all but ' * (root < 1)}explosive in state {state} (root "
+        f"{root:.4f}): it has no level to return to, so simulated values can run far past the observed ones."
+        + " Try stable=True." * (root >= 1)
     )
-    return Finding("stability", family.column, bool(growth[worst] < 1), float(growth[worst]), np.nan, message)
+    return Finding("stability", family.column, root < _UNIT_ROOT, root, np.nan, message)
 
 
 def replicates(

@@ -15,7 +15,7 @@ def table(frame: pd.DataFrame, index: bool = False) -> str:
 
 
 def bullets(notes: Iterable[str]) -> str:
-    return "\n".join(textwrap.fill(note, 100, initial_indent="- ", subsequent_indent="  ") for note in notes)
+    return "\n".join(f"- {note}" for note in notes)
 
 
 def paragraphs(*parts: str) -> str:

@@ -138,7 +138,9 @@ def _run_in_logs(
             log_backward(series, ends, log_matrices, which, predicted, counts)
         slopes = np.where(dynamics.matrices > 1e-300, counts / dynamics.matrices, 0)
     kept = predicted if keep == PREDICTED else series
-    return Pass(log_likelihoods, np.exp(kept, out=kept), slopes, dynamics)
+    np.exp(kept, out=kept)
+    kept /= kept.sum(axis=0)  # logs far from zero have lost some digits
+    return Pass(log_likelihoods, kept, slopes, dynamics)
 
 
 def best_path(problem: Problem, tensors: Tensors) -> Array:

@@ -1,0 +1,112 @@
+"""The command as a user runs it."""
+
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from examples import blocks
+
+import sojourn as sj
+from sojourn.cli import run
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def sojourn(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    columns = {
+        "y": blocks(),
+        "CO2 (ppm)": (600 + 50 * blocks()).round(),
+        "count": rng.poisson(np.exp(1.5 + blocks() / 3)),
+        "code": rng.integers(1, 4, 300),
+        "label": np.where(blocks() > 1.5, "=up", "down"),
+    }
+    pd.DataFrame(columns).to_csv("data.csv", index=False)
+
+    def call(*arguments, code=0):
+        assert run([str(argument) for argument in arguments]) == code, capsys.readouterr().err
+        return capsys.readouterr()
+
+    return call
+
+
+def test_simulate_fit_and_decode(sojourn):
+    sojourn("simulate", EXAMPLES / "co2.toml", "--length", 3000, "--seed", 1, "--output", "co2.csv")
+    flags = ["--emission", "Normal('log(co2 - 350)', ar=1)", "--time", "time", "--stay", "cyclic(time, period='1D', df=4)"]
+    result = json.loads(sojourn("fit", "co2.csv", *flags, "--states", "2-3", "--save", "model.json", "--json").out)
+    data = sj.read_table("co2.csv")
+    assert [row["n_parameters"] for row in result["table"]] == [16, 27]
+    assert result["log_likelihood"] == pytest.approx(sj.load("model.json").score(data))
+    assert result["log_likelihood"] > sj.load(EXAMPLES / "co2.toml").score(data)
+    decoded = pd.read_csv(io.StringIO(sojourn("decode", "model.json", "co2.csv").out))
+    assert pd.crosstab(decoded.state, data.state.to_numpy()).max().sum() > 0.9 * 3000
+
+
+@pytest.mark.parametrize(
+    ("column", "family"), [("y", "Normal"), ("CO2 (ppm)", "Normal"), ("count", "Poisson"), ("label", "Categorical")]
+)
+def test_a_bare_column_gets_a_family_and_the_choice_is_named(sojourn, column, family):
+    printed = sojourn("fit", "data.csv", "--emission", column, "--states", 2, "--starts", 1)
+    assert f"Using {family}" in printed.err
+    assert family in printed.out
+
+
+def test_a_model_file_holds_the_same_settings_as_flags(sojourn):
+    Path("model.toml").write_text('states = ["lo", "hi"]\nemissions = ["Normal(\'y\', shared=[\'sd\'])", "count"]\ninitial = [0.5, 0.5]')
+    flags = ["--emission", "Normal('y', shared=['sd'])", "--emission", "count", "--states", "lo,hi", "--initial", "0.5,0.5"]
+    assert sojourn("fit", "data.csv", "--model", "model.toml").out == sojourn("fit", "data.csv", *flags).out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--emission code", "counts or codes"),
+        ("--emission cuont", "count"),
+        ("--emission Normol('y')", "Normal"),
+        ("--emission log(y)", "undefined"),
+        ("--emission y --states 5-2", "upwards"),
+        ("--emission y --states two", "states"),
+        ("--emission y --save data.csv", "overwritten"),
+        ("--emission y --stay __import__('os')", "function"),
+        ("--emission y --colour red", "--colour"),
+        ("--states 2", "--emission"),
+    ],
+)
+def test_a_users_error_is_one_message_and_exit_code_2(sojourn, arguments, message):
+    before = Path("data.csv").read_bytes()
+    printed = sojourn("fit", "data.csv", *arguments.split(), code=2)
+    assert message in printed.err
+    assert not printed.out
+    assert Path("data.csv").read_bytes() == before
+
+
+def test_a_label_stays_text_in_a_decoded_file(sojourn):
+    sojourn("fit", "data.csv", "--emission", "label", "--states", 2, "--starts", 1, "--save", "model.json")
+    assert "\n'=up," in sojourn("decode", "model.json", "data.csv").out
+
+
+def test_help_does_not_load_the_library():
+    program = "import sys, sojourn.cli as c; c.run(['fit', '--help']); sys.exit('numpy' in sys.modules)"
+    assert b"--emission" in subprocess.check_output([sys.executable, "-c", program])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_ctrl_c_stops_a_fit_without_a_traceback(sojourn):
+    command = [sys.executable, "-m", "sojourn", "fit", "data.csv", "--emission", "y", "--states", "3", "--starts", "90000"]
+    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731 - a background job ignores it
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restore) as process:
+        assert "Using Normal" in process.stderr.readline()
+        time.sleep(1)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
