@@ -10,7 +10,9 @@ SHOE_VALUES = {"transitions": [[0.8, 0.2], [0.1, 0.9]], "sales.probs": [[0.6, 0.
 
 def shoes(**options):
     """Boverhof's wooden shoes."""
-    return sj.Model(2, sj.Categorical("sales", levels=LEVELS), initial=[0.3, 0.7], **options).given(SHOE_VALUES)
+    return sj.Model(2, sj.Categorical("sales", levels=LEVELS), initial=[0.3, 0.7], **options).given(
+        SHOE_VALUES
+    )
 
 
 def blocks(seed=0):

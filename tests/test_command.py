@@ -42,8 +42,17 @@ def sojourn(capsys, tmp_path, monkeypatch):
 
 def test_simulate_fit_and_decode(sojourn):
     sojourn("simulate", EXAMPLES / "co2.toml", "--length", 3000, "--seed", 1, "--output", "co2.csv")
-    flags = ["--emission", "Normal('log(co2 - 350)', ar=1)", "--time", "time", "--stay", "cyclic(time, period='1D', df=4)"]
-    result = json.loads(sojourn("fit", "co2.csv", *flags, "--states", "2-3", "--save", "model.json", "--json").out)
+    flags = [
+        "--emission",
+        "Normal('log(co2 - 350)', ar=1)",
+        "--time",
+        "time",
+        "--stay",
+        "cyclic(time, period='1D', df=4)",
+    ]
+    result = json.loads(
+        sojourn("fit", "co2.csv", *flags, "--states", "2-3", "--save", "model.json", "--json").out
+    )
     data = sj.read_table("co2.csv")
     assert [row["n_parameters"] for row in result["table"]] == [16, 27]
     assert result["log_likelihood"] == pytest.approx(sj.load("model.json").score(data))
@@ -53,7 +62,8 @@ def test_simulate_fit_and_decode(sojourn):
 
 
 @pytest.mark.parametrize(
-    ("column", "family"), [("y", "Normal"), ("CO2 (ppm)", "Normal"), ("count", "Poisson"), ("label", "Categorical")]
+    ("column", "family"),
+    [("y", "Normal"), ("CO2 (ppm)", "Normal"), ("count", "Poisson"), ("label", "Categorical")],
 )
 def test_a_bare_column_gets_a_family_and_the_choice_is_named(sojourn, column, family):
     printed = sojourn("fit", "data.csv", "--emission", column, "--states", 2, "--starts", 1)
@@ -62,8 +72,19 @@ def test_a_bare_column_gets_a_family_and_the_choice_is_named(sojourn, column, fa
 
 
 def test_a_model_file_holds_the_same_settings_as_flags(sojourn):
-    Path("model.toml").write_text('states = ["lo", "hi"]\nemissions = ["Normal(\'y\', shared=[\'sd\'])", "count"]\ninitial = [0.5, 0.5]')
-    flags = ["--emission", "Normal('y', shared=['sd'])", "--emission", "count", "--states", "lo,hi", "--initial", "0.5,0.5"]
+    Path("model.toml").write_text(
+        'states = ["lo", "hi"]\nemissions = ["Normal(\'y\', shared=[\'sd\'])", "count"]\ninitial = [0.5, 0.5]'
+    )
+    flags = [
+        "--emission",
+        "Normal('y', shared=['sd'])",
+        "--emission",
+        "count",
+        "--states",
+        "lo,hi",
+        "--initial",
+        "0.5,0.5",
+    ]
     assert sojourn("fit", "data.csv", "--model", "model.toml").out == sojourn("fit", "data.csv", *flags).out
 
 
@@ -102,7 +123,19 @@ def test_help_does_not_load_the_library():
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 def test_ctrl_c_stops_a_fit_without_a_traceback(sojourn):
-    command = [sys.executable, "-m", "sojourn", "fit", "data.csv", "--emission", "y", "--states", "3", "--starts", "90000"]
+    command = [
+        sys.executable,
+        "-m",
+        "sojourn",
+        "fit",
+        "data.csv",
+        "--emission",
+        "y",
+        "--states",
+        "3",
+        "--starts",
+        "90000",
+    ]
     restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731 - a background job ignores it
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restore) as process:
         assert "Using Normal" in process.stderr.readline()

@@ -18,7 +18,10 @@ def spoiled(value):
 CASES = {
     "unknown column": (lambda: TWO.fit({"yy": blocks(), "time": blocks()}), r"'y'.*Did you mean 'yy'"),
     "log": (lambda: sj.Model(2, sj.Normal("log(y)")).fit(spoiled(0)), r"log\(y\).*row 17.*y is 0.*shift"),
-    "negative count": (lambda: sj.Model(2, sj.Poisson("y")).fit(spoiled(-1)), r"'y' is -1 in row 17.*Correct"),
+    "negative count": (
+        lambda: sj.Model(2, sj.Poisson("y")).fit(spoiled(-1)),
+        r"'y' is -1 in row 17.*Correct",
+    ),
     "fractional count": (lambda: sj.Model(2, sj.Poisson("y")).fit(spoiled(0.5)), r"row 17.*whole number"),
     "infinity": (lambda: TWO.fit(spoiled(np.inf)), r"'y'.*row 17"),
     "constant": (lambda: TWO.fit(np.full(50, 2.5)), r"'y' is constant"),

@@ -66,7 +66,9 @@ def test_a_transform_has_its_inverse_and_slope(text):
     response, y = Response(text), np.linspace(0.2, 1.8, 7)
     slope = (response.transform(y + 1e-6) - response.transform(y - 1e-6)) / 2e-6
     np.testing.assert_allclose(response.inverse(response.transform(y)), y)
-    np.testing.assert_allclose(np.exp(response.log_slope(y)) * (1 if response.increasing else -1), slope, 1e-6)
+    np.testing.assert_allclose(
+        np.exp(response.log_slope(y)) * (1 if response.increasing else -1), slope, 1e-6
+    )
 
 
 @pytest.mark.parametrize("text", ["y + z", "y * y", "sin(y)", "1 / y", "lag(y)", "3"])

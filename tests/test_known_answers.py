@@ -35,7 +35,10 @@ def test_earthquakes_decode_as_published(shared, references):
 
 
 def test_standard_errors_equal_the_published_ones(shared, references):
-    errors, expected = fit_known("lamb-2", shared).standard_errors, references["fetal_lamb/poisson_2_stationary"]["published"]
+    errors, expected = (
+        fit_known("lamb-2", shared).standard_errors,
+        references["fetal_lamb/poisson_2_stationary"]["published"],
+    )
     np.testing.assert_allclose(errors["count.rate"], expected["rate_se"], rtol=1e-3)
     np.testing.assert_allclose(errors["transitions"][:, 0], expected["tpm_row_se"], rtol=1e-3)
     errors = fit_known("funds-ar-2", shared).standard_errors

@@ -39,7 +39,9 @@ def test_the_future_does_not_leak_into_a_filter():
     sales = ["medium", "low", "low"]
     np.testing.assert_allclose(shoes().filtered(sales)[0], [0.333333, 0.833333, 0.955711], atol=1e-6)
     np.testing.assert_allclose(shoes().smoothed(sales)[0], [0.768998, 0.955711, 0.955711], atol=1e-6)
-    pd.testing.assert_frame_equal(shoes().filtered(sales + ["high"] * 9)[:3], shoes().filtered(sales), check_exact=True)
+    pd.testing.assert_frame_equal(
+        shoes().filtered(sales + ["high"] * 9)[:3], shoes().filtered(sales), check_exact=True
+    )
 
 
 def test_a_missing_value_keeps_its_step():
@@ -56,7 +58,9 @@ def test_sequences_are_not_joined():
 
 
 def test_a_gap_in_time_is_seen_in_any_row_order():
-    data = pd.DataFrame({"time": pd.to_datetime(["2020-01-01 00:00", "2020-01-01 00:15"]), "sales": ["low", "high"]})
+    data = pd.DataFrame(
+        {"time": pd.to_datetime(["2020-01-01 00:00", "2020-01-01 00:15"]), "sales": ["low", "high"]}
+    )
     hmm = shoes(time="time", step="5min")
     assert hmm.score(data) == hmm.score(data[::-1]) == pytest.approx(-2.564355, abs=1e-6)
     pd.testing.assert_frame_equal(hmm.smoothed(data[::-1]), hmm.smoothed(data)[::-1])
@@ -108,7 +112,9 @@ def test_results_do_not_depend_on_units(scale, shift, ar):
     assert moved.log_likelihood == pytest.approx(plain.log_likelihood - (300 - ar) * np.log(scale), abs=1e-4)
     assert moved.decode().equals(plain.decode())
     np.testing.assert_allclose(moved.parameters["y.sd"], plain.parameters["y.sd"] * scale, rtol=1e-4)
-    np.testing.assert_allclose(moved.standard_errors["y.sd"], plain.standard_errors["y.sd"] * scale, rtol=0.01)
+    np.testing.assert_allclose(
+        moved.standard_errors["y.sd"], plain.standard_errors["y.sd"] * scale, rtol=0.01
+    )
 
 
 def test_results_do_not_depend_on_the_units_of_a_covariate(tmp_path):
@@ -123,7 +129,9 @@ def test_results_do_not_depend_on_the_units_of_a_covariate(tmp_path):
 @pytest.mark.parametrize("forbidden", [False, True])
 def test_an_outlier_does_not_underflow(forbidden):
     matrix = np.array([[1, 0], [0.1, 0.9]] if forbidden else [[0.9, 0.1], [0.1, 0.9]])
-    hmm = sj.Model(2, sj.Normal("y"), initial=[1, 0]).given({"transitions": matrix, "y.mean": [0, 3], "y.sd": 1})
+    hmm = sj.Model(2, sj.Normal("y"), initial=[1, 0]).given(
+        {"transitions": matrix, "y.mean": [0, 3], "y.sd": 1}
+    )
     y = blocks()
     y[20] = 1000
     expected = naive.log_likelihood([1, 0], [matrix] * 300, stats.norm.logpdf(y[:, None], [0, 3]))
@@ -167,7 +175,12 @@ def test_a_boundary_estimate_is_flagged(shared):
     assert table.index[table.boundary].tolist() == ["transitions[2, 0]"]
     assert (table.standard_error[~table.boundary].between(0.01, 3)).all()
     moves = table.filter(like="transitions", axis=0)
-    assert ((moves.lower >= 0) & (moves.lower <= moves.estimate) & (moves.estimate <= moves.upper) & (moves.upper <= 1)).all()
+    assert (
+        (moves.lower >= 0)
+        & (moves.lower <= moves.estimate)
+        & (moves.estimate <= moves.upper)
+        & (moves.upper <= 1)
+    ).all()
 
 
 @pytest.fixture(scope="module")
@@ -180,7 +193,9 @@ def daily():
     )
     rng = np.random.default_rng(0)
     time = pd.date_range("2021-03-01", periods=24 * 30, freq="h")
-    data = pd.DataFrame({"time": time, "y": rng.normal(4 * ((time.hour + rng.integers(3, size=len(time))) // 9))})
+    data = pd.DataFrame(
+        {"time": time, "y": rng.normal(4 * ((time.hour + rng.integers(3, size=len(time))) // 9))}
+    )
     return model.fit(data, starts=4), data
 
 
@@ -189,8 +204,12 @@ def test_a_spline_does_not_change_on_new_data(daily):
     mornings = data[data.time.dt.hour.between(6, 10)][:5]
     matrices = fit.transition_matrix(at={"time": mornings.time})
     values = fit.parameters
-    log_density = stats.lognorm.logpdf(mornings.y.to_numpy()[:, None] + 20, values["y.sd"], scale=np.exp(values["y.mean"]))
-    assert fit.score(mornings) == pytest.approx(naive.log_likelihood(fit.stationary().to_numpy()[6], matrices, log_density))
+    log_density = stats.lognorm.logpdf(
+        mornings.y.to_numpy()[:, None] + 20, values["y.sd"], scale=np.exp(values["y.mean"])
+    )
+    assert fit.score(mornings) == pytest.approx(
+        naive.log_likelihood(fit.stationary().to_numpy()[6], matrices, log_density)
+    )
 
 
 def test_a_saved_model_gives_the_same_results_in_a_new_process(daily, tmp_path):
@@ -210,7 +229,9 @@ def test_a_seed_gives_one_result_with_any_number_of_threads(monkeypatch):
     for threads in "12":
         monkeypatch.setenv("SOJOURN_THREADS", threads)
         fit = sj.Model(3, sj.Normal("y")).fit(blocks(), seed=3)
-        results.append((fit.log_likelihood, fit.parameters["y.mean"].tolist(), fit.standard_errors["y.sd"].tolist()))
+        results.append(
+            (fit.log_likelihood, fit.parameters["y.mean"].tolist(), fit.standard_errors["y.sd"].tolist())
+        )
     assert results[0] == results[1]
 
 

@@ -44,8 +44,14 @@ def test_recursions_equal_path_enumeration(states, varying):
     hmm, arguments = random_model(states, varying, rng, sequence="id")
     data = random_data([5, 1, 4, 2], rng)
     parts = [arguments(part) for _, part in data.groupby("id")]
-    assert hmm.score(data) == pytest.approx(sum(logsumexp(naive.enumerate_paths(*p)[1]) for p in parts), 1e-12)
-    for ours, theirs in [(hmm.filtered, naive.filtered), (hmm.smoothed, naive.smoothed), (hmm.decode, naive.viterbi)]:
+    assert hmm.score(data) == pytest.approx(
+        sum(logsumexp(naive.enumerate_paths(*p)[1]) for p in parts), 1e-12
+    )
+    for ours, theirs in [
+        (hmm.filtered, naive.filtered),
+        (hmm.smoothed, naive.smoothed),
+        (hmm.decode, naive.viterbi),
+    ]:
         np.testing.assert_allclose(ours(data), np.concatenate([theirs(*part) for part in parts]), atol=1e-12)
     moves = Evaluation(hmm._model.bind(data), hmm._model.tensors).moves
     np.testing.assert_allclose(moves, sum(naive.expected_moves(*part) for part in parts), atol=1e-12)
@@ -109,7 +115,8 @@ def test_a_long_gap_equals_its_missing_steps(stay):
     values = {"transitions": [[0.99995, 0.00005], [0.0001, 0.9999]], "y.mean": [0, 3], "y.sd": 1}
     values |= {f"transitions.stay:{stay}": [[1, -1], [0.5, 2]]} if stay else {}
     timed, plain = (
-        sj.Model(2, sj.Normal("y"), sj.Transitions(stay=stay), time=time).given(values) for time in ("t", None)
+        sj.Model(2, sj.Normal("y"), sj.Transitions(stay=stay), time=time).given(values)
+        for time in ("t", None)
     )
     data = pd.DataFrame({"t": np.r_[0:30, 20_003:20_033], "y": np.repeat([0.0, 3.0], 30)})
     whole = data.set_index("t").reindex(range(20_033)).reset_index()

@@ -18,7 +18,8 @@ TWO = sj.Model(2, sj.Normal("y"))
 
 
 @pytest.mark.parametrize(
-    ("ar", "transitions", "counts"), [(0, None, [6, 12, 20, 30]), (0, DAILY, [14, 24, 36, 50]), (1, DAILY, [16, 27, 40, 55])]
+    ("ar", "transitions", "counts"),
+    [(0, None, [6, 12, 20, 30]), (0, DAILY, [14, 24, 36, 50]), (1, DAILY, [16, 27, 40, 55])],
 )
 def test_parameter_counts_are_madsens(ar, transitions, counts):
     data = pd.DataFrame({"time": pd.date_range("2020", periods=300, freq="h"), "y": blocks()})
@@ -33,7 +34,9 @@ def test_selection_finds_the_states_and_says_when_the_winner_is_the_largest():
     assert table.states[table.bic.argmin()] == 2
     np.testing.assert_allclose(table.aic, 2 * table.n_parameters - 2 * table.log_likelihood)
     np.testing.assert_allclose(table.bic, np.log(300) * table.n_parameters - 2 * table.log_likelihood)
-    assert table.log_likelihood[0] == pytest.approx(stats.norm.logpdf(blocks(), blocks().mean(), blocks().std()).sum())
+    assert table.log_likelihood[0] == pytest.approx(
+        stats.norm.logpdf(blocks(), blocks().mean(), blocks().std()).sum()
+    )
     assert "largest" in str(TWO.select(blocks(), states=[1, 2]))
 
 
@@ -50,7 +53,9 @@ def test_copying_a_state_keeps_the_likelihood(chain, initial):
     small = sj.Model(2, sj.Normal("y"), sj.Transitions(**chain), initial).fit(data, starts=1)._estimate
     layout = Layout(with_states(small.problem.spec, 3))
     copied = with_copies(small.problem.layout, small.model.tensors, layout)
-    assert Evaluation(Problem(layout, small.problem.steps), copied).log_likelihood == pytest.approx(small.log_likelihood, abs=1e-6)
+    assert Evaluation(Problem(layout, small.problem.steps), copied).log_likelihood == pytest.approx(
+        small.log_likelihood, abs=1e-6
+    )
 
 
 def test_models_are_compared_on_the_same_observations_and_scale():
@@ -59,13 +64,20 @@ def test_models_are_compared_on_the_same_observations_and_scale():
     table = sj.compare(models, y).table
     logs = np.log(y[2:])
     assert table.n_observations.tolist() == [298] * 3
-    assert table.log_likelihood[1] == pytest.approx(stats.lognorm.logpdf(y[2:], logs.std(), scale=np.exp(logs.mean())).sum())
+    assert table.log_likelihood[1] == pytest.approx(
+        stats.lognorm.logpdf(y[2:], logs.std(), scale=np.exp(logs.mean())).sum()
+    )
     with pytest.raises(sj.SojournError, match="same columns"):
         sj.compare([TWO, sj.Model(2, sj.Normal("z"))], {"y": y, "z": y})
 
 
 def test_the_check_passes_true_models_and_fails_wrong_ones():
-    values = {"transitions": [[0.95, 0.05], [0.1, 0.9]], "y.mean": [0, 2], "y.ar": [0.7, 0.6], "y.sd": [1, 0.5]}
+    values = {
+        "transitions": [[0.95, 0.05], [0.1, 0.9]],
+        "y.mean": [0, 2],
+        "y.ar": [0.7, 0.6],
+        "y.sd": [1, 0.5],
+    }
     truth = sj.Model(2, sj.Normal("y", ar=1)).given(values)
     samples = [truth.simulate(1000, seed=seed) for seed in range(20)]
     assert sum(truth.check(data).passed for data in samples) >= 19

@@ -135,7 +135,8 @@ def _stability(model: Parameterised, family: Family) -> Finding:
         if root < _UNIT_ROOT
         else f"The autoregression of {family.column} is {'all but ' * (root < 1)}explosive in state {state} (root "
         f"{root:.4f}): it has no level to return to, so simulated values can run far past the observed ones."
-        + " Try stable=True." * (root >= 1)
+        + " Try stable=True."
+        * (root >= 1)
     )
     return Finding("stability", family.column, root < _UNIT_ROOT, root, np.nan, message)
 

@@ -120,9 +120,9 @@ def ranking_notes(table: pd.DataFrame, estimates: Sequence[Estimate]) -> tuple[s
         notes.append("The winner is the largest model tried, so one with more states may fit better still.")
     notes += [f"With {names[k]}, the extra state adds nothing." for k in table.index[table.adds_nothing]]
     notes += [f"The fit of {names[k]} did not converge." for k in table.index[~table.converged]]
-    notes += [
-        f"With {name}: {note}" for name, item in zip(names, estimates, strict=True) for note in item.notes
-    ]
+    for note in dict.fromkeys(note for item in estimates for note in item.notes):
+        concerned = (name for name, item in zip(names, estimates, strict=True) if note in item.notes)
+        notes.append(f"With {' and '.join(concerned)}: {note}")
     kinds = {(e.family.column, e.family.discrete) for item in estimates for e in item.problem.columns}
     if len(kinds) > len(estimates[0].problem.columns):
         notes.append(

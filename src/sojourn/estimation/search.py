@@ -101,12 +101,16 @@ class Search:
         bar = self.optima[0].log_likelihood if self.optima else -np.inf
         rough = self.ranked(in_parallel(partial(self.climber.polish, roughly=True, bar=bar), hopeful))
         top = max([bar, *(run.log_likelihood for run in rough)])
-        fine = in_parallel(partial(self.climber.polish, bar=top), [r for r in rough if r.log_likelihood > top - 0.5])
+        fine = in_parallel(
+            partial(self.climber.polish, bar=top), [r for r in rough if r.log_likelihood > top - 0.5]
+        )
         fine += rough[len(fine) :]
         sound = self.ranked(fine)
         self.optima = _merged(sorted([*self.optima, *sound], key=lambda run: -run.log_likelihood))
         if self.optima and self.optima[0].is_rough:  # those ahead of it turned out degenerate
-            self.optima = self.ranked([self.climber.polish(run) if run.is_rough else run for run in self.optima])
+            self.optima = self.ranked(
+                [self.climber.polish(run) if run.is_rough else run for run in self.optima]
+            )
         return bool(sound) or (bool(self.optima) and not hopeful)
 
     def _is_hopeless(self, run: Run) -> bool:

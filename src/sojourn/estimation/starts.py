@@ -78,7 +78,9 @@ class Starts:
                         )
                         emphasis = rng.uniform(0.3, 1, bank.shape[1]) * (rng.random(bank.shape[1]) < 0.6)
                         emphasis[rng.integers(len(emphasis))] += 0.3
-                        chosen.append(bank[window, emphasis > 0] * emphasis[emphasis > 0, None].astype(np.float32))
+                        chosen.append(
+                            bank[window, emphasis > 0] * emphasis[emphasis > 0, None].astype(np.float32)
+                        )
         return np.concatenate(chosen)
 
     def split(self, weights: Array, state: int, rng: np.random.Generator) -> Array:

@@ -25,6 +25,23 @@ Facts = Mapping[str, Any]
 MAX_COLUMNS = 500
 
 
+def checked_facts(text: str, facts: Facts) -> Facts:
+    """Facts from a model file, which may be damaged."""
+    for name, value in facts.items():
+        match name, value:
+            case "levels", list() if all(isinstance(level, str | int | float) for level in value):
+                pass
+            case "typical", int() | float() if abs(value) < 1e300:
+                pass
+            case "range", [int() | float() as low, int() | float() as high] if -1e300 < low <= high < 1e300:
+                pass
+            case "advance", None | int() | float() if value is None or 0 < value < 1e300:
+                pass
+            case _:
+                raise SojournError(f"The {name} stored for {text!r} is damaged.")
+    return facts
+
+
 class Factor:
     """A column or arithmetic on columns: one design column, or dummies if it holds labels."""
 

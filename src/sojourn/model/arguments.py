@@ -12,6 +12,7 @@ from sojourn.data.clock import Step, parse_zone
 from sojourn.errors import SojournError, whole_number
 from sojourn.families.base import FAMILIES, Family, family_named
 from sojourn.formulas.design import factors_of
+from sojourn.formulas.factors import checked_facts
 from sojourn.formulas.syntax import function_name, literal, parse
 from sojourn.model.layout import as_numbers, check_probabilities
 from sojourn.model.spec import INITIAL_KINDS, Spec, state_number
@@ -60,7 +61,7 @@ def make_spec(
         sequence=sequence,
         known_states=known_states,
         fixed={key: _with_nulls(key, value) for key, value in (fixed or {}).items()},
-        learned=dict(learned or {}),
+        learned={text: checked_facts(text, facts) for text, facts in (learned or {}).items()},
     )
     _check_columns(spec)
     _check_random(spec)
