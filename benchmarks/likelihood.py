@@ -5,20 +5,12 @@ from functools import partial
 import pandas as pd
 
 import sojourn as sj
-from benchmarks.peers import EM_STEPS, Jobs, dynamax_jobs, example, hmmlearn_iteration, hmmlearn_jobs
-from benchmarks.timing import REFERENCE_DATA, best_time
+from benchmarks.peers import EM_STEPS, dynamax_jobs, example, hmmlearn_iteration, hmmlearn_jobs
+from benchmarks.shared_jobs import our_jobs
+from benchmarks.timing import REFERENCE_DATA, Shape, best_time
 
 ROWS = 100_000
 HMMTMB_ITERATIONS = 4600  # hmmTMB's time for the 75-parameter model, in units of `hmmlearn_iteration`
-
-
-def our_jobs(hmm: sj.HMM, model: sj.Model, data: object) -> Jobs:
-    return {
-        "score": lambda: hmm.score(data),
-        "smoothed": lambda: hmm.smoothed(data),
-        "decode": lambda: hmm.decode(data),
-        "EM": lambda: model.fit(data, start=hmm, method="em", max_iterations=EM_STEPS, tolerance=0),
-    }
 
 
 def recursions() -> pd.DataFrame:
@@ -26,11 +18,11 @@ def recursions() -> pd.DataFrame:
     rows = []
     peers = {"hmmlearn": hmmlearn_jobs, "dynamax": dynamax_jobs}
     for states in (3, 5, 20):
-        hmm = example(states)
+        model, hmm = example(states)
         data = hmm.simulate(ROWS, seed=0)
-        jobs = {"sojourn": our_jobs(hmm, sj.Model(states, sj.Normal("y"), initial="free"), data)}
+        jobs = {"sojourn": our_jobs(hmm, model, data, Shape("", ROWS), EM_STEPS)}
         jobs |= {name: make(hmm, data.y.to_numpy()) for name, make in peers.items()}
-        for job in jobs["sojourn"]:
+        for job in ("score", "smoothed", "decode", "EM"):
             scale = 1e9 / ROWS / (EM_STEPS if job == "EM" else 1)
             times = {name: best_time(own[job], 15, 0.4) * scale for name, own in jobs.items()}
             rows.append({"states": states, "job": job} | times)
@@ -62,7 +54,3 @@ def main() -> None:
     print(recursions().round(1).to_string(index=False))
     if REFERENCE_DATA.is_dir():
         print(whole_fits().round(2).to_string(index=False))
-
-
-if __name__ == "__main__":
-    main()

@@ -15,8 +15,8 @@ EM_STEPS = 10
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 
 
-def example(states: int, family: str = "Normal") -> sj.HMM:
-    """A sticky chain whose neighbouring states overlap."""
+def example(states: int, family: str = "Normal", many: bool = False) -> tuple[sj.Model, sj.HMM]:
+    """A sticky chain whose neighbouring states overlap; with `many`, in sequences told apart by id."""
     rng = np.random.default_rng(states)
     transitions = 0.9 * np.eye(states) + 0.1 * rng.dirichlet(np.full(states, 3.0), states)
     values = {
@@ -24,8 +24,11 @@ def example(states: int, family: str = "Normal") -> sj.HMM:
         "Poisson": {"y.rate": (1.0 + np.arange(states)) ** 2},
         "Categorical": {"y.probs": rng.dirichlet(np.full(states + 3, 0.5), states)},
     }[family]
-    model = sj.Model(states, getattr(sj, family)("y"), initial="free")
-    return model.given({"transitions": transitions, "initial": np.full(states, 1 / states), **values})
+    levels = {"levels": range(states + 3)} if family == "Categorical" else {}
+    model = sj.Model(
+        states, getattr(sj, family)("y", **levels), initial="free", sequence="id" if many else None
+    )
+    return model, model.given({"transitions": transitions, "initial": np.full(states, 1 / states), **values})
 
 
 def as_hmmlearn(hmm: sj.HMM, steps: int = EM_STEPS) -> Any:
@@ -44,44 +47,83 @@ def as_hmmlearn(hmm: sj.HMM, steps: int = EM_STEPS) -> Any:
     return peer
 
 
-def hmmlearn_jobs(hmm: sj.HMM, y: np.ndarray, sequences: int = 1) -> Jobs:
+def hmmlearn_jobs(hmm: sj.HMM, y: np.ndarray, sequences: int = 1, steps: int = EM_STEPS) -> Jobs:
     peer, data = as_hmmlearn(hmm), (y[:, None], np.full(sequences, len(y) // sequences))
-    return {
+    # It draws one step at a time in Python, which on large data takes minutes and is never the best peer.
+    return ({"simulate": lambda: peer.sample(len(y))} if len(y) <= 100 else {}) | {
         "score": lambda: peer.score(*data),
         "smoothed": lambda: peer.predict_proba(*data),
         "decode": lambda: peer.decode(*data),
-        "EM": lambda: as_hmmlearn(hmm).fit(*data),
-        "simulate": lambda: peer.sample(len(y)),
+        "EM": lambda: as_hmmlearn(hmm, steps).fit(*data),
     }
 
 
-def dynamax_jobs(hmm: sj.HMM, y: np.ndarray, sequences: int = 1) -> Jobs:
-    """Its recursions under jit in float64, with the data already on the device. Normal emissions only."""
+def dynamax_jobs(hmm: sj.HMM, y: np.ndarray, sequences: int = 1, steps: int = EM_STEPS) -> Jobs:
+    """Its recursions under jit in float64, with the data already on the device and nothing checked."""
     import jax
 
     jax.config.update("jax_enable_x64", True)
     import jax.numpy as jnp
     from dynamax import hidden_markov_model as dynamax
+    from jax.scipy import stats
 
-    start = tuple(jnp.array(hmm.parameters[key]) for key in ("initial", "transitions", "y.mean", "y.sd"))
+    start = {key.rpartition(".")[2]: jnp.array(values) for key, values in hmm.parameters.items()}
     data = jnp.array(y.reshape(sequences, -1))
 
+    def log_density(values: Any, series: Any) -> Any:
+        if "mean" in values:
+            return stats.norm.logpdf(series[..., None], values["mean"], values["sd"])
+        if "rate" in values:
+            return stats.poisson.logpmf(series[..., None], values["rate"])
+        return jnp.log(values["probs"]).T[series]
+
+    def each(function: Callable[[Any], Any], rows: Any) -> Any:
+        return (
+            jax.vmap(function)(rows) if sequences > 1 else jax.tree.map(lambda x: x[None], function(rows[0]))
+        )
+
     def run(recursion: Callable[..., Any], values: Any, series: Any) -> Any:
-        log_density = jax.scipy.stats.norm.logpdf(series[..., None], *values[2:])
-        if sequences == 1:
-            return jax.tree.map(lambda x: x[None], recursion(*values[:2], log_density[0]))
-        return jax.vmap(lambda one: recursion(*values[:2], one))(log_density)
+        return each(
+            lambda one: recursion(values["initial"], values["transitions"], log_density(values, one)), series
+        )
 
     def em_step(values: Any, series: Any) -> Any:
         posterior = run(dynamax.hmm_two_filter_smoother, values, series)
         weights, moves = posterior.smoothed_probs, posterior.trans_probs.sum(axis=0)
-        totals = weights.sum(axis=(0, 1))
-        mean = jnp.einsum("nts,nt->s", weights, series) / totals
-        sd = jnp.sqrt(jnp.einsum("nts,nt->s", weights, series**2) / totals - mean**2)
-        return weights[:, 0].mean(axis=0), moves / moves.sum(axis=1, keepdims=True), mean, sd
+
+        def average(x: Any) -> Any:
+            return (jnp.einsum("nts,nt...->s...", weights, x).T / weights.sum(axis=(0, 1))).T
+
+        chain = {
+            "initial": weights[:, 0].mean(axis=0),
+            "transitions": moves / moves.sum(axis=1, keepdims=True),
+        }
+        if "mean" in values:
+            return chain | {
+                "mean": average(series),
+                "sd": jnp.sqrt(average(series**2) - average(series) ** 2),
+            }
+        if "rate" in values:
+            return chain | {"rate": average(series)}
+        return chain | {"probs": average(jax.nn.one_hot(series, values["probs"].shape[1]))}
+
+    def simulate(values: Any, _: Any) -> Any:
+        states = len(values["initial"])
+        chain = {"initial_probs": values["initial"], "transition_matrix": values["transitions"]}
+        if "mean" in values:
+            peer = dynamax.DiagonalGaussianHMM(states, 1)
+            own = {"emission_means": values["mean"][:, None], "emission_scale_diags": values["sd"][:, None]}
+        elif "rate" in values:
+            peer, own = dynamax.PoissonHMM(states, 1), {"emission_rates": values["rate"][:, None]}
+        else:
+            peer = dynamax.CategoricalHMM(states, 1, values["probs"].shape[1])
+            own = {"emission_probs": values["probs"][:, None]}
+        parameters = peer.initialize(jax.random.PRNGKey(0), **chain, **own)[0]
+        keys = jax.random.split(jax.random.PRNGKey(0), sequences)
+        return each(lambda key: peer.sample(parameters, key, data.shape[1]), keys)
 
     def job(function: Callable[[Any, Any], Any]) -> Callable[[], object]:
-        compiled = jax.jit(function)
+        compiled = jax.jit(function).lower(start, data).compile()
         return lambda: jax.block_until_ready(compiled(start, data))
 
     return {
@@ -89,14 +131,13 @@ def dynamax_jobs(hmm: sj.HMM, y: np.ndarray, sequences: int = 1) -> Jobs:
         "filtered": job(lambda *given: run(dynamax.hmm_filter, *given).filtered_probs),
         "smoothed": job(lambda *given: run(dynamax.hmm_smoother, *given).smoothed_probs),
         "decode": job(lambda *given: run(dynamax.hmm_posterior_mode, *given)),
-        "EM": job(
-            lambda first, series: jax.lax.fori_loop(0, EM_STEPS, lambda _, v: em_step(v, series), first)
-        ),
+        "EM": job(lambda first, series: jax.lax.fori_loop(0, steps, lambda _, v: em_step(v, series), first)),
+        "simulate": job(simulate),
     }
 
 
 def hmmlearn_iteration() -> float:
     """A yardstick for peers in R: one EM iteration of a 5-state Gaussian model on 16,992 rows."""
-    hmm = example(5)
+    hmm = example(5)[1]
     y = hmm.simulate(16_992, seed=0).y.to_numpy()[:, None]
     return best_time(lambda: as_hmmlearn(hmm, 40).fit(y)) / 40

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from examples import blocks
+from samples import blocks
 
 import sojourn as sj
 from sojourn.cli import run

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from examples import blocks
+from samples import blocks
 
 import sojourn as sj
 

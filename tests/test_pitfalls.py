@@ -8,7 +8,7 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
-from examples import LEVELS, blocks, shoes
+from samples import LEVELS, blocks, shoes
 from scipy import stats
 
 import sojourn as sj

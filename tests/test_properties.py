@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from examples import blocks, shoes
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from samples import blocks, shoes
 
 import sojourn as sj
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from examples import blocks
 from known_answers import DAILY
+from samples import blocks
 from scipy import stats
 
 import sojourn as sj

@@ -1,0 +1,97 @@
+"""The command from start to exit: its start-up, and each subcommand at each size."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+import pandas as pd
+
+from benchmarks.peers import example
+from benchmarks.timing import REFERENCE_DATA, SHAPES, best_time, show
+
+MADSEN = (
+    """--emission "Normal('log(co2 - 350)', ar=1)" --time time --stay "cyclic(time, period='1D', df=4)" """
+)
+
+
+def run(line: str, folder: str, source: str = os.devnull, **environment: str) -> tuple[float, float]:
+    """Seconds, and peak memory in MB."""
+    begun = perf_counter()
+    with open(Path(folder, source), "rb") as given:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "sojourn", *shlex.split(line)],
+            cwd=folder,
+            env=os.environ | environment,
+            stdin=given,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"sojourn {line} failed")
+    return perf_counter() - begun, usage.ru_maxrss / 1024
+
+
+def start_up(folder: str) -> pd.DataFrame:
+    example(2)[1].simulate(100, seed=0).to_csv(Path(folder, "small.csv"), index=False)
+    small = "fit small.csv --emission y --states 2"
+    times = {
+        "--help": best_time(partial(run, "--help", folder), 5),
+        "the first fit ever": run(small, folder, SOJOURN_CACHE=str(Path(folder, "empty cache")))[0],
+        "a small fit": best_time(partial(run, small, folder), 3, 3),
+    }
+    if REFERENCE_DATA.is_dir():
+        gym = f"fit {shlex.quote(str(REFERENCE_DATA / 'co2_gym_5min.csv'))} {MADSEN} --states 2-5"
+        times["Madsen's analysis of 177 days"] = best_time(partial(run, gym, folder), 1)
+    return pd.DataFrame({"job": times.keys(), "seconds": times.values()})
+
+
+def subcommands(folder: str) -> pd.DataFrame:
+    columns = {}
+    for shape in SHAPES:
+        hmm = example(5, many=shape.sequences > 1)[1]
+        hmm.save(Path(folder, "model.json"))
+        data = hmm.simulate(shape.length, shape.sequences, seed=0)
+        data.to_csv(Path(folder, "data.csv"), index=False)
+        data[:20_000].to_csv(Path(folder, "feed.csv"), index=False)
+        model = "data.csv --emission y --states 5" + " --sequence id" * (shape.sequences > 1)
+        lines = {
+            "fit": f"fit {model}",
+            "sample, 200 sweeps": f"sample {model} --draws 100 --burn-in 100",
+            "decode": "decode model.json data.csv",
+            "forecast": "forecast model.json data.csv --steps 12",
+            "simulate": f"simulate model.json --length {shape.length} --sequences {shape.sequences}",
+            "track, 20,000 rows at most": "track model.json",
+        }
+        columns[shape.name] = {
+            job: best_time(partial(run, line, folder, "feed.csv"), 1) for job, line in lines.items()
+        }
+    return pd.DataFrame(columns).rename_axis("command").reset_index()
+
+
+def ten_million(folder: str) -> pd.DataFrame:
+    hmm = example(5)[1]
+    hmm.save(Path(folder, "model.json"))
+    jobs = {"simulate": "simulate model.json --length 10000000 --seed 0 --output long.csv"}
+    jobs["fit"] = "fit long.csv --emission y --states 5"
+    return pd.DataFrame(
+        [(job, *run(line, folder)) for job, line in jobs.items()], columns=["job", "seconds", "MB"]
+    )
+
+
+def main(*names: str) -> None:
+    """Names pick among start_up, subcommands and ten_million."""
+    parts = {
+        "Start-up": start_up,
+        "Seconds at 5 states": subcommands,
+        "Ten million rows, 5 states": ten_million,
+    }
+    for title, part in parts.items():
+        if not names or part.__name__ in names:
+            with tempfile.TemporaryDirectory() as folder:
+                show(title, part(folder))
