@@ -41,6 +41,8 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         _thread.is_worker = before
+
+
 class _SerialAlgebra(ContextDecorator):
     """Holds the linear algebra libraries to one thread while any caller is inside.
 

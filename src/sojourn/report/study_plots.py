@@ -197,7 +197,7 @@ def _panels(names: list[list[str]], block: str, across: int) -> tuple[Figure, li
         ax.hlines(
             np.arange(len(own) - 1) + 0.5, 0, 1, style.FAINT, lw=0.5, transform=ax.get_yaxis_transform()
         )
-        ax.locator_params(axis="x", nbins=4)
+        ax.locator_params(axis="x", nbins=4 if across <= _ACROSS else 2)
         style.label(ax, y=block if place % across == 0 else None)
     return figure, axes
 

@@ -9,8 +9,8 @@ from sojourn.study.design import Design
 from sojourn.study.tables import description
 
 LEGEND = (
-    "Each figure is the mean over a block's parameters, and ± is its Monte Carlo standard error. Bias is averaged "
-    "without its sign. Intervals are 95% ones."
+    "Each figure is the mean over a block's parameters, and ± is its Monte Carlo standard error. "
+    "Intervals are 95% ones."
 )
 
 
@@ -34,7 +34,7 @@ def block_tables(summary: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """A short table for each block."""
     return {
         str(key): rows[labels_of(summary)].assign(
-            bias=rows.unsigned_bias.map("{:#.2g}".format, na_action="ignore"),
+            unsigned_bias=rows.unsigned_bias.map("{:#.2g}".format, na_action="ignore"),
             rmse=with_error(rows, "rmse"),
             relative_rmse=rows.relative_rmse.map("{:.1%}".format, na_action="ignore"),
             coverage=with_error(rows, "coverage", "{:.3f}", "{:.3f}"),

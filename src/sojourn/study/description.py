@@ -21,16 +21,20 @@ def read_study(path: str | Path) -> tuple[dict[str, Any], list[Path]]:
     settings, files = read_toml(path), [Path(path)]
     for name in settings.keys() - _SETTINGS:
         raise unknown("study setting", name, _SETTINGS)
-    for name in (name for name in _SETTINGS[:2] if name not in settings):
-        raise SojournError(f"The study in {path} needs the setting {name}.")
+    if "truths" not in settings:
+        raise SojournError(f"The study in {path} needs a model to simulate from, in a table such as [truths.clear].")
 
     def beside(name: Any) -> Path:
         files.append(Path(path).parent / str(name))
         return files[-1]
 
     defaults, truths = _table("defaults", settings.pop("defaults", {})), {}
+    sizes = {"lengths": settings.get("lengths", []), "sequences": settings.get("sequences", 1)}
+    by_truth: dict[str, dict[str, Any]] = {size: {} for size in sizes}
     for name, own in _table("truths", settings["truths"]).items():
         own = {"file": own} if isinstance(own, str) else _table(f"truths.{name}", own)
+        for size, common in sizes.items():
+            by_truth[size][name] = own.pop(size, common)
         try:
             truths[name] = _truth(own, defaults, beside(own.pop("file")) if "file" in own else None)
         except SojournError as error:
@@ -39,7 +43,7 @@ def read_study(path: str | Path) -> tuple[dict[str, Any], list[Path]]:
         settings["covariates"] = read_table(beside(settings["covariates"]))
     if "model" in settings:
         settings["model"] = described_spec(_table("model", settings["model"]))
-    return settings | {"truths": truths}, files
+    return settings | by_truth | {"truths": truths}, files
 
 
 def _table(name: str, value: Any) -> dict[str, Any]:

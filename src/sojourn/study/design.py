@@ -65,7 +65,7 @@ def _sizes(name: str, given: Any, truth: str) -> list[int]:
         given = given[truth]
     sizes = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if not sizes:
-        raise SojournError(f"{name} is empty. Give at least one.")
+        raise SojournError(f"{name} is empty for {truth!r}. Give at least one.")
     return sorted({whole_number(f"Each of {name}", size, most=MAX_STEPS) for size in sizes})
 
 

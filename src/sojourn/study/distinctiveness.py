@@ -13,7 +13,7 @@ from scipy import optimize
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.families.base import Family
-from sojourn.families.links import Softmax, wrapped
+from sojourn.families.links import LOG, Softmax, wrapped
 from sojourn.formulas.design import distinct_rows
 from sojourn.inference.settings import design_rows, setting_scope
 from sojourn.model.block import Block
@@ -57,6 +57,8 @@ def _draw(
     """Responses from one state, and the parameters of every state at each of them."""
     blocks = model.layout.of_family(family)
     predictors = {name: _typical_predictor(model, block) for name, block in blocks.items()}
+    # What is data, such as a Binomial's trials, is a whole number.
+    predictors |= {p.name: np.maximum(predictors[p.name].round(), 1) for p in family.parameters if p.source}
     first, lags = family.parameters[0].name, np.zeros((0, 1))
     slopes = model.parameters[f"{family.column}.ar"] if family.ar else np.zeros((model.spec.states, 0))
     if family.ar:
@@ -91,10 +93,10 @@ def with_distinctiveness(model: Parameterised, target: Any) -> Parameterised:
         if least > goal + 1e-6:
             raise SojournError(f"What this model fixes keeps its distinctiveness at {least:.3f} or more.")
         return _spread(model, low)
-    while (reached := distinctiveness(_spread(model, high))) < goal:
+    while distinctiveness(_spread(model, high)) < goal:
         if high >= _FARTHEST:
             raise SojournError(
-                f"Moving these states apart takes their distinctiveness no further than {reached:.3f}. Start from "
+                f"Moving these states apart takes their distinctiveness no further than {distinctiveness_range(model)[1]:.3f}. Start from "
                 "emissions that differ more."
             )
         low, high = high, 2 * high
@@ -115,16 +117,25 @@ def _spread(model: Parameterised, factor: float) -> Parameterised:
     """Below 1, all emission parameters move towards their mean over the states. Above, the locations move away."""
     tensors = dict(model.tensors)
     for family in model.spec.emissions:
-        blocks = list(model.layout.of_family(family).values())
-        if factor > 1:
-            blocks = [block for block in blocks if np.ptp(_levels(model, family, block), axis=0).any()][:1]
-        for block in blocks:
-            with np.errstate(all="ignore"):
-                moved = (
-                    _apart(model, family, block, factor) if factor > 1 else _together(model, block, factor)
-                )
-            tensors[block.key] = block.constrained(moved)
+        blocks = [block for block in model.layout.of_family(family).values() if block.free.any()]
+        with np.errstate(all="ignore"):
+            if factor > 1:
+                moved = _locations_apart(model, family, blocks, factor)
+            else:
+                moved = {block: _together(model, block, factor) for block in blocks}
+            tensors |= {block.key: block.constrained(tensor) for block, tensor in moved.items()}
     return Parameterised(model.layout, tensors)
+
+
+def _locations_apart(model: Parameterised, family: Family, blocks: list[Block], factor: float) -> dict[Block, Array]:
+    """The first parameter in which the states differ. The sd of a positive family keeps its ratio to the mean."""
+    differing = [block for block in blocks if np.ptp(_levels(model, family, block), axis=0).any()]
+    moved = {block: _apart(model, family, block, factor) for block in differing[:1]}
+    mean, sd = (model.layout.blocks.get(f"{family.column}.{name}") for name in ("mean", "sd"))
+    if mean in moved and sd in blocks and mean.link is sd.link is LOG and not sd.is_shared:
+        moved[sd] = model.tensors[sd.key].copy()
+        moved[sd][..., 0] += (moved[mean] - model.tensors[mean.key])[..., 0]
+    return moved
 
 
 def _departures(block: Block, values: Array) -> Array:

@@ -29,6 +29,12 @@ class Entries:
         """The entries of arrays by key, on the last axis. Leading axes are kept."""
         return np.concatenate([parameters[key][..., mask] for key, mask in self._masks.items()], axis=-1)
 
+    def places(self, key: str) -> Array:
+        """Shaped like the key: where each of its numbers stands among the entries, or -1."""
+        places = np.full(self._masks[key].shape, -1)
+        places[self._masks[key]] = np.flatnonzero(self.keys == key)
+        return places
+
     @cached_property
     def names(self) -> Array:
         names = {key: np.reshape(entry_names(self.layout, key), m.shape) for key, m in self._masks.items()}
@@ -54,12 +60,6 @@ class Entries:
     def is_effect(self) -> Array:
         """Coefficients of terms, for which an interval without zero means that the term was detected."""
         return np.array([key not in self.layout.blocks for key in self.keys], bool)
-
-    @cached_property
-    def is_probability(self) -> Array:
-        return (
-            np.array([isinstance(self.layout.keys[key].link, Logit) for key in self.keys]) & ~self.is_effect
-        )
 
     @cached_property
     def is_angle(self) -> Array:
@@ -100,6 +100,6 @@ def _estimated(layout: Layout, key: str) -> Array:
     free = block.free[slot.where]
     if key != block.key:
         return free.reshape(slot.shape)
-    if block.reference is not None:  # the probability of a row's reference follows from the others
+    if block.link.sums_to_one:  # one probability of each row follows from the others
         free = np.broadcast_to(free.any(axis=1, keepdims=True), free.shape)
     return free.reshape(slot.shape) & np.isnan(block.constraints[key])

@@ -1,4 +1,4 @@
-"""The estimators that a study can put to the test. Each runs as `fit` or `sample` would on the same data."""
+"""The estimators that a study can put to the test."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -16,12 +16,13 @@ from sojourn.estimation.maximum_likelihood import Options, maximise
 from sojourn.estimation.mcmc import is_conjugate, sample_problems
 from sojourn.estimation.mcmc.convergence import r_hat
 from sojourn.estimation.mcmc.priors import Priors
-from sojourn.estimation.mcmc.sampled import sample_posterior
+from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
 from sojourn.families.links import wrapped
 from sojourn.inference.averaging import mean_probabilities
 from sojourn.inference.decoding import decode, state_probabilities
 from sojourn.kernels.gibbs.lanes import LANES
 from sojourn.model.layout import Layout, Parameters, Tensors
+from sojourn.model.parameterised import read_only
 from sojourn.model.passes import SMOOTHED
 from sojourn.model.problem import Problem
 from sojourn.model.spec import Spec
@@ -113,7 +114,8 @@ def _unwrap_intervals(values: Array, angles: Array) -> None:
 class Gibbs:
     """`Model.sample`: posterior means, 95% equal-tailed intervals, and the most probable state of each step.
 
-    The arguments are `sample`'s. One chain is judged by its parts.
+    The arguments are `sample`'s. One chain is judged by its parts. For a conjugate model the search for a start is
+    shorter than `sample`'s, which is made for real data and would cost more than the sampling.
     """
 
     draws: int = 3000
@@ -139,8 +141,11 @@ class Gibbs:
     def is_compiled(self, spec: Spec) -> bool:
         return is_conjugate(spec)
 
-    def run(self, problem: Problem, seed: int) -> Any:
-        return sample_posterior(problem, np.random.default_rng(seed), **vars(self))
+    def run(self, problem: Problem, seed: int) -> Sampled:
+        if not is_conjugate(problem.spec):
+            return sample_posterior(problem, np.random.default_rng(seed), **vars(self))
+        (sample,) = sample_problems([problem], [seed], **vars(self))
+        return Sampled(problem, read_only(sample.draws), self.burn_in, "Gibbs")
 
     def find(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[Finding]:
         if is_conjugate(problems[0].spec):

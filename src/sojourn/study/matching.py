@@ -9,6 +9,7 @@ from sojourn.arrays import Array
 from sojourn.model.block import take_states
 from sojourn.model.layout import Layout
 from sojourn.model.random.spreads import Correlations, effect_order
+from sojourn.study.entries import Entries
 
 _MOST_TO_ENUMERATE = 6
 
@@ -31,13 +32,34 @@ def match_states(layout: Layout, path: Array, true_states: int, probabilities: A
     return next(other for other in ranked if _may_relabel(layout, other))
 
 
+def with_matched_components(entries: Entries, values: Array) -> Array:
+    """Estimates and bounds, (3, entries), with each mixture's components next to the true ones nearest to them.
+
+    Distance is in units of the intervals' widths. Constraints or terms on the weights keep the fitted order.
+    """
+    values, layout = values.copy(), entries.layout
+    for family in layout.spec.emissions:
+        blocks = layout.of_family(family).values()
+        stacked = [entries.places(key) for key, block in layout.keys.items() if block in blocks]
+        if family.components == 1 or layout.blocks[f"{family.column}.weights"].design.size > 1:
+            continue
+        places = np.concatenate([own.reshape(*own.shape[:2], -1) for own in stacked], axis=2)
+        places = places[..., (places >= 0).any(axis=(0, 1))]
+        for own in places if (places >= 0).all() else ():
+            with np.errstate(all="ignore"):
+                gaps = (values[0, own] - entries.true[own][:, None]) / np.ptp(values[1:, own], axis=0)
+                costs = np.log1p(np.nan_to_num(gaps**2)).sum(axis=2)
+            values[:, own] = values[:, own[linear_sum_assignment(costs)[1]]]
+    return values
+
+
 def _may_relabel(layout: Layout, order: Array) -> bool:
     """Constraints give states their names, but for initial probabilities, which one step in a sequence reads."""
     return all(
         np.array_equal(values, take_states(values, order, layout.state_axes(key)), equal_nan=True)
         for block in layout.blocks.values()
         for key, values in block.constraints.items()
-        if key != "initial"
+        if key != "initial" and key in layout.keys
     )
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.kernels.threads import one_thread
+from sojourn.kernels.threads import one_thread, serial_algebra
 from sojourn.model.problem import Problem, bind_for_estimation
 from sojourn.study.estimators import FAILURES, Finding
-from sojourn.study.matching import match_states
+from sojourn.study.matching import match_states, with_matched_components
 from sojourn.study.records import Records
 from sojourn.study.scenario import Scenario
 
@@ -18,7 +18,7 @@ def replicate(scenario: Scenario, replications: Sequence[int]) -> Records:
     """A fit that fails is recorded as a failure, and never replaced with new data."""
     records = Records.blank(replications, len(scenario.entries.names))
     problems, paths = {}, {}
-    with one_thread():
+    with one_thread(), serial_algebra:
         for row, replication in enumerate(replications):
             try:
                 frame, paths[row] = scenario.simulate(replication)
@@ -63,4 +63,5 @@ def _enter(
     order = match_states(layout, path, states, problem.steps.to_rows(finding.probabilities))
     records.accuracy[row] = np.mean(order[path] == problem.steps.to_rows(finding.path))
     order = order if layout.spec.states == states else np.arange(layout.spec.states)
-    records.values[row], records.converged[row] = finding.conclude(scenario.entries, order)
+    values, records.converged[row] = finding.conclude(scenario.entries, order)
+    records.values[row] = with_matched_components(scenario.entries, values)

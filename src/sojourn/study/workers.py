@@ -75,12 +75,8 @@ class Workers:
     def _hire(self) -> None:
         """One process for each other core. They join once they have loaded the library."""
         if self._may_hire:
-            import loky
-
             self._may_hire, count = False, thread_count() - 1
-            self._processes = loky.ProcessPoolExecutor(
-                count, initializer=_serve, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
-            )
+            self._processes = process_pool(count)
             self._running |= {self._processes.submit(int): (self._processes, None) for _ in range(count)}
 
     def __enter__(self) -> Self:
@@ -93,6 +89,13 @@ class Workers:
         self._threads.shutdown(wait=False)
         if self._processes:
             self._processes.shutdown(kill_workers=True)
+
+
+def process_pool(count: int) -> Any:
+    """Unlike the standard pool, loky's needs no guard in the user's script, and can send a family defined there."""
+    import loky
+
+    return loky.ProcessPoolExecutor(count, initializer=_serve, initargs=(os.getpid(),))
 
 
 def _serve(parent: int) -> None:

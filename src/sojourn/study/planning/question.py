@@ -96,8 +96,8 @@ def make_axis(
     highest = whole_number(
         f"max_{solve}", usual if limits[solve] is None else limits[solve], most=MAX_STEPS // fixed
     )
-    # Fewer than two observations a parameter are no design at all.
-    fewest = math.ceil(2 * truth.layout.size / (1 - missing) / fixed)
+    # Fewer than five observations a parameter are no design at all.
+    fewest = math.ceil(5 * truth.layout.size / (1 - missing) / fixed)
     return Axis(solve, min(max(fewest, 3 if solve == "length" or truth.spec.groups else 1), highest), highest)
 
 

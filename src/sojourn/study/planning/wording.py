@@ -4,7 +4,6 @@ from collections import Counter
 
 import numpy as np
 
-from sojourn.diagnostics.summary import describe
 from sojourn.study.distinctiveness import distances, distinctiveness
 from sojourn.study.measures import entry_measures
 from sojourn.study.planning.answer import Answer
@@ -18,6 +17,11 @@ NAMES = {
     "power": "power",
     "decoding_accuracy": "decoding accuracy",
     "failed": "share of failed fits",
+}
+_SUBJECTS = {
+    "length": "length of series",
+    "sequences": "number of sequences",
+    "distinctiveness": "distinctiveness of the states (the mean total variation distance between their emissions)",
 }
 _LOW_COVERAGE = 0.9
 
@@ -57,7 +61,7 @@ def design(question: Question, value: float) -> str:
         f"{sizes['sequences']:,} sequence{'s' * (sizes['sequences'] > 1)} of " * several
         + f"{sizes['length']:,} steps"
     )
-    return size if question.axis.is_size else f"a distinctiveness of {value:g} with {size}"
+    return size if question.axis.is_size else f"{size} at a distinctiveness of {value:g}"
 
 
 def headline(answer: Answer) -> str:
@@ -76,22 +80,21 @@ def _interval(answer: Answer) -> str:
 
 
 def reason(answer: Answer) -> str:
-    """What limits the answer, or why there is none."""
-    question, target, point = answer.question, answer.limiting, answer.nearest
-    if point is None:
-        return (
-            f"Even with the true parameters, decoding is right at only {answer.best:.3f} of the steps of a long "
-            "simulation. No amount of data helps; more distinct or longer-lasting states would."
-        )
-    worst = f", whose largest is that of {answer.limiting_parameter}" * (target.measure in ERRORS)
-    if answer.value is not None:
-        return f"The limit is {quantity(target)}{worst}."
-    figure, error = point.measures[target].overall()
-    simulated = (
-        f"In {len(point.records)} replications of {design(question, point.value)}, {quantity(target)} was "
-        f"{figure:.3g} (standard error {error:.2g})."
+    """What limits the answer; or why there is none, and what to do."""
+    if answer.value is None:
+        return f"{_shortfall(answer)} {_remedy(answer)}"
+    worst = f", in which {answer.limiting_parameter} does worst" * (answer.limiting.measure in ERRORS)
+    return f"The last to meet its target is {quantity(answer.limiting)}{worst}."
+
+
+def _shortfall(answer: Answer) -> str:
+    if (point := answer.nearest) is None:
+        return f"Even with the true parameters, decoding was right at only {answer.best:.1%} of the simulated steps."
+    figure, error = point.measures[answer.limiting].overall()
+    return (
+        f"In {len(point.records)} replications of {design(answer.question, point.value)}, "
+        f"{quantity(answer.limiting)} was {figure:.3g} (standard error {error:.2g}). {_explanation(answer)}"
     )
-    return f"{simulated} {_explanation(answer)}"
 
 
 def _explanation(answer: Answer) -> str:
@@ -101,25 +104,29 @@ def _explanation(answer: Answer) -> str:
         first, second = (question.truth.spec.labels[state] for state in np.argwhere(apart == apart.min())[0])
         return f"States {first} and {second} have identical emissions, so more data will not tell them apart."
     if answer.obstacle == "by_sequence":
-        return (
-            "Each sequence tells only so much of this, however long it is. Take more sequences, or name the blocks "
-            "that matter in a dict of targets."
-        )
+        return "Each sequence tells only so much of this, however long it is."
     if not axis.is_size:
-        return "Moving the states further apart does not help. Take more data."
-    raising = f"To search further, raise max_{axis.name}."
-    if answer.obstacle != "far":
+        return "Moving the states further apart does not help."
+    if answer.obstacle == "far":
+        expected = answer.asymptotics.figure(answer.limiting, axis.highest)
+        outlook = f"expects {expected:.2g}" if np.isfinite(expected) else "finds it undetermined"
         return (
-            f"That is the limit of the search. {raising}"
-            if answer.nearest and answer.nearest.value == axis.highest
-            else "The search stopped there, as more data did not help."
+            f"At the limit of the search, {design(question, axis.highest)}, large-sample theory {outlook}; that "
+            "size was not simulated."
         )
-    expected = answer.asymptotics.figure(answer.limiting, axis.highest)
-    outlook = f"expects {expected:.2g}" if np.isfinite(expected) else "finds it undetermined"
+    is_at_limit = answer.points[-1].value == axis.highest
     return (
-        f"At the limit of the search, {design(question, axis.highest)}, large-sample theory {outlook}; that size "
-        f"was not simulated. {raising}"
+        "That is the limit of the search." if is_at_limit else "The search ended there, as more did not help."
     )
+
+
+def _remedy(answer: Answer) -> str:
+    axis = answer.question.axis
+    if answer.obstacle in ("identical", "ceiling"):
+        return "Only more distinct states would help."
+    if answer.obstacle == "by_sequence":
+        return "Take more sequences, or name the blocks that matter in a dict of targets."
+    return f"To search further, raise max_{axis.name}." if axis.is_size else "Take more data."
 
 
 def notes(answer: Answer) -> list[str]:
@@ -147,33 +154,37 @@ def notes(answer: Answer) -> list[str]:
 
 def methods(answer: Answer) -> str:
     """A paragraph for a paper."""
-    question, conditions = answer.question, answer.question.conditions
-    subject = {"length": "length of series", "sequences": "number of sequences"}.get(
-        question.axis.name, "distinctiveness of the states"
-    )
-    apart = f", with a distinctiveness (mean total variation distance between the states' emissions) of {distinctiveness(question.truth):.2f}"
-    missing = f", with {conditions.missing:.0%} of the values missing at random" * bool(conditions.missing)
+    question, conditions, axis = answer.question, answer.question.conditions, answer.question.axis
+    subject, values = _SUBJECTS[axis.name], [point.value for point in answer.points]
     sentences = [
         f"We used simulation, in Sojourn, to find the {subject} needed for {goals(question)}.",
-        f"We assumed a hidden Markov model ({describe(question.truth.spec)}){apart * question.axis.is_size}.",
+        f"We assumed a hidden Markov model with {_model_words(question)}.",
     ]
-    if answer.points:
-        values = [point.value for point in answer.points]
+    if values:
         span = (
             f"{len(values)} values from {values[0]:,} to {values[-1]:,}" if values[1:] else f"{values[0]:,}"
         )
+        missing = f" with {conditions.missing:.0%} of the values missing at random" * bool(conditions.missing)
         sentences.append(
-            f"We simulated {answer.replications:,} data sets in all (seed {conditions.seed}){missing}, setting the "
-            f"{subject} to {span}. Each was estimated by {conditions.estimator}, and its states were matched to the "
-            "true ones."
+            f"We simulated {answer.replications:,} data sets{missing} (seed {conditions.seed}), setting the {axis.name} "
+            f"to {span}. Each was estimated by {conditions.estimator}, and its states were matched to the true ones."
         )
     if answer.value is None:
-        return " ".join(
-            [
-                *sentences,
-                "The target was out of reach.",
-                reason(answer).partition(" Take more")[0].partition(" To search")[0],
-            ]
-        )
-    found = f"Interpolating between them, the target was met with {design(question, answer.value)} ({_interval(answer)})."
+        return " ".join([*sentences, "The target was out of reach.", _shortfall(answer)])
+    found = f"From these, we estimate that it takes {design(question, answer.value)} ({_interval(answer)})."
     return " ".join([*sentences, found, f"The last to meet its target was {quantity(answer.limiting)}."])
+
+
+def _model_words(question: Question) -> str:
+    spec = question.truth.spec
+    parts = [
+        f"{spec.states} states",
+        _listed([f"{family.name} emissions for {family.column}" for family in spec.emissions]),
+    ]
+    parts += [f"a chain of order {spec.transitions.order}"] * (spec.transitions.order > 1)
+    parts += [f"terms in {', '.join(spec.factors)}"] * bool(spec.factors)
+    parts += [f"random effects by {', '.join(spec.groups)}"] * bool(spec.groups)
+    if question.axis.is_size:
+        apart = distinctiveness(question.truth)
+        parts.append(f"a mean total variation distance of {apart:.2f} between the states' emissions")
+    return _listed(parts)
