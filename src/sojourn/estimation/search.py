@@ -61,6 +61,8 @@ class Search:
             best = self.optima[0].log_likelihood
             parents = [Evaluation(self.problem, run.tensors).weights for run in self.optima[: 1 + idle]]
             starters = [partial(self.starts.rearrange, parents[k % len(parents)]) for k in range(size)]
+            if any(family.components > 1 for family in self.problem.spec.emissions):
+                starters += [partial(self.starts.remix, self.optima[0].tensors, parents[0])] * size
             self.race([*starters, *self._fresh(self.tried, count if idle else 0)])
             idle = idle + 1 if self.optima[0].log_likelihood < best + SAME_OPTIMUM else 0
             if idle >= patience or (idle and self.optima[0].starts >= _EASY * self.tried):

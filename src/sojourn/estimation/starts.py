@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from sojourn.arrays import Array
+from sojourn.families.guessing import cluster
 from sojourn.inference.residuals import emission_residuals
 from sojourn.model.emission import Emission
 from sojourn.model.layout import Tensors
@@ -45,7 +46,7 @@ class Starts:
             shares = np.ones(self.states) if number == 0 else rng.gamma(1.5, size=self.states)
             labels = _cut(points[0], shares, rng)
         else:
-            labels = _cluster(points, self.states, rng)
+            labels = cluster(points, _sample(points, rng), self.states, rng)
         weights = (labels == np.arange(self.states)[:, None]) + 1e-3 / self.states
         return self.from_weights(self._suit_constraints(weights, number, rng), stickiness)
 
@@ -115,6 +116,17 @@ class Starts:
         merged = self.split(merged, rng.choice(np.delete(np.arange(self.states), gone)), rng)
         merged[gone] = merged[-1]
         return self.from_weights(merged[:-1])
+
+    def remix(self, tensors: Tensors, weights: Array, rng: np.random.Generator) -> Tensors:
+        """A solution in which one state's mixture components are guessed afresh."""
+        tensors, chosen = dict(tensors), np.arange(self.states)[:, None, None] == rng.integers(self.states)
+        for emission in self.problem.emissions:
+            if emission.family.components > 1:
+                with np.errstate(all="ignore"):
+                    fresh = emission.estimate(weights + 1e-6 * rng.random())
+                own = [block.key for block in emission.blocks if not block.is_shared]
+                tensors |= {key: np.where(chosen, fresh[key], tensors[key]) for key in own}
+        return tensors
 
     @cached_property
     def _is_constrained(self) -> bool:
@@ -235,23 +247,3 @@ def _cut(feature: Array, shares: Array, rng: np.random.Generator) -> Array:
     sample = np.sort(_sample(feature[None], rng)[0])
     cuts = sample[(np.cumsum(shares)[:-1] / shares.sum() * (len(sample) - 1)).astype(int)]
     return (feature > cuts[:, None]).sum(axis=0)
-
-
-def _nearest(points: Array, centres: Array) -> Array:
-    return ((centres**2).sum(axis=0) - 2 * points.T @ centres).argmin(axis=1)
-
-
-def _cluster(points: Array, count: int, rng: np.random.Generator) -> Array:
-    """A few rounds of k-means, from centres that are drawn far apart."""
-    sample = _sample(points, rng)
-    centres, distances = np.empty((len(points), count), points.dtype), np.ones(sample.shape[1])
-    for k in range(count):
-        centres[:, k] = sample[
-            :, min(np.cumsum(distances).searchsorted(rng.random() * distances.sum()), len(distances) - 1)
-        ]
-        fresh = ((sample - centres[:, k : k + 1]) ** 2).sum(axis=0)
-        distances = np.minimum(distances, fresh) if k else fresh
-    for _ in range(3):
-        members = (_nearest(sample, centres)[:, None] == np.arange(count)).astype(points.dtype)
-        centres = (sample @ members + 1e-3 * centres) / (members.sum(axis=0) + 1e-3)
-    return _nearest(points, centres)

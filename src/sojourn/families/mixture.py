@@ -11,6 +11,7 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError, whole_number
 from sojourn.families.base import MODIFIERS, Family, Parameter, described_family
 from sojourn.families.categorical import draw_positions
+from sojourn.families.guessing import guess_components
 from sojourn.families.links import SOFTMAX
 from sojourn.families.wrapper import Wrapper
 from sojourn.kernels.mixing import normalise
@@ -178,24 +179,3 @@ def shares_of(log_densities: Array, log_weights: Array) -> tuple[Array, Array]:
     peaks, totals = normalise(shares)
     with np.errstate(divide="ignore"):
         return peaks + np.log(totals), shares
-
-
-def guess_components(y: Array, weights: Array, components: int) -> Array:
-    """Each state's weights shared out, (states, components, cases), by a value's place or by its oddness."""
-    # Seeded by the guess at the states, so that starts vary as their guesses do, and repeat when they do.
-    rng = np.random.default_rng(np.abs(weights.sum(axis=1)).view(np.uint64))
-    points = np.atleast_2d(y)
-    points = np.nan_to_num(
-        (points - np.nanmean(points, 1)[:, None]) / (np.nanstd(points, 1)[:, None] + 1e-300)
-    )
-    split = np.empty((len(weights), components, weights.shape[1]))
-    for state, row in enumerate(weights):
-        members = np.minimum(row.cumsum().searchsorted(rng.random(300) * row.sum()), len(row) - 1)
-        ends = points[:, members[0]] - points[:, members[1:9]].T
-        feature = np.einsum("i,it->t", ends[(ends**2).sum(axis=1).argmax()], points)
-        if rng.random() < 0.25:
-            feature = np.abs(feature - np.median(feature[members]))
-        cuts = np.quantile(feature[members], rng.dirichlet(np.full(components, 5.0)).cumsum()[:-1].clip(0, 1))
-        chosen = cuts.searchsorted(feature) == np.arange(components)[:, None]
-        split[state] = row * (0.98 * chosen + 0.02 / components)
-    return split

@@ -181,7 +181,7 @@ class Layout:
 
     def state_axes(self, key: str) -> int:
         """How many leading axes of a parameter run over states."""
-        block = self.keys[key]
+        block = self.keys.get(key) or self.blocks[key.partition(":offset(")[0]]
         return block.state_axes - (block.key == "transitions" and key.startswith("transitions.stay:"))
 
     def is_symmetric(self, order: Array) -> bool:
@@ -190,7 +190,6 @@ class Layout:
             np.array_equal(values, take_states(values, order, self.state_axes(key)), equal_nan=True)
             for block in self.blocks.values()
             for key, values in block.constraints.items()
-            if key in self.keys
         )
 
     def _add_transitions(self) -> None:

@@ -7,8 +7,9 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.families.base import Family
+from sojourn.families.guessing import guess_components
 from sojourn.families.links import Link
-from sojourn.families.mixture import Mixture, guess_components, shares_of
+from sojourn.families.mixture import Mixture, shares_of
 from sojourn.model.block import Block
 from sojourn.model.emission import Densities, Emission
 from sojourn.model.information import Information
