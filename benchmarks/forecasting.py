@@ -19,7 +19,13 @@ HORIZONS = (1, 12, 288)
 
 def co2_truth():
     """A simulated room with the form of Madsen's final model."""
-    away = [[-3.5, -4, -4.5, -5.5], [-3.2, -4.5, -4, -5], [-2, -2.5, -1.8, -3], [-4, -4, -3, -2.6], [-5, -5, -3.6, -3.4]]
+    away = [
+        [-3.5, -4, -4.5, -5.5],
+        [-3.2, -4.5, -4, -5],
+        [-2, -2.5, -1.8, -3],
+        [-4, -4, -3, -2.6],
+        [-5, -5, -3.6, -3.4],
+    ]
     logits = np.array([np.insert(row, state, 0) for state, row in enumerate(away)])
     swing, peak = np.array([[0.9, 0.6, 0.5, 0.8, 1.2], [11, 14, 9, 19, 3]])[..., None]
     at_knots = swing * np.cos(2 * np.pi * (np.arange(5) / 5 - peak / 24))
@@ -67,14 +73,27 @@ def speed():
         | {"y.mean": [-0.5, 0.5], "y.ar": [0.8, 0.5], "y.sd": 1}
     )
     past, recent, rng = co2.simulate(17_000, seed=0), plain.simulate(100, seed=0), np.random.default_rng(0)
-    refiltering, by_hand = seconds(lambda: plain.filtered(recent)), seconds(lambda: in_a_loop(10**4, rng)) / 10**4
+    refiltering, by_hand = (
+        seconds(lambda: plain.filtered(recent)),
+        seconds(lambda: in_a_loop(10**4, rng)) / 10**4,
+    )
     rows = [
         ("tracker, Normal", tracking(plain, 5000, False), "filtered() on 100 rows", refiltering),
         ("  with the residual", tracking(plain, 5000, True), "filtered() on 100 rows", refiltering),
         ("  with stamps", tracking(stamped, 5000, False), "filtered() on 100 rows", refiltering),
         ("  with both", tracking(stamped, 5000, True), "filtered() on 100 rows", refiltering),
-        ("tracker, CO2", tracking(co2, 2000, True), "filtered() on 100 rows", seconds(lambda: co2.filtered(past[:100]))),
-        ("a step with feedback", seconds(lambda: steered.simulate(10**5, seed=0)) / 10**5, "a Python loop", by_hand),
+        (
+            "tracker, CO2",
+            tracking(co2, 2000, True),
+            "filtered() on 100 rows",
+            seconds(lambda: co2.filtered(past[:100])),
+        ),
+        (
+            "a step with feedback",
+            seconds(lambda: steered.simulate(10**5, seed=0)) / 10**5,
+            "a Python loop",
+            by_hand,
+        ),
         (
             "CO2, 288 steps ahead",
             seconds(lambda: co2.forecast(288, past, draws=10_000).summary()),

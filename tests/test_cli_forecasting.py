@@ -92,6 +92,20 @@ def test_track_skips_a_repeated_header_and_a_line_cut_short(command):
     )
 
 
+@pytest.mark.parametrize(
+    "feed", ["Logger 2, ready, v1\nx,y\n7,0.5\n7,2\n", '3, "a": 1, "y": 4}\n{"y": 0.5}\n{"y": 2}\n']
+)
+def test_track_joins_a_feed_that_greets_or_is_in_mid_line(command, feed):
+    found = table(command("track", MODELS["plain"], feed))
+    np.testing.assert_allclose(found.probability_0, MODELS["plain"].filtered([0.5, 2])[0], atol=1e-6)
+
+
+def test_track_keeps_a_label_that_is_also_the_columns_name(command):
+    family = sj.Categorical("rain", levels=["dry", "rain"])
+    hmm = sj.Model(2, family).given({"transitions": STICKY, "rain.probs": STICKY})
+    assert table(command("track", hmm, "rain\nrain\ndry\nrain\n")).rain.tolist() == ["rain", "dry", "rain"]
+
+
 def test_track_refuses_a_header_without_the_response(command):
     code, message = command("track", MODELS["daily-ar"], "time,yy\n1\n")
     assert code == 2 and "'y'" in message

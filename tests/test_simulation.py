@@ -62,6 +62,15 @@ def test_sequences_of_unequal_length_get_their_own_covariates():
     np.testing.assert_allclose(drawn["y"], x, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "time", [np.arange(1900, 1950), pd.date_range("2024-03-01", periods=50, tz="Asia/Tokyo")]
+)
+def test_a_trend_starts_where_the_fitted_data_did(time):
+    y = np.arange(50) + np.random.default_rng(0).normal(size=50)
+    data = sj.Model(1, sj.Normal("y", mean="t"), time="t").fit({"t": time, "y": y}).simulate(50, seed=0)
+    assert data.t.tolist() == list(time) and np.abs(data.y - np.arange(50)).max() < 4
+
+
 def test_a_spline_of_the_past_holds_beyond_its_range():
     term = "spline(lag(y), df=3, range=[0, 1])"
     hmm = normal(None, sj.Transitions(term), {f"transitions:{term}": np.zeros((2, 2, 3))})

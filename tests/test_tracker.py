@@ -98,6 +98,8 @@ def test_an_outlier_that_only_a_forbidden_state_explains():
     data = pd.DataFrame({"y": [0.1, 1000, -1000, 1000, 3, 0]})
     assert_equals_filtered(hmm, data)
     assert track(hmm, data)[1].y[1] > 30
+    for probabilities in (track(hmm, data * 1e12)[0], hmm.filtered(data * 1e12)):
+        np.testing.assert_allclose(probabilities.sum(axis=1), 1)
 
 
 def test_known_states_and_alternating_sequences():
@@ -192,6 +194,13 @@ def test_one_stamp_far_ahead_does_not_silence_the_feed(place):
     rows, tracker = data.to_dict("records"), hmm.tracker()
     rows.insert(place, {"time": "2099-01-01 00:00", "y": 400})
     assert [tracker.update(row) for row in rows][-1] == pytest.approx(hmm.filtered(data).iloc[-1])
+
+
+@pytest.mark.parametrize("time", ["9999-12-31", "0001-01-01", 1e300])
+def test_a_stamp_that_no_grid_holds_is_skipped(time):
+    tracker = (daily() if isinstance(time, str) else normal(time="time", step=1)).tracker()
+    tracker.update({"time": "2024-01-01" if isinstance(time, str) else 0, "y": 1})
+    assert np.isfinite(tracker.update({"time": time, "y": 1})).all() and tracker.skipped
 
 
 def test_a_model_that_follows_the_clock_asks_for_the_time():

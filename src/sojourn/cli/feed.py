@@ -5,42 +5,100 @@ import io
 import json
 import math
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import Any
 
 from sojourn.api.tracker import Tracker
-from sojourn.cli.outputs import json_text
+from sojourn.cli.outputs import json_text, note
 from sojourn.data.files import as_text
 from sojourn.errors import SojournError, unknown
+from sojourn.inference.online.cells import read_number
 from sojourn.model.spec import Spec
 
 Reading = dict[str, Any]
+_MOST_GREETINGS = 10  # lines before the first that can be used
 _GARBLED = "\ufffd"  # a cell that no column can read
 
 
 def readings(lines: Iterable[str], spec: Spec, separator: str | None, decimal: str) -> Iterator[Reading]:
-    """A reading for each line but a header. An empty line is a missing value, unless stamps tell the steps."""
-    texts = (line.strip("\r\n ") for line in lines)
-    first = next(filter(None, texts), None)
-    if first is None:
-        return
-    is_json = first.startswith("{")
-    separator = _separator(first, separator, decimal)
-    names = [] if is_json else _names(_cells(first, separator), spec)
-    labels = {*spec.sequence, spec.time, *(n for n, kind in spec.request.columns.items() if kind == "label")}
-    stamped = spec.time in (_json_object(first) or () if is_json else names)
-    for text in chain([first], texts):
-        if not text and (stamped or is_json or len(names) > 1):
-            continue
-        if is_json:
-            reading = _json_object(text)
-        elif (cells := _cells(text, separator)) == names:  # the header, also when a logger starts again
-            continue
-        else:
-            reading = _by_name(cells, names, labels, decimal)
-        # A line that cannot be split has no time either, so the next stamp shows the gap.
-        garbled = [*spec.responses, *filter(None, [spec.time] * stamped)]
-        yield dict.fromkeys(garbled, _GARBLED) if reading is None else dict.fromkeys(garbled) | reading
+    """A reading for each line but a header. An empty line is a missing value, if lines hold nothing else."""
+    form = _Form(spec, separator, decimal)
+    for text in (line.strip("\r\n ") for line in lines):
+        if (text or len(form.names) == 1) and (reading := form.read(text)) is not None:
+            yield reading
+    form.refuse_if_unknown()
+
+
+class _Form:
+    """What the lines hold. A logger may greet, be joined in mid-line, or start again with its header."""
+
+    def __init__(self, spec: Spec, separator: str | None, decimal: str) -> None:
+        self._spec, self._given, self._decimal = spec, separator, decimal
+        self._separator = _separator("", separator, decimal)
+        self._needed = [*filter(None, [spec.time] * spec.reads_time), *spec.responses, *spec.covariates]
+        self._labels = {
+            *spec.sequence,
+            spec.time,
+            *(n for n, kind in spec.request.columns.items() if kind == "label"),
+        }
+        self._levels = {level for family in spec.margins for level in getattr(family, "levels", ())}
+        self._unusable: list[str] = []
+        self._is_json = self._is_stamped = False
+        self.names: list[str] = []
+
+    def read(self, text: str) -> Reading | None:
+        if text.startswith("{") and (reading := _json_object(text)) is not None:
+            self._is_json, self._is_stamped = True, self._is_stamped or self._spec.time in reading
+            return self._blank(None) | reading
+        if self._is_json:
+            return self._blank(_GARBLED)
+        if self._take_header(text) or not (self.names or self._guess_names(text)):
+            return None
+        return _by_name(
+            _cells(text, self._separator), self.names, self._labels, self._decimal
+        ) or self._blank(_GARBLED)
+
+    def _blank(self, cell: str | None) -> Reading:
+        """Where lines have stamps, one without is skipped, and the next stamp shows the gap."""
+        return dict.fromkeys(
+            [*self._spec.responses, *filter(None, [self._spec.time] * self._is_stamped)], cell
+        )
+
+    def _take_header(self, text: str) -> bool:
+        if not any(name in text for name in self._needed):
+            return False
+        separator = _separator(text, self._given, self._decimal)
+        cells = _cells(text, separator)
+        if absent := [name for name in self._needed if name not in cells]:
+            if not self.names and len(absent) < len(self._needed) and self._levels.isdisjoint(cells):
+                raise unknown("column", absent[0], cells)
+            return False
+        if self.names and self._levels.issuperset(cells):  # a column called rain may hold the label rain
+            return False
+        self._use(cells, separator)
+        return True
+
+    def _guess_names(self, text: str) -> bool:
+        separator = _separator(text, self._given, self._decimal)
+        count, time = len(_cells(text, separator)), self._spec.time
+        names = [time, *self._needed] if time and count > len(self._needed) else self._needed
+        if len(dict.fromkeys(names)) == count:
+            self._use(names, separator)
+            return True
+        self._unusable.append(text)
+        note(f"Skipped the line {text[:60]!r}, which is neither a header nor a reading.")
+        if len(self._unusable) >= _MOST_GREETINGS:
+            self.refuse_if_unknown()
+        return False
+
+    def _use(self, names: list[str], separator: str) -> None:
+        self.names, self._separator, self._is_stamped = names, separator, self._spec.time in names
+
+    def refuse_if_unknown(self) -> None:
+        if self._unusable and not self.names and not self._is_json:
+            raise SojournError(
+                f"The model needs {', '.join(map(repr, self._needed))}. Start the feed with a header that names "
+                "these, or give just their values, in that order."
+            )
 
 
 def _separator(first: str, given: str | None, decimal: str) -> str:
@@ -56,23 +114,6 @@ def _cells(text: str, separator: str) -> list[str]:
         return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True))]
     except csv.Error:
         return [_GARBLED]
-
-
-def _names(cells: list[str], spec: Spec) -> list[str]:
-    """The header, or else the columns that a line of so many cells must hold."""
-    needed = [*spec.responses, *spec.covariates]
-    if any(name in cells for name in (*needed, spec.time)):
-        for name in (*needed, *filter(None, [spec.time] * spec.reads_time)):
-            if name not in cells:
-                raise unknown("column", name, cells)
-        return cells
-    names = [spec.time, *needed] if spec.time and (spec.reads_time or len(cells) > len(needed)) else needed
-    if len(cells) != len(names):
-        raise SojournError(
-            f"The first line has {len(cells)} cell(s), and the model needs {', '.join(names)}. Give these in that "
-            "order, or start the feed with a header."
-        )
-    return names
 
 
 def _by_name(cells: list[str], names: list[str], labels: set[Any], decimal: str) -> Reading | None:
@@ -107,6 +148,10 @@ class Answers:
             self._echoed = [name for name in (*spec.sequence, spec.time, *spec.responses) if name in reading]
         given = {"given_state" if name == "state" else name: reading.get(name) for name in self._echoed}
         if self._as_json:
+            numbers = {
+                m.column: read_number(reading.get(m.column))[0] for m in spec.margins if m.kind != "label"
+            }
+            given |= {name: number for name, number in numbers.items() if number is not None}
             names = [
                 "state",
                 "probabilities",

@@ -16,9 +16,10 @@ def track(
 ) -> None:
     """Follow a live feed from standard input, answering each line at once on standard output.
 
-    Lines are CSV under a header, JSON objects, or bare values in the order time, responses, covariates.
-    Each answer holds the most probable state, the probability of every state, the pseudo-residual as an
-    alarm signal, and flags. A bad reading counts as missing, and a late or repeated one is skipped.
+    Lines are CSV under a header, JSON objects, or bare values in the order
+    time, responses, covariates. Each answer holds the most probable state, the
+    probability of every state, the pseudo-residual as an alarm, and flags.
+    A bad reading counts as missing, and a late or repeated one is skipped.
 
     Parameters
     ----------

@@ -10,10 +10,12 @@ from sojourn.model.layout import Tensors
 from sojourn.model.passes import PREDICTED
 from sojourn.model.problem import Problem
 
+LEAST_TAIL = 1e-300
+
 
 def normal_score(below: Array, above: Array) -> Array:
     """The Normal quantile of a probability that is given with its complement. It stops at ±37."""
-    return np.copysign(special.ndtri(np.maximum(np.minimum(below, above), 1e-300)), below - above)
+    return np.copysign(special.ndtri(np.maximum(np.minimum(below, above), LEAST_TAIL)), below - above)
 
 
 def own_stream(rng: np.random.Generator) -> np.random.Generator:

@@ -105,7 +105,17 @@ def _covariate(spec: Spec, name: str, table: dict[Any, Any], length: int, total:
     return values[np.arange(total) % len(values)]
 
 
+def _fitted_start(spec: Spec) -> Any:
+    """Where the fitted data began, if a trend in time was fitted to them."""
+    trends = [f for f in spec.factors.values() if column_name(f.operand) == spec.time and "range" in f.facts]
+    if not trends:
+        return None
+    first = trends[0].facts["range"][0]
+    return pd.Timestamp(first, unit="s") if has_stamps(spec) else first
+
+
 def _times(spec: Spec, start: Any, length: int) -> Any:
+    start = _fitted_start(spec) if start is None else start
     if not has_stamps(spec) and isinstance(start, int | float | np.number | None):
         return float(start or 0) + np.arange(length) * float(spec.step or 1)
     if not isinstance(spec.step, str):

@@ -37,6 +37,12 @@ def _observe(column: Array, log_predicted: Array) -> float:
     evidence = _log_dot(log_predicted, column)
     for j in range(len(column)):
         column[j] = (column[j] - evidence) + log_predicted[j]
+    if evidence < -1e4:  # so large that it has rounded the predicted probabilities away
+        total = 0.0
+        for j in range(len(column)):
+            total += math.exp(column[j])
+        for j in range(len(column)):
+            column[j] -= math.log(total)
     return evidence
 
 

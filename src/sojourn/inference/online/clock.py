@@ -86,7 +86,7 @@ class Clock:
         if self.step is None:
             if ticks <= self._ticks:
                 return -(ticks < self._ticks)
-            self.step = self._inferred(ticks)
+            self.step = Step.parse(self._inferred(ticks).setting)  # which refuses one of a thousand years
         if not self.step.follows_calendar:
             return math.floor((ticks - self._ticks) / self.step.size + 0.5)
         walls = Stamps(np.array([_ticks(item.replace(tzinfo=None)) for item in (self.now, time)]))

@@ -4,10 +4,22 @@ from collections.abc import Mapping
 from typing import Any
 
 from sojourn.errors import SojournError
-from sojourn.inference.online.clock import Time
+from sojourn.inference.online.cells import OUT_OF_RANGE, UNREADABLE
+from sojourn.inference.online.clock import Clock, Time
 from sojourn.inference.online.filter import Filter, Machinery
 
+_LONGEST_GAP = 10**12
+_YEARS = range(1000, 3000)
 _LEAP = 50  # steps; a stamp that far from those before and after it is taken to be wrong
+
+
+def _steps_to(clock: Clock, time: Time) -> int | None:
+    """None for a time that no grid holds, such as a weekend among working days."""
+    try:
+        steps = clock.steps_to(time)
+    except (SojournError, OverflowError):
+        return None
+    return steps if abs(steps) < _LONGEST_GAP and getattr(time, "year", 2000) in _YEARS else None
 
 
 class Feed:
@@ -31,20 +43,18 @@ class Feed:
                 raise SojournError(
                     f"The model follows the clock, so a reading needs its time under {column!r}."
                 )
-            time, steps = clock.ahead(1), 1
-        elif (time := clock.read(reading[column])) is None:
-            flags.append(f"{column}: unreadable")
+            self.filter.advance(machinery.cells.read(reading, flags), clock.ahead(1), 1, flags)
+            return True
+        if (time := clock.read(reading[column])) is None:
+            flags.append(f"{column}: {UNREADABLE}")
             return False
-        else:
-            try:
-                steps = clock.steps_to(time)
-            except (SojournError, OverflowError):  # such as a weekend among working days
-                flags.append(f"{column}: out of range")
-                return False
-            if steps < 1:
-                return self._take_late(reading, time, steps, flags)
-            self._before_leap = self.filter.copy() if steps > _LEAP or clock.now is None else None
-            self._objection = None
+        if (steps := _steps_to(clock, time)) is None:
+            flags.append(f"{column}: {OUT_OF_RANGE}")
+            return False
+        if steps < 1:
+            return self._take_late(reading, time, steps, flags)
+        self._before_leap = self.filter.copy() if steps > _LEAP or clock.now is None else None
+        self._objection = None
         if steps > 1:
             flags.append(f"{column}: gap of {steps - 1}")
         self.filter.advance(machinery.cells.read(reading, flags), time, steps, flags)

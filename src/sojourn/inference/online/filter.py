@@ -6,13 +6,14 @@ from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.inference.online.cells import OUT_OF_RANGE, Cells, Row
 from sojourn.inference.online.clock import Clock, Time, wall
 from sojourn.inference.online.moves import Moves
-from sojourn.inference.residuals import normal_score
+from sojourn.inference.residuals import LEAST_TAIL
 from sojourn.kernels.log_space import log_step
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.predictor import Predictor
@@ -223,8 +224,13 @@ class Filter:
 def _residual(
     family: Family, y: Array, values: dict[str, Array], predicted: Array, rng: np.random.Generator
 ) -> float:
-    below, above = predicted.dot(family.cdf(y, **values))[0], predicted.dot(family.survival(y, **values))[0]
-    if family.is_atom(y)[0]:
-        mass = rng.random() * predicted.dot(np.exp(family.log_density(y, **values)))[0]
-        below, above = below - mass, above + mass
-    return float(normal_score(below, above)) * (1 if family.response.increasing else -1)
+    """As `pseudo_residuals`, but with only the tail that is needed, as each call on arrays costs a microsecond."""
+    mass = (
+        rng.random() * predicted.dot(np.exp(family.log_density(y, **values))).item()
+        if family.is_atom(y)[0]
+        else 0
+    )
+    sign, tail = 1 if family.response.increasing else -1, predicted.dot(family.cdf(y, **values)).item() - mass
+    if tail > 0.99:
+        sign, tail = -sign, predicted.dot(family.survival(y, **values)).item() + mass
+    return sign * float(special.ndtri(max(tail, LEAST_TAIL)))
