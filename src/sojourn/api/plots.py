@@ -164,6 +164,8 @@ class Plots:
         """How long decoded visits last, against those decoded from data that the model simulates."""
         chosen = range(self._spec.states) if state is None else [state_number(state, self._spec.labels)]
         curves = dwell_curves(self._inspection, generator(seed))
+        if state is None and ax is None:
+            return arrange(chain.dwell_panels(self._spec, curves))
         return arrange([chain.dwell_panel(self._spec, {k: curves[k] for k in chosen})], ax)
 
     def subjects(self, group: str | None = None, parameter: str | None = None, *, ax: Any = None) -> Figure:
@@ -178,16 +180,17 @@ class Plots:
         y: str = "y",
         *,
         sequence: Any = None,
-        geographic: bool = False,
+        degrees: bool = False,
         ax: Any = None,
     ) -> Figure:
         """The positions in columns `x` and `y` of `data`, with each move coloured by its decoded state.
 
-        geographic: whether they are longitude and latitude, in degrees.
+        degrees: whether they are longitude and latitude.
         """
-        inspection = replace(self._inspection, data=steps_of(self._spec, data, also=(x, y)))
-        part = Timeline.of(self._spec, inspection.steps, sequence).part
-        return arrange([series.track_panel(inspection, x, y, part, geographic)], ax, 1, 6, 5)
+        plots, located = self(data), steps_of(self._spec, data, also=(x, y))
+        positions = {name: located.columns[name] for name in (x, y)}
+        panel = series.track_panel(plots._inspection, positions, plots._timeline(sequence).part, degrees)
+        return arrange([panel], ax, 1, 6, 5)
 
     def forecast(
         self,

@@ -1,6 +1,7 @@
 """Any function of the parameters, with its interval: by the delta method, or from a posterior's draws."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.diagnostics.inspection import Inspection
 from sojourn.errors import SojournError
+from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.families.links import Link, wrapped
 from sojourn.model.layout import Tensors
@@ -38,8 +40,30 @@ class Bands:
                 return _from_draws(values, self._tail, link)
             if self._source is None:
                 return Band(values[0], *np.full((2, *values.shape[1:]), np.nan))
+            if link.circular:
+                function = partial(_turn_from, values[0], function)
             margin = -special.ndtri(self._tail) * self._source.uncertainty.of(function)
             return Band(values[0], *link.interval(values[0], margin))
+
+    def off_edge(self, band: Band, key: str) -> Band:
+        """The band of a parameter, in which an entry estimated on the edge of its range has the summary's bound.
+
+        The delta method would give it no width at all.
+        """
+        if not isinstance(self._source, Estimate):
+            return band
+        uncertainty, shape = self._source.uncertainty, (*band.estimate.shape[:-1], 1)
+        on_edge = ~np.isnan(uncertainty.trials[key]).reshape(shape)
+        if not on_edge.any():
+            return band
+        bounds = uncertainty.intervals(self._source.standard_errors, 1 - 2 * self._tail)
+        lower, upper = (bound[key].reshape(shape) for bound in bounds)
+        on_edge = on_edge & (lower <= band.estimate) & (band.estimate <= upper)
+        return Band(band.estimate, np.where(on_edge, lower, band.lower), np.where(on_edge, upper, band.upper))
+
+
+def _turn_from(centre: Array, function: Function, tensors: Tensors) -> Array:
+    return wrapped(function(tensors) - centre)
 
 
 def _from_draws(values: Array, tail: float, link: Link) -> Band:

@@ -59,7 +59,9 @@ def effects_table(
             band = _stationary_band(model, bands, scope, chosen)
         else:
             block = model.layout.blocks[key]
-            band = bands.of(partial(_values, block, intercept_rows(block, scope)), block.link)
+            band = bands.off_edge(
+                bands.of(partial(_values, block, intercept_rows(block, scope)), block.link), key
+            )
         parts.append(_tidy(key, _entries(model, key), index.rename(chosen.name), band))
     return pd.concat(parts)
 

@@ -9,7 +9,7 @@ from sojourn.arrays import Array
 from sojourn.data.clock import period_length, wall_seconds
 from sojourn.diagnostics.covariates import column_values, covariates
 from sojourn.diagnostics.inspection import Inspection, Series
-from sojourn.families.base import weighted_mean
+from sojourn.families.base import weighted_mean, weighted_moments
 
 DAY = 86_400.0
 _BINS = 48
@@ -51,11 +51,11 @@ def level_shares(series: Series, weights: Array) -> Array:
     return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
 
 
-def mean_changes(series: Series, weights: Array, starts: Array) -> Array:
-    """Each state's mean change from one step to the next: what tells autoregressive states apart."""
-    changes = np.diff(series.values, prepend=np.nan)
-    changes[starts] = np.nan
-    return weighted_mean(np.nan_to_num(changes), weights * ~np.isnan(changes))
+def changes(series: Series, weights: Array, starts: Array) -> dict[str, Array]:
+    """Each state's `mean` and `sd` of the change from one step to the next, which tell autoregressive states apart."""
+    moves = np.diff(series.values, prepend=np.nan)
+    moves[starts] = np.nan
+    return weighted_moments(np.nan_to_num(moves), weights * ~np.isnan(moves))
 
 
 @dataclass(frozen=True)

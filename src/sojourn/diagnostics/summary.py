@@ -47,10 +47,8 @@ def probability_columns(states: pd.DataFrame) -> list[str]:
 
 
 def states_text(states: pd.DataFrame) -> str:
-    probabilities = probability_columns(states)
-    return text.table(
-        states.assign(**{name: states[name].map("{:.3f}".format) for name in probabilities}).reset_index()
-    )
+    shown = states.assign(**{name: states[name].map("{:.3f}".format) for name in probability_columns(states)})
+    return text.folded_table(shown.reset_index())
 
 
 def describe(spec: Spec) -> str:

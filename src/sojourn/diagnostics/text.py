@@ -14,6 +14,16 @@ def table(frame: pd.DataFrame, index: bool = False) -> str:
     return frame.to_string(index=index, float_format=number, na_rep="")
 
 
+def folded_table(frame: pd.DataFrame) -> str:
+    """In parts that fit a terminal, each of which repeats the first column."""
+    parts = [[0]]
+    for position in range(1, frame.shape[1]):
+        if len(parts[-1]) > 1 and table(frame.iloc[:, [*parts[-1], position]]).index("\n") > 100:
+            parts.append([0])
+        parts[-1].append(position)
+    return paragraphs(*(table(frame.iloc[:, part]) for part in parts))
+
+
 def bullets(notes: Iterable[str]) -> str:
     return "\n".join(f"- {note}" for note in notes)
 

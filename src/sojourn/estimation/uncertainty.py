@@ -17,6 +17,7 @@ from sojourn.model.parameterised import read_only
 from sojourn.model.problem import Problem
 
 _STEP = 1e-3  # in whitened coordinates, so about a thousandth of a standard error
+_LINK_STEP = 0.01  # the most that a step may change a logit or a log
 FLAT = 1e-7  # curvature below this share of what known states would give is none
 _ON_EDGE = 1e-6
 
@@ -37,6 +38,10 @@ class Uncertainty:
         The function must keep a leading axis of the tensors.
         """
         length = np.where(self.flat_axes, _STEP * np.sqrt(FLAT), _STEP)[:, None]
+        # On an edge a standard deviation spans thousands of logits, and the step must not leave the edge.
+        curved = [b.index[b.free] for b in self.problem.layout.blocks.values() if b.link.has_edge]
+        reach = np.abs(self.axes[:, np.concatenate(curved)]).max(axis=1, keepdims=True, initial=_STEP)
+        length = np.minimum(length, _LINK_STEP / reach)
         with np.errstate(all="ignore"):
             up, down = (
                 function(self.tensors(self.coefficients + sign * length * self.axes)) for sign in (1, -1)

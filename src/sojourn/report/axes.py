@@ -37,16 +37,19 @@ def date_axis(ax: Axes, zone: Any) -> None:
     from matplotlib import dates
 
     ax.xaxis_date(zone)
-    locator = dates.AutoDateLocator(zone, minticks=3, maxticks=max(int(1.4 * inches(ax)), 7))
+    locator = dates.AutoDateLocator(zone, minticks=3, maxticks=max(int(1.2 * inches(ax)), 6))
     ax.xaxis.set_major_locator(locator)
-    above = ["", "%Y", "%Y", "%b %Y", "%d %b %Y", "%d %b %Y %H:%M"]
-    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone, offset_formats=above))
-    ax.xaxis.get_offset_text().set_visible(False)
+    # For ticks of years, months, days, hours, minutes and seconds; and for the first of each within the next.
+    usual, first = (
+        ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"],
+        ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"],
+    )
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone, usual, None, first, False))
 
 
 def phase_axis(ax: Axes, column: str, period: float, stamped: bool) -> None:
     """The x axis runs over one turn of a cycle."""
-    ticks = np.linspace(0, period, 5)
+    ticks: Array = np.linspace(0, period, 5)
     names = [words.phase(tick, period, stamped) for tick in ticks]
     if stamped and period == DAY:
         names[-1] = "24:00"
@@ -66,7 +69,7 @@ def label_axis(axis: Axis, labels: Sequence[object], places: Any = None) -> None
     names = [shortened(label, 20) for label in labels[::every]]
     across = axis is axis.axes.xaxis
     crowded = across and (max(map(len, names)) + 1) * len(names) > 13 * inches(axis.axes)
-    turned = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    turned: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     places = np.arange(len(labels)) if places is None else places
     axis.set_ticks(places[::every], [style.plain(name) for name in names], **turned)
 

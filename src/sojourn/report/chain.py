@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,19 +17,23 @@ from sojourn.report.panels import Mark, Panel, state_marks
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_ARROWS, _MOST_LABELLED = 30, 12
+_MOST_ARROWS, _MOST_LABELLED = 20, 12
+_MOST_BANDS = 5
 _RAREST = 5e-5
 _BEND = 0.16
 
 
 def chance(probability: float) -> str:
-    return f"{100 * probability:.2g}%" if probability < 0.1 else f"{probability:.{int(probability > 0.9)}%}"
+    """Rare moves, and so the stays that they leave, need more digits."""
+    rarer = min(probability, 1 - probability)
+    return f"{round(100 * probability, 0 if rarer > 0.1 else 1 if rarer > 0.005 else 2):g}%"
 
 
 def _drawn_moves(matrix: Array) -> list[tuple[int, int]]:
-    """The likeliest moves between states, in falling order."""
+    """Each state's likeliest way out, and then the likeliest of the other moves."""
     leaving = matrix * (1 - np.eye(len(matrix)))
-    order = np.argsort(-leaving, axis=None)[: min(_MOST_ARROWS, (leaving > _RAREST).sum())]
+    rank = leaving + ((leaving == leaving.max(axis=1, keepdims=True)) & (leaving > _RAREST))
+    order = np.argsort(-rank, axis=None)[: min(max(_MOST_ARROWS, len(matrix)), (leaving > _RAREST).sum())]
     return [divmod(int(place), len(matrix)) for place in order]
 
 
@@ -43,7 +47,7 @@ def _draw_graph(spec: Spec, matrix: Array, ax: Axes) -> None:
     moves = _drawn_moves(matrix)
     for rank, (origin, target) in enumerate(moves):
         probability = matrix[origin, target]
-        width = 0.5 + 2.8 * np.sqrt(probability / matrix[moves[0]])
+        width = 0.4 + min(2.8, 16 / count) * np.sqrt(probability / matrix[moves[0]])
         text = chance(probability) * bool(rank < _MOST_LABELLED and count <= 6)
         _draw_move(ax, places[origin], places[target], radius, colours[origin], width, text)
     for place, name, colour, stay in zip(
@@ -57,14 +61,14 @@ def _draw_graph(spec: Spec, matrix: Array, ax: Axes) -> None:
             ax.text(place.real, place.imag, chance(stay), ha="center", va="center", fontsize=size, zorder=4)
         outward = 1j * np.sign(place.imag + 1e-6) if count <= 4 else place
         spot = place + outward * (radius + 0.07)
-        align = {
+        align: dict[str, Any] = {
             "ha": ("right", "center", "left")[_side(outward.real)],
             "va": ("top", "center", "bottom")[_side(outward.imag)],
         }
         name = textwrap.fill(name, 16, max_lines=2, placeholder="…")
         ax.text(spot.real, spot.imag, style.plain(name), color=style.INK, fontsize=style.SMALL, **align)
-    low, high = min(places.imag.min(), -0.3) - 0.55, max(places.imag.max(), 0.3) + 0.55
-    ax.set(xlim=(-1.9, 1.9) if count > 4 else (-1.5, 1.5), ylim=(low, high), aspect="equal")
+    low, high = min(places.imag.min(), -0.3) - radius - 0.25, max(places.imag.max(), 0.3) + radius + 0.25
+    ax.set(xlim=(-1.8, 1.8) if count > 4 else (-1.5, 1.5), ylim=(low, high), aspect="equal")
     ax.set_axis_off()
 
 
@@ -79,14 +83,19 @@ def _draw_move(
 
     heading = (end - start) / abs(end - start)
     start, end = start + 1.1 * radius * heading * np.exp(-0.3j), end - 1.1 * radius * heading * np.exp(0.3j)
-    look = {"arrowstyle": "-|>", "mutation_scale": 8 + 2.5 * width, "shrinkA": 0, "shrinkB": 0}
+    look: dict[str, Any] = {
+        "arrowstyle": "-|>",
+        "mutation_scale": 8 + 2.5 * width,
+        "shrinkA": 0,
+        "shrinkB": 0,
+    }
     ends = (start.real, start.imag), (end.real, end.imag)
     ax.add_patch(FancyArrowPatch(*ends, connectionstyle=f"arc3,rad={_BEND}", color=colour, lw=width, **look))
     if text:
         # Short of the middle, where arrows cross.
         along = 0.36
         spot = start + (end - start) * (along - 2j * _BEND * along * (1 - along))
-        box = {"boxstyle": "round,pad=0.12", "facecolor": "white", "edgecolor": "none"}
+        box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "none"}
         ax.text(spot.real, spot.imag, text, ha="center", va="center", fontsize=style.SMALL - 1, bbox=box)
 
 
@@ -99,6 +108,12 @@ def graph_panel(spec: Spec, matrix: Array) -> Panel:
     return Panel(partial(_draw_graph, spec, matrix), caption)
 
 
+def dwell_panels(spec: Spec, curves: list[Dwell]) -> list[Panel]:
+    """A few states to a panel, since their bands overlap."""
+    parts = np.array_split(np.arange(len(curves)), -(-len(curves) // _MOST_BANDS))
+    return [dwell_panel(spec, {state: curves[state] for state in part}) for part in parts]
+
+
 def dwell_panel(spec: Spec, curves: dict[int, Dwell]) -> Panel:
     """`curves` holds the states to show, by number."""
     unit, size = words.time_unit(spec, np.sqrt(max(curve.lengths[-1] for curve in curves.values())))
@@ -108,8 +123,10 @@ def dwell_panel(spec: Spec, curves: dict[int, Dwell]) -> Panel:
         for state, curve in curves.items():
             x = curve.lengths * size
             if len(curve.simulated):
-                limits = np.quantile(curve.simulated, [0.05, 0.95], axis=0)
-                ax.fill_between(x, *limits, step="pre", color=colours[state], alpha=style.BAND, linewidth=0)
+                lower, upper = np.quantile(curve.simulated, [0.05, 0.95], axis=0)
+                ax.fill_between(
+                    x, lower, upper, step="pre", color=colours[state], alpha=style.BAND, linewidth=0
+                )
             if curve.visits:
                 ax.step(x, curve.decoded, where="pre", color=colours[state])
         ax.set(xscale="log", ylim=(0, 1.02))

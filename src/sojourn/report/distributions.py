@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -64,7 +64,9 @@ def _histogram_panel(inspection: Inspection, series: Series) -> Panel:
 
     def draw(ax: Axes) -> None:
         _draw_bars(ax, bins)
-        look = {"marker": "o", "markersize": 2.5, "linewidth": 1} if series.family.discrete else {}
+        look: dict[str, Any] = (
+            {"marker": "o", "markersize": 2.5, "linewidth": 1} if series.family.discrete else {}
+        )
         for curve, below, colour in zip(curves, curves.cumsum(axis=0) - curves, colours, strict=True):
             if series.levels:
                 ax.bar(x, curve, 0.45, below, color=colour)
@@ -95,16 +97,17 @@ def _marginal_panel(bins: Histogram, simulated: Array) -> Panel:
 
     def draw(ax: Axes) -> None:
         _draw_bars(ax, bins)
-        edges, (lower, upper) = bins.recorded(bins.edges), np.quantile(simulated, [0.05, 0.95], axis=0)
-        ax.stairs(upper, edges, baseline=lower, fill=True, color=style.ACCENT, alpha=0.25, linewidth=0)
-        ax.stairs(simulated.mean(axis=0), edges, baseline=None, color=style.ACCENT, linewidth=1.4)
+        x = bins.recorded((bins.edges[1:] + bins.edges[:-1]) / 2)
+        lower, middle, upper = np.quantile(simulated, [0.05, 0.5, 0.95], axis=0)
+        ax.vlines(x, lower, upper, color=style.ACCENT, linewidth=1.2)
+        ax.plot(x, middle, "o", color=style.ACCENT, markersize=3 if len(x) > 20 else 5, markeredgewidth=0)
         ax.set_ylim(bottom=0)
         if outside:
             axes.title(ax, outside)
 
     caption = (
-        f"The values of {bins.series.name} beside data simulated from the model. Most bars should end within the "
-        "band, which holds 90% of the simulated data sets."
+        f"The values of {bins.series.name} beside data simulated from the model. Most bars should end on their "
+        "dark line, which spans 90% of the simulated data sets."
     )
     return Panel(draw, caption, [_OBSERVED, Mark("simulated", style.ACCENT, "-")])
 

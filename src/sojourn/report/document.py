@@ -12,10 +12,9 @@ from sojourn.diagnostics.covariates import covariates
 from sojourn.diagnostics.dwell import dwell_curves
 from sojourn.diagnostics.effects import STATIONARY, effects_table
 from sojourn.diagnostics.inspection import Inspection, Series
-from sojourn.diagnostics.posterior import doubts, posterior_summary
+from sojourn.diagnostics.posterior import posterior_summary
 from sojourn.diagnostics.subjects import variations
 from sojourn.diagnostics.summary import Summary, summarise
-from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.progress import announce
 from sojourn.report import chain, draws, effects, figures, findings, page, printing, subjects, words
@@ -28,8 +27,7 @@ from sojourn.report.timeline import Timeline
 
 # These keep the file small, whatever the model.
 _MOST_COLUMNS, _MOST_EFFECTS, _MOST_SPREADS, _MOST_TRACES = 6, 14, 6, 3
-_OPEN_ROWS = 30
-_SERIES_HEIGHT = 2.5
+_OPEN_ROWS, _OPEN_FINDINGS = 30, 6
 Blocks = Iterator[page.Block]
 
 
@@ -79,34 +77,26 @@ class Report:
         assert source is not None
         return posterior_summary(source) if isinstance(source, Sampled) else summarise(source)
 
-    def _verdict(self) -> page.Verdict:
-        source = self.inspection.source
-        if isinstance(source, Sampled) and (reasons := doubts(source)):
-            return page.Verdict(False, "Do not rely on this yet.", " ".join(reasons))
-        if isinstance(source, Estimate) and not source.converged:
-            return page.Verdict(
-                False, "Do not rely on this yet.", f"The fit did not converge: {source.reason}."
-            )
-        if not self.check.passed:
-            return page.Verdict(False, "Use it with care.", self.check.verdict)
-        return page.Verdict(True, "No reason for doubt was found.", "The estimation converged, and the model passes every check.")
-
     def _found(self) -> Blocks:
-        inspection = self.inspection
-        yield page.Text(findings.introduction(inspection))
-        yield findings.state_cards(inspection, self._rhythm)
-        yield self._verdict()
+        inspection, tried = self.inspection, ""
         if self.ranking is not None and len(self.ranking.table) > 1:
-            yield page.Text(f"This is the best of {len(self.ranking.table)} models tried. {self.ranking.notes[0]}")
-        line = Timeline.of(inspection.model.spec, inspection.steps)
-        for position, series in enumerate(self._columns):
-            panels = series_panels(inspection, [series], line, slice(0, len(line.x)), zoom=position == 0)
-            wide, narrow = (
-                arrange(panels, None, 1, width, _SERIES_HEIGHT) for width in (figures.WIDE, figures.HALF)
-            )
-            yield page.Picture.of(wide, " ".join(panel.caption for panel in panels), narrow)
+            tried = f" It is the best of {len(self.ranking.table)} models tried. {self.ranking.notes[0]}"
+        yield page.Text(findings.introduction(inspection) + tried)
+        yield findings.verdict(inspection.source, self.check)
+        yield findings.state_cards(inspection, self._rhythm)
+        yield page.Text(findings.key_to_cards(inspection), quiet=True)
+        yield self._series()
         if (count := len(inspection.columns)) > _MOST_COLUMNS:
             yield page.Text(f"The figures show the first {_MOST_COLUMNS} of {count} columns.", quiet=True)
+
+    def _series(self) -> page.Picture:
+        line, few = Timeline.of(self.inspection.model.spec, self.inspection.steps), len(self._columns) <= 2
+        panels = series_panels(self.inspection, self._columns, line, slice(0, len(line.x)), zoom=few)
+        wide, narrow = (
+            arrange(panels, None, 1, width, 2.5 if len(panels) <= 2 else 1.8)
+            for width in (figures.WIDE, figures.HALF)
+        )
+        return page.Picture.of(wide, " ".join(dict.fromkeys(panel.caption for panel in panels)), narrow)
 
     def _states(self) -> Blocks:
         inspection, spec = self.inspection, self.inspection.model.spec
@@ -150,28 +140,28 @@ class Report:
             "look like independent draws from a bell curve, and simulated data look like the real data."
         )
         yield from self._findings()
-        yield from _pictures(marginal_panels(inspection, self._columns, self.rng))
         if spec.states > 1:
-            yield from _pictures(
-                [chain.dwell_panel(spec, dict(enumerate(dwell_curves(inspection, self.rng))))]
-            )
-        kinds = KINDS if len(self._columns) <= 2 else ("qq", "autocorrelation")
-        yield from _pictures(residual_panels(inspection, self._columns, kinds, self.rng))
+            yield from _pictures(chain.dwell_panels(spec, dwell_curves(inspection, self.rng)))
+        few = len(self._columns) <= 2
+        panels = marginal_panels(inspection, self._columns, self.rng)
+        panels += residual_panels(
+            inspection, self._columns, KINDS if few else ("qq", "autocorrelation"), self.rng
+        )
+        pictures = list(_pictures(panels))
+        yield from pictures if few else [page.Folded("Simulations and residuals for each column", pictures)]
         if isinstance(inspection.source, Sampled):
             yield page.Text("The parameters on which the sampler's chains agree least:")
             for entry in draws.least_converged(draws.entries(inspection.source), _MOST_TRACES):
                 yield from _pictures([entry.trace, entry.density])
 
     def _findings(self) -> Blocks:
-        """Failures first, and many passes folded away."""
-        failed, passed = (
-            [item for item in self.check.findings if item.passed == good] for good in (False, True)
-        )
-        if len(passed) <= 6:
-            yield printing.findings(failed + passed)
-        else:
-            yield printing.findings(failed)
-            yield page.Folded(f"{len(passed)} checks passed", [printing.findings(passed)])
+        """Failures first, and the end of a long list folded away."""
+        ordered = sorted(self.check.findings, key=lambda item: item.passed)
+        cut = len(ordered) if len(ordered) <= _OPEN_FINDINGS + 2 else _OPEN_FINDINGS
+        yield printing.findings(ordered[:cut])
+        if rest := ordered[cut:]:
+            passed = sum(item.passed for item in rest)
+            yield page.Folded(f"{len(rest)} more checks, of which {passed} passed", [printing.findings(rest)])
 
     def _ranking(self) -> Blocks:
         if self.ranking is not None and len(self.ranking.table) > 1:
@@ -181,7 +171,10 @@ class Report:
     def _estimates(self) -> Blocks:
         yield from printing.overview(self._summary.heading, self._summary.states, self._summary.notes)
         yield _folded_if_long(
-            f"All {len(self._summary.parameters):,} estimates", printing.parameters(self._summary.parameters)
+            f"All {len(self._summary.parameters):,} estimates",
+            printing.parameters(
+                self._summary.parameters, "Each parameter with its 95% interval, from lower to upper."
+            ),
         )
 
 

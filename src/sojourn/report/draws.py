@@ -38,8 +38,8 @@ class Entry:
         for chain, colour in zip(self.draws, style.shades(len(self.draws)), strict=True):
             ax.plot(np.arange(0, len(chain), every), chain[::every], color=colour, linewidth=0.6, alpha=0.8)
         ax.margins(x=0)
-        style.label(ax, x="draw")
-        axes.title(ax, self.name + f", R-hat {self.r_hat:.3f}" * bool(np.isfinite(self.r_hat)))
+        style.label(ax, x="draw" + f" (R-hat {self.r_hat:.3f})" * bool(np.isfinite(self.r_hat)))
+        axes.title(ax, self.name)
 
     def _draw_density(self, ax: Axes) -> None:
         x, density = _density(self.draws.ravel())

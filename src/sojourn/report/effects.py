@@ -85,7 +85,7 @@ def _draw_probabilities(
     _draw_curves(covariate, curves, name, title, ax)
     # One very wide band must not flatten every curve.
     highest = max(curve.estimate.max() for _, curve in curves)
-    ax.set_ylim(0, min(ax.get_ylim()[1], 2.5 * highest or 1, 1.02))
+    ax.set_ylim(0, min(ax.get_ylim()[1], 2.5 * highest if highest > 1e-5 else 1, 1.02))
     axes.share_axis(ax.yaxis)
 
 

@@ -38,14 +38,21 @@ def _notebook_image(figure: Figure) -> tuple[bytes, dict[str, int]]:
     return image.getvalue(), {"width": round(100 * figure.get_figwidth())}
 
 
+def _open_window(figure: Figure) -> None:
+    from matplotlib import pyplot
+
+    pyplot.figure(figure)
+    pyplot.show()
+
+
 def blank(width: float, height: float) -> Figure:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(width, height), layout="constrained")
     FigureCanvasAgg(figure)
-    # A notebook knows how to show a figure only once pyplot has been used.
-    vars(figure)["_repr_png_"] = partial(_notebook_image, figure)
+    # By themselves, a notebook and `show` work only for figures that pyplot made.
+    vars(figure).update(_repr_png_=partial(_notebook_image, figure), show=partial(_open_window, figure))
     return figure
 
 

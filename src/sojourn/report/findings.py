@@ -5,14 +5,25 @@ import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.diagnostics import portraits
+from sojourn.diagnostics.checks import Check
 from sojourn.diagnostics.dwell import mean_stays
-from sojourn.diagnostics.inspection import Inspection, Series
+from sojourn.diagnostics.inspection import Inspection, Series, Source
 from sojourn.diagnostics.portraits import Rhythm
-from sojourn.families.links import wrapped
+from sojourn.diagnostics.posterior import doubts
+from sojourn.estimation.estimate import Estimate
+from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.report import page, style, words
 
 _MOST_COLUMNS = 8
 _NAMED_LEVELS = 3
+_MISSES_DYNAMICS = "misses some of how each value follows from earlier ones"
+_UNLIKE_THE_DATA = "simulates data that differ from the real ones"
+_FAULTS = {  # by a word in the name of the check
+    "normality": "misjudges how values scatter",
+    "autocorrelation": _MISSES_DYNAMICS,
+    "repeats": _MISSES_DYNAMICS,
+    "stability": "has a state in which values can run away",
+}
 
 
 def title(inspection: Inspection) -> str:
@@ -48,24 +59,26 @@ def _labels(series: Series, weights: Array) -> list[dict[str, str]]:
     return facts
 
 
+def _level(series: Series, mean: float, limits: Array) -> str:
+    if np.isnan(mean):
+        return "no values"
+    if series.family.kind == "angle":
+        return f"{mean:z.2f} (± {np.ptp(limits) / 2:.2f})"
+    # Digits follow the state's spread, so that a large offset does not round the states together.
+    scale = min(max(np.abs(limits).max(), abs(mean)), 10 * np.ptp(limits) or np.inf)
+    ends = dict.fromkeys(words.amount(end, 100 if series.family.discrete else scale) for end in limits)
+    return f"{words.amount(mean, scale)} ({' to '.join(ends)})"
+
+
 def _numbers(series: Series, inspection: Inspection) -> list[dict[str, str]]:
     weights, spec = inspection.weights, inspection.model.spec
-    means, ranges = portraits.state_means(series, weights), portraits.usual_ranges(series, weights)
-    is_angle, facts = series.family.kind == "angle", []
-    for mean, limits in zip(means, ranges, strict=True):
-        # Digits follow the state's spread, so that a large offset does not round the states together.
-        scale = min(max(np.abs(limits).max(), abs(mean)), 10 * np.ptp(limits) or np.inf)
-        shown = wrapped(limits) if is_angle else limits
-        usual = " to ".join(
-            dict.fromkeys(words.amount(end, 100 if series.family.discrete else scale) for end in shown)
-        )
-        said = f"{words.amount(mean, scale)} (mostly {usual})"
-        facts.append({f"Mean {series.name}": "no values" if np.isnan(mean) else said})
-    if series.family.ar and not is_angle:
-        changes = portraits.mean_changes(series, weights, inspection.steps.starts)
-        for own, change in zip(facts, changes, strict=True):
-            said = words.amount(change, np.abs(changes).max() * 3)
-            own[f"Its change in {words.one_step(spec)}"] = "+" * bool(change > 0) + said
+    levels = zip(portraits.state_means(series, weights), portraits.usual_ranges(series, weights), strict=True)
+    facts = [{series.name: _level(series, mean, limits)} for mean, limits in levels]
+    if series.family.ar:
+        changes = portraits.changes(series, weights, inspection.steps.starts)
+        for own, mean, sd in zip(facts, changes["mean"], changes["sd"], strict=True):
+            drift, spread = (words.amount(value, 10 * max(sd, abs(mean))) for value in (mean, sd))
+            own[f"Change in {words.one_step(spec)}"] = f"{'+' * bool(mean > 0)}{drift} ± {spread}"
     return facts
 
 
@@ -87,7 +100,8 @@ def state_cards(inspection: Inspection, rhythm: Rhythm | None) -> page.Cards:
     ):
         facts = [fact for column in levels for fact in column[state].items()]
         stay = words.duration(spec, stays[state]) if np.isfinite(stays[state]) else "never seen to end"
-        facts += [("Share of time", words.percent(inspection.shares[state])), ("Typical stay", stay)]
+        if spec.states > 1:
+            facts += [("Share of time", words.percent(inspection.shares[state])), ("Typical stay", stay)]
         if rhythm is not None:
             when = words.cycle_name(rhythm.column, rhythm.period, rhythm.stamped)
             facts.append((when.capitalize() if rhythm.stamped else when, _when(rhythm, state)))
@@ -104,4 +118,39 @@ def introduction(inspection: Inspection) -> str:
         f"A hidden Markov model takes the data to switch between {spec.states} states, which are not recorded but "
         f"show in how the values behave. For {words.percent(sure)} of the observations it is at least 90% sure of "
         "the state."
+    )
+
+
+def key_to_cards(inspection: Inspection) -> str:
+    columns = inspection.chosen(None)
+    sentences = {
+        "A column's figure is its mean in that state, with the middle 80% of its values in brackets.": not all(
+            series.levels for series in columns
+        ),
+        "A change is given as mean ± sd.": any(series.family.ar for series in columns),
+        "The typical stay is the mean length of a visit.": inspection.model.spec.states > 1,
+        f"The first {_MOST_COLUMNS} columns are shown.": len(columns) > _MOST_COLUMNS,
+    }
+    return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+
+def verdict(source: Source, check: Check) -> page.Verdict:
+    if isinstance(source, Sampled) and (reasons := doubts(source)):
+        return page.Verdict(False, "Do not rely on this yet.", " ".join(reasons))
+    if isinstance(source, Estimate) and not source.converged:
+        return page.Verdict(False, "Do not rely on this yet.", f"The fit did not converge: {source.reason}.")
+    if check.passed:
+        return page.Verdict(
+            True, "No reason for doubt.", "The estimation converged, and the model passes every check."
+        )
+    faults = dict.fromkeys(
+        next((fault for name, fault in _FAULTS.items() if name in item.check), _UNLIKE_THE_DATA)
+        for item in check.findings
+        if not item.passed
+    )
+    return page.Verdict(
+        False,
+        "Use it with care.",
+        f"The model {words.listed(faults)}. Its states may still be a useful description, but its intervals, "
+        "forecasts and simulations may mislead. The checks below say more.",
     )

@@ -27,7 +27,7 @@ class Mark(NamedTuple):
 
     name: str
     colour: Any
-    line: str | None = None
+    line: Any = None
 
 
 @dataclass(frozen=True)

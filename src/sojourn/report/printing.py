@@ -11,7 +11,7 @@ from sojourn.report import page, style
 _MOST_ROWS = 2000
 _RANKING_NAMES = {
     "log_likelihood": "log-likelihood",
-    "transformed_log_likelihood": "on the transformed scale",
+    "transformed_log_likelihood": "transformed",
     "n_parameters": "parameters",
     "aic": "AIC",
     "bic": "BIC",
@@ -28,13 +28,16 @@ def overview(heading: str, states: pd.DataFrame, notes: Sequence[str] = ()) -> l
     ]
 
 
-def parameters(table: pd.DataFrame) -> page.Table:
+def parameters(table: pd.DataFrame, caption: str = "") -> page.Table:
     if "boundary" in table:
+        table = table.assign(estimate=table.estimate.mask(table.boundary, table.estimate.round(6)))
         table = table.assign(boundary=table.boundary.map({True: "yes", False: ""}))
         table = table if table.boundary.any() else table.drop(columns="boundary")
     names = {"standard_error": "standard error", "ess": "effective draws", "r_hat": "R-hat"}
     shown = table.head(_MOST_ROWS).rename(columns=names).reset_index()
-    caption = f"The first {len(shown):,} rows; summary() has them all." * (len(shown) < len(table))
+    caption += f" These are the first {len(shown):,} rows; summary() has them all." * (
+        len(shown) < len(table)
+    )
     return page.Table(shown, caption, {"effective draws": "{:,.0f}", "R-hat": "{:.3f}"})
 
 

@@ -52,7 +52,8 @@ def value_axis(ax: Axes, series: Series) -> None:
 
 def draw_points(ax: Axes, inspection: Inspection, series: Series, line: Timeline, shown: slice) -> None:
     x, y, path = line.x[shown], series.values[line.part][shown], inspection.path[line.part][shown]
-    kept, look = visible(x, y), {"marker": "o", "markersize": dot_size(len(x)), "markeredgewidth": 0}
+    kept = visible(x, y)
+    look: dict[str, Any] = {"marker": "o", "markersize": dot_size(len(x)), "markeredgewidth": 0}
     if series.levels:
         width = float(np.clip(60 * axes.inches(ax) / len(x), 0.6, 4))
         look = {"marker": "|", "markersize": min(60 / len(series.levels), 22), "markeredgewidth": width}
@@ -104,18 +105,20 @@ def series_panels(
     zoomed, panels = _zoom(inspection, line, shown, zoom), []
     for series in columns:
         marks = state_marks(inspection.model.spec) + [_MEAN] * (not series.levels)
-        caption = f"Each value of {series.name}, in the colour of the state that it most likely came from."
+        caption = "Each value, in the colour of the state that it most likely came from."
         panels.append(Panel(partial(_draw_series, inspection, series, line, shown, zoomed), caption, marks))
         if zoomed is not None:
             draw = partial(_draw_series, inspection, series, line, zoomed, None)
-            panels.append(Panel(draw, "The lower panel shows the shaded stretch close up.", marks))
+            panels.append(Panel(draw, "The shaded stretch is shown close up beneath.", marks))
     return panels
 
 
-def track_panel(inspection: Inspection, x: str, y: str, part: slice, geographic: bool) -> Panel:
+def track_panel(inspection: Inspection, positions: dict[str, Any], part: slice, degrees: bool) -> Panel:
     """The state of a row colours the move from its position to the next."""
     steps, spec = inspection.steps, inspection.model.spec
-    points = np.column_stack([steps.columns[x], steps.columns[y]])
+    if len(positions) != 2:
+        raise SojournError("x and y must name two different columns.")
+    (x, y), points = positions, np.column_stack(list(positions.values()))
     following = np.roll(points, -1, axis=0)
     following[steps.ends - 1] = np.nan
     moves = np.stack([points, following, points * np.nan], axis=1)[part]
@@ -131,7 +134,7 @@ def track_panel(inspection: Inspection, x: str, y: str, part: slice, geographic:
             colour, own = style.colours(spec.states)[state], kept[path[kept] == state]
             ax.plot(*moves[own].reshape(-1, 2).T, color=colour, linewidth=0.9)
             ax.plot(*points[own].T, "o", color=colour, markersize=size, markeredgewidth=0)
-        aspect = 1 / np.cos(np.radians(np.nanmean(points[:, 1]))) if geographic else 1
+        aspect = 1 / np.cos(np.radians(np.nanmean(points[:, 1]))) if degrees else 1
         ax.set_aspect(aspect, adjustable="datalim")
         style.label(ax, x=x, y=y)
 

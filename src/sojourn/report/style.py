@@ -67,7 +67,7 @@ def label(ax: Axes, x: object = None, y: object = None, title: object = None) ->
 
 def legend(owner: Axes | Figure, handles: Sequence[Any], names: Iterable[object], **options: Any) -> None:
     """Takes the names as they are: a label set on an artist is dropped if it starts with an underscore."""
-    look = {"fontsize": SMALL, "frameon": False, "handlelength": 1.3, "columnspacing": 1.2}
+    look: dict[str, Any] = {"fontsize": SMALL, "frameon": False, "handlelength": 1.3, "columnspacing": 1.2}
     owner.legend(handles, [plain(name) for name in names], **(look | options))
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _ZOOM_STEPS = 200
 _MOST_MIDNIGHTS = 21
-_MOST_SEPARATORS = 60
+_MOST_SEPARATORS, _MOST_NAMED = 60, 24
 
 
 def sequence_names(spec: Spec, steps: Steps) -> list[str]:
@@ -127,7 +127,7 @@ class Timeline:
             if self.days is not None and high - low <= _MOST_MIDNIGHTS:
                 midnights = pd.date_range(*self.times[[shown.start, shown.stop - 1]].normalize(), freq="D")
                 places = np.append(places, axes.as_numbers(midnights))
-        elif self.times is None and 0 < len(lines) < 24:
+        elif self.times is None and len(lines) and len(self.breaks) < _MOST_NAMED:
             bounds = np.r_[shown.start, lines, shown.stop]
             first = self.steps.ends.searchsorted(self.part.start + shown.start, "right")
             names = sequence_names(self.spec, self.steps)[first : first + len(lines) + 1]
@@ -138,7 +138,10 @@ class Timeline:
 
     def _name(self, shown: slice, several: bool) -> str:
         if self.times is None:
-            return f"{', '.join(self.spec.sequence) or 'sequences'}, laid end to end" if several else "step"
+            if not several:
+                return "step"
+            owner = ", ".join(self.spec.sequence) or "sequence"
+            return owner if len(self.breaks) < _MOST_NAMED else f"step, with each {owner} after the last"
         name = str(self.spec.time or self.times.name or "row")
         if not isinstance(self.times, pd.DatetimeIndex):
             return name
