@@ -43,6 +43,8 @@ class Outlook:
     ) -> None:
         self.layout, self.spec = models[0].layout, models[0].spec
         self.count = whole_number("steps", count, most=MAX_CELLS // (len(steps.ends) * self.spec.states * 4))
+        cells = len(models) * self.spec.states * len(steps.ends) * self.count
+        models = models[:: 1 + 2 * cells // MAX_CELLS]  # a very large forecast makes do with fewer
         self.feedback = Feedback(self.layout)
         self.horizon = extend(self.layout, steps, self.count, covariates)
         self.ahead = self.horizon.ahead.ravel()

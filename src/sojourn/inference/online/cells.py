@@ -68,7 +68,8 @@ def _of_cells(function: Memo, names: tuple[str, ...], row: Row) -> float:
 class Cells:
     """Reads the model's columns, and evaluates its responses and factors on single rows."""
 
-    def __init__(self, spec: Spec, stamped: bool) -> None:
+    def __init__(self, spec: Spec) -> None:
+        stamped = any(isinstance(factor.period, str) for factor in spec.factors.values())
         self.spec, self._stamped = spec, spec.time if stamped else None
         self._margins = dict(zip(spec.responses, spec.margins, strict=True))
         levels = {

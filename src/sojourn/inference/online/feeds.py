@@ -6,7 +6,6 @@ from typing import Any
 from sojourn.inference.online.cells import Cells, read_label
 from sojourn.inference.online.feed import Feed
 from sojourn.inference.online.filter import Machinery
-from sojourn.inference.settings import has_stamps
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random.groups import known_labels, positions
 from sojourn.model.random.own import of_group
@@ -17,7 +16,7 @@ class Feeds:
 
     def __init__(self, model: Parameterised) -> None:
         self._model, spec = model, model.spec
-        self._cells = Cells(spec, has_stamps(spec) or (spec.step is None and spec.request.periods is None))
+        self._cells = Cells(spec)
         self._names = tuple(dict.fromkeys((*spec.sequence, *spec.groups)))
         self._machinery: dict[tuple[Any, ...], Machinery] = {}
         self._feeds: dict[tuple[Any, ...], Feed] = {}
