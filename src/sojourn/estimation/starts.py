@@ -33,6 +33,8 @@ class Starts:
         stickiness = 0.0 if number % 5 == 4 else _STICKINESS
         if number % (2 if any(map(_is_labels, self.problem.emissions)) else 6) == 1:
             return self.from_weights(self._suit_constraints(self._soft_guess(rng), number, rng), stickiness)
+        if number % 3 == 2 and (parts := max(f.components for f in self.problem.spec.emissions)) > 1:
+            return self.from_weights(self._suit_constraints(self._by_company(parts, rng), number, rng))
         if number == 0:
             points = np.concatenate([kinds["level"][2 * _is_labels(e)] for kinds, e in self._each()])
         elif self.problem.spec.transitions.forbid and number % 4 == 2:
@@ -58,6 +60,18 @@ class Starts:
         weights = np.exp(np.clip(logits, -10, 10), dtype=float)
         weights /= weights.sum(axis=1, keepdims=True)
         return weights / weights.sum(axis=0)
+
+    def _by_company(self, components: int, rng: np.random.Generator) -> Array:
+        """For mixtures: small clusters of values form a state if the same clusters come before and after them."""
+        points, count = (
+            np.concatenate([kinds["level"][0] for kinds in self._features]),
+            2 * components * self.states,
+        )
+        labels = cluster(points, _sample(points, rng), count, rng)
+        flows = np.bincount(labels[:-1] * count + labels[1:], minlength=count**2).reshape(count, count)
+        company = np.sqrt((flows + flows.T) / np.maximum((flows + flows.T).sum(axis=0), 1))
+        groups = cluster(company, company[:, _sample(labels[None] + 1, rng)[0] - 1], self.states, rng)
+        return (groups[labels] == np.arange(self.states)[:, None]) + 1e-3 / self.states
 
     def _each(self) -> list[tuple[dict[str, Array], Emission]]:
         return list(zip(self._features, self.problem.emissions, strict=True))

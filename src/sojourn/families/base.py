@@ -1,6 +1,6 @@
 """What every emission family is."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -222,6 +222,22 @@ class Family:
     def link(self, parameter: Parameter) -> Link:
         chosen = self.links.get(parameter.name)
         return parameter.link if chosen is None else parameter.link.alternatives()[chosen]
+
+    def strays(self, values: Mapping[str, Array]) -> Iterator[tuple[Parameter, Array]]:
+        """The parameters that a chosen link lets leave their range, with a mask of where they have."""
+        for item in self.parameters:
+            if item.name in self.links:
+                value = values[item.name]
+                if (outside := ~(item.link.allows(value) | (item.may_be_zero & (value == 0)))).any():
+                    yield item, outside
+
+    def checked_sample(self, rng: np.random.Generator, values: Mapping[str, Array]) -> Array:
+        for item, outside in self.strays(values):
+            raise SojournError(
+                f"'{self.column}.{item.name}' must be {item.link.expects}, but with the {self.links[item.name]} link "
+                f"these covariates make it {values[item.name][outside][0]:.4g}. Use the default link."
+            )
+        return self.sample(rng, **values)
 
     def axis_labels(self, name: str) -> list[list[Any]]:
         """What each axis of a parameter's shape runs over."""

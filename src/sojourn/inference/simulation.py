@@ -138,7 +138,7 @@ class _Block:
 
     def _sample(self, family: Family, values: Values) -> Array:
         try:
-            return family.uncensored.sample(self.rng, **values)
+            return family.uncensored.checked_sample(self.rng, values)
         except SojournError:
             raise
         except ValueError as error:

@@ -171,10 +171,8 @@ class Emission:
     def _log_density(self, y: Array, **values: Array) -> Array:
         """The family's, but NaN where a link has let a parameter leave its range."""
         table = self.family.log_density(y, **values)
-        for item in self.family.parameters:
-            if item.name in self.family.links:
-                inside = item.link.allows(values[item.name]) | (item.may_be_zero & (values[item.name] == 0))
-                table = np.where(inside.all(axis=tuple(range(1, inside.ndim - 1))), table, np.nan)
+        for _, outside in self.family.strays(values):
+            table = np.where(outside.any(axis=tuple(range(1, outside.ndim - 1))), np.nan, table)
         return table
 
     def _log_densities(self, tensors: Tensors) -> Array:
