@@ -61,7 +61,9 @@ def validate(name: str, hmm: sj.HMM, arguments: dict) -> str:
     plan = sj.plan(hmm, **arguments)
     size = getattr(plan, plan.solve)
     sizes = {"length": plan.length, "sequences": plan.sequences} | {plan.solve: [size, round(0.6 * size)]}
-    study = sj.Study(hmm, sizes["length"], REPLICATIONS, plan.estimator, seed=99, sequences=sizes["sequences"])
+    study = sj.Study(
+        hmm, sizes["length"], REPLICATIONS, plan.estimator, seed=99, sequences=sizes["sequences"]
+    )
     summary, wish = study.run().summary, arguments["rmse"]
     target = summary.block.map(wish) if isinstance(wish, dict) else wish
     summary = summary.assign(ratio=summary.rmse / target, error=summary.rmse_se / target)

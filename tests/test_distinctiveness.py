@@ -30,11 +30,15 @@ def test_it_is_the_mean_total_variation_distance():
 
 
 def test_columns_add_up_and_an_autoregression_is_judged_given_its_past():
-    two = truth([sj.Normal("a"), sj.Normal("b")], {"a.mean": [0, 0.6], "b.mean": [0, 0.8], "a.sd": 1, "b.sd": 1})
+    two = truth(
+        [sj.Normal("a"), sj.Normal("b")], {"a.mean": [0, 0.6], "b.mean": [0, 0.8], "a.sd": 1, "b.sd": 1}
+    )
     lagged = truth(sj.Normal("y", ar=1), {"y.mean": [0, 1], "y.sd": 1, "y.ar": 0.9})
     for hmm in (two, lagged):
         assert hmm.distinctiveness == pytest.approx(2 * special.ndtr(0.5) - 1, abs=0.005)
-    assert truth(sj.Normal("y", ar=1), {"y.mean": 0, "y.sd": 1, "y.ar": [[0.8], [-0.8]]}).distinctiveness > 0.5
+    assert (
+        truth(sj.Normal("y", ar=1), {"y.mean": 0, "y.sd": 1, "y.ar": [[0.8], [-0.8]]}).distinctiveness > 0.5
+    )
 
 
 def test_units_and_the_order_of_states_do_not_matter():
@@ -43,7 +47,10 @@ def test_units_and_the_order_of_states_do_not_matter():
 
 
 @pytest.mark.parametrize("goal", [0, 0.2, 0.95])
-@pytest.mark.parametrize("hmm", [categorical(CLEAR), categorical([[0.6, 0.4, 0], [0, 0.3, 0.7]]), normal(sd=(1, 2)), poisson([2, 6])])
+@pytest.mark.parametrize(
+    "hmm",
+    [categorical(CLEAR), categorical([[0.6, 0.4, 0], [0, 0.3, 0.7]]), normal(sd=(1, 2)), poisson([2, 6])],
+)
 def test_states_move_to_the_distinctiveness_that_is_asked_for(hmm, goal):
     assert hmm.with_distinctiveness(goal).distinctiveness == pytest.approx(goal, abs=2e-4)
     for key, values in hmm.with_distinctiveness(hmm.distinctiveness).parameters.items():
@@ -56,7 +63,9 @@ def test_normal_states_move_apart_by_their_means():
     np.testing.assert_array_equal(moved["y.sd"], [1, 1])
 
 
-@pytest.mark.parametrize(("hmm", "goal", "words"), [(normal(), 1.2, "from 0"), (normal(mean=(1, 1)), 0.5, "no further than 0.000")])
+@pytest.mark.parametrize(
+    ("hmm", "goal", "words"), [(normal(), 1.2, "from 0"), (normal(mean=(1, 1)), 0.5, "no further than 0.000")]
+)
 def test_what_cannot_be_had_is_refused(hmm, goal, words):
     with pytest.raises(sj.SojournError, match=words):
         hmm.with_distinctiveness(goal)

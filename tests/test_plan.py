@@ -33,13 +33,18 @@ def test_replications_are_spent_near_the_answer_and_on_both_sides(found):
     curve = found.curve.query("block == 'y.mean'")
     assert curve.length.min() < found.length < curve.length.max()
     assert curve.replications.sum() == found.replications
-    assert curve.replications[np.abs(np.log(curve.length / found.length)) < 0.45].sum() > 0.7 * found.replications
+    assert (
+        curve.replications[np.abs(np.log(curve.length / found.length)) < 0.45].sum()
+        > 0.7 * found.replications
+    )
 
 
 def test_it_is_said_in_words_and_drawn(found):
     assert f"{found.length} steps" in found.methods and f"{found.replications} data sets" in found.methods
     assert found.methods.split()[-1] in repr(found) and "<img" in found._repr_html_()
-    np.testing.assert_array_equal(found.plot().axes[0].lines[0].get_ydata(), found.curve.query("block == 'y.mean'").value)
+    np.testing.assert_array_equal(
+        found.plot().axes[0].lines[0].get_ydata(), found.curve.query("block == 'y.mean'").value
+    )
 
 
 def test_sequences_with_missing_values_by_the_width_of_intervals():
@@ -51,7 +56,9 @@ def test_power_is_that_of_a_two_sample_test():
     values = {"y.mean": [1, 11], "y.sd": 1, "y.mean:treated": [0.4, 0]}
     hmm = truth(sj.Normal("y", mean="treated"), values, sequence="id")
     arms = {"id": [1, 2], "treated": [0, 1]}
-    plan = sj.plan(hmm, power={"y.mean:treated": 0.8}, length=10, covariates=arms, estimator=QUICK, replications=400)
+    plan = sj.plan(
+        hmm, power={"y.mean:treated": 0.8}, length=10, covariates=arms, estimator=QUICK, replications=400
+    )
     visits = 4 * ((1.96 + special.ndtri(0.8)) / 0.4) ** 2
     assert plan.sequences == pytest.approx(visits / SHARES[0] / 10, rel=0.2)
     assert plan.limiting_parameter == "y.mean:treated[0]"
@@ -59,8 +66,12 @@ def test_power_is_that_of_a_two_sample_test():
 
 def test_the_distinctiveness_for_a_decoding_accuracy():
     # Without memory in the chain, the best accuracy is (1 + distinctiveness) / 2.
-    hmm = truth(sj.Normal("y", shared="sd"), {"transitions": np.full((2, 2), 0.5), "y.mean": [0, 1], "y.sd": 1})
-    plan = sj.plan(hmm, decoding_accuracy=0.95, length=1000, solve="distinctiveness", estimator=QUICK, replications=128)
+    hmm = truth(
+        sj.Normal("y", shared="sd"), {"transitions": np.full((2, 2), 0.5), "y.mean": [0, 1], "y.sd": 1}
+    )
+    plan = sj.plan(
+        hmm, decoding_accuracy=0.95, length=1000, solve="distinctiveness", estimator=QUICK, replications=128
+    )
     assert plan.distinctiveness == pytest.approx(0.9, abs=0.01)
     assert plan.hmm.distinctiveness == pytest.approx(plan.distinctiveness, abs=1e-4)
 
@@ -90,7 +101,16 @@ def test_a_target_out_of_reach_gets_a_reason_and_no_size(hmm, arguments, words):
 
 def test_the_command(tmp_path, capsys):
     APART.save(tmp_path / "model.json")
-    flags = ["--rmse", "y.mean=0.5", "--rmse", "y.sd=0.5", "--length", "100", "--report", str(tmp_path / "plan.html")]
+    flags = [
+        "--rmse",
+        "y.mean=0.5",
+        "--rmse",
+        "y.sd=0.5",
+        "--length",
+        "100",
+        "--report",
+        str(tmp_path / "plan.html"),
+    ]
     assert cli.run(["plan", str(tmp_path / "model.json"), *flags, "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert (printed["sequences"], printed["length"], printed["curve"][0]["block"]) == (1, 100, "y.mean")

@@ -25,7 +25,9 @@ def test_figures_follow_from_the_kept_estimates(result):
     expected = rows.groupby(keys, sort=False)[["true_value", "error", "square", "width", "coverage"]].mean()
     expected = expected.assign(bias=expected.error, rmse=expected.square**0.5)
     nonzero = expected.true_value.where(expected.true_value != 0)
-    expected = expected.assign(relative_bias=expected.bias / nonzero, relative_rmse=expected.rmse / nonzero.abs())
+    expected = expected.assign(
+        relative_bias=expected.bias / nonzero, relative_rmse=expected.rmse / nonzero.abs()
+    )
     names = ["bias", "rmse", "relative_bias", "relative_rmse", "coverage", "width"]
     np.testing.assert_allclose(result.by_parameter[names], expected[names], atol=1e-12)
     blocks = expected[nonzero.notna()].groupby(keys[:3], sort=False)[names].mean()
@@ -54,7 +56,9 @@ def test_a_replication_depends_on_nothing_but_its_own_seed(result):
     replay = result.replay("high first", 200, 21)
     pd.testing.assert_frame_equal(replay.estimates, kept.reset_index(drop=True), check_exact=True)
     pd.testing.assert_frame_equal(replay.data, normal(mean=(6, 0)).simulate(200, seed=replay.seed))
-    np.testing.assert_allclose(replay.fit.parameters["y.mean"][::-1], kept.query("block == 'y.mean'").estimate)
+    np.testing.assert_allclose(
+        replay.fit.parameters["y.mean"][::-1], kept.query("block == 'y.mean'").estimate
+    )
     alone = sj.Study({"high first": normal(mean=(6, 0))}, 200, 22, QUICK, seed=1).run()
     assert alone.estimates.estimate.tolist() == result.estimates.estimate[: 22 * 8].tolist()
     assert result.replications.seed.is_unique and result.replications.seed[21] == replay.seed
@@ -65,7 +69,9 @@ def test_maximum_likelihood_is_the_fit_that_a_user_gets():
     replay = result.replay(replication=1)
     fit = sj.Model(2, sj.Normal("y")).fit(replay.data, seed=replay.seed + 1)
     columns = ["estimate", "lower", "upper"]
-    np.testing.assert_array_equal(result.estimates.query("replication == 1")[columns], fit.summary().parameters[columns])
+    np.testing.assert_array_equal(
+        result.estimates.query("replication == 1")[columns], fit.summary().parameters[columns]
+    )
     assert result.replications.decoding_accuracy[1] == (fit.decode() == replay.data.state).mean()
     assert 0.15 < replay.data.y.isna().mean() < 0.35
 

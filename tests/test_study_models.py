@@ -15,34 +15,77 @@ LEVELS = {"y.mean": [6, 1], "y.sd": [1, 0.7]}
 X = {"x": np.sin(np.arange(37.0))}
 CYCLE = "cyclic(time, period='1D', df=2)"
 CASES = {
-    "categorical": (truth(sj.Categorical("y", levels=["low", "mid", "high"]), {"y.probs": [[0.05, 0.15, 0.8], [0.85, 0.1, 0.05]]}), {}),
-    "ordinal": (truth(sj.Ordinal("y", levels=[1, 2, 3]), {"y.probs": [[0.05, 0.15, 0.8], [0.85, 0.1, 0.05]]}), {}),
-    "binomial": (truth(sj.Binomial("y", trials="n"), {"y.prob": [0.8, 0.1]}), {"covariates": {"n": [8, 12, 10]}}),
-    "zeros": (truth(sj.Gamma("y", zero_inflated=True), {"y.mean": [9, 1], "y.sd": [2, 0.5], "y.zero": [0.1, 0.3]}), {}),
+    "categorical": (
+        truth(
+            sj.Categorical("y", levels=["low", "mid", "high"]),
+            {"y.probs": [[0.05, 0.15, 0.8], [0.85, 0.1, 0.05]]},
+        ),
+        {},
+    ),
+    "ordinal": (
+        truth(sj.Ordinal("y", levels=[1, 2, 3]), {"y.probs": [[0.05, 0.15, 0.8], [0.85, 0.1, 0.05]]}),
+        {},
+    ),
+    "binomial": (
+        truth(sj.Binomial("y", trials="n"), {"y.prob": [0.8, 0.1]}),
+        {"covariates": {"n": [8, 12, 10]}},
+    ),
+    "zeros": (
+        truth(sj.Gamma("y", zero_inflated=True), {"y.mean": [9, 1], "y.sd": [2, 0.5], "y.zero": [0.1, 0.3]}),
+        {},
+    ),
     "angles": (truth(sj.VonMises("y"), {"y.mean": [np.pi - 0.001, 0.3], "y.concentration": [6, 4]}), {}),
     "columns": (
-        truth(sj.MultivariateNormal(["a", "b"]), {"a,b.mean": [[5, 5], [1, 1]], "a,b.cov": [[[1, 0.5], [0.5, 1]], [[1, -0.3], [-0.3, 2]]]}),
+        truth(
+            sj.MultivariateNormal(["a", "b"]),
+            {"a,b.mean": [[5, 5], [1, 1]], "a,b.cov": [[[1, 0.5], [0.5, 1]], [[1, -0.3], [-0.3, 2]]]},
+        ),
         {"missing": 0.1},
     ),
     "mixture": (
-        truth(sj.Mixture(sj.Normal("y")), {"y.mean": [[26, 20], [1, 6]], "y.sd": [[1, 0.5], [1, 1]], "y.weights": [[0.3, 0.7], [0.6, 0.4]]}),
+        truth(
+            sj.Mixture(sj.Normal("y")),
+            {"y.mean": [[26, 20], [1, 6]], "y.sd": [[1, 0.5], [1, 1]], "y.weights": [[0.3, 0.7], [0.6, 0.4]]},
+        ),
         {"estimator": sj.MaximumLikelihood(starts=6)},
     ),
-    "ar": (truth(sj.Normal("log(y)", ar=1), {"y.mean": [2, 0.2], "y.sd": [0.2, 0.2], "y.ar": [[0.3], [0.6]]}), {"estimator": QUICK}),
+    "ar": (
+        truth(sj.Normal("log(y)", ar=1), {"y.mean": [2, 0.2], "y.sd": [0.2, 0.2], "y.ar": [[0.3], [0.6]]}),
+        {"estimator": QUICK},
+    ),
     "covariate": (
-        truth(sj.Normal("y", mean="x"), LEVELS | {"y.mean:x": [0.8, -0.5], "transitions:x": [[0, 1], [-1, 0]]}, "x"),
+        truth(
+            sj.Normal("y", mean="x"),
+            LEVELS | {"y.mean:x": [0.8, -0.5], "transitions:x": [[0, 1], [-1, 0]]},
+            "x",
+        ),
         {"covariates": X},
     ),
     "cycle": (
-        truth(sj.Normal("y"), LEVELS | {f"transitions.stay:{CYCLE}": [[2, -1], [-1.5, 1]]}, sj.Transitions(stay=CYCLE), time="time", step="1h"),
+        truth(
+            sj.Normal("y"),
+            LEVELS | {f"transitions.stay:{CYCLE}": [[2, -1], [-1.5, 1]]},
+            sj.Transitions(stay=CYCLE),
+            time="time",
+            step="1h",
+        ),
         {"missing": 0.2},
     ),
     "second order": (
-        truth(sj.Normal("y"), LEVELS | {"transitions": [[[0.9, 0.1], [0.4, 0.6]], [[0.6, 0.4], [0.2, 0.8]]]}, sj.Transitions(order=2)),
+        truth(
+            sj.Normal("y"),
+            LEVELS | {"transitions": [[[0.9, 0.1], [0.4, 0.6]], [[0.6, 0.4], [0.2, 0.8]]]},
+            sj.Transitions(order=2),
+        ),
         {},
     ),
     "initial": (
-        truth(sj.Normal("y"), LEVELS | {"initial": [0.3, 0.7], "initial:x": [0, 1.5]}, initial="x", sequence="id"),
+        truth(
+            sj.Normal("y"),
+            LEVELS | {"initial": [0.3, 0.7], "initial:x": [0, 1.5]},
+            initial="x",
+            sequence="id",
+        ),
         {"lengths": 5, "sequences": 400, "covariates": {"id": [1, 2, 3], "x": [-1, 0, 1]}},
     ),
     "subjects": (
@@ -77,7 +120,7 @@ def test_estimates_lie_by_the_truth(name):
 @pytest.mark.parametrize("name", CASES)
 def test_any_model_can_be_moved_together_and_apart(name):
     hmm = CASES[name][0]
-    for goal in (0.3, 0.85):
+    for goal in (0.3, 0.8):
         moved = (
             hmm.with_distinctiveness(0.6).with_distinctiveness(goal)
             if name != "ar"

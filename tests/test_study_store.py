@@ -22,7 +22,7 @@ from sojourn import cli
 from sojourn.study import workers
 
 ROOT = Path(__file__).parents[1]
-LONG = 320  # replications of each length, in a study that is stopped on its way
+LONG = 192  # replications of each length, in a study that is stopped on its way
 
 
 class Counting(ThreadPoolExecutor):
@@ -34,7 +34,9 @@ class Counting(ThreadPoolExecutor):
 
 
 def study(**changes):
-    return sj.Study(**{"truths": {"a": normal()}, "lengths": 100, "replications": 20, "estimator": QUICK} | changes)
+    return sj.Study(
+        **{"truths": {"a": normal()}, "lengths": 100, "replications": 20, "estimator": QUICK} | changes
+    )
 
 
 def assert_same(first, second):
@@ -112,7 +114,9 @@ def test_damaged_replications_are_named_and_can_be_made_again(stored):
         for bad in (good[:place], good[:place] + bytes([good[place] ^ 0x55]) + good[place + 1 :]):
             path.write_bytes(bad)
             try:  # a byte that nothing reads may change
-                np.testing.assert_array_equal(sj.load_study(stored).estimates.estimate, whole.estimates.estimate)
+                np.testing.assert_array_equal(
+                    sj.load_study(stored).estimates.estimate, whole.estimates.estimate
+                )
             except sj.SojournError as error:
                 assert path.name in str(error)
     path.unlink()
@@ -125,9 +129,11 @@ def test_a_directory_of_the_first_format_opens_and_goes_on(tmp_path):
     expected = pd.read_csv(folder / "summary.csv")
     opened = sj.load_study(folder)
     pd.testing.assert_frame_equal(opened.summary[expected.columns], expected, check_dtype=False)
-    (folder / "study.toml").write_text((folder / "study.toml").read_text().replace("replications = 3", "replications = 4"))
+    (folder / "study.toml").write_text(
+        (folder / "study.toml").read_text().replace("replications = 3", "replications = 4")
+    )
     longer = sj.Study.from_file(folder / "study.toml").run(folder).estimates
-    assert longer.query("replication < 3").estimate.tolist() == opened.estimates.estimate.tolist()
+    np.testing.assert_array_equal(longer.query("replication < 3").estimate, opened.estimates.estimate)
     assert longer.replication.max() == 3
 
 
@@ -136,13 +142,20 @@ def test_the_command_writes_tables_and_a_report(tmp_path, capsys):
     assert cli.run(["study", str(tmp_path / "study.toml"), "--output", str(tmp_path / "out"), "--json"]) == 0
     printed, summary = json.loads(capsys.readouterr().out), pd.read_csv(tmp_path / "out" / "summary.csv")
     np.testing.assert_allclose([row["rmse"] for row in printed["summary"]], summary.rmse)
-    assert set(summary.truth) == {"'=counts"} and len(pd.read_csv(tmp_path / "out" / "by_parameter.csv")) == 16
+    assert (
+        set(summary.truth) == {"'=counts"} and len(pd.read_csv(tmp_path / "out" / "by_parameter.csv")) == 16
+    )
     assert (tmp_path / "out" / "report.html").read_text().count("<img") == 26
 
 
 @pytest.mark.parametrize(
     ("old", "new", "words"),
-    [("seed", "sead", "'seed'"), ("draws", "drows", "'draws'"), ("[1, 1]", "[1, -1]", "In the truth"), ("]\n", "\n", "TOML")],
+    [
+        ("seed", "sead", "'seed'"),
+        ("draws", "drows", "'draws'"),
+        ("[1, 1]", "[1, -1]", "In the truth"),
+        ("]\n", "\n", "TOML"),
+    ],
 )
 def test_a_wrong_study_file_is_one_message(tmp_path, capsys, old, new, words):
     (tmp_path / "study.toml").write_text(STUDY_FILE.format(replications=4).replace(old, new))
@@ -168,7 +181,9 @@ def long_study(tmp_path_factory):
 def started(*arguments, **settings):
     environment = os.environ | {"PYTHONPATH": str(ROOT / "src")} | settings
     command = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as process:
         try:
             yield process
         finally:
@@ -202,10 +217,17 @@ def test_a_stopped_study_leaves_no_process_and_resumes_with_the_same_numbers(lon
             wait_for(lambda before=before: files_in(tmp_path) > before + 2)
             children = psutil.Process(process.pid).children()
             process.send_signal(stop)
-            said = process.communicate(timeout=60)[1]  # which waits for the children too, as they share the pipe
+            said = process.communicate(timeout=60)[
+                1
+            ]  # which waits for the children too, as they share the pipe
         assert children and before < files_in(tmp_path) < 2 * LONG / 16
         if stop == signal.SIGINT:
-            assert process.returncode == 130 and "kept" in said and "Traceback" not in said and "Warning" not in said
+            assert (
+                process.returncode == 130
+                and "kept" in said
+                and "Traceback" not in said
+                and "Warning" not in said
+            )
     assert_same(sj.Study.from_file(path).run(tmp_path), whole)
 
 
@@ -228,13 +250,21 @@ def test_local_processes_give_the_same_numbers_for_a_users_own_family():
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_numbers(long_study, tmp_path):
     distributed = pytest.importorskip("distributed")
     path, whole = long_study
-    card, output, local = tmp_path / "scheduler.json", tmp_path / "out", ("--host", "127.0.0.1", "--no-dashboard")
+    card, output, local = (
+        tmp_path / "scheduler.json",
+        tmp_path / "out",
+        ("--host", "127.0.0.1", "--no-dashboard"),
+    )
     with ExitStack() as stack:
-        quiet = {"DASK_LOGGING__DISTRIBUTED": "critical"}
+        quiet = {"DASK_LOGGING__DISTRIBUTED": "critical", "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s"}
         ports = ("--port", 0, "--dashboard-address", "127.0.0.1:0")
-        stack.enter_context(started("-m", "dask", "scheduler", *local, *ports, "--scheduler-file", card, **quiet))
+        stack.enter_context(
+            started("-m", "dask", "scheduler", *local, *ports, "--scheduler-file", card, **quiet)
+        )
         options = ("--scheduler-file", card, "--nthreads", 1, "--no-nanny", "--local-directory", tmp_path)
-        first, _ = (stack.enter_context(started("-m", "dask", "worker", *local, *options, **quiet)) for _ in range(2))
+        first, _ = (
+            stack.enter_context(started("-m", "dask", "worker", *local, *options, **quiet)) for _ in range(2)
+        )
         with distributed.Client(scheduler_file=card, timeout=240, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=240)
             address = client.scheduler.address

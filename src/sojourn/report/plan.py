@@ -46,7 +46,9 @@ def plan_text(answer: Answer) -> str:
 def plan_blocks(answer: Answer) -> list[page.Block]:
     verdict = page.Verdict(answer.value is not None, wording.headline(answer), wording.reason(answer))
     caption = "Simulated figures, with bars of two Monte Carlo standard errors. Dashes mark the targets."
-    curve = [page.Picture.of(plan_plot(answer), caption), page.Table(_table(answer))] if answer.points else []
+    curve: list[page.Block] = (
+        [page.Picture.of(plan_plot(answer), caption), page.Table(_table(answer))] if answer.points else []
+    )
     return [
         verdict,
         *curve,
@@ -60,7 +62,7 @@ def plan_plot(answer: Answer, ax: Axes | None = None) -> Figure:
         raise SojournError(
             f"There is no curve to draw, as nothing had to be simulated. {wording.reason(answer)}"
         )
-    curve, axis, is_own = answer.curve(), answer.question.axis, ax is None
+    curve, axis = answer.curve(), answer.question.axis
     figure, ax = figures.panel(ax, 5.8, 3.8)
     lines = dict(list(curve.groupby(["measure", "block"], sort=False)))
     handles, is_mixed = [], curve.measure.nunique() > 1
@@ -87,10 +89,5 @@ def plan_plot(answer: Answer, ax: Axes | None = None) -> Figure:
     names = [
         f"{wording.NAMES[measure]} {block}" if is_mixed or not block else block for measure, block in lines
     ]
-    style.legend(
-        *((figure,) if is_own else (ax,)),
-        handles,
-        names,
-        **({"loc": "outside lower center", "ncols": 3} if is_own else {}),
-    )
+    style.legend(ax, handles, names, frameon=True, edgecolor="none")
     return figure

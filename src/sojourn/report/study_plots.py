@@ -166,7 +166,7 @@ def _arrangement(rows: pd.DataFrame, by: str) -> tuple[str, pd.Series]:
 
 def _mark_sizes(ax: Axes, across: str, ticks: list[Any]) -> None:
     if across == "truth":
-        slant = {"rotation": 40, "ha": "right"} if sum(map(len, ticks)) > 36 else {}
+        slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if sum(map(len, ticks)) > 36 else {}
         ax.set_xticks(range(len(ticks)), list(map(style.plain, ticks)), **slant)
         ax.set_xlim(-0.3, len(ticks) - 0.7)
         return
@@ -192,7 +192,7 @@ def _panels(names: list[list[str]], block: str, across: int) -> tuple[Figure, li
     for place, (ax, own) in enumerate(zip(axes, names, strict=True)):
         is_named = place % across == 0 or own != names[place - 1]
         labels = [style.plain(name.removeprefix(block)) for name in own]
-        ax.set_yticks(*((range(len(own)), labels) if is_named else ([],)))
+        ax.set_yticks(range(len(own) * is_named), labels * is_named)
         ax.set_ylim(len(own) - 0.5, -0.5)
         ax.hlines(
             np.arange(len(own) - 1) + 0.5, 0, 1, style.FAINT, lw=0.5, transform=ax.get_yaxis_transform()

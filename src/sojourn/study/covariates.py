@@ -33,7 +33,7 @@ class Covariates:
 
     def laid_out(self, length: int, sequences: int, groups: Iterable[str]) -> dict[str, Array]:
         """A row for each step of each sequence. Each turn through the table brings new `groups`."""
-        rows, turns = np.arange(length * sequences), 0
+        rows, turns = np.arange(length * sequences), np.zeros(1, int)
         if self.ends:
             bounds, (turns, own) = np.array([0, *self.ends]), np.divmod(rows // length, len(self.ends))
             rows = bounds[own] + rows % length % np.diff(bounds)[own]

@@ -22,7 +22,9 @@ def read_study(path: str | Path) -> tuple[dict[str, Any], list[Path]]:
     for name in settings.keys() - _SETTINGS:
         raise unknown("study setting", name, _SETTINGS)
     if "truths" not in settings:
-        raise SojournError(f"The study in {path} needs a model to simulate from, in a table such as [truths.clear].")
+        raise SojournError(
+            f"The study in {path} needs a model to simulate from, in a table such as [truths.clear]."
+        )
 
     def beside(name: Any) -> Path:
         files.append(Path(path).parent / str(name))

@@ -96,8 +96,8 @@ def with_distinctiveness(model: Parameterised, target: Any) -> Parameterised:
     while distinctiveness(_spread(model, high)) < goal:
         if high >= _FARTHEST:
             raise SojournError(
-                f"Moving these states apart takes their distinctiveness no further than {distinctiveness_range(model)[1]:.3f}. Start from "
-                "emissions that differ more."
+                f"Moving these states apart takes their distinctiveness no further than "
+                f"{distinctiveness_range(model)[1]:.3f}. Start from emissions that differ more."
             )
         low, high = high, 2 * high
     factor = optimize.brentq(
@@ -123,11 +123,14 @@ def _spread(model: Parameterised, factor: float) -> Parameterised:
                 moved = _locations_apart(model, family, blocks, factor)
             else:
                 moved = {block: _together(model, block, factor) for block in blocks}
-            tensors |= {block.key: block.constrained(tensor) for block, tensor in moved.items()}
+            for block, tensor in moved.items():  # a probability of zero stays so, even as a row's reference
+                tensors[block.key] = np.where(np.isinf(tensor), tensor, block.constrained(tensor))
     return Parameterised(model.layout, tensors)
 
 
-def _locations_apart(model: Parameterised, family: Family, blocks: list[Block], factor: float) -> dict[Block, Array]:
+def _locations_apart(
+    model: Parameterised, family: Family, blocks: list[Block], factor: float
+) -> dict[Block, Array]:
     """The first parameter in which the states differ. The sd of a positive family keeps its ratio to the mean."""
     differing = [block for block in blocks if np.ptp(_levels(model, family, block), axis=0).any()]
     moved = {block: _apart(model, family, block, factor) for block in differing[:1]}

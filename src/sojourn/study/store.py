@@ -99,7 +99,10 @@ class Store:
 
     def add(self, scenario: Scenario, records: Records) -> None:
         content = io.BytesIO()
-        arrays = vars(records) | {"failure": records.failure.astype(str), "parameter": scenario.entries.names}
+        arrays: dict[str, Any] = vars(records) | {
+            "failure": records.failure.astype(str),
+            "parameter": scenario.entries.names,
+        }
         np.savez_compressed(content, seed=list(map(scenario.seed, records.replication)), **arrays)
         name = f"{records.replication[0]:08}-{records.replication[-1]:08}.npz"
         self._write(self._folder(scenario) / name, content.getvalue())

@@ -166,8 +166,9 @@ def methods(answer: Answer) -> str:
         )
         missing = f" with {conditions.missing:.0%} of the values missing at random" * bool(conditions.missing)
         sentences.append(
-            f"We simulated {answer.replications:,} data sets{missing} (seed {conditions.seed}), setting the {axis.name} "
-            f"to {span}. Each was estimated by {conditions.estimator}, and its states were matched to the true ones."
+            f"We simulated {answer.replications:,} data sets{missing} (seed {conditions.seed}), setting the "
+            f"{axis.name} to {span}. Each was estimated by {conditions.estimator}, and its states were matched to "
+            "the true ones."
         )
     if answer.value is None:
         return " ".join([*sentences, "The target was out of reach.", _shortfall(answer)])
