@@ -42,7 +42,6 @@ class Problem:
     ) -> None:
         self.layout, self.spec, self.steps = layout, layout.spec, steps
         self.ends, self.per_sequence, self.unscored = steps.ends, per_sequence, unscored or {}
-        self.standardised = standardise
         self.scope = scope = self.spec.scope(steps)
         groups = np.append(0, steps.ends if per_sequence else len(steps))
         self.emissions = [

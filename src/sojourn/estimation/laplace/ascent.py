@@ -13,9 +13,14 @@ from sojourn.model.problem import Problem
 from sojourn.model.random.modes import Point, Setting, climb, information_by_coefficient, standard_values
 from sojourn.model.random.rivals import best_mode
 
-_ROUND = 25  # quasi-Newton steps on one chart
-_MOST_ESCAPES = 8
-_ROUGH = 1e-3  # for modes that only serve to guess the sds
+_LONGEST_FIRST_STEP = 8.0  # in standard errors
+_STEEP = 0.2  # in log-likelihood for one standard error
+_ERRATIC = 2.0  # the same, from one sequence's curvature alone; a few hundredths are usual
+_NOISE = 1e-9  # in log-likelihood
+_ROUND = 60  # quasi-Newton steps on one chart
+ROUGH, ROUGH_STEPS = 0.1, 20  # the tolerance and the length of a rough ascent
+_MOST_ESCAPES = 5
+_LOOSE = 1e-3  # for modes that only serve to guess the sds
 
 
 @dataclass(frozen=True)
@@ -24,10 +29,11 @@ class Ascent:
     iterations: int = 0
     converged: bool = False
     starts: int = 1  # how many have met here
+    at_brink: bool = False  # stopped on a slope, because a further step would make some group's mode vanish
 
     @property
     def value(self) -> float:
-        return self.marginal.value
+        return self.marginal.mode.log_integral
 
 
 class Mountaineer:
@@ -59,9 +65,9 @@ class Mountaineer:
                 np.where(spreads.sd_place >= 0, self._generous_sds(information, bends), root.diagonal())
             )
         z = standard_values(space.pattern, root, values)
-        marginal = Marginal(climb(Point(Setting(space, centre, root), z), _ROUGH))
+        marginal = Marginal(climb(Point(Setting(space, centre, root), z), _LOOSE))
         for _ in range(2 * guess_sds if np.isfinite(marginal.mode.heights).all() else 0):
-            marginal = marginal.moved(centre, self._rescaled(marginal), _ROUGH)
+            marginal = marginal.moved(centre, self._rescaled(marginal), _LOOSE)
         return Ascent(Marginal(climb(marginal.mode, CLOSE, marginal.mode.arrow)))
 
     def _generous_sds(self, information: Array, bends: Array) -> Array:
@@ -90,49 +96,73 @@ class Mountaineer:
     def ascend(self, ascent: Ascent, tolerance: float, steps: int | None = None) -> Ascent:
         """Until a fresh round gains less than the tolerance, or for at most `steps` more steps."""
         limit = min(self.max_iterations, ascent.iterations + (steps or self.max_iterations))
-        ascent = replace(ascent, converged=False)
-        while np.isfinite(ascent.value) and not ascent.converged and ascent.iterations < limit:
-            steps = min(_ROUND, limit - ascent.iterations)
-            marginal, done, is_level = self._round(ascent.marginal, steps, tolerance)
-            stalled = marginal.value - ascent.value < tolerance and done < steps
-            iterations = ascent.iterations + max(done, 1)
-            ascent = replace(ascent, marginal=marginal, iterations=iterations, converged=is_level or stalled)
-        return ascent
+        marginal, iterations, level = ascent.marginal, ascent.iterations, np.sqrt(tolerance) / 2
+        marginal = marginal if marginal.held is None else Marginal(marginal.mode)
+        converged = at_brink = False
+        while np.isfinite(marginal.value) and iterations < limit and not (converged or at_brink):
+            before, allowed = marginal.value, min(_ROUND, limit - iterations)
+            marginal, done, slope, erratic = self._round(marginal, allowed, level)
+            iterations += max(done, 1)
+            if erratic.any():
+                marginal = marginal.holding(erratic)
+                continue
+            is_steep = slope > max(_STEEP, level)
+            stalled = done < allowed and marginal.value - before < max(tolerance, 0.01 * is_steep)
+            converged, at_brink = (
+                bool(slope <= level or (stalled and not is_steep)),
+                bool(stalled and is_steep),
+            )
+        return Ascent(marginal, iterations, converged, ascent.starts, at_brink)
 
     def guarded(self, ascent: Ascent, tolerance: float, steps: int | None = None) -> Ascent:
-        """As `ascend`, and again whenever some group turns out to have a higher mode."""
-        for _ in range(_MOST_ESCAPES):
-            ascent = self.ascend(ascent, tolerance, steps)
-            if not np.isfinite(ascent.value):
+        """As `ascend`, and again whenever some group turns out to have a better mode."""
+        ascent = self.ascend(ascent, tolerance, steps)
+        for _ in range(_MOST_ESCAPES if np.isfinite(ascent.value) else 0):
+            if (mode := best_mode(ascent.marginal.mode, CLOSE, ascent.at_brink)) is ascent.marginal.mode:
                 break
-            if (mode := best_mode(ascent.marginal.mode, CLOSE)) is ascent.marginal.mode:
-                break
-            ascent = replace(ascent, marginal=Marginal(mode), converged=False)
+            # One escape often opens the way for another, which a rough ascent shows sooner.
+            rough = self.ascend(replace(ascent, marginal=Marginal(mode)), max(tolerance, ROUGH), ROUGH_STEPS)
+            mode = best_mode(rough.marginal.mode, CLOSE, rough.at_brink)
+            ascent = self.ascend(replace(rough, marginal=Marginal(mode)), tolerance, steps)
         return ascent
 
-    def _round(self, origin: Marginal, steps: int, tolerance: float) -> tuple[Marginal, int, bool]:
+    def _round(self, origin: Marginal, steps: int, level: float) -> tuple[Marginal, int, float, Array]:
+        """The best point, the steps taken, the largest slope that is left, and the sequences to hold."""
         chart = Chart(self.latent, self.spreads, origin)
-        best, slope, level = origin, np.inf, np.sqrt(tolerance) / 2
         if not chart.size:
-            return origin, 0, True
+            return origin, 0, 0, np.zeros(0, bool)
+        best, slope = origin, np.inf
+        # The optimiser's first step is one unit long, and on the chart the right length is the gradient's.
+        first = np.maximum(chart.gradient(np.zeros(chart.size), origin), chart.lower)
+        unit = float(np.clip(np.nan_to_num(np.linalg.norm(first)), level, _LONGEST_FIRST_STEP)) or 1
 
-        def descend(point: Array) -> tuple[float, Array]:
+        def descend(scaled: Array) -> tuple[float, Array]:
             nonlocal best, slope
+            point = unit * scaled
             with np.errstate(all="ignore"):
                 marginal = best.moved(*chart.locate(point)) if point.any() else origin
                 gradient = chart.gradient(point, marginal) if np.isfinite(marginal.value) else point * np.nan
             if not np.isfinite(gradient).all():
-                return 1e3 * (1 + point @ point), 2e3 * point  # a wall, which sends the line search back
-            if marginal.value >= best.value:
+                return 1e3 * (1 + scaled @ scaled), 2e3 * scaled  # a wall, which sends the line search back
+            if marginal.value >= best.value - _NOISE:
                 best, slope = marginal, np.abs(np.maximum(gradient, chart.lower - point)).max()
-            return origin.value - marginal.value, -gradient
+            return (origin.value - marginal.value) / unit**2, -gradient / unit
+
+        def erratic() -> Array:
+            sway = np.linalg.norm(best.sway @ chart.axes.T, axis=1)
+            return (sway > _ERRATIC) & ~best.is_held
+
+        def stop_if_erratic(_: Array) -> None:
+            if erratic().any():
+                raise StopIteration
 
         result = minimize(
             descend,
             np.zeros(chart.size),
             jac=True,
             method="L-BFGS-B",
-            bounds=[(min(low, 0), None) for low in chart.lower],
-            options={"maxiter": steps, "maxcor": _ROUND, "gtol": level, "ftol": 0, "maxls": 6},
+            bounds=[(min(low / unit, 0), None) for low in chart.lower],
+            callback=stop_if_erratic,
+            options={"maxiter": steps, "maxcor": _ROUND, "gtol": level / unit, "ftol": 0, "maxls": 6},
         )
-        return best, result.nit, bool(slope <= level)
+        return best, result.nit, slope, erratic()

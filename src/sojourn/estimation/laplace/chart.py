@@ -141,7 +141,9 @@ class Chart:
         spreads = self.spreads
         root = np.broadcast_to(self.root, (*points.shape[:-1], *self.root.shape)).copy()
         root[..., spreads.alone, spreads.alone] = self._sds(points)[..., spreads.owner]
-        root[(..., *spreads.entries)] += points[..., self.of_sds.stop :] * self._entry_unit
+        root[..., spreads.entries[0], spreads.entries[1]] += (
+            points[..., self.of_sds.stop :] * self._entry_unit
+        )
         return self.centre + points[..., : self.of_sds.start] @ self.axes, root
 
     def gradient(self, point: Array, marginal: Marginal) -> Array:

@@ -43,7 +43,7 @@ class MarginalEstimate(Estimate):
         chart, latent, mode = self.chart, self.chart.latent, self.chart.origin.mode
         if not len(latent.bends):
             return np.zeros(0)
-        variances = mode.arrow.covariances[0].diagonal()[latent.of_bends]
+        variances = chart.origin.arrow.covariances[0].diagonal()[latent.of_bends]
         if len(chart.axes):
             places = mode.setting.space.pattern.places[0, latent.of_bends]
             variances = variances + (chart.origin.following(chart.axes)[1][places] ** 2).sum(axis=1)
@@ -77,7 +77,7 @@ def estimate_at(
 ) -> MarginalEstimate:
     problem, latent, spreads = mountaineer.problem, mountaineer.latent, mountaineer.spreads
     mode = climb(ascent.marginal.mode, EXACT, ascent.marginal.mode.arrow)
-    chart = Chart(latent, spreads, Marginal(mode))
+    chart = Chart(latent, spreads, Marginal(mode, ascent.marginal.held))
     flat, vanished = mountaineer.flat(mode), spreads.alone[chart.at_zero[spreads.owner]]
     flat[spreads.sd_place[vanished]] = -np.inf
     by_sequence = mode.effects

@@ -8,7 +8,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
-from sojourn.model.random.arrow import Part
+from sojourn.model.random.arrow import Arrow, Part
 from sojourn.model.random.groups import membership
 from sojourn.model.random.modes import Point, Setting, Space, climb
 from sojourn.model.random.shifts import loadings
@@ -75,24 +75,57 @@ class Latent:
 
 @dataclass(frozen=True, eq=False)
 class Marginal:
-    """At the parameters of `mode.setting`. The Jacobian of the responses is left out."""
+    """At the parameters of `mode.setting`. The Jacobian of the responses is left out.
+
+    Where two of a group's states all but coincide, the curvature at its mode swings with the slightest change of
+    the parameters, and Laplace's approximation has a spike that the likelihood has not. The curvature of such
+    sequences is `held` at a fixed matrix; for the others, `held` is NaN.
+    """
 
     mode: Point
+    held: Array | None = None
 
     def moved(self, centre: Array, root: Array, tolerance: float = CLOSE) -> "Marginal":
         """At other parameters, starting where a quadratic round this mode would have its maximum."""
         old, setting = self.mode, Setting(self.mode.setting.space, centre, root)
-        arrow = setting.arrow(old.curvatures)
-        slopes = old.slopes - (old.cross @ (centre - old.coefficients)[:, :, None])[:, :, 0]
-        return Marginal(climb(Point(setting, arrow.solve(setting.pull(slopes))), tolerance, arrow))
+        arrow, here = setting.arrow(self.curvatures), old.setting.coordinates(old.z)
+        slopes = (
+            old.slopes
+            + (self.curvatures @ here[:, :, None])[:, :, 0]
+            - old.cross @ (centre - old.setting.centre)
+        )
+        return Marginal(climb(Point(setting, arrow.solve(setting.pull(slopes))), tolerance, arrow), self.held)
+
+    @cached_property
+    def is_held(self) -> Array:
+        return np.zeros(len(self.mode.slopes), bool) if self.held is None else ~np.isnan(self.held[:, 0, 0])
+
+    def holding(self, sequences: Array) -> "Marginal":
+        """With the curvature of these sequences held too, less any direction in which it is negative."""
+        values, vectors = np.linalg.eigh(self.curvatures)
+        positive = (vectors * np.maximum(values, 0)[:, None, :]) @ vectors.swapaxes(1, 2)
+        return Marginal(self.mode, np.where((sequences | self.is_held)[:, None, None], positive, np.nan))
+
+    @cached_property
+    def curvatures(self) -> Array:
+        own = self.mode.curvatures
+        return own if self.held is None else np.where(np.isnan(self.held), own, self.held)
+
+    @cached_property
+    def arrow(self) -> Arrow:
+        return self.mode.arrow if self.held is None else self.mode.setting.arrow(self.curvatures)
 
     @cached_property
     def _tilt(self) -> Array:
         """The derivative of minus half the log-determinant in each sequence's coefficients."""
         mode, setting = self.mode, self.mode.setting
-        variances, axes = np.linalg.eigh(setting.reach.T @ mode.arrow.covariances @ setting.reach)
+        variances, axes = np.linalg.eigh(setting.reach.T @ self.arrow.covariances @ setting.reach)
         axes = (axes * np.sqrt(np.maximum(variances, 0))[:, None, :]).swapaxes(1, 2) @ setting.space.basis
-        return setting.space.derivatives.third(mode.coefficients, mode.gradients, axes) / 2
+        return (
+            setting.space.derivatives.third(mode.coefficients, mode.gradients, axes)
+            * ~self.is_held[:, None]
+            / 2
+        )
 
     @cached_property
     def _response(self) -> Array:
@@ -101,24 +134,28 @@ class Marginal:
         return self.mode.arrow.solve(setting.pull(self._tilt @ setting.space.basis.T) + self.mode.residual)
 
     @cached_property
+    def sway(self) -> Array:
+        """What the log-determinant adds to each sequence's gradient in the flat vector, as the mode follows."""
+        drift = self.mode.setting.coordinates(self._response)
+        return self._tilt - (drift[:, None, :] @ self.mode.cross)[:, 0]
+
+    @cached_property
     def value(self) -> float:
         mode = self.mode
         if not np.isfinite(mode.heights).all():
             return -np.inf
         rest = (self._response - mode.arrow.solve(mode.residual) / 2) @ mode.residual
-        return mode.log_integral + float(np.clip(rest, -0.01, 0.01))
+        return float(mode.heights.sum() - self.arrow.log_determinant / 2 + np.clip(rest, -0.01, 0.01))
 
     @cached_property
     def gradient(self) -> tuple[Array, Array]:
         """In the flat vector, and in the root."""
         mode, setting = self.mode, self.mode.setting
-        space, places = setting.space, setting.space.pattern.places
-        drift = setting.coordinates(self._response)
-        by_sequence = mode.gradients + self._tilt - (drift[:, None, :] @ mode.cross)[:, 0]
+        space, places, by_sequence = setting.space, setting.space.pattern.places, mode.gradients + self.sway
         by_reach = (
             mode.z[places].T @ (by_sequence @ space.basis.T)
             + self._response[places].T @ mode.slopes
-            - (mode.arrow.covariances @ setting.reach @ mode.curvatures).sum(axis=0)
+            - (self.arrow.covariances @ setting.reach @ self.curvatures).sum(axis=0)
         )
         return by_sequence.sum(axis=0), space.in_basis @ by_reach.T
 

@@ -12,7 +12,7 @@ from sojourn.estimation.climbing import Climber
 from sojourn.estimation.degeneracy import Flaw, Judge
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.growth import splits
-from sojourn.estimation.laplace.ascent import Ascent, Mountaineer
+from sojourn.estimation.laplace.ascent import ROUGH, ROUGH_STEPS, Ascent, Mountaineer
 from sojourn.estimation.laplace.estimate import MarginalEstimate, estimate_at
 from sojourn.estimation.laplace.pooled import levelled, off_the_edges, pooled_layout
 from sojourn.estimation.ordering import standard_order, state_means
@@ -27,9 +27,7 @@ from sojourn.model.problem import Problem
 from sojourn.progress import announce
 
 _POOLED_STEPS = 40_000
-_ROUGH = 0.1  # in log-likelihood
 _SAME = 0.3  # two rough ascents this close have met
-_ROUGH_STEPS = 40
 
 
 class MarginalSearch:
@@ -67,7 +65,7 @@ class MarginalSearch:
 
         def optima(steps: Steps, count: int, rearrange: bool, kept: int) -> list[Tensors]:
             pooled = Problem(layout, spread_subset(steps, _POOLED_STEPS), standardise=True)
-            search = Search(Climber(pooled, 300, _ROUGH), self.rng)
+            search = Search(Climber(pooled, 300, ROUGH), self.rng)
             search.explore(count, rearrange=rearrange)
             if not search.optima and not rearrange and count > 1:
                 search.explore(default_starts(states))
@@ -96,14 +94,14 @@ class MarginalSearch:
             f"Fitting random effects with {self.problem.spec.states} states",
         )
         announce(label, 0.3)
-        rough = max(_ROUGH, self.tolerance)
+        rough = max(ROUGH, self.tolerance)
         ascents = _merged(
-            in_parallel(partial(mountaineer.ascend, tolerance=rough, steps=_ROUGH_STEPS), self.starts)
+            in_parallel(partial(mountaineer.ascend, tolerance=rough, steps=ROUGH_STEPS), self.starts)
         )
         if len(ascents) > 1:
             announce(label, 0.6)
             ascents = _merged(
-                in_parallel(partial(mountaineer.guarded, tolerance=rough, steps=_ROUGH_STEPS), ascents)
+                in_parallel(partial(mountaineer.guarded, tolerance=rough, steps=ROUGH_STEPS), ascents)
             )
         announce(label, 0.8)
         judge = None
@@ -134,11 +132,21 @@ class MarginalSearch:
             layout.pack(layout.permute(layout.unpack(flat), order)), False, effects
         )
         # Where the reference of a row of logits is not its diagonal, the model itself has changed a little.
-        if abs(start.value - ascent.value) < 1e-4:
+        if abs(start.value - ascent.value) < 1e-3 and ascent.marginal.held is None:
             return replace(ascent, marginal=start.marginal)
         return self.mountaineer.guarded(replace(ascent, marginal=start.marginal), self.tolerance)
 
     def conclude(self, reason: str, notes: list[str]) -> MarginalEstimate:
+        if self.optima[0].at_brink:
+            reason = (
+                "it stopped where a group's most probable effects jump, so Laplace's approximation is poor and "
+                "the standard errors cannot be trusted. Try fewer random effects, or model.sample"
+            )
+        if count := int(self.optima[0].marginal.is_held.sum()):
+            notes.append(
+                f"In {count} sequence{'s' * (count > 1)} the random effects are far from Normal given the data, as when "
+                "two states all but coincide, so the log-likelihood may be off by about 1 for each."
+            )
         return estimate_at(self.mountaineer, self.optima[0], reason, len(self.starts), notes)
 
 

@@ -133,7 +133,7 @@ def marginal_uncertainty(chart: Chart, evaluation: Evaluation) -> MarginalUncert
     following = np.tensordot(
         steps * ~flat[:, None], np.reshape([e for _, e in slopes], (len(free), *mode.effects.shape)), 1
     )
-    covariances = mode.setting.root @ mode.arrow.covariances @ mode.setting.root.T
+    covariances = mode.setting.root @ chart.origin.arrow.covariances @ mode.setting.root.T
     errors = np.sqrt(covariances.diagonal(axis1=1, axis2=2) + (following**2).sum(axis=0))
     variances, shapes = np.linalg.eigh(covariances[0, latent.of_bends, latent.of_bends])
     axes = np.zeros((len(free) + len(variances), chart.size + len(variances)))

@@ -17,9 +17,9 @@ from sojourn.errors import SojournError
 
 MAX_BLOCK = 120  # effects in a cluster of nested groups
 MAX_BORDER = 1000
-# Data can leave a posterior flatter than its prior, whose curvature is 1. As the curvature falls to 0 Laplace's
-# approximation grows without bound, which would attract the optimiser; so below this value it levels off.
-_FLAT = 0.25
+# Data can leave a posterior flatter than its prior, whose curvature is 1. As the curvature falls to 0, where a
+# mode vanishes, Laplace's approximation grows without bound. So below this value the logarithm levels off.
+_FLAT = 0.3
 _LEAST_FOR_STEPS = 0.02
 
 
@@ -109,7 +109,7 @@ def _summed(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) 
     return np.bincount(cells.ravel(), values.ravel(), shape[0] * shape[1]).reshape(shape)
 
 
-class _Spectrum:
+class Spectrum:
     """Symmetric matrices, the identity added, by their eigenvectors."""
 
     def __init__(self, matrices: Array) -> None:
@@ -124,13 +124,13 @@ class _Spectrum:
         return self._with(1 / np.maximum(np.abs(self.values), _LEAST_FOR_STEPS))
 
     @property
-    def log_determinant(self) -> float:
-        low = np.clip(self.values, 0, _FLAT) / _FLAT
-        return float((np.log(np.maximum(self.values, _FLAT)) + (low**2 - 1) / 2).sum())
+    def log_determinants(self) -> Array:
+        shortfall = 1 - np.clip(self.values / _FLAT, 0, 1) ** 2
+        return (np.log(np.maximum(self.values, _FLAT)) - shortfall / 2).sum(axis=-1)
 
     @property
     def covariance(self) -> Array:
-        """The derivative of `log_determinant`, which is the inverse unless a direction is flat."""
+        """The derivative of `log_determinants`, which is the inverse unless a direction is flat."""
         return self._with(np.maximum(self.values, 0) / np.maximum(self.values, _FLAT) ** 2)
 
 
@@ -148,11 +148,11 @@ class Arrow:
             return matrices[:, first[:, None], second]
 
         blocks = _summed(rows, self._slots, part(self._in, self._in), (pattern.in_blocks, pattern.width))
-        self._blocks = _Spectrum(blocks.reshape(*shape, pattern.width))
+        self._blocks = Spectrum(blocks.reshape(*shape, pattern.width))
         side = _summed(rows, self._edge, part(self._in, self._out), (pattern.in_blocks, pattern.border))
         self._lean = (self._blocks.inverse @ side.reshape(*shape, pattern.border)).reshape(side.shape)
         corner = _summed(self._edge, self._edge, part(self._out, self._out), (pattern.border, pattern.border))
-        self._corner = _Spectrum(corner - side.T @ self._lean)
+        self._corner = Spectrum(corner - side.T @ self._lean)
 
     def solve(self, vectors: Array) -> Array:
         """For a vector, or a matrix with a column for each."""
@@ -168,17 +168,14 @@ class Arrow:
 
     @property
     def log_determinant(self) -> float:
-        return self._blocks.log_determinant + self._corner.log_determinant
+        return float(self._blocks.log_determinants.sum() + self._corner.log_determinants)
 
     @cached_property
     def covariances(self) -> Array:
         """The inverse at each sequence's places, (sequences, places, places)."""
+        blocks, corner = self._blocks.covariance, self._corner.covariance
         pattern, slots, edge = self.pattern, self._slots[:, :, None], self._edge[:, None, :]
-        blocks, corner, cluster = (
-            self._blocks.covariance,
-            self._corner.covariance,
-            pattern.cluster[:, None, None],
-        )
+        cluster = pattern.cluster[:, None, None]
         lean = self._lean.reshape(pattern.clusters, pattern.width, pattern.border)
         side = lean @ corner
         blocks += side @ lean.swapaxes(1, 2)

@@ -4,6 +4,7 @@ All sequences move at once, so a derivative costs the same number of passes for 
 """
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +19,20 @@ _BEND = 0.02  # the step of a second difference, in posterior sds
 _SLOPE = 0.005  # and of a first difference, in standard errors
 
 
+def of_sequences(problem: Problem, chosen: Array) -> Problem:
+    """A per-sequence problem of some sequences, which may repeat, that takes the same coefficients."""
+    steps = problem.steps
+    masks = (
+        replace(steps, columns=dict(problem.unscored)).sequences(chosen).columns if problem.unscored else {}
+    )
+    part = Problem(problem.layout, steps.sequences(chosen), per_sequence=True, unscored=masks)
+    for key, predictor in part.predictors.items():
+        predictor.centre, predictor.scale = problem.predictors[key].centre, problem.predictors[key].scale
+        predictor.rows -= predictor.centre[:, None]
+        predictor.rows /= predictor.scale[:, None]
+    return part
+
+
 class Derivatives:
     """Points are (sequences, flat vector). A problem that is not per sequence counts as one sequence."""
 
@@ -30,16 +45,9 @@ class Derivatives:
 
     @cached_property
     def _batch(self) -> Problem:
-        problem = self.problem
         if self.copies == 1:
-            return problem
-        return Problem(
-            problem.layout,
-            problem.steps.sequences(np.tile(np.arange(self.count), self.copies)),
-            standardise=problem.standardised,
-            per_sequence=True,
-            unscored={column: np.tile(mask, self.copies) for column, mask in problem.unscored.items()},
-        )
+            return self.problem
+        return of_sequences(self.problem, np.tile(np.arange(self.count), self.copies))
 
     def at(self, points: Array) -> tuple[Array, Array]:
         """Log-likelihoods without the Jacobian, and gradients. Where either is not finite: -inf and 0."""

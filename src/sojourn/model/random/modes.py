@@ -18,7 +18,9 @@ from sojourn.model.random.arrow import Arrow, Part, Pattern
 from sojourn.model.random.derivatives import Derivatives
 
 EXACT = 1e-14  # the squared length of a Newton step that counts as none, in posterior sds
-_MOST_STEPS = 120
+_MOST_STEPS = 80
+_SLOW = 0.3  # a curvature is stale if a squared step is more than this share of the one before
+_STUCK = 1e-4  # of a Newton step
 _LONGEST_STEP = 3.0  # in prior sds
 _ROUNDING = 1e-8  # in log-likelihood
 
@@ -72,8 +74,12 @@ class Setting:
         """Derivatives in each sequence's coordinates, as derivatives in z."""
         return self.space.pattern.collect(self.reach @ slopes[:, :, None])
 
+    def in_z(self, curvatures: Array) -> Array:
+        """Each sequence's second derivatives in its coordinates, as those in its z."""
+        return self.reach @ curvatures @ self.reach.swapaxes(-1, -2)
+
     def arrow(self, curvatures: Array) -> Arrow:
-        return Arrow(self.space.pattern, self.reach @ curvatures @ self.reach.swapaxes(-1, -2))
+        return Arrow(self.space.pattern, self.in_z(curvatures))
 
 
 def standard_values(pattern: Pattern, root: Array, effects: Array) -> Array:
@@ -93,8 +99,8 @@ class Point:
         self.slopes = self.gradients @ space.basis.T
         self.residual = setting.pull(self.slopes) - z
         pattern = space.pattern
-        self.heights = np.bincount(pattern.unit_of_sequence, self.log_likelihoods)
-        self.heights -= np.bincount(pattern.unit, z * z) / 2
+        priors = np.bincount(pattern.unit, z * z) / 2
+        self.heights: Array = np.bincount(pattern.unit_of_sequence, self.log_likelihoods) - priors
 
     @cached_property
     def cross(self) -> Array:
@@ -122,34 +128,44 @@ class Point:
         return self.z[self.setting.space.pattern.places] @ self.setting.root.T
 
 
-def climb(
-    point: Point, tolerance: float = EXACT, arrow: Arrow | None = None, steps: int = _MOST_STEPS
-) -> Point:
-    """Newton's method, with a step length for each unit. A curvature is kept for as long as it serves."""
+def climb(point: Point, tolerance: float = EXACT, arrow: Arrow | None = None) -> Point:
+    """The mode above a point. `arrow` is a curvature from nearby, which is kept for as long as it serves."""
+    return climb_for(point, tolerance, arrow, _MOST_STEPS)[0]
+
+
+def climb_for(
+    point: Point, tolerance: float, arrow: Arrow | None, steps: int, refresh: bool = True
+) -> tuple[Point, Array]:
+    """Newton's method, with a step length for each unit. Also returns the squared length of each one's last step."""
     unit = point.setting.space.pattern.unit
+    firsts = np.flatnonzero(np.diff(unit, prepend=-1))
+    lengths, sizes, before = np.ones(len(firsts)), np.zeros(len(firsts)), np.full(len(firsts), np.inf)
     if not np.isfinite(point.heights).any():
-        return point
+        return point, sizes
     is_fresh, arrow = arrow is None, arrow or point.arrow
-    lengths, before = np.ones(len(point.heights)), np.full(len(point.heights), np.inf)
     for _ in range(steps):
-        step = arrow.solve(point.residual)
-        sizes = np.bincount(unit, step * point.residual)
-        going = (sizes > tolerance) & (lengths > 1e-4)
-        slow = going & (sizes > 0.2 * before)
-        # Below this size, a step that has stopped shrinking is rounding error.
-        if not (going & ~(slow & (sizes < _ROUNDING) & is_fresh)).any():
+        step, sizes = _newton_step(point, arrow)
+        if (
+            refresh
+            and not is_fresh
+            and ((sizes > tolerance) & (sizes > _SLOW * before) & (lengths > _STUCK)).any()
+        ):
+            arrow, is_fresh = point.arrow, True
+            step, sizes = _newton_step(point, arrow)
+        is_noise = (sizes < _ROUNDING) & (sizes > _SLOW * before) & is_fresh
+        going = (sizes > tolerance) & (lengths > _STUCK) & ~is_noise
+        if not going.any():
             break
-        if slow.any() and not is_fresh:
-            arrow, is_fresh, before = point.arrow, True, np.where(sizes < _ROUNDING, before, np.inf)
-            continue
-        longest = np.maximum.reduceat(np.abs(step), np.flatnonzero(np.diff(unit, prepend=-1)))
-        taken = going * lengths / np.maximum(longest / _LONGEST_STEP, 1)
+        taken = going * lengths / np.maximum(np.maximum.reduceat(np.abs(step), firsts) / _LONGEST_STEP, 1)
         trial = Point(point.setting, point.z + taken[unit] * step)
-        worse = going & ~(trial.heights >= point.heights - _ROUNDING * (1 + 1e4 * (sizes < 1e-6)))
-        lengths = np.where(worse, lengths / 4, np.minimum(2 * lengths, 1))
-        if (worse == going).all():
-            before = np.where(is_fresh, np.inf, sizes)
-            continue
-        point = Point(point.setting, np.where(worse[unit], point.z, trial.z)) if worse.any() else trial
-        is_fresh, before = False, sizes
-    return point
+        worse = going & ~(trial.heights >= point.heights - np.where(sizes < 1e-6, 1e-4, _ROUNDING))
+        lengths, before = np.where(worse, lengths / 4, np.minimum(2 * lengths, 1) * ~is_noise), sizes
+        if (worse != going).any():
+            point = Point(point.setting, np.where(worse[unit], point.z, trial.z)) if worse.any() else trial
+            is_fresh = False
+    return point, sizes
+
+
+def _newton_step(point: Point, arrow: Arrow) -> tuple[Array, Array]:
+    step = arrow.solve(point.residual)
+    return step, np.bincount(point.setting.space.pattern.unit, step * point.residual)

@@ -1,6 +1,8 @@
 """Guarding against false modes, such as a subject whose states are swapped, or two of whose states have merged.
 
-Each group climbs again from starts that undo such mistakes, and keeps its highest mode.
+Each group of the finest grouping climbs again from starts that undo such mistakes, with all else held, and keeps
+its best mode. The rivals of all groups climb side by side, as if they were more groups, and one that finds its
+way back to the present mode drops out.
 """
 
 import itertools
@@ -9,77 +11,158 @@ from collections.abc import Iterator
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.kernels.threads import in_parallel
 from sojourn.model.layout import Layout
-from sojourn.model.random.modes import EXACT, Point, Setting, Space, climb
+from sojourn.model.random.arrow import Part, Spectrum
+from sojourn.model.random.derivatives import of_sequences
+from sojourn.model.random.modes import EXACT, Point, Setting, Space, climb, climb_for
 
-_GAIN = 1e-3  # in log-density, for a mode to count as another and a higher one
-_ROUGH = 1e-2
-_ROUGH_STEPS = 16
+_GAIN = 0.005  # in log-probability, for a mode to count as a better one
+_NEAR = 15.0  # in log-density: a group with a second mode this high gets random starts too
+_DRAWS = 6  # and as many mirror images
+_ROUGH = 1e-3
+_HEATS = (4, 5, 8, 30)  # steps; in the first, the present mode's curvature serves
+_STEPS_AT_ONCE = 150_000
 _MOST_SWEEPS = 3
 
 
-def best_mode(point: Point, tolerance: float = EXACT) -> Point:
-    """The highest mode found from this one; the very same object if there is none higher."""
+def best_mode(point: Point, tolerance: float = EXACT, at_brink: bool = False) -> Point:
+    """The best mode found from this one; the very same object if there is none better.
+
+    A better mode is higher and holds more probability. `at_brink` says that some group's mode is about to vanish,
+    so that Laplace's approximation overrates it; then a higher one will do.
+    """
+    pattern = point.setting.space.pattern
+    if point.setting.space.problem.spec.states == 1 or pattern.parts[0].column is None:
+        return point
+    improved: Array | None = None
     for _ in range(_MOST_SWEEPS):
-        alone, places = _finest_alone(point)
-        best = _sweep(alone)
-        if (best == alone.z).all():
+        contest = _Contest(point, at_brink)
+        if not len(improved := contest.run(improved)):
             break
         z = point.z.copy()
-        z[places] = best[alone.setting.space.pattern.places]
-        point = climb(Point(point.setting, z), tolerance)
+        z[pattern.places[:, contest.own]] = contest.best[contest.part.of_sequence]
+        rival = climb(Point(point.setting, z), tolerance)
+        if not (at_brink or rival.log_integral > point.log_integral):
+            break
+        point = rival
     return point
 
 
-def _finest_alone(point: Point) -> tuple[Point, Array]:
-    """The same point with only the finest grouping latent, so that each group can choose for itself."""
-    setting, pattern = point.setting, point.setting.space.pattern
-    if len(pattern.parts) == 1:
-        return point, pattern.places
-    part, own = max(zip(pattern.parts, pattern.columns, strict=True), key=lambda pair: pair[0].groups)
-    whole, places = setting.space, pattern.places[:, own]
-    space = Space(whole.problem, [part], whole.loadings[own], whole.information * len(places))
-    others, z = point.z.copy(), np.zeros(space.pattern.size)
-    others[places], z[space.pattern.places] = 0, point.z[places]
-    centre = setting.centre + setting.coordinates(others) @ whole.basis
-    active = None if setting.active is None else setting.active[:, own]
-    return Point(Setting(space, centre, setting.root[own, own], active), z), places
+class _Contest:
+    """Arrays have a row for each group. A mode's mass is its log-probability by Laplace's approximation."""
 
-
-def _sweep(point: Point) -> Array:
-    pattern = point.setting.space.pattern
-    best, heights = point.z, point.heights
-    for start in _starts(point) if pattern.parts[0].column is not None else ():
-        z = np.zeros(pattern.size)
-        z[pattern.places] = start
-        rival = climb(Point(point.setting, z), _ROUGH, point.arrow, _ROUGH_STEPS)
-        higher = rival.heights > heights + _GAIN
-        best, heights = (
-            np.where(higher[pattern.unit], rival.z, best),
-            np.where(higher, rival.heights, heights),
+    def __init__(self, point: Point, at_brink: bool) -> None:
+        self.at_brink = at_brink
+        self.point, setting = point, point.setting
+        self.space, pattern = setting.space, setting.space.pattern
+        self.part, self.own = max(
+            zip(pattern.parts, pattern.columns, strict=True), key=lambda pair: pair[0].groups
         )
-    return best
+        owners, places = self.part.of_sequence, pattern.places[:, self.own]
+        self.counts, self.members = np.bincount(owners), np.argsort(owners, kind="stable")
+        self.firsts = np.cumsum(self.counts) - self.counts
+        self.z, others = point.z[places[self.members[self.firsts]]], point.z.copy()
+        others[places] = 0
+        self.centre = setting.centre + setting.coordinates(others) @ self.space.basis
+        self.root = setting.root[self.own, self.own]
+        by_sequence = setting.in_z(point.curvatures)[self.members, self.own, self.own]
+        self.curvatures = np.add.reduceat(by_sequence, self.firsts)
+        self.start_heights = np.bincount(owners, point.log_likelihoods) - (self.z**2).sum(axis=1) / 2
+        self.best, self.masses = (
+            self.z.copy(),
+            self.start_heights - Spectrum(self.curvatures).log_determinants / 2,
+        )
+        self.heights = self.start_heights.copy()
+        self.is_rugged = np.zeros(len(self.z), bool)
 
+    def run(self, groups: Array | None) -> Array:
+        """Those of the groups, by default all that are latent, that found a better mode."""
+        active = self.point.setting.active
+        moving = np.ones(len(self.members), bool) if active is None else active[:, self.own].any(axis=1)
+        self._challenge(
+            np.unique(self.part.of_sequence[moving]) if groups is None else groups, list(self._starts())
+        )
+        # The same draws every time, so that a score does not depend on a seed.
+        draws = 1.5 * np.random.default_rng(0).standard_normal((_DRAWS, self.part.size))
+        self._challenge(np.flatnonzero(self.is_rugged), [*draws, *-draws])
+        return np.flatnonzero((self.best != self.z).any(axis=1))
 
-def _starts(point: Point) -> Iterator[Array]:
-    """Each is (sequences, effects), or broadcasts to it."""
-    setting, space = point.setting, point.setting.space
-    layout = space.problem.layout
-    if layout.spec.states == 1:
-        return
-    yield np.zeros(1)
-    moves = setting.root.T @ space.loadings
-    of_chain = layout.blocks["transitions"].index.max()
-    in_emissions = moves[:, of_chain + 1 :].any(axis=1)
-    if not in_emissions.any():
-        return
-    yield from (2.0 * in_emissions, -2.0 * in_emissions)
-    # The z that come closest to the group's coefficients with its states in another order.
-    weighted = moves * space.information
-    projection = np.linalg.solve(weighted @ moves.T + np.eye(len(moves)), weighted).T
-    for order in _orders(layout.spec.states):
-        wanted = point.coefficients[:, _places_after(layout, order)] - setting.centre
-        yield np.clip(wanted @ projection, -8, 8)
+    def _starts(self) -> Iterator[Array]:
+        """Each is (groups, effects), or broadcasts to it."""
+        space, layout = self.space, self.space.problem.layout
+        yield np.zeros(1)
+        if self.at_brink:
+            flattest = np.linalg.eigh(self.curvatures)[1][:, :, 0]
+            yield from (self.z + flattest, self.z - flattest)
+        moves = self.root.T @ space.loadings[self.own]
+        in_emissions = np.asarray(moves[:, layout.blocks["transitions"].index.max() + 1 :].any(axis=1), float)
+        if not in_emissions.any():
+            return
+        yield from (2 * in_emissions, -2 * in_emissions)
+        # The z that come closest to the group's coefficients with its states in another order.
+        weighted, examples = moves * space.information, self.members[self.firsts]
+        projection = np.linalg.solve(weighted @ moves.T + np.eye(len(moves)), weighted).T
+        for order in _orders(layout.spec.states):
+            wanted = (
+                self.point.coefficients[examples][:, _places_after(layout, order)] - self.centre[examples]
+            )
+            yield np.clip(wanted @ projection, -8, 8)
+
+    def _challenge(self, chosen: Array, starts: list[Array]) -> None:
+        groups = np.tile(chosen, len(starts))
+        z = np.concatenate([np.broadcast_to(start, self.z.shape)[chosen] for start in starts])
+        steps_each = len(self.space.problem.steps) / len(self.z)
+        for heat, steps in enumerate(_HEATS):
+            if not len(groups):
+                return
+            batches = np.array_split(
+                np.arange(len(groups)), min(int(len(groups) * steps_each / _STEPS_AT_ONCE) + 1, len(groups))
+            )
+            jobs = [(groups[batch], z[batch], steps, heat == 0) for batch in batches]
+            z, heights, masses = map(
+                np.concatenate, zip(*in_parallel(lambda job: self._climb(*job), jobs), strict=True)
+            )
+            change = z - self.z[groups]
+            distances = (change[:, None, :] @ self.curvatures[groups] @ change[:, :, None])[:, 0, 0] + (
+                change**2
+            ).sum(axis=1)
+            is_back = (distances < self.part.size) & (heights < self.start_heights[groups] + _GAIN)
+            self._enter(groups[~is_back], z[~is_back], heights[~is_back], masses[~is_back])
+            going = ~is_back & np.isinf(masses) & np.isfinite(heights)
+            groups, z = groups[going], z[going]
+
+    def _enter(self, groups: Array, z: Array, heights: Array, masses: Array) -> None:
+        self.is_rugged[groups[masses > self.masses[groups] - _NEAR]] = True
+        for rival in np.flatnonzero(np.isfinite(masses) & (heights > self.heights[groups] + _GAIN)):
+            group = groups[rival]
+            if heights[rival] > self.heights[group] and (self.at_brink or masses[rival] > self.masses[group]):
+                self.best[group], self.heights[group] = z[rival], heights[rival]
+
+    def _climb(self, groups: Array, z: Array, steps: int, cheaply: bool) -> tuple[Array, Array, Array]:
+        """Where each rival gets to, its height, and its mass if that is a mode, or else -inf."""
+        counts, whole, active = self.counts[groups], self.space, self.point.setting.active
+        rivals = np.repeat(np.arange(len(groups)), counts)
+        sequences = self.members[
+            (self.firsts[groups] - np.cumsum(counts) + counts)[rivals] + np.arange(len(rivals))
+        ]
+        part = Part(self.part.column, self.part.size, rivals)
+        problem = of_sequences(whole.problem, sequences)
+        space = Space(problem, [part], whole.loadings[self.own], whole.information * len(rivals))
+        setting = Setting(
+            space, self.centre[sequences], self.root, None if active is None else active[sequences, self.own]
+        )
+        point, arrow = Point(setting, z.ravel()), None
+        if cheaply:
+            reach = whole.in_basis[self.own]
+            into = np.linalg.pinv(space.in_basis) @ reach
+            arrow = setting.arrow(into @ self.point.curvatures[sequences] @ into.T)
+        point, sizes = climb_for(point, _ROUGH, arrow, steps, refresh=not cheaply)
+        masses = np.full(len(groups), -np.inf)
+        if not cheaply and (settled := sizes <= _ROUGH).any():
+            curvatures = np.add.reduceat(setting.in_z(point.curvatures), np.cumsum(counts) - counts)
+            masses[settled] = (point.heights - Spectrum(curvatures).log_determinants / 2)[settled]
+        return point.z.reshape(z.shape), point.heights, masses
 
 
 def _orders(states: int) -> list[Array]:
