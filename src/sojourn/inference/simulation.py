@@ -1,5 +1,6 @@
 """Drawing states and responses, from a sequence's start or on from a history."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
@@ -190,20 +191,20 @@ class _Block:
     def _repeatable(self) -> Emit:
         """Draws that depend on nothing but the state and the parameters, however often they are asked for."""
         lanes, feedback = self.lanes, self.lanes.feedback
-        noise = {
-            family.column: self._noise_by_state(family)
-            if feedback.has_own_noise(family)
-            else self.rng.standard_normal(self.shape)
+        noise = {f.column: self._noise_by_state(f) for f in self.families if feedback.has_own_noise(f)}
+        inverted = {
+            family.column: _Inversion(family.uncensored, self.rng.standard_normal(self.shape).ravel())
             for family in self.families
+            if family.column not in noise
         }
 
         def emit(family: Family, window: slice) -> Array:
-            rows, states, own = self._within(window), lanes.states(window), noise[family.column]
+            states = lanes.states(window)
+            cells = np.arange(states.size) + self._within(window).start * self.shape[1]
             values = lanes.values(family, window, states) if feedback.is_driven(family) else {}
-            if not feedback.has_own_noise(family):
-                return state_quantile(family.uncensored, own[rows].ravel(), values)
-            cells = np.arange(states.size) + rows.start * self.shape[1]
-            return own[..., states.ravel(), cells] + values.get(family.parameters[0].name, 0)
+            if family.column in inverted:
+                return inverted[family.column].draws(cells, values)
+            return noise[family.column][..., states.ravel(), cells] + values.get(family.parameters[0].name, 0)
 
         return emit
 
@@ -216,6 +217,22 @@ class _Block:
                 values[first] = np.zeros_like(values[first])
             draws.append(self._sample(family, values))
         return np.stack(draws, axis=-2)
+
+
+class _Inversion:
+    """Quantiles at fixed Normal scores. They are costly, so only those whose parameters changed are redone."""
+
+    def __init__(self, family: Family, scores: Array) -> None:
+        self._family, self._scores, self._draws = family, scores, np.empty(len(scores))
+        self._last = np.full((sum(math.prod(item.shape) for item in family.parameters), len(scores)), np.nan)
+
+    def draws(self, cells: Array, values: Values) -> Array:
+        stacked = np.concatenate([value.reshape(-1, len(cells)) for value in values.values()])
+        if len(changed := np.flatnonzero((stacked != self._last[:, cells]).any(axis=0))):
+            own = {name: value[..., changed] for name, value in values.items()}
+            self._draws[cells[changed]] = state_quantile(self._family, self._scores[cells[changed]], own)
+            self._last[:, cells] = stacked
+        return self._draws[cells]
 
 
 def _ran_off(family: Family) -> SojournError:
