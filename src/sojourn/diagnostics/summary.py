@@ -123,6 +123,9 @@ def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
     parameters = parameter_table(model.layout, columns | {"boundary": boundary})
     weights = evaluate(estimate.problem, estimate.coefficients).weights
     notes = [*estimate.notes, *random_notes(estimate), *data_notes(estimate.problem)]
+    notes += [
+        note for item in model.spec.emissions for note in item.notes(model.parameters, model.spec.labels)
+    ]
     for state in np.flatnonzero(weights.sum(axis=1) < 1):
         notes.append(f"State {model.spec.labels[state]} is all but empty. Fewer states will do.")
     if parameters.boundary.any():

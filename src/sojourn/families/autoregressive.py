@@ -35,6 +35,14 @@ class Autoregressive(Family, listed=False):
                     "stable=True forbids."
                 )
 
+    def notes(self, parameters: Mapping[str, Array], labels: list[Any]) -> list[str]:
+        growth = largest_roots(parameters[f"{self.column}.ar"]) if self.stable else np.zeros(0)
+        return [
+            f"stable=True holds state {labels[state]} at the edge: {self.column} drifts there like a random walk, "
+            "and the standard errors of its ar do not apply."
+            for state in np.flatnonzero(growth > 1 - 1e-5)
+        ]
+
 
 def largest_roots(coefficients: Array) -> Array:
     """For each row of lag coefficients, the factor by which a disturbance grows in a step, in the long run."""

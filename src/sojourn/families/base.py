@@ -250,6 +250,10 @@ class Family:
     def check_values(self, parameters: Mapping[str, Array]) -> None:
         """Refuse a user's parameters, by key, that are each in range but do not go together."""
 
+    def notes(self, parameters: Mapping[str, Array], labels: list[Any]) -> list[str]:
+        """What a summary should say about these estimates. `labels` name the states."""
+        return []
+
     def check_estimable(self, y: Array) -> None:
         """Refuse data from which the parameters cannot be estimated."""
 

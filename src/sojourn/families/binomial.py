@@ -21,7 +21,9 @@ class Binomial(Counts):
     closed_form = True
     settings: tuple[str, ...] = ("trials",)
 
-    def __init__(self, response: str, trials: int | str, **options: Any) -> None:
+    def __init__(self, response: str, trials: int | str | None = None, **options: Any) -> None:
+        if trials is None:
+            raise SojournError("Binomial needs trials=, a number or the name of a column.")
         self.trials = trials.strip("`") if isinstance(trials, str) else whole_number("trials", trials)
         known = [Parameter("trials", IDENTITY, source=self.trials)] if isinstance(self.trials, str) else []
         self.parameters = (Parameter("prob", LOGIT), *known)

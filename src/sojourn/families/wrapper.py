@@ -42,6 +42,9 @@ class Wrapper(Family, listed=False):
     def check_values(self, parameters: Mapping[str, Array]) -> None:
         self.base.check_values(parameters)
 
+    def notes(self, parameters: Mapping[str, Array], labels: list[Any]) -> list[str]:
+        return self.base.notes(parameters, labels)
+
     def check_estimable(self, y: Array) -> None:
         self.base.check_estimable(y)
 

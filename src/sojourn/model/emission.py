@@ -79,10 +79,11 @@ class Emission:
         outside = np.flatnonzero(present & ~self.family.in_support(self.series))
         for step in outside[:1]:
             others = f" (and {len(outside) - 1:,} more)" if len(outside) > 1 else ""
+            remedy = "set zero_inflated=True" if self.series[step] == 0 else "choose another family"
             raise SojournError(
                 f"{self.family.response.text!r} is {self.series[step]:g} in {self.scope.name_row(step)}{others}, "
                 f"but for {self.family.name} it must be {self.family.support}. Correct the value, "
-                "mark it as missing, or choose another family."
+                f"mark it as missing, or {remedy}."
             )
 
     def _make_cases(self, inputs: Inputs, groups: Array) -> tuple[Array, Inputs, Array]:

@@ -18,6 +18,7 @@ from sojourn.kernels.viterbi import best_scores, trace_back
 from sojourn.model.chain import Dynamics
 from sojourn.model.emission import Densities
 from sojourn.model.layout import Tensors
+from sojourn.model.lead_in import with_lead_in
 from sojourn.model.pieces import RUN_UP, Piece, cut, whole
 from sojourn.model.predictor import case_blocks
 from sojourn.model.problem import Problem
@@ -147,6 +148,7 @@ def best_path(problem: Problem, tensors: Tensors) -> Array:
     """The Viterbi state of each step; -1 throughout a sequence that is impossible."""
     chain, ends, densities = problem.chain, problem.ends, problem.densities(tensors)
     dynamics = chain.dynamics(tensors)
+    densities = with_lead_in(problem, dynamics, densities)
     size, log_matrices = (0,) * chain.histories, padded(chain.best_path_matrices(dynamics))
     with np.errstate(divide="ignore"):
         log_initial = np.log(dynamics.initial)
