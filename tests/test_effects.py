@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,8 +86,6 @@ def test_a_move_estimated_at_zero_has_a_bound_and_leaves_its_row_alone():
 
 
 def test_a_long_axis_on_an_edge_does_not_inflate_the_errors_in_its_row():
-    from dataclasses import replace
-
     rng = np.random.default_rng(0)
     path = np.repeat(np.tile([0, 1, 2], 30), rng.geometric(0.1, 90))
     uncertainty = sj.Model(3, sj.Normal("y")).fit(rng.normal(10 * path), starts=1)._estimate.uncertainty
@@ -96,13 +96,15 @@ def test_a_long_axis_on_an_edge_does_not_inflate_the_errors_in_its_row():
     assert edge.standard_errors()["transitions"].max() < 1e-6
 
 
-def test_an_interval_of_angles_wraps():
+def test_an_angles_effect_runs_smoothly_across_pi():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.uniform(-1, 1, 300)})
     data["angle"] = rng.vonmises(np.pi + 0.5 * data.x, 4)
-    table = sj.Model(1, sj.VonMises("angle", mean="x")).fit(data).effects()
-    assert (table.lower > table.upper).any()
-    assert (((table.upper - table.lower) % (2 * np.pi)) < 0.3).all()
+    fit = sj.Model(1, sj.VonMises("angle", mean="x")).fit(data)
+    crossing = (np.pi - fit.parameters["angle.mean"][0] % (2 * np.pi)) / fit.parameters["angle.mean:x"][0]
+    table = fit.effects(values=[-1, crossing, 1])
+    assert (table.upper - table.lower).between(0.1, 0.3).all()
+    assert np.ptp(fit.plot.effects().axes[0].lines[0].get_ydata()) == pytest.approx(1, abs=0.2)
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ class Plots:
 
     def _curves(self, table: Any, level: float, ax: Any) -> Figure:
         covariate = covariates(self._inspection.model)[table.index.name]
-        panels = effects.effect_panels(self._spec, covariate, table, level)
+        panels = effects.effect_panels(self._inspection.model, covariate, table, level)
         return arrange(panels, ax) if len(panels) <= 4 else arrange(panels, ax, 3, 3.6, 2.7)
 
     def transitions(

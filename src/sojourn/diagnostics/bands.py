@@ -70,4 +70,4 @@ def _from_draws(values: Array, tail: float, link: Link) -> Band:
     if not link.circular:
         return Band(values.mean(axis=0), *np.quantile(values, [tail, 1 - tail], axis=0))
     mean = np.angle(np.exp(1j * values).mean(axis=0))
-    return Band(mean, *wrapped(mean + np.quantile(wrapped(values - mean), [tail, 1 - tail], axis=0)))
+    return Band(mean, *(mean + np.quantile(wrapped(values - mean), [tail, 1 - tail], axis=0)))

@@ -112,7 +112,7 @@ class Report:
                 panels.append(
                     effects.profile_panel(model.spec, covariate, table[table.parameter == STATIONARY])
                 )
-            panels += effects.effect_panels(model.spec, covariate, table)
+            panels += effects.effect_panels(model, covariate, table)
         follows_cycle = any(item.cycles and "transitions" in item.keys for item in covariates(model).values())
         if self._rhythm is not None and not follows_cycle:
             panels.insert(0, effects.rhythm_panel(model.spec, self._rhythm))

@@ -15,6 +15,7 @@ from sojourn.diagnostics.portraits import Rhythm
 from sojourn.errors import SojournError, unknown
 from sojourn.formulas.factors import Cyclic, Spline
 from sojourn.formulas.splines import open_basis, periodic_basis
+from sojourn.model.parameterised import Parameterised
 from sojourn.model.spec import Spec
 from sojourn.report import axes, style, words
 from sojourn.report.panels import Panel, state_marks
@@ -110,9 +111,17 @@ def _transition_panels(spec: Spec, covariate: Covariate, table: pd.DataFrame, ba
     return panels
 
 
-def effect_panels(spec: Spec, covariate: Covariate, table: pd.DataFrame, level: float = 0.95) -> list[Panel]:
+def _unwrapped(curve: pd.DataFrame) -> pd.DataFrame:
+    """Angles that run on past pi instead of jumping."""
+    turns = np.unwrap(curve.estimate.to_numpy()) - curve.estimate.to_numpy()
+    return curve.assign(**{name: curve[name].to_numpy() + turns for name in ("estimate", "lower", "upper")})
+
+
+def effect_panels(
+    model: Parameterised, covariate: Covariate, table: pd.DataFrame, level: float = 0.95
+) -> list[Panel]:
     """From a table of `effects`."""
-    panels, against = [], covariate_name(covariate)
+    spec, panels, against = model.spec, [], covariate_name(covariate)
     bands = f" With {100 * level:g}% intervals." * bool(table.lower.notna().any())
     for key, part in (
         table.reset_index(drop=True).set_axis(table.index.rename(None)).groupby("parameter", sort=False)
@@ -130,7 +139,10 @@ def effect_panels(spec: Spec, covariate: Covariate, table: pd.DataFrame, level: 
         else:
             for component, entry in part.groupby("component", sort=False, dropna=False):
                 name = key if pd.isna(component) else f"{key}[{component}]"
-                draw = partial(_draw_curves, covariate, _coloured(spec, entry, "state"), name, "")
+                curves = _coloured(spec, entry, "state")
+                if model.layout.blocks[key].link.circular:
+                    curves = [(colour, _unwrapped(curve)) for colour, curve in curves]
+                draw = partial(_draw_curves, covariate, curves, name, "")
                 panels.append(Panel(draw, f"{name} in each state, by {against}.{bands}", state_marks(spec)))
     return panels
 

@@ -1,0 +1,55 @@
+"""Plots and the report on a million steps, beside matplotlib's scatter of the same points."""
+
+import io
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+import sojourn as sj
+from benchmarks.timing import best_time, show
+
+BEDROOM = Path(__file__).parents[1] / "examples" / "co2.toml"
+PLOTS = ("states", "histogram", "residuals", "marginal", "dwell_times")
+
+
+def render(plot):
+    plot().savefig(io.BytesIO(), format="png")
+
+
+def scatter(data):
+    figure = Figure(figsize=(9.4, 2.5))
+    figure.add_subplot().scatter(data.time, data.co2, s=2, c=data.state.cat.codes, linewidths=0)
+    return figure
+
+
+def main():
+    hmm, rows = sj.load(BEDROOM), []
+    model = sj.Model(
+        3,
+        sj.Normal("log(co2 - 350)", ar=1),
+        sj.Transitions(stay="cyclic(time, period='1D', df=4)"),
+        time="time",
+    )
+    for length in (8640, 1_000_000):
+        data = hmm.simulate(length, seed=1)
+        fit = model.fit(data, start=hmm)
+        plain = best_time(partial(render, partial(scatter, data)), repeats=2)
+        for name in PLOTS:
+            # `fit.plot` is taken afresh each time, so that decoding is part of the time.
+            seconds = best_time(lambda fit=fit, name=name: render(getattr(fit.plot, name)), repeats=2)
+            rows.append(
+                {"steps": length, "plot": name, "seconds": seconds, "times a scatter": seconds / plain}
+            )
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "report.html"
+            seconds = best_time(partial(fit.report, path), repeats=1)
+            row = {"steps": length, "plot": "report", "seconds": seconds, "times a scatter": seconds / plain}
+            rows.append(row | {"kB": path.stat().st_size / 1000})
+    show("From the fit to a PNG or HTML file", pd.DataFrame(rows))
+
+
+if __name__ == "__main__":
+    main()
