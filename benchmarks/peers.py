@@ -107,7 +107,7 @@ def dynamax_jobs(hmm: sj.HMM, y: np.ndarray, sequences: int = 1, steps: int = EM
             return chain | {"rate": average(series)}
         return chain | {"probs": average(jax.nn.one_hot(series, values["probs"].shape[1]))}
 
-    def simulate(values: Any, _: Any) -> Any:
+    def simulator(values: Any) -> Callable[[Any, Any], Any]:
         states = len(values["initial"])
         chain = {"initial_probs": values["initial"], "transition_matrix": values["transitions"]}
         if "mean" in values:
@@ -120,7 +120,8 @@ def dynamax_jobs(hmm: sj.HMM, y: np.ndarray, sequences: int = 1, steps: int = EM
             own = {"emission_probs": values["probs"][:, None]}
         parameters = peer.initialize(jax.random.PRNGKey(0), **chain, **own)[0]
         keys = jax.random.split(jax.random.PRNGKey(0), sequences)
-        return each(lambda key: peer.sample(parameters, key, data.shape[1]), keys)
+        # The key depends on the argument, so that the draws cannot be made while compiling.
+        return lambda _, y: each(lambda key: peer.sample(parameters, key, y.shape[1]), keys + (y[0, 0] > 0))
 
     def job(function: Callable[[Any, Any], Any]) -> Callable[[], object]:
         compiled = jax.jit(function).lower(start, data).compile()
@@ -132,7 +133,7 @@ def dynamax_jobs(hmm: sj.HMM, y: np.ndarray, sequences: int = 1, steps: int = EM
         "smoothed": job(lambda *given: run(dynamax.hmm_smoother, *given).smoothed_probs),
         "decode": job(lambda *given: run(dynamax.hmm_posterior_mode, *given)),
         "EM": job(lambda first, series: jax.lax.fori_loop(0, steps, lambda _, v: em_step(v, series), first)),
-        "simulate": job(simulate),
+        "simulate": job(simulator(start)),
     }
 
 

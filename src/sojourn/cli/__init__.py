@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from sojourn import __version__
 from sojourn.cli.decode import decode
+from sojourn.cli.examples import examples
 from sojourn.cli.fit import fit
 from sojourn.cli.forecast import forecast
 from sojourn.cli.plan import plan
@@ -35,6 +36,7 @@ app.command(track)
 app.command(simulate)
 app.command(study)
 app.command(plan)
+app.command(examples)
 
 
 def run(arguments: Sequence[str]) -> int:
