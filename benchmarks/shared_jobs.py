@@ -42,13 +42,16 @@ def ratios(family: str, shape: Shape, states: int) -> dict[str, float]:
     data = hmm.simulate(shape.length, shape.sequences, seed=0)
     y, steps = np.asarray(data.y), 10 if shape.rows < 10**6 else 3
     ours = our_jobs(hmm, model, data, shape, steps)
-    peers = [hmmlearn_jobs(hmm, y, shape.sequences, steps), dynamax_jobs(hmm, y, shape.sequences, steps)]
+    # hmmlearn loops over sequences in Python, so a hundredth of many takes a hundredth of its time.
+    part = 100 if shape.sequences > 1 else 1
+    peers = [
+        (hmmlearn_jobs(hmm, y[: shape.rows // part], shape.sequences // part, steps), part),
+        (dynamax_jobs(hmm, y, shape.sequences, steps), 1),
+    ]
     if shape.rows < 50 * states:
         del ours["EM"]  # too few rows for a sound fit
-    return {
-        job: min(best_time(peer[job], 20, 0.15) for peer in peers if job in peer) / best_time(run, 20, 0.15)
-        for job, run in ours.items()
-    }
+    time = partial(best_time, repeats=20, budget=0.1)
+    return {job: min(time(peer[job]) * k for peer, k in peers if job in peer) / time(run) for job, run in ours.items()}
 
 
 def recursions(shapes: list[Shape]) -> pd.DataFrame:
