@@ -49,7 +49,7 @@ def maximise(
     problem: Problem, options: Options, rng: np.random.Generator, smaller: Estimate | None = None
 ) -> Estimate:
     """The best sound optimum. `smaller` is a solution with fewer states on the same steps, to start from too."""
-    if problem.layout.random.groupings or len(problem.layout.random.penalties.places):
+    if problem.layout.random:
         return _maximise_marginal(problem, options, rng, smaller)
     search = Search(Climber(problem, options.max_iterations, options.tolerance), rng)
     if options.method == "em":

@@ -15,7 +15,6 @@ from sojourn.model.random.rivals import best_mode
 
 _LONGEST_FIRST_STEP = 8.0  # in standard errors
 _STEEP = 0.2  # in log-likelihood for one standard error
-_ERRATIC = 2.0  # the same, from one sequence's curvature alone; a few hundredths are usual
 _NOISE = 1e-9  # in log-likelihood
 _ROUND = 60  # quasi-Newton steps on one chart
 ROUGH, ROUGH_STEPS = 0.1, 20  # the tolerance and the length of a rough ascent
@@ -148,12 +147,8 @@ class Mountaineer:
                 best, slope = marginal, np.abs(np.maximum(gradient, chart.lower - point)).max()
             return (origin.value - marginal.value) / unit**2, -gradient / unit
 
-        def erratic() -> Array:
-            sway = np.linalg.norm(best.sway @ chart.axes.T, axis=1)
-            return (sway > _ERRATIC) & ~best.is_held
-
         def stop_if_erratic(_: Array) -> None:
-            if erratic().any():
+            if best.erratic(chart.axes).any():
                 raise StopIteration
 
         result = minimize(
@@ -165,4 +160,4 @@ class Mountaineer:
             callback=stop_if_erratic,
             options={"maxiter": steps, "maxcor": _ROUND, "gtol": level / unit, "ftol": 0, "maxls": 6},
         )
-        return best, result.nit, slope, erratic()
+        return best, result.nit, slope, best.erratic(chart.axes)

@@ -17,6 +17,8 @@ from sojourn.model.random.binding import Groups
 from sojourn.model.random.modes import EXACT, climb
 from sojourn.model.random.shifts import shifted
 
+_CAUTION = 4.0  # a spike spoils second derivatives from further off than it moves the maximum
+
 
 @dataclass(frozen=True, eq=False)
 class MarginalEstimate(Estimate):
@@ -35,7 +37,10 @@ class MarginalEstimate(Estimate):
 
     @cached_property
     def uncertainty(self) -> MarginalUncertainty:
-        return marginal_uncertainty(self.chart, evaluate(self.problem, self.coefficients))
+        chart = self.chart
+        if (erratic := chart.origin.erratic(chart.axes, _CAUTION)).any():
+            chart = Chart(chart.latent, chart.spreads, chart.origin.holding(erratic))
+        return marginal_uncertainty(chart, evaluate(self.problem, self.coefficients))
 
     @cached_property
     def _bend_freedom(self) -> Array:

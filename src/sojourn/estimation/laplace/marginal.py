@@ -139,6 +139,12 @@ class Marginal:
         drift = self.mode.setting.coordinates(self._response)
         return self._tilt - (drift[:, None, :] @ self.mode.cross)[:, 0]
 
+    def erratic(self, axes: Array, caution: float = 1.0) -> Array:
+        """The sequences that should be held and are not, given moves of one standard error each."""
+        sway, flattest = np.linalg.norm(self.sway @ axes.T, axis=1), self.mode.arrow.flattest
+        # A sway of a few hundredths is usual, and so is a curvature of 1 or more.
+        return ((caution * sway > np.minimum(flattest, 2)) | (flattest < 0.1 * caution)) & ~self.is_held
+
     @cached_property
     def value(self) -> float:
         mode = self.mode

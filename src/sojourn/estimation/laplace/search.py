@@ -144,8 +144,8 @@ class MarginalSearch:
             )
         if count := int(self.optima[0].marginal.is_held.sum()):
             notes.append(
-                f"In {count} sequence{'s' * (count > 1)} the random effects are far from Normal given the data, as when "
-                "two states all but coincide, so the log-likelihood may be off by about 1 for each."
+                f"In {count} sequence{'s' * (count > 1)} the random effects are far from Normal given the data, "
+                "as when two states all but coincide, so the log-likelihood may be off by about 1 for each."
             )
         return estimate_at(self.mountaineer, self.optima[0], reason, len(self.starts), notes)
 

@@ -170,6 +170,11 @@ class Arrow:
     def log_determinant(self) -> float:
         return float(self._blocks.log_determinants.sum() + self._corner.log_determinants)
 
+    @property
+    def flattest(self) -> Array:
+        """For each sequence, the least curvature in its cluster."""
+        return self._blocks.values[self.pattern.cluster, 0]
+
     @cached_property
     def covariances(self) -> Array:
         """The inverse at each sequence's places, (sequences, places, places)."""

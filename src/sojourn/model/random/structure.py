@@ -82,6 +82,8 @@ class Structure:
 
     def __init__(self, spec: Spec, blocks: Mapping[str, Block], first: int) -> None:
         self.spec, self.first, self.size = spec, first, first
+        # With one state the transitions have nothing to vary, which must not stop a search over states.
+        blocks = {key: block for key, block in blocks.items() if key != "transitions" or spec.states > 1}
         self.spreads: dict[str, Spread] = {}
         self._fixed = {squeezed(key): values for key, values in spec.fixed.items()}
         self._shared = {squeezed(f"{item.column}.{name}") for item in spec.emissions for name in item.shared}
@@ -94,7 +96,6 @@ class Structure:
         self.groupings = {
             column: Grouping(column, members, np.pad(moves, ((0, 0), (0, self.size - first))), correlated)
             for column, (members, moves, correlated) in joined.items()
-            if len(moves)
         }
 
     def __bool__(self) -> bool:
@@ -146,7 +147,7 @@ class Structure:
         if squeezed(key) in self._shared:
             moves = np.broadcast_to(np.clip(moves.sum(axis=0), -1, 1), moves.shape)
         moves = moves.reshape(-1, self.first)
-        if not moves.any() and self.spec.states > 1:
+        if not moves.any():
             raise SojournError(
                 f"{key!r} has nothing to vary: the model fixes or omits all those coefficients."
             )
@@ -160,7 +161,7 @@ class Structure:
                 f"Each {column!r} has {len(moves):,} random effects; the limit is {MAX_EFFECTS}."
             )
         correlated = {}
-        for tag in dict.fromkeys(draft.tag for draft in drafts if draft.tag and draft.moves.any()):
+        for tag in dict.fromkeys(draft.tag for draft in drafts if draft.tag):
             key = f"cor({quote(tag)})"
             if key in self.spreads or squeezed(key) in self._fixed:
                 raise SojournError(f"The tag {tag!r} must go with one group, and {key!r} cannot be fixed.")
@@ -182,6 +183,8 @@ class Structure:
             slot = block.slots[like]
             index = block.index[slot.where].reshape(-1, len(term.labels))[:, term.penalised]
             owners = _numbered(index + 1).reshape(slot.shape[:-1])
+            if owners.max() < 0:
+                continue
             spread = self._add_sds(f"{stem}:sd({term.name})", block, like, owners, ())
             members.append((spread, np.where(owners >= 0, owners + count, -1)))
             distinct, where = np.unique(index[index >= 0], return_index=True)
