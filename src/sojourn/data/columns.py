@@ -69,7 +69,7 @@ def as_numbers(name: str, raw: Raw, rows: Rows) -> Array:
 def numbers_in(raw: Raw) -> tuple[Array, Array]:
     """The numbers among cells of any type, and which cells are neither numbers nor missing."""
     codes, cells = _distinct(raw)
-    parsed = [cell_number(cell) for cell in cells]
+    parsed = [cell_number(cell) for cell in cells.tolist()]
     stray = np.array([value is None for value in parsed] + [False])
     return np.array([*parsed, np.nan], np.float64)[codes], stray[codes]
 
@@ -99,18 +99,22 @@ def _holds_labels(raw: Raw) -> bool:
 
 
 def as_labels(raw: Raw) -> pd.Categorical:
-    """Plain Python labels, sorted unless the column is a categorical with an order of its own."""
+    """Labels as JSON can hold them, sorted unless the column is a categorical with an order of its own."""
     codes, cells = _distinct(raw)
-    labels = [plain_label(cell) for cell in cells]
-    levels = [label for label in dict.fromkeys(labels) if label != ""]
-    if not isinstance(raw.dtype, pd.CategoricalDtype):
-        levels.sort(key=lambda label: (isinstance(label, str), label))
-    places = {label: place for place, label in enumerate(levels)}
-    recode = np.array(
-        [places.get(label, -1) for label in labels] + [-1], np.min_scalar_type(-len(levels) - 1)
-    )
-    dtype = pd.CategoricalDtype(pd.Index(levels, dtype=object), getattr(raw.dtype, "ordered", False))
-    return pd.Categorical.from_codes(recode[codes], dtype=dtype, validate=False)
+    has_order = isinstance(raw.dtype, pd.CategoricalDtype)
+    if cells.dtype.kind in "iu" and (has_order or cells.is_monotonic_increasing):
+        levels = cells  # ten thousand ids need no loop in Python
+    else:
+        labels = [plain_label(cell) for cell in cells.tolist()]
+        distinct = [label for label in dict.fromkeys(labels) if label != ""]
+        if not has_order:
+            distinct.sort(key=lambda label: (isinstance(label, str), label))
+        places = {label: place for place, label in enumerate(distinct)}
+        recode = [places.get(label, -1) for label in labels] + [-1]
+        codes = np.array(recode, np.min_scalar_type(-len(distinct) - 1))[codes]
+        levels = pd.Index(distinct, dtype=object)
+    dtype = pd.CategoricalDtype(levels, getattr(raw.dtype, "ordered", False))
+    return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 
 
 def plain_label(cell: Any) -> str | int | float | bool:
@@ -124,22 +128,22 @@ def plain_label(cell: Any) -> str | int | float | bool:
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
 
-def _distinct(raw: Raw) -> tuple[Array, list[Any]]:
+def _distinct(raw: Raw) -> tuple[Array, pd.Index]:
     """Each cell's place among the distinct cells, -1 where it is missing, and those cells."""
     if isinstance(raw.dtype, pd.CategoricalDtype):
-        held = pd.Categorical(raw)
-        return held.codes, held.categories.tolist()
+        held = raw.values
+        return held.codes, held.categories
     if isinstance(raw.dtype, np.dtype) and raw.dtype.kind in "iu":
         values = np.asarray(raw)
         low, high = int(values.min()), int(values.max())
         if low >= 0 and high <= len(values):  # small codes need no hashing
             codes = values.astype(np.intp, copy=False)
             seen = np.bincount(codes) > 0
-            return (codes if seen.all() else (np.cumsum(seen) - 1)[codes]), np.flatnonzero(seen).tolist()
+            return (codes if seen.all() else (np.cumsum(seen) - 1)[codes]), pd.Index(np.flatnonzero(seen))
     try:
-        codes, cells = pd.factorize(pd.Series(raw, copy=False))
+        codes, cells = pd.factorize(pd.Series(raw, copy=False), sort=raw.dtype.kind in "iu")
     except TypeError:
         raise SojournError(
             "Each cell must be one value. Give several sequences as a list of tables."
         ) from None
-    return codes, cells.tolist()
+    return codes, cells

@@ -50,9 +50,10 @@ def level_codes(values: Column, levels: list[Any], owner: str, name_row: Callabl
         level: k for k, level in enumerate(levels)
     }
     found = [
-        position.get(label, position.get(str(label), -1)) for label in map(plain_label, labels.categories)
+        position.get(label, position.get(str(label), -1))
+        for label in map(plain_label, labels.categories.tolist())
     ]
-    codes = np.array([*found, np.nan])[labels.codes]
+    codes = np.array([*found, np.nan]).take(labels.codes)
     for step in np.flatnonzero(codes < 0)[:1] if -1 in found else ():
         raise SojournError(
             f"{owner!r} has the label {plain_label(labels[step])!r} in {name_row(step)}, which is not among the "

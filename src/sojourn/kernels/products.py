@@ -3,7 +3,7 @@
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.kernels.compiling import kernel
+from sojourn.kernels.compiling import inlined, kernel
 
 
 @kernel
@@ -40,22 +40,58 @@ def multiply_back(matrices: Array, factors: Array, slopes: Array) -> None:
                     slopes[right, via, j] += slope * matrices[left, i, via]
 
 
+@inlined
+def _carry(matrices: Array, ring: Array, carried: Array) -> None:
+    """Fill carried[1:] with the row vector carried[0] after each of the ring's moves."""
+    for k in range(len(ring)):
+        for j in range(matrices.shape[1]):
+            entry = 0.0
+            for i in range(matrices.shape[1]):
+                entry += carried[k, i] * matrices[ring[k], i, j]
+            carried[k + 1, j] = entry
+
+
 @kernel
-def carry(matrices: Array, rings: Array, vectors: Array) -> Array:
-    """Row vectors, (rings, vectors, states), after 0, 1, ... all of the moves that each ring lists."""
-    count, length = rings.shape
+def ring_systems(matrices: Array, rings: Array) -> Array:
+    """For each ring, I - C + s, where C is the product of its moves and the constant s suits the scale of I - C.
+
+    The stationary vector is then the column sums of the inverse, up to a factor.
+    """
     states = matrices.shape[1]
-    carried = np.zeros((count, length + 1, vectors.shape[1], states))
-    for ring in range(count):
-        for v in range(vectors.shape[1]):
+    systems, carried = np.empty((len(rings), states, states)), np.empty((rings.shape[1] + 1, states))
+    for ring in range(len(rings)):
+        system, size = systems[ring], 1e-100
+        for i in range(states):
+            for j in range(states):
+                carried[0, j] = i == j
+            _carry(matrices, rings[ring], carried)
+            leaving = 0.0  # summed from the small entries, as 1 - 0.999... has lost its digits
+            for j in range(states):
+                system[i, j] = -carried[-1, j]
+                leaving += carried[-1, j] * (i != j)
+            system[i, i], size = leaving, max(size, leaving)
+        for i in range(states):
+            for j in range(states):
+                system[i, j] += size
+    return systems
+
+
+@kernel
+def ring_distributions(matrices: Array, rings: Array, inverses: Array) -> Array:
+    """The stationary vector after 0, 1, ... all of each ring's moves, from the inverses of `ring_systems`."""
+    states = matrices.shape[1]
+    distributions = np.zeros((len(rings), rings.shape[1] + 1, states))
+    for ring in range(len(rings)):
+        first, total = distributions[ring, 0], 0.0
+        for j in range(states):
             for i in range(states):
-                carried[ring, 0, v, i] = vectors[ring, v, i]
-        for k in range(length):
-            for v in range(vectors.shape[1]):
-                for i in range(states):
-                    for j in range(states):
-                        carried[ring, k + 1, v, j] += carried[ring, k, v, i] * matrices[rings[ring, k], i, j]
-    return carried
+                first[j] += inverses[ring, i, j]
+            first[j] = 0.0 if first[j] < 0 else first[j]
+            total += first[j]
+        for j in range(states):
+            first[j] /= total
+        _carry(matrices, rings[ring], distributions[ring])
+    return distributions
 
 
 @kernel

@@ -4,6 +4,7 @@ Kernels learn the state count from the length of the tuple `size`, so each count
 Series are laid out (states, steps). Matrices are (count, states, width), their rows padded to whole vectors.
 """
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -23,12 +24,12 @@ def _width(states: int) -> int:
     return 2 if states <= 2 else 4 if states <= 4 else -(-states // 8) * 8
 
 
-def padded(matrices: Array, fill: float = 0.0) -> Array:
+def padded(matrices: Array) -> Array:
     """A copy with rows of whole vectors, starting on a cache line."""
     count, states, _ = matrices.shape
     cells = count * states * _width(states)
-    memory = np.full(cells + 8, fill)
-    skip = -memory.__array_interface__["data"][0] % 64 // 8
+    memory = np.zeros(cells + 8)
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % 64 // 8
     result = memory[skip : skip + cells].reshape(count, states, -1)
     result[:, :, :states] = matrices
     return result

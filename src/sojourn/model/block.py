@@ -101,9 +101,14 @@ class Block:
         """The same softmax, shifted so that the reference's fixed logits are zero."""
         if self.reference is None:
             return tensor
-        rows = np.arange(len(self.reference))
-        anchor = np.where(self.free[rows, self.reference], 0, tensor[..., rows, self.reference, :])
-        return tensor - np.where(np.isfinite(anchor), anchor, 0)[..., None, :]
+        rows, is_fixed = self._anchors
+        anchor = tensor[..., rows, self.reference, :]
+        return tensor - np.where(np.isfinite(anchor) & is_fixed, anchor, 0)[..., None, :]
+
+    @cached_property
+    def _anchors(self) -> tuple[Array, Array]:
+        rows = np.arange(len(self.index))
+        return rows, ~self.free[rows, self.reference]
 
     def take_states(self, tensor: Array, order: Array) -> Array:
         """Coefficients in which state i is the present state order[i]. `order` may repeat a state."""

@@ -14,7 +14,7 @@ from sojourn.families.base import Family
 from sojourn.families.links import Softmax
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Inputs, distinct_rows
-from sojourn.kernels.cases import collect, spread
+from sojourn.kernels.cases import collect, number_cases, spread
 from sojourn.kernels.scores import add_score_moments
 from sojourn.model.block import Block
 from sojourn.model.information import Information
@@ -89,6 +89,9 @@ class Emission:
     def _make_cases(self, inputs: Inputs, groups: Array) -> tuple[Array, Inputs, Array]:
         if self.scored.all() and not self.family.discrete:
             return self.series, inputs, groups
+        if self.family.discrete and not inputs and len(groups) == 2 and (span := self._span()):
+            self.case_of_step, shown = number_cases(np.array(self.series), self.scored, np.full(span, -1))
+            return self.series[shown], inputs, np.array([0, len(shown)])
         steps = np.flatnonzero(self.scored)
         examples = codes = np.arange(len(steps))
         if self.family.discrete:
@@ -102,6 +105,12 @@ class Emission:
         shown = steps[examples]
         bounds = np.searchsorted(np.searchsorted(groups, shown, "right"), np.arange(len(groups)), "right")
         return self.series[..., shown], {text: values[shown] for text, values in inputs.items()}, bounds
+
+    def _span(self) -> int:
+        """One more than the largest value, if all are whole numbers small enough to index a table; else 0."""
+        low, high = np.fmin.reduce(self.series, axis=None), np.fmax.reduce(self.series, axis=None)
+        is_whole = self.family.kind == "label" or not (self.series > np.floor(self.series)).any()
+        return int(high) + 1 if self.series.ndim == 1 and low >= 0 and high < 10_000 and is_whole else 0
 
     @cached_property
     def log_jacobian(self) -> Array:

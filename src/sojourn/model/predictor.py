@@ -84,7 +84,7 @@ class Predictor:
         tensor = tensor if self.shift is None else tensor + self.shift
         tensor = tensor.reshape(-1, tensor.shape[-3] * tensor.shape[-2], tensor.shape[-1])
         groups = len(self.bounds) - 1
-        return np.array(tensor, order="C") if len(tensor) == groups else np.repeat(tensor, groups, axis=0)
+        return tensor.copy() if len(tensor) == groups else tensor.repeat(groups, axis=0)
 
     def values(self, tensor: Array, cases: slice | None = None) -> Array:
         """Natural values, (rows, components, cases); the last axis has length 1 if they are constant."""

@@ -6,7 +6,7 @@ A ring lists the matrices of one whole cycle; constant transitions are a ring of
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.kernels.products import carry, carry_back
+from sojourn.kernels.products import carry_back, ring_distributions, ring_systems
 
 
 class Stationary:
@@ -14,21 +14,12 @@ class Stationary:
 
     def __init__(self, matrices: Array, rings: Array) -> None:
         self.matrices, self.rings = matrices, rings
-        states = matrices.shape[1]
-        identity = np.eye(states)
-        partial = carry(matrices, rings, np.repeat(identity[None], len(rings), axis=0))
-        cycle = partial[:, -1]
-        # The diagonal comes from the small entries, as 1 - 0.999... has lost its digits.
-        system = cycle * (identity - 1)
-        system -= identity * system.sum(axis=2, keepdims=True)
-        size = system.max(axis=(1, 2), keepdims=True) + 1e-100
+        systems = ring_systems(matrices, rings)
         try:
-            self._inverse = np.linalg.inv(system + size)
+            self._inverse = np.linalg.inv(systems)
         except np.linalg.LinAlgError:
-            self._inverse = np.full(cycle.shape, np.nan)
-        first = np.maximum((size * self._inverse).sum(axis=1), 0)
-        first /= first.sum(axis=1, keepdims=True)
-        self.distributions = (first[:, None, None] @ partial)[:, :, 0]
+            self._inverse = np.full(systems.shape, np.nan)
+        self.distributions = ring_distributions(matrices, rings, self._inverse)
 
     def add_slopes(self, pulls: Array, slopes: Array) -> None:
         """Pass derivatives in `distributions` on to the matrices."""
