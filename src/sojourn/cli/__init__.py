@@ -1,5 +1,6 @@
 """The command. Each subcommand loads the library only when it runs, so that help comes at once."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -57,6 +58,7 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     # Our own threads use the cores; those of the linear algebra library would only spin against them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     try:
         code = run(sys.argv[1:])
         sys.stdout.flush()
@@ -65,4 +67,5 @@ def main() -> NoReturn:
         os._exit(130)  # without waiting for threads inside compiled code
     except BrokenPipeError:
         os._exit(141)
+    gc.freeze()  # spares a last collection
     sys.exit(code)
