@@ -48,7 +48,9 @@ def test_it_is_said_in_words_and_drawn(found):
 
 
 def test_sequences_with_missing_values_by_the_width_of_intervals():
-    plan = sj.plan(APART, width={"y.mean": 3.92 * 0.08}, length=20, missing=0.5, estimator=QUICK)
+    plan = sj.plan(
+        APART, width={"y.mean": 3.92 * 0.08}, length=20, missing=0.5, estimator=QUICK, replications=128
+    )
     assert plan.length == 20 and plan.sequences == pytest.approx(2 * STEPS / 20, rel=0.12)
 
 
@@ -97,6 +99,15 @@ def test_a_target_out_of_reach_gets_a_reason_and_no_size(hmm, arguments, words):
     assert not plan.reachable and plan.length is None and plan.interval is None
     assert plan.replications <= 128 and "out of reach" in plan.methods
     assert plan.best > arguments.get("rmse", 0.9) and re.search(words, plan.reason)
+
+
+def test_longer_series_do_not_make_up_for_few_subjects():
+    values = {"y.mean": [1, 11], "y.sd": 1, "y.mean:treated": [0.5, 0], "y.mean:sd(id)": 1}
+    hmm = truth(sj.Normal("y", mean="treated + (1 | id)"), values, sequence="id")
+    arms = {"id": [1, 2], "treated": [0, 1]}
+    options = {"sequences": 10, "max_length": 100, "covariates": arms, "estimator": FEW_STARTS}
+    plan = sj.plan(hmm, power={"y.mean:treated": 0.8}, **options)
+    assert plan.length is None and plan.best < 0.4 and "Take more sequences" in plan.reason
 
 
 def test_the_command(tmp_path, capsys):

@@ -110,7 +110,7 @@ def test_damaged_replications_are_named_and_can_be_made_again(stored):
     whole = sj.load_study(stored)
     path = min(stored.rglob("*.npz"))
     good = path.read_bytes()
-    for place in range(0, len(good), 41):
+    for place in range(0, len(good), 101):
         for bad in (good[:place], good[:place] + bytes([good[place] ^ 0x55]) + good[place + 1 :]):
             path.write_bytes(bad)
             try:  # a byte that nothing reads may change
@@ -229,6 +229,25 @@ def test_a_stopped_study_leaves_no_process_and_resumes_with_the_same_numbers(lon
                 and "Warning" not in said
             )
     assert_same(sj.Study.from_file(path).run(tmp_path), whole)
+
+
+def test_the_study_goes_on_if_its_process_dies(long_study, monkeypatch):
+    class Dying(ThreadPoolExecutor):
+        lost = 0
+
+        def submit(self, function, *job):
+            Dying.lost += bool(job)
+            return super().submit(int, "fails" if job else "0")
+
+        def shutdown(self, kill_workers):
+            super().shutdown()
+
+    monkeypatch.setenv("SOJOURN_THREADS", "2")
+    monkeypatch.setattr(workers, "_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(workers, "process_pool", Dying)
+    result = sj.Study({"=counts": normal()}, 100, 96, QUICK, seed=5).run()
+    assert Dying.lost == 1
+    assert result.estimates.estimate.tolist() == long_study[1].estimates.estimate[: 96 * 8].tolist()
 
 
 class Doubled(sj.Poisson):

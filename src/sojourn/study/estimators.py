@@ -77,7 +77,9 @@ class MaximumLikelihood:
         return list(map(_from_estimate, map(self.run, problems, seeds)))
 
     def __str__(self) -> str:
-        return "maximum likelihood" + (f" from {self.starts} starts" if self.starts else "")
+        return "maximum likelihood" + (
+            f" from {self.starts} start{'s' * (self.starts > 1)}" if self.starts else ""
+        )
 
 
 def _from_estimate(estimate: Estimate) -> Finding:
@@ -127,7 +129,7 @@ class Gibbs:
     decoding: ClassVar[str] = "local"
 
     def __post_init__(self) -> None:
-        whole_number("draws", self.draws, least=10)
+        whole_number("draws", self.draws, least=8)
         whole_number("burn_in", self.burn_in, least=0)
         whole_number("chains", self.chains)
         object.__setattr__(self, "priors", _json_ready(self.priors) or None)

@@ -4,14 +4,16 @@ Threads start at once but share the interpreter, and on short series a replicati
 So local work begins on threads, and moves to processes if it proves long enough to repay their start.
 """
 
+import itertools
 import multiprocessing
 import os
 import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import Any, Self
 
 from sojourn.errors import SojournError
@@ -43,39 +45,47 @@ class Workers:
             [self._threads] * (self._spare_threads + 1) if executor is None else [executor] * _HANDED_OUT
         )
         self._running: dict[Future[Any], tuple[Executor, Job | None]] = {}
+        self._waiting: Iterator[Job] = iter(())
         self._begun = time.monotonic()
 
     def run(self, jobs: Iterable[Job], finished: Callable[[Scenario, Records], float]) -> None:
         """`finished` is called on this thread after each job, and returns the share of the work that is done."""
-        waiting, begun = iter(jobs), time.monotonic()
-        while True:
-            while self._free and (job := next(waiting, None)):
-                place = self._free.popleft()
-                self._running[place.submit(replicate, *job)] = place, job
-            if self._free and not any(job for _, job in self._running.values()):
-                return
+        self._waiting, begun = iter(jobs), time.monotonic()
+        while self._hand_out():
             # A timeout lets Ctrl-C through on every system.
             for future in wait(self._running, 0.2, FIRST_COMPLETED).done:
-                place, job = self._running.pop(future)
-                result = future.result()
-                self._release(place)
-                if job:
-                    share, now = finished(job[0], result), time.monotonic()
-                    if share < 1 and (now - begun) / share + begun - self._begun > _WORTH_PROCESSES:
+                if outcome := self._collect(future):
+                    share = finished(*outcome)
+                    foreseen = begun - self._begun + (time.monotonic() - begun) / share
+                    if self._may_hire and share < 1 and foreseen > _WORTH_PROCESSES:
                         self._hire()
 
-    def _release(self, place: Executor) -> None:
-        """A thread beyond the first makes way for a process that has started."""
+    def _hand_out(self) -> bool:
+        """Fill the free places, and say whether any job is left."""
+        while self._free and (job := next(self._waiting, None)):
+            place = self._free.popleft()
+            self._running[place.submit(replicate, *job)] = place, job
+        return not self._free or any(job for _, job in self._running.values())
+
+    def _collect(self, future: Future[Any]) -> tuple[Scenario, Records] | None:
+        place, job = self._running.pop(future)
+        if place is self._processes and future.exception():
+            # Perhaps it ran out of memory. The thread takes over, and raises the error if the job is at fault.
+            self._waiting = itertools.chain([job] if job else [], self._waiting)
+            self._free = deque(other for other in self._free if other is not place)
+            return None
+        records = future.result()
         starting = sum(job is None for _, job in self._running.values())
         if place is self._threads and self._processes and self._spare_threads > starting:
-            self._spare_threads -= 1
+            self._spare_threads -= 1  # it makes way for a process that has started
         else:
             self._free.append(place)
+        return (job[0], records) if job else None
 
     def _hire(self) -> None:
-        """One process for each other core. They join once they have loaded the library."""
-        if self._may_hire:
-            self._may_hire, count = False, thread_count() - 1
+        """One process for each other core, where the system allows any. They join once they have started."""
+        self._may_hire, count = False, thread_count() - 1
+        with suppress(OSError, NotImplementedError):
             self._processes = process_pool(count)
             self._running |= {self._processes.submit(int): (self._processes, None) for _ in range(count)}
 
@@ -89,6 +99,10 @@ class Workers:
         self._threads.shutdown(wait=False)
         if self._processes:
             self._processes.shutdown(kill_workers=True)
+            # Until this thread of the pool's ends, an exit after Ctrl-C would leak its semaphores, with a warning.
+            for thread in threading.enumerate():
+                if thread.name == "QueueFeederThread":
+                    thread.join(0.3)
 
 
 def process_pool(count: int) -> Any:

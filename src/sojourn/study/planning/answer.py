@@ -8,7 +8,7 @@ import pandas as pd
 
 from sojourn.progress import announce
 from sojourn.study.distinctiveness import distances
-from sojourn.study.planning.asymptotics import Asymptotics, is_by_sequence
+from sojourn.study.planning.asymptotics import Asymptotics
 from sojourn.study.planning.crossing import Point, nearness
 from sojourn.study.planning.question import Question
 from sojourn.study.planning.search import Search
@@ -18,7 +18,7 @@ from sojourn.study.workers import Workers
 Obstacle = Literal["identical", "ceiling", "by_sequence", "far", "limit"]
 _PROBE_STEPS = 10_000  # the size at which a hopeless target is tried
 _HOPELESS = np.log(1.25)  # an excess that the roughness of large-sample figures cannot explain
-_STEPS_A_PARAMETER = 40  # where to start if large-sample theory has no say
+_STEPS_A_PARAMETER, _USUAL_LENGTH = 40, 30  # where to start if large-sample theory has no say
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +38,7 @@ class Answer:
 
     @property
     def first_guess(self) -> float | None:
-        """Large-sample theory's, which has none for the size that decoding needs."""
-        has_none = self.question.axis.is_size and not any(target.subject for target in self.question.targets)
-        return None if has_none else self.asymptotics.guess
+        return self.asymptotics.guess if self.asymptotics.has_a_say(self.limiting) else None
 
     @property
     def limiting_parameter(self) -> str | None:
@@ -102,24 +100,21 @@ def _start(question: Question, asymptotics: Asymptotics) -> float:
         is_hopeless = asymptotics.scan[axis.highest] > _HOPELESS
         steps = max(_PROBE_STEPS, 30 * question.steps(1) * (axis.name == "sequences"))
         return axis.value(np.log(steps / question.steps(1))) if is_hopeless else axis.highest
-    only_decoding = not any(target.subject for target in question.targets)
-    usual = axis.value(np.log(_STEPS_A_PARAMETER * question.truth.layout.size / question.steps(1)))
-    return usual if only_decoding else asymptotics.guess
+    if all(map(asymptotics.has_a_say, question.targets)):
+        return asymptotics.guess
+    usual = _STEPS_A_PARAMETER * question.truth.layout.size / question.steps(1)
+    return axis.value(np.log(max(asymptotics.guess, usual, _USUAL_LENGTH * (axis.name == "length"))))
 
 
-def _obstacle(question: Question, limiting: Target) -> Obstacle | None:
+def _obstacle(asymptotics: Asymptotics, limiting: Target) -> Obstacle | None:
     """A reason why no size would do."""
-    apart = distances(question.truth)[np.triu_indices(question.truth.spec.states, 1)]
-    if question.axis.is_size and (apart < 1e-6).any():
-        return "identical"
-    entries = question.scenario(question.axis.highest).entries
+    truth = asymptotics.question.truth
     if (
-        question.axis.name == "length"
-        and limiting.subject
-        and is_by_sequence(entries)[limiting.places(entries)].all()
+        asymptotics.question.axis.is_size
+        and (distances(truth)[np.triu_indices(truth.spec.states, 1)] < 1e-6).any()
     ):
-        return "by_sequence"
-    return None
+        return "identical"
+    return "by_sequence" if asymptotics.is_by_sequence(limiting) else None
 
 
 def _hopeless(search: Search, asymptotics: Asymptotics, start: float) -> Answer | None:
@@ -129,7 +124,7 @@ def _hopeless(search: Search, asymptotics: Asymptotics, start: float) -> Answer 
     could_gain = 0.5 * (axis.position(axis.highest) - point.position)
     for target in sorted(question.targets, key=lambda target: -point.excesses[target]):
         if target.excess(asymptotics.figure(target, axis.highest)) > _HOPELESS and point.is_clear:
-            obstacle = _obstacle(question, target)
+            obstacle = _obstacle(asymptotics, target)
             if point.excesses[target] > (0 if obstacle else could_gain):
                 obstacle = obstacle or ("far" if point.value < axis.highest else "limit")
                 return Answer(question, asymptotics, search.points, target, point, obstacle=obstacle)
@@ -155,7 +150,7 @@ def _searched(search: Search, asymptotics: Asymptotics, start: float) -> Answer:
             search.points,
             limiting,
             last,
-            obstacle=_obstacle(question, limiting) or "limit",
+            obstacle=_obstacle(asymptotics, limiting) or "limit",
         )
     search.widen(place)
     interval = axis.value(min(lower, place)), axis.value(max(upper, place))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from sojourn.arrays import Array
@@ -13,7 +14,6 @@ from sojourn.inference.decoding import decode, state_probabilities
 from sojourn.model.layout import Parameters
 from sojourn.model.passes import SMOOTHED
 from sojourn.model.problem import bind_for_estimation
-from sojourn.study.entries import Entries
 from sojourn.study.estimators import FAILURES, QUANTILE
 from sojourn.study.matching import match_states, permuted
 from sojourn.study.planning.question import Question
@@ -25,15 +25,25 @@ _STEPS_OF_MANY = 20_000  # where each distinctiveness needs a data set of its ow
 _SEQUENCES = 100  # for what only more sequences can tell
 
 
-def is_by_sequence(entries: Entries) -> Array:
+def _by_sequence(scenario: Scenario) -> Array:
     """The entries of which each sequence tells only so much, however long it is."""
-    keys = entries.layout.keys
+    layout, steps = scenario.truth.layout, scenario.steps
     spreads = [
-        key for key in keys if any(key.endswith(f":sd({group})") for group in entries.layout.spec.groups)
+        key for key in layout.keys if key.endswith(tuple(f":sd({name})" for name in layout.spec.groups))
     ]
     limited = {*spreads, *(key.rpartition(":sd(")[0] for key in spreads)}
+    codes = {
+        name: pd.factorize(values)[0].reshape(scenario.sequences, -1)
+        for name, values in steps.columns.items()
+    }
+    steady = {name for name, rows in codes.items() if (rows == rows[:, :1]).all()}
+    for block in [layout.blocks[key] for key in limited if key in layout.blocks]:
+        for term in block.design.terms:  # a trait of the subjects is seen through their random effects
+            if all(name in steady for text in term.term for name, _ in block.design.factors[text].reads):
+                limited.add(f"{block.key}:{term.name}")
+    keys = scenario.entries.keys
     return np.array(
-        [key in limited or keys[key].key == "initial" or key.startswith("cor(") for key in entries.keys]
+        [key in limited or layout.keys[key].key == "initial" or key.startswith("cor(") for key in keys]
     )
 
 
@@ -65,12 +75,16 @@ class LargeSample:
         decoded = decode(problem, truth.tensors, self.scenario.conditions.estimator.decoding)
         return float(np.mean(problem.steps.to_rows(decoded) == path))
 
+    @cached_property
+    def by_sequence(self) -> Array:
+        return _by_sequence(self.scenario)
+
     def figure(self, target: Target, length: int, sequences: int) -> float:
         """The target's measure, carried to another size."""
         if target.measure == "decoding_accuracy":
             return self.accuracy
         entries, own = self.scenario.entries, self.scenario
-        stretch = np.where(is_by_sequence(entries), 1, own.length / length)
+        stretch = np.where(self.by_sequence, 1, own.length / length)
         places = target.places(entries)
         errors, sizes = (
             (self.errors * np.sqrt(stretch * own.sequences / sequences))[places],
@@ -105,7 +119,7 @@ class Asymptotics:
         which = None if question.axis.is_size else value
         if which not in self._samples:
             scenario, steps = question.scenario(value), _STEPS if question.axis.is_size else _STEPS_OF_MANY
-            fewest = _SEQUENCES if is_by_sequence(scenario.entries).any() else 1
+            fewest = _SEQUENCES if scenario.spec.groups or "initial" in scenario.entries.keys else 1
             if question.axis.name == "length":
                 sequences = max(question.sequences, fewest)
                 length = max(steps // sequences, 10)
@@ -121,6 +135,17 @@ class Asymptotics:
         sizes = self.question.sizes(value)
         with np.errstate(divide="ignore"):
             return self._sample(value).figure(target, sizes["length"], sizes["sequences"])
+
+    def is_by_sequence(self, target: Target) -> bool:
+        """Whether the length is sought for something that length improves only up to a point."""
+        if self.question.axis.name != "length" or not target.subject:
+            return False
+        sample = self._sample(self.question.axis.lowest)
+        return bool(sample.by_sequence[target.places(sample.scenario.entries)].all())
+
+    def has_a_say(self, target: Target) -> bool:
+        """Theory gives only the best that can be had, and no size, for decoding and for what goes by sequence."""
+        return not self.question.axis.is_size or (bool(target.subject) and not self.is_by_sequence(target))
 
     def excess(self, value: float) -> float:
         """Of the target that is missed by most."""

@@ -45,8 +45,9 @@ class Search:
         return point
 
     def _budget(self, value: float) -> int:
-        usual = min(max(_STEPS_TO_SPEND // self.question.steps(value), _FEWEST), _MOST)
-        return self.question.replications or usual
+        question = self.question
+        most = _MOST if question.conditions.estimator.is_compiled(question.truth.spec) else _MOST // 2
+        return question.replications or min(max(_STEPS_TO_SPEND // question.steps(value), _FEWEST), most)
 
     def bracket(self, start: float) -> float | None:
         """The position between a point that misses and one that meets; None if the axis ends first."""
@@ -59,12 +60,9 @@ class Search:
                 point = self.simulate([end], len(point.records))
                 continue
             step = np.sign(end - point.value) * min(max(2 * abs(point.excess) + 0.15, stride), 1.4)
-            value, stride = self.axis.value(point.position + step), 1.6 * stride
-            value = (
-                value
-                if value != point.value
-                else value + (1 if step > 0 else -1) * (1 if self.axis.is_size else 0)
-            )
+            while (value := self.axis.value(point.position + step)) == point.value:  # rounded back up
+                step *= 1.5
+            stride *= 1.6
             previous, point = point, self._points.get(value) or self.simulate([value])
             if (point.excess > 0) != (previous.excess > 0):
                 before, after = previous.resampled[0], point.resampled[0]
