@@ -11,6 +11,7 @@ from sojourn.estimation.laplace.ascent import Ascent, Mountaineer
 from sojourn.estimation.laplace.chart import Chart
 from sojourn.estimation.laplace.marginal import Marginal
 from sojourn.estimation.laplace.uncertainty import MarginalUncertainty, marginal_uncertainty
+from sojourn.kernels.threads import serial_algebra
 from sojourn.model.evaluate import evaluate
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random.binding import Groups
@@ -36,6 +37,7 @@ class MarginalEstimate(Estimate):
         return Parameterised(layout, self.problem.to_user(layout.unpack(self.coefficients)), self.effects)
 
     @cached_property
+    @serial_algebra
     def uncertainty(self) -> MarginalUncertainty:
         chart = self.chart
         if (erratic := chart.origin.erratic(chart.axes, _CAUTION)).any():
@@ -43,6 +45,7 @@ class MarginalEstimate(Estimate):
         return marginal_uncertainty(chart, evaluate(self.problem, self.coefficients))
 
     @cached_property
+    @serial_algebra
     def _bend_freedom(self) -> Array:
         """For each bend of a smooth, the share of its prior variance that the data remove."""
         chart, latent, mode = self.chart, self.chart.latent, self.chart.origin.mode

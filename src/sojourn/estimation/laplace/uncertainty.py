@@ -14,10 +14,13 @@ from sojourn.arrays import Array
 from sojourn.estimation.laplace.chart import Chart
 from sojourn.estimation.uncertainty import FLAT, Uncertainty, edge_trials
 from sojourn.kernels.threads import in_parallel
+from sojourn.model.block import Block
 from sojourn.model.evaluate import Evaluation
 from sojourn.model.layout import Parameters, Tensors
 from sojourn.model.random.modes import EXACT
 
+_DRAWS = 1000
+_PERFECT = 1 - 1e-5  # a correlation on the edge of its range
 _STEP = 4e-3  # on the chart, so in standard errors
 _UNDETERMINED = 1e-3  # of the curvature that the chart expects
 
@@ -41,7 +44,20 @@ class MarginalUncertainty(Uncertainty):
             lower, upper = super().intervals(
                 {k: e * self._widening(k, e, level) for k, e in errors.items()}, level
             )
-        return self._with_sds(lower, upper, errors, level)
+        lower, upper = self._with_sds(lower, upper, errors, level)
+        for block, effects in self.chart.spreads.correlated:
+            lower[block.key], upper[block.key] = self._correlation_interval(block, effects, level)
+        return lower, upper
+
+    def _correlation_interval(self, block: Block, effects: Array, level: float) -> tuple[Array, Array]:
+        """Quantiles over draws on the chart. Near ±1 a correlation is no straight function of it."""
+        freedom = max(self.chart.spreads.groups[effects[0]] - 1, 1)
+        widening = special.stdtrit(freedom, 0.5 + level / 2) / special.ndtri(0.5 + level / 2)
+        draws = np.random.default_rng(0).standard_normal((_DRAWS, len(self.axes))) @ self.axes * widening
+        values = block.natural(self.tensors(np.concatenate([draws, -draws]))[block.key])
+        estimate = block.natural(self.tensors(self.coefficients)[block.key])
+        low, high = np.quantile(values, [0.5 - level / 2, 0.5 + level / 2], axis=0)
+        return np.minimum(low, estimate), np.maximum(high, estimate)
 
     @cached_property
     def _errors_given_effects(self) -> Parameters:
@@ -143,6 +159,10 @@ def marginal_uncertainty(chart: Chart, evaluation: Evaluation) -> MarginalUncert
     vanished = spreads.sd_place[spreads.leaders[chart.at_zero]]
     for key, block in latent.structure.spreads.items():
         trials[key] = np.where(np.isin(block.index, vanished), 1.0, np.nan).reshape(block.shape)
+    for block, _ in spreads.correlated:
+        is_perfect = np.abs(block.natural(evaluation.tensors[block.key])) > _PERFECT
+        trials[block.key] = np.where(is_perfect & block.free[..., 0], 1.0, np.nan)
+        trials[block.key] = np.fmax(trials[block.key], trials[block.key].T)
     flat_axes = np.append(flat, np.zeros(len(variances), bool))
     origin = np.zeros(axes.shape[1])
     return MarginalUncertainty(

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from sojourn.arrays import Array
 from sojourn.data.steps import Steps
+from sojourn.kernels.threads import serial_algebra
 from sojourn.model.problem import Problem
 from sojourn.model.random.arrow import Part
 from sojourn.model.random.groups import Membership, known_labels, membership, positions
@@ -82,6 +83,7 @@ class Groups:
             Space(self.problem, parts, loadings, information), flat + held @ loadings, root, active
         )
 
+    @serial_algebra
     def estimated(self, each_alone: bool = False) -> Array:
         """The stored effects of known groups, and the most probable ones of the others.
 
@@ -94,6 +96,7 @@ class Groups:
         mode = best_mode(climb(Point(setting, np.zeros(setting.space.pattern.size))))
         return np.where(self.unseen, mode.effects, self.stored)
 
+    @serial_algebra
     def log_likelihood(self, search: bool = True) -> float:
         """Of the data as recorded, with every group's effects integrated out; a known group's are only a start."""
         setting = self._setting(self.parts, np.zeros_like(self.stored), None)
