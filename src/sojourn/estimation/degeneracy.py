@@ -49,7 +49,7 @@ class _Column:
             by_value = collect(weights[state : state + 1], self._ranks, len(self.sorted))[0]
             if by_value.max() > totals[state] / 2:
                 value = self.family.recorded(self.sorted[by_value.argmax(), None])[0]
-                return Flaw(int(state), f"collapsed onto the one value {name} = {value:.10g}")
+                return Flaw(int(state), f"collapsed onto the one value {name} = {value + 0.0:.10g}")
         for state in np.flatnonzero(used & ~(widths > self.least_width)):
             return Flaw(
                 int(state), f"collapsed onto values of {name} that it predicts exactly, such as repeats"

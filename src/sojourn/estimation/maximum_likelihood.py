@@ -66,10 +66,7 @@ def maximise(
         run = search.climber.em(Run(problem.to_internal(copied)), 0, 0, 0)
         if run.is_sound and all(run.log_likelihood > other.log_likelihood for other in search.optima):
             search.optima.insert(0, replace(run, converged=smaller.converged, iterations=smaller.iterations))
-            notes.append(
-                f"No sound optimum improves on {smaller.problem.spec.states} states, so the last states "
-                "are copies of one."
-            )
+            notes.append("No sound optimum improves on fewer states, so the last states are copies of one.")
     if not search.optima:
         raise _no_optimum(search.flaws)
     return _conclude(search, options, notes)
