@@ -223,3 +223,27 @@ def test_a_family_in_plain_numpy_needs_no_derivatives(tmp_path):
     )
     fit.save(tmp_path / "model.json")
     assert sj.load(tmp_path / "model.json").score(y) == pytest.approx(fit.log_likelihood)
+
+
+class Logistic(sj.Family):
+    parameters = (sj.Parameter("centre", "identity"), sj.Parameter("scale", "log"))
+
+    def log_density(self, y, centre, scale):
+        z = np.abs(y - centre) / scale
+        return -z - 2 * np.log1p(np.exp(-z)) - np.log(scale)
+
+    def cdf(self, y, centre, scale):
+        return 0.5 + 0.5 * np.tanh((y - centre) / scale / 2)
+
+    def sample(self, rng, centre, scale):
+        return rng.logistic(centre, scale)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e5])
+def test_a_family_in_plain_numpy_needs_no_starting_values(unit):
+    model = sj.Model(2, Logistic("y"))
+    truth = model.given(
+        {"transitions": [[0.95, 0.05], [0.1, 0.9]], "y.centre": [100 * unit, 105 * unit], "y.scale": unit}
+    )
+    data = truth.simulate(300, seed=0)
+    assert model.fit(data, starts=1).log_likelihood > truth.score(data)

@@ -10,6 +10,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.data.steps import Kind
 from sojourn.errors import SojournError, unknown
+from sojourn.families.guessing import guess_parameters
 from sojourn.families.links import IDENTITY, Link, link_named
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.design import factors_of
@@ -169,7 +170,11 @@ class Family:
 
         `known` holds the parameters that have a source.
         """
-        return {}
+        if known or y.ndim > 1 or any(item.shape for item in self.parameters):
+            return {}
+        return guess_parameters(
+            self.log_density, {item.name: item.link for item in self.parameters}, y, weights
+        )
 
     def in_support(self, y: Array) -> Array:
         return np.isfinite(y)

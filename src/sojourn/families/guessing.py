@@ -1,8 +1,15 @@
-"""First guesses at which values belong together. Points are (dimensions, cases)."""
+"""First guesses: which values belong together, and what parameters suit them. Points are (dimensions, cases)."""
+
+import itertools
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.families.links import Link
+
+_POINTS = 50
+_MOST_TRIALS = 1000
 
 
 def _nearest(points: Array, centres: Array) -> Array:
@@ -51,3 +58,24 @@ def _slices(points: Array, sample: Array, count: int, rng: np.random.Generator) 
     return np.quantile(known, rng.dirichlet(np.full(count, 5.0)).cumsum()[:-1].clip(0, 1)).searchsorted(
         feature
     )
+
+
+def guess_parameters(
+    log_density: Callable[..., Array], links: Mapping[str, Link], y: Array, weights: Array
+) -> dict[str, Array]:
+    """For each row of weights, the likeliest combination of the data's own sizes, such as their mean and sd."""
+    order, best = np.argsort(y), []
+    for row in weights:
+        sums = row[order].cumsum()
+        points = y[order[sums.searchsorted((np.arange(_POINTS) + 0.5) / _POINTS * sums[-1])]]
+        with np.errstate(all="ignore"):
+            mean, sd, logs = points.mean(), points.std(), np.log(points)
+            sizes = np.array(
+                [1, 0.5, mean, sd, 1 / mean, 1 / sd, sd**2, (mean / sd) ** 2, logs.mean(), logs.std()]
+            )
+            choices = [sizes[link.allows(sizes) & (link.inside(sizes) == sizes)] for link in links.values()]
+            count = int(_MOST_TRIALS ** (1 / len(links)) + 1e-9)
+            trials = np.array(list(itertools.product(*(values[: max(count, 2)] for values in choices))))
+            totals = log_density(points, **dict(zip(links, trials.T[..., None], strict=True))).sum(axis=1)
+        best.append(trials[np.where(np.isfinite(totals), totals, -np.inf).argmax()])
+    return dict(zip(links, np.transpose(best), strict=True))

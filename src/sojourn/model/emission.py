@@ -16,6 +16,7 @@ from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Inputs, distinct_rows
 from sojourn.kernels.cases import collect, number_cases, spread
 from sojourn.kernels.scores import add_score_moments
+from sojourn.model.ascent import ascend
 from sojourn.model.block import Block
 from sojourn.model.information import Information
 from sojourn.model.layout import Tensors
@@ -23,7 +24,6 @@ from sojourn.model.predictor import Predictor, case_blocks
 
 Densities = Callable[[slice], Array]  # a fresh (states, steps) array of log-densities for a block of steps
 _MOST_KEPT = 2_000_000  # entries in a table of log-densities that is kept for its next use
-_LONGEST_STEP = 3.0  # of an update, on a scale of logs or logits
 _thread = threading.local()
 
 
@@ -310,22 +310,9 @@ class Emission:
         """EM's update: the closed form, or a Newton step that is shortened until it gains."""
         if self._is_plain and self.family.closed_form:
             return self._moment_estimates(weights)
-        before = self.expected_log_density(tensors, weights)
         gradients, information = self.newton_terms(tensors, weights)
-        step = {key: np.nan_to_num(change) for key, change in information.newton_step(gradients).items()}
-        together = any(block.is_shared for block in self.blocks)
-        reach = [np.abs(step[b.key]).max(axis=(1, 2)) * b.link.has_edge for b in self.blocks]
-        length = _LONGEST_STEP / np.maximum(np.max(reach, axis=None if together else 0), _LONGEST_STEP)
-        length = length * np.ones(self.states)
-        for _ in range(12):
-            trial = {key: tensors[key] + length[:, None, None] * change for key, change in step.items()}
-            gain = self.expected_log_density(trial, weights) - before
-            worse = ~((np.full_like(gain, gain.sum()) if together else gain) >= -1e-9) & (length > 0)
-            if not worse.any():
-                return trial
-            length[worse] /= 3
-        length[worse] = 0
-        return {key: tensors[key] + length[:, None, None] * change for key, change in step.items()}
+        objective = partial(self.expected_log_density, weights=weights)
+        return ascend(objective, self.blocks, tensors, information.newton_step(gradients))
 
 
 def _weighted_sums(table: Array, weights: Array) -> Array:
