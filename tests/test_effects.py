@@ -107,6 +107,11 @@ def test_an_angles_effect_runs_smoothly_across_pi():
     assert np.ptp(fit.plot.effects().axes[0].lines[0].get_ydata()) == pytest.approx(1, abs=0.2)
 
 
+def test_a_count_of_trials_is_no_covariate():
+    hmm = sj.Model(1, sj.Binomial("k", trials="n", prob="x")).given({"k.prob": 0.5, "k.prob:x": 1})
+    assert hmm.effects(values=[np.log(3)]).estimate.tolist() == pytest.approx([0.75])
+
+
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [

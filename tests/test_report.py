@@ -49,7 +49,7 @@ def read(path):
     ("name", "maker", "phrase"),
     [
         ("co2", shown.fit, "The chance of leaving state 2 for each other state, by time of day."),
-        ("text", shown.fit, "No reason for doubt."),
+        ("text", shown.fit, "No fault was found."),
         ("animals", shown.fit, "600 observations in 3 sequences"),
         ("second_order", shown.fit, "2 states in a, b and c"),
         ("subjects", shown.fit, "Each dot is the estimate for one id."),
@@ -78,7 +78,7 @@ def test_it_opens_with_the_truth_about_each_state(reports):
         visits = (inside & ~inside.shift(fill_value=False)).sum()
         minutes = float(stay) * {"minutes": 1, "hours": 60}[unit]
         assert minutes == pytest.approx(5 * inside.sum() / visits, rel=0.2)
-    assert "No reason for doubt." in opening
+    assert "No fault was found." in opening
 
 
 def test_it_says_when_not_to_trust_it(tmp_path):

@@ -47,7 +47,9 @@ def is_autoregressive(block: Block, source: int) -> bool:
 def covariates(model: Parameterised) -> dict[str, Covariate]:
     """By name, those of the transitions first. An autoregression's own lags do not count."""
     found: dict[str, tuple[dict[str, None], dict[str, Factor]]] = {}
-    for block in model.layout.blocks.values():
+    # A parameter that is read from a column, such as a count of trials, is data.
+    read = {key for key, parameter in model.layout.ranges.items() if parameter.source}
+    for block in (block for key, block in model.layout.blocks.items() if key not in read):
         terms = [term for term in block.design.terms if not is_autoregressive(block, term.source)]
         for factor in (block.design.factors[text] for term in terms for text in term.term):
             for name, _ in factor.reads:

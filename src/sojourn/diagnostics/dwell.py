@@ -33,6 +33,14 @@ class Dwell:
     decoded: Array
     simulated: Array  # (data sets, lengths); only those that visit the state
 
+    @property
+    def departs(self) -> bool:
+        """Whether the decoded visits lie much further from the simulated ones than any of those do."""
+        if not self.visits or len(self.simulated) < _REPLICATES // 2:
+            return False
+        seen, *by_chance = np.abs([self.decoded, *self.simulated] - self.simulated.mean(axis=0)).max(axis=1)
+        return bool(seen > max(0.1, 1.5 * max(by_chance)))
+
 
 def dwell_curves(inspection: Inspection, rng: np.random.Generator) -> list[Dwell]:
     """Decoding misses short visits even under the true model, so simulated data are decoded too."""

@@ -75,7 +75,9 @@ def label_axis(axis: Axis, labels: Sequence[object], places: Any = None) -> None
 
 
 def shortened(label: object, letters: int) -> str:
-    return str(label) if len(str(label)) <= letters else f"{str(label)[: letters - 1]}…"
+    """In the middle, as labels often differ only at their end."""
+    text, tail = str(label), letters // 3
+    return text if len(text) <= letters else f"{text[: letters - tail - 1]}…{text[-tail:]}"
 
 
 def title(ax: Axes, text: str) -> None:

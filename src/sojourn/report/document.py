@@ -9,7 +9,7 @@ import numpy as np
 from sojourn.diagnostics import portraits
 from sojourn.diagnostics.checks import Check
 from sojourn.diagnostics.covariates import covariates
-from sojourn.diagnostics.dwell import dwell_curves
+from sojourn.diagnostics.dwell import Dwell, dwell_curves
 from sojourn.diagnostics.effects import STATIONARY, effects_table
 from sojourn.diagnostics.inspection import Inspection, Series
 from sojourn.diagnostics.posterior import posterior_summary
@@ -26,18 +26,22 @@ from sojourn.report.series import series_panels
 from sojourn.report.timeline import Timeline
 
 # These keep the file small, whatever the model.
-_MOST_COLUMNS, _MOST_EFFECTS, _MOST_SPREADS, _MOST_TRACES = 6, 14, 6, 3
+_MOST_COLUMNS, _MOST_TRACES = 6, 3
+_MOST_PICTURES, _MOST_BYTES = 18, 450_000  # of one kind
 _OPEN_ROWS, _OPEN_FINDINGS = 30, 6
 Blocks = Iterator[page.Block]
 
 
-def _pictures(panels: Sequence[Panel], most: int | None = None, method: str = "") -> Blocks:
-    for panel in panels[:most]:
-        yield page.Picture.of(arrange([panel]), panel.caption)
-    if most is not None and len(panels) > most:
-        yield page.Text(
-            f"{len(panels) - most} more such figures are left out; {method} draws them.", quiet=True
-        )
+def _pictures(panels: Sequence[Panel]) -> Blocks:
+    size = 0
+    for done, panel in enumerate(panels):
+        if done == _MOST_PICTURES or size > _MOST_BYTES:
+            left = words.counted(len(panels) - done, "more figure")
+            yield page.Text(f"Left out to keep this file small: {left} of this kind.", quiet=True)
+            return
+        picture = page.Picture.of(arrange([panel]), panel.caption)
+        size += len(picture.source)
+        yield picture
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,10 @@ class Report:
         return portraits.rhythm(self.inspection) if self.inspection.model.spec.states > 1 else None
 
     @cached_property
+    def _dwell(self) -> list[Dwell]:
+        return dwell_curves(self.inspection, self.rng) if self.inspection.model.spec.states > 1 else []
+
+    @cached_property
     def _summary(self) -> Summary:
         source = self.inspection.source
         assert source is not None
@@ -82,7 +90,9 @@ class Report:
         if self.ranking is not None and len(self.ranking.table) > 1:
             tried = f" It is the best of {len(self.ranking.table)} models tried. {self.ranking.notes[0]}"
         yield page.Text(findings.introduction(inspection) + tried)
-        yield findings.verdict(inspection.source, self.check)
+        names = words.state_names(inspection.model.spec)
+        odd_stays = [names[state] for state, curve in enumerate(self._dwell) if curve.departs]
+        yield findings.verdict(inspection.source, self.check, odd_stays)
         yield findings.state_cards(inspection, self._rhythm)
         yield page.Text(findings.key_to_cards(inspection), quiet=True)
         yield self._series()
@@ -120,7 +130,7 @@ class Report:
             yield page.Text(
                 "Each figure varies one covariate, and holds the others at their mean or first level."
             )
-        yield from _pictures(panels, _MOST_EFFECTS, "plot.effects")
+        yield from _pictures(panels)
 
     def _subjects(self) -> Blocks:
         model = self.inspection.model
@@ -130,7 +140,7 @@ class Report:
                 f"Each {words.listed(model.layout.random.groupings)} has its own version of the model. The rest of "
                 "this report describes the data as a whole, or a typical one."
             )
-            yield from _pictures(subjects.subject_panels(model, spread), _MOST_SPREADS, "plot.subjects")
+            yield from _pictures(subjects.subject_panels(model, spread))
             yield _folded_if_long("The spread in numbers", page.Table(subjects.subject_table(model, spread)))
 
     def _checks(self) -> Blocks:
@@ -141,7 +151,7 @@ class Report:
         )
         yield from self._findings()
         if spec.states > 1:
-            yield from _pictures(chain.dwell_panels(spec, dwell_curves(inspection, self.rng)))
+            yield from _pictures(chain.dwell_panels(spec, self._dwell))
         few = len(self._columns) <= 2
         panels = marginal_panels(inspection, self._columns, self.rng)
         panels += residual_panels(
@@ -170,12 +180,11 @@ class Report:
 
     def _estimates(self) -> Blocks:
         yield from printing.overview(self._summary.heading, self._summary.states, self._summary.notes)
-        yield _folded_if_long(
-            f"All {len(self._summary.parameters):,} estimates",
-            printing.parameters(
-                self._summary.parameters, "Each parameter with its 95% interval, from lower to upper."
-            ),
-        )
+        caption = "Each parameter with its 95% interval, from lower to upper."
+        if covariates(self.inspection.model):
+            caption += " A name with a colon is a term's effect on the link scale; the others hold with all terms at zero."
+        table = printing.parameters(self._summary.parameters, caption)
+        yield _folded_if_long(f"All {len(self._summary.parameters):,} estimates", table)
 
 
 def _folded_if_long(title: str, table: page.Table) -> page.Block:

@@ -53,8 +53,8 @@ def _covariate_axis(ax: Axes, covariate: Covariate, index: pd.Index) -> None:
 
 def _is_open(table: pd.DataFrame) -> Array:
     """Where the data say next to nothing. Such a band would cover all the others, so the curve is dotted instead."""
-    width = (table.upper - table.lower).to_numpy()
-    is_probability = table.parameter.isin(["transitions", STATIONARY, "initial"]).to_numpy()
+    width = table.upper.to_numpy() - table.lower.to_numpy()
+    is_probability = table.parameter.iloc[0] in ("transitions", STATIONARY, "initial")
     return np.isinf(width) | (is_probability & (width > 0.9))
 
 

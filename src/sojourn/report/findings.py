@@ -134,14 +134,19 @@ def key_to_cards(inspection: Inspection) -> str:
     return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
-def verdict(source: Source, check: Check) -> page.Verdict:
+def verdict(source: Source, check: Check, odd_stays: list[str]) -> page.Verdict:
+    """`odd_stays` names the states whose visits do not last as the model implies."""
     if isinstance(source, Sampled) and (reasons := doubts(source)):
         return page.Verdict(False, "Do not rely on this yet.", " ".join(reasons))
     if isinstance(source, Estimate) and not source.converged:
         return page.Verdict(False, "Do not rely on this yet.", f"The fit did not converge: {source.reason}.")
+    aside = f" Visits to {words.listed(odd_stays)} do not last as it implies." if odd_stays else ""
     if check.passed:
+        passes = (
+            "The estimation converged, and the model passes the checks of its residuals and simulated values."
+        )
         return page.Verdict(
-            True, "No reason for doubt.", "The estimation converged, and the model passes every check."
+            not aside, "Use it with care." if aside else "No fault was found.", passes + aside
         )
     faults = dict.fromkeys(
         next((fault for name, fault in _FAULTS.items() if name in item.check), _UNLIKE_THE_DATA)
@@ -151,6 +156,6 @@ def verdict(source: Source, check: Check) -> page.Verdict:
     return page.Verdict(
         False,
         "Use it with care.",
-        f"The model {words.listed(faults)}. Its states may still be a useful description, but its intervals, "
+        f"The model {words.listed(faults)}.{aside} Its states may still be a useful description, but its intervals, "
         "forecasts and simulations may mislead. The checks below say more.",
     )

@@ -56,7 +56,11 @@ def draw_points(ax: Axes, inspection: Inspection, series: Series, line: Timeline
     look: dict[str, Any] = {"marker": "o", "markersize": dot_size(len(x)), "markeredgewidth": 0}
     if series.levels:
         width = float(np.clip(60 * axes.inches(ax) / len(x), 0.6, 4))
-        look = {"marker": "|", "markersize": min(60 / len(series.levels), 22), "markeredgewidth": width}
+        look = {
+            "marker": "|",
+            "markersize": np.clip(60 / len(series.levels), 4, 22),
+            "markeredgewidth": width,
+        }
     elif len(x) <= _MOST_JOINED and series.family.kind != "angle":
         cuts = line.breaks[(line.breaks > shown.start) & (line.breaks < shown.stop)] - shown.start
         ax.plot(np.insert(x, cuts, np.nan), np.insert(y, cuts, np.nan), color=style.FAINT, lw=0.8, zorder=1)
