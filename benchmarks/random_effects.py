@@ -52,7 +52,7 @@ def coverage() -> pd.DataFrame:
         sj.Study(TRUTH, length, 300, sj.MaximumLikelihood(), seed=1, sequences=groups).run().summary
         for groups, length in ((30, 300), (12, 100))
     ]
-    return pd.concat(results)[["sequences", "length", "block", "bias", "rmse", "coverage", "failures"]]
+    return pd.concat(results)[["sequences", "length", "block", "bias", "rmse", "coverage", "failed"]]
 
 
 def main(*parts: str) -> None:
