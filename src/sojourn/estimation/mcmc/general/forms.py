@@ -1,0 +1,198 @@
+"""The forms that a prior can take, as densities of link values. Each includes its link's Jacobian.
+
+Link values are (..., entries, k), where k is 1 for a scalar. Settings have a first axis of entries.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.families.covariance import Covariance, inverse_root
+from sojourn.families.links import SOFTMAX, Link
+from sojourn.families.ordinal import Cumulative
+
+_NUDGE = 1e-6
+
+
+class Form:
+    def log_density(self, u: Array) -> Array:
+        """(..., entries), up to a constant."""
+        raise NotImplementedError
+
+    def room(self, u: Array) -> Any:
+        """A change in the link values that is large."""
+        return 1.0
+
+    def with_slopes(self, u: Array) -> tuple[Array, Array]:
+        """By central differences. Their error costs Hamiltonian steps some acceptance, but no exactness."""
+        k, step = u.shape[-1], _NUDGE * self.room(u)
+        nudges = np.concatenate([np.zeros((1, k)), np.eye(k), -np.eye(k)])
+        heights = self.log_density(u[..., None, :, :] + nudges[:, None] * np.atleast_3d(step)[:, None])
+        rises = heights[..., 1 : k + 1, :] - heights[..., k + 1 :, :]
+        return heights[..., 0, :], rises.swapaxes(-1, -2) / (2 * step)
+
+
+@dataclass(frozen=True)
+class Normal(Form):
+    mean: Array
+    sd: Array
+
+    def with_slopes(self, u: Array) -> tuple[Array, Array]:
+        z = (u[..., 0] - self.mean) / self.sd
+        return -0.5 * z * z, (-z / self.sd)[..., None]
+
+
+@dataclass(frozen=True)
+class Dirichlet(Form):
+    """On the softmax of the link values. An impossible outcome has the concentration 0."""
+
+    concentration: Array
+
+    def with_slopes(self, u: Array) -> tuple[Array, Array]:
+        shares = SOFTMAX.inverse(u[..., None])[..., 0]
+        heights = (self.concentration * np.log(shares + (self.concentration == 0))).sum(axis=-1)
+        return heights, self.concentration - shares * self.concentration.sum(axis=-1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class OfValue(Form):
+    """A density of a scalar's natural value."""
+
+    link: Link
+
+    def of_value(self, value: Array) -> Array:
+        raise NotImplementedError
+
+    def room(self, u: Array) -> Any:
+        return 1.0 if self.link.has_edge or self.link.circular else np.abs(u)
+
+    def log_density(self, u: Array) -> Array:
+        value = self.link.inverse(u[..., 0])
+        return self.of_value(value) + np.log(np.abs(self.link.pull_back(value, np.ones(1))))
+
+
+@dataclass(frozen=True)
+class PowerGamma(OfValue):
+    """The value to this power is Gamma: 1 for a rate, and -2 for an sd whose variance is inverse chi-squared."""
+
+    power: float
+    shape: Array
+    rate: Array
+
+    def of_value(self, value: Array) -> Array:
+        return (self.power * self.shape - 1) * np.log(value) - self.rate * value**self.power
+
+
+@dataclass(frozen=True)
+class NormalOn(OfValue):
+    """Normal on the scale of another link than the model's."""
+
+    scale: Link
+    mean: Array
+    sd: Array
+
+    def of_value(self, value: Array) -> Array:
+        z = (self.scale.forward(value) - self.mean) / self.sd
+        return -0.5 * z * z - np.log(self.scale.pull_back(value, np.ones(1)))
+
+
+@dataclass(frozen=True)
+class Beta(OfValue):
+    successes: Array
+    failures: Array
+
+    def of_value(self, value: Array) -> Array:
+        return (self.successes - 1) * np.log(value) + (self.failures - 1) * np.log1p(-value)
+
+
+@dataclass(frozen=True)
+class VonMises(OfValue):
+    mean: Array
+    sd: Array
+
+    def of_value(self, value: Array) -> Array:
+        return np.cos(value - self.mean) / self.sd**2
+
+
+@dataclass(frozen=True)
+class HalfT(Form):
+    """On an sd, whose link value is its log."""
+
+    df: Array
+    scale: Array
+
+    def with_slopes(self, u: Array) -> tuple[Array, Array]:
+        ratio = np.exp(2 * u[..., 0]) / (self.df * self.scale**2)
+        slopes = 1 - (self.df + 1) * ratio / (1 + ratio)
+        return u[..., 0] - (self.df + 1) / 2 * np.log1p(ratio), slopes[..., None]
+
+
+@dataclass(frozen=True)
+class OrderedDirichlet(Form):
+    """On the probabilities of ordered levels."""
+
+    link: Cumulative
+    concentration: Array
+
+    def log_density(self, u: Array) -> Array:
+        value = self.link.inverse(u[..., None])[..., 0]
+        densities = self.link.scalar.pull_back(value.cumsum(axis=-1)[..., :-1], np.ones(1))
+        jacobian = np.log(densities).sum(axis=-1) + u[..., 1:-1].sum(axis=-1)
+        return ((self.concentration - 1) * np.log(value)).sum(axis=-1) + jacobian
+
+
+@dataclass(frozen=True)
+class InverseWishart(Form):
+    """With a diagonal scale, so that each variance is as if `df` values with sd `scale` had been seen."""
+
+    link: Covariance
+    df: Array
+    scale: Array  # (entries, columns)
+
+    def room(self, u: Array) -> Any:
+        return (self.scale[:, :, None] / self.scale[:, None]).reshape(1, len(self.scale), -1)
+
+    def log_density(self, u: Array) -> Array:
+        size = self.link.size
+        square = u.reshape(*u.shape[:-1], size, size)
+        whitened = inverse_root(self.link.root(square)) * self.scale[:, None]
+        powers = 2 * (size - np.arange(size)) - (self.df[:, None] + 2 * size)
+        logs = (powers * np.diagonal(square, axis1=-2, axis2=-1)).sum(axis=-1)
+        return logs - self.df / 2 * (whitened**2).sum(axis=(-2, -1))
+
+
+@dataclass(frozen=True)
+class Lkj(Form):
+    """Lewandowski, Kurowicka and Joe's prior on a correlation matrix. An entry is one row of its root."""
+
+    concentration: float
+
+    def with_slopes(self, u: Array) -> tuple[Array, Array]:
+        power, squares = u.shape[-1] + 2 * self.concentration - 1, 1 + (u * u).sum(axis=-1)
+        return -power / 2 * np.log(squares), -power * u / squares[..., None]
+
+
+class FlatPartials(Form):
+    """Each partial autocorrelation of a stable autoregression is uniform."""
+
+    def log_density(self, u: Array) -> Array:
+        return -2 * np.logaddexp(u, -u)[..., 0]
+
+
+@dataclass(frozen=True)
+class StableNormal(Form):
+    """Normal on the user's coefficients of a stable autoregression, cut off where it would not be stable."""
+
+    predictor: Any
+    mean: Array  # (entries, design columns)
+    precision: Array  # 0 for a coefficient with another prior
+    jacobians: float  # how often an entry counts the lags' Jacobian
+
+    def room(self, u: Array) -> Any:
+        return 1 + np.abs(u)
+
+    def log_density(self, u: Array) -> Array:
+        squares = self.precision * (self.predictor.to_user(u) - self.mean) ** 2
+        return self.jacobians * np.linalg.slogdet(self.predictor.jacobian(u))[1] - squares.sum(axis=-1) / 2

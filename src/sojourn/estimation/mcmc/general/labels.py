@@ -1,0 +1,111 @@
+"""The labels of the states, for rows of values as `Joint` lays them out."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.estimation.mcmc.general.joint import Joint
+from sojourn.estimation.mcmc.priors import Priors
+from sojourn.estimation.mcmc.relabelling import Symmetry, align
+from sojourn.estimation.ordering import state_means, with_sorted_components
+from sojourn.families.covariance import Covariance
+from sojourn.model.evaluate import evaluate
+from sojourn.model.problem import Problem
+
+
+def _statements(problem: Problem, given: Priors) -> Iterator[tuple[Array, int]]:
+    """All that the model and the priors say of particular states, and over how many axes."""
+    layout = problem.layout
+    for key, block in layout.keys.items():
+        for values in [*given.stated(key), *([block.constraints[key]] if key in block.constraints else [])]:
+            yield np.nan_to_num(values, nan=-1e300), layout.state_axes(key)
+
+
+def find_symmetry(problem: Problem, given: Priors) -> Symmetry:
+    states = problem.spec.states
+    each = np.arange(states)
+    marks, moves = [np.isin(each, () if problem.known is None else problem.known) * (each + 1)], [np.eye(states)]
+    for values, axes in _statements(problem, given):
+        if axes == 1:
+            marks += list(values.reshape(states, -1).T)
+        elif axes > 1:
+            by_history = values.reshape(states ** (axes - 2), states, states, -1)
+            moves += list(np.moveaxis(by_history[0], -1, 0))
+            marks += [each] * bool((by_history != by_history[0]).any())
+    codes = np.unique(np.reshape(moves, (len(moves), -1)), axis=1, return_inverse=True)[1]
+    return Symmetry(np.array(marks), codes.reshape(states, states))
+
+
+def permuted(joint: Joint, values: Array, order: Array) -> Array:
+    """Rows in which state i is the present state order[i]. They may leave out the effects."""
+    layout, result = joint.problem.layout, values.copy()
+    if (order == np.arange(len(order))).all():
+        return result
+    for row in result:
+        row[: layout.size] = layout.pack(layout.permute(layout.unpack(row[: layout.size]), order))
+    for column, latents in joint.groupings.items() if values.shape[1] > layout.size else ():
+        result[:, latents.places] = layout.random.groupings[column].permute(values[:, latents.places], order)
+    return result
+
+
+def _state_means(joint: Joint, values: Array) -> Array:
+    coefficients = joint.coefficients(values[None])[0]
+    evaluation = evaluate(joint.problem, coefficients if joint.problem.per_sequence else coefficients[0])
+    return state_means(joint.problem, evaluation.weights)
+
+
+def order_by_mean(joint: Joint, values: Array) -> Array:
+    return np.argsort(_state_means(joint, values), kind="stable")
+
+
+def _features(problem: Problem, flats: Array) -> Array:
+    """(draws, features, states), on scales where the posterior's width varies little."""
+    layout, states = problem.layout, problem.spec.states
+    tensors, parts = layout.unpack(flats), []
+    for emission in problem.emissions:
+        for block in emission.blocks:
+            tensor, link = tensors[block.key], block.link
+            level = tensor[..., :1]
+            if link.circular:
+                level = np.concatenate([np.cos(level), np.sin(level)], axis=-1)
+            elif link.has_edge and (link.sums_to_one or layout.ranges[block.key].may_be_zero):
+                level = np.sqrt(link.inverse(level))
+            slopes = tensor[..., 1:][..., ~block.design.penalised[1:]]
+            own = np.concatenate([level, slopes], axis=-1)
+            if emission.family.components > 1 and not isinstance(link, Covariance):
+                own = np.sort(own.reshape(len(flats), states, emission.family.components, -1), axis=2)
+            parts.append(own.reshape(len(flats), states, -1))
+    moves = layout.blocks["transitions"].natural(tensors["transitions"])
+    parts.append(moves[(slice(None), *[np.arange(states)] * (moves.ndim - 1))][..., None])
+    return np.concatenate(parts, axis=-1).swapaxes(1, 2)
+
+
+def _in_orders(joint: Joint, values: Array, orders: Array) -> Array:
+    result = values.copy()
+    for order in np.unique(orders, axis=0):
+        chosen = (orders == order).all(axis=1)
+        result[chosen] = permuted(joint, values[chosen], order)
+    return result
+
+
+def relabel(joint: Joint, flats: Array, values: Array, kept: Array, symmetry: Symmetry) -> tuple[Array, Array]:
+    """All draws' flat vectors, and the values of the `kept` ones, under one labelling in the conventional order."""
+    orders = align(_features(joint.problem, flats), symmetry)
+    some = np.linspace(0, len(kept) - 1, min(len(kept), 25)).astype(int)
+    means = np.array([_state_means(joint, row) for row in _in_orders(joint, values[some], orders[kept[some]])])
+    is_angle = joint.problem.columns[0].family.kind == "angle"
+    middle = np.angle(np.exp(1j * means).mean(axis=0)) if is_angle else np.median(means, axis=0)
+    orders = orders[:, symmetry.sorted_by(middle)]
+    values = _in_orders(joint, values, orders[kept])
+    return values[:, : joint.flat_size] if len(kept) == len(flats) else _in_orders(joint, flats, orders), values
+
+
+def with_components_sorted(problem: Problem, flats: Array, given: Priors) -> Array:
+    """Each draw's mixture components in the standard order, unless a prior tells them apart."""
+    layout = problem.layout
+    mixed = [block for item in problem.emissions if item.family.components > 1 for block in item.blocks]
+    stated = [values for block in mixed for key in block.slots for values in given.stated(key)]
+    if not mixed or any((values != values[:, :1]).any() for values in stated):
+        return flats
+    return np.array([layout.pack(with_sorted_components(problem, layout.unpack(flat))) for flat in flats])

@@ -1,0 +1,90 @@
+"""Coordinates in which the posterior is roughly a standard Normal, at a cost linear in the number of groups.
+
+The effects of the grouping with the most groups are local: given all else, groups are independent.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.estimation.mcmc.general.joint import Joint
+
+_STEP = 1e-2  # of a difference, in rough sds
+_FLATTEST = 1e-8
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A root of the covariance. Vectors are rows."""
+
+    common: Array  # (common, common)
+    following: Array  # (local, common): how the local entries follow the common ones
+    local: Array  # (groups, effects, effects)
+
+    def _by_group(self, matrices: Array, vectors: Array) -> Array:
+        columns = vectors.reshape(len(vectors), *self.local.shape[:2]).transpose(1, 2, 0)
+        return (matrices @ columns).transpose(2, 0, 1).reshape(vectors.shape)
+
+    def stretch(self, round_steps: Array) -> Array:
+        """Steps in the round coordinates, as changes of position."""
+        size = len(self.common)
+        common = round_steps[:, :size] @ self.common.T
+        if not self.local.size:
+            return common
+        return np.hstack([common, common @ self.following.T + self._by_group(self.local, round_steps[:, size:])])
+
+    def pull(self, gradients: Array) -> Array:
+        """Derivatives in the position, as derivatives in the round coordinates."""
+        if not self.local.size:
+            return gradients @ self.common
+        common, local = np.hsplit(gradients, [len(self.common)])
+        own = self._by_group(self.local.swapaxes(1, 2), local)
+        return np.hstack([(common + local @ self.following) @ self.common, own])
+
+    @property
+    def log_volume(self) -> float:
+        return float(np.linalg.slogdet(self.common)[1] + np.linalg.slogdet(self.local)[1].sum())
+
+    def refitted(self, trail: Array) -> "Metric":
+        """To a trail, (iterations, chains, size), in the round coordinates. Gaps between chains do not count."""
+        size, departures = len(self.common), (trail - trail.mean(axis=0)).reshape(-1, trail.shape[-1])
+        trust = len(departures) / (len(departures) + 30)
+        sds = np.sqrt(trust * departures.var(axis=0) + (1 - trust) * np.median(departures.var(axis=0)) + 1e-4)
+        scaled = departures[:, :size] / sds[:size]
+        trust = len(departures) / (len(departures) + 6 * size)
+        correlations = trust * scaled.T @ scaled / len(scaled) + (1 - trust) * np.eye(size)
+        common = self.common @ (sds[:size, None] * np.linalg.cholesky(correlations))
+        return replace(self, common=common, local=self.local * sds[size:].reshape(len(self.local), 1, -1))
+
+
+def _inverse_root(matrices: Array, flattest: float) -> Array:
+    """Away from a mode the curvature may be negative; its size is still a scale."""
+    values, vectors = np.linalg.eigh((matrices + matrices.swapaxes(-1, -2)) / 2)
+    return vectors / np.sqrt(np.maximum(np.abs(values), flattest))[..., None, :]
+
+
+def _rough_sds(joint: Joint) -> Array:
+    sds = np.ones(joint.size)
+    sds[: joint.flat_size] = np.minimum(joint.information**-0.5, joint.prior.reaches)
+    for latents in joint.latents:
+        sds[latents.places] = 1
+    return sds
+
+
+def curvature_metric(joint: Joint, position: Array) -> Metric:
+    """From differences of the gradient. All groups move at once, so the passes do not grow with their number."""
+    sds = _rough_sds(joint)
+    places = list(joint.groupings.values())[-1].places if joint.groupings else np.zeros((1, 0), int)
+    size, (groups, effects) = joint.size - places.size, places.shape
+    moves = np.zeros((size + effects, joint.size))
+    moves[np.arange(size), np.arange(size)] = moves[size + np.arange(effects), places] = _STEP
+    points = position + np.concatenate([moves, -moves]) * sds
+    parts = np.split(points, range(max(joint.width, 2), len(points), max(joint.width, 2)))
+    up, down = np.split(np.concatenate([joint.at(part)[1] for part in parts]), 2)
+    bends = (down - up) * sds / (2 * _STEP)
+    local = _inverse_root(bends[size:, places].swapaxes(0, 1), 1e-4)
+    cross = bends[:size, places].transpose(1, 2, 0)
+    following = -(local @ local.swapaxes(1, 2) @ cross).reshape(groups * effects, size)
+    common = _inverse_root(bends[:size, :size] + bends[:size, size:] @ following, _FLATTEST)
+    return Metric(sds[:size, None] * common, following / sds[:size], local)

@@ -1,0 +1,145 @@
+"""Where chains begin: scattered round the posterior's best mode, and round any that rivals it."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError
+from sojourn.estimation.climbing import Climber
+from sojourn.estimation.laplace.pooled import off_the_edges, pooled_layout
+from sojourn.estimation.maximum_likelihood import Options, maximise
+from sojourn.estimation.mcmc.general.joint import Joint
+from sojourn.estimation.mcmc.general.labels import order_by_mean, permuted
+from sojourn.estimation.mcmc.general.metric import Metric, curvature_metric
+from sojourn.estimation.mcmc.relabelling import Symmetry, exchanges
+from sojourn.estimation.search import Search, default_starts
+from sojourn.estimation.starts import Starts
+from sojourn.estimation.subsets import spread_subset
+from sojourn.model.layout import Tensors
+from sojourn.model.problem import Problem
+
+_SEARCHED_STEPS = 100_000
+_CANDIDATES, _CANDIDATE_GAP = 3, 10.0  # optima of the likelihood, and how far below the best they may lie
+_RIVAL = math.log(5)  # a mode with this much less mass than the best gets no chain
+_OTHER_ORDER = math.log(20)  # how much higher another order of the states must be, to replace that by mean
+_SCATTER = 2.0  # of the starts, in posterior sds
+
+
+@dataclass(frozen=True)
+class Guess:
+    flat: Array
+    effects: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Mode:
+    position: Array
+    height: float
+    metric: Metric
+
+    @property
+    def log_mass(self) -> float:
+        return self.height + self.metric.log_volume
+
+
+def guesses(problem: Problem, rng: np.random.Generator) -> list[Guess]:
+    """The likelihood's sound optima, best first. Without any, the prior alone must keep a chain from a spike."""
+    found: list[tuple[Tensors, dict[str, Array]]] = []
+    if problem.layout.random:
+        try:
+            model = maximise(problem, Options(max_iterations=30, tolerance=0.1), rng).model
+            found = [(model.tensors, dict(model.effects))]
+        except SojournError:
+            pass
+    found = found or [(tensors, {}) for tensors in _pooled_optima(problem, rng)]
+    return [Guess(off_the_edges(problem, tensors), effects) for tensors, effects in found]
+
+
+def _pooled_optima(problem: Problem, rng: np.random.Generator) -> list[Tensors]:
+    pooled = Problem(pooled_layout(problem), spread_subset(problem.steps, _SEARCHED_STEPS), standardise=True)
+    search = Search(Climber(pooled, 300, 1e-2), rng)
+    search.explore(default_starts(problem.spec.states))
+    runs = search.optima[:_CANDIDATES]
+    found = [run.tensors for run in runs if run.log_likelihood > runs[0].log_likelihood - _CANDIDATE_GAP]
+    return list(map(pooled.to_user, found or [Starts(pooled).draw(k, rng) for k in range(_CANDIDATES)]))
+
+
+def _as_values(joint: Joint, guess: Guess) -> Array:
+    """A vanished sd is brought back to where the data could just notice it."""
+    values = np.append(guess.flat, np.zeros(joint.size - joint.flat_size))
+    for column, effects in guess.effects.items():
+        values[joint.groupings[column].places] = effects
+    for latents in joint.latents:
+        free = latents.sd_places >= 0
+        least = -0.5 * np.log(latents.precisions.sum(axis=0))
+        places = latents.sd_places[free]
+        values[places] = np.maximum(values[places], np.minimum(least[free], 0) if guess.effects else least[free])
+    return values
+
+
+def _labellings(symmetry: Symmetry, states: int) -> Array:
+    """The orders to try, the present one first."""
+    if symmetry.is_complete:
+        return np.arange(states)[None]
+    if states <= 5:
+        return np.array(list(itertools.permutations(range(states))))
+    return np.vstack([np.arange(states), np.arange(states)[::-1], exchanges(states)[np.triu_indices(states, 1)]])
+
+
+def _best_labelled(joint: Joint, values: Array, symmetry: Symmetry) -> Array:
+    """The likelihood cannot say which state a prior was meant for."""
+    by_mean = permuted(joint, values[None], order_by_mean(joint, values))
+    orders = _labellings(symmetry, joint.problem.spec.states)
+    positions = joint.positions(np.vstack([*(permuted(joint, by_mean, order) for order in orders), values]))
+    heights = joint.at(positions)[0]
+    heights[0] += _OTHER_ORDER
+    return positions[heights.argmax()]
+
+
+def _climb(joint: Joint, position: Array) -> Mode:
+    """Quasi-Newton steps, with the curvature taken afresh until they gain little."""
+    mode = Mode(position, joint.at(position[None])[0][0], curvature_metric(joint, position))
+    for _ in range(6):
+        position, height = _ascend(joint, mode)
+        gain, mode = height - mode.height, Mode(position, height, curvature_metric(joint, position))
+        if not gain > 1:
+            break
+    return mode
+
+
+def _ascend(joint: Joint, origin: Mode) -> tuple[Array, float]:
+    def descend(step: Array) -> tuple[float, Array]:
+        heights, gradients = joint.at(origin.position + origin.metric.stretch(step[None]))
+        if heights[0] < origin.height - 1e3 * (1 + step @ step):
+            return 1e3 * (1 + step @ step), 2e3 * step  # a wall, which sends the line search back
+        return origin.height - heights[0], -origin.metric.pull(gradients)[0]
+
+    options = {"maxiter": 40, "gtol": 1e-2, "ftol": 0, "maxls": 30}
+    result = minimize(descend, np.zeros(joint.size), jac=True, method="L-BFGS-B", options=options)
+    return origin.position + origin.metric.stretch(result.x[None])[0], origin.height - result.fun
+
+
+def find_modes(joint: Joint, found: list[Guess], symmetry: Symmetry) -> list[Mode]:
+    """The mode with the most mass, and then its rivals."""
+    starts = [_best_labelled(joint, _as_values(joint, guess), symmetry) for guess in found]
+    modes = [_climb(joint, start) for start in starts if np.isfinite(joint.at(start[None])[0][0])]
+    if not modes:
+        raise SojournError(
+            "The data are impossible at every start. Check that forbid, fixed values, known states and the "
+            "priors allow them, and that the links keep each parameter in its range."
+        )
+    modes.sort(key=lambda mode: -mode.log_mass)
+    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _RIVAL]
+
+
+def scatter(joint: Joint, mode: Mode, rng: np.random.Generator) -> Array:
+    """A position further out than the posterior's own draws, but not down a cliff."""
+    step = mode.metric.stretch(_SCATTER * rng.standard_normal((1, joint.size)))
+    lowest = mode.height - _SCATTER**2 * (joint.size + 3)
+    while joint.at(mode.position + step)[0][0] < lowest:
+        step *= 0.7
+    return mode.position + step[0]

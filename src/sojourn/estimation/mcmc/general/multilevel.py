@@ -1,0 +1,75 @@
+"""Compiled sweeps for a multilevel model, a chain to a thread."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.estimation.mcmc.general import forms
+from sojourn.estimation.mcmc.general.directions import as_rows, find_moves
+from sojourn.estimation.mcmc.general.joint import Joint
+from sojourn.estimation.mcmc.general.tables import Tables
+from sojourn.kernels.multilevel.sweeps import Noise, Spreads, sweep
+from sojourn.kernels.threads import in_parallel
+
+_NUMBERS = 250_000  # drawn at a time for one chain: enough to make a call cheap, and few enough to stay in cache
+_CALLS = 8  # that a chain makes between two reports of progress
+_STEPS_A_SITE = 4  # of a path, that cost as much as one look at a site
+_MOST_ROUNDS = 4
+
+
+def _spreads(joint: Joint, values: Array) -> Spreads:
+    groupings = joint.groupings.values()
+    places = np.concatenate([latents.sd_places for latents in groupings])
+    sds = np.concatenate([*(latents.sds(values[None]).ravel() for latents in groupings), [np.inf]])
+    of_value, first = np.full(joint.size, len(places)), 0
+    for latents in groupings:
+        of_value[latents.places] = first + np.arange(latents.places.shape[1])
+        first += latents.places.shape[1]
+    dfs, scales = np.ones((2, joint.flat_size))
+    for factor in joint.prior.factors:
+        if isinstance(factor.form, forms.HalfT):
+            own = factor.weights.argmax(axis=1)
+            dfs[own], scales[own] = factor.form.df, factor.form.scale
+    return Spreads(sds, of_value, places, dfs[places], scales[places])
+
+
+class Multilevel:
+    """`starts` holds each chain's values, and `rngs` its stream."""
+
+    name = "Multilevel Gibbs"
+    divergences = 0
+
+    def __init__(self, joint: Joint, starts: Array, rngs: Sequence[np.random.Generator]) -> None:
+        tables, self.rngs = Tables(joint), rngs
+        moves, self.steps, self.size = find_moves(tables), len(joint.problem.steps), joint.size
+        self.moves = len(moves.stretched)
+        self.groups = np.concatenate([[len(item.places)] * len(item.sd_places) for item in joint.groupings.values()])
+        # About as long is spent on the moves as on the paths.
+        self.rounds = int(np.clip(self.steps / (_STEPS_A_SITE * len(moves.sites.places)), 1, _MOST_ROUNDS))
+        common = (0,) * tables.states, as_rows(tables.design), tables.offsets
+        self.chains = [
+            (*common, tables.sites(), tables.cases(), moves._replace(saved=moves.saved.copy()), _spreads(joint, start), start.copy())
+            for start in starts
+        ]
+
+    def run(self, burn_in: int, draws: int) -> Iterator[Array]:
+        """Values, (iterations, chains, size), in turn for all iterations. FloatingPointError on underflow."""
+        at_once = _CALLS * max(_NUMBERS // (self.steps + 2 * self.rounds * self.moves), 1)
+        for done in range(0, burn_in + draws, at_once):
+            record = np.empty((len(self.chains), min(at_once, burn_in + draws - done), self.size))
+            in_parallel(lambda job: self._advance(*job), enumerate(record))
+            yield record.swapaxes(0, 1)
+
+    def _advance(self, chain: int, record: Array) -> None:
+        rng, sds = self.rngs[chain], len(self.groups)
+        for part in np.array_split(record, min(_CALLS, len(record))):
+            shape = len(part), self.rounds
+            noise = Noise(
+                rng.random((len(part), self.steps)),
+                rng.random((*shape, self.moves)),
+                rng.standard_exponential((*shape, self.moves + sds)),
+                rng.chisquare(self.groups, (*shape, sds)),
+            )
+            if not sweep(*self.chains[chain], noise, part):
+                raise FloatingPointError

@@ -1,0 +1,159 @@
+"""Sampling a model that is not conjugate, from its starts to its relabelled draws."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError, whole_number
+from sojourn.estimation.mcmc.general.hamiltonian import Hamiltonian
+from sojourn.estimation.mcmc.general.joint import Joint
+from sojourn.estimation.mcmc.general.labels import find_symmetry, relabel, with_components_sorted
+from sojourn.estimation.mcmc.general.modes import Mode, find_modes, guesses, scatter
+from sojourn.estimation.mcmc.general.multilevel import Multilevel
+from sojourn.estimation.mcmc.general.tables import has_tables
+from sojourn.estimation.mcmc.general.prior import Prior
+from sojourn.estimation.mcmc.priors import Priors
+from sojourn.families.links import wrapped
+from sojourn.kernels.threads import serial_algebra
+from sojourn.model.layout import Layout, Parameters, Tensors
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.problem import Problem
+from sojourn.model.random.shifts import shifted
+from sojourn.progress import announce
+
+_MAX_VALUES = 200_000_000
+_KEPT_EFFECTS = 20_000_000  # beyond this many numbers, the groups' effects are kept for some draws only
+_DIVERGENT_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """Evenly spaced draws on the link scale, where a value at covariates of zero cannot round to 0 or 1."""
+
+    tensors: Tensors  # each (draws, ...), the chains end to end
+    effects: dict[str, Array]  # by grouping column, (draws, groups, effects)
+
+    def __len__(self) -> int:
+        return len(self.tensors["transitions"])
+
+    def model(self, layout: Layout, draw: int) -> Parameterised:
+        tensors = {key: values[draw] for key, values in self.tensors.items()}
+        return Parameterised(layout, tensors, {column: values[draw] for column, values in self.effects.items()})
+
+    def mean(self, layout: Layout) -> Parameterised:
+        """A parameter with terms or effects is averaged on the link scale, where they add to it."""
+        tensors = {}
+        for key, block in layout.blocks.items():
+            values = self.tensors[key]
+            if block.design.size == 1 and not block.link.circular and not block.design.formulas[0].random:
+                tensors[key] = block.from_natural(block.natural(values).mean(axis=0))
+            else:
+                tensors[key] = np.where(block.free, values.mean(axis=0), values[0])
+        return Parameterised(layout, tensors, {column: u.mean(axis=0) for column, u in self.effects.items()})
+
+
+@dataclass(frozen=True)
+class Draws:
+    problem: Problem  # with each group's mean effects
+    parameters: Parameters  # each (chains, draws, ...)
+    coefficients: Coefficients
+    sampler: str
+    notes: tuple[str, ...]
+
+
+@serial_algebra
+def sample_general(
+    problem: Problem,
+    rng: np.random.Generator,
+    draws: int,
+    burn_in: int,
+    chains: int,
+    priors: Mapping[str, Any] | None,
+    sweeps: bool = True,
+) -> Draws:
+    """Without `sweeps`, a multilevel model takes Hamiltonian steps too."""
+    draws, burn_in = whole_number("draws", draws), whole_number("burn_in", burn_in, least=0)
+    chains, layout = whole_number("chains", chains), problem.layout
+    if not layout.size:
+        raise SojournError("The model fixes every parameter, so there is nothing to sample.")
+    if chains * draws * sum(block.index.size for block in layout.blocks.values()) > _MAX_VALUES:
+        raise SojournError(f"The draws would hold over {_MAX_VALUES:,} numbers. Ask for fewer draws or chains.")
+    given = Priors(layout, priors)
+    prior, symmetry = Prior(problem, given), find_symmetry(problem, given)
+    announce("Looking for starts", 0)
+    found = guesses(problem, rng)
+    joint = Joint(problem, prior, found[0].flat, chains)
+    stride = min(math.ceil(chains * draws * joint.size / _KEPT_EFFECTS), draws) if joint.groupings else 1
+    for sampler in _samplers(joint, find_modes(joint, found, symmetry), chains, rng, sweeps):
+        try:
+            flats, values = _collect(joint, sampler.run(burn_in, draws), burn_in, draws, stride)
+            break
+        except FloatingPointError:  # a path of states was too unlikely for the sweeps to vouch for
+            continue
+    kept = np.arange(chains * draws).reshape(chains, draws)[:, ::stride].ravel()
+    flats, values = relabel(joint, flats, values, kept, symmetry)
+    tensors = _centred_angles(layout, problem.to_user(layout.unpack(with_components_sorted(problem, flats, given))))
+    effects = {column: values[:, latents.places] for column, latents in joint.groupings.items()}
+    means = {column: u.mean(axis=0)[joint.members[column]] for column, u in effects.items()}
+    return Draws(
+        shifted(joint.problem, means) if effects else problem,
+        {key: v.reshape(chains, draws, *v.shape[1:]) for key, v in _named(layout, tensors).items()},
+        Coefficients({key: tensor[kept] for key, tensor in tensors.items()}, effects),
+        sampler.name,
+        _notes(sampler.divergences / (chains * draws)),
+    )
+
+
+def _samplers(
+    joint: Joint, modes: list[Mode], chains: int, rng: np.random.Generator, sweeps: bool
+) -> Iterator[Multilevel | Hamiltonian]:
+    """Those that serve the model, the faster first."""
+    rngs = [np.random.default_rng(seed) for seed in rng.integers(2**63, size=chains)]
+    starts = np.array([scatter(joint, mode, own) for mode, own in zip(itertools.cycle(modes), rngs)])
+    if sweeps and has_tables(joint):
+        yield Multilevel(joint, joint.values(starts), rngs)
+    yield Hamiltonian(joint, modes[0].metric, starts, rngs, rng)
+
+
+def _collect(joint: Joint, parts: Iterator[Array], burn_in: int, draws: int, stride: int) -> tuple[Array, Array]:
+    """Every draw's flat vector, and the values of one draw in `stride`, with the chains end to end."""
+    flats, values, done = [], [], 0
+    for part in parts:
+        numbers = np.arange(done, done + len(part)) - burn_in
+        flats.append(part[numbers >= 0, :, : joint.flat_size])
+        values.append(part[(numbers >= 0) & (numbers % stride == 0)])
+        done += len(part)
+        announce("Sampling", done / (burn_in + draws))
+    return np.concatenate(np.concatenate(flats).swapaxes(0, 1)), np.concatenate(np.concatenate(values).swapaxes(0, 1))
+
+
+def _centred_angles(layout: Layout, tensors: Tensors) -> Tensors:
+    """Each angle within half a turn of its circular mean, so that plain means and quantiles are right."""
+    for key, block in layout.blocks.items():
+        if block.link.circular:
+            angles = tensors[key][..., 0]
+            centre = np.angle(np.exp(1j * angles).mean(axis=0))
+            turns = np.round((angles - centre - wrapped(angles - centre)) / (2 * np.pi))
+            angles -= 2 * np.pi * turns * block.free[..., 0]
+    return tensors
+
+
+def _named(layout: Layout, tensors: Tensors) -> Parameters:
+    with np.errstate(over="ignore"):
+        named = layout.parameters(tensors)
+    angles = [key for key, block in layout.blocks.items() if block.link.circular]
+    return named | {key: tensors[key][..., 0].reshape(named[key].shape) for key in angles}
+
+
+def _notes(divergent: float) -> tuple[str, ...]:
+    if divergent <= _DIVERGENT_SHARE:
+        return ()
+    return (
+        f"{divergent:.0%} of the trajectories ran into a wall or diverged, so the draws may miss a narrow part of "
+        "the posterior. Firmer priors, fewer states or a longer burn_in may help.",
+    )

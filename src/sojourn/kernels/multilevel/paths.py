@@ -1,0 +1,128 @@
+"""Sampling each sequence's path, and summing its statistics."""
+
+import math
+from typing import Any, NamedTuple
+
+from sojourn.arrays import Array
+from sojourn.kernels.compiling import bare_helper, bare_inlined
+
+_RESCALE = 1e-30
+_LEAST = 1e-120  # while every predicted probability is above this, what underflows cannot matter
+
+
+class Cases(NamedTuple):
+    """The distinct observations of each sequence. A case's log-density is its values times natural parameters."""
+
+    ends: Array  # of the sequences, in steps
+    bounds: Array  # and in cases
+    of_step: Array
+    slots: Array  # (cases, terms): each term's slot for state 0, within the sequence's slots
+    strides: Array  # (terms,): from one state's slot to the next's
+    values: Array  # (cases, terms), 0 where missing
+    masks: Array  # (cases, states): -inf where a known state rules one out, else 0
+    width: int  # slots of a sequence
+    table: Array  # (cases, states), to work in
+    filtered: Array  # (longest sequence, states), likewise
+
+
+@bare_inlined
+def _log_densities(m: int, cases: Cases, sequence: int, naturals: Array) -> None:
+    for case in range(cases.bounds[sequence], cases.bounds[sequence + 1]):
+        for state in range(m):
+            total = cases.masks[case, state]
+            for term in range(len(cases.strides)):
+                if cases.values[case, term] != 0:
+                    slot = sequence * cases.width + cases.slots[case, term] + state * cases.strides[term]
+                    total += cases.values[case, term] * naturals[slot]
+            cases.table[case, state] = total
+
+
+@bare_inlined
+def _exponentiate(m: int, table: Array, row: int) -> None:
+    peak = table[row, 0]
+    for state in range(1, m):
+        peak = max(peak, table[row, state])
+    for state in range(m):
+        table[row, state] = math.exp(table[row, state] - peak)
+
+
+@bare_inlined
+def _filter(m: int, cases: Cases, start: int, end: int, matrix: Array) -> bool:
+    """From the first step's row of `filtered`, in rows that need not sum to 1."""
+    filtered, table, of_step, sound = cases.filtered, cases.table, cases.of_step, True
+    for step in range(1, end - start):
+        case, total = of_step[start + step], 0.0
+        for j in range(m):
+            predicted = 0.0
+            for i in range(m):
+                predicted += filtered[step - 1, i] * matrix[i, j]
+            sound &= predicted > _LEAST
+            filtered[step, j] = predicted * table[case, j]
+            total += filtered[step, j]
+        if total < _RESCALE:
+            for j in range(m):
+                filtered[step, j] /= total
+    return sound
+
+
+@bare_inlined
+def _pick(m: int, filtered: Array, step: int, matrix: Array, after: int, uniform: float) -> int:
+    total = 0.0
+    for i in range(m):
+        total += filtered[step, i] * matrix[i, after]
+    state, left = 0, uniform * total
+    for i in range(m - 1):
+        left -= filtered[step, i] * matrix[i, after]
+        state += left >= 0
+    return state
+
+
+@bare_inlined
+def _walk_back(m: int, cases: Cases, start: int, end: int, matrix: Array, uniforms: Array, statistics: Array, base: int) -> None:
+    """Count the path's moves and first state, and in `table` its visits to each case."""
+    filtered, last = cases.filtered, end - start - 1
+    total = 0.0
+    for i in range(m):
+        total += filtered[last, i]
+    state, left = 0, uniforms[end - 1] * total
+    for i in range(m - 1):
+        left -= filtered[last, i]
+        state += left >= 0
+    for step in range(last, 0, -1):
+        cases.table[cases.of_step[start + step], state] += 1
+        before = _pick(m, filtered, step - 1, matrix, state, uniforms[start + step - 1])
+        statistics[base + before * m + state] += 1
+        state = before
+    cases.table[cases.of_step[start], state] += 1
+    statistics[base + m * m + state] += 1
+
+
+@bare_helper
+def sample_paths(size: Any, cases: Cases, naturals: Array, statistics: Array, matrix: Array, uniforms: Array) -> bool:
+    """Replace the sequences' statistics by those of new paths. False if underflow may have touched one."""
+    m, start = len(size), 0
+    for sequence in range(len(cases.ends)):
+        end, base = cases.ends[sequence], sequence * cases.width
+        _log_densities(m, cases, sequence, naturals)
+        for i in range(m):
+            cases.filtered[0, i] = cases.table[cases.of_step[start], i] + naturals[base + m * m + i]
+            for j in range(m):
+                matrix[i, j] = math.exp(naturals[base + i * m + j])
+        _exponentiate(m, cases.filtered, 0)
+        for case in range(cases.bounds[sequence], cases.bounds[sequence + 1]):
+            _exponentiate(m, cases.table, case)
+        if not _filter(m, cases, start, end, matrix):
+            return False
+        for slot in range(base, base + cases.width):
+            statistics[slot] = 0
+        for case in range(cases.bounds[sequence], cases.bounds[sequence + 1]):
+            for state in range(m):
+                cases.table[case, state] = 0
+        _walk_back(m, cases, start, end, matrix, uniforms, statistics, base)
+        for case in range(cases.bounds[sequence], cases.bounds[sequence + 1]):
+            for state in range(m):
+                for term in range(len(cases.strides) if cases.table[case, state] else 0):
+                    slot = base + cases.slots[case, term] + state * cases.strides[term]
+                    statistics[slot] += cases.table[case, state] * cases.values[case, term]
+        start = end
+    return True

@@ -1,0 +1,163 @@
+"""Metropolis moves of the values along fixed directions, and whole sweeps."""
+
+import math
+from typing import Any, NamedTuple
+
+from sojourn.arrays import Array
+from sojourn.kernels.compiling import bare_helper, bare_inlined, bare_kernel
+from sojourn.kernels.multilevel.paths import Cases, sample_paths
+from sojourn.kernels.multilevel.sites import Sites, refresh, set_bends, site_height
+
+_REACH = 3.2  # of a proposal, in rough sds
+
+
+class Rows(NamedTuple):
+    """A sparse matrix by rows."""
+
+    bounds: Array
+    places: Array
+    weights: Array
+
+
+class Moves(NamedTuple):
+    """A row a move. One that stretches an sd takes its effects along, so their values weight its changes."""
+
+    values: Rows  # the changes of the values
+    links: Rows  # and of the link values
+    sources: Array  # for each of those, the effect that it comes from, if the move stretches
+    sites: Rows  # the sites that it touches
+    stretched: Array  # its sd, or -1
+    saved: Array  # (2, most links or sites of a move), to work in
+
+
+class Spreads(NamedTuple):
+    """The sds of the effects. The last is infinite, and stands for no sd."""
+
+    sds: Array
+    of_value: Array
+    places: Array  # of each sd's log among the values, or -1 if it is fixed
+    dfs: Array  # of its half-t prior
+    scales: Array
+
+
+class Noise(NamedTuple):
+    """Random numbers, each (sweeps, ...)."""
+
+    paths: Array  # uniform, by step
+    proposals: Array  # uniform, by round and move
+    thresholds: Array  # exponential, by round and then each move and each sd
+    chi_squares: Array  # by round and sd, with as many degrees of freedom as it has effects
+
+
+@bare_inlined
+def _half_t(spreads: Spreads, which: int, sd: float) -> float:
+    df = spreads.dfs[which]
+    return -(df + 1) / 2 * math.log1p((sd / spreads.scales[which]) ** 2 / df)
+
+
+@bare_inlined
+def _slope(moves: Moves, entry: int, values: Array, sd: float) -> float:
+    weight = moves.links.weights[entry]
+    return weight * values[moves.sources[entry]] / sd if sd else weight
+
+
+@bare_inlined
+def _bend(sites: Sites, moves: Moves, move: int, values: Array, sd: float) -> float:
+    """The sites' curvature along a move. A softmax does not feel a change common to all its logits."""
+    bend, common, row = 0.0, 0.0, 0
+    for entry in range(moves.links.bounds[move], moves.links.bounds[move + 1]):
+        slot, slope = moves.links.places[entry], _slope(moves, entry, values, sd)
+        if sites.rows[slot] != row:
+            bend -= common * common * sites.reciprocals[row]
+            common, row = 0.0, sites.rows[slot]
+        bend += sites.bends[slot] * slope * slope
+        common += sites.bends[slot] * slope
+    return max(bend - common * common * sites.reciprocals[row], 0.0)
+
+
+@bare_inlined
+def _try(size: Any, sites: Sites, moves: Moves, move: int, values: Array, sd: float, step: float, gain: float) -> bool:
+    """Change the link values, and keep the change if the sites bring the gain above 0."""
+    links, saved = sites.links, moves.saved
+    entries, touched = moves.links.bounds[move], moves.sites.bounds[move]
+    for entry in range(entries, moves.links.bounds[move + 1]):
+        slot = moves.links.places[entry]
+        saved[0, entry - entries] = links[slot]
+        links[slot] += step * _slope(moves, entry, values, sd)
+    for entry in range(touched, moves.sites.bounds[move + 1]):
+        site = moves.sites.places[entry]
+        first, end = sites.bounds[site], sites.bounds[site + 1]
+        height = site_height(size, sites.kinds[site], first, end, links, sites.naturals, sites.statistics, sites.matrix)
+        saved[1, entry - touched] = height
+        gain += height - sites.heights[site]
+    if 0 < gain < math.inf:
+        for entry in range(touched, moves.sites.bounds[move + 1]):
+            sites.heights[moves.sites.places[entry]] = saved[1, entry - touched]
+        return True
+    for entry in range(entries, moves.links.bounds[move + 1]):
+        links[moves.links.places[entry]] = saved[0, entry - entries]
+    return False
+
+
+@bare_helper
+def _move_all(size: Any, sites: Sites, moves: Moves, spreads: Spreads, values: Array, uniforms: Array, thresholds: Array) -> None:
+    places, weights = moves.values.places, moves.values.weights
+    for move in range(len(moves.stretched)):
+        which, first, end = moves.stretched[move], moves.values.bounds[move], moves.values.bounds[move + 1]
+        sd = spreads.sds[which] if which >= 0 else 0.0
+        pull, bend = 0.0, spreads.scales[which] ** -2 if sd else 0.0
+        for entry in range(first, first if sd else end):
+            weighted = weights[entry] / spreads.sds[spreads.of_value[places[entry]]] ** 2
+            pull, bend = pull + weighted * values[places[entry]], bend + weighted * weights[entry]
+        # Short steps waste a move, so a length is likelier the longer it is (Yang and Rodriguez, 2013).
+        signed = 2 * uniforms[move] - 1
+        step = math.copysign(_REACH * math.sqrt(abs(signed) / (bend + _bend(sites, moves, move, values, sd))), signed)
+        if sd:
+            gain = _half_t(spreads, which, sd + step) - _half_t(spreads, which, sd)
+        else:
+            gain = -step * (pull + step * bend / 2)
+        if _try(size, sites, moves, move, values, sd, step, gain + thresholds[move]):
+            for entry in range(first, end):
+                values[places[entry]] += step * (values[places[entry]] / sd if sd else weights[entry])
+            if sd:
+                spreads.sds[which] = abs(sd + step)
+
+
+@bare_inlined
+def _draw_sds(moves: Moves, spreads: Spreads, values: Array, chi_squares: Array, thresholds: Array) -> None:
+    """With the effects held: exactly under a prior that is flat in the log, then corrected to the half-t."""
+    count = len(moves.stretched)
+    for move in range(count):
+        if (which := moves.stretched[move]) >= 0:
+            squares = 0.0
+            for entry in range(moves.values.bounds[move], moves.values.bounds[move + 1]):
+                squares += values[moves.values.places[entry]] ** 2
+            old, new = spreads.sds[which], math.sqrt(squares / chi_squares[which])
+            gain = _half_t(spreads, which, new) - _half_t(spreads, which, old) + math.log(new / old)
+            spreads.sds[which] = new if gain + thresholds[count + which] > 0 else old
+            values[spreads.places[which]] = math.log(spreads.sds[which])
+
+
+@bare_kernel
+def sweep(
+    size: Any, design: Rows, offsets: Array, sites: Sites, cases: Cases, moves: Moves, spreads: Spreads, values: Array, noise: Noise, record: Array
+) -> bool:
+    """A sweep for each row of `record`. Link values are design times values plus offsets. False on underflow."""
+    for number in range(len(record)):
+        for slot in range(len(offsets)):
+            total = offsets[slot]
+            for entry in range(design.bounds[slot], design.bounds[slot + 1]):
+                total += design.weights[entry] * values[design.places[entry]]
+            sites.links[slot] = total
+        refresh(size, sites)
+        if not sample_paths(size, cases, sites.naturals, sites.statistics, sites.matrix, noise.paths[number]):
+            return False
+        refresh(size, sites)
+        set_bends(sites)
+        for turn in range(noise.proposals.shape[1]):
+            thresholds = noise.thresholds[number, turn]
+            _move_all(size, sites, moves, spreads, values, noise.proposals[number, turn], thresholds)
+            _draw_sds(moves, spreads, values, noise.chi_squares[number, turn], thresholds)
+        for place in range(len(values)):
+            record[number, place] = values[place]
+    return True
