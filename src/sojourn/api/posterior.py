@@ -29,7 +29,7 @@ from sojourn.diagnostics.tables import axis_labels
 from sojourn.errors import SojournError, SojournWarning, whole_number
 from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
 from sojourn.inference import decoding
-from sojourn.inference.averaging import mean_probabilities, sample_path
+from sojourn.inference.averaging import mean_probabilities, sample_path, with_own_effects
 from sojourn.model.layout import Parameters
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.passes import SMOOTHED
@@ -113,7 +113,10 @@ class Posterior(Queries):
             generator(seed),
         )
         paths = (
-            decoding.path_series(problem, sample_path(problem, model.tensors, rng)).array for model in models
+            decoding.path_series(
+                problem, sample_path(with_own_effects(problem, model), model.tensors, rng)
+            ).array
+            for model in models
         )
         return pd.DataFrame(dict(enumerate(paths)), problem.steps.index).rename_axis(columns="path")
 

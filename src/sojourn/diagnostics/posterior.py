@@ -9,6 +9,7 @@ from sojourn.diagnostics.tables import entry_names, parameter_table, state_table
 from sojourn.errors import SojournError
 from sojourn.estimation.degeneracy import Judge
 from sojourn.estimation.mcmc.sampled import Sampled
+from sojourn.families.links import wrapped
 from sojourn.model.evaluate import Evaluation
 
 MOST_R_HAT = 1.05
@@ -22,13 +23,18 @@ def posterior_table(sampled: Sampled, level: float = 0.95) -> pd.DataFrame:
     draws, tails = sampled.draws.items(), [0.5 - level / 2, 0.5 + level / 2]
     bounds = {key: np.quantile(values, tails, axis=(0, 1)) for key, values in draws}
     columns = {
-        "mean": sampled.model.parameters,
+        "mean": {key: values.mean(axis=(0, 1)) for key, values in draws}
+        if sampled.coefficients
+        else sampled.model.parameters,
         "sd": {key: (values - values[0, 0]).std(axis=(0, 1)) for key, values in draws},
         "lower": {key: pair[0] for key, pair in bounds.items()},
         "upper": {key: pair[1] for key, pair in bounds.items()},
         "ess": sampled.effective_size,
         "r_hat": sampled.r_hat,
     }
+    for key, block in sampled.problem.layout.blocks.items():
+        for name in ("mean", "lower", "upper") if block.link.circular else ():
+            columns[name][key] = wrapped(columns[name][key])
     return parameter_table(sampled.problem.layout, columns)
 
 
@@ -83,7 +89,7 @@ def posterior_notes(sampled: Sampled) -> list[str]:
         notes.append(
             f"State {labels[state]} is all but empty, so its draws follow the prior. Fewer states will do."
         )
-    return notes + data_notes(sampled.problem)
+    return [*notes, *sampled.notes, *data_notes(sampled.problem)]
 
 
 def posterior_summary(sampled: Sampled) -> Summary:

@@ -1,22 +1,44 @@
 """The states under uncertain parameters: probabilities averaged over draws, and sampled paths."""
 
+from functools import partial
+
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.inference.decoding import state_probabilities
+from sojourn.inference.sequential import without_peeking
 from sojourn.kernels.log_space import log_forward
 from sojourn.kernels.sampling import draw_backward
 from sojourn.model.layout import Tensors
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.passes import FILTERED
 from sojourn.model.problem import Problem
+from sojourn.model.random.binding import memberships, stored_effects
+from sojourn.model.random.shifts import shifted
+
+
+def with_own_effects(problem: Problem, model: Parameterised) -> Problem:
+    """A problem that was bound to the posterior mean, with the groups' effects of one draw."""
+    if not model.effects:
+        return problem
+    effects = {}
+    for column, members in memberships(model, problem.steps).items():
+        stored, known = stored_effects(model, column, members.labels)
+        if not known.all():
+            return model.bind(problem.steps)
+        effects[column] = stored[members.of_sequence]
+    return shifted(problem, effects)
 
 
 def mean_probabilities(problem: Problem, models: list[Parameterised], kind: int) -> Array:
     """(states, steps), FILTERED or SMOOTHED."""
     total = np.zeros((problem.spec.states, len(problem.steps)))
     for model in models:
-        total += state_probabilities(problem, model.tensors, kind)
+        own, compute = (
+            with_own_effects(problem, model),
+            partial(state_probabilities, tensors=model.tensors, kind=kind),
+        )
+        total += without_peeking(model, own, compute) if kind == FILTERED else compute(own)
     return total / len(models)
 
 

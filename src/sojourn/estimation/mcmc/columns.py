@@ -89,7 +89,7 @@ class NormalColumn(Column):
         self.values = np.zeros((len(scored), seen.shape[1]))
         self.values[scored] = seen
         self.terms = seen.shape[1] - 1
-        default = 1.0 if self.key in priors else _noise_scale(seen, emission.states) * self.unit / 5
+        default = 1.0 if self.key in priors else noise_scale(seen, emission.states) * self.unit / 5
         df, scale = priors.settings(self.key, df=2.0, scale=default)
         self.prior = np.zeros((2, self.terms + 1, emission.states))
         self.prior[:, -1] = df / 2, df / 2 * (scale / self.unit) ** 2
@@ -157,7 +157,7 @@ class NormalColumn(Column):
         )
 
 
-def _noise_scale(seen: Array, states: int) -> float:
+def noise_scale(seen: Array, states: int) -> float:
     """Roughly the sd within a state, from how tightly the residuals of one regression cluster.
 
     The column's own sd will not do: it grows with the distance between states, and with any outlier.

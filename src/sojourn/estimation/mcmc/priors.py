@@ -9,7 +9,7 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.model.layout import Layout, by_key, shaped
 
-_SETTINGS = {"concentration", "mean", "sd", "df", "scale", "shape", "rate"}
+_SETTINGS = {"concentration", "mean", "sd", "df", "scale", "shape", "rate", "successes", "failures"}
 
 
 def from_tables(tables: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,6 +41,17 @@ class Priors:
 
     def __contains__(self, key: str) -> bool:
         return key in self._given
+
+    def names(self, key: str) -> set[str]:
+        """Of the settings that the user gave, which choose among the forms of a prior."""
+        return set(self._given[key]) if isinstance(self._given[key], Mapping) else set()
+
+    def stated(self, key: str) -> list[Array]:
+        """The user's settings, if any, each shaped like the parameter."""
+        given = self._given.get(key, {})
+        return [
+            self._numbers(key, item) for item in (given.values() if isinstance(given, Mapping) else [given])
+        ]
 
     def concentration(self, key: str) -> Array:
         """Of the Dirichlet prior on each row of probabilities: flat by default, and 0 for a structural zero."""

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.errors import SojournError
 from sojourn.estimation.mcmc.chains import Progress
 from sojourn.estimation.mcmc.convergence import effective_size, r_hat
+from sojourn.estimation.mcmc.general.sampler import Coefficients, sample_general
 from sojourn.estimation.mcmc.gibbs import sample_problems
 from sojourn.estimation.mcmc.target import is_conjugate
 from sojourn.model.layout import Parameters
@@ -26,6 +26,8 @@ class Sampled:
     draws: Parameters  # by key, each (chains, draws, ...), relabelled and in the user's units
     burn_in: int
     sampler: str
+    coefficients: Coefficients | None = None  # from a sampler that works on the link scale
+    notes: tuple[str, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -38,10 +40,15 @@ class Sampled:
     @cached_property
     def model(self) -> Parameterised:
         """At the posterior mean."""
+        if self.coefficients is not None:
+            return self.coefficients.mean(self.problem.layout)
         return self._with({key: values.mean(axis=(0, 1)) for key, values in self.draws.items()})
 
     def models(self, count: int) -> list[Parameterised]:
         """At this many draws, spread evenly over the chains."""
+        if self.coefficients is not None:
+            numbers = (np.arange(count) + 0.5) * len(self.coefficients) / count
+            return [self.coefficients.model(self.problem.layout, int(number)) for number in numbers]
         chains, draws = self.shape
         places = (divmod(int(place), draws) for place in (np.arange(count) + 0.5) * chains * draws / count)
         return [self._with({key: values[place] for key, values in self.draws.items()}) for place in places]
@@ -65,10 +72,9 @@ def sample_posterior(
 ) -> Sampled:
     """As `Model.sample` documents it."""
     if not is_conjugate(problem.spec):
-        raise SojournError(
-            "Only conjugate models can be sampled: Categorical, Poisson and Normal emissions, with terms on a "
-            "Normal's mean alone. Use fit for this model."
-        )
+        found = sample_general(problem, rng, draws, burn_in, chains, priors)
+        named = read_only(found.parameters)
+        return Sampled(found.problem, named, burn_in, found.sampler, found.coefficients, found.notes)
     announce("Looking for starts", 0)
     (sample,) = sample_problems(
         [problem],

@@ -21,7 +21,7 @@ class Cases(NamedTuple):
     values: Array  # (cases, terms), 0 where missing
     masks: Array  # (cases, states): -inf where a known state rules one out, else 0
     width: int  # slots of a sequence
-    table: Array  # (cases, states), to work in
+    table: Array  # (cases, states + 1), to work in: scaled densities, and the log of their scale
     filtered: Array  # (longest sequence, states), likewise
 
 
@@ -38,19 +38,37 @@ def _log_densities(m: int, cases: Cases, sequence: int, naturals: Array) -> None
 
 
 @bare_inlined
-def _exponentiate(m: int, table: Array, row: int) -> None:
+def _exponentiate(m: int, table: Array, row: int) -> float:
+    """Relative to the row's peak, which it returns."""
     peak = table[row, 0]
     for state in range(1, m):
         peak = max(peak, table[row, state])
     for state in range(m):
         table[row, state] = math.exp(table[row, state] - peak)
+    return peak
 
 
 @bare_inlined
-def _filter(m: int, cases: Cases, start: int, end: int, matrix: Array) -> bool:
-    """From the first step's row of `filtered`, in rows that need not sum to 1."""
+def _begin(m: int, cases: Cases, sequence: int, start: int, naturals: Array, matrix: Array) -> float:
+    """Set the sequence's matrix, its scaled densities and its first filtered row. Returns that row's log scale."""
+    base = sequence * cases.width
+    _log_densities(m, cases, sequence, naturals)
+    for i in range(m):
+        cases.filtered[0, i] = cases.table[cases.of_step[start], i] + naturals[base + m * m + i]
+        for j in range(m):
+            matrix[i, j] = math.exp(naturals[base + i * m + j])
+    for case in range(cases.bounds[sequence], cases.bounds[sequence + 1]):
+        cases.table[case, m] = _exponentiate(m, cases.table, case)
+    return _exponentiate(m, cases.filtered, 0)
+
+
+@bare_helper
+def filter_sequence(size: Any, cases: Cases, sequence: int, naturals: Array, matrix: Array) -> float:
+    """Fill `filtered` with rows that need not sum to 1. The log-likelihood, or NaN if underflow may touch it."""
+    m, start = len(size), cases.ends[sequence - 1] if sequence else 0
+    log_scale = _begin(m, cases, sequence, start, naturals, matrix)
     filtered, table, of_step, sound = cases.filtered, cases.table, cases.of_step, True
-    for step in range(1, end - start):
+    for step in range(1, cases.ends[sequence] - start):
         case, total = of_step[start + step], 0.0
         for j in range(m):
             predicted = 0.0
@@ -59,10 +77,15 @@ def _filter(m: int, cases: Cases, start: int, end: int, matrix: Array) -> bool:
             sound &= predicted > _LEAST
             filtered[step, j] = predicted * table[case, j]
             total += filtered[step, j]
+        log_scale += table[case, m]
         if total < _RESCALE:
+            log_scale += math.log(total)
             for j in range(m):
                 filtered[step, j] /= total
-    return sound
+    total = 0.0
+    for j in range(m):
+        total += filtered[cases.ends[sequence] - start - 1, j]
+    return log_scale + math.log(total) if sound else math.nan
 
 
 @bare_inlined
@@ -78,7 +101,9 @@ def _pick(m: int, filtered: Array, step: int, matrix: Array, after: int, uniform
 
 
 @bare_inlined
-def _walk_back(m: int, cases: Cases, start: int, end: int, matrix: Array, uniforms: Array, statistics: Array, base: int) -> None:
+def _walk_back(
+    m: int, cases: Cases, start: int, end: int, matrix: Array, uniforms: Array, statistics: Array, base: int
+) -> None:
     """Count the path's moves and first state, and in `table` its visits to each case."""
     filtered, last = cases.filtered, end - start - 1
     total = 0.0
@@ -98,20 +123,14 @@ def _walk_back(m: int, cases: Cases, start: int, end: int, matrix: Array, unifor
 
 
 @bare_helper
-def sample_paths(size: Any, cases: Cases, naturals: Array, statistics: Array, matrix: Array, uniforms: Array) -> bool:
+def sample_paths(
+    size: Any, cases: Cases, naturals: Array, statistics: Array, matrix: Array, uniforms: Array
+) -> bool:
     """Replace the sequences' statistics by those of new paths. False if underflow may have touched one."""
     m, start = len(size), 0
     for sequence in range(len(cases.ends)):
         end, base = cases.ends[sequence], sequence * cases.width
-        _log_densities(m, cases, sequence, naturals)
-        for i in range(m):
-            cases.filtered[0, i] = cases.table[cases.of_step[start], i] + naturals[base + m * m + i]
-            for j in range(m):
-                matrix[i, j] = math.exp(naturals[base + i * m + j])
-        _exponentiate(m, cases.filtered, 0)
-        for case in range(cases.bounds[sequence], cases.bounds[sequence + 1]):
-            _exponentiate(m, cases.table, case)
-        if not _filter(m, cases, start, end, matrix):
+        if math.isnan(filter_sequence(size, cases, sequence, naturals, matrix)):
             return False
         for slot in range(base, base + cases.width):
             statistics[slot] = 0

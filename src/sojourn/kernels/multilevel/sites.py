@@ -63,7 +63,16 @@ def _log_stationary(size: Any, naturals: Array, first: int, matrix: Array) -> No
 
 
 @bare_helper
-def site_height(size: Any, kind: int, first: int, end: int, links: Array, naturals: Array, statistics: Array, matrix: Array) -> float:
+def site_height(
+    size: Any,
+    kind: int,
+    first: int,
+    end: int,
+    links: Array,
+    naturals: Array,
+    statistics: Array,
+    matrix: Array,
+) -> float:
     """Also sets the site's natural parameters."""
     m = len(size)
     if kind == POISSON:
@@ -85,7 +94,7 @@ def site_height(size: Any, kind: int, first: int, end: int, links: Array, natura
     return height
 
 
-@bare_inlined
+@bare_helper
 def refresh(size: Any, sites: Sites) -> None:
     """Set all heights and natural parameters from the link values."""
     for site in range(len(sites.kinds)):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined, bare_kernel
-from sojourn.kernels.multilevel.paths import Cases, sample_paths
+from sojourn.kernels.multilevel.paths import Cases, filter_sequence, sample_paths
 from sojourn.kernels.multilevel.sites import Sites, refresh, set_bends, site_height
 
 _REACH = 3.2  # of a proposal, in rough sds
@@ -38,6 +38,14 @@ class Spreads(NamedTuple):
     places: Array  # of each sd's log among the values, or -1 if it is fixed
     dfs: Array  # of its half-t prior
     scales: Array
+
+
+class Jumps(NamedTuple):
+    """Proposals for all effects of each group of the last grouping, which are the last values."""
+
+    changes: Array  # (attempts, groups, effects)
+    gains: Array  # (attempts, groups): exponential random numbers at first
+    of_sequence: Array  # each sequence's group
 
 
 class Noise(NamedTuple):
@@ -76,7 +84,9 @@ def _bend(sites: Sites, moves: Moves, move: int, values: Array, sd: float) -> fl
 
 
 @bare_inlined
-def _try(size: Any, sites: Sites, moves: Moves, move: int, values: Array, sd: float, step: float, gain: float) -> bool:
+def _try(
+    size: Any, sites: Sites, moves: Moves, move: int, values: Array, sd: float, step: float, gain: float
+) -> bool:
     """Change the link values, and keep the change if the sites bring the gain above 0."""
     links, saved = sites.links, moves.saved
     entries, touched = moves.links.bounds[move], moves.sites.bounds[move]
@@ -87,7 +97,9 @@ def _try(size: Any, sites: Sites, moves: Moves, move: int, values: Array, sd: fl
     for entry in range(touched, moves.sites.bounds[move + 1]):
         site = moves.sites.places[entry]
         first, end = sites.bounds[site], sites.bounds[site + 1]
-        height = site_height(size, sites.kinds[site], first, end, links, sites.naturals, sites.statistics, sites.matrix)
+        height = site_height(
+            size, sites.kinds[site], first, end, links, sites.naturals, sites.statistics, sites.matrix
+        )
         saved[1, entry - touched] = height
         gain += height - sites.heights[site]
     if 0 < gain < math.inf:
@@ -100,7 +112,9 @@ def _try(size: Any, sites: Sites, moves: Moves, move: int, values: Array, sd: fl
 
 
 @bare_helper
-def _move_all(size: Any, sites: Sites, moves: Moves, spreads: Spreads, values: Array, uniforms: Array, thresholds: Array) -> None:
+def _move_all(
+    size: Any, sites: Sites, moves: Moves, spreads: Spreads, values: Array, uniforms: Array, thresholds: Array
+) -> None:
     places, weights = moves.values.places, moves.values.weights
     for move in range(len(moves.stretched)):
         which, first, end = moves.stretched[move], moves.values.bounds[move], moves.values.bounds[move + 1]
@@ -111,7 +125,9 @@ def _move_all(size: Any, sites: Sites, moves: Moves, spreads: Spreads, values: A
             pull, bend = pull + weighted * values[places[entry]], bend + weighted * weights[entry]
         # Short steps waste a move, so a length is likelier the longer it is (Yang and Rodriguez, 2013).
         signed = 2 * uniforms[move] - 1
-        step = math.copysign(_REACH * math.sqrt(abs(signed) / (bend + _bend(sites, moves, move, values, sd))), signed)
+        step = math.copysign(
+            _REACH * math.sqrt(abs(signed) / (bend + _bend(sites, moves, move, values, sd))), signed
+        )
         if sd:
             gain = _half_t(spreads, which, sd + step) - _half_t(spreads, which, sd)
         else:
@@ -128,7 +144,8 @@ def _draw_sds(moves: Moves, spreads: Spreads, values: Array, chi_squares: Array,
     """With the effects held: exactly under a prior that is flat in the log, then corrected to the half-t."""
     count = len(moves.stretched)
     for move in range(count):
-        if (which := moves.stretched[move]) >= 0:
+        which = moves.stretched[move]
+        if which >= 0:
             squares = 0.0
             for entry in range(moves.values.bounds[move], moves.values.bounds[move + 1]):
                 squares += values[moves.values.places[entry]] ** 2
@@ -138,18 +155,68 @@ def _draw_sds(moves: Moves, spreads: Spreads, values: Array, chi_squares: Array,
             values[spreads.places[which]] = math.log(spreads.sds[which])
 
 
+@bare_helper
+def _locate(size: Any, design: Rows, offsets: Array, sites: Sites, values: Array) -> None:
+    """Link values are design times values plus offsets."""
+    for slot in range(len(offsets)):
+        total = offsets[slot]
+        for entry in range(design.bounds[slot], design.bounds[slot + 1]):
+            total += design.weights[entry] * values[design.places[entry]]
+        sites.links[slot] = total
+    refresh(size, sites)
+
+
+@bare_inlined
+def _jump(
+    size: Any,
+    design: Rows,
+    offsets: Array,
+    sites: Sites,
+    cases: Cases,
+    spreads: Spreads,
+    values: Array,
+    jumps: Jumps,
+    attempt: int,
+) -> None:
+    """A Metropolis step for each group with its paths summed out, as they would hold it in one of its modes."""
+    _, groups, effects = jumps.changes.shape
+    first = len(values) - groups * effects
+    for sign in (-1.0, 1.0):
+        _locate(size, design, offsets, sites, values)
+        for sequence in range(len(cases.ends)):
+            height = filter_sequence(size, cases, sequence, sites.naturals, sites.matrix)
+            jumps.gains[attempt, jumps.of_sequence[sequence]] += sign * height
+        for group in range(groups):
+            is_kept = sign > 0 and jumps.gains[attempt, group] > 0
+            for effect in range(0 if is_kept else effects):
+                place, change = first + group * effects + effect, jumps.changes[attempt, group, effect]
+                if change != 0:
+                    sd = spreads.sds[spreads.of_value[place]]
+                    jumps.gains[attempt, group] -= change * (values[place] + change / 2) / sd**2
+                    values[place] -= sign * change
+
+
 @bare_kernel
 def sweep(
-    size: Any, design: Rows, offsets: Array, sites: Sites, cases: Cases, moves: Moves, spreads: Spreads, values: Array, noise: Noise, record: Array
+    size: Any,
+    design: Rows,
+    offsets: Array,
+    sites: Sites,
+    cases: Cases,
+    moves: Moves,
+    spreads: Spreads,
+    values: Array,
+    jumps: Jumps,
+    noise: Noise,
+    record: Array,
 ) -> bool:
-    """A sweep for each row of `record`. Link values are design times values plus offsets. False on underflow."""
+    """A sweep for each row of `record`, with the jumps spread among them. False on underflow."""
+    attempt = 0
     for number in range(len(record)):
-        for slot in range(len(offsets)):
-            total = offsets[slot]
-            for entry in range(design.bounds[slot], design.bounds[slot + 1]):
-                total += design.weights[entry] * values[design.places[entry]]
-            sites.links[slot] = total
-        refresh(size, sites)
+        if attempt * len(record) <= number * len(jumps.gains) and attempt < len(jumps.gains):
+            _jump(size, design, offsets, sites, cases, spreads, values, jumps, attempt)
+            attempt += 1
+        _locate(size, design, offsets, sites, values)
         if not sample_paths(size, cases, sites.naturals, sites.statistics, sites.matrix, noise.paths[number]):
             return False
         refresh(size, sites)

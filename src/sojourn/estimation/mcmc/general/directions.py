@@ -47,7 +47,9 @@ def _within_groups(joint: Joint, column: str, live: Array) -> Iterator[Any]:
 def _group_covariates(joint: Joint, column: str) -> Array:
     """(covariates, groups): the constant, and the design columns that vary between groups only."""
     members = joint.members[column]
-    rows = np.unique(np.hstack([sequence_design(item) for item in joint.problem.predictors.values()]).T, axis=0)  # type: ignore[misc]
+    rows = np.unique(
+        np.hstack([sequence_design(item) for item in joint.problem.predictors.values()]).T, axis=0
+    )  # type: ignore[misc]
     by_group = rows[:, np.unique(members, return_index=True)[1]]
     return by_group[np.isclose(by_group[:, members], rows).all(axis=1)]
 
@@ -97,4 +99,6 @@ def find_moves(tables: Tables) -> Moves:
     owners = np.repeat(np.arange(len(tables.bounds) - 1), np.diff(tables.bounds))
     sites = as_rows(reached @ _on(owners[:, None], np.ones(1), len(tables.bounds) - 1))
     stretched = np.append(np.full(straight.shape[0], -1), np.flatnonzero(free))
-    return Moves(as_rows(values), links, sources, sites, stretched, np.zeros((2, np.diff(links.bounds).max())))
+    return Moves(
+        as_rows(values), links, sources, sites, stretched, np.zeros((2, np.diff(links.bounds).max()))
+    )

@@ -17,8 +17,16 @@ _ACCEPTANCE = 0.8
 _LENGTH = math.pi / 2
 _MOST_STEPS = 32  # in an average trajectory
 _DIVERGENT = 1000.0  # a change in energy
-_FINE_SHARE, _FINE = 0.1, 0.25  # some trajectories take much shorter steps, to get in and out of narrow places
-_REFITS = (0.15, 0.3, 0.5, 0.8)  # the shares of burn-in that bound the stretches which the metric is fitted to
+_FINE_SHARE, _FINE = (
+    0.1,
+    0.25,
+)  # some trajectories take much shorter steps, to get in and out of narrow places
+_REFITS = (
+    0.15,
+    0.3,
+    0.5,
+    0.8,
+)  # the shares of burn-in that bound the stretches which the metric is fitted to
 _LEAST_TO_REFIT = 15
 
 
@@ -28,7 +36,12 @@ class Hamiltonian:
     name = "Hamiltonian"
 
     def __init__(
-        self, joint: Joint, metric: Metric, starts: Array, rngs: Sequence[np.random.Generator], clock: np.random.Generator
+        self,
+        joint: Joint,
+        metric: Metric,
+        starts: Array,
+        rngs: Sequence[np.random.Generator],
+        clock: np.random.Generator,
     ) -> None:
         self.joint, self.metric, self.rngs, self.clock = joint, metric, rngs, clock
         self.positions, (self.heights, self.gradients) = starts, joint.at(starts)
@@ -46,7 +59,10 @@ class Hamiltonian:
     def _tune(self, burn_in: int) -> Iterator[Array]:
         ends = [round(share * burn_in) for share in _REFITS]
         for stage, count in enumerate(np.diff([0, *ends, burn_in])):
-            trail, logs = np.zeros((count + 1, *self.positions.shape)), np.log(self.steps) * np.ones((count + 1, 1))
+            trail, logs = (
+                np.zeros((count + 1, *self.positions.shape)),
+                np.log(self.steps) * np.ones((count + 1, 1)),
+            )
             for iteration in range(count):
                 chances, travelled = self._move()
                 self.steps = self.steps * np.exp((chances - _ACCEPTANCE) * 3 / (iteration + 5) ** 0.75)
@@ -65,7 +81,9 @@ class Hamiltonian:
         jitter = _FINE if self.clock.random() < _FINE_SHARE else self.clock.uniform(0.8, 1.2)
         momenta = np.array([rng.standard_normal(self.joint.size) for rng in self.rngs])
         with np.errstate(all="ignore"):
-            positions, heights, gradients, travelled, gains = self._leapfrog(momenta, jitter * self.steps, count)
+            positions, heights, gradients, travelled, gains = self._leapfrog(
+                momenta, jitter * self.steps, count
+            )
         self.divergences += int((gains == -np.inf).sum())
         taken = gains > [-rng.standard_exponential() for rng in self.rngs]
         self.positions = np.where(taken[:, None], positions, self.positions)

@@ -111,7 +111,9 @@ class Joint:
         if len(layout.random.penalties.places):
             self._add_bends()
         self.groupings: dict[str, Latents] = {}
-        self.members = {column: membership(problem.steps, column).of_sequence for column in layout.random.groupings}
+        self.members = {
+            column: membership(problem.steps, column).of_sequence for column in layout.random.groupings
+        }
         self.loadings = {column: loadings(problem, item) for column, item in layout.random.groupings.items()}
         for column in sorted(self.members, key=lambda name: self.members[name].max()):
             self._add_grouping(column)
@@ -126,7 +128,9 @@ class Joint:
         bends = penalties.places
         self.units[bends] = scales[bends]
         sd_places, logs = (array[penalties.curves] for array in _sds_of(penalties.members))
-        self.latents.append(Latents(bends[None], sd_places, logs, (self.information * scales**2)[None, bends]))
+        self.latents.append(
+            Latents(bends[None], sd_places, logs, (self.information * scales**2)[None, bends])
+        )
 
     def _add_grouping(self, column: str) -> None:
         layout, steps = self.problem.layout, self.problem.steps
@@ -160,7 +164,9 @@ class Joint:
         """(chains, sequences or 1, flat vector)."""
         coefficients = values[:, None, : self.flat_size]
         for column, latents in self.groupings.items():
-            coefficients = coefficients + (values[:, latents.places] @ self.loadings[column])[:, self.members[column]]
+            coefficients = (
+                coefficients + (values[:, latents.places] @ self.loadings[column])[:, self.members[column]]
+            )
         return coefficients
 
     def at(self, positions: Array) -> tuple[Array, Array]:

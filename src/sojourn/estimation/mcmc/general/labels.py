@@ -25,7 +25,10 @@ def _statements(problem: Problem, given: Priors) -> Iterator[tuple[Array, int]]:
 def find_symmetry(problem: Problem, given: Priors) -> Symmetry:
     states = problem.spec.states
     each = np.arange(states)
-    marks, moves = [np.isin(each, () if problem.known is None else problem.known) * (each + 1)], [np.eye(states)]
+    marks, moves = (
+        [np.isin(each, () if problem.known is None else problem.known) * (each + 1)],
+        [np.eye(states)],
+    )
     for values, axes in _statements(problem, given):
         if axes == 1:
             marks += list(values.reshape(states, -1).T)
@@ -89,16 +92,22 @@ def _in_orders(joint: Joint, values: Array, orders: Array) -> Array:
     return result
 
 
-def relabel(joint: Joint, flats: Array, values: Array, kept: Array, symmetry: Symmetry) -> tuple[Array, Array]:
+def relabel(
+    joint: Joint, flats: Array, values: Array, kept: Array, symmetry: Symmetry
+) -> tuple[Array, Array]:
     """All draws' flat vectors, and the values of the `kept` ones, under one labelling in the conventional order."""
     orders = align(_features(joint.problem, flats), symmetry)
     some = np.linspace(0, len(kept) - 1, min(len(kept), 25)).astype(int)
-    means = np.array([_state_means(joint, row) for row in _in_orders(joint, values[some], orders[kept[some]])])
+    means = np.array(
+        [_state_means(joint, row) for row in _in_orders(joint, values[some], orders[kept[some]])]
+    )
     is_angle = joint.problem.columns[0].family.kind == "angle"
     middle = np.angle(np.exp(1j * means).mean(axis=0)) if is_angle else np.median(means, axis=0)
     orders = orders[:, symmetry.sorted_by(middle)]
     values = _in_orders(joint, values, orders[kept])
-    return values[:, : joint.flat_size] if len(kept) == len(flats) else _in_orders(joint, flats, orders), values
+    return values[:, : joint.flat_size] if len(kept) == len(flats) else _in_orders(
+        joint, flats, orders
+    ), values
 
 
 def with_components_sorted(problem: Problem, flats: Array, given: Priors) -> Array:

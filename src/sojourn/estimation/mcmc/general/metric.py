@@ -32,7 +32,9 @@ class Metric:
         common = round_steps[:, :size] @ self.common.T
         if not self.local.size:
             return common
-        return np.hstack([common, common @ self.following.T + self._by_group(self.local, round_steps[:, size:])])
+        return np.hstack(
+            [common, common @ self.following.T + self._by_group(self.local, round_steps[:, size:])]
+        )
 
     def pull(self, gradients: Array) -> Array:
         """Derivatives in the position, as derivatives in the round coordinates."""

@@ -11,7 +11,7 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.estimation.climbing import Climber
 from sojourn.estimation.laplace.pooled import off_the_edges, pooled_layout
-from sojourn.estimation.maximum_likelihood import Options, maximise
+from sojourn.estimation.laplace.search import MarginalSearch
 from sojourn.estimation.mcmc.general.joint import Joint
 from sojourn.estimation.mcmc.general.labels import order_by_mean, permuted
 from sojourn.estimation.mcmc.general.metric import Metric, curvature_metric
@@ -21,8 +21,10 @@ from sojourn.estimation.starts import Starts
 from sojourn.estimation.subsets import spread_subset
 from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
+from sojourn.model.random.rivals import best_mode
 
 _SEARCHED_STEPS = 100_000
+_ROUGH = 0.01  # in log-likelihood
 _CANDIDATES, _CANDIDATE_GAP = 3, 10.0  # optima of the likelihood, and how far below the best they may lie
 _RIVAL = math.log(5)  # a mode with this much less mass than the best gets no chain
 _OTHER_ORDER = math.log(20)  # how much higher another order of the states must be, to replace that by mean
@@ -48,20 +50,27 @@ class Mode:
 
 def guesses(problem: Problem, rng: np.random.Generator) -> list[Guess]:
     """The likelihood's sound optima, best first. Without any, the prior alone must keep a chain from a spike."""
-    found: list[tuple[Tensors, dict[str, Array]]] = []
-    if problem.layout.random:
-        try:
-            model = maximise(problem, Options(max_iterations=30, tolerance=0.1), rng).model
-            found = [(model.tensors, dict(model.effects))]
-        except SojournError:
-            pass
+    found = _with_effects(problem, rng) if problem.layout.random else []
     found = found or [(tensors, {}) for tensors in _pooled_optima(problem, rng)]
     return [Guess(off_the_edges(problem, tensors), effects) for tensors, effects in found]
 
 
+def _with_effects(problem: Problem, rng: np.random.Generator) -> list[tuple[Tensors, dict[str, Array]]]:
+    """The starts of a fit, in which no group has been left with its states swapped."""
+    search = MarginalSearch(problem, 0, _ROUGH, rng)
+    search.explore(None, None)
+    mountaineer, found, last = search.mountaineer, [], np.inf
+    for start in sorted(search.starts, key=lambda start: -start.value)[:_CANDIDATES]:
+        if np.isfinite(start.value) and start.value < last - 1:
+            mode, last = best_mode(start.marginal.mode, _ROUGH), start.value
+            tensors = search.problem.to_user(problem.layout.unpack(mountaineer.flat(mode)))
+            found.append((tensors, mountaineer.latent.by_group(mode.effects)))
+    return found
+
+
 def _pooled_optima(problem: Problem, rng: np.random.Generator) -> list[Tensors]:
     pooled = Problem(pooled_layout(problem), spread_subset(problem.steps, _SEARCHED_STEPS), standardise=True)
-    search = Search(Climber(pooled, 300, 1e-2), rng)
+    search = Search(Climber(pooled, 300, _ROUGH), rng)
     search.explore(default_starts(problem.spec.states))
     runs = search.optima[:_CANDIDATES]
     found = [run.tensors for run in runs if run.log_likelihood > runs[0].log_likelihood - _CANDIDATE_GAP]
@@ -77,7 +86,9 @@ def _as_values(joint: Joint, guess: Guess) -> Array:
         free = latents.sd_places >= 0
         least = -0.5 * np.log(latents.precisions.sum(axis=0))
         places = latents.sd_places[free]
-        values[places] = np.maximum(values[places], np.minimum(least[free], 0) if guess.effects else least[free])
+        values[places] = np.maximum(
+            values[places], np.minimum(least[free], np.log(joint.prior.spreads[places]))
+        )
     return values
 
 
@@ -87,7 +98,9 @@ def _labellings(symmetry: Symmetry, states: int) -> Array:
         return np.arange(states)[None]
     if states <= 5:
         return np.array(list(itertools.permutations(range(states))))
-    return np.vstack([np.arange(states), np.arange(states)[::-1], exchanges(states)[np.triu_indices(states, 1)]])
+    return np.vstack(
+        [np.arange(states), np.arange(states)[::-1], exchanges(states)[np.triu_indices(states, 1)]]
+    )
 
 
 def _best_labelled(joint: Joint, values: Array, symmetry: Symmetry) -> Array:

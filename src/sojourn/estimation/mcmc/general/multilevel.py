@@ -1,5 +1,6 @@
 """Compiled sweeps for a multilevel model, a chain to a thread."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,11 +10,14 @@ from sojourn.estimation.mcmc.general import forms
 from sojourn.estimation.mcmc.general.directions import as_rows, find_moves
 from sojourn.estimation.mcmc.general.joint import Joint
 from sojourn.estimation.mcmc.general.tables import Tables
-from sojourn.kernels.multilevel.sweeps import Noise, Spreads, sweep
+from sojourn.kernels.multilevel.sweeps import Jumps, Noise, Spreads, sweep
 from sojourn.kernels.threads import in_parallel
 
-_NUMBERS = 250_000  # drawn at a time for one chain: enough to make a call cheap, and few enough to stay in cache
-_CALLS = 8  # that a chain makes between two reports of progress
+_NUMBERS = (
+    400_000  # drawn at a time for one chain: enough to make a call cheap, and few enough to stay in cache
+)
+_BATCH, _UNSETTLED = 40, 2  # sweeps in a batch, and the first batches, from which nothing is learnt
+_JUMP_SHARE = 0.25  # of the sweeps
 _STEPS_A_SITE = 4  # of a path, that cost as much as one look at a site
 _MOST_ROUNDS = 4
 
@@ -44,26 +48,51 @@ class Multilevel:
         tables, self.rngs = Tables(joint), rngs
         moves, self.steps, self.size = find_moves(tables), len(joint.problem.steps), joint.size
         self.moves = len(moves.stretched)
-        self.groups = np.concatenate([[len(item.places)] * len(item.sd_places) for item in joint.groupings.values()])
+        self.groups = np.concatenate(
+            [[len(item.places)] * len(item.sd_places) for item in joint.groupings.values()]
+        )
         # About as long is spent on the moves as on the paths.
         self.rounds = int(np.clip(self.steps / (_STEPS_A_SITE * len(moves.sites.places)), 1, _MOST_ROUNDS))
+        column, latents = list(joint.groupings.items())[-1]
+        self.finest, self.members = latents.places, joint.members[column]
+        self.leaps = np.zeros(self.finest.shape)  # what a jump may add to each group's effects
         common = (0,) * tables.states, as_rows(tables.design), tables.offsets
         self.chains = [
-            (*common, tables.sites(), tables.cases(), moves._replace(saved=moves.saved.copy()), _spreads(joint, start), start.copy())
+            (
+                *common,
+                tables.sites(),
+                tables.cases(),
+                moves._replace(saved=moves.saved.copy()),
+                _spreads(joint, start),
+                start.copy(),
+            )
             for start in starts
         ]
 
     def run(self, burn_in: int, draws: int) -> Iterator[Array]:
         """Values, (iterations, chains, size), in turn for all iterations. FloatingPointError on underflow."""
-        at_once = _CALLS * max(_NUMBERS // (self.steps + 2 * self.rounds * self.moves), 1)
-        for done in range(0, burn_in + draws, at_once):
-            record = np.empty((len(self.chains), min(at_once, burn_in + draws - done), self.size))
+        means, variances = [], []
+        for batch in self._batches(burn_in):
+            # Less their mean over the groups, the effects do not sway with the population's coefficients.
+            effects = batch[..., self.finest] - batch[..., self.finest].mean(axis=-2, keepdims=True)
+            means.append(effects.mean(axis=0))
+            variances.append(effects.var(axis=0))
+            yield batch
+        if len(means[_UNSETTLED:-1]) * len(self.chains) > 2:
+            self.leaps = _slowest(
+                np.concatenate(means[_UNSETTLED:-1]), np.concatenate(variances[_UNSETTLED:-1])
+            )
+        yield from self._batches(draws)
+
+    def _batches(self, sweeps: int) -> Iterator[Array]:
+        for done in range(0, sweeps, _BATCH):
+            record = np.empty((len(self.chains), min(_BATCH, sweeps - done), self.size))
             in_parallel(lambda job: self._advance(*job), enumerate(record))
             yield record.swapaxes(0, 1)
 
     def _advance(self, chain: int, record: Array) -> None:
         rng, sds = self.rngs[chain], len(self.groups)
-        for part in np.array_split(record, min(_CALLS, len(record))):
+        for part in np.array_split(record, min(math.ceil(len(record) * self.steps / _NUMBERS), len(record))):
             shape = len(part), self.rounds
             noise = Noise(
                 rng.random((len(part), self.steps)),
@@ -71,5 +100,22 @@ class Multilevel:
                 rng.standard_exponential((*shape, self.moves + sds)),
                 rng.chisquare(self.groups, (*shape, sds)),
             )
-            if not sweep(*self.chains[chain], noise, part):
+            if not sweep(*self.chains[chain], self._jumps(rng, len(part)), noise, part):
                 raise FloatingPointError
+
+    def _jumps(self, rng: np.random.Generator, sweeps: int) -> Jumps:
+        shape = rng.binomial(sweeps, _JUMP_SHARE * self.leaps.any()), len(self.leaps)
+        signed = rng.uniform(-1, 1, (*shape, 1))
+        changes = np.copysign(np.sqrt(np.abs(signed)), signed) * self.leaps
+        return Jumps(np.ascontiguousarray(changes), rng.standard_exponential(shape), self.members)
+
+
+def _slowest(means: Array, variances: Array) -> Array:
+    """For each group, the span of its batch means, (batches, groups, effects), along their principal axis.
+
+    If a group has visited two modes, that is the way from one to the other.
+    """
+    sds = np.sqrt(variances.mean(axis=0))
+    scaled = ((means - means.mean(axis=0)) / np.where(sds > 0, sds, 1)).swapaxes(0, 1)
+    scores, sizes, axes = np.linalg.svd(scaled, full_matrices=False)
+    return np.ptp(scores[..., :1], axis=1) * sizes[:, :1] * axes[:, 0] * sds

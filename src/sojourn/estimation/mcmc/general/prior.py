@@ -57,7 +57,9 @@ class Prior:
     def __init__(self, problem: Problem, given: Priors) -> None:
         self.problem, self.given, self.size = problem, given, problem.layout.size
         self.factors: list[Factor] = []
-        self.spreads = np.ones(self.size)  # by coefficient, a large difference between groups in the user's units
+        self.spreads = np.ones(
+            self.size
+        )  # by coefficient, a large difference between groups in the user's units
         self.reaches = np.ones(self.size)  # and a change that is large, in internal units
         owners = {block.key: emission for emission in problem.emissions for block in emission.blocks}
         for key, predictor in problem.predictors.items():
@@ -94,6 +96,7 @@ class Prior:
             elif len(kept := _distinct(block.index.reshape(-1, 1))):
                 df, scale = self.given.settings(key, df=3.0, scale=scale_of[key])
                 form = forms.HalfT(df.ravel()[kept], scale.ravel()[kept])
+                self.spreads[block.index.ravel()[kept]] = form.scale
                 self.add(form, functions.reshape(-1, 1, self.size + 1)[kept])
 
 
@@ -133,11 +136,16 @@ class _BlockPrior:
         for key in curved:
             where = block.slots[key].where
             centre, sd = self.given.settings(key, mean=0.0, sd=1.0)
-            mean[where], precision[where] = centre.reshape(mean[where].shape), sd.reshape(mean[where].shape) ** -2
+            mean[where], precision[where] = (
+                centre.reshape(mean[where].shape),
+                sd.reshape(mean[where].shape) ** -2,
+            )
         if curved:
             copies = np.bincount(block.index.ravel() + 1)[block.index + 1]
             jacobians = (lag_key in curved) / copies[..., self.lags].max()
-            by_entry = [array.reshape(-1, block.design.size) for array in (mean, precision * block.free / copies)]
+            by_entry = [
+                array.reshape(-1, block.design.size) for array in (mean, precision * block.free / copies)
+            ]
             form = forms.StableNormal(self.predictor, *by_entry, jacobians)
             self.prior.add(form, self.internal.reshape(-1, *self.internal.shape[2:]))
         return [key for key in given if key not in curved]
@@ -165,7 +173,11 @@ class _BlockPrior:
         """Where the intercept is not free, the terms must also carry the level."""
         block = self.block
         reach = np.broadcast_to(self.scales.reach, block.index.shape[:2])
-        if not block.has_free_intercepts and not self.link.sums_to_one and not isinstance(self.link, Covariance):
+        if (
+            not block.has_free_intercepts
+            and not self.link.sums_to_one
+            and not isinstance(self.link, Covariance)
+        ):
             level = np.abs(self.link.forward(self.scales.typical) - block.constant[..., 0])
             reach = reach + 2 * np.nan_to_num(level, posinf=0) * ~block.free[..., 0]
         return reach[..., None] / np.append(1, self.sizes)

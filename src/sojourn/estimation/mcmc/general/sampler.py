@@ -15,8 +15,8 @@ from sojourn.estimation.mcmc.general.joint import Joint
 from sojourn.estimation.mcmc.general.labels import find_symmetry, relabel, with_components_sorted
 from sojourn.estimation.mcmc.general.modes import Mode, find_modes, guesses, scatter
 from sojourn.estimation.mcmc.general.multilevel import Multilevel
-from sojourn.estimation.mcmc.general.tables import has_tables
 from sojourn.estimation.mcmc.general.prior import Prior
+from sojourn.estimation.mcmc.general.tables import has_tables
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.families.links import wrapped
 from sojourn.kernels.threads import serial_algebra
@@ -43,7 +43,9 @@ class Coefficients:
 
     def model(self, layout: Layout, draw: int) -> Parameterised:
         tensors = {key: values[draw] for key, values in self.tensors.items()}
-        return Parameterised(layout, tensors, {column: values[draw] for column, values in self.effects.items()})
+        return Parameterised(
+            layout, tensors, {column: values[draw] for column, values in self.effects.items()}
+        )
 
     def mean(self, layout: Layout) -> Parameterised:
         """A parameter with terms or effects is averaged on the link scale, where they add to it."""
@@ -82,7 +84,9 @@ def sample_general(
     if not layout.size:
         raise SojournError("The model fixes every parameter, so there is nothing to sample.")
     if chains * draws * sum(block.index.size for block in layout.blocks.values()) > _MAX_VALUES:
-        raise SojournError(f"The draws would hold over {_MAX_VALUES:,} numbers. Ask for fewer draws or chains.")
+        raise SojournError(
+            f"The draws would hold over {_MAX_VALUES:,} numbers. Ask for fewer draws or chains."
+        )
     given = Priors(layout, priors)
     prior, symmetry = Prior(problem, given), find_symmetry(problem, given)
     announce("Looking for starts", 0)
@@ -97,7 +101,9 @@ def sample_general(
             continue
     kept = np.arange(chains * draws).reshape(chains, draws)[:, ::stride].ravel()
     flats, values = relabel(joint, flats, values, kept, symmetry)
-    tensors = _centred_angles(layout, problem.to_user(layout.unpack(with_components_sorted(problem, flats, given))))
+    tensors = _centred_angles(
+        layout, problem.to_user(layout.unpack(with_components_sorted(problem, flats, given)))
+    )
     effects = {column: values[:, latents.places] for column, latents in joint.groupings.items()}
     means = {column: u.mean(axis=0)[joint.members[column]] for column, u in effects.items()}
     return Draws(
@@ -120,7 +126,9 @@ def _samplers(
     yield Hamiltonian(joint, modes[0].metric, starts, rngs, rng)
 
 
-def _collect(joint: Joint, parts: Iterator[Array], burn_in: int, draws: int, stride: int) -> tuple[Array, Array]:
+def _collect(
+    joint: Joint, parts: Iterator[Array], burn_in: int, draws: int, stride: int
+) -> tuple[Array, Array]:
     """Every draw's flat vector, and the values of one draw in `stride`, with the chains end to end."""
     flats, values, done = [], [], 0
     for part in parts:
@@ -129,7 +137,9 @@ def _collect(joint: Joint, parts: Iterator[Array], burn_in: int, draws: int, str
         values.append(part[(numbers >= 0) & (numbers % stride == 0)])
         done += len(part)
         announce("Sampling", done / (burn_in + draws))
-    return np.concatenate(np.concatenate(flats).swapaxes(0, 1)), np.concatenate(np.concatenate(values).swapaxes(0, 1))
+    return np.concatenate(np.concatenate(flats).swapaxes(0, 1)), np.concatenate(
+        np.concatenate(values).swapaxes(0, 1)
+    )
 
 
 def _centred_angles(layout: Layout, tensors: Tensors) -> Tensors:

@@ -49,7 +49,10 @@ class Scales:
     def noise(self) -> Array:
         """By column, roughly the sd within a state."""
         assert self.emission is not None
-        inputs, design = self.emission.blocks[0].design.inputs(self.emission.scope), self.emission.blocks[0].design
+        inputs, design = (
+            self.emission.blocks[0].design.inputs(self.emission.scope),
+            self.emission.blocks[0].design,
+        )
         scales = []
         for column, y in zip(self.emission.columns, self._responses, strict=True):
             rows = design.matrix({text: values[column.scored] for text, values in inputs.items()}, len(y))
@@ -68,7 +71,9 @@ class Scales:
         assert self.emission is not None
         emission, family = self.emission, self.emission.family
         known = {
-            item.name: emission.predictors[item.name].values(emission.predictors[item.name].block.constant)[:1, 0]
+            item.name: emission.predictors[item.name].values(emission.predictors[item.name].block.constant)[
+                :1, 0
+            ]
             for item in family.parameters
             if item.source
         }

@@ -156,9 +156,15 @@ class Tables:
             functions /= form.sd[:, None, None]
         else:
             assert isinstance(form, forms.PowerGamma) and form.link is LOG
-            kind, statistics, functions = POISSON, np.column_stack([form.shape, form.rate]), form.power * functions
+            kind, statistics, functions = (
+                POISSON,
+                np.column_stack([form.shape, form.rate]),
+                form.power * functions,
+            )
         count, size = statistics.shape
-        functions = np.pad(functions, ((0, 0), (0, size - functions.shape[1]), (0, 0))).reshape(count * size, -1)
+        functions = np.pad(functions, ((0, 0), (0, size - functions.shape[1]), (0, 0))).reshape(
+            count * size, -1
+        )
         rows = sparse.csr_array(functions[:, :-1])
         rows.resize((count * size, self.joint.size))
         self.design = sparse.vstack([self.design, rows], "csr")
@@ -176,13 +182,21 @@ class Tables:
         stated = known[examples, None]
         masks = np.where((stated < 0) | (stated == np.arange(self.states)), 0, -np.inf)
         by_case = [np.ascontiguousarray(array[:, examples].T) for array in (slots, values)]
-        return steps.ends.astype(np.int64), bounds, of_step.astype(np.uint32), by_case[0], strides, by_case[1], masks
+        return (
+            steps.ends.astype(np.int64),
+            bounds,
+            of_step.astype(np.uint32),
+            by_case[0],
+            strides,
+            by_case[1],
+            masks,
+        )
 
     def cases(self) -> Cases:
         """With buffers for one chain."""
         steps = self.problem.steps
         filtered = np.zeros(((steps.ends - steps.starts).max(), self.states))
-        return Cases(*self._cases, self.width, np.zeros(self._cases[-1].shape), filtered)  # type: ignore[call-arg]
+        return Cases(*self._cases, self.width, np.zeros((len(self._cases[-1]), self.states + 1)), filtered)  # type: ignore[call-arg]
 
     def sites(self) -> Sites:
         """With buffers for one chain."""
