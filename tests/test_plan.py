@@ -47,6 +47,11 @@ def test_it_is_said_in_words_and_drawn(found):
     )
 
 
+def test_a_monthly_series_is_planned_within_the_calendar():
+    plan = sj.plan(normal(mean=(1, 11), time="t", step="1 month"), rmse=0.2, estimator=QUICK, replications=64)
+    assert plan.first_guess == pytest.approx(STEPS * (0.08 / 0.2) ** 2, rel=0.1)
+
+
 def test_sequences_with_missing_values_by_the_width_of_intervals():
     plan = sj.plan(
         APART, width={"y.mean": 3.92 * 0.08}, length=20, missing=0.5, estimator=QUICK, replications=128

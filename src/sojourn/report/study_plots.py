@@ -49,8 +49,8 @@ class StudyPlots:
         if name not in MEASURES:
             raise unknown("measure", name, MEASURES)
         rows = self._rows(self._summary, block)
-        figure, ax = figures.panel(ax)
         across, lines = _arrangement(rows, by)
+        figure, ax = figures.panel(ax, height=figures.HEIGHT + 0.07 * max(lines.nunique() - 3, 0))
         ticks = list(dict.fromkeys(rows[across]))
         groups = dict(list(rows.groupby(lines, sort=False)))
         handles = []

@@ -97,7 +97,8 @@ class Entries:
 def _estimated(layout: Layout, key: str) -> Array:
     block = layout.keys[key]
     slot = block.slots[key]
-    free = block.free[slot.where]
+    # The sd of a smooth has no true value, as every replication has the same curve.
+    free = block.free[slot.where] & (key not in layout.random.smooth_keys)
     if key != block.key:
         return free.reshape(slot.shape)
     if block.link.sums_to_one:  # one probability of each row follows from the others

@@ -1,5 +1,6 @@
 """What large-sample theory expects: standard errors from the information in one large simulated data set."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,12 +9,14 @@ import pandas as pd
 from scipy import special
 
 from sojourn.arrays import Array
+from sojourn.data.clock import YEAR, Step
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.maximum_likelihood import Options, maximise
 from sojourn.inference.decoding import decode, state_probabilities
 from sojourn.model.layout import Parameters
 from sojourn.model.passes import SMOOTHED
 from sojourn.model.problem import bind_for_estimation
+from sojourn.model.spec import Spec
 from sojourn.study.estimators import FAILURES, QUANTILE
 from sojourn.study.matching import match_states, permuted
 from sojourn.study.planning.question import Question
@@ -22,7 +25,12 @@ from sojourn.study.scenario import Scenario
 
 _STEPS = 100_000
 _STEPS_OF_MANY = 20_000  # where each distinctiveness needs a data set of its own
+_MOST_YEARS = 200  # in one sequence, to stay within the calendar
 _SEQUENCES = 100  # for what only more sequences can tell
+
+
+def _years(spec: Spec, steps: int) -> float:
+    return steps * Step.parse(spec.step).length / YEAR if isinstance(spec.step, str) else 0
 
 
 def _by_sequence(scenario: Scenario) -> Array:
@@ -121,7 +129,9 @@ class Asymptotics:
             scenario, steps = question.scenario(value), _STEPS if question.axis.is_size else _STEPS_OF_MANY
             fewest = _SEQUENCES if scenario.spec.groups or "initial" in scenario.entries.keys else 1
             if question.axis.name == "length":
-                sequences = max(question.sequences, fewest)
+                sequences = max(
+                    question.sequences, fewest, math.ceil(_years(scenario.spec, steps) / _MOST_YEARS)
+                )
                 length = max(steps // sequences, 10)
             else:
                 length = question.length
