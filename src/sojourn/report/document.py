@@ -182,7 +182,9 @@ class Report:
         yield from printing.overview(self._summary.heading, self._summary.states, self._summary.notes)
         caption = "Each parameter with its 95% interval, from lower to upper."
         if covariates(self.inspection.model):
-            caption += " A name with a colon is a term's effect on the link scale; the others hold with all terms at zero."
+            caption += (
+                " A name with a colon is an effect on the link scale. The others hold with all terms at zero."
+            )
         table = printing.parameters(self._summary.parameters, caption)
         yield _folded_if_long(f"All {len(self._summary.parameters):,} estimates", table)
 
