@@ -84,21 +84,28 @@ SHAPES = [
 ]
 
 
-def _iteration(run) -> float:
-    """Seconds for one step of EM, without what a call spends on setting up."""
-    return (best_time(partial(run, 1 + EM_STEPS), 3, 0.5) - best_time(partial(run, 1), 3, 0.3)) / EM_STEPS
-
-
-def beside_hmmlearn(shape: Shape) -> dict:
+def iteration_times(shape: Shape) -> dict:
+    """A whole call with ten steps of EM from the truth, over ten."""
     model, truth = shape.model(), shape.truth()
     values = truth.simulate(ROWS, seed=1)[shape.names].to_numpy()
-    ours = _iteration(lambda k: model.fit(values, start=truth, method="em", max_iterations=k, tolerance=0))
-    theirs = _iteration(lambda k: shape.peer_at(truth, k).fit(values))
-    few = values[: ROWS // 5]
-    peers = [shape.peer(n_iter=100, tol=1e-3, random_state=seed) for seed in range(PEER_STARTS)]
-    best = max(peer.fit(few).score(few) for peer in (*peers, shape.peer_at(truth, 50)))
-    times = {"ms an iteration": 1e3 * ours, "hmmlearn": 1e3 * theirs, "ratio": theirs / ours}
-    return vars(shape) | times | {"log-likelihood gained": model.fit(few).log_likelihood - best}
+    ours = best_time(
+        lambda: model.fit(values, start=truth, method="em", max_iterations=EM_STEPS, tolerance=0), 5
+    )
+    theirs = best_time(lambda: shape.peer_at(truth, EM_STEPS).fit(values), 2, 0.5)
+    times = {"sojourn ms": 1e3 * ours / EM_STEPS, "hmmlearn ms": 1e3 * theirs / EM_STEPS}
+    return vars(shape) | times | {"ratio": theirs / ours}
+
+
+def gains(shape: Shape) -> dict:
+    """A default fit's log-likelihood, less hmmlearn's from its own starts and from the truth."""
+    truth = shape.truth()
+    values = truth.simulate(ROWS // 10, seed=1)[shape.names].to_numpy()
+    ours = shape.model().fit(values).log_likelihood
+    own = max(
+        shape.peer(n_iter=100, random_state=seed).fit(values).score(values) for seed in range(PEER_STARTS)
+    )
+    from_truth = shape.peer_at(truth, 50).fit(values).score(values)
+    return vars(shape) | {"over its own starts": ours - own, "over its start at the truth": ours - from_truth}
 
 
 def whole_fits() -> pd.DataFrame:
@@ -135,11 +142,10 @@ def whole_fits() -> pd.DataFrame:
 
 def main() -> None:
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-    print(
-        f"EM on {ROWS:,} simulated rows. The gain is of a default fit to the first {ROWS // 5:,}, over the best of"
-    )
-    print(f"{PEER_STARTS} of hmmlearn's own starts and one from the truth.")
-    print(pd.DataFrame(map(beside_hmmlearn, SHAPES)).round(2).to_string(index=False), flush=True)
+    print(f"An iteration of EM on {ROWS:,} simulated rows.")
+    print(pd.DataFrame(map(iteration_times, SHAPES)).round(1).to_string(index=False), flush=True)
+    print(f"\nLog-likelihood gained over hmmlearn on {ROWS // 10:,} simulated rows.")
+    print(pd.DataFrame(map(gains, SHAPES)).round(2).to_string(index=False), flush=True)
     print(f"\nA default fit of 3 states to {ROWS:,} simulated rows.")
     print(whole_fits().round(2).to_string())
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
+from sojourn.families.covariance import Covariance
 from sojourn.inference.settings import design_rows, setting_scope, transition_matrix, values_at
 from sojourn.model.layout import Layout, Parameters
 from sojourn.model.parameterised import Parameterised
@@ -56,6 +57,8 @@ def parameter_table(layout: Layout, columns: Mapping[str, Parameters]) -> pd.Dat
         where = block.slots[key].where
         if isinstance(block, Spread):
             part = part[np.ravel(block.free) | (np.ravel(block.constraints[key]) > 0) & bool(block.like)]
+        if isinstance(block.link, Covariance) and key == block.key:
+            part = part[~np.resize(np.asarray(block.link.unused), len(part))]  # the mirrored half
         parts.append(
             part if key == block.key else part[np.ravel(block.free[where] | (block.constant[where] != 0))]
         )
@@ -88,7 +91,9 @@ def state_table(model: Parameterised, shares: Array | None) -> pd.DataFrame:
                 names = [
                     f"{key}[{', '.join(map(str, entry))}]" if len(entries) > 1 else key for entry in entries
                 ]
-                columns |= dict(zip(names, values.reshape(spec.states, -1).T, strict=True))
+                shown = zip(names, values.reshape(spec.states, -1).T, entries, strict=True)
+                is_matrix = isinstance(block.link, Covariance)  # of which only the variances fit here
+                columns |= {name: v for name, v, entry in shown if not is_matrix or entry[-1] == entry[-2]}
     if spec.transitions.order == 1:
         columns |= {
             f"to {label}": to for label, to in zip(spec.labels, transition_matrix(model, None).T, strict=True)
