@@ -73,6 +73,14 @@ def test_a_correlated_slope_gives_the_exact_mixed_model(panel):
     np.testing.assert_allclose(np.diag(np.linalg.inv(-hessian / 4)), 1e4, rtol=0.01)
 
 
+@pytest.mark.parametrize("formula", ["(x | p | id)", "smooth(x) + (1 | id)"])
+def test_the_units_and_offset_of_a_covariate_do_not_matter(formula, panel):
+    model = sj.Model(2, sj.Normal("switching", mean=formula), sequence="id")
+    plain, moved = model.fit(panel), model.fit(panel.assign(x=panel.x / 1000 + 2))
+    assert moved.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-4)
+    assert moved.score() == pytest.approx(plain.log_likelihood, abs=1e-4)
+
+
 def test_a_perfect_correlation_is_flagged_and_keeps_an_interval(panel):
     fit = sj.Model(1, sj.Normal("y", mean="(x | p | id)"), sequence="id").fit(panel)
     row = fit.summary().parameters.iloc[-1]

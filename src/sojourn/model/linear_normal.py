@@ -9,6 +9,7 @@ from sojourn.families.base import Family
 from sojourn.families.log_normal import LogNormal
 from sojourn.families.normal import Normal
 from sojourn.formulas.design import Inputs
+from sojourn.formulas.terms import read_formula
 from sojourn.kernels.regression import normal_log_density, normal_moments
 from sojourn.model.emission import Densities, Emission
 from sojourn.model.information import Information
@@ -33,7 +34,8 @@ class LinearNormal(ByStep):
 
     @staticmethod
     def serves(family: Family) -> bool:
-        return type(family) in (Normal, LogNormal) and not family.links and "sd" not in family.formulas
+        has_plain_sd = not read_formula(family.formulas.get("sd")).terms
+        return type(family) in (Normal, LogNormal) and not family.links and has_plain_sd
 
     def _coefficients(self, tensors: Tensors) -> tuple[Array, Array]:
         mean, sd = self.predictors.values()

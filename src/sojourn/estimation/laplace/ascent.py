@@ -60,7 +60,7 @@ class Mountaineer:
         if effects:
             values[:, : latent.of_bends.start] = np.hstack(list(effects.values()))
         if guess_sds:
-            root = np.diag(
+            root = latent.mixing * (
                 np.where(spreads.sd_place >= 0, self._generous_sds(information, bends), root.diagonal())
             )
         z = standard_values(space.pattern, root, values)
@@ -76,21 +76,23 @@ class Mountaineer:
         for block in self.problem.layout.blocks.values():
             unitless[block.index] = block.link.has_edge
         by_step = information / len(self.problem.steps) + unitless[:-1]
-        sds = 0.5 / np.sqrt((latent.loadings**2 * by_step).max(axis=1) + 1e-200)
+        sds = 0.5 / np.sqrt(((latent.mixing.T @ latent.loadings) ** 2 * by_step).max(axis=1) + 1e-200)
         sds[latent.of_bends] = np.maximum(sds[latent.of_bends], np.abs(bends))
         sds[spreads.alone] = sds[spreads.leaders][spreads.owner]
         return sds
 
     def _rescaled(self, marginal: Marginal) -> Array:
         """MacKay's update of independent sds, kept away from zero, where it would stick."""
-        mode, spreads = marginal.mode, self.spreads
+        mode, spreads, latent = marginal.mode, self.spreads, self.latent
         sds, owner = mode.setting.root.diagonal(), np.maximum(spreads.sd_place, 0)
-        squares = np.bincount(owner, (mode.effects**2).mean(axis=0))
+        squares = np.bincount(owner, ((mode.effects @ latent.centring.T) ** 2).mean(axis=0))
         resolved = np.bincount(owner, 1 - mode.arrow.covariances.diagonal(axis1=1, axis2=2).mean(axis=0))
         fresh = np.sqrt(squares / np.maximum(resolved, 0.05))[owner]
-        fresh = np.clip(np.maximum(fresh, noise_of(marginal, spreads.groups) / 2), sds / 5, sds * 5)
+        fresh = np.clip(
+            np.maximum(fresh, noise_of(marginal, spreads.groups, latent.mixing) / 2), sds / 5, sds * 5
+        )
         fresh[spreads.alone] = fresh[spreads.leaders][spreads.owner]
-        return np.diag(np.where(spreads.sd_place >= 0, fresh, sds))
+        return latent.mixing * np.where(spreads.sd_place >= 0, fresh, sds)
 
     def ascend(self, ascent: Ascent, tolerance: float, steps: int | None = None) -> Ascent:
         """Until a fresh round gains less than the tolerance, or for at most `steps` more steps."""

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.estimation.laplace.marginal import Latent, Marginal
+from sojourn.estimation.laplace.marginal import Latent, Marginal, triangular
 from sojourn.estimation.whitening import whitening
 from sojourn.model.evaluate import evaluate
 from sojourn.model.random.spreads import Spread
@@ -35,12 +35,7 @@ class Spreads:
         places.append(_sd_places(penalties.members, penalties.curves.max(initial=-1) + 1)[penalties.curves])
         self.sd_place = np.concatenate(places)  # by effect; -1 if it is fixed
         self.groups = np.repeat([part.groups for part in latent.parts], [part.size for part in latent.parts])
-        starts = np.cumsum([0, *(g.size for g in structure.groupings.values())])
-        self.correlated = [
-            (structure.spreads[key], effects + start)
-            for grouping, start in zip(structure.groupings.values(), starts, strict=False)
-            for key, effects in grouping.correlated.items()
-        ]
+        self.correlated = latent.correlated
         linked = np.zeros((len(self.sd_place),) * 2, bool)
         for _, effects in self.correlated:
             linked[np.ix_(effects, effects)] = True
@@ -56,7 +51,7 @@ class Spreads:
         sds = np.maximum(np.linalg.norm(root, axis=-1), 1e-150)
         flat[..., self.sd_place[free]] = np.log(sds[..., free])
         for block, effects in self.correlated:
-            own = root[..., effects[:, None], effects] / sds[..., effects, None]
+            own = triangular(root[..., effects[:, None], effects] / sds[..., effects, None])
             diagonal = np.diagonal(own, axis1=-2, axis2=-1)
             ratios = (
                 own * np.copysign(1, diagonal)[..., None, :] / np.maximum(np.abs(diagonal), 1e-7)[..., None]
@@ -65,11 +60,12 @@ class Spreads:
         return flat
 
 
-def noise_of(marginal: Marginal, groups: Array) -> Array:
-    """For each effect, the standard error with which a typical group's data measure it."""
+def noise_of(marginal: Marginal, groups: Array, mixing: Array) -> Array:
+    """For each centred effect, the standard error with which a typical group's data measure it."""
     mode, space = marginal.mode, marginal.mode.setting.space
-    observed = ((space.in_basis @ mode.curvatures.sum(axis=0)) * space.in_basis).sum(axis=1)
-    complete = space.loadings**2 @ space.information * len(mode.curvatures)
+    in_basis = mixing.T @ space.in_basis
+    observed = ((in_basis @ mode.curvatures.sum(axis=0)) * in_basis).sum(axis=1)
+    complete = (mixing.T @ space.loadings) ** 2 @ space.information * len(mode.curvatures)
     return np.sqrt(groups / np.maximum(observed, 0.02 * complete + 1e-200))
 
 
@@ -84,16 +80,16 @@ class Chart:
     def __init__(self, latent: Latent, spreads: Spreads, origin: Marginal) -> None:
         self.latent, self.spreads, self.origin = latent, spreads, origin
         self.centre, self.root = origin.mode.setting.centre, origin.mode.setting.root
-        self.noise = noise_of(origin, spreads.groups)
+        self.noise = noise_of(origin, spreads.groups, latent.mixing)
         self._leading_noise = self.noise[spreads.leaders]
         self.level = np.log1p(
             np.maximum((self.root.diagonal()[spreads.leaders] / self._leading_noise) ** 2, LEAST)
         )
         self.unit = np.sqrt(2 / np.maximum(spreads.groups[spreads.leaders], 3))
         rows = spreads.entries[0]
-        self._entry_unit = np.hypot(np.linalg.norm(self.root, axis=1), self.noise)[rows] / np.sqrt(
-            spreads.groups[rows]
-        )
+        self._entry_unit = np.hypot(np.linalg.norm(latent.centring @ self.root, axis=1), self.noise)[
+            rows
+        ] / np.sqrt(spreads.groups[rows])
         count = len(latent.fixed)
         self.of_sds = slice(count, count + len(self.level))
         self.size = self.of_sds.stop + len(rows)
@@ -141,9 +137,12 @@ class Chart:
         spreads = self.spreads
         root = np.broadcast_to(self.root, (*points.shape[:-1], *self.root.shape)).copy()
         root[..., spreads.alone, spreads.alone] = self._sds(points)[..., spreads.owner]
-        root[..., spreads.entries[0], spreads.entries[1]] += (
-            points[..., self.of_sds.stop :] * self._entry_unit
-        )
+        if spreads.correlated:
+            change = np.zeros(root.shape)
+            change[..., spreads.entries[0], spreads.entries[1]] = (
+                points[..., self.of_sds.stop :] * self._entry_unit
+            )
+            root += self.latent.mixing @ change
         return self.centre + points[..., : self.of_sds.start] @ self.axes, root
 
     def gradient(self, point: Array, marginal: Marginal) -> Array:
@@ -152,5 +151,9 @@ class Chart:
         by_sd = np.bincount(spreads.owner, by_root.diagonal()[spreads.alone], len(sds))
         by_level = by_sd * (sds**2 + self._leading_noise**2) / (2 * sds)
         return np.concatenate(
-            [self.axes @ by_flat, by_level * self.unit, by_root[spreads.entries] * self._entry_unit]
+            [
+                self.axes @ by_flat,
+                by_level * self.unit,
+                (self.latent.mixing.T @ by_root)[spreads.entries] * self._entry_unit,
+            ]
         )

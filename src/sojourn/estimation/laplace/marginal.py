@@ -4,16 +4,22 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from sojourn.arrays import Array
 from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
 from sojourn.model.random.arrow import Arrow, Part
 from sojourn.model.random.groups import membership
-from sojourn.model.random.modes import Point, Setting, Space, climb
+from sojourn.model.random.modes import Point, Setting, Space, climb, unmixing
 from sojourn.model.random.shifts import loadings
 
 CLOSE = 1e-8  # as `modes.EXACT`. The rest of the way is allowed for to first order.
+
+
+def triangular(roots: Array) -> Array:
+    """Lower triangular roots of the same covariances."""
+    return np.linalg.qr(roots.swapaxes(-1, -2), mode="r").swapaxes(-1, -2)
 
 
 class Latent:
@@ -37,6 +43,17 @@ class Latent:
             rows.append(np.eye(layout.size)[self.bends] * self.bend_scales[:, None])
         self.loadings = np.concatenate(rows)
         self.of_bends = slice(len(self.loadings) - len(self.bends), None)  # among the effects
+        starts = np.cumsum([0, *map(len, rows)])
+        self.correlated = [
+            (self.structure.spreads[key], effects + start)
+            for grouping, start in zip(self.structure.groupings.values(), starts, strict=False)
+            for key, effects in grouping.correlated.items()
+        ]
+        # Correlated effects are mixing @ centred ones, whose intercepts hold at the mean of the covariates.
+        self.mixing = np.eye(len(self.loadings))
+        for _, effects in self.correlated:
+            self.mixing[np.ix_(effects, effects)] = unmixing(self.loadings[effects]).T
+        self.centring = linalg.solve_triangular(self.mixing, np.eye(len(self.mixing)))
 
     def _column_scales(self) -> Array:
         scales = np.ones(self.problem.layout.size + 1)
@@ -47,12 +64,15 @@ class Latent:
         return scales
 
     def root(self, tensors: Tensors) -> Array:
-        """The Cholesky factor of all effects' covariance."""
+        """A root of all effects' covariance, which is triangular for the centred effects."""
         root, start = np.zeros((len(self.loadings),) * 2), 0
         for grouping in self.structure.groupings.values():
             own = slice(start, start := start + grouping.size)
             root[own, own] = grouping.root(tensors)
         root[self.of_bends, self.of_bends] = np.diag(self.structure.penalties.sds(tensors))
+        for _, effects in self.correlated:
+            own = np.ix_(effects, effects)
+            root[own] = self.mixing[own] @ triangular(self.centring[own] @ root[own])
         return root
 
     def bends_of(self, effects: Array) -> Array:

@@ -104,11 +104,10 @@ class MarginalSearch:
                 in_parallel(partial(mountaineer.guarded, tolerance=rough, steps=ROUGH_STEPS), ascents)
             )
         announce(label, 0.8)
-        judge = None
+        judge = Judge(self.problem)
         for ascent in ascents:
             ascent = mountaineer.guarded(ascent, self.tolerance)
             evaluation = self._evaluation(ascent)
-            judge = judge or Judge(self.problem)
             if (flaw := judge.flaw(evaluation)) is None:
                 self.optima = [self._in_order(ascent, evaluation)]
                 return

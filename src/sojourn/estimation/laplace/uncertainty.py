@@ -88,6 +88,7 @@ class MarginalUncertainty(Uncertainty):
         """An sd's square plus that of a group's noise is taken to be a scaled chi-square."""
         chart, spreads, layout = self.chart, self.chart.spreads, self.problem.layout
         values = layout.parameters(self.tensors(self.coefficients))
+        noise = np.linalg.norm(chart.latent.mixing * chart.noise, axis=1)
         effect_at = np.zeros(layout.size + 1, int)
         effect_at[spreads.sd_place[::-1]] = np.arange(len(spreads.sd_place))[::-1]
         for key, block in layout.random.spreads.items():
@@ -97,9 +98,7 @@ class MarginalUncertainty(Uncertainty):
                     np.full(block.shape, 1e3) if key in layout.random.smooth_keys else spreads.groups[effects]
                 )
                 at_zero = np.maximum(spreads.groups[effects], 3) * ~np.isnan(self.trials[key])
-                low, high = _sd_interval(
-                    values[key], errors[key], chart.noise[effects], groups, at_zero, level
-                )
+                low, high = _sd_interval(values[key], errors[key], noise[effects], groups, at_zero, level)
                 fixed = np.nan_to_num(block.constraints[key])
                 lower[key], upper[key] = np.where(free, low, fixed), np.where(free, high, fixed)
         return lower, upper

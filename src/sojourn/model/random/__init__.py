@@ -31,10 +31,12 @@ for a model from `given`. `own.of_group(model, {"id": label})` is a group's own 
 
 Problem. `model.bind(data)` is per sequence, and its predictors add each sequence's `shift` to whatever tensors
 they are handed, so every pass takes `model.tensors` as usual. A known group is shifted by its stored effects,
-and an unseen one by their mode given all its data. `own.of_sequence(model, problem, k)` is sequence k's model.
+and an unseen one by their mode given all its data.
 To set effects yourself, use `Problem(layout, steps, standardise=True, per_sequence=True)` and
 
     flat + effects[groups.membership(steps, column).of_sequence] @ shifts.loadings(problem, grouping)
+
+The effects at given parameters are found in `modes` and `rivals`; `estimation.laplace` finds the parameters.
 
 Simulation. `scaffold` labels its sequences as new groups unless `covariates` names them. `draw` keeps a known
 group's effects, and draws new ones for any other.

@@ -21,7 +21,7 @@ from sojourn.model.random.modes import (
     standard_values,
 )
 from sojourn.model.random.rivals import best_mode
-from sojourn.model.random.shifts import shifted
+from sojourn.model.random.shifts import loadings, shifted
 
 if TYPE_CHECKING:
     from sojourn.model.parameterised import Parameterised
@@ -74,14 +74,24 @@ class Groups:
         return shifted(self.problem, dict(zip(self.groupings, np.split(effects, cuts, axis=1), strict=True)))
 
     def _setting(self, parts: list[Part], held: Array, active: Array | None) -> Setting:
-        model, groupings = self.model, self.groupings.values()
-        loadings = np.concatenate([grouping.loadings for grouping in groupings])
-        flat = model.layout.pack(model.tensors)
-        information = information_by_coefficient(self.problem, flat + self.stored @ loadings)
+        model, groupings, problem = self.model, self.groupings.values(), self._centred()
+        moves = np.concatenate([loadings(problem, grouping) for grouping in groupings])
+        flat = model.layout.pack(problem.to_internal(model.tensors))
+        information = information_by_coefficient(problem, flat + self.stored @ moves)
         root = linalg.block_diag(*(grouping.root(model.tensors) for grouping in groupings))
-        return Setting(
-            Space(self.problem, parts, loadings, information), flat + held @ loadings, root, active
+        return Setting(Space(problem, parts, moves, information), flat + held @ moves, root, active)
+
+    def _centred(self) -> Problem:
+        """Far from zero, differences could not tell a covariate's slope from the intercept."""
+        plain = self.problem
+        if not any(len(predictor.rows) for predictor in plain.predictors.values()):
+            return plain
+        problem = Problem(
+            plain.layout, plain.steps, standardise=True, per_sequence=True, unscored=plain.unscored
         )
+        for predictor in problem.predictors.values():
+            predictor.scale[np.isinf(predictor.scale)] = 1  # a covariate need not vary in new data
+        return problem
 
     @serial_algebra
     def estimated(self, each_alone: bool = False) -> Array:

@@ -35,6 +35,19 @@ def information_by_coefficient(problem: Problem, points: Array) -> Array:
     return np.where(known, diagonal, 1)[:-1]
 
 
+def unmixing(rows: Array) -> Array:
+    """The unit lower triangle that takes from each row what the rows before it explain, unless that is all of it."""
+    lower, left = np.eye(len(rows)), rows.copy()
+    for k, row in enumerate(left):
+        if row @ row <= 1e-24 * (rows[k] @ rows[k]):
+            lower[k] = np.eye(len(rows))[k]
+            continue
+        shares = (left[k + 1 :] @ row / (row @ row))[:, None]
+        left[k + 1 :] -= shares * row
+        lower[k + 1 :] -= shares * lower[k]
+    return lower
+
+
 class Space:
     """The latent values of some parts. `loadings`, (effects of all parts, flat), is what each effect adds."""
 
@@ -45,10 +58,11 @@ class Space:
         scaled = loadings * np.sqrt(self.information)
         lengths = np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1e-300)
         triangle, order = linalg.qr((scaled / lengths).T, mode="r", pivoting=True)
-        chosen = np.sort(order[: (np.abs(np.diag(triangle)) > 1e-9).sum()])
-        units = 2.0 ** -np.round(np.log2(lengths[chosen]))
-        self.basis = loadings[chosen] * units  # each about one sequence's standard error long
-        self.in_basis = np.linalg.lstsq((scaled[chosen] * units).T, scaled.T, rcond=None)[0].T
+        chosen = np.sort(order[: (np.abs(np.diag(triangle)) > 1e-12).sum()])
+        apart = unmixing(scaled[chosen]) @ loadings[chosen]
+        units = 2.0 ** -np.round(np.log2(apart**2 @ self.information) / 2)
+        self.basis = apart * units[:, None]  # at right angles, each about one sequence's standard error long
+        self.in_basis = (loadings * self.information) @ self.basis.T / (self.basis**2 @ self.information)
         self.derivatives = Derivatives(problem, len(chosen))
 
 

@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.arrays import Array
 from sojourn.errors import unknown
 from sojourn.families.base import Family
 from sojourn.formulas.terms import without_random
 from sojourn.model.block import squeezed
 from sojourn.model.layout import Layout
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.problem import Problem
 from sojourn.model.random.groups import known_labels, positions
 from sojourn.model.random.shifts import as_tensors
 from sojourn.model.spec import Spec
@@ -45,23 +43,9 @@ def _plain_layout(layout: Layout) -> Layout:
     return Layout(without_spreads(layout, layout.random.spreads.keys() - layout.random.smooth_keys))
 
 
-def _with_changes(model: Parameterised, changes: Mapping[str, Array]) -> Parameterised:
-    layout = _plain_layout(model.layout)
-    return Parameterised(layout, {key: model.tensors[key] + changes.get(key, 0) for key in layout.blocks})
-
-
-def with_effects(model: Parameterised, effects: Mapping[str, Array]) -> Parameterised:
-    """The model of a group with these effects, (effects,) by grouping column; any left out are zero."""
-    layout = model.layout
-    changes = np.zeros(layout.size)
-    for column, values in effects.items():
-        changes += values @ layout.random.groupings[column].loadings
-    return _with_changes(model, as_tensors(layout, changes))
-
-
 def of_group(model: Parameterised, labels: Mapping[str, Any]) -> Parameterised:
-    """The model of a known group, named by its label in one or more grouping columns."""
-    effects = {}
+    """The model of a known group, named by its label in some grouping columns. Other effects are zero."""
+    changes = np.zeros(model.layout.size)
     for column, label in labels.items():
         if column not in model.spec.groups:
             raise unknown("grouping column", column, model.spec.groups)
@@ -69,13 +53,6 @@ def of_group(model: Parameterised, labels: Mapping[str, Any]) -> Parameterised:
         if (place := positions([label], known)[0]) < 0:
             raise unknown(f"fitted group of {column!r} called", label, known[:20])
         if column in model.effects:
-            effects[column] = model.effects[column][place]
-    return with_effects(model, effects)
-
-
-def of_sequence(model: Parameterised, problem: Problem, sequence: int) -> Parameterised:
-    """The model of one sequence of `model.bind(data)`. A model without groups is its own."""
-    if not model.spec.groups:
-        return model
-    shifts = {key: p.shift[sequence] for key, p in problem.predictors.items() if p.shift is not None}
-    return _with_changes(model, shifts)
+            changes += model.effects[column][place] @ model.layout.random.groupings[column].loadings
+    layout, shifts = _plain_layout(model.layout), as_tensors(model.layout, changes)
+    return Parameterised(layout, {key: model.tensors[key] + shifts[key] for key in layout.blocks})

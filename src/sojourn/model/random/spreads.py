@@ -79,12 +79,6 @@ class CorrelationLink(Link):
         is_shaped = np.allclose(value, value.T) and np.allclose(np.diag(value), 1)
         return np.full(value.shape, is_shaped and np.linalg.eigvalsh(value)[0] > -1e-15)
 
-    def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
-        """On Fisher's z scale."""
-        inside = np.clip(value, -1 + 1e-12, 1 - 1e-12)
-        centre, reach = np.arctanh(inside), margin / (1 - inside**2)
-        return np.minimum(np.tanh(centre - reach), value), np.maximum(np.tanh(centre + reach), value)
-
 
 CORRELATION = CorrelationLink()
 

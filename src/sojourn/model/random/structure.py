@@ -163,8 +163,11 @@ class Structure:
         correlated = {}
         for tag in dict.fromkeys(draft.tag for draft in drafts if draft.tag):
             key = f"cor({quote(tag)})"
-            if key in self.spreads or squeezed(key) in self._fixed:
-                raise SojournError(f"The tag {tag!r} must go with one group, and {key!r} cannot be fixed.")
+            keys = [key, *(draft.spread.key for draft in drafts if draft.tag == tag)]
+            if key in self.spreads or any(squeezed(name) in self._fixed for name in keys):
+                raise SojournError(
+                    f"The tag {tag!r} must go with one group, and its sds and correlations cannot be fixed."
+                )
             self._register(
                 correlation_block(key, _stacked([d for d in drafts if d.tag == tag])[0], self.size)
             )
