@@ -113,8 +113,10 @@ class MultivariateNormal(Family):
         return {"mean": mean, "cov": cov if self.covariance == "full" else cov[:, each, each]}
 
     def check_estimable(self, y: Array) -> None:
-        complete = y[:, ~np.isnan(y).any(axis=0)]
-        if self.covariance == "diagonal" or complete.shape[1] <= len(y) or not np.ptp(complete, axis=1).all():
+        if self.covariance == "diagonal":
+            return
+        complete = y.compress(~np.isnan(y).any(axis=0), axis=1)
+        if complete.shape[1] <= len(y) or not np.ptp(complete, axis=1).all():
             return
         correlations = np.corrcoef(complete)
         for k in range(1, len(y)):

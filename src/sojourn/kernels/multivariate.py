@@ -95,13 +95,9 @@ def _within(steps: Array, low: int, high: int) -> Array:
 
 
 @inlined
-def _subtract_squares(whitener: Array, diagonal: bool, residuals: Array, scratch: Array, out: Array) -> None:
+def _subtract_squares(whitener: Array, residuals: Array, scratch: Array, out: Array) -> None:
     for i in range(len(whitener)):
         own, scale = residuals[i], whitener[i, i]
-        if diagonal:
-            for t in range(len(out)):
-                out[t] -= 0.5 * (scale * own[t]) ** 2
-            continue
         for t in range(len(out)):
             scratch[t] = scale * own[t]
         for j in range(0, i, 2):
@@ -123,7 +119,6 @@ def multivariate_log_density(
     coefficients: Array,
     whiteners: Array,
     precisions: Array,
-    diagonal: bool,
     start: int,
     stop: int,
 ) -> Array:
@@ -147,7 +142,7 @@ def multivariate_log_density(
                 _residuals(y, coefficients[group, state * columns :], design, low, count, residuals)
                 if len(gaps):
                     _complete(y, gaps, low, precisions[group, state], residuals, scratch[:0], out, residuals)
-                _subtract_squares(whiteners[group, state], diagonal, residuals, scratch, out)
+                _subtract_squares(whiteners[group, state], residuals, scratch, out)
     return result
 
 
@@ -156,7 +151,6 @@ def multivariate_moments(
     data: tuple[Array, Array, Array, Array, Array],
     coefficients: Array,
     precisions: Array,
-    diagonal: bool,
     weights: Array,
 ) -> tuple[Array, Array, Array]:
     """Expected weighted sums of x x', of r x' and of r r', where x is (1, terms) and r the residuals.
@@ -182,10 +176,10 @@ def multivariate_moments(
                     _complete(y, gaps, low, precisions[at], residuals, weight, product, spread[at])
                 gram[group, state, 0, 0] += total(weight)
                 for a in range(1, terms):
-                    _weigh(weight, design[a - 1, low:], design, low, product, gram[group, state, a])
+                    weigh(weight, design[a - 1, low:], design, low, product, gram[group, state, a])
                 for i in range(columns):
-                    _weigh(weight, residuals[i], design, low, product, cross[group, state, i])
-                    for j in range(i if diagonal else 0, i + 1):
+                    weigh(weight, residuals[i], design, low, product, cross[group, state, i])
+                    for j in range(i + 1):
                         squares[group, state, i, j] += dot(product, residuals[j])
     for group, state in np.ndindex(leading):
         for a in range(1, terms):
@@ -198,7 +192,7 @@ def multivariate_moments(
 
 
 @inlined
-def _weigh(weight: Array, values: Array, design: Array, low: int, product: Array, sums: Array) -> None:
+def weigh(weight: Array, values: Array, design: Array, low: int, product: Array, sums: Array) -> None:
     """Leave weight * values in `product`, and add its products with (1, terms) to `sums`."""
     for t in range(len(weight)):
         product[t] = weight[t] * values[t]

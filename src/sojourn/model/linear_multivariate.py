@@ -10,6 +10,7 @@ from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.families.covariance import Covariance, inverse_root
 from sojourn.families.multivariate_normal import MultivariateNormal
+from sojourn.kernels.diagonal import diagonal_log_density, diagonal_moments
 from sojourn.kernels.multivariate import multivariate_log_density, multivariate_moments
 from sojourn.model.emission import Densities
 from sojourn.model.information import Information
@@ -48,13 +49,13 @@ class LinearMultivariate(ByStep):
         return self.predictors["mean"].grouped(tensors[self.blocks[0].key])
 
     def densities(self, tensors: Tensors) -> Densities:
-        arguments = (self._data, self._coefficients(tensors), *self._factors(tensors)[1:], self._full is None)
-        return lambda steps: multivariate_log_density(*arguments, steps.start, steps.stop)
+        arguments = (self._data, self._coefficients(tensors), *self._factors(tensors)[1:])
+        log_density = multivariate_log_density if self._full else diagonal_log_density
+        return lambda steps: log_density(*arguments, steps.start, steps.stop)
 
     def _moments(self, tensors: Tensors, weights: Array, precisions: Array) -> tuple[Array, Array, Array]:
-        return multivariate_moments(
-            self._data, self._coefficients(tensors), precisions, self._full is None, weights
-        )
+        moments = multivariate_moments if self._full else diagonal_moments
+        return moments(self._data, self._coefficients(tensors), precisions, weights)
 
     def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
         # Each column's sd given the others, which is small if the state is flat in any direction.

@@ -157,7 +157,7 @@ def check_estimable(problem: Problem) -> None:
     for predictor in problem.predictors.values():
         predictor.check_rank()
     for emission in problem.emissions:
-        emission.family.check_estimable(emission.series[..., emission.scored])
+        emission.family.check_estimable(emission.series.compress(emission.scored, axis=-1))
     for column in problem.spec.groups:
         if len(known_labels(problem.spec, column)) < 2:
             raise SojournError(
