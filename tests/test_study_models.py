@@ -130,6 +130,15 @@ def test_any_model_can_be_moved_together_and_apart(name):
         np.testing.assert_array_equal(moved.parameters["transitions"], hmm.parameters["transitions"])
 
 
+@pytest.mark.parametrize("name", ["angles", "subjects"])
+def test_models_that_are_not_conjugate_can_be_sampled(name):
+    hmm, options = CASES[name]
+    result = sj.Study(hmm, **{"lengths": 300} | options, replications=1, estimator=sj.Gibbs(150, 150)).run()
+    table = result.by_parameter
+    assert (table.rmse < table.width).all() and (table.width < 5).all(), table
+    assert result.summary.decoding_accuracy[0] > 0.9
+
+
 def test_an_interval_that_crosses_pi_is_short_and_covers():
     table = sj.Study(CASES["angles"][0], 600, 8, FEW_STARTS).run().by_parameter.set_index("parameter")
     assert table.width["y.mean[0]"] < 0.15 and table.coverage["y.mean[0]"] >= 0.75

@@ -66,6 +66,8 @@ def cluster(address: str | None) -> Iterator[Any]:
     if address is None:
         yield None
         return
+    from sojourn.cli.outputs import note
+
     try:
         from distributed import Client
     except ImportError as error:
@@ -77,4 +79,6 @@ def cluster(address: str | None) -> Iterator[Any]:
             f"Cannot reach a Dask scheduler at {address} ({error}). Start one with `dask scheduler`."
         ) from error
     with client:
+        if not client.nthreads():
+            note(f"The scheduler has no workers yet. Start some with `dask worker {address}`.")
         yield client
