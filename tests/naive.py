@@ -57,3 +57,12 @@ def gradient(function, point, step=1e-5):
     return np.array(
         [(function(point + h) - function(point - h)) / (2 * step) for h in step * np.eye(len(point))]
     )
+
+
+def em_gains(evaluation, steps):
+    """What each step of EM adds to the log-likelihood."""
+    values = [evaluation.log_likelihood]
+    for _ in range(steps):
+        evaluation = type(evaluation)(evaluation.problem, evaluation.update())
+        values.append(evaluation.log_likelihood)
+    return np.diff(values)

@@ -76,10 +76,7 @@ def test_each_sequence_may_have_its_own_coefficients(family, data):
 @pytest.mark.parametrize("family", FORMS, ids=repr)
 def test_em_never_falls(family, data):
     problem, point = bound(family, data)
-    evaluations = [evaluate(problem, point)]
-    for _ in range(6):
-        evaluations.append(Evaluation(problem, evaluations[-1].update()))
-    gains = np.diff([evaluation.log_likelihood for evaluation in evaluations])
+    gains = naive.em_gains(evaluate(problem, point), 6)
     assert gains.min() > -1e-9
     assert gains.sum() > 1
 

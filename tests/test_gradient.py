@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import sojourn as sj
-from sojourn.model.evaluate import Evaluation, evaluate
+from sojourn.model.evaluate import evaluate
 from sojourn.model.problem import Problem, bind_for_estimation
 
 DAILY = "cyclic(time, period='1D', df=3)"
@@ -91,10 +91,7 @@ def test_coefficients_may_differ_by_sequence(name, data):
 @pytest.mark.parametrize("name", ["varying sd", "mixed", "terms everywhere", "long gap"])
 def test_em_never_falls(name, data):
     problem, point = bound(name, data)
-    evaluations = [evaluate(problem, point)]
-    for _ in range(8):
-        evaluations.append(Evaluation(problem, evaluations[-1].update()))
-    gains = np.diff([evaluation.log_likelihood for evaluation in evaluations])
+    gains = naive.em_gains(evaluate(problem, point), 8)
     assert gains.min() > -1e-9
     assert gains.sum() > 1
 
