@@ -10,7 +10,8 @@ from sojourn.arrays import Array
 from sojourn.data.files import write_atomically
 from sojourn.errors import SojournError
 from sojourn.model.arguments import make_spec
-from sojourn.model.layout import Layout, as_numbers
+from sojourn.model.block import as_numbers
+from sojourn.model.layout import Layout
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random.groups import known_labels
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.model.layout import Layout, by_key, shaped
+from sojourn.model.layout import Layout
+from sojourn.model.values import by_key, shaped
 
 _SETTINGS = {"concentration", "mean", "sd", "df", "scale", "shape", "rate", "successes", "failures"}
 
