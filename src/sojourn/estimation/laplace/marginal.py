@@ -19,7 +19,7 @@ CLOSE = 1e-8  # as `modes.EXACT`. The rest of the way is allowed for to first or
 
 def triangular(roots: Array) -> Array:
     """Lower triangular roots of the same covariances."""
-    return np.linalg.qr(roots.swapaxes(-1, -2), mode="r").swapaxes(-1, -2)
+    return np.linalg.qr(roots.swapaxes(-1, -2)).R.swapaxes(-1, -2)
 
 
 class Latent:
@@ -71,8 +71,8 @@ class Latent:
             root[own, own] = grouping.root(tensors)
         root[self.of_bends, self.of_bends] = np.diag(self.structure.penalties.sds(tensors))
         for _, effects in self.correlated:
-            own = np.ix_(effects, effects)
-            root[own] = self.mixing[own] @ triangular(self.centring[own] @ root[own])
+            cells = np.ix_(effects, effects)
+            root[cells] = self.mixing[cells] @ triangular(self.centring[cells] @ root[cells])
         return root
 
     def bends_of(self, effects: Array) -> Array:
