@@ -16,7 +16,7 @@ _SAYS_LITTLE = 1.5  # a unit is used from this many of it
 
 
 def state_names(spec: Spec) -> list[str]:
-    return list(spec.names or (f"state {k}" for k in range(spec.states)))
+    return [f"state {k}" if str(label) == str(k) else label for k, label in enumerate(spec.labels)]
 
 
 def counted(count: float, noun: str) -> str:
