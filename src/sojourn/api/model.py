@@ -105,6 +105,7 @@ class Model:
             a Normal's mean, ar or terms: {"mean": ..., "sd": ...}.
             a Normal's sd: {"df": ..., "scale": ...}, as if df values with that sd had been seen.
             a Poisson's rate: {"shape": ..., "rate": ...} of a Gamma.
+            any other term: {"mean": ..., "sd": ...}; a random effect's sd: {"df": ..., "scale": ...} of a half-t.
         """
         refuse_lengths(lengths)
         return sample(self._spec, data, draws, burn_in, chains, priors, seed)

@@ -16,6 +16,7 @@ from sojourn.api.reporting import write_report
 from sojourn.arrays import Array, Seed
 from sojourn.data.steps import Steps
 from sojourn.diagnostics.checks import Check
+from sojourn.diagnostics.groups import effects_table
 from sojourn.diagnostics.posterior import (
     disagreement,
     doubts,
@@ -30,6 +31,7 @@ from sojourn.errors import SojournError, SojournWarning, whole_number
 from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
 from sojourn.inference import decoding
 from sojourn.inference.averaging import mean_probabilities, sample_path, with_own_effects
+from sojourn.inference.pointwise import log_likelihood_terms
 from sojourn.model.layout import Parameters
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.passes import SMOOTHED
@@ -39,6 +41,7 @@ from sojourn.model.spec import Spec
 from sojourn.report import page, printing
 
 _DRAWS_USED = 200  # for state probabilities and predictive checks
+_DRAWS_SCORED = 1000  # for the terms of the log-likelihood
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,12 +128,36 @@ class Posterior(Queries):
         predictive = predictive_findings(self._sampled.models(_DRAWS_USED), self._bind(data), generator(seed))
         return printing.Check((*super().check(data, seed).findings, *predictive))
 
-    def to_arviz(self) -> Any:
-        """The draws for ArviZ, with the states, levels and terms as coordinates."""
-        try:
-            import arviz
-        except ImportError as error:
-            raise SojournError('to_arviz needs ArviZ: pip install "sojourn[arviz]".') from error
+    def log_likelihood(self, by: str = "step") -> Array:
+        """(chain, draw, term), for 1,000 draws: each scored step given the earlier ones, or each sequence."""
+        chains, draws = self._sampled.shape
+        models = self._sampled.models(chains * min(max(_DRAWS_SCORED // chains, 1), draws))
+        terms = log_likelihood_terms(self._bind(None), models, by)
+        return terms.reshape(chains, -1, terms.shape[1])
+
+    @property
+    def random_effects(self) -> pd.DataFrame:
+        """As a fit's, with the posterior mean, sd and equal-tailed interval of each effect."""
+        return effects_table(self._sampled)
+
+    def for_group(self, label: Any = None, /, **labels: Any) -> HMM:
+        """A group's own HMM at the posterior mean; see `HMM.for_group`."""
+        return self.hmm.for_group(label, **labels)
+
+    def group_draws(self, group: str | None = None) -> Parameters:
+        """Each fitted group's own parameters by key, (chain, draw, group, ...), groups in order of appearance."""
+        return self._sampled.of_groups(group)
+
+    def loo(self, by: str = "step") -> Any:
+        """ArviZ's Pareto-smoothed leave-one-out estimate of the log predictive density. Higher is better."""
+        return _arviz().loo(self.to_arviz(by))
+
+    def to_arviz(self, log_likelihood: str | None = "step") -> Any:
+        """The draws for ArviZ, with the states, levels and terms as coordinates.
+
+        log_likelihood: "step" or "sequence", the terms that its loo, waic and compare read; or None for none.
+        """
+        arviz = _arviz()
         layout, dims = self._model.layout, {}
         coords: dict[str, list[Any]] = {}
         for key in self.draws:
@@ -140,9 +167,13 @@ class Posterior(Queries):
             labels = axis_labels(layout, key)
             dims[key] = of_states + [f"{key}_{axis}" for axis in range(len(of_states), len(labels))]
             coords |= dict(zip(dims[key], labels, strict=True))
+        groups = {"posterior": self.draws}
+        if log_likelihood is not None:
+            groups["log_likelihood"] = {"data": self.log_likelihood(log_likelihood)}
+            dims["data"] = [log_likelihood]
         if arviz.__version__.startswith("0."):
-            return arviz.from_dict(posterior=self.draws, dims=dims, coords=coords)
-        return arviz.from_dict({"posterior": self.draws}, dims=dims, coords=coords)
+            return arviz.from_dict(**groups, dims=dims, coords=coords)
+        return arviz.from_dict(groups, dims=dims, coords=coords)
 
     def rename_states(self, names: Names) -> "Posterior":
         """A copy in which the states have these names: a list, or a dict for some of them."""
@@ -158,6 +189,14 @@ class Posterior(Queries):
 
     def __repr__(self) -> str:
         return posterior_text(self._sampled)
+
+
+def _arviz() -> Any:
+    try:
+        import arviz
+    except ImportError as error:
+        raise SojournError('This needs ArviZ: pip install "sojourn[arviz]".') from error
+    return arviz
 
 
 def sample(

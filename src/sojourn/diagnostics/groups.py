@@ -4,31 +4,41 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from sojourn.arrays import Array
 from sojourn.diagnostics.tables import effect_names
 from sojourn.errors import SojournError
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.laplace.estimate import MarginalEstimate
+from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.model.random.groups import known_labels
 
 
-def effects_table(estimate: Estimate) -> pd.DataFrame:
+def effects_table(source: Estimate | Sampled) -> pd.DataFrame:
     """A row for each effect of each group, on the link scale, with its standard error and 95% interval."""
-    if not isinstance(estimate, MarginalEstimate) or not estimate.effects:
+    if not source.model.effects:
         raise SojournError("This model has no random effects. Add a term such as (1 | id) to a formula.")
-    layout, parts = estimate.problem.layout, []
-    for column, values in estimate.effects.items():
+    layout, parts = source.problem.layout, []
+    for column, values in source.model.effects.items():
         names = effect_names(layout, layout.random.groupings[column].members)
         labels = pd.Index(known_labels(layout.spec, column))
-        errors = estimate.uncertainty.effect_errors[column]
         columns = {
             "grouping": column,
             "group": labels.repeat(len(names)),
             "effect": np.tile(names, len(labels)),
+            "estimate": values.ravel(),
         }
-        parts.append(pd.DataFrame(columns | {"estimate": values.ravel(), "standard_error": errors.ravel()}))
-    table = pd.concat(parts, ignore_index=True)
-    margin = special.ndtri(0.975) * table.standard_error
-    return table.assign(lower=table.estimate - margin, upper=table.estimate + margin)
+        spread = zip(("standard_error", "lower", "upper"), _uncertainty(source, column), strict=True)
+        parts.append(pd.DataFrame(columns | {name: array.ravel() for name, array in spread}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _uncertainty(source: Estimate | Sampled, column: str) -> list[Array]:
+    if isinstance(source, MarginalEstimate):
+        values, errors = source.effects[column], source.uncertainty.effect_errors[column]
+        return [errors, *(values + special.ndtri(tail) * errors for tail in (0.025, 0.975))]
+    assert isinstance(source, Sampled) and source.coefficients is not None
+    draws = source.coefficients.effects[column]
+    return [draws.std(axis=0), *np.quantile(draws, [0.025, 0.975], axis=0)]
 
 
 def random_notes(estimate: Estimate) -> list[str]:

@@ -115,10 +115,16 @@ class Emission:
     @cached_property
     def log_jacobian(self) -> Array:
         """Each sequence's sum of the log-slopes of the response's transform, where it has a density."""
-        transformed = (column for column in self.columns if column.family.response.transformed)
-        return sum(map(self._log_jacobian, transformed), np.zeros(len(self.scope.ends)))
+        if not any(column.family.response.transformed for column in self.columns):
+            return np.zeros(len(self.scope.ends))
+        return np.add.reduceat(self.log_slopes(), self.scope.starts)
 
-    def _log_jacobian(self, column: Column) -> Array:
+    def log_slopes(self) -> Array:
+        """The same by step."""
+        transformed = (column for column in self.columns if column.family.response.transformed)
+        return sum(map(self._log_slopes, transformed), np.zeros(len(self.scored)))
+
+    def _log_slopes(self, column: Column) -> Array:
         response = column.family.response
         dense = column.scored & ~column.family.is_atom(column.series)
         slopes = np.where(dense, response.log_slope(self.scope.columns[response.column]), 0)
@@ -127,7 +133,7 @@ class Emission:
                 f"{response.text} is infinitely steep at the value in {self.scope.name_row(step)}, "
                 "so the likelihood is undefined there. Add a small shift inside the transform."
             )
-        return np.add.reduceat(slopes, self.scope.starts)
+        return slopes
 
     @property
     def cases(self) -> int:

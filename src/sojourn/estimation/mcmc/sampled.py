@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sojourn.errors import SojournError, unknown
 from sojourn.estimation.mcmc.chains import Progress
 from sojourn.estimation.mcmc.convergence import effective_size, r_hat
 from sojourn.estimation.mcmc.general.sampler import Coefficients, sample_general
@@ -52,6 +53,19 @@ class Sampled:
         chains, draws = self.shape
         places = (divmod(int(place), draws) for place in (np.arange(count) + 0.5) * chains * draws / count)
         return [self._with({key: values[place] for key, values in self.draws.items()}) for place in places]
+
+    def of_groups(self, column: str | None) -> Parameters:
+        """The parameters that vary by a grouping column, which may be left out if there is only one."""
+        layout = self.problem.layout
+        groupings = layout.random.groupings
+        if self.coefficients is None or not groupings:
+            raise SojournError(
+                "This model has no random effects. Add one to a formula, such as mean='(1 | id)'."
+            )
+        if (column := column or (next(iter(groupings)) if len(groupings) == 1 else "")) not in groupings:
+            raise unknown("grouping column", column, groupings)
+        named = self.coefficients.of_groups(layout, column)
+        return {key: values.reshape(self.shape[0], -1, *values.shape[1:]) for key, values in named.items()}
 
     @cached_property
     def r_hat(self) -> Parameters:

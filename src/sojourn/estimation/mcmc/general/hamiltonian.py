@@ -27,7 +27,7 @@ _REFITS = (
     0.5,
     0.8,
 )  # the shares of burn-in that bound the stretches which the metric is fitted to
-_LEAST_TO_REFIT = 15
+_LEAST_TO_REFIT = 60  # draws of all chains
 
 
 class Hamiltonian:
@@ -71,7 +71,7 @@ class Hamiltonian:
             # A chain that lingered in a wide place would be left with too long a step for the others.
             self.steps = np.exp(logs[count // 2 :].mean(axis=0))
             self.steps = np.minimum(self.steps, np.median(self.steps))
-            if 0 < stage < len(_REFITS) and count >= _LEAST_TO_REFIT:
+            if 0 < stage < len(_REFITS) and count >= 10 and trail[..., 0].size >= _LEAST_TO_REFIT:
                 self.metric = self.metric.refitted(trail)
 
     def _move(self) -> tuple[Array, Array]:

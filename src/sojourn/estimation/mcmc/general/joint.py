@@ -1,16 +1,15 @@
 """The posterior's log-density and gradient, for several chains at once.
 
 A row of `values` holds the flat vector and then each grouping's effects. A `position` holds the same, but with
-each effect and each bend of a smooth over the sd that it would have given the parameters. That is the centred
-form where data are strong and the non-centred one where they are weak, so neither end has a funnel.
+the effects and the bends of smooths as `latents` describes.
 """
 
-from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
 
 from sojourn.arrays import Array
+from sojourn.estimation.mcmc.general.latents import Latents, Transport, sds_of
 from sojourn.estimation.mcmc.general.prior import Prior
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.evaluate import evaluate
@@ -18,69 +17,8 @@ from sojourn.model.problem import Problem
 from sojourn.model.random.groups import membership
 from sojourn.model.random.modes import information_by_coefficient
 from sojourn.model.random.shifts import loadings
-from sojourn.model.random.spreads import CORRELATION, Spread
 
 _BATCH_STEPS = 40_000  # below this a pass is mostly overhead, so chains go through side by side
-
-
-@dataclass(frozen=True)
-class Latents:
-    """Values with a Normal prior round zero: a grouping's effects, or the bends of all smooths."""
-
-    places: Array  # (groups, effects), in a position
-    sd_places: Array  # (effects,), in the flat vector; -1 for a fixed sd
-    fixed_logs: Array  # (effects,): the log of that sd
-    precisions: Array  # (groups, effects): roughly what the data say of each
-    correlated: list[tuple[Array, Array]] = field(default_factory=list)  # effects, and their block's index
-
-    def sds(self, positions: Array) -> Array:
-        """(chains, 1, effects)."""
-        return np.exp(np.where(self.sd_places >= 0, positions[:, self.sd_places], self.fixed_logs))[:, None]
-
-    def shrinkage(self, sds: Array) -> Array:
-        return 1 / np.sqrt(1 + sds**2 * self.precisions)
-
-    def pull_back(self, positions: Array, gradients: Array) -> Array:
-        """Turn derivatives in these values into derivatives in the positions, and add their prior's.
-
-        Returns the prior's log-density, with the Jacobian.
-        """
-        sds = self.sds(positions)
-        shrinkage = self.shrinkage(sds)
-        z, by_value = shrinkage * positions[:, self.places], sds * gradients[:, self.places]
-        heights, pulls = np.log(shrinkage).sum(axis=(1, 2)), z.copy()
-        for effects, index in self.correlated:
-            pulls[..., effects], height = _decorrelate(z[..., effects], index, positions, gradients)
-            heights += height
-        gradients[:, self.places] = shrinkage * (by_value - pulls)
-        by_sd = (by_value * z + ((by_value - pulls) * z + 1) * (shrinkage**2 - 1)).sum(axis=1)
-        free = self.sd_places >= 0
-        np.add.at(gradients.T, self.sd_places[free], by_sd[:, free].T)
-        return heights - (z * pulls).sum(axis=(1, 2)) / 2
-
-
-def _decorrelate(z: Array, index: Array, positions: Array, gradients: Array) -> tuple[Array, Array]:
-    """z times the inverse correlation matrix, and the log of its normalising constant. Adds its derivatives."""
-    root = CORRELATION.root(np.where(index >= 0, positions[:, index], 0))
-    diagonal, free = np.diagonal(root, axis1=1, axis2=2), index[..., 0] >= 0
-    inverse = np.linalg.inv(np.where((diagonal > 0).all(axis=1)[:, None, None], root, np.eye(len(index))))
-    whitened = z @ inverse.swapaxes(1, 2)
-    pulls = whitened @ inverse
-    by_root = np.tril(pulls.swapaxes(1, 2) @ whitened) - z.shape[1] * np.eye(len(index)) / diagonal[..., None]
-    by_row = (by_root - (by_root * root).sum(axis=2, keepdims=True) * root) * diagonal[..., None]
-    gradients[:, index[free, 0]] += by_row[:, free]
-    return pulls, -z.shape[1] * np.log(diagonal).sum(axis=1)
-
-
-def _sds_of(members: tuple[tuple[Spread, Array], ...]) -> tuple[Array, Array]:
-    """For each effect or curve, its sd's place in the flat vector and its fixed log."""
-    count = max(int(owners.max()) + 1 for _, owners in members)
-    places, logs = np.zeros(count, int), np.zeros(count)
-    for block, owners in members:
-        live = owners.ravel() >= 0
-        places[owners.ravel()[live]] = block.index.ravel()[live]
-        logs[owners.ravel()[live]] = block.constant.ravel()[live]
-    return places, logs
 
 
 def copies_of(problem: Problem, copies: int) -> Problem:
@@ -127,7 +65,7 @@ class Joint:
             scales[block.index[block.free]] = np.broadcast_to(by_column, block.index.shape)[block.free]
         bends = penalties.places
         self.units[bends] = scales[bends]
-        sd_places, logs = (array[penalties.curves] for array in _sds_of(penalties.members))
+        sd_places, logs = (array[penalties.curves] for array in sds_of(penalties.members))
         self.latents.append(
             Latents(bends[None], sd_places, logs, (self.information * scales**2)[None, bends])
         )
@@ -139,25 +77,26 @@ class Joint:
         places = self.size + np.arange(len(shares) * grouping.size).reshape(len(shares), -1)
         precisions = np.outer(shares, self.loadings[column] ** 2 @ self.information)
         correlated = [(effects, layout.blocks[key].index) for key, effects in grouping.correlated.items()]
-        self.groupings[column] = Latents(places, *_sds_of(grouping.members), precisions, correlated)
+        self.groupings[column] = Latents(places, *sds_of(grouping.members), precisions, correlated)
         self.latents.append(self.groupings[column])
         self.size += places.size
 
     def values(self, positions: Array) -> Array:
-        values = positions.copy()
-        for latents in self.latents:
-            sds = latents.sds(positions)
-            values[:, latents.places] *= sds * latents.shrinkage(sds)
+        return self._transported(positions)[0]
+
+    def _transported(self, positions: Array) -> tuple[Array, list[Transport]]:
+        values, transports = positions.copy(), [Transport(latents, positions) for latents in self.latents]
+        for transport in transports:
+            values[:, transport.latents.places] = transport.effects()
         values[:, : self.flat_size] *= self.units
-        return values
+        return values, transports
 
     def positions(self, values: Array) -> Array:
         """The inverse of `values`."""
         positions = values.copy()
         positions[:, : self.flat_size] /= self.units
         for latents in self.latents:
-            sds = latents.sds(values)
-            positions[:, latents.places] /= np.where(sds > 0, sds * latents.shrinkage(sds), np.inf)
+            positions[:, latents.places] = Transport(latents, positions).positions()
         return positions
 
     def coefficients(self, values: Array) -> Array:
@@ -172,7 +111,7 @@ class Joint:
     def at(self, positions: Array) -> tuple[Array, Array]:
         """The log-density at each row, and its gradient. Where either is not finite: -inf and 0."""
         with np.errstate(all="ignore"):
-            values, size = self.values(positions), self.flat_size
+            (values, transports), size = self._transported(positions), self.flat_size
             heights, by_sequence = self._likelihood(self.coefficients(values))
             gradients = np.empty(positions.shape)
             priors, gradients[:, :size] = self.prior.at(values[:, :size])
@@ -180,7 +119,7 @@ class Joint:
             for column, latents in self.groupings.items():
                 by_effect = by_sequence @ self.loadings[column].T
                 gradients[:, latents.places] = [self._collectors[column] @ own for own in by_effect]
-            heights = heights + priors + sum(item.pull_back(positions, gradients) for item in self.latents)
+            heights = heights + priors + sum(item.pull_back(gradients) for item in transports)
             sound = np.isfinite(heights + gradients.sum(axis=1))
         return np.where(sound, heights, -np.inf), np.where(sound[:, None], gradients, 0)
 

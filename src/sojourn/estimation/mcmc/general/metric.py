@@ -51,10 +51,9 @@ class Metric:
     def refitted(self, trail: Array) -> "Metric":
         """To a trail, (iterations, chains, size), in the round coordinates. Gaps between chains do not count."""
         size, departures = len(self.common), (trail - trail.mean(axis=0)).reshape(-1, trail.shape[-1])
-        trust = len(departures) / (len(departures) + 30)
-        sds = np.sqrt(trust * departures.var(axis=0) + (1 - trust) * np.median(departures.var(axis=0)) + 1e-4)
-        scaled = departures[:, :size] / sds[:size]
-        trust = len(departures) / (len(departures) + 6 * size)
+        found = np.sqrt(departures.var(axis=0) + 1e-4)
+        sds, scaled = found ** (len(departures) / (len(departures) + 50)), departures[:, :size] / found[:size]
+        trust = len(departures) / (len(departures) + 10 * size)
         correlations = trust * scaled.T @ scaled / len(scaled) + (1 - trust) * np.eye(size)
         common = self.common @ (sds[:size, None] * np.linalg.cholesky(correlations))
         return replace(self, common=common, local=self.local * sds[size:].reshape(len(self.local), 1, -1))

@@ -19,6 +19,7 @@ from sojourn.estimation.mcmc.relabelling import Symmetry, exchanges
 from sojourn.estimation.search import Search, default_starts
 from sojourn.estimation.starts import Starts
 from sojourn.estimation.subsets import spread_subset
+from sojourn.families.ordinal import Cumulative
 from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
 from sojourn.model.random.rivals import best_mode
@@ -28,6 +29,7 @@ _ROUGH = 0.01  # in log-likelihood
 _CANDIDATES, _CANDIDATE_GAP = 3, 10.0  # optima of the likelihood, and how far below the best they may lie
 _RIVAL = math.log(5)  # a mode with this much less mass than the best gets no chain
 _OTHER_ORDER = math.log(20)  # how much higher another order of the states must be, to replace that by mean
+_SHARE = 1e-3  # the least of an ordered level, at a start
 _SCATTER = 2.0  # of the starts, in posterior sds
 
 
@@ -52,7 +54,20 @@ def guesses(problem: Problem, rng: np.random.Generator) -> list[Guess]:
     """The likelihood's sound optima, best first. Without any, the prior alone must keep a chain from a spike."""
     found = _with_effects(problem, rng) if problem.layout.random else []
     found = found or [(tensors, {}) for tensors in _pooled_optima(problem, rng)]
-    return [Guess(off_the_edges(problem, tensors), effects) for tensors, effects in found]
+    return [Guess(off_the_edges(problem, _with_all_levels(problem, own)), effects) for own, effects in found]
+
+
+def _with_all_levels(problem: Problem, tensors: Tensors) -> Tensors:
+    """An ordered level that a state never shows leaves a threshold at infinity, where no prior can pull on it."""
+    internal = problem.to_internal(tensors)
+    for key, block in problem.layout.blocks.items():
+        if isinstance(block.link, Cumulative):
+            intercepts = internal[key][..., :1]
+            eased = block.link.forward(
+                (block.link.inverse(intercepts) + _SHARE) / (1 + _SHARE * block.link.levels)
+            )
+            intercepts[...] = np.where(block.free[..., :1], eased, intercepts)
+    return problem.to_user(internal)
 
 
 def _with_effects(problem: Problem, rng: np.random.Generator) -> list[tuple[Tensors, dict[str, Array]]]:
@@ -146,7 +161,7 @@ def find_modes(joint: Joint, found: list[Guess], symmetry: Symmetry) -> list[Mod
             "priors allow them, and that the links keep each parameter in its range."
         )
     modes.sort(key=lambda mode: -mode.log_mass)
-    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _RIVAL]
+    return [mode for mode in modes if mode.log_mass >= modes[0].log_mass - _RIVAL]
 
 
 def scatter(joint: Joint, mode: Mode, rng: np.random.Generator) -> Array:

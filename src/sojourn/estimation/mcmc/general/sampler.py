@@ -23,7 +23,7 @@ from sojourn.kernels.threads import serial_algebra
 from sojourn.model.layout import Layout, Parameters, Tensors
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import Problem
-from sojourn.model.random.shifts import shifted
+from sojourn.model.random.shifts import as_tensors, shifted
 from sojourn.progress import announce
 
 _MAX_VALUES = 200_000_000
@@ -46,6 +46,17 @@ class Coefficients:
         return Parameterised(
             layout, tensors, {column: values[draw] for column, values in self.effects.items()}
         )
+
+    def of_groups(self, layout: Layout, column: str) -> Parameters:
+        """(draws, groups, ...), for the keys that have effects."""
+        grouping = layout.random.groupings[column]
+        effects, changes, named = self.effects[column], as_tensors(layout, grouping.loadings), {}
+        for key in dict.fromkeys(spread.like for spread, _ in grouping.members):
+            block = layout.keys[key]
+            own = self.tensors[block.key][:, None] + np.tensordot(effects, changes[block.key], 1)
+            values = block.natural(own) if key == block.key else own[block.slots[key].where]
+            named[key] = values.reshape(*effects.shape[:2], *block.slots[key].shape)
+        return named
 
     def mean(self, layout: Layout) -> Parameterised:
         """A parameter with terms or effects is averaged on the link scale, where they add to it."""

@@ -80,7 +80,7 @@ class Scales:
         with np.errstate(all="ignore"):
             found = family.estimate(emission.y, emission.by_case(np.ones((1, len(emission.scored)))), **known)
         link, parts = self.block.link, family.components
-        value = found.get(self.name, link.inverse(np.zeros(1)))
+        value = found[self.name] if self.name in found else link.inverse(np.zeros(1))
         value = np.resize(link.inside(np.asarray(value, float)), self.block.index.shape[1])
         return np.tile(value.reshape(parts, -1).mean(axis=0), parts)
 
