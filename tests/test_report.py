@@ -179,7 +179,7 @@ def test_bad_names_are_refused(names):
 def test_a_wide_table_of_states_folds_to_fit_a_terminal():
     printed = repr(shown.fit("second_order").hmm)
     assert max(map(len, printed.splitlines())) <= 100
-    assert printed.count("a,b,c.cov[") == 9
+    assert printed.count(" state ") == 2 and printed.count("a,b,c.mean[") == printed.count("a,b,c.cov[") == 3
 
 
 @pytest.mark.parametrize(
