@@ -219,3 +219,12 @@ def test_smooths_join_up_round_a_cycle_and_run_straight_beyond_their_range():
     np.testing.assert_allclose(*periodic_smooth(np.array([0, 1 - 1e-9]), 10).T, atol=1e-7)
     for shares in ([0.999, 1, 1.001], [1, 2, 3], [-2, -1, 0]):
         np.testing.assert_allclose(np.diff(open_smooth(np.array(shares, float), 10), 2), 0, atol=1e-4)
+
+
+@pytest.mark.parametrize("states", [1, 2])
+def test_differences_between_groups_are_not_taken_for_persistence(states):
+    values = {"y.mean": [0, 1][:states], "y.sd": 0.1, "y.mean:sd(id)": 3, "y.ar": 0.1}
+    model = sj.Model(states, sj.Normal("y", ar=1, mean="(1 | id)", shared="mean:sd(id)"), sequence="id")
+    truth = model.given(values | {"transitions": 0.8 * np.eye(states) + 0.2 / states})
+    data = truth.simulate(100, 6, seed=0)
+    assert model.fit(data).log_likelihood > truth.score(data)

@@ -131,7 +131,7 @@ def plain_label(cell: Any) -> str | int | float | bool:
 def _distinct(raw: Raw) -> tuple[Array, pd.Index]:
     """Each cell's place among the distinct cells, -1 where it is missing, and those cells."""
     if isinstance(raw.dtype, pd.CategoricalDtype):
-        held = raw.values
+        held: Any = getattr(raw, "values", raw)
         return held.codes, held.categories
     if isinstance(raw.dtype, np.dtype) and raw.dtype.kind in "iu":
         values = np.asarray(raw)

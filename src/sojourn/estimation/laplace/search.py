@@ -74,9 +74,11 @@ class MarginalSearch:
 
         kept = 1 if is_easy or count == 1 else 2
         found = optima(problem.steps, count, not is_easy and count > 1, kept)
-        if states > 1 and count > 1 and (steps := levelled(problem)) is not None:
+        # A pooled fit can mistake the differences between groups for states, or for persistence.
+        has_memory = any(lag for factor in problem.spec.factors.values() for _, lag in factor.reads)
+        if ((states > 1 and count > 1) or has_memory) and (steps := levelled(problem)) is not None:
             with suppress(SojournError):  # a levelled count may exceed its own number of trials
-                found += optima(steps, count // 2, False, kept)
+                found += optima(steps, max(count // 2, 1), False, kept)
         if smaller is not None and smaller.problem.spec.states > 1:
             pooled = Problem(layout, problem.steps, standardise=True)
             starters = splits(Starts(pooled), evaluate(smaller.problem, smaller.coefficients).weights)
