@@ -38,7 +38,7 @@ def jobs(states: int, shape: Shape, folder: Path) -> Jobs:
     }
     if shape.rows < 20 * states:
         return queries
-    fit = model.fit(data, start=hmm, max_iterations=20)
+    fit = model.fit(data, start=hmm if shape.rows > 100 else None, max_iterations=20)
     return queries | {
         "fit": lambda: model.fit(data),
         "standard errors": lambda: model.fit(data, start=fit, max_iterations=0).standard_errors,

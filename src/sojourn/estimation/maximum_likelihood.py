@@ -189,8 +189,9 @@ def _no_optimum(flaws: list[tuple[float, Flaw]]) -> SojournError:
         )
     flaw = max(flaws, key=lambda pair: ("one value" in pair[1].cause, pair[0]))[1]
     return SojournError(
-        f"Every start ended in a degenerate optimum: state {flaw.state} {flaw.cause}. Use fewer states, a "
-        "family for counts or categories, censored_below= or zero_inflated=True, or mark such values as missing."
+        f"Every start ended in a degenerate optimum: state {flaw.state} {flaw.cause}. Use fewer states, "
+        "more starts, a family for counts or categories, censored_below= or zero_inflated=True, or mark "
+        "such values as missing."
     )
 
 
