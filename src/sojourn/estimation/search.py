@@ -21,7 +21,7 @@ _SETTLED = 0.01
 _OUTLOOK = 3  # a run is judged by where its pace would take it in this many more steps
 _FINALISTS = 4
 _MOST_RACES = 12
-_EASY = 0.33  # with this share of the starts at one optimum, the problem is an easy one
+_EASY, _HARD = 0.33, 0.2  # shares of the starts at the best optimum, above and below which a problem is so
 
 
 def default_starts(states: int) -> int:
@@ -65,7 +65,8 @@ class Search:
                 starters += [partial(self.starts.remix, self.optima[0].tensors, parents[0])] * size
             self.race([*starters, *self._fresh(self.tried, count if idle else 0)])
             idle = idle + 1 if self.optima[0].log_likelihood < best + SAME_OPTIMUM else 0
-            if idle >= patience or (idle and self.optima[0].starts >= _EASY * self.tried):
+            agreement = self.optima[0].starts / self.tried
+            if idle >= (1 if agreement >= _EASY else patience if agreement >= _HARD else max(patience, 2)):
                 break
 
     def _fresh(self, first: int, count: int) -> list[Starter]:
