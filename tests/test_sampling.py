@@ -166,11 +166,24 @@ def test_a_covariate_far_from_zero_changes_nothing():
     assert np.abs(far.smoothed() - near.smoothed()).max().max() < 0.1
 
 
+def test_terms_carry_the_level_where_there_is_no_intercept():
+    model, data = sj.Model(2, sj.StudentT("y", mean="0 + C(c)", shared="df")), DATA.assign(y=DATA.y + 1000)
+    means = data.groupby(["state", "c"]).y.mean().unstack().to_numpy()
+    for result in model.fit(data), model.sample(data, **QUICK):
+        assert result.parameters["y.mean:C(c)"] == pytest.approx(means, abs=0.2)
+
+
 def test_an_angle_at_pi_has_its_mean_there():
     posterior = sj.Model(2, [sj.Normal("y"), sj.VonMises("a")]).sample(DATA, **QUICK)
     row = posterior.summary().loc["a.mean[1]"]
     assert abs(row["mean"]) > 3 and row.sd < 0.1 and row.lower > 0 > row.upper and row.r_hat < 1.1
     assert abs(posterior.parameters["a.mean"][1]) > 3
+
+
+def test_an_angle_that_the_data_leave_open_does_not_stall_the_chains():
+    data = DATA.assign(a=np.random.default_rng(0).vonmises(0, 4.0 * DATA.state))
+    posterior = sj.Model(2, [sj.Normal("y"), sj.VonMises("a")]).sample(data, draws=100, burn_in=300)
+    assert posterior.summary().sd["a.mean[0]"] > 0.8 and posterior.summary().ess["y.mean[0]"] > 100
 
 
 def test_priors_that_tell_states_apart_keep_the_users_order():

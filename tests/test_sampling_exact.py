@@ -66,10 +66,10 @@ def test_hamiltonian_steps_agree_with_gibbs_on_a_conjugate_model(priors):
     )
 
 
-@pytest.mark.parametrize("initial", ["stationary", "free"])
-def test_multilevel_sweeps_agree_with_hamiltonian_steps(initial):
+@pytest.mark.parametrize(("initial", "sd"), [("stationary", None), ("free", "(1 | site)")])
+def test_multilevel_sweeps_agree_with_hamiltonian_steps(initial, sd):
     columns = [
-        sj.Normal("y", mean="w + (1 | id)", sd="(1 | site)"),
+        sj.Normal("y", mean="w + (1 | id)", sd=sd),
         sj.Poisson("n", rate="(1 | id)"),
         sj.Categorical("c", probs="(1 | id)"),
     ]
@@ -159,21 +159,27 @@ def from_the_prior(priors, rng, subjects=8):
     return truth, data.assign(w=w[data.id])
 
 
-def calibration_ranks(name, replications, seed=0, draws=100, **options):
+def calibration_ranks(name, replications, seed=0, draws=100, burn_in=50, chains=4):
     """(replications, quantities): the share of draws below the truth, which is uniform if the sampler is right."""
     (model, priors), rng, ranks = CALIBRATED[name], np.random.default_rng(seed), []
     for number in range(replications):
         truth, data = from_the_prior(priors, rng)
-        found = general(model, data, draws, 60, 1, priors, number, **options).parameters
-        below = [(found[key][0] < value).sum(axis=0)[value != 0] for key, value in truth.items()]
-        ranks.append((np.concatenate(below) + rng.random()) / (draws + 1))
+        found = general(model, data, draws, burn_in, chains, priors, number).parameters
+        below = [(found[key] < value).sum(axis=(0, 1))[value != 0] for key, value in truth.items()]
+        ranks.append((np.concatenate(below) + rng.random()) / (chains * draws + 1))
     return np.array(ranks)
 
 
-@pytest.mark.parametrize(("name", "draws"), [("non-conjugate", 60), ("multilevel", 300)])
+def centre_of_the_prior(problem, _):
+    """A start that spares the search."""
+    flat = np.zeros(problem.layout.size)
+    flat[problem.layout.blocks["y.mean"].index[1]] = 4
+    return [Guess(flat, {})]
+
+
+@pytest.mark.parametrize(("name", "draws"), [("non-conjugate", 50), ("multilevel", 150)])
 def test_simulation_based_calibration(name, draws, monkeypatch):
-    """The climb to the mode starts from zeros, which spares the search."""
-    monkeypatch.setattr(sampler, "guesses", lambda problem, _: [Guess(np.zeros(problem.layout.size), {})])
+    monkeypatch.setattr(sampler, "guesses", centre_of_the_prior)
     ranks = calibration_ranks(name, 30, draws=draws)
     assert stats.kstest(ranks, "uniform").pvalue.min() > 0.005 / ranks.shape[1]
     assert (np.abs(ranks - 0.5) < 0.25).mean() == pytest.approx(0.5, abs=0.07)

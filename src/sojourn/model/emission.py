@@ -302,7 +302,7 @@ class Emission:
         }
         values = self.family.estimate(self.y, self.by_case(weights), **known)
         return {
-            item.block.key: item.block.from_natural(values[name]) if name in values else item.block.constant
+            item.block.key: item.from_natural(values[name]) if name in values else item.block.constant
             for name, item in self.predictors.items()
         }
 

@@ -49,6 +49,17 @@ class Predictor:
             self.rows += ((self.centre - other.centre) / other.scale)[:, None]
             self.centre[:], self.scale[:] = other.centre, other.scale
 
+    def from_natural(self, value: Array) -> Array:
+        """Coefficients for a constant estimate. Without an intercept, the terms come as close to it as they can."""
+        block = self.block
+        tensor = block.from_natural(value)
+        if block.design.formulas[0].intercept or block.link.sums_to_one or not block.free[..., 1:].any():
+            return tensor
+        level = block.link.forward(block.link.inside(value).reshape(*tensor.shape[:2], 1))
+        rows = self.rows * np.reshape(block.free[..., 1:].any(axis=(0, 1)), (-1, 1))
+        tensor[..., 1:] = level * np.linalg.lstsq(rows.T, np.ones(rows.shape[1]))[0]
+        return block.constrained(tensor)
+
     def check_rank(self) -> None:
         """Refuse a term that the terms before it already explain."""
         design = self.block.design

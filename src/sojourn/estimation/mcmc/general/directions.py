@@ -5,6 +5,7 @@ says little, and with the groups' own parameters held, which mixes well where it
 is interweaving (Yu and Meng, 2011). Any direction leaves the posterior exact; these make it quick.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 
 from sojourn.arrays import Array
 from sojourn.estimation.mcmc.general.joint import Joint
-from sojourn.estimation.mcmc.general.tables import Tables, sequence_design
+from sojourn.estimation.mcmc.general.tables import Tables
 from sojourn.kernels.multilevel.sweeps import Moves, Rows
 
 _ROUNDING = 1e-9
@@ -44,12 +45,10 @@ def _within_groups(joint: Joint, column: str, live: Array) -> Iterator[Any]:
             yield _on(places[:, parts == part], weights, joint.size)
 
 
-def _group_covariates(joint: Joint, column: str) -> Array:
+def _group_covariates(tables: Tables, column: str) -> Array:
     """(covariates, groups): the constant, and the design columns that vary between groups only."""
-    members = joint.members[column]
-    rows = np.unique(
-        np.hstack([sequence_design(item) for item in joint.problem.predictors.values()]).T, axis=0
-    )  # type: ignore[misc]
+    members = tables.joint.members[column]
+    rows = np.unique(np.hstack(list(tables.designs.values())).T, axis=0)
     by_group = rows[:, np.unique(members, return_index=True)[1]]
     return by_group[np.isclose(by_group[:, members], rows).all(axis=1)]
 
@@ -62,7 +61,7 @@ def _centred(tables: Tables, column: str, live: Array) -> Iterator[Any]:
     gram = (of_flat.T @ of_flat).toarray()
     sizes = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))[:, None]
     inverse = np.linalg.pinv(gram / sizes / sizes.T, hermitian=True) / sizes / sizes.T
-    for covariate in _group_covariates(joint, column):
+    for covariate in _group_covariates(tables, column):
         falls = _on(joint.groupings[column].places[:, live].T, -covariate, joint.size)
         changes = design @ falls.T
         overlaps, squares = (of_flat.T @ changes).toarray(), (changes**2).sum(axis=0)
@@ -70,6 +69,20 @@ def _centred(tables: Tables, column: str, live: Array) -> Iterator[Any]:
         rises[np.abs(rises * sizes) < _ROUNDING * np.sqrt(squares)] = 0
         cancels = squares + (rises * overlaps).sum(axis=0) < 1e-6 * squares
         yield (falls + _on(np.arange(joint.flat_size), rises.T, joint.size))[np.flatnonzero(cancels)]
+
+
+def _between_levels(joint: Joint, outer: str, inner: str) -> Iterator[Any]:
+    """An outer group's effect rises while the same effect falls in the inner groups that it holds."""
+    above, below = joint.groupings[outer], joint.groupings[inner]
+    pairs = np.unique(np.column_stack([joint.members[outer], joint.members[inner]]), axis=0)
+    same = (joint.loadings[outer][:, None] == joint.loadings[inner]).all(axis=-1)
+    live = np.isfinite(above.fixed_logs[:, None] + below.fixed_logs)
+    for upper, lower in np.argwhere(same & live):
+        falls = sparse.csr_array(
+            (np.ones(len(pairs)), (pairs[:, 0], below.places[pairs[:, 1], lower])),
+            (len(above.places), joint.size),
+        )
+        yield _on(above.places[:, [upper]], np.ones(1), joint.size) - falls
 
 
 def _straight(tables: Tables) -> Any:
@@ -80,6 +93,8 @@ def _straight(tables: Tables) -> Any:
         several = joint.loadings[column][(joint.loadings[column] != 0).sum(axis=1) > 1]
         parts += [_on(np.arange(joint.flat_size), several, joint.size)]
         parts += [*_within_groups(joint, column, live), *_centred(tables, column, live)]
+    for outer, inner in itertools.combinations(joint.groupings, 2):
+        parts += _between_levels(joint, outer, inner)
     return sparse.vstack(parts, "csr")
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.estimation.mcmc.general.joint import Joint
+from sojourn.estimation.mcmc.general.labels import round_their_mean
 from sojourn.estimation.mcmc.general.metric import Metric
 
 _ACCEPTANCE = 0.8
@@ -59,37 +60,39 @@ class Hamiltonian:
     def _tune(self, burn_in: int) -> Iterator[Array]:
         ends = [round(share * burn_in) for share in _REFITS]
         for stage, count in enumerate(np.diff([0, *ends, burn_in])):
-            trail, logs = (
-                np.zeros((count + 1, *self.positions.shape)),
-                np.log(self.steps) * np.ones((count + 1, 1)),
-            )
+            trail, logs = [self.positions], [np.log(self.steps)]
             for iteration in range(count):
-                chances, travelled = self._move()
-                self.steps = self.steps * np.exp((chances - _ACCEPTANCE) * 3 / (iteration + 5) ** 0.75)
-                trail[iteration + 1], logs[iteration + 1] = trail[iteration] + travelled, np.log(self.steps)
+                self.steps = self.steps * np.exp((self._move() - _ACCEPTANCE) * 3 / (iteration + 5) ** 0.75)
+                trail.append(self.positions)
+                logs.append(np.log(self.steps))
                 yield self.joint.values(self.positions)[None]
             # A chain that lingered in a wide place would be left with too long a step for the others.
-            self.steps = np.exp(logs[count // 2 :].mean(axis=0))
+            self.steps = np.exp(np.mean(logs[count // 2 :], axis=0))
             self.steps = np.minimum(self.steps, np.median(self.steps))
-            if 0 < stage < len(_REFITS) and count >= 10 and trail[..., 0].size >= _LEAST_TO_REFIT:
-                self.metric = self.metric.refitted(trail)
+            if 0 < stage < len(_REFITS) and count >= 10 and count * len(self.rngs) >= _LEAST_TO_REFIT:
+                self.metric = self.metric.refitted(self._without_turns(np.array(trail)))
 
-    def _move(self) -> tuple[Array, Array]:
-        """One trajectory for each chain: its chance of acceptance, and how far it moved in round coordinates."""
+    def _without_turns(self, trail: Array) -> Array:
+        """A vague angle wanders round and round, which must not pass for a wide posterior."""
+        for block in self.joint.problem.layout.blocks.values():
+            places = block.index[..., 0][block.free[..., 0] & block.link.circular]
+            trail[..., places] = round_their_mean(trail[..., places])
+        return trail
+
+    def _move(self) -> Array:
+        """One trajectory for each chain. Returns their chances of acceptance."""
         average = min(_LENGTH / np.median(self.steps), _MOST_STEPS)
         count = max(round(average * self.clock.uniform(0.4, 1.6)), 1)
         jitter = _FINE if self.clock.random() < _FINE_SHARE else self.clock.uniform(0.8, 1.2)
         momenta = np.array([rng.standard_normal(self.joint.size) for rng in self.rngs])
         with np.errstate(all="ignore"):
-            positions, heights, gradients, travelled, gains = self._leapfrog(
-                momenta, jitter * self.steps, count
-            )
+            positions, heights, gradients, gains = self._leapfrog(momenta, jitter * self.steps, count)
         self.divergences += int((gains == -np.inf).sum())
         taken = gains > [-rng.standard_exponential() for rng in self.rngs]
         self.positions = np.where(taken[:, None], positions, self.positions)
         self.heights = np.where(taken, heights, self.heights)
         self.gradients = np.where(taken[:, None], gradients, self.gradients)
-        return np.exp(np.minimum(gains, 0)), np.where(taken[:, None], travelled, 0)
+        return np.exp(np.minimum(gains, 0))
 
     def _leapfrog(self, momenta: Array, steps: Array, count: int) -> tuple[Array, ...]:
         """A trajectory diverges if its energy spans too wide a range, a test that reads the same backwards."""
@@ -108,4 +111,4 @@ class Hamiltonian:
             sound = highest - lowest < _DIVERGENT
             if not sound.any():
                 break
-        return positions, heights, gradients, travelled, np.where(sound, last - first, -np.inf)
+        return positions, heights, gradients, np.where(sound, last - first, -np.inf)

@@ -4,7 +4,6 @@ A row of `values` holds the flat vector and then each grouping's effects. A `pos
 the effects and the bends of smooths as `latents` describes.
 """
 
-
 import numpy as np
 from scipy import sparse
 

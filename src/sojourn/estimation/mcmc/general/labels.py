@@ -80,7 +80,7 @@ def _features(problem: Problem, flats: Array) -> Array:
                 own = np.sort(own.reshape(len(flats), states, emission.family.components, -1), axis=2)
             parts.append(own.reshape(len(flats), states, -1))
     moves = layout.blocks["transitions"].natural(tensors["transitions"])
-    parts.append(moves[(slice(None), *[np.arange(states)] * (moves.ndim - 1))][..., None])
+    parts.append(np.einsum(moves, [0, *[1] * (moves.ndim - 1)], [0, 1])[..., None])  # the chance of staying
     return np.concatenate(parts, axis=-1).swapaxes(1, 2)
 
 
@@ -118,3 +118,9 @@ def with_components_sorted(problem: Problem, flats: Array, given: Priors) -> Arr
     if not mixed or any((values != values[:, :1]).any() for values in stated):
         return flats
     return np.array([layout.pack(with_sorted_components(problem, layout.unpack(flat))) for flat in flats])
+
+
+def round_their_mean(angles: Array) -> Array:
+    """The same angles, within half a turn of their circular mean over the first axis."""
+    centre = np.angle(np.exp(1j * angles).mean(axis=0))
+    return angles - 2 * np.pi * np.round((angles - centre) / (2 * np.pi))

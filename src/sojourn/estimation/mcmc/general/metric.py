@@ -48,9 +48,16 @@ class Metric:
     def log_volume(self) -> float:
         return float(np.linalg.slogdet(self.common)[1] + np.linalg.slogdet(self.local)[1].sum())
 
+    def _as_round(self, changes: Array) -> Array:
+        """The inverse of `stretch`."""
+        common, local = np.hsplit(changes, [len(self.common)])
+        own = self._by_group(np.linalg.inv(self.local), local - common @ self.following.T)
+        return np.hstack([np.linalg.solve(self.common, common.T).T, own])
+
     def refitted(self, trail: Array) -> "Metric":
-        """To a trail, (iterations, chains, size), in the round coordinates. Gaps between chains do not count."""
-        size, departures = len(self.common), (trail - trail.mean(axis=0)).reshape(-1, trail.shape[-1])
+        """To a trail of positions, (iterations, chains, size). Gaps between chains do not count."""
+        size = len(self.common)
+        departures = self._as_round((trail - trail.mean(axis=0)).reshape(-1, trail.shape[-1]))
         found = np.sqrt(departures.var(axis=0) + 1e-4)
         sds, scaled = found ** (len(departures) / (len(departures) + 50)), departures[:, :size] / found[:size]
         trust = len(departures) / (len(departures) + 10 * size)

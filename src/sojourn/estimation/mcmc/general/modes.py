@@ -30,6 +30,7 @@ _CANDIDATES, _CANDIDATE_GAP = 3, 10.0  # optima of the likelihood, and how far b
 _RIVAL = math.log(5)  # a mode with this much less mass than the best gets no chain
 _OTHER_ORDER = math.log(20)  # how much higher another order of the states must be, to replace that by mean
 _SHARE = 1e-3  # the least of an ordered level, at a start
+_STEEP = 10.0  # a prior's slope, over the data's information
 _SCATTER = 2.0  # of the starts, in posterior sds
 
 
@@ -92,9 +93,23 @@ def _pooled_optima(problem: Problem, rng: np.random.Generator) -> list[Tensors]:
     return list(map(pooled.to_user, found or [Starts(pooled).draw(k, rng) for k in range(_CANDIDATES)]))
 
 
+def _off_the_walls(joint: Joint, flat: Array) -> Array:
+    """An estimate at infinity, such as a t's df, may lie on a wall of its prior so steep as to derail a climb."""
+    logs = np.zeros(len(flat), bool)
+    for predictor in joint.problem.predictors.values():
+        logs[predictor.block.index[..., 0][predictor.block.free[..., 0]]] = predictor.block.link.has_edge
+    with np.errstate(all="ignore"):
+        while True:
+            (height,), (slopes,) = joint.prior.at(flat[None])
+            moved = flat + np.sign(slopes) * logs * (np.abs(slopes) > _STEEP * joint.information)
+            if not joint.prior.at(moved[None])[0][0] > height:
+                return flat
+            flat = moved
+
+
 def _as_values(joint: Joint, guess: Guess) -> Array:
     """A vanished sd is brought back to where the data could just notice it."""
-    values = np.append(guess.flat, np.zeros(joint.size - joint.flat_size))
+    values = np.append(_off_the_walls(joint, guess.flat), np.zeros(joint.size - joint.flat_size))
     for column, effects in guess.effects.items():
         values[joint.groupings[column].places] = effects
     for latents in joint.latents:

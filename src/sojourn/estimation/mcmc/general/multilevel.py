@@ -19,7 +19,7 @@ _NUMBERS = (
 _BATCH, _UNSETTLED = 40, 2  # sweeps in a batch, and the first batches, from which nothing is learnt
 _JUMP_SHARE = 0.25  # of the sweeps
 _STEPS_A_SITE = 4  # of a path, that cost as much as one look at a site
-_MOST_ROUNDS = 4
+_ROUNDS = 2, 4  # of the moves in a sweep, at least and at most
 
 
 def _spreads(joint: Joint, values: Array) -> Spreads:
@@ -52,7 +52,7 @@ class Multilevel:
             [[len(item.places)] * len(item.sd_places) for item in joint.groupings.values()]
         )
         # About as long is spent on the moves as on the paths.
-        self.rounds = int(np.clip(self.steps / (_STEPS_A_SITE * len(moves.sites.places)), 1, _MOST_ROUNDS))
+        self.rounds = int(np.clip(self.steps / (_STEPS_A_SITE * len(moves.sites.places)), *_ROUNDS))
         column, latents = list(joint.groupings.items())[-1]
         self.finest, self.members = latents.places, joint.members[column]
         self.leaps = np.zeros(self.finest.shape)  # what a jump may add to each group's effects

@@ -81,7 +81,8 @@ class Prior:
             self.factors.append(Factor(form, functions))
 
     def _add_spreads(self) -> None:
-        random, scale_of = self.problem.layout.random, {}
+        random = self.problem.layout.random
+        scale_of: dict[str, Array] = {}
         for grouping in random.groupings.values():
             scales = np.where(grouping.loadings != 0, self.spreads, np.inf).min(axis=1)
             scale_of |= {block.key: scales[owners] for block, owners in grouping.members}
@@ -143,10 +144,10 @@ class _BlockPrior:
         if curved:
             copies = np.bincount(block.index.ravel() + 1)[block.index + 1]
             jacobians = (lag_key in curved) / copies[..., self.lags].max()
-            by_entry = [
-                array.reshape(-1, block.design.size) for array in (mean, precision * block.free / copies)
-            ]
-            form = forms.StableNormal(self.predictor, *by_entry, jacobians)
+            weights, columns = precision * block.free / copies, block.design.size
+            form = forms.StableNormal(
+                self.predictor, mean.reshape(-1, columns), weights.reshape(-1, columns), jacobians
+            )
             self.prior.add(form, self.internal.reshape(-1, *self.internal.shape[2:]))
         return [key for key in given if key not in curved]
 

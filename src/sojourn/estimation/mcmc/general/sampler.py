@@ -12,13 +12,17 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError, whole_number
 from sojourn.estimation.mcmc.general.hamiltonian import Hamiltonian
 from sojourn.estimation.mcmc.general.joint import Joint
-from sojourn.estimation.mcmc.general.labels import find_symmetry, relabel, with_components_sorted
+from sojourn.estimation.mcmc.general.labels import (
+    find_symmetry,
+    relabel,
+    round_their_mean,
+    with_components_sorted,
+)
 from sojourn.estimation.mcmc.general.modes import Mode, find_modes, guesses, scatter
 from sojourn.estimation.mcmc.general.multilevel import Multilevel
 from sojourn.estimation.mcmc.general.prior import Prior
 from sojourn.estimation.mcmc.general.tables import has_tables
 from sojourn.estimation.mcmc.priors import Priors
-from sojourn.families.links import wrapped
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.layout import Layout, Parameters, Tensors
 from sojourn.model.parameterised import Parameterised
@@ -157,10 +161,7 @@ def _centred_angles(layout: Layout, tensors: Tensors) -> Tensors:
     """Each angle within half a turn of its circular mean, so that plain means and quantiles are right."""
     for key, block in layout.blocks.items():
         if block.link.circular:
-            angles = tensors[key][..., 0]
-            centre = np.angle(np.exp(1j * angles).mean(axis=0))
-            turns = np.round((angles - centre - wrapped(angles - centre)) / (2 * np.pi))
-            angles -= 2 * np.pi * turns * block.free[..., 0]
+            tensors[key][..., 0] = round_their_mean(tensors[key][..., 0])
     return tensors
 
 

@@ -22,6 +22,7 @@ from sojourn.kernels.multilevel.paths import Cases
 from sojourn.kernels.multilevel.sites import NORMAL, POISSON, SOFTMAX, STATIONARY, Sites
 from sojourn.model.emission import Emission
 from sojourn.model.predictor import Predictor
+from sojourn.model.problem import Problem
 
 _KINDS = {Categorical: SOFTMAX, Poisson: POISSON, Normal: NORMAL, LogNormal: NORMAL}
 _WIDEST = 1e5  # a range of more sds than this would cost sums of squares their digits
@@ -39,7 +40,7 @@ def has_tables(joint: Joint) -> bool:
         and (problem.chain.start is not None or connected_components(possible, connection="strong")[0] == 1)
         and all(map(_has_sums, problem.emissions))
         and all(getattr(item.block.link, "pinned", None) is None for item in problem.predictors.values())
-        and all(sequence_design(item) is not None for item in problem.predictors.values())
+        and all(design is not None for design in sequence_designs(problem).values())
     )
 
 
@@ -51,14 +52,24 @@ def _has_sums(emission: Emission) -> bool:
     return _KINDS[type(family)] != NORMAL or bool(scales.ranges[0] < _WIDEST * scales.noise[0])
 
 
-def sequence_design(predictor: Predictor) -> Array | None:
-    """(sequences, design columns), unless a term varies within a sequence."""
-    counts = np.diff(predictor.bounds)
-    design = np.zeros((len(predictor.rows), len(counts)))
-    design[:, counts > 0] = predictor.rows[:, predictor.bounds[:-1][counts > 0]]
-    if not np.array_equal(np.repeat(design, counts, axis=1), predictor.rows):
-        return None
-    return np.column_stack([np.ones(len(counts)), design.T])
+def sequence_designs(problem: Problem) -> dict[str, Array | None]:
+    """By block, (sequences, design columns); None if a term varies within a sequence."""
+    # Where cases are steps, the unscored ones hold borrowed covariates.
+    used = {
+        b.key: item.scored for item in problem.emissions if item.case_of_step is None for b in item.blocks
+    }
+    designs = {}
+    for key, predictor in problem.predictors.items():
+        owners = np.repeat(np.arange(len(problem.ends)), np.diff(predictor.bounds))[
+            used.get(key, slice(None))
+        ]
+        rows, design = (
+            predictor.rows.T[used.get(key, slice(None))],
+            np.zeros((len(problem.ends), len(predictor.rows) + 1)),
+        )
+        design[:, 0], design[owners, 1:] = 1, rows
+        designs[key] = design if np.array_equal(design[owners, 1:], rows) else None
+    return designs
 
 
 @dataclass(frozen=True)
@@ -76,6 +87,7 @@ class Tables:
         self._sites: list[_Site] = []
         self._placed: list[tuple[Predictor, Array, float, float]] = []  # with slots, a centre and a unit
         self._terms: list[tuple[Array, int, Array]] = []  # by step: slot for state 0, stride, and value
+        self.designs = {key: np.asarray(design) for key, design in sequence_designs(self.problem).items()}
         self._add_chain()
         for emission in self.problem.emissions:
             self._add_emission(emission)
@@ -106,7 +118,7 @@ class Tables:
         kind, first, present = _KINDS[type(emission.family)], self._slots, emission.scored * 1.0
         predictor, *others = emission.predictors.values()
         y = np.where(emission.scored, emission.series, 0)
-        size = {POISSON: 2, NORMAL: 3}.get(kind, predictor.block.index.shape[1])
+        size: int = {POISSON: 2, NORMAL: 3, SOFTMAX: predictor.block.index.shape[1]}[kind]
         firsts = first + size * np.arange(self.states)
         self._sites += [_Site(kind, size, size if kind == SOFTMAX else 1)] * self.states
         if kind == SOFTMAX:
@@ -128,15 +140,14 @@ class Tables:
         offsets = np.zeros((joint.sequences, self.width))
         by_coefficient = sparse.csr_array((offsets.size, joint.sequences * size))
         for predictor, slots, centre, unit in self._placed:
-            design, functions = sequence_design(predictor), as_functions(predictor.block, size)
-            assert design is not None
+            design, functions = self.designs[predictor.block.key], as_functions(predictor.block, size)
             constants, weights = functions[..., -1].reshape(len(slots), -1), functions[..., :-1]
             offsets[:, slots] = (np.einsum("sk,ek->se", design, constants) - centre) / unit
             if (reference := predictor.block.reference) is not None:
                 weights = weights - weights[np.arange(len(reference)), reference][:, None]
-            for column, covariate in enumerate(design.T):
+            for term, covariate in enumerate(design.T):
                 placed = np.zeros((self.width, size))
-                placed[slots] = weights[:, :, column].reshape(len(slots), size) / unit
+                placed[slots] = weights[:, :, term].reshape(len(slots), size) / unit
                 by_coefficient += sparse.kron(sparse.diags_array(covariate), sparse.csr_array(placed), "csr")
         parts = [sparse.kron(np.ones((joint.sequences, 1)), sparse.eye_array(size), "csr")]
         for column, latents in joint.groupings.items():
