@@ -13,15 +13,13 @@ from sojourn.estimation.growth import splits, with_copies
 from sojourn.estimation.laplace.search import MarginalSearch
 from sojourn.estimation.ordering import standard_order, state_means, with_sorted_components
 from sojourn.estimation.search import Search, default_starts
-from sojourn.estimation.subsets import spread_subset
+from sojourn.estimation.subsets import scouting_subset
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.arguments import with_states
 from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.layout import Layout, Tensors
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import Problem
-
-_SUBSET_STEPS = 100_000
 
 
 @dataclass(frozen=True)
@@ -108,21 +106,19 @@ def _search(search: Search, options: Options, smaller: Estimate | None) -> None:
         search.finish([search.climber.em(Run(_from_start(problem, options.start)), 5, 1e-3, 0)])
     count = (options.starts or (1 if options.start else default_starts(problem.spec.states))) - search.tried
     thorough = options.starts != 1
-    if count and len(problem.steps) > 2 * _SUBSET_STEPS:
-        _scout(search, options, count)
-    if count and not (search.optima and len(problem.steps) > 2 * _SUBSET_STEPS):
+    subset = scouting_subset(problem, 100_000) if count else None
+    if subset is not None:
+        _scout(search, subset, options, count)
+    if count and (subset is None or not search.optima):
         extra = (
             splits(search.starts, evaluate(smaller.problem, smaller.coefficients).weights) if smaller else []
         )
         search.explore(count, extra, thorough)
 
 
-def _scout(search: Search, options: Options, count: int) -> None:
+def _scout(search: Search, subset: Problem, options: Options, count: int) -> None:
     """Explore on a subset of the steps, and finish its best solutions on all of them."""
     problem = search.problem
-    subset = Problem(problem.layout, spread_subset(problem.steps, _SUBSET_STEPS), standardise=True)
-    if not all(emission.scored.sum() > 100 for emission in subset.emissions):
-        return
     scout = Search(Climber(subset, options.max_iterations, max(options.tolerance, 1e-3)), search.rng)
     scout.explore(count, rearrange=options.starts != 1)
     search.tried += scout.tried

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.data.steps import Steps
+from sojourn.model.problem import Problem
 
 _PIECES = 40
 
@@ -26,3 +27,13 @@ def spread_subset(steps: Steps, size: int) -> Steps:
         time=None if steps.time is None else steps.time[chosen],
         omitted=steps.omitted[:0],
     )
+
+
+def scouting_subset(problem: Problem, size: int) -> Problem | None:
+    """The problem on about `size` steps, if it has over twice as many and pieces of them can stand for it."""
+    initial = problem.spec.initial
+    must_start_somewhere = not isinstance(initial, str) and 0 in initial
+    if len(problem.steps) <= 2 * size or must_start_somewhere or problem.known is not None:
+        return None
+    subset = Problem(problem.layout, spread_subset(problem.steps, size), standardise=True)
+    return subset if all(emission.scored.sum() > 100 for emission in subset.emissions) else None
