@@ -266,3 +266,10 @@ def test_optional_columns():
 def test_short_tables_of_symbols_are_decoded(encoding):
     labels = ["µg/m³", "°C", "½", "€"]
     assert read("\n".join(["y", *labels]).encode(encoding), "y")["y"].tolist() == labels
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_a_mark_asks_for_its_encoding(encoding):
+    with pytest.raises(SojournError, match="--encoding"):
+        read(PLAIN.encode(encoding))
+    pd.testing.assert_frame_equal(read(PLAIN.encode(encoding), encoding=encoding), read(PLAIN))
