@@ -169,8 +169,16 @@ def test_chains_that_disagree_give_a_plain_warning():
     assert not posterior.converged and "NOT converged" in repr(posterior)
 
 
-def test_a_state_on_tied_values_gives_a_warning_that_names_them():
-    with pytest.warns(sj.SojournWarning, match="one value y = 0"):
+def test_tied_values_capture_no_chain():
+    tied = BLOCKS.assign(y=BLOCKS.y.mask(BLOCKS.index.isin(range(100, 160)), 0.0))
+    with warnings.catch_warnings(action="ignore"):  # a state too many mixes slowly
+        draws = sj.Model(3, sj.Normal("y")).sample(tied, draws=1000).draws
+    assert draws["y.sd"].shape == (4, 1000, 3)
+    assert not ((abs(draws["y.mean"]) < 0.02) & (draws["y.sd"] < 0.05)).any()
+
+
+def test_ties_that_leave_no_sound_posterior_are_named():
+    with pytest.raises(sj.SojournError, match="one value y = 0"):
         NORMAL.sample(BLOCKS.mul(STATES, axis=0), draws=300)
 
 

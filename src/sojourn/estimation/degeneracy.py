@@ -11,6 +11,8 @@ from sojourn.model.emission import Column, Emission
 from sojourn.model.evaluate import Evaluation
 from sojourn.model.problem import Problem
 
+_UNUSED = 0.05  # a state with less weight than this explains nothing
+_MANY_TIES = 8  # fewer cannot hold a chain against its prior
 _NARROW = 0.1  # of the other states' width
 _POINTS_PER_COEFFICIENT = 5  # a narrow state with fewer has only "a few points"
 
@@ -40,16 +42,25 @@ class _Column:
         """Each step's first place in `sorted`, which tied values share."""
         return np.where(self.dense, self.sorted.searchsorted(self.series), -1).astype(np.int32)
 
+    def _totals(self, weights: Array) -> Array:
+        return weights.sum(axis=1) - weights[:, ~self.dense].sum(axis=1)
+
+    def spike(self, weights: Array, least: float) -> Flaw | None:
+        """A state with over half its weight on one value, if that is more than `least`."""
+        totals = self._totals(weights)
+        for state in np.flatnonzero((totals > max(least, _UNUSED)) & (totals < 2 * self.most_tied)):
+            by_value = collect(weights[state : state + 1], self._ranks, len(self.sorted))[0]
+            if by_value.max() > max(totals[state] / 2, least):
+                value = self.family.recorded(self.sorted[by_value.argmax(), None])[0] + 0.0
+                return Flaw(int(state), f"collapsed onto the one value {self.family.column} = {value:.10g}")
+        return None
+
     def flaw(self, weights: Array, widths: Array) -> Flaw | None:
         """For the weights and widths of the states, or of a mixture's components."""
-        name = self.family.column
-        totals = weights.sum(axis=1) - weights[:, ~self.dense].sum(axis=1)
-        used = totals > 0.05
-        for state in np.flatnonzero(used & (totals < 2 * self.most_tied)):
-            by_value = collect(weights[state : state + 1], self._ranks, len(self.sorted))[0]
-            if by_value.max() > totals[state] / 2:
-                value = self.family.recorded(self.sorted[by_value.argmax(), None])[0]
-                return Flaw(int(state), f"collapsed onto the one value {name} = {value + 0.0:.10g}")
+        if spike := self.spike(weights, 0):
+            return spike
+        name, totals = self.family.column, self._totals(weights)
+        used = totals > _UNUSED
         for state in np.flatnonzero(used & ~(widths > self.least_width)):
             return Flaw(
                 int(state), f"collapsed onto values of {name} that it predicts exactly, such as repeats"
@@ -71,6 +82,18 @@ class Judge:
         self._columns = {
             emission: [_Column(emission, c) for c in emission.columns] for emission in continuous
         }
+
+    @cached_property
+    def _tied(self) -> list[_Column]:
+        return [c for columns in self._columns.values() for c in columns if c.most_tied > _MANY_TIES]
+
+    @property
+    def has_ties(self) -> bool:
+        return bool(self._tied)
+
+    def spike(self, evaluation: Evaluation) -> Flaw | None:
+        """A state on many tied values. A sampler must avoid only these, as its prior bounds the other flaws."""
+        return next(filter(None, (c.spike(evaluation.weights, _MANY_TIES) for c in self._tied)), None)
 
     def flaw(self, evaluation: Evaluation) -> Flaw | None:
         """What makes this solution degenerate, if anything does."""

@@ -13,6 +13,7 @@ from sojourn.estimation.mcmc.chains import Progress, Run, count_visits, run_chai
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.estimation.mcmc.relabelling import align
 from sojourn.estimation.mcmc.search import find_starts, launch
+from sojourn.estimation.mcmc.spikes import is_captured, run_guarded
 from sojourn.estimation.mcmc.target import Target, is_conjugate
 from sojourn.estimation.ordering import state_means
 from sojourn.kernels.matching import permute_tables
@@ -60,9 +61,13 @@ def sample_problems(
             f"The draws would hold over {_MAX_VALUES:,} numbers. Ask for fewer draws or chains."
         )
     rngs = [np.random.default_rng(seed) for seed in seeds]
-    aligned = _align_all(
-        targets, run_chains(find_starts(targets, rngs, chains, thorough), draws, burn_in, progress)
-    )
+    starts = find_starts(targets, rngs, chains, thorough)
+    runs = run_chains(starts, draws, burn_in, progress)
+    for number, rng in enumerate(rngs):
+        own = slice(number * chains, (number + 1) * chains)
+        if is_captured(targets[number], runs[own]):
+            runs[own] = run_guarded(starts[own], draws, burn_in, rng)
+    aligned = _align_all(targets, runs)
     shares = _state_shares(targets, aligned, rngs)
     return in_parallel(
         lambda i: _in_order(targets[i], aligned[i].draws, shares[i], chains), range(len(targets))

@@ -26,10 +26,15 @@ class Pilot(NamedTuple):
     height: float  # its log posterior density, up to a constant of the target
 
 
-def launch(target: Target, tables: Array, rng: np.random.Generator) -> list[Chain]:
-    """A chain from each table, with a random stream of its own."""
+def resume(target: Target, tables: Array | list[Array], rng: np.random.Generator) -> list[Chain]:
+    """A chain from each draw, with a random stream of its own."""
     streams = rng.integers(1, 2**32, (len(tables), 4), np.uint32)
-    return [Chain(target, *start) for start in zip(target.as_start(tables), streams, strict=True)]
+    return [Chain(target, *start) for start in zip(tables, streams, strict=True)]
+
+
+def launch(target: Target, tables: Array, rng: np.random.Generator) -> list[Chain]:
+    """A chain from each table, which need not keep to the model's constraints."""
+    return resume(target, target.as_start(tables), rng)
 
 
 class Scout:
@@ -39,6 +44,7 @@ class Scout:
         self.target, self.rng, self.chains = target, rng, chains
         self.starts = Starts(target.problem)
         self.pilots: list[Pilot] = []  # highest first
+        self.reserve: list[Pilot] = []  # the finalists as they set out, in case all end on a spike
         self.thorough = thorough
         self.patience = 3 if thorough else 1  # rounds that may find nothing better
         self.splits = target.states > (1 if thorough else 3)
@@ -84,8 +90,9 @@ class Scout:
         return tables
 
     def enter(self, pilots: list[Pilot]) -> bool:
-        """Rank more pilots among the others, and say whether to go on looking."""
+        """Rank more pilots among the others, any on a spike last, and say whether to go on looking."""
         record = self.pilots[0].height if self.pilots else -np.inf
+        pilots = [Pilot(p.chain, -np.inf) if self.target.spike(p.chain.parameters) else p for p in pilots]
         self.pilots = sorted(self.pilots + pilots, key=lambda pilot: -pilot.height)
         self.patience -= not self.pilots[0].height > record + self._margin(_LATER_FLIGHT)
         return self.patience > 0
@@ -93,12 +100,14 @@ class Scout:
     def finalists(self) -> list[Chain]:
         """Hand over the leaders for another flight."""
         leaders, self.pilots = self.pilots[: max(16 if self.thorough else 4, self.chains)], []
+        self.reserve = leaders
         return [pilot.chain for pilot in leaders]
 
     def winners(self) -> list[Chain]:
         """A chain from each of the pilots that found the best mode, or one that rivals it."""
-        least = self.pilots[0].height - self._margin(_FINAL_FLIGHT)
-        rivals = itertools.cycle(pilot.chain.parameters for pilot in self.pilots if pilot.height >= least)
+        pilots = self.pilots if np.isfinite(self.pilots[0].height) else self.reserve or self.pilots
+        least = pilots[0].height - self._margin(_FINAL_FLIGHT)
+        rivals = itertools.cycle(pilot.chain.parameters for pilot in pilots if pilot.height >= least)
         return launch(self.target, np.array(list(itertools.islice(rivals, self.chains))), self.rng)
 
 

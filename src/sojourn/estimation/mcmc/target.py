@@ -8,10 +8,12 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
+from sojourn.estimation.degeneracy import Flaw, Judge
 from sojourn.estimation.mcmc.columns import COLUMNS, CategoricalColumn, Column, NormalColumn, PoissonColumn
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.estimation.mcmc.relabelling import Symmetry
 from sojourn.kernels.gibbs.records import FIXED, FREE, STATIONARY
+from sojourn.model.evaluate import Evaluation
 from sojourn.model.layout import Parameters, Tensors
 from sojourn.model.problem import Problem
 from sojourn.model.spec import Spec
@@ -176,6 +178,17 @@ class Target:
         values, (shape, rate) = tables[..., self.drawn, :], self.prior[:, self.drawn]
         gammas = (shape * np.log(values + 1e-300) - rate * values).sum(axis=(-2, -1))
         return gammas + sum(column.log_prior(tables[..., slots, :]) for column, slots in self.columns.items())
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self.problem)
+
+    def spike(self, table: Array) -> Flaw | None:
+        """The state that these parameters put on tied values, if any."""
+        if not self._judge.has_ties:
+            return None
+        tensors = self.problem.to_internal(self.problem.layout.tensors(self.named(table)))
+        return self._judge.spike(Evaluation(self.problem, tensors))
 
     def features(self, tables: Array) -> Array:
         """(..., features, states): what relabelling goes by."""

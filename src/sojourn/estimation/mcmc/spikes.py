@@ -1,0 +1,53 @@
+"""Keeping chains off tied values. A state that shrinks onto them never leaves, and only its prior sets its sd."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sojourn.errors import SojournError
+from sojourn.estimation.degeneracy import Flaw
+from sojourn.estimation.mcmc.batch import Chain
+from sojourn.estimation.mcmc.chains import Run, run_chains
+from sojourn.estimation.mcmc.search import resume
+from sojourn.estimation.mcmc.target import Target
+from sojourn.progress import announce
+
+_STRETCH = 20  # sweeps between two looks at a chain
+_TRIES = 4  # for each stretch, on average
+
+
+def is_captured(target: Target, runs: Sequence[Run]) -> bool:
+    return any(target.spike(run.draws[-1]) for run in runs)
+
+
+def run_guarded(starts: Sequence[Chain], draws: int, burn_in: int, rng: np.random.Generator) -> list[Run]:
+    """Chains of one target, given that they stay sound.
+
+    A stretch that ends on a spike is dropped. So is the one before it, in which the slide may have begun.
+    """
+    target, needed = starts[0].target, -(-(burn_in + draws) // _STRETCH)
+    kept: list[list[Run]] = [[] for _ in starts]
+    for _ in range(_TRIES * needed + 50):
+        going = [number for number, own in enumerate(kept) if len(own) <= needed]
+        if not going:
+            return [_joined(own[:-1], draws) for own in kept]
+        announce("Sampling again, away from tied values", min(map(len, kept)) / needed)
+        places = [kept[n][-1].draws[-1] if kept[n] else starts[n].parameters for n in going]
+        for number, run in zip(going, run_chains(resume(target, places, rng), _STRETCH, 0), strict=True):
+            if found := target.spike(run.draws[-1]):
+                spike, kept[number] = found, kept[number][:-1]
+            else:
+                kept[number].append(run)
+    raise _refusal(spike)
+
+
+def _joined(stretches: list[Run], draws: int) -> Run:
+    tables = np.concatenate([run.draws for run in stretches])
+    return Run(tables[-draws:], any(run.exact for run in stretches))
+
+
+def _refusal(spike: Flaw) -> SojournError:
+    return SojournError(
+        f"The chains find no sound posterior: again and again a state {spike.cause}. Use fewer states, or mark "
+        "such values as missing or as censored (censored_below=, censored_above=)."
+    )
