@@ -1,4 +1,4 @@
-"""The one decorator that owns numba's flags and its cache."""
+"""The decorators of all compiled code, which own numba's flags and its cache."""
 
 import hashlib
 import os
@@ -11,7 +11,7 @@ import numba
 import platformdirs
 
 # Not fastmath=True: that assumes there is no NaN or infinity, and both carry meaning here.
-_FLOAT_FLAGS = {"contract", "nsz"}
+FLOAT_FLAGS = ("contract", "nsz")
 
 
 def _cache_folder() -> str | None:
@@ -30,11 +30,11 @@ def _cache_folder() -> str | None:
 _CACHE_FOLDER = _cache_folder()
 
 
-def _compile(function: Callable[..., Any], flags: set[str], **options: Any) -> Any:
+def _compile(function: Callable[..., Any], *more_flags: str, **options: Any) -> Any:
     # numba reads the folder when a function is decorated, so other users of numba keep their own.
     previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
     try:
-        cache = _CACHE_FOLDER is not None
+        cache, flags = _CACHE_FOLDER is not None, {*FLOAT_FLAGS, *more_flags}
         return numba.njit(nogil=True, cache=cache, fastmath=flags, error_model="numpy", **options)(function)
     finally:
         numba.config.CACHE_DIR = previous
@@ -42,31 +42,29 @@ def _compile(function: Callable[..., Any], flags: set[str], **options: Any) -> A
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function on first use, cache it on disk, and release the GIL while it runs."""
-    return _compile(function, _FLOAT_FLAGS)
+    return _compile(function)
 
 
 def summing_kernel(function: Callable[..., Any]) -> Any:
     """A kernel whose sums may be spread over vector lanes. Their order is still fixed on one machine."""
-    return _compile(function, _FLOAT_FLAGS | {"reassoc"})
+    return _compile(function, "reassoc")
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper that only kernels call, and that is merged into them."""
-    return _compile(function, _FLOAT_FLAGS, forceinline=True, no_cpython_wrapper=True)
+    return _compile(function, forceinline=True, no_cpython_wrapper=True)
 
 
 def bare_kernel(function: Callable[..., Any]) -> Any:
     """A kernel that allocates nothing and counts no references, so that handing arrays on is free."""
-    return _compile(function, _FLOAT_FLAGS, _nrt=False)
+    return _compile(function, _nrt=False)
 
 
 def bare_helper(function: Callable[..., Any]) -> Any:
     """A function that only bare kernels call."""
-    return _compile(function, _FLOAT_FLAGS, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return _compile(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 def bare_inlined(function: Callable[..., Any]) -> Any:
     """A bare helper that is merged into its callers."""
-    return _compile(
-        function, _FLOAT_FLAGS, _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
-    )
+    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)

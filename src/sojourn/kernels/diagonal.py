@@ -6,8 +6,8 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import inlined, kernel, summing_kernel
-from sojourn.kernels.multivariate import weigh
-from sojourn.kernels.regression import predict, total
+from sojourn.kernels.multivariate import Data
+from sojourn.kernels.regression import predict, total, weigh
 
 _CHUNK = 1032
 
@@ -38,12 +38,7 @@ def _sums(values: Array, centre: float, weight: Array) -> tuple[float, float]:
 
 @kernel
 def diagonal_log_density(
-    data: tuple[Array, Array, Array, Array, Array],
-    coefficients: Array,
-    whiteners: Array,
-    precisions: Array,
-    start: int,
-    stop: int,
+    data: Data, coefficients: Array, whiteners: Array, precisions: Array, start: int, stop: int
 ) -> Array:
     y, _, _, design, bounds = data
     result, scratch = np.zeros((whiteners.shape[1], stop - start)), np.empty(_CHUNK)
@@ -65,7 +60,7 @@ def diagonal_log_density(
 
 @kernel
 def diagonal_moments(
-    data: tuple[Array, Array, Array, Array, Array], coefficients: Array, precisions: Array, weights: Array
+    data: Data, coefficients: Array, precisions: Array, weights: Array
 ) -> tuple[Array, Array, Array]:
     y, scored, partial, design, bounds = data
     columns, terms, leading = len(y), len(design) + 1, (len(coefficients), len(weights))

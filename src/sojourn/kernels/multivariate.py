@@ -14,8 +14,9 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import inlined, kernel
-from sojourn.kernels.regression import dot, predict, total
+from sojourn.kernels.regression import dot, predict, total, weigh
 
+Data = tuple[Array, Array, Array, Array, Array]  # y, scored (as 0 or 1), partial, design, bounds
 _CHUNK = 264  # steps whose residuals stay in the first-level cache; not a power of two
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -101,12 +102,8 @@ def _subtract_squares(whitener: Array, residuals: Array, scratch: Array, out: Ar
         for t in range(len(out)):
             scratch[t] = scale * own[t]
         for j in range(0, i, 2):
-            first, second, a, b = (
-                residuals[j],
-                residuals[j + 1],
-                whitener[i, j],
-                whitener[i, j + 1] * (j + 1 < i),
-            )
+            first, second = residuals[j], residuals[j + 1]
+            a, b = whitener[i, j], whitener[i, j + 1] * (j + 1 < i)
             for t in range(len(out)):
                 scratch[t] += a * first[t] + b * second[t]
         for t in range(len(out)):
@@ -115,12 +112,7 @@ def _subtract_squares(whitener: Array, residuals: Array, scratch: Array, out: Ar
 
 @kernel
 def multivariate_log_density(
-    data: tuple[Array, Array, Array, Array, Array],
-    coefficients: Array,
-    whiteners: Array,
-    precisions: Array,
-    start: int,
-    stop: int,
+    data: Data, coefficients: Array, whiteners: Array, precisions: Array, start: int, stop: int
 ) -> Array:
     """(states, steps from start to stop); 0 at a step that is not scored."""
     y, scored, partial, design, bounds = data
@@ -148,10 +140,7 @@ def multivariate_log_density(
 
 @kernel
 def multivariate_moments(
-    data: tuple[Array, Array, Array, Array, Array],
-    coefficients: Array,
-    precisions: Array,
-    weights: Array,
+    data: Data, coefficients: Array, precisions: Array, weights: Array
 ) -> tuple[Array, Array, Array]:
     """Expected weighted sums of x x', of r x' and of r r', where x is (1, terms) and r the residuals.
 
@@ -189,13 +178,3 @@ def multivariate_moments(
                 squares[group, state, i, j] += spread[group, state, i, j]
                 squares[group, state, j, i] = squares[group, state, i, j]
     return gram, cross, squares
-
-
-@inlined
-def weigh(weight: Array, values: Array, design: Array, low: int, product: Array, sums: Array) -> None:
-    """Leave weight * values in `product`, and add its products with (1, terms) to `sums`."""
-    for t in range(len(weight)):
-        product[t] = weight[t] * values[t]
-    sums[0] += total(product)
-    for term in range(len(design)):
-        sums[term + 1] += dot(product, design[term, low:])

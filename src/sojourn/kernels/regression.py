@@ -41,6 +41,16 @@ def total(values: Array) -> float:
     return result
 
 
+@inlined
+def weigh(weight: Array, values: Array, design: Array, low: int, product: Array, sums: Array) -> None:
+    """Leave weight * values in `product`, and add its products with (1, terms) to `sums`."""
+    for t in range(len(weight)):
+        product[t] = weight[t] * values[t]
+    sums[0] += total(product)
+    for term in range(len(design)):
+        sums[term + 1] += dot(product, design[term, low:])
+
+
 @kernel
 def linear_predictor(coefficients: Array, design: Array, bounds: Array, start: int, stop: int) -> Array:
     """(rows, cases from start to stop)."""

@@ -1,4 +1,4 @@
-"""Simulation of a chain, and of an autoregression that it switches."""
+"""Drawing a chain's path, freely or given data, and an autoregression that it switches."""
 
 import numpy as np
 

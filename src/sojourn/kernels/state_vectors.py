@@ -14,7 +14,8 @@ from numba import types
 from numba.extending import intrinsic
 
 from sojourn.arrays import Array
-from sojourn.kernels.vector import FLOAT_FLAGS, INT32, Vector, address, shuffle, splat
+from sojourn.kernels.compiling import FLOAT_FLAGS
+from sojourn.kernels.vector import INT32, Vector, address, shuffle, splat
 
 Emit = Callable[[Any, Any, Any], Any]
 _INDEX = ir.IntType(64)
@@ -60,9 +61,8 @@ def _fold(builder: Any, emit: Emit, values: list[Any]) -> Any:
 def _rows(context: Any, builder: Any, kind: Any, matrices: Any, which: Any, states: int) -> list[Any]:
     """The addresses of one padded matrix's rows."""
     row = ir.VectorType(ir.DoubleType(), _width(states))
-    first = builder.bitcast(
-        address(context, builder, kind, matrices, [which, _INDEX(0), _INDEX(0)]), row.element.as_pointer()
-    )
+    corner = address(context, builder, kind, matrices, [which, _INDEX(0), _INDEX(0)])
+    first = builder.bitcast(corner, row.element.as_pointer())
     return [
         builder.bitcast(builder.gep(first, [_INDEX(i * row.count)]), row.as_pointer()) for i in range(states)
     ]

@@ -9,8 +9,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from sojourn.kernels.compiling import FLOAT_FLAGS
+
 INT32 = ir.IntType(32)
-FLOAT_FLAGS = ("contract", "nsz")
 
 
 class Vector(types.Type):
@@ -30,9 +31,8 @@ class _VectorModel(models.PrimitiveModel):
 
 def shuffle(builder: Any, vector: Any, positions: list[int]) -> Any:
     """Emit the vector of the entries at these positions."""
-    return builder.shuffle_vector(
-        vector, vector, ir.Constant(ir.VectorType(INT32, len(positions)), positions)
-    )
+    mask = ir.Constant(ir.VectorType(INT32, len(positions)), positions)
+    return builder.shuffle_vector(vector, vector, mask)
 
 
 def splat(builder: Any, scalar: Any, count: int) -> Any:
@@ -43,9 +43,8 @@ def splat(builder: Any, scalar: Any, count: int) -> Any:
 
 def address(context: Any, builder: Any, array_type: Any, array: Any, indices: list[Any]) -> Any:
     """Emit the address of an array's entry."""
-    return cgutils.get_item_pointer(
-        context, builder, array_type, context.make_array(array_type)(context, builder, array), indices
-    )
+    view = context.make_array(array_type)(context, builder, array)
+    return cgutils.get_item_pointer(context, builder, array_type, view, indices)
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
@@ -94,9 +93,11 @@ def _arithmetic(name: str) -> Callable[[Any, Any, Any], Any]:
 
 
 def _comparison(sign: str) -> Callable[[Any, Any, Any], Any]:
-    return lambda builder, a, b: (builder.icmp_signed if _holds_integers(a) else builder.fcmp_ordered)(
-        sign, a, b
-    )
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        compare = builder.icmp_signed if _holds_integers(a) else builder.fcmp_ordered
+        return compare(sign, a, b)
+
+    return emit
 
 
 _define([operator.add, operator.iadd], _arithmetic("add"))

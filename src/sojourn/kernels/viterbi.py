@@ -26,10 +26,8 @@ def best_scores(
     step = start
     while step < stop:
         if step == (ends[sequence - 1] if sequence else 0):
-            best = column(size, log_initial, sequence) + (
-                column(size, log_density, step - start) - peaks[step - start]
-            )
-            set_column(size, scores, step, best)
+            evidence = column(size, log_density, step - start) - peaks[step - start]
+            set_column(size, scores, step, column(size, log_initial, sequence) + evidence)
             step += 1
         best = column(size, scores, step - 1)
         last = min(ends[sequence], stop)

@@ -136,9 +136,8 @@ def sample_path(states: States, work: Work, begins: Array, stream: Array) -> Non
             trusted &= is_above(_backward_step(states, work, step, a + d, onward, at_least), TRUSTED)
             a, b, c, d = advance(a, b, c, d)
         for state in range(m):
-            store(
-                work.path, (word, state), at_least[state] ^ (at_least[state + 1] if state + 1 < m else empty)
-            )
+            higher = at_least[state + 1] if state + 1 < m else empty
+            store(work.path, (word, state), at_least[state] ^ higher)
     for index, value in enumerate((a, b, c, d)):
         store(stream, (index,), value)
     store(work.doubts, (0,), load(work.doubts, (0,)) + select(trusted, empty, 1))

@@ -37,9 +37,8 @@ def tally_categories(path: Array, categories: Categories | None, tallies: Array)
             for state in range(path.shape[1]):
                 seen = fill(np.uint32(0))
                 for word in range(len(path)):
-                    seen += count_ones(
-                        observe(categories.words, (category, word)) & load(path, (word, state))
-                    )
+                    steps = observe(categories.words, (category, word))
+                    seen += count_ones(steps & load(path, (word, state)))
                 store(tallies, (0, categories.ranges[0, 0] + category, state), convert(seen, np.float64))
 
 

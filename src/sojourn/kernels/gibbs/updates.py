@@ -89,9 +89,8 @@ def _accept_rows(parameters: Array, proposal: Array, tallies: Array, reduced: Ar
         _normalise(rows, m * m, m, 1)
         gain = fill(0.0)
         for state in range(m):
-            gain += _evidence(
-                load(tallies, (0, m, state)), load(reduced, (m, state)), load(parameters, (m, state))
-            )
+            new, old = load(reduced, (m, state)), load(parameters, (m, state))
+            gain += _evidence(load(tallies, (0, m, state)), new, old)
         accepted = log(uniform(stream, everywhere())) < gain
         for state in range(m):
             _exchange(accepted ^ everywhere(), parameters, (state, origin), proposal, (state, origin))

@@ -11,6 +11,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
+from sojourn.kernels.compiling import FLOAT_FLAGS
 from sojourn.kernels.gibbs.elementary import exp, exp_single, log, maximum
 from sojourn.kernels.gibbs.lanes import convert, fill
 from sojourn.kernels.vector import select
@@ -29,7 +30,7 @@ def _by_precision(single: Callable[..., Any], double: Callable[..., Any]) -> Any
         raise NotImplementedError("Only kernels can call this.")
 
     operation.__qualname__ = f"weight_operation_{single.__code__.co_firstlineno}"
-    options = {"forceinline": True, "_nrt": False, "no_cfunc_wrapper": True, "fastmath": {"contract", "nsz"}}
+    options = {"forceinline": True, "_nrt": False, "no_cfunc_wrapper": True, "fastmath": set(FLOAT_FLAGS)}
     overload(operation, jit_options=options)(lambda a, b: single if a.dtype == types.float32 else double)
     return operation
 
