@@ -169,17 +169,20 @@ def test_chains_that_disagree_give_a_plain_warning():
     assert not posterior.converged and "NOT converged" in repr(posterior)
 
 
-def test_tied_values_capture_no_chain():
+@pytest.mark.parametrize(("fixed", "count"), [(None, 1000), ({"y.sd": [None, None, 1]}, 100)])
+def test_tied_values_capture_no_chain(fixed, count):
+    """A fixed value makes the model one for Hamiltonian steps."""
     tied = BLOCKS.assign(y=BLOCKS.y.mask(BLOCKS.index.isin(range(100, 160)), 0.0))
     with warnings.catch_warnings(action="ignore"):  # a state too many mixes slowly
-        draws = sj.Model(3, sj.Normal("y")).sample(tied, draws=1000).draws
-    assert draws["y.sd"].shape == (4, 1000, 3)
+        draws = sj.Model(3, sj.Normal("y"), fixed=fixed).sample(tied, draws=count, burn_in=count).draws
+    assert draws["y.sd"].shape == (4, count, 3)
     assert not ((abs(draws["y.mean"]) < 0.02) & (draws["y.sd"] < 0.05)).any()
 
 
-def test_ties_that_leave_no_sound_posterior_are_named():
+@pytest.mark.parametrize("fixed", [None, {"y.sd": [None, 1]}])
+def test_ties_that_leave_no_sound_posterior_are_named(fixed):
     with pytest.raises(sj.SojournError, match="one value y = 0"):
-        NORMAL.sample(BLOCKS.mul(STATES, axis=0), draws=300)
+        sj.Model(2, sj.Normal("y"), fixed=fixed).sample(BLOCKS.mul(STATES, axis=0), draws=100, burn_in=100)
 
 
 def test_the_predictive_check_passes_a_right_model_and_fails_a_wrong_one():

@@ -10,7 +10,6 @@ from sojourn.errors import SojournError
 from sojourn.estimation.degeneracy import Judge
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.families.links import wrapped
-from sojourn.model.evaluate import Evaluation
 
 MOST_R_HAT = 1.05
 _LEAST_EFFECTIVE = 100
@@ -63,14 +62,10 @@ def disagreement(sampled: Sampled) -> str | None:
     )
 
 
-def _at_mean(sampled: Sampled) -> Evaluation:
-    return Evaluation(sampled.problem, sampled.problem.to_internal(sampled.model.tensors))
-
-
 def doubts(sampled: Sampled) -> list[str]:
     """All that a user must be warned of."""
     found = list(filter(None, [disagreement(sampled)]))
-    if flaw := Judge(sampled.problem).flaw(_at_mean(sampled)):
+    if flaw := Judge(sampled.problem).flaw(sampled.at_mean()):
         found.append(
             f"State {sampled.problem.spec.labels[flaw.state]} has {flaw.cause}, so only the prior sets its spread. "
             "Use fewer states, or mark such values as missing or censored."
@@ -85,7 +80,7 @@ def posterior_notes(sampled: Sampled) -> list[str]:
         notes.append(
             f"The draws of {sizes.idxmin()} are worth only {sizes.min():.0f} independent ones. Ask for more."
         )
-    for state in np.flatnonzero(_at_mean(sampled).weights.sum(axis=1) < 1):
+    for state in np.flatnonzero(sampled.at_mean().weights.sum(axis=1) < 1):
         notes.append(
             f"State {labels[state]} is all but empty, so its draws follow the prior. Fewer states will do."
         )
@@ -104,7 +99,7 @@ def posterior_summary(sampled: Sampled) -> Summary:
         f"{'NOT converged' if disagreement(sampled) else 'Converged'}: R-hat at most {table.r_hat.max():.3f}, "
         f"effective sample size at least {table.ess.min():,.0f}.",
     ]
-    states = state_table(sampled.model, state_shares(sampled.model, _at_mean(sampled).weights))
+    states = state_table(sampled.model, state_shares(sampled.model, sampled.at_mean().weights))
     return Summary("\n".join(heading), states, table, tuple(posterior_notes(sampled)))
 
 

@@ -13,6 +13,7 @@ from sojourn.estimation.mcmc.batch import Batch, Chain
 from sojourn.kernels.gibbs.lanes import LANES
 from sojourn.kernels.threads import in_parallel
 
+MAX_CHAINS = 1000
 Progress = Callable[[float], None]  # told, from any thread, what share of the work was just finished
 
 

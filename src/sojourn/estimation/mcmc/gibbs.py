@@ -9,7 +9,7 @@ import numpy as np
 
 from sojourn.arrays import Array, Seed
 from sojourn.errors import SojournError, whole_number
-from sojourn.estimation.mcmc.chains import Progress, Run, count_visits, run_chains
+from sojourn.estimation.mcmc.chains import MAX_CHAINS, Progress, Run, count_visits, run_chains
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.estimation.mcmc.relabelling import align
 from sojourn.estimation.mcmc.search import find_starts, launch
@@ -52,7 +52,7 @@ def sample_problems(
     its many poor modes; the brief one suits simulated data, and costs a fraction of the sampling.
     """
     draws, burn_in = whole_number("draws", draws), whole_number("burn_in", burn_in, least=0)
-    chains = whole_number("chains", chains)
+    chains = whole_number("chains", chains, most=MAX_CHAINS)
     if not all(is_conjugate(problem.spec) for problem in problems):
         raise SojournError("Gibbs sampling needs a conjugate model.")
     targets = [Target(problem, Priors(problem.layout, priors)) for problem in problems]

@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import SojournError, unknown
+from sojourn.estimation.degeneracy import Judge
 from sojourn.estimation.mcmc.chains import Progress
 from sojourn.estimation.mcmc.convergence import effective_size, r_hat
 from sojourn.estimation.mcmc.general.sampler import Coefficients, sample_general
 from sojourn.estimation.mcmc.gibbs import sample_problems
+from sojourn.estimation.mcmc.spikes import refusal
 from sojourn.estimation.mcmc.target import is_conjugate
+from sojourn.model.evaluate import Evaluation
 from sojourn.model.layout import Parameters
 from sojourn.model.parameterised import Parameterised, read_only
 from sojourn.model.problem import Problem
@@ -44,6 +47,9 @@ class Sampled:
         if self.coefficients is not None:
             return self.coefficients.mean(self.problem.layout)
         return self._with({key: values.mean(axis=(0, 1)) for key, values in self.draws.items()})
+
+    def at_mean(self) -> Evaluation:
+        return Evaluation(self.problem, self.problem.to_internal(self.model.tensors))
 
     def models(self, count: int) -> list[Parameterised]:
         """At this many draws, spread evenly over the chains."""
@@ -88,7 +94,10 @@ def sample_posterior(
     if not is_conjugate(problem.spec):
         found = sample_general(problem, rng, draws, burn_in, chains, priors)
         named = read_only(found.parameters)
-        return Sampled(found.problem, named, burn_in, found.sampler, found.coefficients, found.notes)
+        sampled = Sampled(found.problem, named, burn_in, found.sampler, found.coefficients, found.notes)
+        if (judge := Judge(sampled.problem)).has_ties and (spike := judge.spike(sampled.at_mean())):
+            raise refusal(spike)
+        return sampled
     announce("Looking for starts", 0)
     (sample,) = sample_problems(
         [problem],

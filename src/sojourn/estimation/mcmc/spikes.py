@@ -38,7 +38,7 @@ def run_guarded(starts: Sequence[Chain], draws: int, burn_in: int, rng: np.rando
                 spike, kept[number] = found, kept[number][:-1]
             else:
                 kept[number].append(run)
-    raise _refusal(spike)
+    raise refusal(spike)
 
 
 def _joined(stretches: list[Run], draws: int) -> Run:
@@ -46,7 +46,7 @@ def _joined(stretches: list[Run], draws: int) -> Run:
     return Run(tables[-draws:], any(run.exact for run in stretches))
 
 
-def _refusal(spike: Flaw) -> SojournError:
+def refusal(spike: Flaw) -> SojournError:
     return SojournError(
         f"The chains find no sound posterior: again and again a state {spike.cause}. Use fewer states, or mark "
         "such values as missing or as censored (censored_below=, censored_above=)."

@@ -89,6 +89,8 @@ class Hamiltonian:
             positions, heights, gradients, gains = self._leapfrog(momenta, jitter * self.steps, count)
         self.divergences += int((gains == -np.inf).sum())
         taken = gains > [-rng.standard_exponential() for rng in self.rngs]
+        if (fallen := taken & self.joint.on_spike(positions)).any():
+            taken &= ~fallen | self.joint.on_spike(self.positions)  # a chain that began on one may move
         self.positions = np.where(taken[:, None], positions, self.positions)
         self.heights = np.where(taken, heights, self.heights)
         self.gradients = np.where(taken[:, None], gradients, self.gradients)

@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from sojourn.arrays import Array
+from sojourn.estimation.degeneracy import Judge
 from sojourn.estimation.mcmc.general.latents import Latents, Transport, sds_of
 from sojourn.estimation.mcmc.general.prior import Prior
 from sojourn.kernels.threads import in_parallel
-from sojourn.model.evaluate import evaluate
+from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.problem import Problem
 from sojourn.model.random.groups import membership
 from sojourn.model.random.modes import information_by_coefficient
@@ -39,6 +40,7 @@ class Joint:
         self.prior, self.flat_size, self.size = prior, layout.size, layout.size
         self.sequences = len(problem.ends)
         self.problem = copies_of(problem, 1) if layout.random.groupings else problem
+        self._judge = Judge(self.problem)
         work = len(problem.steps) + 50 * self.sequences * (not layout.random.groupings)
         self.width = chains if 1 < chains <= _BATCH_STEPS // work else 1  # chains in one pass
         self._batch = copies_of(problem, chains) if self.width > 1 else self.problem
@@ -107,6 +109,14 @@ class Joint:
             )
         return coefficients
 
+    def on_spike(self, positions: Array) -> Array:
+        """Whether each row puts a state on tied values."""
+        if not self._judge.has_ties:
+            return np.zeros(len(positions), bool)
+        with np.errstate(all="ignore"):
+            rows = self.coefficients(self.values(positions))
+        return np.array([self._judge.spike(self._evaluate(row)) is not None for row in rows])
+
     def at(self, positions: Array) -> tuple[Array, Array]:
         """The log-density at each row, and its gradient. Where either is not finite: -inf and 0."""
         with np.errstate(all="ignore"):
@@ -134,6 +144,9 @@ class Joint:
         heights, gradients = zip(*in_parallel(self._alone, coefficients), strict=True)
         return np.array(heights), np.array(gradients)
 
+    def _evaluate(self, coefficients: Array) -> Evaluation:
+        return evaluate(self.problem, coefficients if self.problem.per_sequence else coefficients[0])
+
     def _alone(self, coefficients: Array) -> tuple[float, Array]:
-        evaluation = evaluate(self.problem, coefficients if self.problem.per_sequence else coefficients[0])
+        evaluation = self._evaluate(coefficients)
         return evaluation.log_likelihood, evaluation.gradient.reshape(coefficients.shape)

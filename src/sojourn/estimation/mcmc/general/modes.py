@@ -148,6 +148,8 @@ def _climb(joint: Joint, position: Array) -> Mode:
     mode = Mode(position, joint.at(position[None])[0][0], curvature_metric(joint, position))
     for _ in range(6):
         position, height = _ascend(joint, mode)
+        if joint.on_spike(position[None])[0]:
+            break
         gain, mode = height - mode.height, Mode(position, height, curvature_metric(joint, position))
         if not gain > 1:
             break
@@ -183,6 +185,9 @@ def scatter(joint: Joint, mode: Mode, rng: np.random.Generator) -> Array:
     """A position further out than the posterior's own draws, but not down a cliff."""
     step = mode.metric.stretch(_SCATTER * rng.standard_normal((1, joint.size)))
     lowest = mode.height - _SCATTER**2 * (joint.size + 3)
-    while joint.at(mode.position + step)[0][0] < lowest:
+    sound = not joint.on_spike(mode.position[None])[0]
+    while joint.at(mode.position + step)[0][0] < lowest or (
+        sound and joint.on_spike(mode.position + step)[0]
+    ):
         step *= 0.7
     return mode.position + step[0]

@@ -10,6 +10,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, whole_number
+from sojourn.estimation.mcmc.chains import MAX_CHAINS
 from sojourn.estimation.mcmc.general.hamiltonian import Hamiltonian
 from sojourn.estimation.mcmc.general.joint import Joint
 from sojourn.estimation.mcmc.general.labels import (
@@ -95,7 +96,7 @@ def sample_general(
 ) -> Draws:
     """Without `sweeps`, a multilevel model takes Hamiltonian steps too."""
     draws, burn_in = whole_number("draws", draws), whole_number("burn_in", burn_in, least=0)
-    chains, layout = whole_number("chains", chains), problem.layout
+    chains, layout = whole_number("chains", chains, most=MAX_CHAINS), problem.layout
     if not layout.size:
         raise SojournError("The model fixes every parameter, so there is nothing to sample.")
     if chains * draws * sum(block.index.size for block in layout.blocks.values()) > _MAX_VALUES:
@@ -111,7 +112,8 @@ def sample_general(
     for sampler in _samplers(joint, find_modes(joint, found, symmetry), chains, rng, sweeps):
         try:
             flats, values = _collect(joint, sampler.run(burn_in, draws), burn_in, draws, stride)
-            break
+            if not joint.on_spike(joint.positions(values.reshape(chains, -1, joint.size)[:, -1])).any():
+                break
         except FloatingPointError:  # a path of states was too unlikely for the sweeps to vouch for
             continue
     kept = np.arange(chains * draws).reshape(chains, draws)[:, ::stride].ravel()
