@@ -13,7 +13,7 @@ from sojourn.estimation.mcmc.general.prior import Prior
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.model.problem import bind_for_estimation
 
-pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
+pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:There are too few draws")
 QUICK = {"draws": 100, "burn_in": 100}
 
 

@@ -177,10 +177,12 @@ def centre_of_the_prior(problem, _):
     return [Guess(flat, {})]
 
 
-@pytest.mark.parametrize(("name", "draws"), [("non-conjugate", 50), ("multilevel", 150)])
-def test_simulation_based_calibration(name, draws, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "replications", "draws"), [("non-conjugate", 60, 50), ("multilevel", 30, 150)]
+)
+def test_simulation_based_calibration(name, replications, draws, monkeypatch):
     monkeypatch.setattr(sampler, "guesses", centre_of_the_prior)
-    ranks = calibration_ranks(name, 30, draws=draws)
+    ranks = calibration_ranks(name, replications, draws=draws)
     assert stats.kstest(ranks, "uniform").pvalue.min() > 0.005 / ranks.shape[1]
     assert (np.abs(ranks - 0.5) < 0.25).mean() == pytest.approx(0.5, abs=0.07)
     assert (np.abs(ranks - 0.5) < 0.475).mean() == pytest.approx(0.95, abs=0.035)
