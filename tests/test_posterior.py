@@ -79,6 +79,8 @@ def test_a_replication_depends_on_its_own_data_and_seed_alone(family, monkeypatc
     series = np.where(
         rng.random((35, 100)) < 0.1, np.nan, rng.binomial(2, 0.2 + 0.6 * STATES[:100], (35, 100))
     )
+    if not family.discrete:
+        series += rng.normal(0, 0.3, series.shape)
     problems = [bind_for_estimation(spec, {"y": y}) for y in series]
 
     def sampled(threads, which):
@@ -183,6 +185,11 @@ def test_tied_values_capture_no_chain(fixed, count):
 def test_ties_that_leave_no_sound_posterior_are_named(fixed):
     with pytest.raises(sj.SojournError, match="one value y = 0"):
         sj.Model(2, sj.Normal("y"), fixed=fixed).sample(BLOCKS.mul(STATES, axis=0), draws=100, burn_in=100)
+
+
+def test_too_many_chains_are_refused():
+    with pytest.raises(sj.SojournError, match="limit is 1,000"):
+        NORMAL.sample(BLOCKS, chains=10**7, draws=1)
 
 
 def test_the_predictive_check_passes_a_right_model_and_fails_a_wrong_one():
