@@ -60,6 +60,7 @@ def test_forecast_of_labels_as_json(command):
             lambda data: "\ufeff" + data.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n"),
             ("--decimal", ","),
         ),
+        (lambda data: data[["y", "time"]].to_csv(index=False, header=["Y", "Time"]), ()),
         (lambda data: data[["time", "y"]].to_csv(index=False, header=False, sep="\t"), ()),
         (lambda data: data.to_json(orient="records", lines=True, date_format="iso"), ()),
     ],

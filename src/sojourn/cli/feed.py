@@ -10,6 +10,7 @@ from typing import Any
 from sojourn.api.tracker import Tracker
 from sojourn.cli.outputs import json_text, note
 from sojourn.data.files import as_text
+from sojourn.data.reading.header import plain
 from sojourn.errors import SojournError, unknown
 from sojourn.inference.online.cells import read_number
 from sojourn.model.spec import Spec
@@ -64,18 +65,26 @@ class _Form:
         )
 
     def _take_header(self, text: str) -> bool:
-        if not any(name in text for name in self._needed):
+        spelt = plain(text)
+        if not any(plain(name) in spelt for name in self._needed):
             return False
         separator = _separator(text, self._given, self._decimal)
-        cells = _cells(text, separator)
+        written = _cells(text, separator)
+        cells = [self._model_name(cell, written) for cell in written]
         if absent := [name for name in self._needed if name not in cells]:
-            if not self.names and len(absent) < len(self._needed) and self._levels.isdisjoint(cells):
+            if not self.names and len(absent) < len(self._needed) and self._levels.isdisjoint(written):
                 raise unknown("column", absent[0], cells)
             return False
-        if self.names and self._levels.issuperset(cells):  # a column called rain may hold the label rain
+        if self.names and self._levels.issuperset(written):  # a column called rain may hold that label
             return False
         self._use(cells, separator)
         return True
+
+    def _model_name(self, cell: str, header: list[str]) -> str:
+        """As in a file, letter case does not matter, unless the header also has the exact name."""
+        names = (*self._needed, *self._spec.request.columns, *self._spec.sequence, self._spec.time)
+        alike = (name for name in names if name and name not in header and plain(name) == plain(cell))
+        return cell if cell in names else next(alike, cell)
 
     def _guess_names(self, text: str) -> bool:
         separator = _separator(text, self._given, self._decimal)
