@@ -111,6 +111,19 @@ def test_a_users_error_is_one_message_and_exit_code_2(sojourn, arguments, messag
     assert Path("data.csv").read_bytes() == before
 
 
+def test_settings_may_be_pasted_from_python(sojourn):
+    flags = ["--emission", "sj.Normal('y')", "--forbid", "[(2, 0), (0, 2)]", "--states", 3, "--starts", 1]
+    matrix = json.loads(sojourn("fit", "data.csv", *flags, "--json").out)["parameters"]["transitions"]
+    assert matrix[2][0] == matrix[0][2] == 0
+
+
+def test_a_dash_is_standard_output_and_step_numbers_stay_whole(sojourn):
+    model = sj.Model(1, sj.Poisson("n"), time="year", step=1)
+    model.given({"transitions": [[1]], "n.rate": 1}).save("model.json")
+    printed = sojourn("simulate", "model.json", "--length", 2, "--start", 2000, "--output", "-").out
+    assert [line.split(",")[0] for line in printed.split()] == ["year", "2000", "2001"]
+
+
 def test_a_label_stays_text_in_a_decoded_file(sojourn):
     sojourn("fit", "data.csv", "--emission", "label", "--states", 2, "--starts", 1, "--save", "model.json")
     assert "\n'=up," in sojourn("decode", "model.json", "data.csv").out

@@ -48,6 +48,7 @@ def specs_and_data(flags: ModelFlags, path: str, reading: ReadingFlags) -> tuple
     settings = _settings(flags)
     emissions = settings.get("emissions") or []
     emissions = emissions if isinstance(emissions, list) else [emissions]
+    emissions = [_without_prefix(text) if isinstance(text, str) else text for text in emissions]
     if not emissions:
         raise SojournError("Name the column to model with --emission, or give a file with --model.")
     bare = {k: _response(text) for k, text in enumerate(emissions) if _is_bare(text)}
@@ -67,9 +68,8 @@ def specs_and_data(flags: ModelFlags, path: str, reading: ReadingFlags) -> tuple
 def _settings(flags: ModelFlags) -> dict[str, Any]:
     given = {name: value for name, value in asdict(flags).items() if value is not None and name != "model"}
     if "forbid" in given:
-        given["forbid"] = [
-            [number_or_text(part) for part in re.findall(r"[^,>()\[\]]+", move)] for move in given["forbid"]
-        ]
+        moves = [move for text in given["forbid"] for move in re.split(r"[)\]]\s*,\s*[(\[]", text)]
+        given["forbid"] = [[number_or_text(part) for part in re.findall(r"[^,>()\[\]]+", m)] for m in moves]
     if re.fullmatch(r"\[?[\d., ]+\]?", given.get("initial", "")):
         given["initial"] = [number_or_text(part) for part in given["initial"].strip("[]").split(",")]
     if "step" in given:
@@ -97,6 +97,11 @@ def _state_choices(states: Any) -> list[Any]:
         states = [number_or_text(part) for part in states.split(",")]
     are_names = isinstance(states, list) and len(states) > 1 and all(isinstance(name, str) for name in states)
     return states if isinstance(states, list) and states and not are_names else [states]
+
+
+def _without_prefix(emission: str) -> str:
+    """A family pasted from Python, as sj.Normal('y')."""
+    return re.sub(rf"\b(?:sj|sojourn)\.(?=(?:{'|'.join(FAMILIES)})\()", "", emission)
 
 
 def _is_bare(emission: Any) -> bool:

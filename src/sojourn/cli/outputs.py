@@ -48,7 +48,7 @@ def write_table(frame: pd.DataFrame, output: Path | None, as_json: bool) -> None
 
 
 def write_text(content: str, output: Path | None) -> None:
-    if output is None:
+    if output is None or str(output) == "-":
         sys.stdout.write(content)
     else:
         write_atomically(output, content)

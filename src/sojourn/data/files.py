@@ -49,7 +49,7 @@ def refuse_overwrite(outputs: Iterable[PathLike | None], inputs: Iterable[PathLi
     """Before long work, refuse outputs that are inputs, that are each other, or that cannot be written."""
     taken = {_identity(path): "an input" for path in inputs if path is not None and path != "-"}
     for output in outputs:
-        if output is None or output == "-":
+        if output is None or str(output) == "-":
             continue
         path = Path(output).expanduser()
         if path.is_dir():

@@ -143,7 +143,7 @@ def simulate_frame(model: Parameterised, steps: Steps, rng: np.random.Generator)
     if marked:
         columns[marked] = np.repeat(np.arange(len(steps.ends)), steps.ends - steps.starts)
     if spec.time is not None:
-        columns[spec.time] = steps.time
+        columns[spec.time] = _whole_if_possible(steps.time)
     columns |= {name: steps.columns[name] for name in spec.covariates if name not in columns}
     columns |= recorded(model, drawn)
     for family in spec.margins:
@@ -156,6 +156,11 @@ def simulate_frame(model: Parameterised, steps: Steps, rng: np.random.Generator)
     if marked:
         frame.attrs[SEQUENCE_MARK] = marked
     return frame
+
+
+def _whole_if_possible(time: Any) -> Any:
+    """Step numbers and years are written without a decimal point."""
+    return time.astype(np.int64) if time.dtype.kind == "f" and (time == time.astype(np.int64)).all() else time
 
 
 def _unused(name: str, taken: set[Any]) -> str:
