@@ -9,6 +9,7 @@ import numpy as np
 
 from sojourn.arrays import Array, Seed
 from sojourn.errors import SojournError, whole_number
+from sojourn.estimation.mcmc.batch import Chain
 from sojourn.estimation.mcmc.chains import MAX_CHAINS, Progress, Run, count_visits, run_chains
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.estimation.mcmc.relabelling import align
@@ -16,12 +17,14 @@ from sojourn.estimation.mcmc.search import find_starts, launch
 from sojourn.estimation.mcmc.spikes import is_captured, run_guarded
 from sojourn.estimation.mcmc.target import Target, is_conjugate
 from sojourn.estimation.ordering import state_means
+from sojourn.estimation.subsets import scouting_subset
 from sojourn.kernels.matching import permute_tables
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.layout import Parameters
 from sojourn.model.problem import Problem
 
 _PATHS = 200  # sampled for the probabilities of the states
+_SCOUTED_STEPS = 50_000
 _MAX_VALUES = 1_000_000_000
 
 
@@ -61,7 +64,8 @@ def sample_problems(
             f"The draws would hold over {_MAX_VALUES:,} numbers. Ask for fewer draws or chains."
         )
     rngs = [np.random.default_rng(seed) for seed in seeds]
-    starts = find_starts(targets, rngs, chains, thorough)
+    found = find_starts([_scouted(target, priors) for target in targets], rngs, chains, thorough)
+    starts = [_moved(chain, targets[number // chains]) for number, chain in enumerate(found)]
     runs = run_chains(starts, draws, burn_in, progress)
     for number, rng in enumerate(rngs):
         own = slice(number * chains, (number + 1) * chains)
@@ -72,6 +76,20 @@ def sample_problems(
     return in_parallel(
         lambda i: _in_order(targets[i], aligned[i].draws, shares[i], chains), range(len(targets))
     )
+
+
+def _scouted(target: Target, priors: Mapping[str, Any] | None) -> Target:
+    """What the pilots fly over: for long data, a subset."""
+    subset = scouting_subset(target.problem, _SCOUTED_STEPS)
+    return target if subset is None else Target(subset, Priors(subset.layout, priors))
+
+
+def _moved(chain: Chain, target: Target) -> Chain:
+    """The chain at the same parameter values on all the data, which are scaled differently."""
+    if chain.target is target:
+        return chain
+    tensors = target.problem.layout.tensors(chain.target.named(chain.parameters))
+    return Chain(target, target.as_start(target.table(target.problem.to_internal(tensors))), chain.stream)
 
 
 def _align_all(targets: Sequence[Target], runs: Sequence[Run]) -> list[Run]:
