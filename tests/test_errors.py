@@ -56,3 +56,11 @@ def test_the_message_names_the_cause(name):
     call, message = CASES[name]
     with pytest.raises(sj.SojournError, match=message):
         call()
+
+
+@pytest.mark.parametrize("level", ["95%", None, 95])
+def test_a_summary_refuses_a_level_that_is_no_probability(level):
+    model = sj.Model(2, sj.Normal("y"))
+    truth = model.given({"transitions": [[0.9, 0.1], [0.1, 0.9]], "y.mean": [0, 4], "y.sd": 1})
+    with pytest.raises(sj.SojournError, match="level must lie between 0 and 1"):
+        model.fit(truth.simulate(100, seed=0), starts=1).summary(level)

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 
@@ -30,3 +30,10 @@ def whole_number(name: str, value: Any, least: int = 1, most: int | None = None)
     if most is not None and int(value) > most:
         raise SojournError(f"{name} is {value:,}, and the limit is {most:,}.")
     return int(value)
+
+
+def interval_level(level: Any) -> float:
+    """The value of an argument that gives the probability within an interval."""
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise SojournError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return float(level)

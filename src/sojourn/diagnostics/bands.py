@@ -9,7 +9,7 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.diagnostics.inspection import Inspection
-from sojourn.errors import SojournError
+from sojourn.errors import interval_level
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.families.links import Link, wrapped
@@ -28,9 +28,8 @@ class Bands:
     """Given values have no uncertainty, so their bounds are NaN."""
 
     def __init__(self, inspection: Inspection, level: float) -> None:
-        if not isinstance(level, float) or not 0 < level < 1:
-            raise SojournError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-        self._source, self._stack, self._tail = inspection.source, inspection.stacked_tensors, (1 - level) / 2
+        self._tail = (1 - interval_level(level)) / 2
+        self._source, self._stack = inspection.source, inspection.stacked_tensors
 
     def of(self, function: Function, link: Link) -> Band:
         """`link` gives the range that a fit's interval must stay in."""

@@ -6,7 +6,7 @@ import pandas as pd
 from sojourn.diagnostics import text
 from sojourn.diagnostics.summary import Summary, data_notes, describe, state_shares, states_text
 from sojourn.diagnostics.tables import entry_names, parameter_table, state_table
-from sojourn.errors import SojournError
+from sojourn.errors import interval_level
 from sojourn.estimation.degeneracy import Judge
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.families.links import wrapped
@@ -17,8 +17,7 @@ _LEAST_EFFECTIVE = 100
 
 def posterior_table(sampled: Sampled, level: float = 0.95) -> pd.DataFrame:
     """A row for each entry of each parameter, with an equal-tailed interval."""
-    if not 0 < level < 1:
-        raise SojournError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    level = interval_level(level)
     draws, tails = sampled.draws.items(), [0.5 - level / 2, 0.5 + level / 2]
     bounds = {key: np.quantile(values, tails, axis=(0, 1)) for key, values in draws}
     columns = {

@@ -1,6 +1,7 @@
 """Climbing from one start: steps of EM, then quasi-Newton steps with exact gradients."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -37,16 +38,21 @@ class Run:
         return self.flaw is None and self.log_likelihood > -np.inf
 
 
+def wall(point: Array) -> tuple[float, Array]:
+    """A value and a gradient for an impossible point, which send a line search back."""
+    return 1e3 * (1 + point @ point), 2e3 * point
+
+
 class Climber:
     def __init__(self, problem: Problem, max_iterations: int, tolerance: float) -> None:
         self.problem, self.judge = problem, Judge(problem)
         self.max_iterations, self.tolerance = max_iterations, tolerance
 
-    def _arrive(self, run: Run, evaluation: Evaluation, **changes: object) -> Run:
+    def _arrive(self, run: Run, evaluation: Evaluation, **changes: Any) -> Run:
         if not np.isfinite(evaluation.log_likelihood):
             return replace(run, log_likelihood=-np.inf)
         changes |= {"shares": np.sort(evaluation.weights.mean(axis=1)), "flaw": self.judge.flaw(evaluation)}
-        return replace(run, tensors=evaluation.tensors, log_likelihood=evaluation.log_likelihood, **changes)  # type: ignore[arg-type]
+        return replace(run, tensors=evaluation.tensors, log_likelihood=evaluation.log_likelihood, **changes)
 
     def em(self, run: Run, steps: int, enough: float, prior: float) -> Run:
         """Until a step gains less than `enough`. A `prior` count keeps rare moves from dying out early."""
@@ -56,9 +62,8 @@ class Climber:
             following = Evaluation(self.problem, evaluation.update(prior))
             if not np.isfinite(following.log_likelihood):
                 last = self._arrive(run, evaluation)
-                return replace(
-                    last, flaw=last.flaw or Flaw(int(evaluation.weights.sum(axis=1).argmin()), "emptied")
-                )
+                emptiest = int(evaluation.weights.sum(axis=1).argmin())
+                return replace(last, flaw=last.flaw or Flaw(emptiest, "emptied"))
             evaluation, done, gain = following, done + 1, following.log_likelihood - evaluation.log_likelihood
         progress = {"iterations": run.iterations + done, "after_em": evaluation.log_likelihood, "gain": gain}
         return self._arrive(run, evaluation, converged=abs(gain) < enough, **progress)
@@ -92,13 +97,10 @@ class Climber:
             nonlocal best, best_flat, slope
             here, slopes = chart.locate(point)
             evaluation = evaluate(self.problem, here) if point.any() else origin
-            gradient = (
-                chart.transpose @ (slopes * evaluation.gradient)
-                if evaluation.log_likelihood > -np.inf
-                else point * np.nan
-            )
+            is_possible = evaluation.log_likelihood > -np.inf
+            gradient = chart.transpose @ (slopes * evaluation.gradient) if is_possible else point * np.nan
             if not np.isfinite(gradient).all():
-                return 1e3 * (1 + point @ point), 2e3 * point  # a wall, which sends the line search back
+                return wall(point)
             if evaluation.log_likelihood >= best.log_likelihood:
                 best, best_flat, slope = evaluation, here, np.abs(gradient).max()
             return origin.log_likelihood - evaluation.log_likelihood, -gradient

@@ -18,16 +18,16 @@ def with_copies(smaller: Layout, tensors: Tensors, larger: Layout) -> Tensors:
     last = smaller.spec.states - 1
     order = np.minimum(np.arange(larger.spec.states), last)
     grown = {key: block.take_states(tensors[key], order) for key, block in smaller.blocks.items()}
+    log_copies = math.log(len(order) - last)
     for key in grown.keys() & {"transitions", "initial"}:
-        grown[key][:, last:, 0] -= math.log(len(order) - last)
+        grown[key][:, last:, 0] -= log_copies
     if larger.spec.transitions.stay:
         # Terms act on the diagonal alone, so a move between copies could not follow them.
         transitions = grown["transitions"]
+        intercept = np.eye(transitions.shape[2])[0]
         for row in np.flatnonzero(np.arange(len(transitions)) % len(order) >= last):
-            own = transitions[row, row % len(order)] + np.eye(transitions.shape[2])[0] * math.log(
-                len(order) - last
-            )
-            transitions[row, last:] = np.eye(transitions.shape[2])[0] * (_APART if last else 0)
+            own = transitions[row, row % len(order)] + intercept * log_copies
+            transitions[row, last:] = intercept * (_APART if last else 0)
             transitions[row, row % len(order)] = own
     return larger.unpack(larger.pack(grown))
 

@@ -7,17 +7,18 @@ import numpy as np
 
 from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.estimation.climbing import SAME_OPTIMUM, Climber, Run
-from sojourn.estimation.degeneracy import Flaw
 from sojourn.estimation.estimate import Estimate
+from sojourn.estimation.given_start import given_start
 from sojourn.estimation.growth import splits, with_copies
 from sojourn.estimation.laplace.search import MarginalSearch
 from sojourn.estimation.ordering import standard_order, state_means, with_sorted_components
 from sojourn.estimation.search import Search, default_starts
 from sojourn.estimation.subsets import scouting_subset
+from sojourn.estimation.wording import no_optimum, rejections, stop_reason
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.arguments import with_states
 from sojourn.model.evaluate import Evaluation, evaluate
-from sojourn.model.layout import Layout, Tensors
+from sojourn.model.layout import Layout
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import Problem
 
@@ -54,20 +55,27 @@ def maximise(
         _plain_em(search, options)
     else:
         _search(search, options, smaller)
-    notes = _rejections(search.flaws, search.optima[0].log_likelihood if search.optima else -np.inf)
+    notes = rejections(search.flaws, search.optima[0].log_likelihood if search.optima else -np.inf)
     if smaller is None and not search.optima and options.start is None and _can_shrink(problem):
         smaller = _fit_smaller(search, options)
-    if smaller is not None and not (
-        search.optima and search.optima[0].log_likelihood >= smaller.log_likelihood - smaller.log_jacobian
-    ):
-        copied = with_copies(smaller.problem.layout, smaller.model.tensors, problem.layout)
-        run = search.climber.em(Run(problem.to_internal(copied)), 0, 0, 0)
-        if run.is_sound and all(run.log_likelihood > other.log_likelihood for other in search.optima):
-            search.optima.insert(0, replace(run, converged=smaller.converged, iterations=smaller.iterations))
-            notes.append("No sound optimum improves on fewer states, so the last states are copies of one.")
+    if smaller is not None and _falls_back_on(smaller, search):
+        notes.append("No sound optimum improves on fewer states, so the last states are copies of one.")
     if not search.optima:
-        raise _no_optimum(search.flaws)
+        raise no_optimum(search.flaws)
     return _conclude(search, options, notes)
+
+
+def _falls_back_on(smaller: Estimate, search: Search) -> bool:
+    """Put the smaller solution first among the optima, with a state copied, if none of them is as good."""
+    problem, optima = search.problem, search.optima
+    if optima and optima[0].log_likelihood >= smaller.log_likelihood - smaller.log_jacobian:
+        return False
+    copied = with_copies(smaller.problem.layout, smaller.model.tensors, problem.layout)
+    run = search.climber.em(Run(problem.to_internal(copied)), steps=0, enough=0, prior=0)
+    if not run.is_sound or any(other.log_likelihood >= run.log_likelihood for other in optima):
+        return False
+    optima.insert(0, replace(run, converged=smaller.converged, iterations=smaller.iterations))
+    return True
 
 
 def _maximise_marginal(
@@ -77,43 +85,39 @@ def _maximise_marginal(
         raise SojournError('method="em" cannot fit random effects or smooths. Leave it out.')
     search = MarginalSearch(problem, options.max_iterations, options.tolerance, rng)
     if options.start is not None:
-        search.start_at(problem.to_user(_from_start(problem, options.start)), options.start)
+        search.start_at(problem.to_user(given_start(problem, options.start)), options.start)
     if options.start is None or (options.starts or 1) > 1:
         search.explore(options.starts, smaller)
     search.race()
     if not search.optima:
-        raise _no_optimum(search.flaws)
-    notes = _rejections(search.flaws, search.optima[0].value)
-    return search.conclude(_reason(search.optima[0].converged, options), notes)
+        raise no_optimum(search.flaws)
+    best = search.optima[0]
+    reason = stop_reason(best.converged, options.tolerance, options.max_iterations)
+    return search.conclude(reason, rejections(search.flaws, best.value))
 
 
 def _plain_em(search: Search, options: Options) -> None:
-    tensors = (
-        search.starts.draw(0, search.rng)
-        if options.start is None
-        else _from_start(search.problem, options.start)
-    )
-    search.tried = 1
-    search.optima = search.ranked(
-        [search.climber.em(Run(tensors), options.max_iterations, options.tolerance, 0)]
-    )
+    start = options.start
+    tensors = search.starts.draw(0, search.rng) if start is None else given_start(search.problem, start)
+    run = search.climber.em(Run(tensors), steps=options.max_iterations, enough=options.tolerance, prior=0)
+    search.tried, search.optima = 1, search.ranked([run])
 
 
 def _search(search: Search, options: Options, smaller: Estimate | None) -> None:
     problem = search.problem
     if options.start is not None:
         search.tried += 1
-        search.finish([search.climber.em(Run(_from_start(problem, options.start)), 5, 1e-3, 0)])
+        start = Run(given_start(problem, options.start))
+        search.finish([search.climber.em(start, steps=5, enough=1e-3, prior=0)])
     count = (options.starts or (1 if options.start else default_starts(problem.spec.states))) - search.tried
-    thorough = options.starts != 1
-    subset = scouting_subset(problem, 100_000) if count else None
-    if subset is not None:
+    if not count:
+        return
+    if (subset := scouting_subset(problem, 100_000)) is not None:
         _scout(search, subset, options, count)
-    if count and (subset is None or not search.optima):
-        extra = (
-            splits(search.starts, evaluate(smaller.problem, smaller.coefficients).weights) if smaller else []
-        )
-        search.explore(count, extra, thorough)
+        if search.optima:
+            return
+    extra = splits(search.starts, evaluate(smaller.problem, smaller.coefficients).weights) if smaller else []
+    search.explore(count, extra, rearrange=options.starts != 1)
 
 
 def _scout(search: Search, subset: Problem, options: Options, count: int) -> None:
@@ -126,28 +130,7 @@ def _scout(search: Search, subset: Problem, options: Options, count: int) -> Non
     # One at a time, to hold one set of state probabilities in memory.
     for run in [run for run in scout.optima if run.log_likelihood > scout.optima[0].log_likelihood - 20][:2]:
         start = Run(problem.to_internal(subset.to_user(run.tensors)), starts=run.starts)
-        search.finish([search.climber.em(start, 1, 0, 0.02)])
-
-
-def _from_start(problem: Problem, start: Parameterised) -> Tensors:
-    """Internal coefficients from a user's HMM. Terms that it lacks start at zero."""
-    layout, tensors = (
-        problem.layout,
-        {key: block.constant.copy() for key, block in problem.layout.blocks.items()},
-    )
-    for key, block in layout.keys.items():
-        theirs = start.layout.keys.get(key)
-        if theirs is not None and theirs.slots[key].shape == block.slots[key].shape:
-            values = start.tensors[theirs.key][theirs.slots[key].where]
-            if key == block.key and theirs.link is not block.link:
-                with np.errstate(all="ignore"):
-                    values = block.link.forward(theirs.link.inverse(values))
-            tensors[block.key][block.slots[key].where] = values
-        elif key in problem.predictors and (key != "initial" or theirs is not None):
-            raise SojournError(
-                f"start= must have the model's states and columns, with {key!r} of shape {block.shape}."
-            )
-    return layout.unpack(layout.pack(problem.to_internal(tensors)))
+        search.finish([search.climber.em(start, steps=1, enough=0, prior=0.02)])
 
 
 def _can_shrink(problem: Problem) -> bool:
@@ -163,38 +146,10 @@ def _fit_smaller(search: Search, options: Options) -> Estimate | None:
     problem = search.problem
     layout = Layout(with_states(problem.spec, problem.spec.states - 1))
     try:
-        return maximise(
-            Problem(layout, problem.steps, standardise=True, unscored=problem.unscored), options, search.rng
-        )
+        smaller = Problem(layout, problem.steps, standardise=True, unscored=problem.unscored)
+        return maximise(smaller, options, search.rng)
     except SojournError:
         return None
-
-
-def _rejections(flaws: list[tuple[float, Flaw]], best: float) -> list[str]:
-    flaws = sorted(flaws, key=lambda pair: -pair[0])
-    causes = [flaw.cause for value, flaw in flaws if value > best or "one value" in flaw.cause]
-    shown = dict.fromkeys(causes[:1] + [cause for cause in causes if "one value" in cause][:1])
-    return [f"Degenerate optima were rejected, in which a state {' or '.join(shown)}."] if shown else []
-
-
-def _no_optimum(flaws: list[tuple[float, Flaw]]) -> SojournError:
-    if not flaws:
-        return SojournError(
-            "The data are impossible at every start. Check that forbid, fixed values, known states and start= "
-            "allow them, and that the links keep each parameter in its range."
-        )
-    flaw = max(flaws, key=lambda pair: ("one value" in pair[1].cause, pair[0]))[1]
-    return SojournError(
-        f"Every start ended in a degenerate optimum: state {flaw.state} {flaw.cause}. Use fewer states, "
-        "more starts, a family for counts or categories, censored_below= or zero_inflated=True, or mark "
-        "such values as missing."
-    )
-
-
-def _reason(converged: bool, options: Options) -> str:
-    if converged:
-        return f"the log-likelihood settled to within {options.tolerance:g}"
-    return f"it stopped at max_iterations={options.max_iterations} while the log-likelihood was still rising"
 
 
 def _conclude(search: Search, options: Options, notes: list[str]) -> Estimate:
@@ -205,7 +160,7 @@ def _conclude(search: Search, options: Options, notes: list[str]) -> Estimate:
         problem.layout.pack(problem.layout.permute(with_sorted_components(problem, best.tensors), order)),
         best.log_likelihood + float(problem.log_jacobian.sum()),
         bool(best.converged),
-        _reason(best.converged, options),
+        stop_reason(best.converged, options.tolerance, options.max_iterations),
         best.iterations,
         search.tried,
         sum(run.starts for run in search.optima if run.log_likelihood > best.log_likelihood - SAME_OPTIMUM),

@@ -7,41 +7,35 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from sojourn.arrays import Array
+from sojourn.estimation.features import WINDOWS, features_of, holds_labels
 from sojourn.families.guessing import cluster
-from sojourn.inference.residuals import emission_residuals
 from sojourn.model.emission import Emission
 from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
 
-_WINDOWS = (1, 5, 21)
-_MOST_LEVELS = 8
 _STICKINESS = 0.48  # added to staying, as a guess flickers more than states mostly do
-_MOST_AXES = 16
+# The chance that a random start uses each kind of feature.
+_CHANCES, _CHANCES_WITH_SIGN = {"level": 0.8, "size": 0.25}, {"level": 0.5, "size": 0.6, "sign": 0.35}
 
 
 class Starts:
-    """Guesses come from clustering the steps on a few features: the level of a response and the size and
-    sign of its surprises, each also averaged over its neighbours."""
+    """Guesses come from clustering the steps on a few of their features."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.states, self.steps = problem, problem.spec.states, len(problem.steps)
-        # For each emission, arrays (windows, dimensions, steps) by kind.
-        self._features = [_features_of(emission) for emission in problem.emissions]
+        self._features = [features_of(emission) for emission in problem.emissions]
 
     def draw(self, number: int, rng: np.random.Generator) -> Tensors:
         """Start `number`; the first is the plainest, and the rest are varied at random."""
         stickiness = 0.0 if number % 5 == 4 else _STICKINESS
-        if number % (2 if any(map(_is_labels, self.problem.emissions)) else 6) == 1:
+        if number % (2 if any(map(holds_labels, self.problem.emissions)) else 6) == 1:
             return self.from_weights(self._suit_constraints(self._soft_guess(rng), number, rng), stickiness)
         if number % 3 == 2 and (parts := max(f.components for f in self.problem.spec.emissions)) > 1:
             return self.from_weights(self._suit_constraints(self._by_company(parts, rng), number, rng))
         if number == 0:
-            points = np.concatenate([kinds["level"][2 * _is_labels(e)] for kinds, e in self._each()])
+            points = np.concatenate([kinds["level"][2 * holds_labels(e)] for kinds, e in self._each()])
         elif self.problem.spec.transitions.forbid and number % 4 == 2:
-            lengths = self.problem.ends - self.problem.steps.starts
-            points = (np.arange(self.steps) - np.repeat(self.problem.steps.starts, lengths))[
-                None
-            ] / np.repeat(lengths, lengths)
+            points = self._share_of_sequence()[None]
         else:
             points = self._random_features(rng)
         if len(points) == 1 and (number == 0 or rng.random() < 0.6):
@@ -52,9 +46,18 @@ class Starts:
         weights = (labels == np.arange(self.states)[:, None]) + 1e-3 / self.states
         return self.from_weights(self._suit_constraints(weights, number, rng), stickiness)
 
+    def _share_of_sequence(self) -> Array:
+        """How far each step is through its sequence, which orders the states of a chain that cannot go back."""
+        starts = self.problem.steps.starts
+        lengths = self.problem.ends - starts
+        return (np.arange(self.steps) - np.repeat(starts, lengths)) / np.repeat(lengths, lengths)
+
+    def _levels(self) -> Array:
+        return np.concatenate([kinds["level"][0] for kinds in self._features])
+
     def _soft_guess(self, rng: np.random.Generator) -> Array:
         """Each state leans towards random values of every response, and EM finds what goes together."""
-        levels = np.concatenate([kinds["level"][0] for kinds in self._features])
+        levels = self._levels()
         leanings = rng.standard_normal((self.states, len(levels))) / np.sqrt(len(self._features))
         logits = (rng.uniform(1, 3) * leanings).astype(np.float32) @ levels
         weights = np.exp(np.clip(logits, -10, 10), dtype=float)
@@ -63,10 +66,7 @@ class Starts:
 
     def _by_company(self, components: int, rng: np.random.Generator) -> Array:
         """For mixtures: small clusters of values form a state if the same clusters come before and after them."""
-        points, count = (
-            np.concatenate([kinds["level"][0] for kinds in self._features]),
-            2 * components * self.states,
-        )
+        points, count = self._levels(), 2 * components * self.states
         labels = cluster(points, _sample(points, rng), count, rng)
         flows = np.bincount(labels[:-1] * count + labels[1:], minlength=count**2).reshape(count, count)
         company = np.sqrt((flows + flows.T) / np.maximum((flows + flows.T).sum(axis=0), 1))
@@ -81,21 +81,16 @@ class Starts:
         while not chosen:
             columns = rng.permutation(len(self._features))[: rng.integers(len(self._features)) + 1]
             for kinds, emission in (self._each()[column] for column in columns):
-                chances = (
-                    {"level": 0.5, "size": 0.6, "sign": 0.35}
-                    if "sign" in kinds
-                    else {"level": 0.8, "size": 0.25}
-                )
+                chances = _CHANCES_WITH_SIGN if "sign" in kinds else _CHANCES
+                # A lone column of labels says nothing of a state until it is averaged.
+                narrowest = int(holds_labels(emission) and len(self._features) == 1)
                 for kind, bank in kinds.items():
                     if rng.random() < chances[kind]:
-                        window = rng.integers(
-                            _is_labels(emission) and len(self._features) == 1, len(_WINDOWS)
-                        )
+                        window = rng.integers(narrowest, len(WINDOWS))
                         emphasis = rng.uniform(0.3, 1, bank.shape[1]) * (rng.random(bank.shape[1]) < 0.6)
                         emphasis[rng.integers(len(emphasis))] += 0.3
-                        chosen.append(
-                            bank[window, emphasis > 0] * emphasis[emphasis > 0, None].astype(np.float32)
-                        )
+                        used = emphasis > 0
+                        chosen.append(bank[window, used] * emphasis[used, None].astype(np.float32))
         return np.concatenate(chosen)
 
     def split(self, weights: Array, state: int, rng: np.random.Generator) -> Array:
@@ -144,13 +139,10 @@ class Starts:
 
     @cached_property
     def _is_constrained(self) -> bool:
-        rotation, swap = (
-            np.roll(np.arange(self.states), 1),
-            np.r_[1, 0, 2 : self.states][: self.states] % self.states,
-        )
-        return self.problem.known is not None or not all(
-            map(self.problem.layout.is_symmetric, (rotation, swap))
-        )
+        rotation = np.roll(np.arange(self.states), 1)
+        swap = np.r_[1, 0, 2 : self.states][: self.states] % self.states
+        is_symmetric = self.problem.layout.is_symmetric
+        return self.problem.known is not None or not (is_symmetric(rotation) and is_symmetric(swap))
 
     def _suit_constraints(self, weights: Array, number: int, rng: np.random.Generator) -> Array:
         """Give the guessed groups the numbers that known states or forbidden moves suggest."""
@@ -161,33 +153,26 @@ class Starts:
             return weights
         if not (forbid := list(self.problem.spec.transitions.forbid)):
             return weights[rng.permutation(self.states)] if number else weights
-        few = self.states <= 5
-        orders = (
-            list(itertools.permutations(range(self.states)))
-            if few
-            else [range(self.states), *(rng.permutation(self.states) for _ in range(200))]
-        )
-        candidates, (origins, targets) = np.array(orders), np.array(forbid).T
+        if self.states <= 5:
+            candidates = np.array(list(itertools.permutations(range(self.states))))
+        else:
+            candidates = np.array([range(self.states), *(rng.permutation(self.states) for _ in range(200))])
+        origins, targets = np.array(forbid).T
         misfit = _flows(weights)[candidates[:, origins], candidates[:, targets]].sum(axis=1)
         return weights[candidates[np.argmin(misfit * rng.uniform(1, 1 + 2 * bool(number), len(misfit)))]]
 
     def from_weights(self, weights: Array, stickiness: float = _STICKINESS) -> Tensors:
         """Coefficients for a guess at each state's probability at each step."""
         problem, blocks = self.problem, self.problem.layout.blocks
-        if problem.known is not None:
-            weights = np.where(
-                problem.known < 0, weights, (problem.known == np.arange(self.states)[:, None]) + 1e-9
-            )
+        if (known := problem.known) is not None:
+            weights = np.where(known < 0, weights, (known == np.arange(self.states)[:, None]) + 1e-9)
         weights = np.ascontiguousarray(weights)
         flows = _flows(weights) + 0.5
         matrix = (0.98 - stickiness) * flows / flows.sum(axis=1, keepdims=True) + 0.02 / self.states
         matrix += stickiness * np.eye(self.states)
         with np.errstate(all="ignore"):
-            tensors = {
-                "transitions": blocks["transitions"].from_natural(
-                    np.broadcast_to(matrix, blocks["transitions"].shape)
-                )
-            }
+            chain = blocks["transitions"]
+            tensors = {"transitions": chain.from_natural(np.broadcast_to(matrix, chain.shape))}
             if "initial" in blocks:
                 tensors["initial"] = blocks["initial"].from_natural(np.full(self.states, 1 / self.states))
             for emission in problem.emissions:
@@ -197,57 +182,6 @@ class Starts:
 
 def _flows(weights: Array) -> Array:
     return np.einsum("it,jt->ij", weights[:, :-1], weights[:, 1:])
-
-
-def _is_labels(emission: Emission) -> bool:
-    return emission.family.kind == "label" or emission.family.is_binary
-
-
-def _features_of(emission: Emission) -> dict[str, Array]:
-    series = emission.series
-    if _is_labels(emission):
-        counts = np.bincount(series[~np.isnan(series)].astype(int))
-        commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-        return {"level": _smoothed(np.where(np.isnan(series), np.nan, series == commonest[:, None]))}
-    if emission.family.kind == "angle":
-        return {"level": _smoothed(np.array([np.cos(series), np.sin(series)]))}
-    if series.ndim > 1:
-        return _joint_features(series)
-    everyone = np.full((emission.states, len(series)), 1 / emission.states)
-    with np.errstate(all="ignore"):
-        surprise = np.clip(emission_residuals(emission, emission.estimate(everyone), everyone, 0.5), -6, 6)
-    low, high = np.nanquantile(series, [0.002, 0.998], method="nearest")
-    level = np.clip(series, low, high) if low < high else series
-    kinds = {"level": _smoothed(level[None]), "size": _smoothed(np.log(np.abs(surprise) + 0.05)[None])}
-    has_terms = any(block.design.size > 1 for block in emission.blocks)
-    return kinds | ({"sign": _smoothed(surprise[None])} if has_terms else {})
-
-
-def _joint_features(series: Array) -> dict[str, Array]:
-    """Of several columns: their levels, and their sizes along the principal axes, which show correlations."""
-    centred = series - np.nanmean(series, axis=1, keepdims=True)
-    level = np.clip(np.nan_to_num(centred / np.nanstd(centred, axis=1, keepdims=True)), -5, 5)
-    variances, axes = np.linalg.eigh(np.cov(level))
-    principal = (axes / np.sqrt(np.maximum(variances, 1e-12))).T[::-1][:_MOST_AXES] @ level
-    absent = np.where(np.isnan(series).all(axis=0), np.nan, 0)
-    level = (
-        level if len(level) <= _MOST_AXES else principal * np.sqrt(variances[::-1][:_MOST_AXES, None].clip(0))
-    )
-    return {"level": _smoothed(level + absent), "size": _smoothed(np.log(np.abs(principal) + 0.05) + absent)}
-
-
-def _smoothed(values: Array) -> Array:
-    """Moving averages of the values that are present, scaled to a total variance of 1."""
-    present = ~np.isnan(values)
-    centred = np.where(present, values, 0)
-    centred = np.where(present, centred - centred.sum(axis=1, keepdims=True) / max(present[0].sum(), 1), 0)
-    sums, counts = (np.pad(np.cumsum(x, axis=1, dtype=float), ((0, 0), (1, 0))) for x in (centred, present))
-    steps, averages = np.arange(values.shape[1]), []
-    for window in _WINDOWS:
-        low, high = np.maximum(steps - window // 2, 0), np.minimum(steps + window // 2 + 1, len(steps))
-        average = (sums[:, high] - sums[:, low]) / np.maximum(counts[:, high] - counts[:, low], 1)
-        averages.append(average / (np.sqrt(average.var(axis=1).sum()) or 1))
-    return np.array(averages, np.float32)
 
 
 def _sample(points: Array, rng: np.random.Generator) -> Array:

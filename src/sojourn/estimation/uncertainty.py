@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.errors import SojournError
+from sojourn.errors import interval_level
 from sojourn.estimation.whitening import whitening
 from sojourn.families.links import IDENTITY, Link, Logit
 from sojourn.kernels.threads import in_parallel, serial_algebra
@@ -72,8 +72,7 @@ class Uncertainty:
 
     def intervals(self, errors: Parameters, level: float = 0.95) -> tuple[Parameters, Parameters]:
         """Wald intervals on the link scale. On an edge, the exact bound for no event in the expected trials."""
-        if not 0 < level < 1:
-            raise SojournError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        level = interval_level(level)
         layout, lower, upper = self.problem.layout, {}, {}
         with np.errstate(all="ignore"):
             for key, values in layout.parameters(self.tensors(self.coefficients)).items():
@@ -122,10 +121,8 @@ def edge_trials(evaluation: Evaluation) -> Parameters:
             # Internal intercepts hold at the mean of the covariates, not far away at zero.
             values = block.natural(evaluation.tensors[key]).reshape(len(block.index), -1)
             on_edge = (values < _ON_EDGE) | (is_probability & (values > 1 - _ON_EDGE))
-            on_edge &= block.free[..., 0].any(axis=1, keepdims=True) & np.isnan(
-                block.constraints[key]
-            ).reshape(values.shape)
-            trials[key] = np.where(on_edge, np.maximum(totals[key], 1e-9)[:, None], np.nan).reshape(
-                block.shape
-            )
+            on_edge &= block.free[..., 0].any(axis=1, keepdims=True)
+            on_edge &= np.isnan(block.constraints[key]).reshape(values.shape)
+            expected = np.maximum(totals[key], 1e-9)[:, None]
+            trials[key] = np.where(on_edge, expected, np.nan).reshape(block.shape)
     return trials

@@ -12,11 +12,8 @@ def _inverse_roots(matrices: Array) -> Array:
     scale = np.sqrt(np.diagonal(matrices, axis1=1, axis2=2))
     scale = np.where(scale > 1e-100, scale, 1)
     values, vectors = np.linalg.eigh(np.nan_to_num(matrices / scale[:, :, None] / scale[:, None, :]))
-    return (
-        (vectors / np.sqrt(np.maximum(values, 1e-8))[:, None, :])
-        @ vectors.transpose(0, 2, 1)
-        / scale[:, :, None]
-    )
+    shrunk = vectors / np.sqrt(np.maximum(values, 1e-8))[:, None, :]
+    return shrunk @ vectors.transpose(0, 2, 1) / scale[:, :, None]
 
 
 def whitening(evaluation: Evaluation, ridge: float) -> tuple[sparse.csr_array, Array]:

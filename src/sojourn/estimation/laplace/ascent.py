@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from sojourn.arrays import Array
+from sojourn.estimation.climbing import wall
 from sojourn.estimation.laplace.chart import Chart, Spreads, noise_of
 from sojourn.estimation.laplace.marginal import CLOSE, Latent, Marginal
 from sojourn.model.problem import Problem
@@ -54,15 +55,13 @@ class Mountaineer:
         space, root = latent.space(information), latent.root(self.problem.layout.unpack(flat))
         centre, values = flat.copy(), np.zeros(space.pattern.places.shape)
         centre[latent.bends] = 0
-        values[:, latent.of_bends] = bends = flat[latent.bends] / np.where(
-            latent.bend_scales, latent.bend_scales, 1
-        )
+        bends = flat[latent.bends] / np.where(latent.bend_scales, latent.bend_scales, 1)
+        values[:, latent.of_bends] = bends
         if effects:
             values[:, : latent.of_bends.start] = np.hstack(list(effects.values()))
         if guess_sds:
-            root = latent.mixing * (
-                np.where(spreads.sd_place >= 0, self._generous_sds(information, bends), root.diagonal())
-            )
+            generous = self._generous_sds(information, bends)
+            root = latent.mixing * np.where(spreads.sd_place >= 0, generous, root.diagonal())
         z = standard_values(space.pattern, root, values)
         marginal = Marginal(climb(Point(Setting(space, centre, root), z), _LOOSE))
         for _ in range(2 * guess_sds if np.isfinite(marginal.mode.heights).all() else 0):
@@ -88,9 +87,8 @@ class Mountaineer:
         squares = np.bincount(owner, ((mode.effects @ latent.centring.T) ** 2).mean(axis=0))
         resolved = np.bincount(owner, 1 - mode.arrow.covariances.diagonal(axis1=1, axis2=2).mean(axis=0))
         fresh = np.sqrt(squares / np.maximum(resolved, 0.05))[owner]
-        fresh = np.clip(
-            np.maximum(fresh, noise_of(marginal, spreads.groups, latent.mixing) / 2), sds / 5, sds * 5
-        )
+        noise = noise_of(marginal, spreads.groups, latent.mixing)
+        fresh = np.clip(np.maximum(fresh, noise / 2), sds / 5, sds * 5)
         fresh[spreads.alone] = fresh[spreads.leaders][spreads.owner]
         return latent.mixing * np.where(spreads.sd_place >= 0, fresh, sds)
 
@@ -109,10 +107,8 @@ class Mountaineer:
                 continue
             is_steep = slope > max(_STEEP, level)
             stalled = done < allowed and marginal.value - before < max(tolerance, 0.01 * is_steep)
-            converged, at_brink = (
-                bool(slope <= level or (stalled and not is_steep)),
-                bool(stalled and is_steep),
-            )
+            converged = bool(slope <= level or (stalled and not is_steep))
+            at_brink = bool(stalled and is_steep)
         return Ascent(marginal, iterations, converged, ascent.starts, at_brink)
 
     def guarded(self, ascent: Ascent, tolerance: float, steps: int | None = None) -> Ascent:
@@ -144,7 +140,7 @@ class Mountaineer:
                 marginal = best.moved(*chart.locate(point)) if point.any() else origin
                 gradient = chart.gradient(point, marginal) if np.isfinite(marginal.value) else point * np.nan
             if not np.isfinite(gradient).all():
-                return 1e3 * (1 + scaled @ scaled), 2e3 * scaled  # a wall, which sends the line search back
+                return wall(scaled)
             if marginal.value >= best.value - _NOISE:
                 best, slope = marginal, np.abs(np.maximum(gradient, chart.lower - point)).max()
             return (origin.value - marginal.value) / unit**2, -gradient / unit

@@ -87,9 +87,8 @@ class Chart:
         )
         self.unit = np.sqrt(2 / np.maximum(spreads.groups[spreads.leaders], 3))
         rows = spreads.entries[0]
-        self._entry_unit = np.hypot(np.linalg.norm(latent.centring @ self.root, axis=1), self.noise)[
-            rows
-        ] / np.sqrt(spreads.groups[rows])
+        sds = np.linalg.norm(latent.centring @ self.root, axis=1)
+        self._entry_unit = (np.hypot(sds, self.noise) / np.sqrt(spreads.groups))[rows]
         count = len(latent.fixed)
         self.of_sds = slice(count, count + len(self.level))
         self.size = self.of_sds.stop + len(rows)

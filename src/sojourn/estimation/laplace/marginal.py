@@ -141,11 +141,8 @@ class Marginal:
         mode, setting = self.mode, self.mode.setting
         variances, axes = np.linalg.eigh(setting.reach.T @ self.arrow.covariances @ setting.reach)
         axes = (axes * np.sqrt(np.maximum(variances, 0))[:, None, :]).swapaxes(1, 2) @ setting.space.basis
-        return (
-            setting.space.derivatives.third(mode.coefficients, mode.gradients, axes)
-            * ~self.is_held[:, None]
-            / 2
-        )
+        third = setting.space.derivatives.third(mode.coefficients, mode.gradients, axes)
+        return third * ~self.is_held[:, None] / 2
 
     @cached_property
     def _response(self) -> Array:

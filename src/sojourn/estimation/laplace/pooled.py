@@ -28,13 +28,11 @@ def pooled_layout(problem: Problem) -> Layout:
     for spread, _ in problem.layout.random.penalties.members:
         block = problem.layout.keys[spread.like]
         slot = block.slots[spread.like]
-        sizes = np.nan_to_num(problem.predictors[block.key].scale, posinf=0)[
-            slot.columns.start - 1 : slot.columns.stop - 1
-        ]
+        scales = np.nan_to_num(problem.predictors[block.key].scale, posinf=0)
+        sizes = scales[slot.columns.start - 1 : slot.columns.stop - 1]
         penalised = block.design.penalised[slot.columns]
-        fine = penalised & (
-            sizes <= (0.5 if isinstance(block.link, Logit) else 0.15) * sizes[penalised].max()
-        )
+        least_broad = (0.5 if isinstance(block.link, Logit) else 0.15) * sizes[penalised].max()
+        fine = penalised & (sizes <= least_broad)
         given = shaped(spread.like, fixed.get(squeezed(spread.like), np.nan), slot.shape)
         fixed[squeezed(spread.like)] = np.where(fine & np.isnan(given), 0, given).tolist()
     return Layout(replace(spec, fixed=fixed), spreads=False)
@@ -71,9 +69,8 @@ def _by_rank(values: Array, owners: Array) -> Array:
     quantiles = values[order][starts[:, None] + (shares * counts[:, None]).astype(int)]
     typical = np.quantile(quantiles, 0.5, axis=0, method="lower")
     result = values.copy()
-    result[order] = typical[
-        ((np.arange(len(order)) - starts[group] + 0.5) / counts[group] * _QUANTILES).astype(int)
-    ]
+    ranks = (np.arange(len(order)) - starts[group] + 0.5) / counts[group]
+    result[order] = typical[(ranks * _QUANTILES).astype(int)]
     return result
 
 

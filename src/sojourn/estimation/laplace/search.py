@@ -91,10 +91,8 @@ class MarginalSearch:
 
     def race(self) -> None:
         """Every start climbs roughly, and the best one that is sound climbs to the end."""
-        mountaineer, label = (
-            self.mountaineer,
-            f"Fitting random effects with {self.problem.spec.states} states",
-        )
+        mountaineer = self.mountaineer
+        label = f"Fitting random effects with {self.problem.spec.states} states"
         announce(label, 0.3)
         rough = max(ROUGH, self.tolerance)
         ascents = _merged(

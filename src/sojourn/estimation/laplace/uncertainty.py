@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
+from sojourn.errors import interval_level
 from sojourn.estimation.laplace.chart import Chart
 from sojourn.estimation.uncertainty import FLAT, Uncertainty, edge_trials
 from sojourn.kernels.threads import in_parallel
@@ -39,12 +40,10 @@ class MarginalUncertainty(Uncertainty):
         return super().tensors(flat)
 
     def intervals(self, errors: Parameters, level: float = 0.95) -> tuple[Parameters, Parameters]:
-        lower, upper = super().intervals(errors, level)
+        widened, level = errors, interval_level(level)
         if self.problem.layout.random.groupings:
-            lower, upper = super().intervals(
-                {k: e * self._widening(k, e, level) for k, e in errors.items()}, level
-            )
-        lower, upper = self._with_sds(lower, upper, errors, level)
+            widened = {key: error * self._widening(key, error, level) for key, error in errors.items()}
+        lower, upper = self._with_sds(*super().intervals(widened, level), errors, level)
         for block, effects in self.chart.spreads.correlated:
             lower[block.key], upper[block.key] = self._correlation_interval(block, effects, level)
         return lower, upper
@@ -117,9 +116,8 @@ def _sd_interval(
         np.sqrt(np.maximum(total * freedom / special.chdtri(freedom - 1, tail) - noise**2, 0))
         for tail in (0.5 - level / 2, 0.5 + level / 2)
     )
-    return np.where(at_zero > 0, 0, np.minimum(low, sd)), np.where(
-        np.isinf(error), np.inf, np.maximum(high, sd)
-    )
+    low = np.where(at_zero > 0, 0, np.minimum(low, sd))
+    return low, np.where(np.isinf(error), np.inf, np.maximum(high, sd))
 
 
 def _slopes_along(chart: Chart, coordinate: int) -> tuple[Array, Array]:

@@ -78,9 +78,8 @@ def run_chains(
         runs = run(members, exact, abandoned, len(members) / len(chains))
         doubted = [lane for lane, result in enumerate(runs) if result is None]
         if doubted and not exact:
-            for lane, result in zip(
-                doubted, run([members[i] for i in doubted], True, abandoned, 0.0), strict=True
-            ):
+            again = run([members[lane] for lane in doubted], True, abandoned, 0.0)
+            for lane, result in zip(doubted, again, strict=True):
                 runs[lane] = result
         if any(result is None for result in runs):
             raise SojournError(

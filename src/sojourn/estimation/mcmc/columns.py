@@ -118,14 +118,11 @@ class NormalColumn(Column):
             if key in priors:
                 mean, sd = (values.reshape(states, -1).T for values in priors.settings(key, mean=0.0, sd=1.0))
                 functions[slot.columns] = in_users_units[slot.columns]
-                self._means[slot.columns], self._sds[slot.columns] = (
-                    mean - self.centre * (key == block.key),
-                    sd,
-                )
+                self._means[slot.columns] = mean - self.centre * (key == block.key)
+                self._sds[slot.columns] = sd
         self._functions = functions
-        self._weights = (
-            self._sds**-2 / np.bincount(self.unknowns.ravel())[self.unknowns]
-        )  # a shared one counts once
+        sharers = np.bincount(self.unknowns.ravel())[self.unknowns]
+        self._weights = self._sds**-2 / sharers  # a shared coefficient counts once
         self.coefficient_prior = np.zeros((self.size + 1, self.size))
         for own, weights, means in zip(self.unknowns.T, self._weights.T, self._means.T, strict=True):
             self.coefficient_prior[np.ix_(own, own)] += functions.T * weights @ functions
@@ -152,9 +149,8 @@ class NormalColumn(Column):
         return np.concatenate([table[..., :-1, :], np.log(table[..., -1:, :])], axis=-2)
 
     def log_prior(self, table: Array) -> Any:
-        return -0.5 * (self._weights * (self._functions @ table[..., :-1, :] - self._means) ** 2).sum(
-            axis=(-2, -1)
-        )
+        gaps = self._functions @ table[..., :-1, :] - self._means
+        return -0.5 * (self._weights * gaps**2).sum(axis=(-2, -1))
 
 
 def noise_scale(seen: Array, states: int) -> float:
