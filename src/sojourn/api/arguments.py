@@ -14,12 +14,3 @@ def generator(seed: Any) -> np.random.Generator:
         raise SojournError(
             f"seed must be a whole number that is not negative, or None, not {seed!r}."
         ) from error
-
-
-def refuse_lengths(lengths: Any) -> None:
-    """hmmlearn's way to separate sequences."""
-    if lengths is not None:
-        raise SojournError(
-            "Sojourn takes no lengths=. Pass a list with one array or frame for each sequence, such as "
-            "np.split(X, np.cumsum(lengths)[:-1]), or name a column in Model(sequence=...)."
-        )

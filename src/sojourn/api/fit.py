@@ -11,7 +11,7 @@ from sojourn.api.queries import Queries
 from sojourn.api.reporting import write_report
 from sojourn.arrays import Seed
 from sojourn.data.steps import Steps
-from sojourn.diagnostics.groups import effects_table
+from sojourn.diagnostics.groups import random_effects_table
 from sojourn.diagnostics.summary import Summary, brief, outline, summarise
 from sojourn.estimation.estimate import Estimate
 from sojourn.model.layout import Parameters
@@ -93,7 +93,7 @@ class Fit(Queries):
     @property
     def random_effects(self) -> pd.DataFrame:
         """A row for each `effect` of each `group`: its estimate, standard_error, lower and upper, on the link scale."""
-        return effects_table(self._estimate)
+        return random_effects_table(self._estimate)
 
     def for_group(self, label: Any = None, /, **labels: Any) -> HMM:
         """A group's own HMM; see `HMM.for_group`."""

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sojourn.api.arguments import generator, refuse_lengths
+from sojourn.api.arguments import generator
 from sojourn.api.fit import Fit
+from sojourn.api.habits import OF_MODELS, refuse_lengths, refusing
 from sojourn.api.hmm import HMM
 from sojourn.api.posterior import Posterior, sample
-from sojourn.api.queries import Queries, habit
+from sojourn.api.queries import Queries
 from sojourn.api.ranking import Ranking, rank
 from sojourn.arrays import Seed
 from sojourn.errors import SojournError
@@ -21,6 +22,7 @@ from sojourn.model.spec import Spec
 from sojourn.model.transitions import Transitions
 
 
+@refusing(OF_MODELS)
 @dataclass(frozen=True, init=False, repr=False)
 class Model:
     """A hidden Markov model without parameter values.
@@ -121,13 +123,8 @@ class Model:
     ) -> Ranking:
         """Fit this model with each number of states. `holdout` and `options` are as in `compare`."""
         counts = states if isinstance(states, Iterable) else [states]
-        return rank(
-            [with_states(self._spec, count) for count in counts],
-            data,
-            seed,
-            _search_options(options),
-            holdout,
-        )
+        specs = [with_states(self._spec, count) for count in counts]
+        return rank(specs, data, seed, _search_options(options), holdout)
 
     def __hash__(self) -> int:
         return hash(repr(self))
@@ -138,23 +135,6 @@ class Model:
         defaults = {"transitions": Transitions(), "initial": "stationary"}
         shown = (f"{name}={value!r}" for name, value in arguments.items() if value != defaults.get(name))
         return f"Model({', '.join(shown)})"
-
-
-for _name in (
-    "score",
-    "decode",
-    "predict",
-    "predict_proba",
-    "filtered",
-    "smoothed",
-    "simulate",
-    "parameters",
-):
-    _method = {"predict": "decode", "predict_proba": "smoothed"}.get(_name, _name)
-    _instead = (
-        f"fit = model.fit(data), or model.given({{...}}), and then fit.{_method}: a Model holds no values"
-    )
-    setattr(Model, _name, habit(_name, _instead))
 
 
 def _search_options(options: dict[str, Any]) -> Options:

@@ -14,7 +14,7 @@ from sojourn.api.queries import Queries
 from sojourn.api.study import covariates_for, truth_of
 from sojourn.errors import whole_number
 from sojourn.report import page
-from sojourn.report.plan import plan_blocks, plan_plot, plan_text
+from sojourn.report.plan import plan_blocks, plan_document, plan_plot, plan_text
 from sojourn.study.entries import Entries
 from sojourn.study.estimators import Estimator, make_estimator
 from sojourn.study.planning import answer, wording
@@ -71,9 +71,8 @@ def plan(
     axis = make_axis(truth, conditions.missing, solve, length, sequences, limits)
     budget = None if replications is None else whole_number("replications", replications, most=1_000_000)
     question = Question(truth, conditions, targets, axis, int(length or 1), int(sequences or 1), budget)
-    question.scenario(axis.lowest).simulate(
-        0
-    )  # to refuse missing covariates here, and not in each replication
+    # Refuse missing covariates here, and not in each replication.
+    question.scenario(axis.lowest).simulate(0)
     return Plan(answer.solve(question, executor))
 
 
@@ -126,9 +125,7 @@ class Plan:
     @property
     def limiting_block(self) -> str:
         """What meets its target last: a block, or a measure of whole fits."""
-        limiting = self._answer.limiting
-        entries = Entries(self._answer.question.truth.layout, self._answer.question.truth)
-        return str(entries.keys[limiting.places(entries)[0]]) if limiting.subject else limiting.measure
+        return self._answer.limiting_block
 
     @property
     def limiting_parameter(self) -> str | None:
@@ -173,10 +170,7 @@ class Plan:
 
     def report(self, path: str | Path) -> Path:
         """Write the answer, the curve and the paragraph to one HTML file."""
-        section = page.Section("The answer", plan_blocks(self._answer))
-        return page.write(
-            path, page.document("Plan", f"For {wording.goals(self._answer.question)}", [section])
-        )
+        return page.write(path, plan_document(self._answer))
 
     def __repr__(self) -> str:
         return plan_text(self._answer)

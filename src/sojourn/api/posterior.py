@@ -16,7 +16,7 @@ from sojourn.api.reporting import write_report
 from sojourn.arrays import Array, Seed
 from sojourn.data.steps import Steps
 from sojourn.diagnostics.checks import Check
-from sojourn.diagnostics.groups import effects_table
+from sojourn.diagnostics.groups import random_effects_table
 from sojourn.diagnostics.posterior import (
     disagreement,
     doubts,
@@ -26,7 +26,7 @@ from sojourn.diagnostics.posterior import (
     posterior_text,
 )
 from sojourn.diagnostics.predictive import predictive_findings
-from sojourn.diagnostics.tables import axis_labels
+from sojourn.diagnostics.tables import dimensions
 from sojourn.errors import SojournError, SojournWarning, whole_number
 from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
 from sojourn.inference import decoding
@@ -110,17 +110,10 @@ class Posterior(Queries):
 
     def paths(self, count: int = 100, data: Any = None, seed: Seed = 0) -> pd.DataFrame:
         """Sampled paths of the states, a column a path, each under another draw of the parameters."""
-        models, problem, rng = (
-            self._sampled.models(whole_number("count", count)),
-            self._bind(data),
-            generator(seed),
-        )
-        paths = (
-            decoding.path_series(
-                problem, sample_path(with_own_effects(problem, model), model.tensors, rng)
-            ).array
-            for model in models
-        )
+        models = self._sampled.models(whole_number("count", count))
+        problem, rng = self._bind(data), generator(seed)
+        drawn = (sample_path(with_own_effects(problem, model), model.tensors, rng) for model in models)
+        paths = (decoding.path_series(problem, path).array for path in drawn)
         return pd.DataFrame(dict(enumerate(paths)), problem.steps.index).rename_axis(columns="path")
 
     def check(self, data: Any = None, seed: Seed = 0) -> Check:
@@ -138,7 +131,7 @@ class Posterior(Queries):
     @property
     def random_effects(self) -> pd.DataFrame:
         """As a fit's, with the posterior mean, sd and equal-tailed interval of each effect."""
-        return effects_table(self._sampled)
+        return random_effects_table(self._sampled)
 
     def for_group(self, label: Any = None, /, **labels: Any) -> HMM:
         """A group's own HMM at the posterior mean; see `HMM.for_group`."""
@@ -158,15 +151,7 @@ class Posterior(Queries):
         log_likelihood: "step" or "sequence", the terms that its loo, waic and compare read; or None for none.
         """
         arviz = _arviz()
-        layout, dims = self._model.layout, {}
-        coords: dict[str, list[Any]] = {}
-        for key in self.draws:
-            of_states = (
-                ["from", "to"] if layout.state_axes(key) == 2 else ["state"] * (layout.state_axes(key) == 1)
-            )
-            labels = axis_labels(layout, key)
-            dims[key] = of_states + [f"{key}_{axis}" for axis in range(len(of_states), len(labels))]
-            coords |= dict(zip(dims[key], labels, strict=True))
+        dims, coords = dimensions(self._model.layout)
         groups = {"posterior": self.draws}
         if log_likelihood is not None:
             groups["log_likelihood"] = {"data": self.log_likelihood(log_likelihood)}

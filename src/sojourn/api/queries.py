@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from sojourn.api.arguments import generator, refuse_lengths
+from sojourn.api.arguments import generator
 from sojourn.api.forecast import Forecast
+from sojourn.api.habits import OF_FITTED, refuse_lengths, refusing
 from sojourn.api.plots import Plots
 from sojourn.api.tracker import Tracker
 from sojourn.arrays import Array, Seed
@@ -31,23 +32,8 @@ from sojourn.model.random.binding import Groups
 from sojourn.report import printing
 from sojourn.study.distinctiveness import distinctiveness
 
-_HABITS = {
-    "predict": "decode(data)",
-    "predict_proba": "smoothed(data)",
-    "score_samples": "score(data) and smoothed(data)",
-    "sample": "simulate(length)",
-    "transmat_": 'parameters["transitions"]',
-    "startprob_": 'parameters["initial"] or stationary()',
-    "means_": 'parameters["<column>.mean"]',
-    "covars_": 'parameters["<column>.sd"]',
-    "emissionprob_": 'parameters["<column>.probs"]',
-}
 
-
-class HabitError(SojournError, AttributeError):
-    """A name from hmmlearn. It is an AttributeError too, so that hasattr keeps working."""
-
-
+@refusing(OF_FITTED)
 class Queries:
     """Results with a row per observation have the rows, order and index of `data`.
 
@@ -213,14 +199,3 @@ class Queries:
     def save(self, path: str | Path) -> None:
         """Write the model and its parameter values, but no data, to a JSON file for `sojourn.load`."""
         file.save(self._model, path)
-
-
-def habit(name: str, instead: str) -> property:
-    def refuse(_: object) -> None:
-        raise HabitError(f"Sojourn has no {name} here. Use {instead}.")
-
-    return property(refuse)
-
-
-for _name, _instead in _HABITS.items():
-    setattr(Queries, _name, habit(_name, _instead))

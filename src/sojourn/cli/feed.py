@@ -1,18 +1,13 @@
-"""The lines of a live feed as readings, and a tracker's answers as lines."""
+"""The lines of a live feed as readings."""
 
 import csv
-import io
 import json
-import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from sojourn.api.tracker import Tracker
-from sojourn.cli.outputs import json_text, note
-from sojourn.data.files import as_text
+from sojourn.cli.outputs import note
 from sojourn.data.reading.header import plain
 from sojourn.errors import SojournError, unknown
-from sojourn.inference.online.cells import read_number
 from sojourn.model.spec import Spec
 
 Reading = dict[str, Any]
@@ -54,9 +49,8 @@ class _Form:
             return self._blank(_GARBLED)
         if self._take_header(text) or not (self.names or self._guess_names(text)):
             return None
-        return _by_name(
-            _cells(text, self._separator), self.names, self._labels, self._decimal
-        ) or self._blank(_GARBLED)
+        reading = _by_name(_cells(text, self._separator), self.names, self._labels, self._decimal)
+        return reading or self._blank(_GARBLED)
 
     def _blank(self, cell: str | None) -> Reading:
         """Where lines have stamps, one without is skipped, and the next stamp shows the gap."""
@@ -142,50 +136,3 @@ def _json_object(text: str) -> Reading | None:
     except (ValueError, RecursionError):
         return None
     return reading if isinstance(reading, dict) else None
-
-
-class Answers:
-    """CSV, whose header comes with the first answer, or JSON."""
-
-    def __init__(self, spec: Spec, tracker: Tracker, as_json: bool) -> None:
-        self._spec, self._tracker, self._as_json = spec, tracker, as_json
-        self._echoed: list[str] | None = None
-
-    def line(self, reading: Reading) -> str:
-        spec, tracker, is_first = self._spec, self._tracker, self._echoed is None
-        if self._echoed is None:
-            self._echoed = [name for name in (*spec.sequence, spec.time, *spec.responses) if name in reading]
-        given = {"given_state" if name == "state" else name: reading.get(name) for name in self._echoed}
-        if self._as_json:
-            numbers = {
-                m.column: read_number(reading.get(m.column))[0] for m in spec.margins if m.kind != "label"
-            }
-            given |= {name: number for name, number in numbers.items() if number is not None}
-            names = [
-                "state",
-                "probabilities",
-                "residual",
-                *["residuals"] * (len(spec.responses) > 1),
-                "flags",
-                "skipped",
-            ]
-            return json_text(given | {name: getattr(tracker, name) for name in names})
-        residuals = tracker.residuals if len(spec.responses) > 1 else {}
-        figures = {
-            f"probability_{s}": p for s, p in zip(spec.labels, tracker.probabilities.tolist(), strict=True)
-        }
-        figures |= {"residual": tracker.residual} | {f"residual_{name}": z for name, z in residuals.items()}
-        pairs = [*given.items(), ("state", tracker.state), *((n, round(v, 6)) for n, v in figures.items())]
-        pairs.append(("flags", "; ".join(tracker.flags)))
-        text = io.StringIO()
-        rows = [[name for name, _ in pairs]] * is_first + [[value for _, value in pairs]]
-        csv.writer(text, lineterminator="\n").writerows([map(_shown, row) for row in rows])
-        return text.getvalue()
-
-
-def _shown(cell: Any) -> Any:
-    """A number as it is, and other text so that a spreadsheet will not run it."""
-    try:
-        return "" if math.isnan(float(cell)) else cell
-    except (TypeError, ValueError, OverflowError):
-        return as_text(cell)

@@ -70,13 +70,8 @@ def fit(
         summary, check = best.summary(), best.check(seed=seed)
         if report:
             outputs.note(f"Wrote {write_report(best, report, seed, check, ranking._comparison)}.")
-    if not json:
+    if json:
+        extra = {"states": len(best.states), "notes": summary.notes, "check": check, "table": ranking.table}
+        outputs.print_json(best, _ATTRIBUTES, **extra)
+    else:
         print(paragraphs(repr(ranking) if len(specs) > 1 or holdout else "", repr(summary), repr(check)))
-        return
-    result = {name: getattr(best, name) for name in _ATTRIBUTES.split()} | {
-        "states": len(best.states),
-        "notes": summary.notes,
-        "check": {"passed": check.passed, "verdict": check.verdict, "table": check.table},
-        "table": ranking.table,
-    }
-    print(outputs.json_text(result), end="")

@@ -79,13 +79,9 @@ def _settings(flags: ModelFlags) -> dict[str, Any]:
 
 def number_or_text(text: str) -> Any:
     text = text.strip()
-    return (
-        int(text)
-        if re.fullmatch(r"\d{1,15}", text)
-        else float(text)
-        if re.fullmatch(r"\d*\.\d+", text)
-        else text
-    )
+    if re.fullmatch(r"\d{1,15}", text):
+        return int(text)
+    return float(text) if re.fullmatch(r"\d*\.\d+", text) else text
 
 
 def _state_choices(states: Any) -> list[Any]:

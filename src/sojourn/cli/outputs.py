@@ -16,6 +16,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from sojourn.data.files import csv_text, write_atomically
+from sojourn.diagnostics.checks import Check
 from sojourn.progress import listening
 
 
@@ -25,6 +26,8 @@ def note(message: object) -> None:
 
 def _plain(value: Any) -> Any:
     """What JSON can hold; null stands for a number that is missing or infinite."""
+    if isinstance(value, Check):
+        return _plain({"passed": value.passed, "verdict": value.verdict, "table": value.table})
     if isinstance(value, pd.DataFrame):
         return _plain(value.to_dict("records"))
     if isinstance(value, np.ndarray | np.generic | pd.Series | pd.Index):
@@ -40,6 +43,11 @@ def _plain(value: Any) -> Any:
 
 def json_text(content: Mapping[str, Any]) -> str:
     return json.dumps(_plain(content)) + "\n"
+
+
+def print_json(result: object, attributes: str, **extra: Any) -> None:
+    """One object of a result's attributes, whose names are set off by spaces."""
+    sys.stdout.write(json_text({name: getattr(result, name) for name in attributes.split()} | extra))
 
 
 def write_table(frame: pd.DataFrame, output: Path | None, as_json: bool) -> None:

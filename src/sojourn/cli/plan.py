@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from sojourn.cli.flags import NO_READING_FLAGS
-from sojourn.cli.study import cluster
 from sojourn.errors import SojournError
 
 _ATTRIBUTES = (
@@ -83,6 +82,7 @@ def plan(
     from sojourn.api import plan as planner
     from sojourn.api.hmm import load
     from sojourn.cli import inputs, outputs
+    from sojourn.cli.cluster import cluster
     from sojourn.data.files import refuse_overwrite
 
     refuse_overwrite([report], [model, covariates])
@@ -98,7 +98,7 @@ def plan(
         if report:
             result.report(report)
     if json:
-        print(outputs.json_text({name: getattr(result, name) for name in _ATTRIBUTES.split()}), end="")
+        outputs.print_json(result, _ATTRIBUTES)
     else:
         print(repr(result))
 

@@ -72,15 +72,12 @@ def sample(
         check = posterior.check(seed=seed)
         if report:
             outputs.note(f"Wrote {write_report(posterior, report, seed, check)}.")
-    if not json:
+    if json:
+        extra = {
+            "states": len(posterior.states),
+            "summary": posterior.summary().reset_index(),
+            "check": check,
+        }
+        outputs.print_json(posterior, "parameters converged n_observations notes", **extra)
+    else:
         print(paragraphs(posterior_text(posterior._sampled, parameters=True), repr(check)))
-        return
-    result = {
-        name: getattr(posterior, name) for name in ("parameters", "converged", "n_observations", "notes")
-    }
-    result |= {
-        "states": len(posterior.states),
-        "summary": posterior.summary().reset_index(),
-        "check": {"passed": check.passed, "verdict": check.verdict, "table": check.table},
-    }
-    print(outputs.json_text(result), end="")

@@ -1,11 +1,6 @@
 """sojourn study."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-from sojourn.errors import SojournError
 
 
 def study(
@@ -32,6 +27,7 @@ def study(
     """
     from sojourn.api.study import Study
     from sojourn.cli import outputs
+    from sojourn.cli.cluster import cluster
     from sojourn.data.files import refuse_overwrite
     from sojourn.study.description import read_study
     from sojourn.study.store import RESULT_FILES
@@ -52,33 +48,6 @@ def study(
             result.write(output)
             outputs.note(f"Wrote {', '.join(RESULT_FILES)} in {output}.")
     if json:
-        print(
-            outputs.json_text({name: getattr(result, name) for name in ("summary", "by_parameter", "notes")}),
-            end="",
-        )
+        outputs.print_json(result, "summary by_parameter notes")
     else:
         print(repr(result))
-
-
-@contextmanager
-def cluster(address: str | None) -> Iterator[Any]:
-    """A Dask client, or None without an address."""
-    if address is None:
-        yield None
-        return
-    from sojourn.cli.outputs import note
-
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise SojournError('--scheduler needs Dask: pip install "sojourn[dask]".') from error
-    try:
-        client = Client(address, timeout=5, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise SojournError(
-            f"Cannot reach a Dask scheduler at {address} ({error}). Start one with `dask scheduler`."
-        ) from error
-    with client:
-        if not client.nthreads():
-            note(f"The scheduler has no workers yet. Start some with `dask worker {address}`.")
-        yield client

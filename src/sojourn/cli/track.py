@@ -36,11 +36,12 @@ def track(
     """
     from sojourn.api.hmm import load
     from sojourn.cli import feed, outputs
+    from sojourn.cli.answers import Answers
 
     hmm = load(model)
     spec, tracker = hmm._model.spec, hmm.tracker(seed)
     lines = (line.decode("utf-8-sig", "replace") for line in sys.stdin.buffer)
-    answers = feed.Answers(spec, tracker, json)
+    answers = Answers(spec, tracker, json)
     with outputs.working():
         for reading in feed.readings(lines, spec, separator, decimal):
             tracker.update(reading)

@@ -12,7 +12,7 @@ from sojourn.diagnostics.inspection import Inspection
 from sojourn.errors import interval_level
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.mcmc.sampled import Sampled
-from sojourn.families.links import Link, wrapped
+from sojourn.families.links import Link, mean_direction, wrapped
 from sojourn.model.layout import Tensors
 
 Function = Callable[[Tensors], Array]  # of tensors with one leading axis, which it keeps
@@ -68,5 +68,5 @@ def _turn_from(centre: Array, function: Function, tensors: Tensors) -> Array:
 def _from_draws(values: Array, tail: float, link: Link) -> Band:
     if not link.circular:
         return Band(values.mean(axis=0), *np.quantile(values, [tail, 1 - tail], axis=0))
-    mean = np.angle(np.exp(1j * values).mean(axis=0))
+    mean = mean_direction(values)
     return Band(mean, *(mean + np.quantile(wrapped(values - mean), [tail, 1 - tail], axis=0)))

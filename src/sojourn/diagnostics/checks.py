@@ -130,14 +130,15 @@ def _stability(model: Parameterised, family: Family) -> Finding:
     growth = largest_roots(model.parameters[f"{family.column}.ar"])
     worst = int(growth.argmax())
     root, state = float(growth[worst]), model.spec.labels[worst]
-    message = (
-        f"The autoregression of {family.column} is stable in every state (largest root {root:.3f})."
-        if root < _UNIT_ROOT
-        else f"The autoregression of {family.column} is {'all but ' * (root < 1)}explosive in state {state} (root "
-        f"{root:.4f}): it has no level to return to, so simulated values can run far past the observed ones."
-        + " Try stable=True."
-        * (root >= 1)
-    )
+    subject = f"The autoregression of {family.column} is"
+    if root < _UNIT_ROOT:
+        message = f"{subject} stable in every state (largest root {root:.3f})."
+    else:
+        degree, remedy = ("all but ", "") if root < 1 else ("", " Try stable=True.")
+        message = (
+            f"{subject} {degree}explosive in state {state} (root {root:.4f}): it has no level to return to, "
+            f"so simulated values can run far past the observed ones.{remedy}"
+        )
     return Finding("stability", family.column, root < _UNIT_ROOT, root, np.nan, message)
 
 
@@ -156,9 +157,8 @@ def replicates(
 
 def _marginal(family: Family, observed: Array, simulated: Array) -> Finding:
     grid = np.unique(np.quantile(observed, np.linspace(0, 1, 201), method="nearest"))
-    shares = np.array(
-        [np.sort(values).searchsorted(grid, "right") for values in (observed, *simulated)]
-    ) / len(observed)
+    counts = [np.sort(values).searchsorted(grid, "right") for values in (observed, *simulated)]
+    shares = np.array(counts) / len(observed)
     distance, *by_chance = np.abs(shares - shares[1:].mean(axis=0)).max(axis=1)
     differs = distance > max(0.05, 1.2 * max(by_chance))
     span = np.ptp(observed)

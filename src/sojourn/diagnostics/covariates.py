@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sojourn.arrays import Array
 from sojourn.data.clock import to_stamps, wall_seconds
 from sojourn.data.steps import Steps
 from sojourn.errors import SojournError, unknown
+from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.factors import Cyclic, Factor, Spline
 from sojourn.formulas.syntax import column_name
-from sojourn.inference.settings import has_stamps, model_cycle
+from sojourn.inference.settings import design_rows, has_stamps, model_cycle
 from sojourn.model.block import Block
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.spec import Spec
@@ -39,9 +41,18 @@ class Covariate:
         return max(item.length for item in self.cycles) if len(self.cycles) == len(self.factors) else None
 
 
-def is_autoregressive(block: Block, source: int) -> bool:
+def _is_autoregressive(block: Block, source: int) -> bool:
     """Whether a term from this formula of the block is one of the lags that `ar=` adds."""
     return source == 1 and block.key != "transitions"
+
+
+def intercept_rows(block: Block, scope: Scope) -> Array:
+    """The design, with an autoregression's lags at zero so that its parameter is the intercept."""
+    rows = design_rows(block.design, scope)
+    for term in block.design.terms:
+        if _is_autoregressive(block, term.source):
+            rows[term.columns] = 0
+    return rows
 
 
 def covariates(model: Parameterised) -> dict[str, Covariate]:
@@ -50,7 +61,7 @@ def covariates(model: Parameterised) -> dict[str, Covariate]:
     # A parameter that is read from a column, such as a count of trials, is data.
     read = {key for key, parameter in model.layout.ranges.items() if parameter.source}
     for block in (block for key, block in model.layout.blocks.items() if key not in read):
-        terms = [term for term in block.design.terms if not is_autoregressive(block, term.source)]
+        terms = [term for term in block.design.terms if not _is_autoregressive(block, term.source)]
         for factor in (block.design.factors[text] for term in terms for text in term.term):
             for name, _ in factor.reads:
                 keys, factors = found.setdefault(name, ({}, {}))

@@ -16,7 +16,7 @@ from sojourn.diagnostics.covariates import (
     Covariate,
     choose_covariate,
     column_values,
-    is_autoregressive,
+    intercept_rows,
     usual_values,
 )
 from sojourn.diagnostics.inspection import Inspection
@@ -26,7 +26,7 @@ from sojourn.families.links import LOGIT
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Design
 from sojourn.formulas.terms import Formula
-from sojourn.inference.settings import design_rows, setting_scope, values_at
+from sojourn.inference.settings import setting_scope, values_at
 from sojourn.model.block import Block
 from sojourn.model.chain import expand_histories
 from sojourn.model.layout import Tensors
@@ -59,9 +59,8 @@ def effects_table(
             band = _stationary_band(model, bands, scope, chosen)
         else:
             block = model.layout.blocks[key]
-            band = bands.off_edge(
-                bands.of(partial(_values, block, intercept_rows(block, scope)), block.link), key
-            )
+            values_of = partial(_values, block, intercept_rows(block, scope))
+            band = bands.off_edge(bands.of(values_of, block.link), key)
         parts.append(_tidy(key, _entries(model, key), index.rename(chosen.name), band))
     return pd.concat(parts)
 
@@ -81,9 +80,8 @@ def _affected(model: Parameterised, covariate: Covariate) -> list[str]:
 
 
 def _all_states_meet(model: Parameterised) -> bool:
-    possible = np.isfinite(model.tensors["transitions"][..., :1]) | (
-        model.parameters["transitions"].min() > 0
-    )
+    is_positive = model.parameters["transitions"].min() > 0
+    possible = np.isfinite(model.tensors["transitions"][..., :1]) | is_positive
     steps = (expand_histories(possible.astype(float))[0] > 0) | np.eye(len(possible), dtype=bool)
     return bool(np.linalg.matrix_power(steps, len(steps)).all(axis=0).any())
 
@@ -100,15 +98,6 @@ def _held(model: Parameterised, covariate: Covariate, steps: Steps | None, at: A
             )
         held[name] = np.nanmean(np.asarray(column_values(model.spec, name, steps), float))
     return held
-
-
-def intercept_rows(block: Block, scope: Scope) -> Array:
-    """The design, with an autoregression's lags at zero so that its parameter is the intercept."""
-    rows = design_rows(block.design, scope)
-    for term in block.design.terms:
-        if is_autoregressive(block, term.source):
-            rows[term.columns] = 0
-    return rows
 
 
 def _values(block: Block, rows: Array, tensors: Tensors) -> Array:

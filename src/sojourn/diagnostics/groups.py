@@ -13,7 +13,7 @@ from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.model.random.groups import known_labels
 
 
-def effects_table(source: Estimate | Sampled) -> pd.DataFrame:
+def random_effects_table(source: Estimate | Sampled) -> pd.DataFrame:
     """A row for each effect of each group, on the link scale, with its standard error and 95% interval."""
     if not source.model.effects:
         raise SojournError("This model has no random effects. Add a term such as (1 | id) to a formula.")

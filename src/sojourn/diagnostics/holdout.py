@@ -11,6 +11,7 @@ import pandas as pd
 from sojourn.arrays import Array
 from sojourn.data.steps import Steps
 from sojourn.diagnostics.selection import fit_all, unshared_observations
+from sojourn.diagnostics.text import counted
 from sojourn.errors import SojournError
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.maximum_likelihood import Options
@@ -34,8 +35,7 @@ class HeldOut:
     def note(self, table: pd.DataFrame) -> str:
         if not np.isfinite(self.scores).any():
             return f"Some of {self.what} are impossible under every model, so they decide nothing."
-        count = table.states[self.best]
-        name = f"{count} state{'s' * int(count > 1)}" if table.states.is_unique else f"model {self.best}"
+        name = counted(table.states[self.best], "state") if table.states.is_unique else f"model {self.best}"
         return f"On {self.what}, the best score is that of {name}."
 
 

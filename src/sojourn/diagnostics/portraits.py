@@ -51,6 +51,11 @@ def level_shares(series: Series, weights: Array) -> Array:
     return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
 
 
+def share_decided(inspection: Inspection, probability: float) -> float:
+    """The share of the observed steps at which one state has more than this probability."""
+    return float((inspection.weights.max(axis=0) > probability)[inspection.observed].mean())
+
+
 def changes(series: Series, weights: Array, starts: Array) -> dict[str, Array]:
     """Each state's `mean` and `sd` of the change from one step to the next, which tell autoregressive states apart."""
     moves = np.diff(series.values, prepend=np.nan)
@@ -116,10 +121,8 @@ def rhythm(inspection: Inspection) -> Rhythm | None:
 
 def _repeats(weights: Array, phases: Array, turns: Array) -> Array:
     """Rayleigh's test of whether each turn's first or second harmonic points the same way."""
-    centred, firsts = (
-        weights - weights.mean(axis=1, keepdims=True),
-        np.flatnonzero(np.diff(turns, prepend=-1)),
-    )
+    centred = weights - weights.mean(axis=1, keepdims=True)
+    firsts = np.flatnonzero(np.diff(turns, prepend=-1))
     powers = []
     for harmonic in (1, 2):
         waves = np.add.reduceat(centred * np.exp(2j * np.pi * harmonic * phases), firsts, axis=1)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.diagnostics import text
-from sojourn.diagnostics.summary import Summary, data_notes, describe, state_shares, states_text
+from sojourn.diagnostics.summary import Summary, data_notes, data_size, describe, state_shares, states_text
 from sojourn.diagnostics.tables import entry_names, parameter_table, state_table
 from sojourn.errors import interval_level
 from sojourn.estimation.degeneracy import Judge
@@ -20,10 +20,10 @@ def posterior_table(sampled: Sampled, level: float = 0.95) -> pd.DataFrame:
     level = interval_level(level)
     draws, tails = sampled.draws.items(), [0.5 - level / 2, 0.5 + level / 2]
     bounds = {key: np.quantile(values, tails, axis=(0, 1)) for key, values in draws}
+    # Where coefficients were sampled, the model averages on the link scale, which the table does not.
+    means = {key: values.mean(axis=(0, 1)) for key, values in draws}
     columns = {
-        "mean": {key: values.mean(axis=(0, 1)) for key, values in draws}
-        if sampled.coefficients
-        else sampled.model.parameters,
+        "mean": means if sampled.coefficients else sampled.model.parameters,
         "sd": {key: (values - values[0, 0]).std(axis=(0, 1)) for key, values in draws},
         "lower": {key: pair[0] for key, pair in bounds.items()},
         "upper": {key: pair[1] for key, pair in bounds.items()},
@@ -89,12 +89,12 @@ def posterior_notes(sampled: Sampled) -> list[str]:
 def posterior_summary(sampled: Sampled) -> Summary:
     """The run, the states at the posterior mean, `posterior_table` and the notes."""
     problem, (chains, draws) = sampled.problem, sampled.shape
-    sequences = f" in {len(problem.ends):,} sequences" if len(problem.ends) > 1 else ""
+
     table = posterior_table(sampled)
     heading = [
         describe(problem.spec),
-        f"{sampled.sampler} sampler: {chains} chain{'s' * (chains > 1)} of {draws:,} draws, after a burn-in of "
-        f"{sampled.burn_in:,}; {problem.observations:,} observations{sequences}",
+        f"{sampled.sampler} sampler: {text.counted(chains, 'chain')} of {draws:,} draws, after a burn-in of "
+        f"{sampled.burn_in:,}; {data_size(problem)}",
         f"{'NOT converged' if disagreement(sampled) else 'Converged'}: R-hat at most {table.r_hat.max():.3f}, "
         f"effective sample size at least {table.ess.min():,.0f}.",
     ]

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from sojourn.arrays import Array
 from sojourn.diagnostics.summary import describe
+from sojourn.diagnostics.text import counted
 from sojourn.errors import SojournError
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.maximum_likelihood import Options, maximise
@@ -20,7 +22,7 @@ def on_same_observations(problems: Sequence[Problem]) -> list[Problem]:
     return [_narrowed(problem, masks) for problem, masks in zip(problems, unscored, strict=True)]
 
 
-def unshared_observations(problems: Sequence[Problem]) -> list[dict[str, np.ndarray]]:
+def unshared_observations(problems: Sequence[Problem]) -> list[dict[str, Array]]:
     """For each problem and response, the steps that it scores and some other cannot."""
     first = problems[0]
     for other in problems[1:]:
@@ -31,7 +33,7 @@ def unshared_observations(problems: Sequence[Problem]) -> list[dict[str, np.ndar
             )
         if other.spec.known_states != first.spec.known_states:
             raise SojournError("Models can be compared only with the same known states.")
-    unscored: list[dict[str, np.ndarray]] = [{} for _ in problems]
+    unscored: list[dict[str, Array]] = [{} for _ in problems]
     for column in first.spec.responses:
         emissions = [problem.columns[problem.spec.responses.index(column)] for problem in problems]
         common = np.all([p.steps.to_rows(e.scored) for p, e in zip(problems, emissions, strict=True)], axis=0)
@@ -39,19 +41,17 @@ def unshared_observations(problems: Sequence[Problem]) -> list[dict[str, np.ndar
             keep = np.zeros(len(problem.steps), bool)
             keep[problem.steps.to_rows(np.arange(len(keep)))[common]] = True
             masks[column] = emission.scored & ~keep
-        if (
-            len(
-                {int((e.scored & ~masks[column]).sum()) for e, masks in zip(emissions, unscored, strict=True)}
-            )
-            > 1
-        ):
+        counts = {
+            int((e.scored & ~masks[column]).sum()) for e, masks in zip(emissions, unscored, strict=True)
+        }
+        if len(counts) > 1:
             raise SojournError(
                 "These models average the rows to different steps, so their likelihoods do not compare."
             )
     return unscored
 
 
-def _narrowed(problem: Problem, unscored: dict[str, np.ndarray]) -> Problem:
+def _narrowed(problem: Problem, unscored: dict[str, Array]) -> Problem:
     if not any(mask.any() for mask in unscored.values()):
         return problem
     problem = Problem(problem.layout, problem.steps, standardise=True, unscored=unscored)
@@ -108,8 +108,7 @@ def ranking_table(estimates: Sequence[Estimate]) -> pd.DataFrame:
 def ranking_notes(table: pd.DataFrame, estimates: Sequence[Estimate]) -> tuple[str, ...]:
     varies_in_states = all(_differs_in_states_only(estimates[0].problem, item.problem) for item in estimates)
     names = [
-        f"{count} state{'s' * (count > 1)}" if varies_in_states else f"model {k}"
-        for k, count in enumerate(table.states)
+        counted(count, "state") if varies_in_states else f"model {k}" for k, count in enumerate(table.states)
     ]
     best, by_bic = int(table.aic.argmin()), int(table.bic.argmin())
     notes = [
@@ -132,6 +131,18 @@ def ranking_notes(table: pd.DataFrame, estimates: Sequence[Estimate]) -> tuple[s
     return tuple(notes)
 
 
+def model_forms(table: pd.DataFrame) -> pd.Series:
+    """Each model's description without its number of states."""
+    return table.model.str.partition(", ")[2]
+
+
+def figures_to_show(table: pd.DataFrame) -> pd.DataFrame:
+    """Without what the notes say, and without a transformed log-likelihood that repeats the other."""
+    shown = table.drop(columns=["model", "n_observations", "converged", "adds_nothing"])
+    is_repeat = (table.log_likelihood == table.transformed_log_likelihood).all()
+    return shown.drop(columns="transformed_log_likelihood") if is_repeat else shown
+
+
 def ranking_text(table: pd.DataFrame) -> str:
     names = {
         "log_likelihood": "log-likelihood",
@@ -141,13 +152,8 @@ def ranking_text(table: pd.DataFrame) -> str:
         "bic": "BIC",
         "held_out": "held out",
     }
-    shown = table.drop(columns=["model", "n_observations", "converged", "adds_nothing"]).rename(columns=names)
-    if (table.log_likelihood == table.transformed_log_likelihood).all():
-        shown = shown.drop(columns="transformed")
-    forms = table.model.str.partition(", ")[2]
-    legend = (
-        "".join(f"\nmodel {k}: {model}" for k, model in enumerate(table.model)) if forms.nunique() > 1 else ""
-    )
-    if legend:
+    shown, legend = figures_to_show(table).rename(columns=names), ""
+    if model_forms(table).nunique() > 1:
         shown.insert(0, "model", table.index)
+        legend = "".join(f"\nmodel {k}: {model}" for k, model in enumerate(table.model))
     return shown.to_string(index=False, float_format="{:.2f}".format) + legend

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.effects import intercept_rows
+from sojourn.diagnostics.covariates import intercept_rows
 from sojourn.errors import SojournError, unknown
 from sojourn.families.links import wrapped
 from sojourn.inference.settings import setting_scope, values_at

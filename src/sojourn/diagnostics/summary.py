@@ -29,17 +29,21 @@ class Summary:
     notes: tuple[str, ...]
 
     def __repr__(self) -> str:
-        shown = self.parameters.head(_MOST_ROWS).assign(
-            boundary=lambda f: f.boundary.map({True: "yes", False: ""})
-        )
-        numbers = ["estimate", "lower", "upper"]
-        shown.loc[shown.boundary == "yes", numbers] = shown.loc[shown.boundary == "yes", numbers].round(6)
-        shown = shown if shown.boundary.any() else shown.drop(columns="boundary")
-        more = (
-            f"\n... and {len(self.parameters) - len(shown)} more" if len(shown) < len(self.parameters) else ""
-        )
-        parameters = text.table(shown.rename_axis(None), index=True) + more
+        shown = with_boundaries_marked(self.parameters.head(_MOST_ROWS))
+        parameters = text.table(shown.rename_axis(None), index=True)
+        if left_out := len(self.parameters) - len(shown):
+            parameters += f"\n... and {left_out} more"
         return text.paragraphs(self.heading, states_text(self.states), parameters, text.bullets(self.notes))
+
+
+def with_boundaries_marked(table: pd.DataFrame) -> pd.DataFrame:
+    """For showing: an estimate on an edge is rounded onto it, and the column is left out if there is none."""
+    if not table.boundary.any():
+        return table.drop(columns="boundary")
+    return table.assign(
+        estimate=table.estimate.mask(table.boundary, table.estimate.round(6)),
+        boundary=table.boundary.map({True: "yes", False: ""}),
+    )
 
 
 def probability_columns(states: pd.DataFrame) -> list[str]:
@@ -53,7 +57,7 @@ def states_text(states: pd.DataFrame) -> str:
 
 def describe(spec: Spec) -> str:
     """The model in one line."""
-    parts = [f"{spec.states} state{'s' * (spec.states > 1)}", *map(repr, spec.emissions)]
+    parts = [text.counted(spec.states, "state"), *map(repr, spec.emissions)]
     parts += [repr(spec.transitions)] * bool(spec.transitions.arguments())
     return ", ".join(parts + [f"initial={spec.initial!r}"] * (spec.initial != "stationary"))
 
@@ -83,7 +87,7 @@ def data_notes(problem: Problem) -> list[str]:
             )
         if unscored:
             notes.append(
-                f"{unscored:,} value{'s' * (unscored > 1)} of {emission.family.column} went unscored, for "
+                f"{text.counted(unscored, 'value')} of {emission.family.column} went unscored, for "
                 "lack of a lag or a covariate."
             )
     if problem.chain.filled:
@@ -93,16 +97,21 @@ def data_notes(problem: Problem) -> list[str]:
     return notes
 
 
+def data_size(problem: Problem) -> str:
+    sequences = f" in {len(problem.ends):,} sequences" if len(problem.ends) > 1 else ""
+    return f"{problem.observations:,} observations{sequences}"
+
+
 def _heading(estimate: Estimate) -> str:
     problem = estimate.problem
     transformed = f" ({estimate.log_likelihood - estimate.log_jacobian:.3f} on the transformed scale)"
-    sequences = f" in {len(problem.ends):,} sequences" if len(problem.ends) > 1 else ""
+
     return "\n".join(
         [
             describe(problem.spec),
             f"Log-likelihood {estimate.log_likelihood:.3f}{transformed if estimate.log_jacobian else ''}, "
             f"AIC {estimate.aic:.2f}, BIC {estimate.bic:.2f}",
-            f"{round(estimate.n_parameters, 1):g} parameters, {problem.observations:,} observations{sequences}",
+            f"{round(estimate.n_parameters, 1):g} parameters, {data_size(problem)}",
             f"{'Converged' if estimate.converged else 'NOT converged'}: {estimate.reason}.",
             f"{estimate.starts_at_optimum} of {estimate.starts} starts reached this optimum"
             + (" (the weak ones were dropped early)." if estimate.starts > 1 else "."),
@@ -123,9 +132,8 @@ def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
     parameters = parameter_table(model.layout, columns | {"boundary": boundary})
     weights = evaluate(estimate.problem, estimate.coefficients).weights
     notes = [*estimate.notes, *random_notes(estimate), *data_notes(estimate.problem)]
-    notes += [
-        note for item in model.spec.emissions for note in item.notes(model.parameters, model.spec.labels)
-    ]
+    for family in model.spec.emissions:
+        notes += family.notes(model.parameters, model.spec.labels)
     for state in np.flatnonzero(weights.sum(axis=1) < 1):
         notes.append(f"State {model.spec.labels[state]} is all but empty. Fewer states will do.")
     if parameters.boundary.any():

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
+from sojourn.diagnostics.covariates import intercept_rows
 from sojourn.families.covariance import Covariance
-from sojourn.inference.settings import design_rows, setting_scope, transition_matrix, values_at
+from sojourn.inference.settings import setting_scope, transition_matrix, values_at
 from sojourn.model.layout import Layout, Parameters
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random.spreads import Correlations, Spread
@@ -32,9 +33,25 @@ def axis_labels(layout: Layout, key: str) -> list[list[Any]]:
     return axes + [list(slot.labels)] * bool(slot.labels)
 
 
+def dimensions(layout: Layout) -> tuple[dict[str, list[str]], dict[str, list[Any]]]:
+    """A name for each axis of each parameter, and the labels along the axes by those names."""
+    names: dict[str, list[str]] = {}
+    coordinates: dict[str, list[Any]] = {}
+    for key in layout.keys:
+        of_states = {1: ["state"], 2: ["from", "to"]}.get(layout.state_axes(key), [])
+        labels = axis_labels(layout, key)
+        names[key] = of_states + [f"{key}_{axis}" for axis in range(len(of_states), len(labels))]
+        coordinates.update(zip(names[key], labels, strict=True))
+    return names, coordinates
+
+
+def _entry_name(key: str, entry: tuple[Any, ...]) -> str:
+    return f"{key}[{', '.join(map(str, entry))}]"
+
+
 def entry_names(layout: Layout, key: str) -> list[str]:
     """Such as "transitions[0, 1]", in the order of the raveled array."""
-    return [f"{key}[{', '.join(map(str, entry))}]" for entry in itertools.product(*axis_labels(layout, key))]
+    return [_entry_name(key, entry) for entry in itertools.product(*axis_labels(layout, key))]
 
 
 def effect_names(layout: Layout, members: Iterable[tuple[Spread, Array]]) -> list[str]:
@@ -65,37 +82,31 @@ def parameter_table(layout: Layout, columns: Mapping[str, Parameters]) -> pd.Dat
     return pd.concat(parts).rename_axis("parameter")
 
 
+def _by_entry(layout: Layout, key: str, values: Array) -> dict[str, Array]:
+    """A column for each entry of one state's parameter. Of a covariance matrix, only the variances fit."""
+    entries = list(itertools.product(*axis_labels(layout, key)[1:]))
+    is_matrix = isinstance(layout.keys[key].link, Covariance)
+    return {
+        _entry_name(key, entry) if len(entries) > 1 else key: column
+        for entry, column in zip(entries, values.reshape(layout.spec.states, -1).T, strict=True)
+        if not is_matrix or entry[-1] == entry[-2]
+    }
+
+
 def state_table(model: Parameterised, shares: Array | None) -> pd.DataFrame:
     """Madsen's table: each state's share, emission parameters and transitions, at typical covariates."""
     layout, spec = model.layout, model.spec
     scope = setting_scope(spec, None)
     columns: dict[str, Any] = {} if shares is None else {"share": shares}
     for key, block in layout.keys.items():
-        if (key == block.key or key.endswith(".ar")) and not isinstance(block, Spread):
-            rows = design_rows(block.design, scope)
-            rows[
-                [
-                    k
-                    for term in block.design.terms
-                    if term.source
-                    for k in range(term.columns.start, term.columns.stop)
-                ]
-            ] = 0
-            values = (
-                values_at(block, model.tensors[block.key], rows)
-                if key == block.key
-                else model.parameters[key]
-            )
-            entries = list(itertools.product(*axis_labels(layout, key)[1:]))
-            if key not in ("transitions", "initial"):
-                names = [
-                    f"{key}[{', '.join(map(str, entry))}]" if len(entries) > 1 else key for entry in entries
-                ]
-                shown = zip(names, values.reshape(spec.states, -1).T, entries, strict=True)
-                is_matrix = isinstance(block.link, Covariance)  # of which only the variances fit here
-                columns |= {name: v for name, v, entry in shown if not is_matrix or entry[-1] == entry[-2]}
+        if key in ("transitions", "initial") or isinstance(block, Spread):
+            continue
+        if key == block.key:
+            values = values_at(block, model.tensors[key], intercept_rows(block, scope))
+            columns |= _by_entry(layout, key, values)
+        elif key.endswith(".ar"):
+            columns |= _by_entry(layout, key, model.parameters[key])
     if spec.transitions.order == 1:
-        columns |= {
-            f"to {label}": to for label, to in zip(spec.labels, transition_matrix(model, None).T, strict=True)
-        }
+        matrix = transition_matrix(model, None)
+        columns |= {f"to {label}": to for label, to in zip(spec.labels, matrix.T, strict=True)}
     return pd.DataFrame(columns, pd.Index(spec.labels, name="state"))

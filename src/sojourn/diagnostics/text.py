@@ -34,3 +34,12 @@ def paragraphs(*parts: str) -> str:
 
 def wrapped(sentences: str) -> str:
     return textwrap.fill(sentences, 100)
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(items: Iterable[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last

@@ -195,6 +195,11 @@ class Circular(Link):
         return super().interval(value, np.minimum(margin, np.pi))
 
 
+def mean_direction(angles: Array) -> Array:
+    """Over the first axis."""
+    return np.angle(np.exp(1j * angles).mean(axis=0))
+
+
 def wrapped(angles: Array) -> Array:
     """The same directions, from -pi to pi. Angles already there keep every digit."""
     return angles - 2 * np.pi * np.round(angles / (2 * np.pi))

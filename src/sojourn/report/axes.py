@@ -40,10 +40,8 @@ def date_axis(ax: Axes, zone: Any) -> None:
     locator = dates.AutoDateLocator(zone, minticks=3, maxticks=max(int(1.2 * inches(ax)), 6))
     ax.xaxis.set_major_locator(locator)
     # For ticks of years, months, days, hours, minutes and seconds; and for the first of each within the next.
-    usual, first = (
-        ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"],
-        ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"],
-    )
+    usual = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"]
+    first = ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
     ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone, usual, None, first, False))
 
 

@@ -91,9 +91,6 @@ def histogram_panels(inspection: Inspection, columns: list[Series]) -> list[Pane
 
 def _marginal_panel(bins: Histogram, simulated: Array) -> Panel:
     beyond = 1 - simulated.sum(axis=1).mean()
-    outside = f"{words.percent(beyond).capitalize()} of simulated values lie off this axis." * bool(
-        beyond > 0.005
-    )
 
     def draw(ax: Axes) -> None:
         _draw_bars(ax, bins)
@@ -102,8 +99,8 @@ def _marginal_panel(bins: Histogram, simulated: Array) -> Panel:
         ax.vlines(x, lower, upper, color=style.ACCENT, linewidth=1.2)
         ax.plot(x, middle, "o", color=style.ACCENT, markersize=3 if len(x) > 20 else 5, markeredgewidth=0)
         ax.set_ylim(bottom=0)
-        if outside:
-            axes.title(ax, outside)
+        if beyond > 0.005:
+            axes.title(ax, f"{words.percent(beyond).capitalize()} of simulated values lie off this axis.")
 
     caption = (
         f"The values of {bins.series.name} beside data simulated from the model. Most bars should end on their "

@@ -15,6 +15,7 @@ from sojourn.diagnostics.inspection import Inspection, Series
 from sojourn.diagnostics.posterior import posterior_summary
 from sojourn.diagnostics.subjects import variations
 from sojourn.diagnostics.summary import Summary, summarise
+from sojourn.diagnostics.text import counted, listed
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.progress import announce
 from sojourn.report import chain, draws, effects, figures, findings, page, printing, subjects, words
@@ -36,7 +37,7 @@ def _pictures(panels: Sequence[Panel]) -> Blocks:
     size = 0
     for done, panel in enumerate(panels):
         if done == _MOST_PICTURES or size > _MOST_BYTES:
-            left = words.counted(len(panels) - done, "more figure")
+            left = counted(len(panels) - done, "more figure")
             yield page.Text(f"Left out to keep this file small: {left} of this kind.", quiet=True)
             return
         picture = page.Picture.of(arrange([panel]), panel.caption)
@@ -137,7 +138,7 @@ class Report:
         if model.layout.random.groupings:
             spread = variations(model)
             yield page.Text(
-                f"Each {words.listed(model.layout.random.groupings)} has its own version of the model. The rest of "
+                f"Each {listed(model.layout.random.groupings)} has its own version of the model. The rest of "
                 "this report describes the data as a whole, or a typical one."
             )
             yield from _pictures(subjects.subject_panels(model, spread))

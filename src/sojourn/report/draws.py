@@ -12,6 +12,7 @@ from sojourn.arrays import Array
 from sojourn.diagnostics.tables import entry_names
 from sojourn.errors import unknown
 from sojourn.estimation.mcmc.sampled import Sampled
+from sojourn.families.links import mean_direction
 from sojourn.report import axes, style
 from sojourn.report.panels import Mark, Panel
 
@@ -83,7 +84,7 @@ def entries(sampled: Sampled) -> list[Entry]:
     for key in sorted(sampled.draws, key=lambda key: key.startswith(("transitions", "initial"))):
         draws = sampled.draws[key].reshape(*sampled.shape, -1)
         if key in layout.blocks and layout.blocks[key].link.circular:
-            centres = np.angle(np.exp(1j * draws).mean(axis=(0, 1)))
+            centres = mean_direction(np.concatenate(draws))
             draws = draws - 2 * np.pi * np.round((draws - centres) / (2 * np.pi))
         names, r_hats = entry_names(layout, key), sampled.r_hat[key].ravel()
         for k in np.flatnonzero(np.ptp(draws, axis=(0, 1)) > 0):

@@ -27,11 +27,9 @@ _LEAST_FOR_CURVE = 5  # values of a covariate; fewer are drawn as points
 
 
 def covariate_name(covariate: Covariate) -> str:
-    return (
-        words.cycle_name(covariate.name, covariate.period, covariate.stamped)
-        if covariate.period
-        else covariate.name
-    )
+    if not covariate.period:
+        return covariate.name
+    return words.cycle_name(covariate.name, covariate.period, covariate.stamped)
 
 
 def _is_labelled(index: pd.Index) -> bool:
@@ -123,19 +121,14 @@ def effect_panels(
     """From a table of `effects`."""
     spec, panels, against = model.spec, [], covariate_name(covariate)
     bands = f" With {100 * level:g}% intervals." * bool(table.lower.notna().any())
-    for key, part in (
-        table.reset_index(drop=True).set_axis(table.index.rename(None)).groupby("parameter", sort=False)
-    ):
+    for key, part in table.rename_axis(None).groupby("parameter", sort=False):
         if key == "transitions":
             panels += _transition_panels(spec, covariate, part, bands)
         elif key in (STATIONARY, "initial"):
             title = "In the long run" if key == STATIONARY else "At a sequence's start"
             draw = partial(_draw_probabilities, covariate, _coloured(spec, part, "state"), "chance", title)
-            panels.append(
-                Panel(
-                    draw, f"The chance of each state {title.lower()}, by {against}.{bands}", state_marks(spec)
-                )
-            )
+            caption = f"The chance of each state {title.lower()}, by {against}.{bands}"
+            panels.append(Panel(draw, caption, state_marks(spec)))
         else:
             for component, entry in part.groupby("component", sort=False, dropna=False):
                 name = key if pd.isna(component) else f"{key}[{component}]"

@@ -45,7 +45,7 @@ def _open_window(figure: Figure) -> None:
     pyplot.show()
 
 
-def blank(width: float, height: float) -> Figure:
+def _blank(width: float, height: float) -> Figure:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
@@ -62,7 +62,7 @@ def grid(
     """A new figure of `count` panels, each of this size, in rows of at most `columns`."""
     columns = min(columns, count)
     rows = -(-count // columns)
-    figure = blank(width * columns, height * rows)
+    figure = _blank(width * columns, height * rows)
     cells = figure.add_gridspec(rows, columns)
     axes = [figure.add_subplot(cells[position]) for position in range(count)]
     for ax in axes:

@@ -10,6 +10,7 @@ from sojourn.diagnostics.dwell import mean_stays
 from sojourn.diagnostics.inspection import Inspection, Series, Source
 from sojourn.diagnostics.portraits import Rhythm
 from sojourn.diagnostics.posterior import doubts
+from sojourn.diagnostics.text import counted, listed
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.report import page, style, words
@@ -33,12 +34,12 @@ def title(inspection: Inspection) -> str:
         if len(spec.responses) <= 4
         else [*spec.responses[:2], f"{len(spec.responses) - 2} more columns"]
     )
-    return f"{words.counted(spec.states, 'state')} in {words.listed(names)}"
+    return f"{counted(spec.states, 'state')} in {listed(names)}"
 
 
 def subtitle(inspection: Inspection) -> str:
     steps, spec = inspection.steps, inspection.model.spec
-    parts = [words.counted(int(inspection.observed.sum()), "observation")]
+    parts = [counted(int(inspection.observed.sum()), "observation")]
     if len(steps.ends) > 1:
         parts[0] += f" in {len(steps.ends):,} sequences"
     if isinstance(steps.time, pd.DatetimeIndex):
@@ -94,10 +95,8 @@ def state_cards(inspection: Inspection, rhythm: Rhythm | None) -> page.Cards:
         _labels(series, inspection.weights) if series.levels else _numbers(series, inspection)
         for series in inspection.chosen(None)[:_MOST_COLUMNS]
     ]
-    cards = []
-    for state, (name, colour) in enumerate(
-        zip(words.state_names(spec), style.colours(spec.states), strict=True)
-    ):
+    cards, colours = [], style.colours(spec.states)
+    for state, name in enumerate(words.state_names(spec)):
         facts = [fact for column in levels for fact in column[state].items()]
         stay = words.duration(spec, stays[state]) if np.isfinite(stays[state]) else "never seen to end"
         if spec.states > 1:
@@ -105,7 +104,7 @@ def state_cards(inspection: Inspection, rhythm: Rhythm | None) -> page.Cards:
         if rhythm is not None:
             when = words.cycle_name(rhythm.column, rhythm.period, rhythm.stamped)
             facts.append((when.capitalize() if rhythm.stamped else when, _when(rhythm, state)))
-        cards.append(page.Card(name if spec.names else name.capitalize(), colour, facts))
+        cards.append(page.Card(name if spec.names else name.capitalize(), colours[state], facts))
     return page.Cards(cards)
 
 
@@ -113,7 +112,7 @@ def introduction(inspection: Inspection) -> str:
     spec = inspection.model.spec
     if spec.states == 1:
         return "The model has one state: it takes the data to behave in the same way throughout."
-    sure = (inspection.weights.max(axis=0) > 0.9)[inspection.observed].mean()
+    sure = portraits.share_decided(inspection, 0.9)
     return (
         f"A hidden Markov model takes the data to switch between {spec.states} states, which are not recorded but "
         f"show in how the values behave. For {words.percent(sure)} of the observations it is at least 90% sure of "
@@ -123,15 +122,18 @@ def introduction(inspection: Inspection) -> str:
 
 def key_to_cards(inspection: Inspection) -> str:
     columns = inspection.chosen(None)
-    sentences = {
-        "A column's figure is its mean in that state, with the middle 80% of its values in brackets.": not all(
-            series.levels for series in columns
-        ),
-        "A change is given as mean ± sd.": any(series.family.ar for series in columns),
-        "The typical stay is the mean length of a visit.": inspection.model.spec.states > 1,
-        f"The first {_MOST_COLUMNS} columns are shown.": len(columns) > _MOST_COLUMNS,
-    }
-    return " ".join(sentence for sentence, applies in sentences.items() if applies)
+    sentences = []
+    if not all(series.levels for series in columns):
+        sentences.append(
+            "A column's figure is its mean in that state, with the middle 80% of its values in brackets."
+        )
+    if any(series.family.ar for series in columns):
+        sentences.append("A change is given as mean ± sd.")
+    if inspection.model.spec.states > 1:
+        sentences.append("The typical stay is the mean length of a visit.")
+    if len(columns) > _MOST_COLUMNS:
+        sentences.append(f"The first {_MOST_COLUMNS} columns are shown.")
+    return " ".join(sentences)
 
 
 def verdict(source: Source, check: Check, odd_stays: list[str]) -> page.Verdict:
@@ -140,7 +142,7 @@ def verdict(source: Source, check: Check, odd_stays: list[str]) -> page.Verdict:
         return page.Verdict(False, "Do not rely on this yet.", " ".join(reasons))
     if isinstance(source, Estimate) and not source.converged:
         return page.Verdict(False, "Do not rely on this yet.", f"The fit did not converge: {source.reason}.")
-    aside = f" Visits to {words.listed(odd_stays)} do not last as it implies." if odd_stays else ""
+    aside = f" Visits to {listed(odd_stays)} do not last as it implies." if odd_stays else ""
     if check.passed:
         passes = (
             "The estimation converged, and the model passes the checks of its residuals and simulated values."
@@ -156,6 +158,6 @@ def verdict(source: Source, check: Check, odd_stays: list[str]) -> page.Verdict:
     return page.Verdict(
         False,
         "Use it with care.",
-        f"The model {words.listed(faults)}.{aside} Its states may still be a useful description, but its intervals, "
+        f"The model {listed(faults)}.{aside} Its states may still be a useful description, but its intervals, "
         "forecasts and simulations may mislead. The checks below say more.",
     )

@@ -57,6 +57,11 @@ def plan_blocks(answer: Answer) -> list[page.Block]:
     ]
 
 
+def plan_document(answer: Answer) -> str:
+    section = page.Section("The answer", plan_blocks(answer))
+    return page.document("Plan", f"For {wording.goals(answer.question)}", [section])
+
+
 def plan_plot(answer: Answer, ax: Axes | None = None) -> Figure:
     if not answer.points:
         raise SojournError(

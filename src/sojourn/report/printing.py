@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from sojourn.diagnostics import checks, summary
+from sojourn.diagnostics import checks, selection, summary
 from sojourn.report import page, style
 
 _MOST_ROWS = 2000
@@ -30,14 +30,11 @@ def overview(heading: str, states: pd.DataFrame, notes: Sequence[str] = ()) -> l
 
 def parameters(table: pd.DataFrame, caption: str = "") -> page.Table:
     if "boundary" in table:
-        table = table.assign(estimate=table.estimate.mask(table.boundary, table.estimate.round(6)))
-        table = table.assign(boundary=table.boundary.map({True: "yes", False: ""}))
-        table = table if table.boundary.any() else table.drop(columns="boundary")
+        table = summary.with_boundaries_marked(table)
     names = {"standard_error": "standard error", "ess": "effective draws", "r_hat": "R-hat"}
     shown = table.head(_MOST_ROWS).rename(columns=names).reset_index()
-    caption += f" These are the first {len(shown):,} rows; summary() has them all." * (
-        len(shown) < len(table)
-    )
+    if len(shown) < len(table):
+        caption += f" These are the first {len(shown):,} rows; summary() has them all."
     return page.Table(shown, caption, {"effective draws": "{:,.0f}", "R-hat": "{:.3f}"})
 
 
@@ -53,12 +50,10 @@ class Comparison(NamedTuple):
 
 def ranking(comparison: Comparison) -> list[page.Block]:
     table, notes, best = comparison
-    shown = table.drop(columns=["model", "n_observations", "converged", "adds_nothing"])
-    if (table.log_likelihood == table.transformed_log_likelihood).all():
-        shown = shown.drop(columns="transformed_log_likelihood")
+    shown = selection.figures_to_show(table)
     # On a phone only the first columns are in view.
     shown = shown[list(dict.fromkeys(["states", "aic", "bic", *shown]))]
-    forms = table.model.str.partition(", ")[2]
+    forms = selection.model_forms(table)
     if forms.nunique() > 1:
         shown = shown.assign(form=forms).rename_axis("model").reset_index()
     shown = shown.rename(columns=lambda name: _RANKING_NAMES.get(name, name.replace("_", " ")))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from sojourn.diagnostics.selection import model_forms
 from sojourn.report import style
 from sojourn.report.panels import Mark, Panel
 
@@ -17,7 +18,7 @@ _LINES = {"aic": "-", "bic": "--"}
 
 def ranking_panel(table: pd.DataFrame) -> Panel:
     """Models that differ only in their number of states share a line."""
-    forms = dict(iter(table.sort_values("states").groupby(table.model.str.partition(", ")[2], sort=False)))
+    forms = dict(iter(table.sort_values("states").groupby(model_forms(table), sort=False)))
     colours = style.colours(len(forms)) if len(forms) > 1 else [style.ACCENT]
 
     def draw(ax: Axes) -> None:

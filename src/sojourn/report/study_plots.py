@@ -106,8 +106,8 @@ class StudyPlots:
 
     def of_truths(self, names: list[str]) -> StudyPlots:
         """The same plots, of these truths only."""
-        tables = (table[table.truth.isin(names)] for table in (self._summary, self._parameters))
-        return StudyPlots(*tables, self._results)  # type: ignore[call-arg]
+        summary, parameters = (table[table.truth.isin(names)] for table in (self._summary, self._parameters))
+        return StudyPlots(summary, parameters, self._results)
 
     def _dots(self, block: str | None, by: str, column: str) -> Figure:
         rows = self._rows(self._parameters, block)
@@ -159,9 +159,9 @@ def _arrangement(rows: pd.DataFrame, by: str) -> tuple[str, pd.Series]:
         return "truth", rows["size"]
     if rows.length.nunique() == 1 < rows.sequences.nunique():
         return "sequences", rows.truth
-    return "length", rows.truth + (
-        ", " + rows.sequences.astype(str) + " sequences" if rows.sequences.nunique() > 1 else ""
-    )
+    if rows.sequences.nunique() > 1:
+        return "length", rows.truth + ", " + rows.sequences.astype(str) + " sequences"
+    return "length", rows.truth
 
 
 def _mark_sizes(ax: Axes, across: str, ticks: list[Any]) -> None:

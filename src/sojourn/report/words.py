@@ -1,7 +1,6 @@
 """Numbers, lengths of time and phases as a reader would say them."""
 
 import math
-from collections.abc import Iterable
 
 import pandas as pd
 
@@ -17,15 +16,6 @@ _SAYS_LITTLE = 1.5  # a unit is used from this many of it
 
 def state_names(spec: Spec) -> list[str]:
     return [f"state {k}" if str(label) == str(k) else label for k, label in enumerate(spec.labels)]
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def listed(items: Iterable[str]) -> str:
-    *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def amount(value: float, scale: float | None = None) -> str:

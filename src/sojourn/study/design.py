@@ -46,9 +46,8 @@ class Design:
     def find(self, truth: Any, length: Any, sequences: Any) -> Cell:
         """The one cell with these labels, of which None stands for any."""
         cells = list(self.replications)
-        for place, (name, value) in enumerate(
-            {"truth": truth, "length": length, "sequences": sequences}.items()
-        ):
+        labels = {"truth": truth, "length": length, "sequences": sequences}
+        for place, (name, value) in enumerate(labels.items()):
             choices = list(dict.fromkeys(cell[place] for cell in cells))
             if value is None and len(choices) > 1:
                 raise SojournError(f"Say which {name}: one of {choices}.")
@@ -95,13 +94,13 @@ def count_replications(
 
 def to_document(design: Design) -> dict[str, Any]:
     conditions = design.conditions
+    as_data = {
+        "estimator": settings_of(conditions.estimator),
+        "covariates": asdict(conditions.covariates),
+        "model": conditions.model and conditions.model.arguments(),
+    }
     return {
-        "conditions": vars(conditions)
-        | {
-            "estimator": settings_of(conditions.estimator),
-            "covariates": asdict(conditions.covariates),
-            "model": conditions.model and conditions.model.arguments(),
-        },
+        "conditions": vars(conditions) | as_data,
         "truths": {name: file.to_document(truth) for name, truth in design.truths.items()},
         "scenarios": [[*cell, count] for cell, count in design.replications.items()],
     }

@@ -11,11 +11,12 @@ import numpy as np
 from scipy import optimize
 
 from sojourn.arrays import Array
+from sojourn.diagnostics.covariates import intercept_rows
 from sojourn.errors import SojournError
 from sojourn.families.base import Family
-from sojourn.families.links import LOG, Softmax, wrapped
+from sojourn.families.links import LOG, Softmax, mean_direction, wrapped
 from sojourn.formulas.design import distinct_rows
-from sojourn.inference.settings import design_rows, setting_scope
+from sojourn.inference.settings import setting_scope
 from sojourn.model.block import Block
 from sojourn.model.parameterised import Parameterised
 
@@ -63,7 +64,7 @@ def _draw(
     slopes = model.parameters[f"{family.column}.ar"] if family.ar else np.zeros((model.spec.states, 0))
     if family.ar:
         pull = 1 - slopes[state].sum()
-        typical = next(f.typical for text, f in reversed(blocks[first].design.factors.items()))
+        typical = list(blocks[first].design.factors.values())[-1].typical
         level = predictors[first][state, 0, 0] / pull if pull > 0 and family.is_additive else typical
         lags = np.full((family.ar, _DRAWS), level)
     for _ in range(_LEAD_IN if family.ar else 1):
@@ -78,9 +79,7 @@ def _draw(
 
 def _typical_predictor(model: Parameterised, block: Block) -> Array:
     """(states, components, 1), less the lags of `ar`."""
-    rows = design_rows(block.design, setting_scope(model.spec, None))
-    for term in block.design.terms:
-        rows[term.columns] *= term.source == 0
+    rows = intercept_rows(block, setting_scope(model.spec, None))
     tensor = model.tensors[block.key]
     return tensor[..., :1] + tensor[..., 1:] @ rows[1:]
 
@@ -108,9 +107,8 @@ def with_distinctiveness(model: Parameterised, target: Any) -> Parameterised:
 
 def distinctiveness_range(model: Parameterised) -> tuple[float, float]:
     """What `with_distinctiveness` can give."""
-    return distinctiveness(_spread(model, 0)), max(
-        distinctiveness(_spread(model, f)) for f in (1, 4, _FARTHEST)
-    )
+    least, *others = (distinctiveness(_spread(model, factor)) for factor in (0, 1, 4, _FARTHEST))
+    return least, max(others)
 
 
 def _spread(model: Parameterised, factor: float) -> Parameterised:
@@ -144,7 +142,7 @@ def _locations_apart(
 def _departures(block: Block, values: Array) -> Array:
     """From the mean over the states."""
     if block.link.circular:
-        return wrapped(values - np.angle(np.exp(1j * values).mean(axis=0)))
+        return wrapped(values - mean_direction(values))
     return values - values.mean(axis=0)
 
 
@@ -172,11 +170,10 @@ def _apart(model: Parameterised, family: Family, block: Block, factor: float) ->
     """On the link scale, which keeps each value in its range."""
     tensor, levels = model.tensors[block.key].copy(), _levels(model, family, block)
     own = block.link.forward(levels)
-    away = (
-        own - block.link.forward(levels.mean(axis=0, keepdims=True))
-        if block.link.has_edge
-        else _departures(block, own)
-    )
+    if block.link.has_edge:
+        away = own - block.link.forward(levels.mean(axis=0, keepdims=True))
+    else:
+        away = _departures(block, own)
     step = (factor - 1) * np.nan_to_num(away, nan=0, posinf=0, neginf=0)
     if block.link.has_edge and not isinstance(block.link, Softmax):
         step = np.clip(step, -20, 20)

@@ -10,6 +10,7 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.diagnostics.posterior import MOST_R_HAT
+from sojourn.diagnostics.text import counted
 from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.maximum_likelihood import Options, maximise
@@ -17,7 +18,7 @@ from sojourn.estimation.mcmc import is_conjugate, sample_problems
 from sojourn.estimation.mcmc.convergence import r_hat
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
-from sojourn.families.links import wrapped
+from sojourn.families.links import mean_direction, wrapped
 from sojourn.inference.averaging import mean_probabilities
 from sojourn.inference.decoding import decode, state_probabilities
 from sojourn.kernels.gibbs.lanes import LANES
@@ -77,8 +78,10 @@ class MaximumLikelihood:
         return list(map(_from_estimate, map(self.run, problems, seeds)))
 
     def __str__(self) -> str:
-        return "maximum likelihood" + (
-            f" from {self.starts} start{'s' * (self.starts > 1)}" if self.starts else ""
+        return (
+            f"maximum likelihood from {counted(self.starts, 'start')}"
+            if self.starts
+            else "maximum likelihood"
         )
 
 
@@ -153,15 +156,7 @@ class Gibbs:
         if is_conjugate(problems[0].spec):
             samples = sample_problems(problems, seeds, **vars(self))
             return [_from_draws(sample.draws, sample.state_probabilities.T) for sample in samples]
-        return [
-            _from_draws(
-                sampled.draws,
-                mean_probabilities(
-                    sampled.model.bind(sampled.problem.steps), sampled.models(_DRAWS_TO_DECODE), SMOOTHED
-                ),
-            )
-            for sampled in map(self.run, problems, seeds)
-        ]
+        return list(map(_from_sampled, map(self.run, problems, seeds)))
 
     def __str__(self) -> str:
         chains = f"{self.chains} chains of " if self.chains > 1 else ""
@@ -171,11 +166,16 @@ class Gibbs:
         )
 
 
+def _from_sampled(sampled: Sampled) -> Finding:
+    problem = sampled.model.bind(sampled.problem.steps)
+    return _from_draws(sampled.draws, mean_probabilities(problem, sampled.models(_DRAWS_TO_DECODE), SMOOTHED))
+
+
 def _from_draws(draws: Parameters, probabilities: Array) -> Finding:
     def conclude(entries: Entries, order: Array) -> tuple[Array, bool]:
         pooled = {key: values.reshape(-1, *values.shape[2:]) for key, values in draws.items()}
         flat = entries.flat({key: relabelled(entries.layout, key, pooled[key], order) for key in pooled})
-        centre = np.angle(np.exp(1j * flat[:, entries.is_angle]).mean(axis=0))
+        centre = mean_direction(flat[:, entries.is_angle])
         flat[:, entries.is_angle] = centre + wrapped(flat[:, entries.is_angle] - centre)
         r_hats = r_hat(flat.reshape(len(draws["transitions"]), -1, flat.shape[1]), method="split")
         # Sorting is vectorised, and leaves the quantiles nothing to do.

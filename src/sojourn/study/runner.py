@@ -20,9 +20,8 @@ Results = dict[Scenario, Records]
 def run_study(design: Design, directory: PathLike | None, executor: Any) -> Results:
     store = None if directory is None else Store(directory)
     estimator = design.conditions.estimator
-    with Workers(
-        executor, all(estimator.is_compiled(scenario.spec) for scenario in design.scenarios)
-    ) as workers:
+    is_compiled = all(estimator.is_compiled(scenario.spec) for scenario in design.scenarios)
+    with Workers(executor, use_threads=is_compiled) as workers:
         if store:
             store.claim(design)
         done = stored_results(design, store) if store else {}

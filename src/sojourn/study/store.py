@@ -35,6 +35,7 @@ _DAMAGE = (
     TypeError,
     ValueError,
     zipfile.BadZipFile,
+    zlib.error,
 )
 
 
@@ -111,7 +112,7 @@ class Store:
         for path in sorted(self._folder(scenario).glob("[0-9]*.npz")):
             try:
                 yield _read_records(path, scenario)
-            except (*_DAMAGE, zlib.error) as error:
+            except _DAMAGE as error:
                 raise SojournError(
                     f"{path} is damaged, cut short or from another study ({error}). Delete that file and run the "
                     "study again, which computes its replications anew."

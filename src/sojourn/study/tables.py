@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sojourn.diagnostics.text import counted
 from sojourn.study.design import Design
 from sojourn.study.measures import OF_BLOCKS, Measure, entry_measures, fit_measures
 from sojourn.study.records import Records
@@ -26,9 +27,12 @@ def stacked(table: Callable[[Scenario, Records], Any], results: Results) -> pd.D
 
 def _with_errors(figures: Mapping[str, tuple[Any, Any]]) -> Columns:
     """The figures first, and then their Monte Carlo standard errors."""
-    return {name: pair[0] for name, pair in figures.items()} | {
-        f"{name}_se": pair[1] for name, pair in figures.items()
-    }
+    errors = {f"{name}_se": error for name, (_, error) in figures.items()}
+    return (
+        {name: figure for name, (figure, _) in figures.items()}
+        | errors
+        | {f"{name}_se": pair[1] for name, pair in figures.items()}
+    )
 
 
 def summary(scenario: Scenario, records: Records) -> list[Columns]:
@@ -49,9 +53,8 @@ def summary(scenario: Scenario, records: Records) -> list[Columns]:
 def by_parameter(scenario: Scenario, records: Records) -> Columns:
     entries = scenario.entries
     figures = {name: measure.by_entry() for name, measure in entry_measures(entries, records).items()}
-    columns = {"block": entries.keys, "parameter": entries.names, "true_value": entries.true} | _with_errors(
-        figures
-    )
+    columns = {"block": entries.keys, "parameter": entries.names, "true_value": entries.true}
+    columns |= _with_errors(figures)
     spread = columns.pop("mean_se") * np.sqrt((~records.failed).sum())
     return columns | {
         "sd": spread,
@@ -91,7 +94,7 @@ def description(design: Design) -> str:
     conditions, count = design.conditions, len(design.replications)
     return " ".join(
         [
-            f"{sum(design.replications.values()):,} simulated replications in {count} scenario{'s' * (count > 1)},",
+            f"{sum(design.replications.values()):,} simulated replications in {counted(count, 'scenario')},",
             f"estimated by {conditions.estimator}, with seed {conditions.seed}.",
             *[f"{conditions.missing:.0%} of the values are missing at random."] * bool(conditions.missing),
             *["The fitted model is not the truth's own."] * bool(conditions.model),

@@ -8,6 +8,7 @@ import pandas as pd
 
 from sojourn.progress import announce
 from sojourn.study.distinctiveness import distances
+from sojourn.study.entries import Entries
 from sojourn.study.planning.asymptotics import Asymptotics
 from sojourn.study.planning.crossing import Point, nearness
 from sojourn.study.planning.question import Question
@@ -39,6 +40,14 @@ class Answer:
     @property
     def first_guess(self) -> float | None:
         return self.asymptotics.guess if self.asymptotics.has_a_say(self.limiting) else None
+
+    @property
+    def limiting_block(self) -> str:
+        """The key of what meets its target last, or the name of a measure of whole fits."""
+        if not self.limiting.subject:
+            return self.limiting.measure
+        entries = Entries(self.question.truth.layout, self.question.truth)
+        return str(entries.keys[self.limiting.places(entries)[0]])
 
     @property
     def limiting_parameter(self) -> str | None:
@@ -144,14 +153,8 @@ def _searched(search: Search, asymptotics: Asymptotics, start: float) -> Answer:
     place = float(np.clip(position, first.position, last.position))
     limiting, nearest = _limiting(search, place)
     if position > last.position and last.excess > 0:
-        return Answer(
-            question,
-            asymptotics,
-            search.points,
-            limiting,
-            last,
-            obstacle=_obstacle(asymptotics, limiting) or "limit",
-        )
+        obstacle = _obstacle(asymptotics, limiting) or "limit"
+        return Answer(question, asymptotics, search.points, limiting, last, obstacle=obstacle)
     search.widen(place)
     interval = axis.value(min(lower, place)), axis.value(max(upper, place))
     return Answer(question, asymptotics, search.points, limiting, nearest, axis.value(place), interval)

@@ -94,17 +94,12 @@ class LargeSample:
         entries, own = self.scenario.entries, self.scenario
         stretch = np.where(self.by_sequence, 1, own.length / length)
         places = target.places(entries)
-        errors, sizes = (
-            (self.errors * np.sqrt(stretch * own.sequences / sequences))[places],
-            abs(entries.true[places]),
-        )
+        errors = (self.errors * np.sqrt(stretch * own.sequences / sequences))[places]
+        sizes = abs(entries.true[places])
         if target.measure == "power":
             return float(special.ndtr(sizes / errors - QUANTILE).mean())
-        return float(
-            {"rmse": errors, "relative_rmse": errors / sizes, "width": 2 * QUANTILE * errors}[
-                target.measure
-            ].mean()
-        )
+        figures = {"rmse": errors, "relative_rmse": errors / sizes, "width": 2 * QUANTILE * errors}
+        return float(figures[target.measure].mean())
 
 
 def _in_true_order(scenario: Scenario, estimate: Estimate, path: Array) -> Parameters:
@@ -165,14 +160,9 @@ class Asymptotics:
     def scan(self) -> dict[float, float]:
         """The excess all along the axis."""
         axis = self.question.axis
-        ends = (
-            axis.position(axis.lowest if axis.is_size else max(axis.lowest, 0.15)),
-            axis.position(axis.highest),
-        )
-        return {
-            value: self.excess(value)
-            for value in map(axis.value, np.linspace(*ends, 300 if axis.is_size else 12))
-        }
+        lowest, count = (axis.lowest, 300) if axis.is_size else (max(axis.lowest, 0.15), 12)
+        positions = np.linspace(axis.position(lowest), axis.position(axis.highest), count)
+        return {value: self.excess(value) for value in map(axis.value, positions)}
 
     @property
     def guess(self) -> float | None:

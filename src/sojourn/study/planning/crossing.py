@@ -83,9 +83,8 @@ def find_crossing(points: Sequence[Point], centre: float, reach: float) -> Cross
     weights, positions = nearness(points, centre, reach), np.array([point.position for point in points])
     excesses, middle = np.array([point.resampled for point in points]).T, (weights * positions).sum()
     levels = (excesses * weights).sum(axis=1)
-    slopes = (excesses * weights * (positions - middle)).sum(axis=1) / (
-        weights * (positions - middle) ** 2
-    ).sum()
+    offsets = positions - middle
+    slopes = (excesses * weights * offsets).sum(axis=1) / (weights * offsets**2).sum()
     roots = np.where(
         slopes < 0, middle - levels / np.minimum(slopes, -1e-12), np.where(levels > 0, np.inf, -np.inf)
     )

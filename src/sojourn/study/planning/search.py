@@ -73,15 +73,13 @@ class Search:
         ends = self.axis.position(self.axis.lowest), self.axis.position(self.axis.highest)
         crossing, count = find_crossing(self.points, centre, 1.0), _FIRST
         for _ in range(_MOST_ROUNDS):
-            self.spread = float(
-                np.clip(0.12 / max(-crossing.slope, 1e-9), 0.15, 0.6 if self.spent > 200 else 0.3)
-            )
+            widest = 0.6 if self.spent > 200 else 0.3
+            self.spread = float(np.clip(0.12 / max(-crossing.slope, 1e-9), 0.15, widest))
             self.simulate(self._flanks(centre), count)
             crossing = find_crossing(self.points, centre, self.reach)
             is_near = abs(np.clip(crossing.position, *ends) - centre) < self.spread
-            centre = float(
-                np.clip(np.clip(crossing.position, centre - 2 * self.spread, centre + 2 * self.spread), *ends)
-            )
+            within_reach = np.clip(crossing.position, centre - 2 * self.spread, centre + 2 * self.spread)
+            centre = float(np.clip(within_reach, *ends))
             left = self._budget(self.axis.value(centre)) - self.spent
             if is_near and (left < 2 * _FIRST or (self._is_precise(crossing) and count > _FIRST)):
                 break

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from sojourn.diagnostics.text import counted, listed
 from sojourn.study.distinctiveness import distances, distinctiveness
 from sojourn.study.measures import entry_measures
 from sojourn.study.planning.answer import Answer
@@ -33,34 +34,27 @@ def quantity(target: Target) -> str:
     return f"the {NAMES[target.measure]}" + (f" to detect {target.subject}" if target.subject else "")
 
 
-def _listed(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
-
-
 def goals(question: Question) -> str:
     subjects: dict[tuple[str, float], list[str]] = {}
     for target in question.targets:
         subjects.setdefault((target.measure, target.value), []).append(target.subject)
 
     def goal(measure: str, value: float, names: list[str]) -> str:
-        each = "each of " * (len(names) > 1) + _listed(names)
+        each = "each of " * (len(names) > 1) + listed(names)
         if measure in ERRORS:
             return f"a mean {NAMES[measure]} of at most {value:g} for {each}"
-        return f"a {NAMES[measure]} of at least {value:g}" + (
-            f" to detect {each} at the 5% level" if any(names) else ""
-        )
+        purpose = f" to detect {each} at the 5% level" if any(names) else ""
+        return f"a {NAMES[measure]} of at least {value:g}{purpose}"
 
-    return _listed([goal(*key, names) for key, names in subjects.items()])
+    return listed([goal(*key, names) for key, names in subjects.items()])
 
 
 def design(question: Question, value: float) -> str:
     """Such as "30 sequences of 70 steps"."""
     sizes = question.sizes(value)
-    several = sizes["sequences"] > 1 or question.axis.name == "sequences"
-    size = (
-        f"{sizes['sequences']:,} sequence{'s' * (sizes['sequences'] > 1)} of " * several
-        + f"{sizes['length']:,} steps"
-    )
+    size = f"{sizes['length']:,} steps"
+    if sizes["sequences"] > 1 or question.axis.name == "sequences":
+        size = f"{counted(sizes['sequences'], 'sequence')} of {size}"
     return size if question.axis.is_size else f"{size} at a distinctiveness of {value:g}"
 
 
@@ -114,10 +108,9 @@ def _explanation(answer: Answer) -> str:
             f"At the limit of the search, {design(question, axis.highest)}, large-sample theory {outlook}; that "
             "size was not simulated."
         )
-    is_at_limit = answer.points[-1].value == axis.highest
-    return (
-        "That is the limit of the search." if is_at_limit else "The search ended there, as more did not help."
-    )
+    if answer.points[-1].value == axis.highest:
+        return "That is the limit of the search."
+    return "The search ended there, as more did not help."
 
 
 def _remedy(answer: Answer) -> str:
@@ -180,7 +173,7 @@ def _model_words(question: Question) -> str:
     spec = question.truth.spec
     parts = [
         f"{spec.states} states",
-        _listed([f"{family.name} emissions for {family.column}" for family in spec.emissions]),
+        listed([f"{family.name} emissions for {family.column}" for family in spec.emissions]),
     ]
     parts += [f"a chain of order {spec.transitions.order}"] * (spec.transitions.order > 1)
     parts += [f"terms in {', '.join(spec.factors)}"] * bool(spec.factors)
@@ -188,4 +181,4 @@ def _model_words(question: Question) -> str:
     if question.axis.is_size:
         apart = distinctiveness(question.truth)
         parts.append(f"a mean total variation distance of {apart:.2f} between the states' emissions")
-    return _listed(parts)
+    return listed(parts)
