@@ -36,7 +36,7 @@ class _Form:
             spec.time,
             *(n for n, kind in spec.request.columns.items() if kind == "label"),
         }
-        self._levels = {level for family in spec.margins for level in getattr(family, "levels", ())}
+        self._levels = {level for family in spec.margins for level in family.levels or ()}
         self._unusable: list[str] = []
         self._is_json = self._is_stamped = False
         self.names: list[str] = []

@@ -58,6 +58,16 @@ class Steps:
         """Each sequence's first step."""
         return np.concatenate(([0], self.ends[:-1]))
 
+    @property
+    def lengths(self) -> Array:
+        """Each sequence's number of steps."""
+        return self.ends - self.starts
+
+    @property
+    def omitted_lengths(self) -> Array:
+        """How many steps were left out of each gap in `omitted`."""
+        return self.omitted[:, 1] * (self.cycle or 1)
+
     def to_rows(self, values: Array) -> Array:
         """Values by step, on the last axis, as values by row of the user's data."""
         return values if self.step_of_row is None else values[..., self.step_of_row]
@@ -71,7 +81,7 @@ class Steps:
 
     def sequences(self, chosen: Array, most: int | None = None) -> "Steps":
         """Some of the sequences, in this order and cut to `most` steps, with a row for each step."""
-        starts, lengths = self.starts[chosen], np.minimum(self.ends - self.starts, most or len(self))[chosen]
+        starts, lengths = self.starts[chosen], np.minimum(self.lengths, most or len(self))[chosen]
         ends = np.cumsum(lengths)
         taken = np.repeat(starts - ends + lengths, lengths) + np.arange(ends[-1])
         after_gaps = np.flatnonzero(np.isin(taken, self.omitted[:, 0]))

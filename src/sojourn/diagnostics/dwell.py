@@ -81,7 +81,7 @@ def _visits(model: Parameterised, steps: Steps) -> pd.DataFrame:
     path = decode(problem, model.tensors)
     table = spell_table(problem, path)[["state", "steps", "observed"]]
     # Lengths count the steps left out of long gaps, and so do these.
-    left_out = np.append(0, steps.omitted[:, 1].cumsum() * (steps.cycle or 1))
+    left_out = np.append(0, steps.omitted_lengths.cumsum())
     ends = steps.ends + left_out[steps.omitted[:, 0].searchsorted(steps.ends)]
     table = table.assign(ended=~table.steps.cumsum().isin(ends))
     return table[table.observed >= table.steps * table.observed.sum() / len(steps) / 2]

@@ -32,7 +32,7 @@ from sojourn.model.chain import expand_histories
 from sojourn.model.layout import Tensors
 from sojourn.model.moves import Cycle, find_cycle
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.stationary import Stationary
+from sojourn.model.stationary import Stationary, all_meet
 
 STATIONARY = "stationary"
 
@@ -82,8 +82,7 @@ def _affected(model: Parameterised, covariate: Covariate) -> list[str]:
 def _all_states_meet(model: Parameterised) -> bool:
     is_positive = model.parameters["transitions"].min() > 0
     possible = np.isfinite(model.tensors["transitions"][..., :1]) | is_positive
-    steps = (expand_histories(possible.astype(float))[0] > 0) | np.eye(len(possible), dtype=bool)
-    return bool(np.linalg.matrix_power(steps, len(steps)).all(axis=0).any())
+    return all_meet(expand_histories(possible.astype(float))[0] > 0)
 
 
 def _held(model: Parameterised, covariate: Covariate, steps: Steps | None, at: Any) -> dict[str, Any]:

@@ -45,10 +45,6 @@ def _score(model: Parameterised, steps: Steps, unscored: Mapping[str, Array]) ->
     return float(log_likelihoods(Problem(model.layout, steps, unscored=unscored), model.tensors).sum())
 
 
-def _scored(problem: Problem) -> Array:
-    return np.any([emission.scored for emission in problem.emissions], axis=0)
-
-
 def is_amount(holdout: Any) -> bool:
     """Whether it says how much of the data to hold out, as against being other data."""
     return isinstance(holdout, Real)
@@ -78,14 +74,14 @@ def score_last_part(
         - _score(estimate.model, part.steps, part.unscored)
         for estimate, whole, part in zip(fit_all(earlier, options, rng), problems, earlier, strict=True)
     ]
-    count, sequences = _scored(first)[cut:].sum(), np.count_nonzero(first.ends > cut)
+    count, sequences = first.scored[cut:].sum(), np.count_nonzero(first.ends > cut)
     of = f" (the last {sequences:,} of {len(first.ends):,} sequences)" if cut in first.ends else ""
     return HeldOut(tuple(scores), f"the last {count:,} observations{of}, held out")
 
 
 def _cut(problem: Problem, amount: float) -> int:
     """The first held-out step. A share goes to the nearest end of a sequence, if that changes it little."""
-    scored = np.flatnonzero(_scored(problem))
+    scored = np.flatnonzero(problem.scored)
     is_count = isinstance(amount, Integral)
     if isinstance(amount, bool) or not 0 < amount < (len(scored) if is_count else 1):
         raise SojournError(

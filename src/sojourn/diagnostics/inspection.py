@@ -13,7 +13,6 @@ from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.families.base import Family
 from sojourn.inference.decoding import decode, state_probabilities
 from sojourn.inference.settings import transition_matrix
-from sojourn.inference.spells import observed_steps
 from sojourn.model.evaluate import Evaluation
 from sojourn.model.layout import Tensors
 from sojourn.model.parameterised import Parameterised
@@ -73,7 +72,7 @@ class Inspection:
     @cached_property
     def observed(self) -> Array:
         """The steps at which some response has a value."""
-        return observed_steps(self.problem)
+        return self.problem.observed
 
     @cached_property
     def weights(self) -> Array:

@@ -76,7 +76,7 @@ def state_shares(model: Parameterised, weights: Array) -> Array:
 def data_notes(problem: Problem) -> list[str]:
     """All that was filled, averaged or left unscored."""
     notes = list(problem.steps.notes)
-    omitted = int(problem.steps.omitted[:, 1].sum()) * (problem.steps.cycle or 1)
+    omitted = int(problem.steps.omitted_lengths.sum())
     for emission in problem.columns:
         missing = int(np.isnan(emission.series).sum())
         unscored = int((~emission.scored).sum()) - missing

@@ -1,6 +1,6 @@
 """What every emission family is."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -57,6 +57,7 @@ class Family:
     settings: tuple[str, ...] = ()  # a subclass's own arguments, kept as attributes
     ar = 0  # lags of the response in the first parameter's predictor
     stable = False  # whether estimation keeps those lags stationary
+    levels: Sequence[Any] | None = ()  # the labels of a family of that kind; None until they are learned
     components = 1  # of a mixture
     limits = (-np.inf, np.inf)  # y is held between these, by censoring
 

@@ -24,7 +24,7 @@ class Categorical(Family):
     settings = ("levels",)
 
     def __init__(self, response: str, levels: Iterable[Any] | None = None, **options: Any) -> None:
-        self.levels = None if levels is None else checked_levels(levels, response)
+        self.levels: list[Any] | None = None if levels is None else checked_levels(levels, response)
         self.parameters = (self.probabilities(len(self.levels or ())),)
         super().__init__(response, **options)
 

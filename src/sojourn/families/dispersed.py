@@ -16,6 +16,7 @@ class Dispersed(Family, listed=False):
     """
 
     link_of_range: Link = LOG  # of the mean and the dispersion
+    support = "positive"
     closed_form = True
 
     def __init__(self, response: str, *, dispersion: bool | str | None = None, **options: Any) -> None:
@@ -27,6 +28,9 @@ class Dispersed(Family, listed=False):
     def arguments(self) -> dict[str, Any]:
         arguments = super().arguments()
         return arguments | ({"dispersion": arguments.get("dispersion", True)} if self.by_dispersion else {})
+
+    def in_support(self, y: Array) -> Array:
+        return y > 0
 
     def variance_function(self, mean: Array) -> tuple[Array, Array]:
         """V(mean), and the derivative of its log."""

@@ -12,11 +12,6 @@ from sojourn.families.stirling import digamma_excess, log_gamma_excess
 class Gamma(Dispersed):
     """Positive values with `mean` and `sd`. With `dispersion=True`, the variance is dispersion · mean²."""
 
-    support = "positive"
-
-    def in_support(self, y: Array) -> Array:
-        return y > 0
-
     def variance_function(self, mean: Array) -> tuple[Array, Array]:
         return mean**2, 2 / mean
 

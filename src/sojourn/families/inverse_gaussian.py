@@ -11,11 +11,6 @@ from sojourn.families.dispersed import Dispersed
 class InverseGaussian(Dispersed):
     """Positive values with `mean` and `sd`. With `dispersion=True`, the variance is dispersion · mean³."""
 
-    support = "positive"
-
-    def in_support(self, y: Array) -> Array:
-        return y > 0
-
     def variance_function(self, mean: Array) -> tuple[Array, Array]:
         return mean * mean * mean, 3 / mean
 

@@ -12,6 +12,12 @@ from sojourn.errors import unknown
 EDGE = 1e-14
 
 
+def in_logs(probabilities: Array) -> Array:
+    """A probability of 0 becomes -inf, without a warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities, order="C")
+
+
 class Link:
     """The identity, and the base of the others."""
 

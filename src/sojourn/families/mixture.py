@@ -12,7 +12,7 @@ from sojourn.errors import SojournError, whole_number
 from sojourn.families.base import MODIFIERS, Family, Parameter, described_family
 from sojourn.families.categorical import draw_positions
 from sojourn.families.guessing import guess_components
-from sojourn.families.links import SOFTMAX
+from sojourn.families.links import SOFTMAX, in_logs
 from sojourn.families.wrapper import Wrapper
 from sojourn.kernels.mixing import normalise
 
@@ -177,5 +177,4 @@ def shares_of(log_densities: Array, log_weights: Array) -> tuple[Array, Array]:
     """The log of a weighted sum over the components, (states, components, cases), and each one's share of it."""
     shares = np.add(log_densities, log_weights, order="C")
     peaks, totals = normalise(shares)
-    with np.errstate(divide="ignore"):
-        return peaks + np.log(totals), shares
+    return peaks + in_logs(totals), shares

@@ -52,6 +52,10 @@ class Scope:
     def starts(self) -> Array:
         return np.concatenate(([0], self.ends[:-1]))
 
+    @property
+    def lengths(self) -> Array:
+        return self.ends - self.starts
+
 
 def boxcox_parts(call: ast.expr) -> tuple[ast.expr, float]:
     """The operand and the power of boxcox(x, power)."""

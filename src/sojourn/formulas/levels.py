@@ -7,15 +7,12 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
+from sojourn.data.columns import plain_label
 from sojourn.data.steps import Column
 from sojourn.errors import SojournError
 
 MAX_LEVELS = 1000
-
-
-def plain_label(label: Any) -> Any:
-    label = label.item() if isinstance(label, np.generic) else label
-    return int(label) if isinstance(label, float) and label.is_integer() else label
+_SCALARS = (float, np.number, np.bool_, np.str_)  # that stand for a plain label
 
 
 def checked_levels(levels: Any, owner: str) -> list[Any]:
@@ -27,7 +24,7 @@ def checked_levels(levels: Any, owner: str) -> list[Any]:
             f"{owner!r} has {len(levels):,} distinct values, and the limit on levels is {MAX_LEVELS:,}. "
             "If they are measurements, treat them as numbers."
         )
-    labels = [plain_label(label) for label in levels]
+    labels = [plain_label(label) if isinstance(label, _SCALARS) else label for label in levels]
     plain = all(isinstance(label, str | int | float) and label == label for label in labels)
     if not labels or not plain or len(set(labels)) < len(labels):
         raise SojournError(f"The levels of {owner!r} must be distinct texts or numbers, not {labels!r}.")
@@ -42,18 +39,17 @@ def observed_levels(values: Column, owner: str) -> list[Any]:
     return checked_levels(labels, owner)
 
 
+def positions(labels: Iterable[Any], known: list[Any]) -> Array:
+    """Each label's place among the known ones, or -1. A file cannot tell 1 from "1", so text counts too."""
+    place = {str(label): k for k, label in enumerate(known)} | {label: k for k, label in enumerate(known)}
+    return np.array([place.get(label, place.get(str(label), -1)) for label in map(plain_label, labels)], int)
+
+
 def level_codes(values: Column, levels: list[Any], owner: str, name_row: Callable[[int], str]) -> Array:
     """Each step's position in `levels`, as a float so that NaN can mark a missing one."""
     labels = values if isinstance(values, pd.Categorical) else pd.Categorical(values)
-    # A file cannot tell 1 from "1", so a label's text counts as well.
-    position = {str(level): k for k, level in enumerate(levels)} | {
-        level: k for k, level in enumerate(levels)
-    }
-    found = [
-        position.get(label, position.get(str(label), -1))
-        for label in map(plain_label, labels.categories.tolist())
-    ]
-    codes = np.array([*found, np.nan]).take(labels.codes)
+    found = positions(labels.categories.tolist(), levels)
+    codes = np.append(found, np.nan).take(labels.codes)
     for step in np.flatnonzero(codes < 0)[:1] if -1 in found else ():
         raise SojournError(
             f"{owner!r} has the label {plain_label(labels[step])!r} in {name_row(step)}, which is not among the "

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.inference.decoding import state_probabilities
+from sojourn.families.links import in_logs
+from sojourn.inference.decoding import impossible, state_probabilities
 from sojourn.inference.sequential import without_peeking
 from sojourn.kernels.log_space import log_forward
 from sojourn.kernels.sampling import draw_backward
@@ -44,10 +45,8 @@ def mean_probabilities(problem: Problem, models: list[Parameterised], kind: int)
     models = models[:: math.ceil(len(models) / _MODELS_FOR_NEW_GROUPS)] if has_new else models
     total = np.zeros((problem.spec.states, len(problem.steps)))
     for model in models:
-        own, compute = (
-            with_own_effects(problem, model),
-            partial(state_probabilities, tensors=model.tensors, kind=kind),
-        )
+        own = with_own_effects(problem, model)
+        compute = partial(state_probabilities, tensors=model.tensors, kind=kind)
         total += without_peeking(model, own, compute) if has_new and kind == FILTERED else compute(own)
     return total / len(models)
 
@@ -55,14 +54,10 @@ def mean_probabilities(problem: Problem, models: list[Parameterised], kind: int)
 def sample_path(problem: Problem, tensors: Tensors, rng: np.random.Generator) -> Array:
     """A state for each step, drawn jointly given the data. In logs, as a path may need what underflows."""
     chain, steps = problem.chain, len(problem.steps)
-    dynamics, filtered = (
-        chain.dynamics(tensors),
-        np.array(problem.densities(tensors)(slice(0, steps)), order="C"),
-    )
-    with np.errstate(divide="ignore"):
-        moves, initial = np.log(dynamics.matrices), np.log(dynamics.initial)
-    if not np.isfinite(
-        log_forward(filtered, problem.ends, moves, chain.which, initial, np.empty_like(filtered))
-    ).all():
-        state_probabilities(problem, tensors, FILTERED)  # raises the error that names the impossible row
+    dynamics = chain.dynamics(tensors)
+    filtered = np.array(problem.densities(tensors)(slice(0, steps)), order="C")
+    moves, initial = in_logs(dynamics.matrices), in_logs(dynamics.initial)
+    totals = log_forward(filtered, problem.ends, moves, chain.which, initial, np.empty_like(filtered))
+    if not np.isfinite(totals).all():
+        raise impossible(problem, tensors)
     return draw_backward(filtered, problem.ends, moves, chain.which, rng.random(steps)) % chain.states

@@ -9,7 +9,6 @@ from sojourn.families.categorical import draw_positions
 from sojourn.inference.feedback import Feedback
 from sojourn.inference.lanes import Covariates, Lanes
 from sojourn.inference.simulation import fill
-from sojourn.inference.spells import observed_steps
 from sojourn.model.layout import Tensors
 from sojourn.model.passes import Pass
 from sojourn.model.problem import Problem
@@ -32,7 +31,7 @@ class Continuation:
     def __init__(self, feedback: Feedback, problem: Problem, ahead: Array) -> None:
         self.feedback, self.problem = feedback, problem
         starts, stops = problem.steps.starts, ahead[:, 0]
-        seen = observed_steps(problem) | (False if problem.known is None else problem.known >= 0)
+        seen = problem.observed | (False if problem.known is None else problem.known >= 0)
         self.last_seen = np.maximum(_last_where(seen, starts, stops), starts)
         self.origins = np.maximum(self.last_seen, stops - _LONGEST_RUN_IN)
         self.series = {column.family.column: column.series for column in problem.columns}
@@ -50,12 +49,10 @@ class Continuation:
 
     def remember(self, filtered: Pass) -> None:
         """Keep what is needed of one more model's forward pass."""
-        which, tails = self.problem.chain.which, []
+        tails = []
         for begin, origin in zip(self.begins, self.origins, strict=True):
-            moves = which[begin + 1 : origin + 1] if len(which) else np.zeros(origin - begin, int)
-            tails.append(
-                (filtered.probabilities[:, begin : origin + 1].copy(), filtered.dynamics.matrices[moves])
-            )
+            moves = filtered.dynamics.matrices[self.problem.chain.moves_into(np.arange(begin, origin) + 1)]
+            tails.append((filtered.probabilities[:, begin : origin + 1].copy(), moves))
         self._tails.append(tails)
 
     @cached_property

@@ -19,7 +19,7 @@ def checked_pass(problem: Problem, tensors: Tensors, kind: int) -> Pass:
     """Refuses data that are impossible under the model."""
     result = run_pass(problem, tensors, kind)
     if not np.isfinite(result.log_likelihoods).all():
-        raise _impossible(problem, tensors)
+        raise impossible(problem, tensors)
     return result
 
 
@@ -35,11 +35,12 @@ def decode(problem: Problem, tensors: Tensors, method: str = "viterbi") -> Array
         raise unknown("decoding method", method, ["viterbi", "local"])
     path = best_path(problem, tensors)
     if (path[problem.ends - 1] < 0).any():
-        raise _impossible(problem, tensors)
+        raise impossible(problem, tensors)
     return path
 
 
-def _impossible(problem: Problem, tensors: Tensors) -> SojournError:
+def impossible(problem: Problem, tensors: Tensors) -> SojournError:
+    """The error that names the first row of probability 0."""
     step = int(np.isnan(run_pass(problem, tensors, FILTERED).probabilities[0]).argmax())
     return SojournError(
         f"The observation in {problem.steps.name_row(step)} has probability 0 under this model: no state that "

@@ -27,7 +27,7 @@ def _check_probability(name: str, value: Any) -> None:
 
 
 def _levels(family: Family) -> list[Any]:
-    return list(getattr(family, "levels", None) or ())
+    return list(family.levels or ())
 
 
 def _as_recorded(family: Family, table: Array, index: pd.Index, columns: Iterable[Any]) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown
+from sojourn.families.links import in_logs
 from sojourn.inference.averaging import with_own_effects
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.parameterised import Parameterised
@@ -20,10 +21,8 @@ def step_terms(problem: Problem, model: Parameterised) -> Array:
     """log p(a step's responses | the earlier ones of its sequence), without the Jacobian."""
     problem = with_own_effects(problem, model)
     predicted = run_pass(problem, model.tensors, PREDICTED).probabilities
-    with np.errstate(divide="ignore"):
-        return special.logsumexp(
-            np.log(predicted) + problem.densities(model.tensors)(slice(0, len(problem.steps))), axis=0
-        )
+    densities = problem.densities(model.tensors)(slice(0, len(problem.steps)))
+    return special.logsumexp(in_logs(predicted) + densities, axis=0)
 
 
 def log_likelihood_terms(problem: Problem, models: list[Parameterised], by: str) -> Array:
@@ -36,12 +35,11 @@ def log_likelihood_terms(problem: Problem, models: list[Parameterised], by: str)
     if by == "sequence" and (len(problem.ends) < 2 or problem.spec.groups):
         cause = "is fitted with effects of its own" if problem.spec.groups else "is all the data"
         raise SojournError(f'A sequence {cause}, so it cannot be left out whole. Use by="step".')
-    scored = np.flatnonzero(np.any([emission.scored for emission in problem.emissions], axis=0))
-    firsts = (
-        problem.steps.starts
-        if by == "sequence"
-        else np.append(0, scored[:: math.ceil(len(scored) / MOST_TERMS)][1:])
-    )
+    scored = np.flatnonzero(problem.scored)
+    if by == "sequence":
+        firsts = problem.steps.starts
+    else:
+        firsts = np.append(0, scored[:: math.ceil(len(scored) / MOST_TERMS)][1:])
     jacobians = sum(emission.log_slopes() for emission in problem.emissions)
     return np.array(
         in_parallel(lambda model: np.add.reduceat(step_terms(problem, model) + jacobians, firsts), models)

@@ -36,7 +36,7 @@ def invert(family: Family, has_reached: Callable[[Array], Array], inside: Array)
     It halves the floats themselves, so it needs no bracket, and it lands exactly on a point mass.
     """
     if family.discrete:
-        most = len(family.levels) - 1 if family.kind == "label" else LARGEST_COUNT  # type: ignore[attr-defined]
+        most = len(family.levels or ()) - 1 if family.kind == "label" else LARGEST_COUNT
         low, high = np.full(inside.shape, -1), np.full(inside.shape, min(15, most))
         as_y: Callable[[Array], Array] = partial(np.asarray, dtype=float)
     else:

@@ -141,7 +141,7 @@ def simulate_frame(model: Parameterised, steps: Steps, rng: np.random.Generator)
     taken = {*steps.columns, *spec.responses, spec.time}
     marked = _unused("sequence", taken) if len(steps.ends) > 1 and not spec.sequence else None
     if marked:
-        columns[marked] = np.repeat(np.arange(len(steps.ends)), steps.ends - steps.starts)
+        columns[marked] = np.repeat(np.arange(len(steps.ends)), steps.lengths)
     if spec.time is not None:
         columns[spec.time] = _whole_if_possible(steps.time)
     columns |= {name: steps.columns[name] for name in spec.covariates if name not in columns}

@@ -23,7 +23,7 @@ def without_peeking(model: Parameterised, problem: Problem, compute: Callable[[P
     steps, groups = problem.steps, Groups(model, problem.steps, problem.unscored)
     if not groups.unseen.any():
         return compute(problem)
-    lengths = steps.ends - steps.starts
+    lengths = steps.lengths
     position = np.arange(len(steps)) - np.repeat(steps.starts, lengths)
     effects, seen = groups.stored.copy(), 1
     result = compute(groups.with_effects(effects))

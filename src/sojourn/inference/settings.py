@@ -45,6 +45,13 @@ def _setting_column(spec: Spec, name: str, values: Any) -> Any:
     return wall_seconds(stamps.tz_convert(spec.timezone) if stamps.tz and spec.timezone else stamps)
 
 
+def _common_length(columns: Mapping[str, Any]) -> int:
+    count = max(map(len, columns.values()), default=1)
+    if any(len(values) not in (1, count) for values in columns.values()):
+        raise SojournError("The values in at= must be single, or lists of one length.")
+    return count
+
+
 def setting_scope(spec: Spec, at: Any) -> Scope:
     """The settings in `at` as rows. A bare value stands for the model's only covariate."""
     known = list(dict.fromkeys(name for factor in spec.factors.values() for name, _ in factor.reads))
@@ -57,9 +64,7 @@ def setting_scope(spec: Spec, at: Any) -> Scope:
         if name not in (*known, spec.time, *spec.sequence):
             raise unknown("covariate", name, known)
     columns = {name: _setting_column(spec, name, given[name]) for name in known if name in given}
-    count = max(map(len, columns.values()), default=1)
-    if any(len(values) not in (1, count) for values in columns.values()):
-        raise SojournError("The values in at= must be single, or lists of one length.")
+    count = _common_length(columns)
     columns = {name: values[np.arange(count) % len(values)] for name, values in columns.items()}
     return Scope(columns, np.array([count]), lambda _: "at=", spec.time if has_stamps(spec) else None, True)
 
@@ -102,9 +107,7 @@ def _by_group(model: Parameterised, at: Any) -> list[tuple[Parameterised, dict[s
         columns = {
             n: v for n, v in columns.items() if n in (*groups, *model.spec.request.columns, model.spec.time)
         }
-    count = max(map(len, columns.values()))
-    if any(len(values) not in (1, count) for values in columns.values()):
-        raise SojournError("The values in at= must be single, or lists of one length.")
+    count = _common_length(columns)
     rows = [{name: values[k % len(values)] for name, values in columns.items()} for k in range(count)]
     own = model.spec.covariates.keys() | {model.spec.time} | (columns.keys() - {*model.spec.request.columns})
     return [

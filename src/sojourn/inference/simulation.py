@@ -70,7 +70,7 @@ def _sequence_tensors(model: Parameterised, steps: Steps, rng: np.random.Generat
 
 def _side_by_side(steps: Steps, lead: int) -> Iterator[tuple[Array, Array, Array]]:
     """Sequences of about one length as lanes: which they are, each cell's step, and the cells that are real."""
-    lengths = steps.ends - steps.starts
+    lengths = steps.lengths
     sizes = np.log2(lengths).astype(int)
     for chosen in (np.flatnonzero(sizes == size) for size in np.unique(sizes)):
         places = np.arange(-lead, lengths[chosen].max())[:, None]
@@ -84,7 +84,7 @@ def _lacks_covariate(feedback: Feedback, family: Family, scope: Scope) -> Array:
     for block in feedback.layout.of_family(family).values():
         for text, factor in block.design.factors.items():
             if text not in feedback.reads and (missing := np.isnan(factor.inputs(scope))).any():
-                places = np.arange(len(lacking)) - scope.starts.repeat(scope.ends - scope.starts)
+                places = np.arange(len(lacking)) - scope.starts.repeat(scope.lengths)
                 lacking |= missing & (places >= max(lag for _, lag in factor.reads))
     return lacking
 

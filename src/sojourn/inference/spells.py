@@ -33,7 +33,7 @@ def spell_table(problem: Problem, path: Array) -> pd.DataFrame:
     last = np.append(first[1:], len(steps)) - 1
     sequence = steps.ends.searchsorted(first, "right")
     lengths = np.ones(len(steps), np.int64)
-    lengths[steps.omitted[:, 0] - 1] += steps.omitted[:, 1] * (steps.cycle or 1)
+    lengths[steps.omitted[:, 0] - 1] += steps.omitted_lengths
     lengths = np.add.reduceat(lengths, first)
     places = _places(steps)
     table = pd.DataFrame(
@@ -43,17 +43,12 @@ def spell_table(problem: Problem, path: Array) -> pd.DataFrame:
             "end": places[last],
             "duration": _durations(steps, first, last, lengths),
             "steps": lengths,
-            "observed": np.add.reduceat(observed_steps(problem), first, dtype=np.int64),
+            "observed": np.add.reduceat(problem.observed, first, dtype=np.int64),
             "complete": (first > steps.starts[sequence]) & (last < steps.ends[sequence] - 1),
         }
     )
     keys = sequence_keys(problem.spec, steps).iloc[sequence].reset_index(drop=True)
     return keys.rename(columns={name: f"{name}_" for name in table}).join(table)
-
-
-def observed_steps(problem: Problem) -> Array:
-    """Where some response has a value."""
-    return np.any([~pd.isna(problem.steps.columns[name]) for name in problem.spec.responses], axis=0)
 
 
 def _places(steps: Steps) -> Any:

@@ -16,6 +16,7 @@ from sojourn.formulas.factors import checked_facts
 from sojourn.formulas.syntax import function_name, literal, parse
 from sojourn.model.block import as_numbers
 from sojourn.model.spec import INITIAL_KINDS, Spec, state_number
+from sojourn.model.stationary import reachable
 from sojourn.model.transitions import Transitions
 from sojourn.model.values import check_probabilities
 
@@ -194,8 +195,7 @@ def _check_chain(spec: Spec) -> None:
     for state in np.flatnonzero(~allowed.any(axis=1)):
         raise SojournError(f"forbid leaves state {state} with nowhere to go, not even itself.")
     if spec.initial == "stationary" and not allowed.all():
-        reachable = np.linalg.matrix_power(allowed | np.eye(spec.states, dtype=bool), spec.states)
-        for origin, target in np.argwhere(~reachable):
+        for origin, target in np.argwhere(~reachable(allowed)):
             raise SojournError(
                 f"forbid makes the chain absorbing: state {target} cannot be reached from state {origin}, so "
                 'there is no stationary distribution to start from. Use initial="free".'

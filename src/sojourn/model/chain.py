@@ -10,6 +10,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
+from sojourn.families.links import in_logs
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.design import Inputs, distinct_rows
 from sojourn.kernels.products import multiply_back, multiply_out
@@ -95,9 +96,7 @@ class Chain:
             ring_owners, total = np.repeat(np.arange(len(phases)), self.cycle.length), count + phases.size
         keys = list(inputs.values())
         if per_sequence:
-            keys.append(
-                np.concatenate([np.repeat(np.arange(sequences), scope.ends - self.starts), ring_owners])
-            )
+            keys.append(np.concatenate([np.repeat(np.arange(sequences), scope.lengths), ring_owners]))
         examples, codes = distinct_rows(keys, total)
         bounds = np.array([0, len(examples)])
         if per_sequence:
@@ -125,6 +124,10 @@ class Chain:
             offsets, self.ring_of = np.unique(offsets, return_inverse=True)
         return (offsets[:, None] + np.arange(1, cycle.length + 1)) * cycle.advance
 
+    def moves_into(self, steps: Array) -> Array:
+        """The number of the matrix that leads into each of these steps."""
+        return self.which[steps] if len(self.which) else np.zeros(len(steps), int)
+
     def dynamics(self, tensors: Tensors) -> Dynamics:
         rows = self.predictor.values(tensors["transitions"])
         matrices = self._bridged(expand_histories(rows), False)
@@ -138,8 +141,7 @@ class Chain:
 
     def best_path_matrices(self, dynamics: Dynamics) -> Array:
         """Log-probabilities of the best way to make each move, which across a gap takes many steps."""
-        with np.errstate(divide="ignore"):
-            return self._bridged(np.log(dynamics.matrices[: self.cases]), True)
+        return self._bridged(in_logs(dynamics.matrices[: self.cases]), True)
 
     def _bridged(self, matrices: Array, best_path: bool) -> Array:
         if len(self.products):

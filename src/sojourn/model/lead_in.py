@@ -21,8 +21,7 @@ def with_lead_in(problem: Problem, dynamics: Dynamics, densities: Densities) -> 
     corrections = np.empty(dynamics.initial.shape)
     for sequence, (start, place) in enumerate(zip(chain.starts, places, strict=True)):
         total = best = dynamics.initial[:, sequence]
-        for step in range(start + 1, place + 1):
-            matrix = dynamics.matrices[chain.which[step] if len(chain.which) else 0]
+        for matrix in dynamics.matrices[chain.moves_into(np.arange(start + 1, place + 1))]:
             total, best = total @ matrix, (best[:, None] * matrix).max(axis=0)
         # In a very short sequence, even the last history reaches back before the start.
         total = np.resize(total.reshape(-1, chain.states ** (place - start + 1)).sum(axis=0), len(best))

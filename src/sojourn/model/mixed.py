@@ -8,7 +8,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.families.guessing import guess_components
-from sojourn.families.links import Link
+from sojourn.families.links import Link, in_logs
 from sojourn.families.mixture import Mixture, shares_of
 from sojourn.model.block import Block
 from sojourn.model.emission import Densities, Emission
@@ -55,8 +55,7 @@ class Mixed(Emission):
 
     def _joint(self, tensors: Tensors) -> Callable[[slice], tuple[Array, Array]]:
         densities = self.inner.densities(self._inward(tensors))
-        with np.errstate(divide="ignore"):
-            log_weights = np.log(self._mixing.link.inverse(tensors[self._mixing.key]))
+        log_weights = in_logs(self._mixing.link.inverse(tensors[self._mixing.key]))
         return lambda steps: shares_of(densities(steps).reshape(*log_weights.shape[:2], -1), log_weights)
 
     def densities(self, tensors: Tensors) -> Densities:

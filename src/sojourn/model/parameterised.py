@@ -15,7 +15,7 @@ from sojourn.model.layout import Layout, Parameters, Tensors
 from sojourn.model.problem import Problem, steps_of
 from sojourn.model.random.binding import bind_groups
 from sojourn.model.spec import Spec
-from sojourn.model.stationary import Stationary
+from sojourn.model.stationary import Stationary, all_meet
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,21 +66,15 @@ def given(spec: Spec, parameters: Mapping[str, Any]) -> Parameterised:
 def _check_stationary(model: Parameterised, stated: Any) -> None:
     states = model.spec.states
     matrices = expand_histories(model.parameters["transitions"].reshape(-1, states, 1))
-    reachable = np.linalg.matrix_power(
-        (matrices[0] > 0) | np.eye(len(matrices[0]), dtype=bool), len(matrices[0])
-    )
-    if not reachable.all(axis=0).any() and model.layout.blocks["transitions"].design.size == 1:
+    if not all_meet(matrices[0] > 0) and model.layout.blocks["transitions"].design.size == 1:
         raise SojournError(
             "These transitions split the states into groups that never meet, so there is no single stationary "
             'distribution. Use initial="free", "uniform" or fixed probabilities.'
         )
     if stated is not None:
-        implied = (
-            Stationary(matrices, np.zeros((1, 1), np.int32)).distributions[0, 0].reshape(-1, states).sum(0)
-        )
-        if np.shape(stated) != (states,) or not np.allclose(
-            as_numbers("initial", stated), implied, atol=1e-4
-        ):
+        shares = Stationary(matrices, np.zeros((1, 1), np.int32)).distributions[0, 0]
+        implied, stated = shares.reshape(-1, states).sum(axis=0), as_numbers("initial", stated)
+        if stated.shape != (states,) or not np.allclose(stated, implied, atol=1e-4):
             raise SojournError(
                 'This model has initial="stationary", so "initial" follows from the transitions. Leave it out, '
                 'or make the model with initial="free" or with these probabilities.'

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.families.links import in_logs
 from sojourn.kernels.forward_backward import FILTERED, NOTHING, PREDICTED, backward, forward
 from sojourn.kernels.log_space import log_backward, log_forward
 from sojourn.kernels.scaling import column_peaks, exponentiate
@@ -150,8 +151,7 @@ def best_path(problem: Problem, tensors: Tensors) -> Array:
     dynamics = chain.dynamics(tensors)
     densities = with_lead_in(problem, dynamics, densities)
     size, log_matrices = (0,) * chain.histories, padded(chain.best_path_matrices(dynamics))
-    with np.errstate(divide="ignore"):
-        log_initial = np.log(dynamics.initial)
+    log_initial = in_logs(dynamics.initial)
     scores, path = np.empty((chain.histories, ends[-1])), np.empty(ends[-1], np.int64)
 
     def run(piece: Piece) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.data.grid import arrange
@@ -65,10 +66,19 @@ class Problem:
             np.int32
         )
 
+    @property
+    def scored(self) -> Array:
+        """Whether some response is scored at each step."""
+        return np.any([emission.scored for emission in self.emissions], axis=0)
+
+    @property
+    def observed(self) -> Array:
+        """Whether some response has a value at each step, scored or not."""
+        return np.any([~pd.isna(self.steps.columns[name]) for name in self.spec.responses], axis=0)
+
     @cached_property
     def observations(self) -> int:
-        """The steps at which some response is scored."""
-        return int(np.any([emission.scored for emission in self.emissions], axis=0).sum())
+        return int(self.scored.sum())
 
     @property
     def log_jacobian(self) -> Array:

@@ -9,6 +9,16 @@ from sojourn.arrays import Array
 from sojourn.kernels.products import carry_back, ring_distributions, ring_systems
 
 
+def reachable(possible: Array) -> Array:
+    """From a mask of the possible moves, which states can be reached from which, in any number of steps."""
+    return np.linalg.matrix_power(possible | np.eye(len(possible), dtype=bool), len(possible))
+
+
+def all_meet(possible: Array) -> bool:
+    """Whether some state can be reached from all, so that there is a single stationary distribution."""
+    return bool(reachable(possible).all(axis=0).any())
+
+
 class Stationary:
     """`distributions[ring, k]` holds after the ring's first k moves. NaN if there is no single one."""
 

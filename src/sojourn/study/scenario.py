@@ -84,9 +84,9 @@ class Scenario:
             raise SojournError(
                 f"model= has the column {column!r}, which the truth {self.name!r} does not simulate."
             )
-        levels = {family.column: getattr(family, "levels", None) for family in truth.emissions}
+        levels = {family.column: family.levels or None for family in truth.emissions}
         emissions = tuple(
-            family.replace(levels=levels[family.column]) if getattr(family, "levels", ()) is None else family
+            family.replace(levels=levels[family.column]) if family.levels is None else family
             for family in model.emissions
         )
         return replace(model, emissions=emissions, learned={**truth.learned, **model.learned})

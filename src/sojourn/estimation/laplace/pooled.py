@@ -48,7 +48,7 @@ def levelled(problem: Problem) -> Steps | None:
     if not layout.random.groupings:
         return None
     codes = max((membership(steps, column).of_sequence for column in layout.random.groupings), key=np.max)
-    owners = np.repeat(codes, steps.ends - steps.starts)
+    owners = np.repeat(codes, steps.lengths)
     columns = {
         margin.column: _by_rank(np.asarray(steps.columns[margin.column]), owners)
         for family in problem.spec.emissions

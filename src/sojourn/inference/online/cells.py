@@ -73,7 +73,7 @@ class Cells:
         self.spec, self._stamped = spec, spec.time if stamped else None
         self._margins = dict(zip(spec.responses, spec.margins, strict=True))
         levels = {
-            name: [*getattr(family, "levels", ())]
+            name: list(family.levels or ())
             for name, family in self._margins.items()
             if family.kind == "label" or family.is_binary
         }

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from sojourn.formulas.levels import positions
 from sojourn.inference.online.cells import Cells, read_label
 from sojourn.inference.online.feed import Feed
 from sojourn.inference.online.filter import Machinery
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.random.groups import known_labels, positions
+from sojourn.model.random.groups import known_labels
 from sojourn.model.random.own import of_group
 
 

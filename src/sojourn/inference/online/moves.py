@@ -9,16 +9,12 @@ from sojourn.arrays import Array
 from sojourn.data.clock import wall_seconds
 from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
+from sojourn.families.links import in_logs
 from sojourn.formulas.design import Inputs
 from sojourn.inference.online.cells import Cells, Memo, Row
 from sojourn.model.chain import Chain, expand_histories
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.predictor import Predictor
-
-
-def in_logs(probabilities: Array) -> Array:
-    with np.errstate(divide="ignore"):
-        return np.log(probabilities, order="C")
 
 
 def _product(matrices: Array) -> Array:
@@ -90,5 +86,5 @@ class Moves:
         except SojournError:  # some term is not defined at these readings
             bound = chain(set())
         dynamics = bound.dynamics(self.model.tensors)
-        which = bound.which if len(bound.which) else np.zeros(len(rows), int)
-        return in_logs(dynamics.initial[:, 0]), [self.stand_still, *in_logs(dynamics.matrices[which[1:]])]
+        moves = dynamics.matrices[bound.moves_into(np.arange(1, len(rows)))]
+        return in_logs(dynamics.initial[:, 0]), [self.stand_still, *in_logs(moves)]

@@ -8,10 +8,11 @@ from scipy import linalg
 
 from sojourn.arrays import Array
 from sojourn.data.steps import Steps
+from sojourn.formulas.levels import positions
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.problem import Problem
 from sojourn.model.random.arrow import Part
-from sojourn.model.random.groups import Membership, known_labels, membership, positions
+from sojourn.model.random.groups import Membership, known_labels, membership
 from sojourn.model.random.modes import (
     Point,
     Setting,

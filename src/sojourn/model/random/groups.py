@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
+from sojourn.data.columns import plain_label
 from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
 from sojourn.formulas.factors import Facts
-from sojourn.formulas.levels import plain_label
+from sojourn.formulas.levels import positions
 from sojourn.formulas.syntax import quote
 
 
@@ -19,11 +20,6 @@ from sojourn.formulas.syntax import quote
 class Membership:
     labels: list[Any]  # of the groups in the data, in order of appearance
     of_sequence: Array  # each sequence's position in `labels`
-
-
-def _label(value: Any) -> Any:
-    value = plain_label(value)
-    return value if isinstance(value, str | int | float) else str(value)
 
 
 def membership(steps: Steps, column: str) -> Membership:
@@ -41,13 +37,13 @@ def membership(steps: Steps, column: str) -> Membership:
         present = start + np.flatnonzero(codes[start:] >= 0)
         first, step = present[0], present[np.argmax(codes[present] != codes[present[0]])]
         raise SojournError(
-            f"{column!r} changes from {_label(values[first])!r} to {_label(values[step])!r} in "
+            f"{column!r} changes from {plain_label(values[first])!r} to {plain_label(values[step])!r} in "
             f"{steps.name_row(step)}, within one sequence, so the chain would run on from one group into the "
             f"next. With a random effect by {column!r}, each sequence must lie within one group: add "
             f"{column!r} to sequence=."
         )
     of_sequence, seen = pd.factorize(highest)
-    return Membership([_label(label) for label in values.categories[seen]], of_sequence)
+    return Membership([plain_label(label) for label in values.categories[seen]], of_sequence)
 
 
 def _entry(column: str) -> str:
@@ -62,12 +58,6 @@ def learn_groups(columns: Iterable[str], steps: Steps) -> dict[str, Facts]:
 def known_labels(spec: Any, column: str) -> list[Any]:
     """The groups in the data that a spec learned from."""
     return list(spec.learned.get(_entry(column), {}).get("levels", ()))
-
-
-def positions(labels: Iterable[Any], known: list[Any]) -> Array:
-    """Each label's place among the known ones, or -1. A file cannot tell 1 from "1", so text counts too."""
-    place = {str(label): k for k, label in enumerate(known)} | {label: k for k, label in enumerate(known)}
-    return np.array([place.get(label, place.get(str(label), -1)) for label in map(_label, labels)], int)
 
 
 def new_labels(spec: Any, column: str, count: int) -> Array:

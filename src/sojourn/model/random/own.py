@@ -9,11 +9,12 @@ import numpy as np
 
 from sojourn.errors import unknown
 from sojourn.families.base import Family
+from sojourn.formulas.levels import positions
 from sojourn.formulas.terms import without_random
 from sojourn.model.block import squeezed
 from sojourn.model.layout import Layout
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.random.groups import known_labels, positions
+from sojourn.model.random.groups import known_labels
 from sojourn.model.random.shifts import as_tensors
 from sojourn.model.spec import Spec
 
