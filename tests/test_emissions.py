@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 import sojourn as sj
+from sojourn.model.estimable import bind_for_estimation
 from sojourn.model.evaluate import Evaluation, evaluate
-from sojourn.model.problem import Problem, bind_for_estimation
+from sojourn.model.problem import Problem
 
 ABC = ["a", "b", "c"]
 FORMS = [

@@ -13,7 +13,7 @@ from sojourn.estimation.mcmc.convergence import effective_size
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.estimation.mcmc.search import find_starts
 from sojourn.estimation.mcmc.target import Target
-from sojourn.model.problem import bind_for_estimation
+from sojourn.model.estimable import bind_for_estimation
 
 TINY = [[0, 0, 1, 1], [0, 1, 1], [0, None, 1, 1], [0, 0], [0], [0, 1, 1, 1], [0, 0, 1], [1, 1, 1]]
 INITIALS = ["stationary", "free", "uniform", [0.15, 0.85]]

@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 import sojourn as sj
+from sojourn.model.estimable import bind_for_estimation
 from sojourn.model.evaluate import evaluate
-from sojourn.model.problem import Problem, bind_for_estimation
+from sojourn.model.problem import Problem
 
 DAILY = "cyclic(time, period='1D', df=3)"
 BY_ID = {"sequence": "id"}

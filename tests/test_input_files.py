@@ -6,7 +6,8 @@ import os
 import pandas as pd
 import pytest
 
-from sojourn.data.files import csv_text, refuse_overwrite, write_atomically
+from sojourn.data.escaping import csv_text
+from sojourn.data.files import refuse_overwrite, write_atomically
 from sojourn.data.reading import read_table
 from sojourn.errors import SojournError
 

@@ -15,7 +15,7 @@ from sojourn.estimation.mcmc.convergence import r_hat
 from sojourn.estimation.mcmc.gibbs import _aligned
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.estimation.mcmc.target import Target
-from sojourn.model.problem import bind_for_estimation
+from sojourn.model.estimable import bind_for_estimation
 from sojourn.progress import listening
 
 pytestmark = pytest.mark.filterwarnings("error::sojourn.errors.SojournWarning")

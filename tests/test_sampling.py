@@ -11,7 +11,7 @@ import sojourn as sj
 from sojourn.estimation.mcmc.general.joint import Joint
 from sojourn.estimation.mcmc.general.prior import Prior
 from sojourn.estimation.mcmc.priors import Priors
-from sojourn.model.problem import bind_for_estimation
+from sojourn.model.estimable import bind_for_estimation
 
 pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:There are too few draws")
 QUICK = {"draws": 100, "burn_in": 100}

@@ -11,7 +11,7 @@ from sojourn.estimation.mcmc.convergence import effective_size
 from sojourn.estimation.mcmc.general import sampler
 from sojourn.estimation.mcmc.general.modes import Guess
 from sojourn.kernels.multilevel.sites import STATIONARY, site_height
-from sojourn.model.problem import bind_for_estimation
+from sojourn.model.estimable import bind_for_estimation
 
 
 def general(model, data, draws, burn_in=300, chains=8, priors=None, seed=0, **options):

@@ -16,8 +16,8 @@ from sojourn.errors import SojournError
 from sojourn.estimation.maximum_likelihood import Options, maximise
 from sojourn.families.base import Family
 from sojourn.model.arguments import make_spec, with_states
+from sojourn.model.estimable import bind_for_estimation
 from sojourn.model.parameterised import given
-from sojourn.model.problem import bind_for_estimation
 from sojourn.model.spec import Spec
 from sojourn.model.transitions import Transitions
 

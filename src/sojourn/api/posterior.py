@@ -32,10 +32,11 @@ from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
 from sojourn.inference import decoding
 from sojourn.inference.averaging import mean_probabilities, sample_path, with_own_effects
 from sojourn.inference.pointwise import log_likelihood_terms
+from sojourn.model.estimable import bind_for_estimation
 from sojourn.model.layout import Parameters
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.passes import SMOOTHED
-from sojourn.model.problem import Problem, bind_for_estimation
+from sojourn.model.problem import Problem
 from sojourn.model.renaming import Names, renamed_problem
 from sojourn.model.spec import Spec
 from sojourn.report import page, printing

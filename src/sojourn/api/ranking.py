@@ -16,7 +16,7 @@ from sojourn.diagnostics import selection, text
 from sojourn.diagnostics.holdout import HeldOut, is_amount, score_last_part, score_other_data
 from sojourn.errors import SojournError
 from sojourn.estimation.maximum_likelihood import Options
-from sojourn.model.problem import bind_for_estimation
+from sojourn.model.estimable import bind_for_estimation
 from sojourn.model.spec import Spec
 from sojourn.report import page, printing
 from sojourn.report.panels import arrange

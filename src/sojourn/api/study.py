@@ -13,11 +13,12 @@ from sojourn.api.hmm import HMM
 from sojourn.api.model import Model
 from sojourn.api.posterior import Posterior
 from sojourn.api.queries import Queries
-from sojourn.data.files import csv_text, write_atomically
+from sojourn.data.escaping import csv_text
+from sojourn.data.files import write_atomically
 from sojourn.errors import SojournError, whole_number
 from sojourn.estimation.estimate import Estimate
+from sojourn.model.estimable import bind_for_estimation
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.problem import bind_for_estimation
 from sojourn.model.spec import Spec
 from sojourn.report import page, study_page, study_text
 from sojourn.report.study_plots import StudyPlots

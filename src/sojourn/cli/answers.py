@@ -8,7 +8,7 @@ from typing import Any
 from sojourn.api.tracker import Tracker
 from sojourn.cli.feed import Reading
 from sojourn.cli.outputs import json_text
-from sojourn.data.files import as_text
+from sojourn.data.escaping import as_text
 from sojourn.inference.online.cells import read_number
 from sojourn.model.spec import Spec
 

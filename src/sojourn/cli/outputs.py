@@ -15,7 +15,8 @@ from numba.core import event
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from sojourn.data.files import csv_text, write_atomically
+from sojourn.data.escaping import csv_text
+from sojourn.data.files import write_atomically
 from sojourn.diagnostics.checks import Check
 from sojourn.progress import listening
 

@@ -1,21 +1,14 @@
 """Writing files without losing any."""
 
 import os
-import re
 import secrets
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
 
 from sojourn.errors import SojournError
 
 PathLike = str | os.PathLike[str]
-# A spreadsheet runs such text as a formula unless an apostrophe leads. Text that has the apostrophe
-# already gets another, so that the reader can always take one off.
-FORMULA = r"'*[=+\-@\t\r]"
 
 
 def write_atomically(path: PathLike, content: str | bytes) -> None:
@@ -72,19 +65,3 @@ def _identity(path: PathLike) -> object:
     """The same for all names of one file, links included."""
     real = Path(os.path.realpath(Path(path).expanduser()))
     return (real.stat().st_dev, real.stat().st_ino) if real.exists() else real
-
-
-def csv_text(frame: pd.DataFrame, index: bool = False) -> str:
-    """A table as CSV in which no label or name can run as a spreadsheet formula."""
-    table = frame.reset_index(allow_duplicates=True) if index else frame.copy(deep=False)
-    for place, dtype in enumerate(table.dtypes):
-        if dtype.kind not in "fiubMm":
-            table.isetitem(place, table.iloc[:, place].astype(object).map(as_text, na_action="ignore"))
-    return table.to_csv(
-        index=False, header=[as_text(str(name)) for name in table.columns], lineterminator="\n"
-    )
-
-
-def as_text(cell: Any) -> Any:
-    """A cell that a spreadsheet will show and not run."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell

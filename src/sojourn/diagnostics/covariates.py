@@ -13,7 +13,7 @@ from sojourn.errors import SojournError, unknown
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.factors import Cyclic, Factor, Spline
 from sojourn.formulas.syntax import column_name
-from sojourn.inference.settings import design_rows, has_stamps, model_cycle
+from sojourn.inference.settings import design_rows, model_cycle
 from sojourn.model.block import Block
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.spec import Spec
@@ -66,7 +66,7 @@ def covariates(model: Parameterised) -> dict[str, Covariate]:
             for name, _ in factor.reads:
                 keys, factors = found.setdefault(name, ({}, {}))
                 keys[block.key], factors[factor.text] = None, factor
-    stamped = model.spec.time if has_stamps(model.spec) else None
+    stamped = model.spec.time if model.spec.has_stamps else None
     return {
         name: Covariate(name, tuple(keys), tuple(factors.values()), name == stamped)
         for name, (keys, factors) in found.items()

@@ -16,9 +16,10 @@ from sojourn.errors import SojournError
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.maximum_likelihood import Options
 from sojourn.inference.decoding import log_likelihoods
+from sojourn.model.estimable import check_estimable
 from sojourn.model.layout import Layout
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.problem import Problem, check_estimable, steps_of
+from sojourn.model.problem import Problem, steps_of
 from sojourn.model.random.binding import Groups
 from sojourn.model.random.groups import learn_groups
 

@@ -9,7 +9,7 @@ from sojourn.arrays import Array
 from sojourn.data.clock import period_length, wall_seconds
 from sojourn.diagnostics.covariates import column_values, covariates
 from sojourn.diagnostics.inspection import Inspection, Series
-from sojourn.families.base import weighted_mean, weighted_moments
+from sojourn.families.moments import weighted_mean, weighted_moments
 
 DAY = 86_400.0
 _BINS = 48

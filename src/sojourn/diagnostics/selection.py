@@ -11,7 +11,8 @@ from sojourn.diagnostics.text import counted
 from sojourn.errors import SojournError
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.maximum_likelihood import Options, maximise
-from sojourn.model.problem import Problem, check_estimable
+from sojourn.model.estimable import check_estimable
+from sojourn.model.problem import Problem
 
 _ADDS_NOTHING = 0.5  # in log-likelihood
 

@@ -7,9 +7,9 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.families.base import weighted_mean, weighted_moments
 from sojourn.families.dispersed import Dispersed
 from sojourn.families.links import LOGIT
+from sojourn.families.moments import weighted_mean, weighted_moments
 from sojourn.families.stirling import digamma_excess, log_gamma_excess
 
 

@@ -7,9 +7,10 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, whole_number
-from sojourn.families.base import Parameter, weighted_mean
+from sojourn.families.base import Parameter
 from sojourn.families.counts import Counts, times_log
 from sojourn.families.links import IDENTITY, LOGIT
+from sojourn.families.moments import weighted_mean
 from sojourn.families.rising import log_factorial
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.syntax import parse, quote

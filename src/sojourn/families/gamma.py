@@ -4,8 +4,8 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.families.base import weighted_mean
 from sojourn.families.dispersed import Dispersed
+from sojourn.families.moments import weighted_mean
 from sojourn.families.stirling import digamma_excess, log_gamma_excess
 
 

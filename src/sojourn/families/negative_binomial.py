@@ -6,9 +6,10 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.families.base import Parameter, weighted_moments
+from sojourn.families.base import Parameter
 from sojourn.families.counts import Counts, times_log
 from sojourn.families.links import LOG
+from sojourn.families.moments import weighted_moments
 from sojourn.families.rising import at_counts, log_factorial, log_rising, log_rising_slope
 
 _POISSON = 1e-100  # stands in for a dispersion of 0

@@ -4,9 +4,10 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.families.base import Parameter, weighted_mean
+from sojourn.families.base import Parameter
 from sojourn.families.counts import Counts, times_log
 from sojourn.families.links import LOG
+from sojourn.families.moments import weighted_mean
 from sojourn.families.rising import log_factorial
 
 

@@ -8,8 +8,9 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.families.autoregressive import Autoregressive
-from sojourn.families.base import Parameter, weighted_mean, weighted_moments
+from sojourn.families.base import Parameter
 from sojourn.families.links import IDENTITY, LOG
+from sojourn.families.moments import weighted_mean, weighted_moments
 from sojourn.families.rising import log_rising, log_rising_slope
 
 _FIRST_DF = 6.0

@@ -7,8 +7,9 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.families.base import Family, Parameter, weighted_mean
+from sojourn.families.base import Family, Parameter
 from sojourn.families.links import CIRCULAR, LOG, wrapped
+from sojourn.families.moments import weighted_mean
 from sojourn.formulas.arithmetic import Scope
 
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(32)

@@ -6,8 +6,9 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.families.base import MODIFIERS, Family, Parameter, weighted_mean
+from sojourn.families.base import MODIFIERS, Family, Parameter
 from sojourn.families.links import LOGIT
+from sojourn.families.moments import weighted_mean
 from sojourn.families.untransformed import Untransformed
 from sojourn.families.wrapper import Wrapper, at_cases
 

@@ -14,11 +14,12 @@ from sojourn.inference.decoding import checked_pass
 from sojourn.inference.feedback import Feedback
 from sojourn.inference.horizon import extend
 from sojourn.inference.lanes import Lanes
-from sojourn.inference.predictive import Mixed, Predictive, Sampled, component_means
+from sojourn.inference.predictive import Exact, Predictive, Sampled, component_means
 from sojourn.model.layout import Tensors
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.passes import FILTERED
-from sojourn.model.predictor import Predictor, case_blocks
+from sojourn.model.pieces import case_blocks
+from sojourn.model.predictor import Predictor
 from sojourn.model.problem import Problem
 
 MAX_CELLS = 100_000_000  # steps times sequences, or steps times draws
@@ -115,7 +116,7 @@ class Outlook:
         exact = self.is_exact(family)
         rows = np.flatnonzero(exact)
         for part in case_blocks(len(rows), len(self.weights)):
-            yield rows[part], Mixed(family, self.weights[:, rows[part]], self._values(family, rows[part]))
+            yield rows[part], Exact(family, self.weights[:, rows[part]], self._values(family, rows[part]))
         has_mean = exact.all() or self._has_mean(family)
         for lanes, rows, steps in self._simulated(exact):
             draws = lanes.y[family.column][steps]

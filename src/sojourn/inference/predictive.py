@@ -9,7 +9,7 @@ from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.formulas.design import distinct_rows
 from sojourn.inference.quantiles import Values, invert, some_value, state_mean, state_resultant
-from sojourn.model.predictor import case_blocks
+from sojourn.model.pieces import case_blocks
 
 
 def on_own_scale(family: Family, y: Array) -> Array:
@@ -46,7 +46,7 @@ def component_means(family: Family, values: Values) -> Array:
 
 
 @dataclass(frozen=True)
-class Mixed:
+class Exact:
     """Components are states, for each set of parameters. Methods take and give one number a step."""
 
     family: Family
@@ -132,7 +132,7 @@ class Sampled:
         return np.where(np.isfinite(means) & self.has_mean, means, np.nan)
 
 
-Predictive = Mixed | Sampled
+Predictive = Exact | Sampled
 
 
 def recorded_quantile(predictive: Predictive, probability: float, steps: int, centres: Array | None) -> Array:

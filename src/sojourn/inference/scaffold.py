@@ -16,8 +16,7 @@ from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.factors import Cyclic
 from sojourn.formulas.syntax import column_name
 from sojourn.inference.decoding import labelled_path
-from sojourn.inference.settings import has_stamps
-from sojourn.inference.simulation import draw, recorded
+from sojourn.inference.simulation import draw
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import SEQUENCE_MARK
 from sojourn.model.random.groups import new_labels
@@ -111,12 +110,12 @@ def _fitted_start(spec: Spec) -> Any:
     if not trends:
         return None
     first = trends[0].facts["range"][0]
-    return pd.Timestamp(first, unit="s") if has_stamps(spec) else first
+    return pd.Timestamp(first, unit="s") if spec.has_stamps else first
 
 
 def _times(spec: Spec, start: Any, length: int) -> Any:
     start = _fitted_start(spec) if start is None else start
-    if not has_stamps(spec) and isinstance(start, int | float | np.number | None):
+    if not spec.has_stamps and isinstance(start, int | float | np.number | None):
         return float(start or 0) + np.arange(length) * float(spec.step or 1)
     if not isinstance(spec.step, str):
         raise SojournError("To simulate time stamps the model needs their spacing, such as step='5min'.")
@@ -145,8 +144,8 @@ def simulate_frame(model: Parameterised, steps: Steps, rng: np.random.Generator)
     if spec.time is not None:
         columns[spec.time] = _whole_if_possible(steps.time)
     columns |= {name: steps.columns[name] for name in spec.covariates if name not in columns}
-    columns |= recorded(model, drawn)
     for family in spec.margins:
+        columns[family.column] = family.recorded(drawn[family.column])
         if family.kind == "count" and np.isfinite(columns[family.column]).all():
             columns[family.column] = columns[family.column].astype(np.int64)
     if spec.known_states:

@@ -21,11 +21,6 @@ from sojourn.model.spec import Spec
 from sojourn.model.stationary import Stationary
 
 
-def has_stamps(spec: Spec) -> bool:
-    """Whether the model's time is time stamps rather than numbers."""
-    return any(isinstance(length, str) for length in (spec.step, *(spec.request.periods or ())))
-
-
 def _setting_column(spec: Spec, name: str, values: Any) -> Any:
     series = pd.Series([values] if np.ndim(values) == 0 else values)
     if series.isna().any():
@@ -66,7 +61,7 @@ def setting_scope(spec: Spec, at: Any) -> Scope:
     columns = {name: _setting_column(spec, name, given[name]) for name in known if name in given}
     count = _common_length(columns)
     columns = {name: values[np.arange(count) % len(values)] for name, values in columns.items()}
-    return Scope(columns, np.array([count]), lambda _: "at=", spec.time if has_stamps(spec) else None, True)
+    return Scope(columns, np.array([count]), lambda _: "at=", spec.time if spec.has_stamps else None, True)
 
 
 def design_rows(design: Design, scope: Scope) -> Array:

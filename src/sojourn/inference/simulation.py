@@ -240,8 +240,3 @@ def _ran_off(family: Family) -> SojournError:
         f"Simulated {family.column!r} has left the range of {family.name}, as a formula drives a parameter too "
         "far. For past counts, try log1p(lag(...)) in place of lag(...)."
     )
-
-
-def recorded(model: Parameterised, drawn: Drawn) -> dict[str, Array]:
-    """Drawn responses as the user would have recorded them."""
-    return {family.column: family.recorded(drawn[family.column]) for family in model.spec.margins}

@@ -14,11 +14,10 @@ from sojourn.families.base import FAMILIES, Family, family_named
 from sojourn.formulas.design import factors_of
 from sojourn.formulas.factors import checked_facts
 from sojourn.formulas.syntax import function_name, literal, parse
-from sojourn.model.block import as_numbers
 from sojourn.model.spec import INITIAL_KINDS, Spec, state_number
 from sojourn.model.stationary import reachable
 from sojourn.model.transitions import Transitions
-from sojourn.model.values import check_probabilities
+from sojourn.model.values import as_numbers, check_probabilities
 
 MAX_STATES = 64
 

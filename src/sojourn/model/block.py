@@ -1,6 +1,5 @@
 """A block: one parameter of the model, as inverse-link(design x coefficients)."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,20 +7,8 @@ from typing import Any
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.errors import SojournError
 from sojourn.families.links import Link, Softmax
 from sojourn.formulas.design import Design
-
-
-def as_numbers(key: str, values: Any) -> Array:
-    try:
-        return np.array(values, float)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise SojournError(f"{key!r} must be numbers, in rows of equal length.") from error
-
-
-def squeezed(key: Any) -> str:
-    return re.sub(r"""[\s'"`]""", "", str(key))
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from sojourn.families.base import Family, Parameter
 from sojourn.families.links import SOFTMAX, Link, Softmax
 from sojourn.formulas.design import Design
 from sojourn.formulas.terms import Formula
-from sojourn.model.block import Block, Slot, squeezed
+from sojourn.model.block import Block, Slot
 from sojourn.model.spec import Spec
-from sojourn.model.values import check_probabilities, shaped
+from sojourn.model.values import check_probabilities, shaped, squeezed
 
 
 class Builder:

@@ -20,7 +20,8 @@ from sojourn.model.ascent import ascend
 from sojourn.model.block import Block
 from sojourn.model.information import Information
 from sojourn.model.layout import Tensors
-from sojourn.model.predictor import Predictor, case_blocks
+from sojourn.model.pieces import case_blocks
+from sojourn.model.predictor import Predictor
 
 Densities = Callable[[slice], Array]  # a fresh (states, steps) array of log-densities for a block of steps
 _MOST_KEPT = 2_000_000  # entries in a table of log-densities that is kept for its next use

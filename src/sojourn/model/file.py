@@ -10,10 +10,10 @@ from sojourn.arrays import Array
 from sojourn.data.files import write_atomically
 from sojourn.errors import SojournError
 from sojourn.model.arguments import make_spec
-from sojourn.model.block import as_numbers
 from sojourn.model.layout import Layout
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random.groups import known_labels
+from sojourn.model.values import as_numbers
 
 FORMAT, VERSION = "sojourn model", 1
 MAX_BYTES = 50_000_000

@@ -14,7 +14,7 @@ from sojourn.model.block import Block
 from sojourn.model.emission import Densities, Emission
 from sojourn.model.information import Information
 from sojourn.model.layout import Tensors
-from sojourn.model.predictor import case_blocks
+from sojourn.model.pieces import case_blocks
 
 
 class Mixed(Emission):

@@ -9,13 +9,13 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.model.block import as_numbers
 from sojourn.model.chain import expand_histories
 from sojourn.model.layout import Layout, Parameters, Tensors
 from sojourn.model.problem import Problem, steps_of
 from sojourn.model.random.binding import bind_groups
 from sojourn.model.spec import Spec
 from sojourn.model.stationary import Stationary, all_meet
+from sojourn.model.values import as_numbers
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,8 +20,7 @@ from sojourn.model.chain import Dynamics
 from sojourn.model.emission import Densities
 from sojourn.model.layout import Tensors
 from sojourn.model.lead_in import with_lead_in
-from sojourn.model.pieces import RUN_UP, Piece, cut, whole
-from sojourn.model.predictor import case_blocks
+from sojourn.model.pieces import RUN_UP, Piece, case_blocks, cut, whole
 from sojourn.model.problem import Problem
 
 SMOOTHED, COUNTS = 3, 4

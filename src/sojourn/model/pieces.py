@@ -1,4 +1,4 @@
-"""Where to cut the steps so that threads can share them."""
+"""Where to cut the steps: into pieces that threads share, and into blocks that stay in cache."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -51,3 +51,10 @@ def cut(ends: Array, inside: bool) -> list[Piece]:
         )
         for start, stop in pairwise(sorted(is_inside))
     ]
+
+
+def case_blocks(count: int, height: int, start: int = 0) -> list[slice]:
+    """Slices from `start` to `count`, short enough for arrays of this height to stay in cache."""
+    # Not a power of two: rows that far apart would compete for the same cache lines.
+    length = max(50_000 // height, 500) // 16 * 16 + 8
+    return [slice(low, min(low + length, count)) for low in range(start, count, length)]

@@ -8,6 +8,7 @@ from sojourn.families.links import Softmax
 from sojourn.formulas.design import Inputs
 from sojourn.kernels.regression import add_gradient, linear_predictor
 from sojourn.model.block import Block
+from sojourn.model.pieces import case_blocks
 
 
 class Predictor:
@@ -148,10 +149,3 @@ class Predictor:
             own = weighted @ self.expand(np.ones((1, 1, share.shape[-1])), cases)[0].T
             information[:, each, :, each] += own.reshape(rows, components, columns, columns).swapaxes(0, 1)
         return information.reshape(rows, components * columns, -1)
-
-
-def case_blocks(count: int, height: int, start: int = 0) -> list[slice]:
-    """Slices from `start` to `count`, short enough for arrays of this height to stay in cache."""
-    # Not a power of two: rows that far apart would compete for the same cache lines.
-    length = max(50_000 // height, 500) // 16 * 16 + 8
-    return [slice(low, min(low + length, count)) for low in range(start, count, length)]

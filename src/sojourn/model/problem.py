@@ -11,14 +11,12 @@ import pandas as pd
 from sojourn.arrays import Array
 from sojourn.data.grid import arrange
 from sojourn.data.steps import Steps
-from sojourn.errors import SojournError
 from sojourn.formulas.levels import level_codes
 from sojourn.kernels.cases import spread
 from sojourn.model.binding import bind_emission
 from sojourn.model.chain import Chain
 from sojourn.model.emission import Densities
 from sojourn.model.layout import Layout, Tensors
-from sojourn.model.random.groups import known_labels
 from sojourn.model.spec import Spec
 
 # Simulated frames name their sequence column here, so that a model without one does not join them.
@@ -131,46 +129,3 @@ def steps_of(spec: Spec, data: Any, also: Iterable[str] = ()) -> Steps:
 def _has_column(data: Any, name: str) -> bool:
     table = data[0] if isinstance(data, list | tuple) and data else data
     return name in (table if isinstance(table, Mapping) else getattr(table, "columns", ()))
-
-
-def bind_for_estimation(spec: Spec, data: Any) -> Problem:
-    """Learn what the spec needs from the data, and refuse data that cannot determine it."""
-    steps = steps_of(spec, data)
-    # A fit keeps its data, and must not change when the user's arrays do.
-    steps = replace(steps, columns={name: values.copy() for name, values in steps.columns.items()})
-    problem = Problem(Layout(spec.learn(steps)), steps, standardise=True)
-    check_estimable(problem)
-    return problem
-
-
-def check_estimable(problem: Problem) -> None:
-    if problem.spec.known_states and problem.known is None:
-        raise SojournError(f"The data have no column {problem.spec.known_states!r} of known states.")
-    for item in problem.columns:
-        column, values = item.family.column, item.series[item.scored]
-        if not len(values):
-            raise SojournError(
-                f"No value of {column!r} can be scored: each is missing, or lacks a covariate or a lag that it "
-                "needs. With time stamps, check that step is not finer than the data."
-            )
-        if values.min() == values.max() and len(values) > 1:
-            found = item.family.recorded(values[:1])[0]
-            raise SojournError(
-                f"The column {column!r} is constant ({found}), so it says nothing about states. Leave it out."
-            )
-    scored = sum(int(item.scored.sum()) for item in problem.columns)
-    if problem.layout.size > scored:
-        raise SojournError(
-            f"The model has {problem.layout.size:,} parameters but the data have only {scored:,} observations. "
-            "Use fewer states or terms, or more data."
-        )
-    for predictor in problem.predictors.values():
-        predictor.check_rank()
-    for emission in problem.emissions:
-        emission.family.check_estimable(emission.series.compress(emission.scored, axis=-1))
-    for column in problem.spec.groups:
-        if len(known_labels(problem.spec, column)) < 2:
-            raise SojournError(
-                f"The data hold one {column!r} only, so the spread between groups cannot be estimated. Leave out "
-                "its random effects."
-            )

@@ -136,6 +136,11 @@ class Spec:
     def reads_time(self) -> bool:
         return any(self.time in dict(factor.reads) for factor in self.factors.values())
 
+    @property
+    def has_stamps(self) -> bool:
+        """Whether its time is time stamps rather than numbers."""
+        return any(isinstance(length, str) for length in (self.step, *(self.request.periods or ())))
+
     def learn(self, steps: Steps) -> "Spec":
         """The spec with all that must stay the same on new data: levels, ranges, the grid and the clock."""
         scope = self.scope(steps)

@@ -1,5 +1,6 @@
 """Checking the parameter values that a user gives."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,7 +9,19 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown
 from sojourn.families.base import Parameter
-from sojourn.model.block import Block, as_numbers, squeezed
+from sojourn.model.block import Block
+
+
+def as_numbers(key: str, values: Any) -> Array:
+    try:
+        return np.array(values, float)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise SojournError(f"{key!r} must be numbers, in rows of equal length.") from error
+
+
+def squeezed(key: Any) -> str:
+    """A key without spaces and quotes, in which users' spellings of it differ."""
+    return re.sub(r"""[\s'"`]""", "", str(key))
 
 
 def check_probabilities(key: str, values: Array) -> None:

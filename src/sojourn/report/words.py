@@ -6,7 +6,6 @@ import pandas as pd
 
 from sojourn.data.clock import Step, period_length
 from sojourn.diagnostics.portraits import DAY
-from sojourn.inference.settings import has_stamps
 from sojourn.model.spec import Spec
 
 WEEK, YEAR = 7 * DAY, 365.25 * DAY
@@ -33,7 +32,7 @@ def percent(share: float) -> str:
 
 def time_unit(spec: Spec, steps: float) -> tuple[str, float]:
     """The unit in which to say so many steps, and the length of one step in it."""
-    if not has_stamps(spec) or spec.step is None:
+    if not spec.has_stamps or spec.step is None:
         return ("steps", 1) if spec.step in (None, 1) else (f"units of {spec.time}", float(spec.step or 1))
     step = Step.parse(spec.step)
     if step.unit == "workday" or (step.unit == "month" and steps * step.size < 24):

@@ -7,7 +7,8 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.kernels.threads import one_thread, serial_algebra
-from sojourn.model.problem import Problem, bind_for_estimation
+from sojourn.model.estimable import bind_for_estimation
+from sojourn.model.problem import Problem
 from sojourn.study.estimators import FAILURES, Finding
 from sojourn.study.matching import match_states, with_matched_components
 from sojourn.study.records import Records

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from sojourn.arrays import Array
 from sojourn.data.columns import MISSING_LABELS, MISSING_NUMBERS
-from sojourn.data.files import FORMULA
+from sojourn.data.escaping import unescaped
 from sojourn.data.reading.sheet import Options, Sheet
 from sojourn.errors import SojournError
 
@@ -30,11 +30,6 @@ def read_labels(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options
     if options.required and not options.exact_labels:
         _refuse_twins(name, labels, encoded.indices.fill_null(len(labels)).to_numpy(), sheet)
     return pa.array(labels, pa.string()).take(encoded.indices).to_pandas()
-
-
-def unescaped(cell: str) -> str:
-    """Text without the apostrophe that kept a spreadsheet from running it."""
-    return cell[1:] if re.match(f"'{FORMULA}", cell) else cell
 
 
 def _missing_labels(cells: list[str]) -> set[str]:

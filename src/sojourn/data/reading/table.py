@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from sojourn.data.escaping import unescaped
 from sojourn.data.reading import header
 from sojourn.data.reading.cells import read_column
 from sojourn.data.reading.delimited import read_delimited
-from sojourn.data.reading.labels import unescaped
 from sojourn.data.reading.margins import keep_data
 from sojourn.data.reading.sheet import Options, Sheet, trimmed, where
 from sojourn.data.reading.workbook import read_workbook

@@ -9,12 +9,11 @@ import pandas as pd
 from sojourn.arrays import Array
 from sojourn.data.steps import Steps
 from sojourn.families.links import Logit
-from sojourn.model.block import squeezed
 from sojourn.model.layout import Layout, Tensors
 from sojourn.model.problem import Problem
 from sojourn.model.random.groups import membership
 from sojourn.model.random.own import without_spreads
-from sojourn.model.values import shaped
+from sojourn.model.values import shaped, squeezed
 
 _QUANTILES = 256
 _INSIDE = math.log(1e-3)

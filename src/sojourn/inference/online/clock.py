@@ -16,7 +16,6 @@ from sojourn.data.spacing import infer_step
 from sojourn.data.stamps import Stamps, read_stamps
 from sojourn.data.steps import Request, Steps
 from sojourn.inference.online.cells import is_blank, read_number
-from sojourn.inference.settings import has_stamps
 from sojourn.model.spec import Spec
 
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -34,7 +33,7 @@ class Clock:
         self.spec = spec
         self.step = None if spec.step is None else Step.parse(spec.step)
         self.zone = clock.parse_zone(spec.timezone) if spec.timezone else None
-        self.dated = True if has_stamps(spec) else None if spec.step is None else False
+        self.dated = True if spec.has_stamps else None if spec.step is None else False
         self.now: Time = None
         self._ticks: float = 0
         self._is_unix = False

@@ -11,12 +11,12 @@ from sojourn.errors import unknown
 from sojourn.families.base import Family
 from sojourn.formulas.levels import positions
 from sojourn.formulas.terms import without_random
-from sojourn.model.block import squeezed
 from sojourn.model.layout import Layout
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random.groups import known_labels
 from sojourn.model.random.shifts import as_tensors
 from sojourn.model.spec import Spec
+from sojourn.model.values import squeezed
 
 
 def without_spreads(layout: Layout, keys: Iterable[str]) -> Spec:

@@ -10,7 +10,8 @@ from sojourn.errors import SojournError
 from sojourn.families.links import LOG, Link
 from sojourn.formulas.design import Design
 from sojourn.formulas.terms import Formula
-from sojourn.model.block import Block, Slot, as_numbers, take_states
+from sojourn.model.block import Block, Slot, take_states
+from sojourn.model.values import as_numbers
 
 _CONSTANT = Design([Formula()], {})
 

@@ -12,9 +12,10 @@ from sojourn.errors import SojournError
 from sojourn.formulas.design import TermColumns
 from sojourn.formulas.syntax import quote
 from sojourn.formulas.terms import RandomTerm, Term
-from sojourn.model.block import Block, Slot, squeezed
+from sojourn.model.block import Block, Slot
 from sojourn.model.random.spreads import CORRELATION, Spread, correlation_block, effect_order, sd_block
 from sojourn.model.spec import Spec
+from sojourn.model.values import squeezed
 
 MAX_EFFECTS = 400  # of one group
 

@@ -13,9 +13,9 @@ from sojourn.data.clock import YEAR, Step
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.maximum_likelihood import Options, maximise
 from sojourn.inference.decoding import decode, state_probabilities
+from sojourn.model.estimable import bind_for_estimation
 from sojourn.model.layout import Parameters
 from sojourn.model.passes import SMOOTHED
-from sojourn.model.problem import bind_for_estimation
 from sojourn.model.spec import Spec
 from sojourn.study.estimators import FAILURES, QUANTILE
 from sojourn.study.matching import match_states, permuted
