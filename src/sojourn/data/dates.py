@@ -104,17 +104,15 @@ def _time_of_day(parts: pa.StructArray, cells: _Cells) -> Array:
         return np.array([float(value.replace(",", ".") or 0) for value in values])[codes]
 
     hour, minute, second = number("hour"), number("minute"), number("second")
-    codes, halves = _distinct(pc.utf8_lower(pc.binary_join_element_wise(*_halves(parts))))
+    marked, bare = parts.field("half"), parts.field("bare_half")
+    codes, halves = _distinct(
+        pc.utf8_lower(pc.binary_join_element_wise(marked, bare, pa.scalar("", bare.type)))
+    )
     half = np.array([value[:1] for value in halves])[codes]
     late = (hour > 24) | ((hour == 24) & (minute + second > 0)) | ((half == "a") & (hour > 12))
     cells.refuse(late | (minute > 59) | (second >= 61), "which is no time of day. Correct it")
     hour = np.where(half == "", hour, hour % 12 + 12 * (half == "p"))
     return np.rint(hour * HOUR + minute * MINUTE + second * SECOND).astype(np.int64)
-
-
-def _halves(parts: pa.StructArray) -> tuple[pa.Array, ...]:
-    half = parts.field("half")
-    return half, parts.field("bare_half"), pa.scalar("", half.type)
 
 
 def _offsets(text: pa.Array, cells: _Cells) -> Array | None:
@@ -230,11 +228,9 @@ def _assign(fields: Fields, order: str) -> dict[str, str]:
         order = order.replace("m", "")
     if len(numbers) == len(order) - 1 and (month is not None or 4 in map(len, numbers)):
         order = order.replace("d", "")
-    return (
-        {"m": str(month), "d": "1"} | dict(zip(order, numbers, strict=True))
-        if len(numbers) == len(order)
-        else {}
-    )
+    if len(numbers) != len(order):
+        return {}
+    return {"m": str(month), "d": "1"} | dict(zip(order, numbers, strict=True))
 
 
 def _day(parts: dict[str, str], pivot: int) -> int:

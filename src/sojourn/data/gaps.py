@@ -17,9 +17,8 @@ MOST_STEPS = 50_000_000
 _KEPT_WHOLE = 2000  # a gap of up to this many steps
 _KEPT_BEFORE = 64  # absent steps before an omission, so that no lag reaches across it
 # Where clocks and spreadsheets start counting: the years 1, 1899, 1900, 1904 and 1970.
-_RESETS = np.array(["0001-01-01", "1899-12-30", "1900-01-01", "1904-01-01", "1970-01-01"], "M8[us]").view(
-    np.int64
-)
+_RESET_DATES = ["0001-01-01", "1899-12-30", "1900-01-01", "1904-01-01", "1970-01-01"]
+_RESETS = np.array(_RESET_DATES, "M8[us]").view(np.int64)
 
 
 class Spread(NamedTuple):
@@ -94,9 +93,8 @@ def _cuts(
         for row in np.flatnonzero(moves > _KEPT_WHOLE + 1).tolist():
             marks = [lattice.positions[row - 1], lattice.positions[row]]
             if cycle > 1 and not lattice.on_wall:
-                marks[1:1] = _clock_changes(
-                    lattice, stamps, row, int(np.searchsorted(ends, row, "right")), step
-                )
+                sequence = int(np.searchsorted(ends, row, "right"))
+                marks[1:1] = _clock_changes(lattice, stamps, row, sequence, step)
             for before, after in itertools.pairwise(marks):
                 cycles = (after - before - 1 - max(_KEPT_BEFORE, cycle)) // cycle
                 if cycles > 0:

@@ -127,14 +127,11 @@ def _months(wall: Array, ends: Array, size: int, binned: bool) -> Lattice:
     day = 1 if binned else 31 if at_end else days.min()
 
     def ticks_at(positions: Array, sequences: Array) -> Array:
-        return (
-            clock.day_in_month((origins[sequences] + positions * size).view("M8[M]"), day).view(np.int64)
-            * DAY
-        )
+        wanted = (origins[sequences] + positions * size).view("M8[M]")
+        return clock.day_in_month(wanted, day).view(np.int64) * DAY
 
-    return Lattice(
-        (numbers - np.repeat(origins, lengths) + (0 if binned else size // 2)) // size, ticks_at, True
-    )
+    positions = (numbers - np.repeat(origins, lengths) + (0 if binned else size // 2)) // size
+    return Lattice(positions, ticks_at, on_wall=True)
 
 
 def _workdays(stamps: Stamps, size: int, rows: Rows) -> Lattice:

@@ -43,13 +43,12 @@ def drop_duplicates(
         if clash := _clash(values, groups):
             one, other = clash
             naive = stamps.dated and stamps.zone is None and stamps.offsets is None
+            hint = " If the clocks went back, name the zone with timezone= (--timezone)." if naive else ""
             raise SojournError(
                 f"The time {stamps.show(one)} comes twice, in {rows.name(one)} and {rows.name(other)}, with "
                 f"different values of {name!r} ({column[one]} and {column[other]}). Drop one of the rows. If "
                 "they belong to different series, name the column that tells them apart with sequence= "
-                "(--sequence)."
-                + naive
-                * " If the clocks went back, name the zone with timezone= (--timezone)."
+                f"(--sequence).{hint}"
             )
         merged[name] = _like(column, np.fmax.reduceat(values, firsts))
     return merged

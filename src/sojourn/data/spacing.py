@@ -40,9 +40,9 @@ def infer_step(stamps: Stamps, moves: Array) -> Step | None:
     if size is None:
         return None
     size = _round_duration(size)
-    return (
-        Step(1, "workday") if size == DAY and _on_workdays(stamps.wall, moves) else Step(size, "microsecond")
-    )
+    if size == DAY and _on_workdays(stamps.wall, moves):
+        return Step(1, "workday")
+    return Step(size, "microsecond")
 
 
 def _common_divisor(gaps: Array) -> float:

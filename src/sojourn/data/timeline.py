@@ -41,9 +41,8 @@ def put_on_grid(steps: Steps, stamps: Stamps, request: Request, rows: Rows) -> S
     zone = stamps.zone_name if request.timezone is None else str(request.timezone)
     steps = replace(steps, step=step.setting, timezone=zone, cycle=clock.cycle_steps(step, request.periods))
     if _on_grid_already(stamps, moves, len(steps.ends), step):
-        return replace(
-            steps, time=clock.to_stamps(stamps.ticks, stamps.zone) if stamps.dated else stamps.ticks
-        )
+        time = clock.to_stamps(stamps.ticks, stamps.zone) if stamps.dated else stamps.ticks
+        return replace(steps, time=time)
     lattice = place(stamps, steps.ends, step, finer, rows)
     spread = gaps.spread(lattice, stamps, steps.ends, step, steps.cycle, rows)
     if finer is None and (moved := _count_moved(lattice, stamps, steps.ends, step)):
@@ -108,11 +107,8 @@ def _on_grid_already(stamps: Stamps, moves: Array, sequences: int, step: Step) -
 
 def _count_moved(lattice: Lattice, stamps: Stamps, ends: Array, step: Step) -> int:
     on_grid = lattice.ticks_at(lattice.positions, sequence_numbers(ends))
-    return int(
-        np.count_nonzero(
-            np.abs(on_grid - (stamps.wall if lattice.on_wall else stamps.ticks)) > step.length / 4
-        )
-    )
+    ticks = stamps.wall if lattice.on_wall else stamps.ticks
+    return int(np.count_nonzero(np.abs(on_grid - ticks) > step.length / 4))
 
 
 def _fill(steps: Steps, spread: gaps.Spread, request: Request, binned: bool, rows: Rows) -> Steps:

@@ -31,9 +31,8 @@ def in_zone(stamps: Stamps, zone: datetime.tzinfo, ends: Array, rows: Rows) -> S
             "timezone='+01:00' (--timezone)."
         )
     sequence = np.searchsorted(ends, unclear, "right")
-    nights = np.unique(np.column_stack([sequence, wall[unclear] // DAY]), axis=0, return_inverse=True)[
-        1
-    ].ravel()
+    days = np.column_stack([sequence, wall[unclear] // DAY])
+    nights = np.unique(days, axis=0, return_inverse=True)[1].ravel()
     for night in range(nights.max() + 1):
         members = np.flatnonzero(nights == night)
         number = sequence[members[0]]

@@ -173,9 +173,8 @@ class Family:
         """
         if known or y.ndim > 1 or any(item.shape for item in self.parameters):
             return {}
-        return guess_parameters(
-            self.log_density, {item.name: item.link for item in self.parameters}, y, weights
-        )
+        links = {item.name: item.link for item in self.parameters}
+        return guess_parameters(self.log_density, links, y, weights)
 
     def in_support(self, y: Array) -> Array:
         return np.isfinite(y)

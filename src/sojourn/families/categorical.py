@@ -35,11 +35,9 @@ class Categorical(Family):
         return [self.levels or []]
 
     def learn(self, scope: Scope) -> Self:
-        return (
-            self
-            if self.levels
-            else self.replace(levels=observed_levels(scope.columns[self.column], self.column))
-        )
+        if self.levels:
+            return self
+        return self.replace(levels=observed_levels(scope.columns[self.column], self.column))
 
     def complete(self, given: Mapping[str, Any]) -> Self:
         shape = np.shape(np.array(given.get(f"{self.column}.probs"), object))
@@ -65,9 +63,8 @@ class Categorical(Family):
         return draw_positions(rng, probs)
 
     def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
-        counts = (
-            np.stack([np.bincount(y.astype(int), row, len(self.levels or ())) for row in weights]) + 1e-300
-        )
+        levels = len(self.levels or ())
+        counts = np.stack([np.bincount(y.astype(int), row, levels) for row in weights]) + 1e-300
         return {"probs": counts / counts.sum(axis=1, keepdims=True)}
 
 

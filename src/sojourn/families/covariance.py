@@ -41,9 +41,8 @@ class Covariance(Link):
 
     def _square(self, array: Array) -> Array:
         """(..., components, cases) as (..., cases, copies, size, size)."""
-        return array.swapaxes(-1, -2).reshape(
-            *array.shape[:-2], array.shape[-1], self.copies, self.size, self.size
-        )
+        shape = (*array.shape[:-2], array.shape[-1], self.copies, self.size, self.size)
+        return array.swapaxes(-1, -2).reshape(shape)
 
     def _flat(self, matrices: Array) -> Array:
         return matrices.reshape(*matrices.shape[:-3], self.copies * self.size**2).swapaxes(-1, -2)

@@ -45,11 +45,9 @@ class Dispersed(Family, listed=False):
         raise NotImplementedError
 
     def dispersion_of(self, mean: Array, **spread: Array) -> Array:
-        return (
-            spread["dispersion"]
-            if self.by_dispersion
-            else spread["sd"] ** 2 / self.variance_function(mean)[0]
-        )
+        if self.by_dispersion:
+            return spread["dispersion"]
+        return spread["sd"] ** 2 / self.variance_function(mean)[0]
 
     def derivatives(self, y: Array, mean: Array, **spread: Array) -> dict[str, Array]:
         dispersion = self.dispersion_of(mean, **spread)

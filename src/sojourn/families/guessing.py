@@ -20,9 +20,8 @@ def cluster(points: Array, sample: Array, count: int, rng: np.random.Generator) 
     """Each point's group, by a few rounds of k-means on a sample, from centres that are drawn far apart."""
     centres, distances = np.empty((len(points), count), points.dtype), np.ones(sample.shape[1])
     for k in range(count):
-        centres[:, k] = sample[
-            :, min(np.cumsum(distances).searchsorted(rng.random() * distances.sum()), len(distances) - 1)
-        ]
+        chosen = np.cumsum(distances).searchsorted(rng.random() * distances.sum())
+        centres[:, k] = sample[:, min(chosen, len(distances) - 1)]
         fresh = ((sample - centres[:, k : k + 1]) ** 2).sum(axis=0)
         distances = np.minimum(distances, fresh) if k else fresh
     for _ in range(3):
@@ -36,9 +35,8 @@ def guess_components(y: Array, weights: Array, components: int) -> Array:
     # Seeded by the guess at the states, so that starts vary as their guesses do, and repeat when they do.
     rng = np.random.default_rng(np.abs(weights.sum(axis=1)).view(np.uint64))
     points = np.atleast_2d(y)
-    points = np.nan_to_num(
-        (points - np.nanmean(points, 1)[:, None]) / (np.nanstd(points, 1)[:, None] + 1e-300)
-    )
+    centres, sds = np.nanmean(points, 1)[:, None], np.nanstd(points, 1)[:, None]
+    points = np.nan_to_num((points - centres) / (sds + 1e-300))
     split = np.empty((len(weights), components, weights.shape[1]))
     for state, row in enumerate(weights):
         members = np.minimum(row.cumsum().searchsorted(rng.random(300) * row.sum()), len(row) - 1)
@@ -55,9 +53,8 @@ def _slices(points: Array, sample: Array, count: int, rng: np.random.Generator) 
     feature, known = (np.einsum("i,it->t", direction, each) for each in (points, sample))
     if rng.random() < 0.4:
         feature, known = np.abs(feature - np.median(known)), np.abs(known - np.median(known))
-    return np.quantile(known, rng.dirichlet(np.full(count, 5.0)).cumsum()[:-1].clip(0, 1)).searchsorted(
-        feature
-    )
+    shares = rng.dirichlet(np.full(count, 5.0)).cumsum()[:-1].clip(0, 1)
+    return np.quantile(known, shares).searchsorted(feature)
 
 
 def guess_parameters(

@@ -121,10 +121,8 @@ class Logit(Link):
     def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
         centre = self.inside(value)
         reach = margin / (centre * (1 - centre))
-        lower, upper = (
-            special.expit(special.logit(centre) - reach),
-            special.expit(special.logit(centre) + reach),
-        )
+        lower = special.expit(special.logit(centre) - reach)
+        upper = special.expit(special.logit(centre) + reach)
         return np.minimum(lower, value), np.maximum(upper, value)
 
 
@@ -225,18 +223,18 @@ class Softmax(Logit):
     def inverse(self, predictor: Array) -> Array:
         value = np.exp(predictor - predictor.max(axis=-2, keepdims=True))
         value /= value.sum(axis=-2, keepdims=True)
-        return (
-            value if self.pinned is None else self.pinned + value * (1 - self.pinned.sum(-2, keepdims=True))
-        )
+        if self.pinned is None:
+            return value
+        return self.pinned + value * (1 - self.pinned.sum(-2, keepdims=True))
 
     def alternatives(self) -> dict[str, Link]:
         return {}
 
     def shares(self, value: Array) -> Array:
         """The components that are not pinned, as shares of their sum."""
-        return (
-            value if self.pinned is None else (value - self.pinned) / (1 - self.pinned.sum(-2, keepdims=True))
-        )
+        if self.pinned is None:
+            return value
+        return (value - self.pinned) / (1 - self.pinned.sum(-2, keepdims=True))
 
     def pull_back(self, value: Array, derivative: Array) -> Array:
         counts = derivative * (value if self.pinned is None else value - self.pinned)

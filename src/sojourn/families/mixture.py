@@ -82,13 +82,14 @@ class Mixture(Wrapper):
 
     def _folded(self, values: Mapping[str, Array]) -> dict[str, Array]:
         """The base's parameters, with a row for each component of each state."""
-        return {
-            item.name: np.repeat(value, self.components, axis=0)
-            if item.source
-            else value.reshape(-1, *value.shape[2:])
-            for item in self.base.parameters
-            for value in [values[item.name]]
-        }
+        folded = {}
+        for item in self.base.parameters:
+            value = values[item.name]
+            if item.source:
+                folded[item.name] = np.repeat(value, self.components, axis=0)
+            else:
+                folded[item.name] = value.reshape(-1, *value.shape[2:])
+        return folded
 
     def _unfolded(self, table: Array) -> Array:
         return table.reshape(-1, self.components, *table.shape[1:])
@@ -146,9 +147,8 @@ class Mixture(Wrapper):
         split = guess_components(y, weights, self.components)
         values = self.base.estimate(y, split.reshape(-1, split.shape[-1]), **known)
         totals = split.sum(axis=-1) + 1e-300
-        return {name: self._unfolded(v) for name, v in values.items()} | {
-            "weights": totals / totals.sum(1)[:, None]
-        }
+        shares = totals / totals.sum(axis=1, keepdims=True)
+        return {name: self._unfolded(value) for name, value in values.items()} | {"weights": shares}
 
     def component_order(self, values: Mapping[str, Array]) -> Array:
         first = values[self.base.parameters[0].name]

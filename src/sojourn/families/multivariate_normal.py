@@ -60,9 +60,8 @@ class MultivariateNormal(Family):
         return [[margin.column for margin in self.margins] for _ in super().axis_labels(name)]
 
     def margin_values(self, position: int, values: dict[str, Array]) -> dict[str, Array]:
-        variances = (
-            values["cov"][:, position, position] if self.covariance == "full" else values["cov"][:, position]
-        )
+        cov = values["cov"]
+        variances = cov[:, position, position] if self.covariance == "full" else cov[:, position]
         return {"mean": values["mean"][:, position], "sd": np.sqrt(variances)}
 
     def read(self, scope: Scope) -> Array:
@@ -78,9 +77,8 @@ class MultivariateNormal(Family):
         if not present.all():
             matrices = np.where(present[:, None] & present[..., None], matrices, np.eye(len(y)))
         inverse = inverse_root(cholesky(matrices))
-        return inverse, np.einsum(
-            "...ij,...j->...i", inverse, np.where(present, (y - mean).swapaxes(1, 2), 0)
-        )
+        deviations = np.where(present, (y - mean).swapaxes(1, 2), 0)
+        return inverse, np.einsum("...ij,...j->...i", inverse, deviations)
 
     def log_density(self, y: Array, mean: Array, cov: Array) -> Array:
         inverse, z = self._whitened(y, mean, cov)
@@ -122,9 +120,8 @@ class MultivariateNormal(Family):
         for k in range(1, len(y)):
             slopes = np.linalg.solve(correlations[:k, :k], correlations[:k, k])
             if 1 - slopes @ correlations[:k, k] < _COLLINEAR:
-                others = " and ".join(
-                    repr(self.margins[j].column) for j in np.flatnonzero(np.abs(slopes) > 1e-4)
-                )
+                involved = np.flatnonzero(np.abs(slopes) > 1e-4)
+                others = " and ".join(repr(self.margins[j].column) for j in involved)
                 raise SojournError(
                     f"The column {self.margins[k].column!r} is collinear with {others}, so the covariance would be "
                     'singular. Leave one of them out, or use covariance="diagonal".'

@@ -17,11 +17,8 @@ class Untransformed(Wrapper, listed=False):
     def __init__(self, base: Family) -> None:
         lowest = 0.0 if not base.in_support(np.array([-1.0])).any() else -np.inf
         reach = base.response.inverse(np.array([lowest]))[0]
-        if (
-            not base.response.increasing
-            or reach != 0
-            or (lowest and base.response.inverse(np.array([-50.0])) <= 0)
-        ):
+        is_clipped = lowest and base.response.inverse(np.array([-50.0])) <= 0  # as sqrt's inverse is
+        if not base.response.increasing or reach != 0 or is_clipped:
             raise SojournError(f"zero_inflated needs a family of counts or of positive values, not {base!r}.")
         super().__init__(
             base, response=Response(quote(base.column)), support="positive", closed_form=base.closed_form

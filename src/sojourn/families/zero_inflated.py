@@ -98,20 +98,16 @@ class ZeroInflated(Wrapper, listed=False):
         # Among counts, half of the zeros are guessed to be the base's own.
         extra = (y == 0) * (0.5 if self.discrete else 1.0)
         zero = weighted_mean(extra, weights)
-        return self.base.estimate(self._stand_in(y), weights * (1 - extra), **known) | {
-            "zero": np.maximum(zero, 0.01) if self.discrete else zero
-        }
+        values = self.base.estimate(self._stand_in(y), weights * (1 - extra), **known)
+        return values | {"zero": np.maximum(zero, 0.01) if self.discrete else zero}
 
 
 def _inflate(family: type[Family], arguments: tuple[Any, ...], options: dict[str, Any]) -> Family:
     options = dict(options)
     if (choice := options.pop("zero_inflated")) is not True:
         raise SojournError(f"zero_inflated must be True or False, not {choice!r}. A formula goes in zero=.")
-    formula, links, shared = (
-        options.pop("zero", None),
-        dict(options.pop("links", None) or {}),
-        options.pop("shared", ()),
-    )
+    formula, shared = options.pop("zero", None), options.pop("shared", ())
+    links = dict(options.pop("links", None) or {})
     shared = [shared] if isinstance(shared, str) else list(shared)
     own = [name for name in shared if str(name).partition(":")[0] == "zero"]
     link = links.pop("zero", None)

@@ -67,9 +67,8 @@ class Design:
         is_offset = all(isinstance(factor, Offset) for factor in factors)
         bends = [np.arange(len(part))[::-1] < f.penalised for f, part in zip(factors, parts, strict=True)]
         penalised = np.array([any(flags) for flags in itertools.product(*bends)])
-        self.terms.append(
-            TermColumns(term, source, full, labels, slice(self.size, stop), is_offset, penalised)
-        )
+        columns = slice(self.size, stop)
+        self.terms.append(TermColumns(term, source, full, labels, columns, is_offset, penalised))
         self.size = stop
 
     @property

@@ -99,9 +99,8 @@ def arguments(call: Any, **defaults: Any) -> tuple[ast.expr, dict[str, Any]]:
     if not call.args or len(call.args) > 1 + len(defaults):
         usage = ", ".join(["x", *(f"{name}=" for name in defaults)])
         raise SojournError(f"In {render(call)!r}, write {function_name(call)}({usage}).")
-    given = dict(zip(defaults, call.args[1:], strict=False)) | {
-        item.arg: item.value for item in call.keywords
-    }
+    given = dict(zip(defaults, call.args[1:], strict=False))
+    given |= {item.arg: item.value for item in call.keywords}
     options = dict(defaults)
     for name, node in given.items():
         if name not in defaults:

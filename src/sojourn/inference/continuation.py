@@ -38,10 +38,8 @@ class Continuation:
         self.firsts = dict.fromkeys(self.series, self.origins + 1)
         for source in feedback.sources:
             names = [margin.column for margin in feedback.family_of[source].margins]
-            first = (
-                _last_where(~np.all([np.isnan(self.series[name]) for name in names], axis=0), starts, stops)
-                + 1
-            )
+            present = ~np.all([np.isnan(self.series[name]) for name in names], axis=0)
+            first = _last_where(present, starts, stops) + 1
             self.firsts |= dict.fromkeys(names, np.maximum(first, stops - _LONGEST_RUN_IN))
         self.begins = np.min([self.origins, *self.firsts.values()], axis=0)
         # For each model and sequence, from its beginning to its origin: filtered probabilities, and moves.
@@ -62,9 +60,8 @@ class Continuation:
     def run(self, sequence: int, tensors: Tensors, draws: int, rng: np.random.Generator) -> Lanes:
         """`tensors` have a leading axis of models."""
         offset, start = self.begins[sequence] - self.feedback.reach, self.problem.steps.starts[sequence]
-        grid = self._with_gaps_restored(
-            np.arange(offset, self.problem.ends[sequence]), self.origins[sequence]
-        )
+        grid = np.arange(offset, self.problem.ends[sequence])
+        grid = self._with_gaps_restored(grid, self.origins[sequence])
         path = np.zeros((len(grid), draws), np.int64)
         lanes = Lanes(self.feedback, self._covariates, tensors, np.maximum(grid, start)[:, None], path)
         first_move = self.origins[sequence] + 1 - offset

@@ -76,9 +76,11 @@ def probabilities(outlook: Outlook, family: Family, values: Iterable[Any] | None
         points = [_position(family, label) for label in labels]
     else:
         labels = points = _likely_counts(outlook, family) if values is None else list(values)
-    table = _by_row(
-        outlook, family, lambda part, steps: [part.mass(np.full(steps, float(y))) for y in points]
-    )
+
+    def masses(part: Predictive, steps: int) -> list[Array]:
+        return [part.mass(np.full(steps, float(y))) for y in points]
+
+    table = _by_row(outlook, family, masses)
     return pd.DataFrame(table, outlook.horizon.index, labels)
 
 
@@ -112,9 +114,8 @@ def probability_above(outlook: Outlook, family: Family, value: Any) -> pd.Series
     def beyond(part: Predictive, steps: int) -> list[Array]:
         return [(part.above if response.increasing else part.below)(np.full(steps, y))]
 
-    return pd.Series(
-        _by_row(outlook, family, beyond)[:, 0].clip(0, 1), outlook.horizon.index, name=family.column
-    )
+    above = _by_row(outlook, family, beyond)[:, 0].clip(0, 1)
+    return pd.Series(above, outlook.horizon.index, name=family.column)
 
 
 def _on_model_scale(family: Family, value: float) -> float:

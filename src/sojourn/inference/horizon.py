@@ -173,9 +173,8 @@ def _given_columns(
     if spec.time in tables[0] and target.times is not None:
         request = replace(request, time=spec.time, step=steps.step, timezone=steps.timezone)
     given = arrange([_broadcast(table, request) for table in tables], request)
-    rows = np.concatenate(
-        [_rows_of(given, span, target, k, lags) for k, span in enumerate(_spans(given, target, keyed))]
-    )
+    spans = _spans(given, target, keyed)
+    rows = np.concatenate([_rows_of(given, span, target, k, lags) for k, span in enumerate(spans)])
     return {name: _picked(given.columns[name], rows) for name in kinds}
 
 

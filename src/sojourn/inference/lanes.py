@@ -40,9 +40,7 @@ class Lanes:
     tensors: Tensors
     grid: Array  # each cell's step among the covariates; one column if the lanes share them
     path: Array  # histories of states
-    y: dict[str, Array] = field(
-        default_factory=dict
-    )  # by response column, on the scale that the family models
+    y: dict[str, Array] = field(default_factory=dict)  # by response column, as the family models it
 
     @cached_property
     def owners(self) -> Array:
@@ -95,12 +93,10 @@ class Lanes:
         factor = feedback.layout.spec.factors[text]
         scope = self._scope(text, slice(window.start - feedback.reach, window.stop))
         # A simulation strays beyond the fitted range; there a spline keeps the value at its end.
-        is_spline = type(factor) is Spline
-        values = (
-            np.clip(numbers(factor.operand, scope), *factor.facts["range"])
-            if is_spline
-            else factor.inputs(scope)
-        )
+        if type(factor) is Spline:
+            values = np.clip(numbers(factor.operand, scope), *factor.facts["range"])
+        else:
+            values = factor.inputs(scope)
         values = values.reshape(len(scope.ends), -1)[:, feedback.reach :].T
         return np.where(np.isnan(values), factor.typical, values)
 
@@ -112,17 +108,15 @@ class Lanes:
             if family := self.feedback.margin_of.get(name):
                 columns[name] = family.recorded(self.y[name][window].T.ravel())
             else:
-                columns[name] = given.columns[name][
-                    np.broadcast_to(self.grid[window], (height, lanes)).T.ravel()
-                ]
+                steps = np.broadcast_to(self.grid[window], (height, lanes))
+                columns[name] = given.columns[name][steps.T.ravel()]
         return Scope(columns, np.arange(1, lanes + 1) * height, lambda _: "a simulated step", given.stamped)
 
     def ar_coefficients(self, family: Family) -> Array:
         """(owners, states, lags)."""
         block = self.feedback.first_block(family)
-        return np.array(
-            self.tensors[block.key][:, :, 0, block.slots[f"{family.column}.ar"].columns], order="C"
-        )
+        lags = block.slots[f"{family.column}.ar"].columns
+        return np.array(self.tensors[block.key][:, :, 0, lags], order="C")
 
     def resting_levels(self, family: Family, step: int) -> Array:
         """Where each lane's autoregression starts: the long-run mean of its state, within the data's range."""
@@ -132,7 +126,6 @@ class Lanes:
             return np.full(len(states), lag.typical)
         table, cases = self.table(block, slice(step, step + 1), texts)
         pull = 1 - self.ar_coefficients(family).sum(axis=-1)[self.owners, states]
-        level = np.divide(
-            table[states, 0, cases[0]], pull, out=np.full(len(pull), lag.typical), where=pull > 0
-        )
+        intercepts = table[states, 0, cases[0]]
+        level = np.divide(intercepts, pull, out=np.full(len(pull), lag.typical), where=pull > 0)
         return np.clip(level, *lag.facts.get("range", (-np.inf, np.inf)))

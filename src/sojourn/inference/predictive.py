@@ -29,16 +29,12 @@ def component_means(family: Family, values: Values) -> Array:
             if (means := family.expectation(**values)) is not None:
                 return np.where(np.isfinite(means), means, np.nan)
     shape = np.broadcast_shapes(*((len(value), value.shape[-1]) for value in values.values()))
-    flat = {
-        name: np.moveaxis(np.broadcast_to(value, (*value.shape[:-1], shape[1])), 0, -2).reshape(
-            *value.shape[1:-1], -1
-        )
-        for name, value in values.items()
-    }
-    count = shape[0] * shape[1]
-    examples, codes = distinct_rows(
-        (row for value in flat.values() for row in value.reshape(-1, count)), count
-    )
+    count, flat = shape[0] * shape[1], {}
+    for name, value in values.items():
+        by_step = np.broadcast_to(value, (*value.shape[:-1], shape[1]))
+        flat[name] = np.moveaxis(by_step, 0, -2).reshape(*value.shape[1:-1], -1)
+    rows = (row for value in flat.values() for row in value.reshape(-1, count))
+    examples, codes = distinct_rows(rows, count)
     mean_of = state_resultant if family.kind == "angle" else state_mean
     parts = (examples[part] for part in case_blocks(len(examples), 100))
     distinct = [mean_of(family, {name: value[..., part] for name, value in flat.items()}) for part in parts]
@@ -80,14 +76,12 @@ class Exact:
     def mass(self, y: Array) -> Array:
         """P(Y = y) for a discrete family."""
         with np.errstate(all="ignore"):
-            return np.where(
-                self.family.in_support(y), self._mix(np.exp(self.family.log_density(y, **self.values))), 0
-            )
+            masses = self._mix(np.exp(self.family.log_density(y, **self.values)))
+        return np.where(self.family.in_support(y), masses, 0)
 
     def quantile(self, probabilities: Array) -> Array:
-        targets = probabilities * (
-            1 - 1e-14
-        )  # so that rounding does not step past a count that just reaches it
+        # Lowered, so that rounding does not step past a count that just reaches it.
+        targets = probabilities * (1 - 1e-14)
         return invert(
             self.family, lambda y: self._mix(self.family.cdf(y, **self.values)) >= targets, self._inside
         )
@@ -117,9 +111,8 @@ class Sampled:
     def quantile(self, probabilities: Array) -> Array:
         steps, count = self.draws.shape
         # Of n draws, the k-th has k / (n + 1) below it on average.
-        return self.draws[
-            np.arange(steps), np.clip(np.rint(probabilities * (count + 1)).astype(int), 1, count) - 1
-        ]
+        ranks = np.clip(np.rint(probabilities * (count + 1)).astype(int), 1, count)
+        return self.draws[np.arange(steps), ranks - 1]
 
     def mean(self) -> Array:
         """Missing too where one draw decides it, as happens to an explosive state under a log."""

@@ -19,10 +19,9 @@ _CELL_EDGES = np.linspace(-8, 8, 33)
 _ANGLES = 2048
 _FAR_SCORE = 21.0  # a probability of 1e-98
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+_POWERS = np.vander(_NODES, 8, increasing=True)
 # From a polynomial's values at the nodes to its slopes there.
-_SLOPES = (np.vander(_NODES, 8, increasing=True)[:, :-1] * np.arange(1, 8)) @ np.linalg.inv(
-    np.vander(_NODES, 8, increasing=True)
-)[1:]
+_SLOPES = (_POWERS[:, :-1] * np.arange(1, 8)) @ np.linalg.inv(_POWERS)[1:]
 
 
 def _from_bits(places: Array) -> Array:

@@ -35,9 +35,8 @@ def emission_residuals(
 
     below, above = (mixed(emission.margin_table(position, name, tensors)) for name in ("cdf", "survival"))
     if (atoms := family.is_atom(np.atleast_2d(emission.y)[position])).any():
-        mass = mixed(
-            np.exp(np.where(atoms, emission.margin_table(position, "log_density", tensors), -np.inf))
-        )
+        log_density = emission.margin_table(position, "log_density", tensors)
+        mass = mixed(np.exp(np.where(atoms, log_density, -np.inf)))
         below, above = below - uniforms * mass, above + uniforms * mass
     if family.kind == "angle" and (on_cut := np.abs(column.series) > np.pi - 1e-9).any():
         # An exact about-turn lies where the circle is cut, which is no outlier. It is spread over half a degree.

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 
 from sojourn.data.clock import times_after
 from sojourn.data.grid import arrange
-from sojourn.data.steps import Steps
+from sojourn.data.steps import Request, Steps
 from sojourn.errors import SojournError, whole_number
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.factors import Cyclic
@@ -47,16 +46,7 @@ def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None
             pd.Categorical(_covariate(spec, name, table, length, total)) if name in table else fresh
         )
     if spec.covariates:
-        request = replace(
-            spec.request,
-            columns=spec.covariates,
-            responses=(),
-            time=None,
-            step=None,
-            timezone=None,
-            sequence=(),
-        )
-        columns |= arrange(columns, request).columns
+        columns |= arrange(columns, Request(spec.covariates)).columns
     ends = np.arange(1, sequences + 1) * length
     if spec.time is None:
         return Steps(columns, ends, pd.RangeIndex(total))

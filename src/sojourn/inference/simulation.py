@@ -103,9 +103,8 @@ def fill(lanes: Lanes, first_move: int, firsts: Mapping[str, int], rng: np.rando
     with np.errstate(all="ignore"):
         for start, stop in pairwise(sorted({*cuts, *firsts.values(), first_move, length})):
             families = [family for family in order if firsts[family.margins[0].column] <= start]
-            _Block(lanes, slice(start, stop), families, rng).fill(
-                start >= first_move, in_turn and stop > start + 1
-            )
+            block = _Block(lanes, slice(start, stop), families, rng)
+            block.fill(moves=start >= first_move, in_turn=in_turn and stop > start + 1)
 
 
 class _Block:
@@ -123,12 +122,7 @@ class _Block:
         if in_turn:
             self._settle(uniforms)
         else:
-            self._emit(
-                self.steps,
-                lambda family, window: self._sample(
-                    family, self.lanes.values(family, window, self.lanes.states(window))
-                ),
-            )
+            self._emit(self.steps, self._fresh)
 
     def _walk(self, window: slice, uniforms: Array) -> None:
         lanes = self.lanes
@@ -136,6 +130,9 @@ class _Block:
         which = np.array(np.broadcast_to(cases, (len(uniforms), cases.shape[1])), order="C")
         rows = np.ascontiguousarray(table.transpose(2, 0, 1))
         walk(lanes.path[window.start - 1 : window.stop], rows, which, uniforms)
+
+    def _fresh(self, family: Family, window: slice) -> Array:
+        return self._sample(family, self.lanes.values(family, window, self.lanes.states(window)))
 
     def _sample(self, family: Family, values: Values) -> Array:
         try:
@@ -164,10 +161,8 @@ class _Block:
         A step is final once a pass has changed nothing before it, so the result is that of drawing in turn.
         """
         lanes, emit = self.lanes, self._repeatable()
-        watched = [
-            lanes.path,
-            *(lanes.y[m.column] for f in self.families if lanes.feedback.is_driven(f) for m in f.margins),
-        ]
+        driven = [family for family in self.families if lanes.feedback.is_driven(family)]
+        watched = [lanes.path, *(lanes.y[margin.column] for family in driven for margin in family.margins)]
         start, reached = self.steps.start, self.steps.start
         while start < self.steps.stop:
             window = slice(start, min(start + _WINDOW_CELLS // self.shape[1], self.steps.stop))
@@ -176,9 +171,8 @@ class _Block:
                 self._walk(window, uniforms[self._within(window)])
             self._emit(window, emit)
             pairs = zip(before, watched, strict=True)
-            changed = ~np.all(
-                [np.isclose(old, new[window], 1e-11, 0, True) for old, new in pairs], axis=(0, 2)
-            )
+            same = [np.isclose(old, new[window], rtol=1e-11, atol=0, equal_nan=True) for old, new in pairs]
+            changed = ~np.all(same, axis=(0, 2))
             changed[min(reached - start, len(changed) - 1)] = True  # there was no earlier pass to agree with
             start, reached = start + int(changed.argmax()) + 1, window.stop
             for family in self.families:

@@ -38,14 +38,10 @@ def make_spec(
     """The arguments are `Model`'s. Families and transitions may also be mappings of their own arguments."""
     count, names = _states(states)
     families = tuple(map(make_family, emissions if isinstance(emissions, list | tuple) else [emissions]))
-    sequence = (
-        tuple(sequence) if isinstance(sequence, list | tuple) else () if sequence is None else (sequence,)
-    )
-    for name, column in [
-        ("time", time),
-        ("known_states", known_states),
-        *(("sequence", c) for c in sequence),
-    ]:
+    if not isinstance(sequence, list | tuple):
+        sequence = () if sequence is None else (sequence,)
+    roles = [("time", time), ("known_states", known_states), *(("sequence", name) for name in sequence)]
+    for name, column in roles:
         if column is not None and not isinstance(column, str):
             raise SojournError(f"{name} must name a column, not {column!r}.")
     if not isinstance(fixed, Mapping | None):
@@ -59,7 +55,7 @@ def make_spec(
         time=time,
         step=None if step is None else Step.parse(step).setting,
         timezone=None if timezone is None else str(parse_zone(timezone) and timezone),
-        sequence=sequence,
+        sequence=tuple(sequence),
         known_states=known_states,
         fixed={key: _with_nulls(key, value) for key, value in (fixed or {}).items()},
         learned={text: checked_facts(text, facts) for text, facts in (learned or {}).items()},
@@ -125,9 +121,8 @@ def _transitions(transitions: Any, labels: list[Any]) -> Transitions:
 
 def _initial(initial: Any, states: int) -> str | tuple[float, ...]:
     if isinstance(initial, str):
-        if initial not in INITIAL_KINDS and (
-            near := difflib.get_close_matches(initial, INITIAL_KINDS, 1, 0.75)
-        ):
+        near = difflib.get_close_matches(initial, INITIAL_KINDS, 1, 0.75)
+        if near and initial not in INITIAL_KINDS:
             raise SojournError(
                 f"Did you mean initial={near[0]!r}? For a column so named, write '~ {initial}'."
             )

@@ -18,9 +18,8 @@ def ascend(
     before, together = objective(origin), any(block.is_shared for block in blocks)
     step = {key: np.nan_to_num(change) for key, change in step.items()}
     reach = [np.abs(step[block.key]).max(axis=(1, 2)) * block.link.has_edge for block in blocks]
-    length = np.full(len(before), _LONGEST) / np.maximum(
-        np.max(reach, axis=None if together else 0), _LONGEST
-    )
+    longest = np.max(reach, axis=None if together else 0)
+    length = np.full(len(before), _LONGEST) / np.maximum(longest, _LONGEST)
 
     def moved() -> Tensors:
         return {key: origin[key] + length[:, None, None] * change for key, change in step.items()}

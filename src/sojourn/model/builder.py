@@ -62,16 +62,14 @@ class Builder:
             shared |= dict.fromkeys(slots, parameter.name in family.shared)
             if lags := [term.columns for term in design.terms if term.source == 1]:
                 labels = tuple(str(k + 1) for k in range(family.ar))
-                slots[f"{family.column}.ar"] = Slot(
-                    slice(lags[0].start, lags[-1].stop), (*shape, family.ar), labels
-                )
+                columns = slice(lags[0].start, lags[-1].stop)
+                slots[f"{family.column}.ar"] = Slot(columns, (*shape, family.ar), labels)
             named = [squeezed(f"{family.column}.{name}") for name in family.shared]
             shared |= {name: True for name in slots if squeezed(name) in named}
             self.ranges[key] = parameter
             sharing = [name for name in slots if shared.get(name)]
-            self._add(
-                key, family.link(parameter), shape[0], 1, design, slots, np.full(shape, np.nan), None, sharing
-            )
+            unfixed = np.full(shape, np.nan)
+            self._add(key, family.link(parameter), shape[0], 1, design, slots, unfixed, shared=sharing)
 
     def _add(
         self,
@@ -90,9 +88,8 @@ class Builder:
         for name, slot in slots.items():
             for given, values in self.spec.fixed.items():
                 if squeezed(given) == squeezed(name):
-                    constraints[name] = np.fmin(
-                        shaped(name, values, slot.shape), constraints.get(name, np.nan)
-                    )
+                    fixed = shaped(name, values, slot.shape)
+                    constraints[name] = np.fmin(fixed, constraints.get(name, np.nan))
         # NaN marks a free coefficient.
         constant = np.zeros((rows, built_in.size // rows, design.size))
         for slot in slots.values():
@@ -107,9 +104,9 @@ class Builder:
                 constant[..., term.columns] = np.nan_to_num(constant[..., term.columns], nan=1)
         for name in constraints.keys() - {key}:
             present = constant[slots[name].where]
-            constant[slots[name].where] = np.where(
-                np.isnan(present), constraints[name].reshape(present.shape), present
-            )
+            fixed = constraints[name].reshape(present.shape)
+            constant[slots[name].where] = np.where(np.isnan(present), fixed, present)
+
         places = np.arange(constant.size).reshape(constant.shape)
         for name in shared:
             places[slots[name].where] = places[slots[name].where][:1]
@@ -127,11 +124,9 @@ class Builder:
 
 
 def _term_slot(columns: slice, shape: tuple[int, ...], labels: tuple[str, ...], *cells: Any) -> Slot:
-    return (
-        Slot(columns, (*shape, len(labels)), labels, *cells)
-        if labels[1:]
-        else Slot(columns, shape, (), *cells)
-    )
+    if len(labels) > 1:
+        return Slot(columns, (*shape, len(labels)), labels, *cells)
+    return Slot(columns, shape, (), *cells)
 
 
 def _slots(key: str, shape: tuple[int, ...], design: Design, moved: slice = slice(None)) -> dict[str, Slot]:

@@ -188,13 +188,8 @@ class Chain:
         draws = [(self.predictor, dynamics.rows, self.counts(dynamics, slopes))]
         if self.start is not None and self.start.block.free.any():
             values = dynamics.initial[None, self._settled]
-            draws.append(
-                (
-                    self.start,
-                    values[..., :1] if self.start.is_constant else values,
-                    first[None, self._settled],
-                )
-            )
+            values = values[..., :1] if self.start.is_constant else values
+            draws.append((self.start, values, first[None, self._settled]))
         return draws
 
     def information(self, dynamics: Dynamics, slopes: Array, first: Array) -> list[Information]:
@@ -207,12 +202,11 @@ class Chain:
         self, tensors: Tensors, dynamics: Dynamics, slopes: Array, first: Array, prior: float
     ) -> Tensors:
         """EM's update, leaving aside what a stationary start says. `prior` is added to each count."""
-        return {
-            predictor.block.key: _update_softmax(
-                predictor, tensors[predictor.block.key], values, counts, prior
-            )
-            for predictor, values, counts in self._draws(dynamics, slopes, first)
-        }
+        updated = {}
+        for predictor, values, counts in self._draws(dynamics, slopes, first):
+            key = predictor.block.key
+            updated[key] = _update_softmax(predictor, tensors[key], values, counts, prior)
+        return updated
 
 
 def _update_softmax(predictor: Predictor, tensor: Array, values: Array, counts: Array, prior: float) -> Array:

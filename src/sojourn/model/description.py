@@ -63,12 +63,10 @@ def dotted(table: Mapping[str, Any]) -> dict[str, Any]:
     """TOML reads an unquoted key such as y.mean as a table within a table."""
     flat: dict[str, Any] = {}
     for key, value in table.items():
-        inner = (
-            {f"{key}.{name}": item for name, item in dotted(value).items()}
-            if isinstance(value, Mapping)
-            else {key: value}
-        )
-        flat |= inner
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{name}": item for name, item in dotted(value).items()}
+        else:
+            flat[key] = value
     return flat
 
 

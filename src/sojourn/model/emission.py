@@ -174,13 +174,11 @@ class Emission:
 
     def by_step(self, table: Array, steps: slice = slice(None)) -> Array:
         """A fresh copy of a table by case, as one by step. Unscored steps have 0."""
-        if self.case_of_step is None:
-            return (
-                table[:, steps].copy()
-                if self.scored.all()
-                else np.where(self.scored[steps], table[:, steps], 0.0)
-            )
-        return spread(table, self.case_of_step[steps])
+        if self.case_of_step is not None:
+            return spread(table, self.case_of_step[steps])
+        if self.scored.all():
+            return table[:, steps].copy()
+        return np.where(self.scored[steps], table[:, steps], 0.0)
 
     def by_case(self, weights: Array) -> Array:
         return weights if self.case_of_step is None else collect(weights, self.case_of_step, self.cases)
@@ -194,9 +192,8 @@ class Emission:
 
     def _log_densities(self, tensors: Tensors) -> Array:
         """By case. A step of EM needs one such table three times over, so each thread keeps its last."""
-        if self.states * self.cases > _MOST_KEPT or any(
-            p.shift is not None for p in self.predictors.values()
-        ):
+        is_shifted = any(predictor.shift is not None for predictor in self.predictors.values())
+        if is_shifted or self.states * self.cases > _MOST_KEPT:
             return self.table(self._log_density, tensors)
         latest = vars(_thread).setdefault("tables", WeakKeyDictionary())
         key = [tensors[block.key].tobytes() for block in self.blocks]
@@ -325,8 +322,6 @@ class Emission:
 def _weighted_sums(table: Array, weights: Array) -> Array:
     """By row. A case with no weight does not count, even if it is impossible."""
     sums = np.einsum("st,st->s", table, weights)
-    return (
-        sums
-        if np.isfinite(sums).all()
-        else np.where((weights > 1e-100) | np.isnan(table), table * weights, 0).sum(axis=1)
-    )
+    if np.isfinite(sums).all():
+        return sums
+    return np.where((weights > 1e-100) | np.isnan(table), table * weights, 0).sum(axis=1)

@@ -27,17 +27,12 @@ def json_ready(values: Any) -> Any:
 
 def to_document(model: Parameterised) -> dict[str, Any]:
     """`parameters` is for people to read; `coefficients` holds the same values exactly, on the link scale."""
-    return {
-        "format": FORMAT,
-        "version": VERSION,
-        "model": model.spec.arguments(),
-        "parameters": {key: json_ready(values) for key, values in model.parameters.items()},
-        "coefficients": {key: json_ready(values) for key, values in model.tensors.items()},
-    } | (
-        {"effects": {key: json_ready(values) for key, values in model.effects.items()}}
-        if model.effects
-        else {}
-    )
+    document = {"format": FORMAT, "version": VERSION, "model": model.spec.arguments()}
+    tables = {"parameters": model.parameters, "coefficients": model.tensors, "effects": model.effects}
+    for name, table in tables.items():
+        if table:
+            document[name] = {key: json_ready(values) for key, values in table.items()}
+    return document
 
 
 def from_document(document: Any) -> Parameterised:
@@ -51,10 +46,7 @@ def from_document(document: Any) -> Parameterised:
     try:
         layout = Layout(make_spec(**document["model"]))
         tensors = {key: as_numbers(key, document["coefficients"][key]) for key in layout.shapes}
-        if any(
-            tensors[key].shape != shape or np.isnan(tensors[key]).any()
-            for key, shape in layout.shapes.items()
-        ):
+        if any(t.shape != layout.shapes[key] or np.isnan(t).any() for key, t in tensors.items()):
             raise SojournError("Its coefficients do not fit its model, so it is damaged.")
         model = Parameterised(layout, tensors, _effects(layout, document.get("effects", {})))
         with np.errstate(all="ignore"):

@@ -42,9 +42,8 @@ class Layout:
             if not (block.key in self.ranges and self.ranges[block.key].source)
         }
         self.shapes = {key: block.index.shape for key, block in self.blocks.items()}
-        by_key(spec.fixed, self.keys)
-        shared = {f"{family.column}.{name}": 0 for family in spec.emissions for name in family.shared}
-        by_key(shared, self.keys)
+        shared = [f"{family.column}.{name}" for family in spec.emissions for name in family.shared]
+        by_key(dict.fromkeys([*spec.fixed, *shared]), self.keys)  # refuses a key that the model lacks
 
     def of_family(self, family: Family) -> dict[str, Block]:
         """A family's blocks, by the name of the parameter."""

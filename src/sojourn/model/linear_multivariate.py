@@ -75,9 +75,8 @@ class LinearMultivariate(ByStep):
 
     def _mean_information(self, gram: Array, precisions: Array) -> Information:
         size = self.blocks[0].index[0].size
-        return Information(
-            self.blocks[:1], np.einsum("gsij,gsab->siajb", precisions, gram).reshape(-1, size, size)
-        )
+        products = np.einsum("gsij,gsab->siajb", precisions, gram)
+        return Information(self.blocks[:1], products.reshape(-1, size, size))
 
     def information(self, tensors: Tensors, weights: Array) -> list[Information]:
         roots, _, precisions = self._factors(tensors)
@@ -119,9 +118,8 @@ class LinearMultivariate(ByStep):
             step = information.newton_step({mean.key: precisions[0] @ cross})[mean.key]
         moved = step @ cross.swapaxes(1, 2)
         squares += step @ gram @ step.swapaxes(1, 2) - moved - moved.swapaxes(1, 2)
-        matrices = np.broadcast_to(
-            squares.sum(axis=0) / count.sum() if cov.is_shared else squares / count, squares.shape
-        )
+        pooled = squares.sum(axis=0) / count.sum() if cov.is_shared else squares / count
+        matrices = np.broadcast_to(pooled, squares.shape)
         values = matrices if self._full else np.diagonal(matrices, axis1=1, axis2=2)
         predictor = cov.link.forward(values.reshape(cov.index.shape))
         return {mean.key: tensors[mean.key] + step, cov.key: np.where(cov.free, predictor, cov.constant)}

@@ -39,9 +39,8 @@ class LinearNormal(ByStep):
 
     def _coefficients(self, tensors: Tensors) -> tuple[Array, Array]:
         mean, sd = self.predictors.values()
-        return mean.grouped(tensors[mean.block.key]), sd.grouped(tensors[sd.block.key]).reshape(
-            -1, self.states
-        )
+        log_sd = sd.grouped(tensors[sd.block.key]).reshape(-1, self.states)
+        return mean.grouped(tensors[mean.block.key]), log_sd
 
     def densities(self, tensors: Tensors) -> Densities:
         arguments = (self.y, *self._coefficients(tensors), self.predictors["mean"].rows, self.bounds)
@@ -77,9 +76,8 @@ class LinearNormal(ByStep):
         level = np.full(self.states, self.y[np.argmax(self.scored)])
         mean, sd = self.blocks
         tensors = self.update({mean.key: mean.from_natural(level), sd.key: sd.constant}, weights)
-        return (
-            self.update(tensors, weights) if mean.is_shared or (tensors[sd.key] == -np.inf).any() else tensors
-        )
+        is_rough = mean.is_shared or (tensors[sd.key] == -np.inf).any()
+        return self.update(tensors, weights) if is_rough else tensors
 
     def update(self, tensors: Tensors, weights: Array) -> Tensors:
         mean, sd = self.blocks

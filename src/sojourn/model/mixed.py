@@ -32,13 +32,10 @@ class Mixed(Emission):
         """`bind` makes the emission of a family on the same steps, with its design not standardised."""
         assert isinstance(self.family, Mixture)
         base = self.family.base
-        self.inner = bind(
-            base,
-            {
-                item.name: _folded(self.predictors[item.name].block, base.link(item))
-                for item in base.parameters
-            },
-        )
+        blocks = {
+            item.name: _folded(self.predictors[item.name].block, base.link(item)) for item in base.parameters
+        }
+        self.inner = bind(base, blocks)
         for name, predictor in self.inner.predictors.items():
             predictor.rows -= self.predictors[name].centre[:, None]
             predictor.rows /= self.predictors[name].scale[:, None]
@@ -66,9 +63,8 @@ class Mixed(Emission):
         """The probability of each component of each state, a row each."""
         joint, split = self._joint(tensors), np.empty((self.states, self.family.components, weights.shape[1]))
         for steps in case_blocks(weights.shape[1], self.inner.states):
-            np.multiply(
-                joint(steps)[1], (weights[:, steps] * self.scored[steps])[:, None], out=split[..., steps]
-            )
+            of_states = weights[:, steps] * self.scored[steps]
+            np.multiply(joint(steps)[1], of_states[:, None], out=split[..., steps])
         return split.reshape(self.inner.states, -1)
 
     def _counts(self, split: Array) -> Array:
@@ -93,9 +89,8 @@ class Mixed(Emission):
     def _with_mixing(self, inner: Tensors, split: Array) -> Tensors:
         block, counts = self._mixing, self._counts(split) + 1e-300
         counts = np.broadcast_to(counts.sum(axis=0), counts.shape) if block.is_shared else counts
-        return self._outward(inner) | {
-            block.key: block.from_natural(counts / counts.sum(axis=1, keepdims=True))
-        }
+        mixing = block.from_natural(counts / counts.sum(axis=1, keepdims=True))
+        return self._outward(inner) | {block.key: mixing}
 
     def estimate(self, weights: Array) -> Tensors:
         split = guess_components(self.series, weights * self.scored, self.family.components)

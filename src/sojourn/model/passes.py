@@ -79,12 +79,8 @@ class _ScaledPass:
             for piece, guess in zip(pieces, ahead, strict=True):
                 if piece.goes_on and not _agree(guess[:, 0], self.kept[:, piece.stop]):
                     return None
-        return Pass(
-            sum(totals[1:], totals[0]),
-            self.kept,
-            sum(slopes[1:], slopes[0])[..., : self.states],
-            self.dynamics,
-        )
+        summed = sum(slopes[1:], slopes[0])[..., : self.states]
+        return Pass(sum(totals[1:], totals[0]), self.kept, summed, self.dynamics)
 
     def _forward(self, piece: Piece) -> tuple[Array, Array, Array]:
         """The log-likelihoods, and the filtered probabilities just before the piece and at its end."""
@@ -92,9 +88,8 @@ class _ScaledPass:
         if piece.continues:
             self._filter(piece.start - RUN_UP, piece.start, carried, totals.copy(), NOTHING)
         guess = carried.copy()
-        self._filter(
-            piece.start, piece.stop, carried, totals, FILTERED if self.keep >= SMOOTHED else self.keep
-        )
+        keep = FILTERED if self.keep >= SMOOTHED else self.keep
+        self._filter(piece.start, piece.stop, carried, totals, keep)
         return totals, guess, carried
 
     def _filter(self, start: int, stop: int, carried: Array, totals: Array, keep: int) -> None:

@@ -36,21 +36,15 @@ def cut(ends: Array, inside: bool) -> list[Piece]:
     is_inside = {0: False, total: False}
     for place in range(total // count, total - count, total // count):
         after = int(ends.searchsorted(place))
-        nearest = min(
-            int(ends[after]), int(ends[after - 1]) if after else 0, key=lambda end: abs(end - place)
-        )
+        either_side = int(ends[after]), int(ends[after - 1]) if after else 0
+        nearest = min(either_side, key=lambda end: abs(end - place))
         keep = inside and abs(nearest - place) > RUN_UP
         is_inside[place if keep else nearest] = keep
-    return [
-        Piece(
-            start,
-            stop,
-            np.append(ends[ends.searchsorted(start, "right") : ends.searchsorted(stop)], stop),
-            is_inside[start],
-            is_inside[stop],
-        )
-        for start, stop in pairwise(sorted(is_inside))
-    ]
+    pieces = []
+    for start, stop in pairwise(sorted(is_inside)):
+        within = ends[ends.searchsorted(start, "right") : ends.searchsorted(stop)]
+        pieces.append(Piece(start, stop, np.append(within, stop), is_inside[start], is_inside[stop]))
+    return pieces
 
 
 def case_blocks(count: int, height: int, start: int = 0) -> list[slice]:

@@ -60,9 +60,8 @@ class Problem:
         values, labels = self.steps.columns[column], self.spec.labels
         if not any(isinstance(label, str) for label in getattr(values, "categories", ())):
             labels = list(range(self.spec.states))
-        return np.nan_to_num(level_codes(values, labels, column, self.steps.name_row), nan=-1).astype(
-            np.int32
-        )
+        codes = level_codes(values, labels, column, self.steps.name_row)
+        return np.nan_to_num(codes, nan=-1).astype(np.int32)
 
     @property
     def scored(self) -> Array:
@@ -112,17 +111,15 @@ def steps_of(spec: Spec, data: Any, also: Iterable[str] = ()) -> Steps:
     """The user's data on the model's grid, with `also` any columns of numbers that the model does not read."""
     if isinstance(data, Steps):
         return data
-    request = spec.request
-    request = replace(
-        request, columns=request.columns | {n: "number" for n in also if n not in request.columns}
-    )
+    columns = dict(spec.request.columns)
+    for name in also:
+        columns.setdefault(name, "number")
+    if spec.known_states and not _has_column(data, spec.known_states):
+        del columns[spec.known_states]
+    request = replace(spec.request, columns=columns)
     marked = getattr(data, "attrs", {}).get(SEQUENCE_MARK)
     if marked and not request.sequence and marked in getattr(data, "columns", ()):
         request = replace(request, sequence=(marked,))
-    if spec.known_states and not _has_column(data, spec.known_states):
-        request = replace(
-            request, columns={n: kind for n, kind in request.columns.items() if n != spec.known_states}
-        )
     return arrange(data, request)
 
 

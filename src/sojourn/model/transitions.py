@@ -41,9 +41,8 @@ class Transitions:
     def arguments(self) -> dict[str, Any]:
         """JSON-ready arguments that make this again."""
         every = {"formula": self.formula, "stay": self.stay, "forbid": [list(move) for move in self.forbid]}
-        return {name: value for name, value in every.items() if value} | (
-            {"order": self.order} if self.order > 1 else {}
-        )
+        order = {"order": self.order} if self.order > 1 else {}
+        return {name: value for name, value in every.items() if value} | order
 
     def __repr__(self) -> str:
         return f"Transitions({', '.join(f'{name}={value!r}' for name, value in self.arguments().items())})"

@@ -121,6 +121,5 @@ def _dates(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> 
         [f"{'-' if size < 0 else '+'}{abs(size) // 60:02}:{abs(size) % 60:02}" for size in offsets]
     )
     local = pa.array(clock.to_stamps(parsed.wall)).cast(pa.string())
-    return pc.binary_join_element_wise(
-        pc.replace_substring(local, ".000000", ""), suffixes.take(codes), ""
-    ).to_pandas()
+    local = pc.replace_substring(local, ".000000", "")
+    return pc.binary_join_element_wise(local, suffixes.take(codes), "").to_pandas()

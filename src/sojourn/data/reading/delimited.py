@@ -4,7 +4,8 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,9 +39,8 @@ def read_delimited(text: bytes, file: str, options: Options) -> Sheet:
     try:
         layout = _find_layout(lines, file, options)
         body = memoryview(text)[sum(map(len, head[: layout.row + 1])) :]
-        padded = layout.separator == " " or any(
-            f'{layout.separator} "' in line.replace("  ", " ") for line in lines
-        )
+        before_quote = any(f'{layout.separator} "' in line.replace("  ", " ") for line in lines)
+        padded = layout.separator == " " or before_quote
         columns = _split_slowly(body, layout) if padded else _split(body, layout)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise SojournError(
@@ -95,9 +95,10 @@ def _find_layout(lines: list[str], file: str, options: Options) -> _Layout:
     separators = [options.separator] if options.separator else _SEPARATORS
     head = "".join(lines)
     splits = {mark: _each_line(lines, mark) for mark in separators if mark in head or mark == separators[0]}
-    for find in [lambda records: header.naming(records, options.required)] * bool(options.required) + [
-        header.guess
-    ]:
+    finders: list[Callable[[header.Records], int | None]] = [header.guess]
+    if options.required:
+        finders.insert(0, partial(header.naming, names=options.required))
+    for find in finders:
         layouts = [_layout(records, find(records), mark) for mark, records in splits.items()]
         sound = [layout for layout in layouts if layout and (options.separator or _plausible(layout, lines))]
         if sound:
@@ -228,6 +229,5 @@ def _has_row_names(sheet: Sheet, layout: _Layout, lines: list[str]) -> bool:
     )
     seconds = [record[1] for record in records]
     numbered = firsts[:3] == ["1", "2", "3"]
-    return numbered and (
-        layout.separator != "," or not split_number or count == 1 or len(set(seconds)) == len(seconds)
-    )
+    is_clear = layout.separator != "," or not split_number or count == 1 or len(set(seconds)) == len(seconds)
+    return numbered and is_clear

@@ -164,9 +164,9 @@ def _is_remark(sheet: Sheet, record: list[str], usual: _Usual, apart: bool) -> b
     sentence = words > 1 and len(lead) > 1.5 * max(len(other[place]) for other in usual.records)
     if len(sheet.names) == 1:
         return sentence and (apart or words > 2)
-    return (alone and (valued or apart or sentence)) or (
-        sentence and not usual.fits(record) and any(usual.valued)
-    )
+    if alone and (valued or apart or sentence):
+        return True
+    return sentence and not usual.fits(record) and any(usual.valued)
 
 
 def _is_total(sheet: Sheet, row: int, record: list[str], usual: _Usual, apart: bool) -> bool:
@@ -176,12 +176,9 @@ def _is_total(sheet: Sheet, row: int, record: list[str], usual: _Usual, apart: b
     for column, cell in zip(sheet.columns, record, strict=True):
         if re.fullmatch(r"-?\d{1,15}([.,]\d+)?", cell):
             above = pc.replace_substring(column[:row], ",", ".")
-            values = (
-                above.filter(pc.match_substring_regex(above, r"^-?\d+(\.\d+)?$")).cast("float64").to_numpy()
-            )
-            if np.count_nonzero(values) >= 10 and np.isclose(
-                values.sum(), float(cell.replace(",", ".")), 1e-6
-            ):
+            numbers = above.filter(pc.match_substring_regex(above, r"^-?\d+(\.\d+)?$"))
+            values, stated = numbers.cast("float64").to_numpy(), float(cell.replace(",", "."))
+            if np.count_nonzero(values) >= 10 and np.isclose(values.sum(), stated, rtol=1e-6):
                 return bool(abs(values.sum()) > np.abs(values).max())
     return False
 

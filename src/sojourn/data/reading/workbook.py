@@ -40,9 +40,8 @@ def read_workbook(content: bytes, file: str, options: Options) -> Sheet:
         )
     names, *body = _records(sheets[name])[found[name] :]
     notes = [f"Read the sheet {name!r}."] if len(heads) > 1 else []
-    return Sheet(
-        file, names, columns_of(body, len(names)), np.arange(len(body)) + found[name] + 2, notes=notes
-    )
+    lines = np.arange(len(body)) + found[name] + 2
+    return Sheet(file, names, columns_of(body, len(names)), lines, notes=notes)
 
 
 def _candidates(book: calamine.CalamineWorkbook, file: str, sheet: str | int | None) -> list[str]:

@@ -111,9 +111,8 @@ class Cells:
 
     def _column(self, name: str, cells: list[Any]) -> Column:
         if name in self._texts:
-            return pd.Categorical(
-                cells, pd.Index(list(dict.fromkeys(c for c in cells if c is not None)), object)
-            )
+            labels = list(dict.fromkeys(cell for cell in cells if cell is not None))
+            return pd.Categorical(cells, pd.Index(labels, object))
         values = np.array(cells, float)
         return self._margins[name].as_measured(values) if name in self._margins else values
 

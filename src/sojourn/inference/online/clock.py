@@ -105,9 +105,8 @@ class Clock:
             size = int(self.step.size) if self.dated else self.step.size
             if ticks != (due := self._ticks + steps * size):
                 # Stamps that drift go to the nearest round time, unless they keep to another phase.
-                past_round = (
-                    (_ticks(time.replace(tzinfo=None)) if self.dated else ticks) + size // 2
-                ) % size - size // 2
+                on_wall = _ticks(time.replace(tzinfo=None)) if self.dated else ticks
+                past_round = (on_wall + size // 2) % size - size // 2
                 ticks = ticks - past_round if abs(past_round) <= size / 4 else due
                 time = _at(ticks, time.tzinfo) if self.dated else ticks
         self.now, self._ticks = time, ticks

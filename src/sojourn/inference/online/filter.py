@@ -53,9 +53,8 @@ class Emitter:
             if any(text not in inputs for text in block.design.factors):
                 return None
             own = {text: np.array([inputs[text]]) for text in block.design.factors}
-            values[name] = (
-                Predictor(block, own, _ONE_CASE).values(self._tensors[block.key]).reshape(*block.shape, 1)
-            )
+            table = Predictor(block, own, _ONE_CASE).values(self._tensors[block.key])
+            values[name] = table.reshape(*block.shape, 1)
         return values
 
 
@@ -193,14 +192,11 @@ class Filter:
         # The lags of the rows to come are known already, and so are their times.
         coming = [self._timed({}, clock.ahead(k + 1)) for k in range(machinery.reach)]
         rows = [*(row for row, _ in opening), *coming]
-        self.log_filtered, matrices = machinery.moves.opening(
-            rows, clock.step.setting if clock.step else None
-        )
+        step = clock.step.setting if clock.step else None
+        self.log_filtered, matrices = machinery.moves.opening(rows, step)
         outcomes = [self._recur(matrix, seen) for matrix, (_, seen) in zip(matrices, opening, strict=False)]
-        is_settled = not machinery.opening_texts or (
-            len(opening) > 2 and machinery.opening_texts <= inputs.keys()
-        )
-        if is_settled or len(opening) >= _LONGEST_OPENING:
+        is_complete = len(opening) > 2 and machinery.opening_texts <= inputs.keys()
+        if is_complete or not machinery.opening_texts or len(opening) >= _LONGEST_OPENING:
             self._opening = None
         return outcomes[-1]
 
@@ -214,10 +210,8 @@ class Filter:
             for family, ys, values in self.scored:
                 for position, margin in enumerate(family.margins):
                     if ys[position] == ys[position]:
-                        own = family.margin_values(position, values)
-                        residuals[margin.column] = _residual(
-                            margin, ys[position : position + 1], own, predicted, rng
-                        )
+                        y, own = ys[position : position + 1], family.margin_values(position, values)
+                        residuals[margin.column] = _residual(margin, y, own, predicted, rng)
         return residuals
 
 
@@ -225,11 +219,9 @@ def _residual(
     family: Family, y: Array, values: dict[str, Array], predicted: Array, rng: np.random.Generator
 ) -> float:
     """As `pseudo_residuals`, but with only the tail that is needed, as each call on arrays costs a microsecond."""
-    mass = (
-        rng.random() * predicted.dot(np.exp(family.log_density(y, **values))).item()
-        if family.is_atom(y)[0]
-        else 0
-    )
+    mass = 0.0
+    if family.is_atom(y)[0]:
+        mass = rng.random() * predicted.dot(np.exp(family.log_density(y, **values))).item()
     sign, tail = 1 if family.response.increasing else -1, predicted.dot(family.cdf(y, **values)).item() - mass
     if tail > 0.99:
         sign, tail = -sign, predicted.dot(family.survival(y, **values)).item() + mass

@@ -45,9 +45,8 @@ class Moves:
 
     def _at(self, *inputs: float) -> Array:
         """For an input of each of `texts`."""
-        return in_logs(
-            self._matrices({t: np.array([v]) for t, v in zip(self.texts, inputs, strict=True)}, 1)[0]
-        )
+        one_row = {text: np.array([value]) for text, value in zip(self.texts, inputs, strict=True)}
+        return in_logs(self._matrices(one_row, 1)[0])
 
     def repeated(self, held: Mapping[str, float], count: int) -> Array:
         return in_logs(np.linalg.matrix_power(np.exp(self.at(*(held[text] for text in self.texts))), count))
@@ -77,9 +76,8 @@ class Moves:
 
         def chain(usable: set[str]) -> Chain:
             columns = {name: [row.get(name) if name in usable else None for row in rows] for name in names}
-            return Chain(
-                self.model.layout, steps, self.cells.scope(columns or {"": [None] * len(rows)}), False, False
-            )
+            scope = self.cells.scope(columns or {"": [None] * len(rows)})
+            return Chain(self.model.layout, steps, scope, per_sequence=False, standardise=False)
 
         try:
             bound = chain(names)

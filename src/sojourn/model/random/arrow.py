@@ -43,10 +43,8 @@ def _clusters(parts: Sequence[Part]) -> tuple[Array, list[Array], int]:
     edges = (np.tile(nodes[0], len(parts)), nodes.ravel())
     graph = sparse.coo_array((np.ones(nodes.size), edges), (offsets[-1], offsets[-1]))
     cluster = connected_components(graph, directed=False)[1].astype(np.int64)
-    sizes, order = (
-        np.repeat([part.size for part in parts], np.diff(offsets)),
-        np.argsort(cluster, kind="stable"),
-    )
+    sizes = np.repeat([part.size for part in parts], np.diff(offsets))
+    order = np.argsort(cluster, kind="stable")
     totals = np.bincount(cluster, sizes).astype(int)
     starts = np.empty(len(cluster), int)
     starts[order] = np.cumsum(sizes[order]) - sizes[order] - (np.cumsum(totals) - totals)[cluster[order]]
@@ -70,10 +68,8 @@ class Pattern:
             if any(part is other for other in inner):
                 first = self.cluster * self.width + starts.pop(0)
             else:
-                first, self.size = (
-                    self.size + part.of_sequence * part.size,
-                    self.size + part.groups * part.size,
-                )
+                first = self.size + part.of_sequence * part.size
+                self.size += part.groups * part.size
             places.append(first[:, None] + np.arange(part.size))
         self.places = np.concatenate(places, axis=1)
         self.border = self.size - self.in_blocks
@@ -158,9 +154,8 @@ class Arrow:
         """For a vector, or a matrix with a column for each."""
         pattern = self.pattern
         head, tail = vectors[: pattern.in_blocks], vectors[pattern.in_blocks :]
-        solved = (self._blocks.inverse @ head.reshape(pattern.clusters, pattern.width, -1)).reshape(
-            head.shape
-        )
+        by_cluster = head.reshape(pattern.clusters, pattern.width, -1)
+        solved = (self._blocks.inverse @ by_cluster).reshape(head.shape)
         if not pattern.border:
             return solved
         tail = self._corner.inverse @ (tail - self._lean.T @ head)

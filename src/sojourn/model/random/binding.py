@@ -48,9 +48,8 @@ def drawn_effects(model: "Parameterised", steps: Steps, rng: np.random.Generator
     for column, members in memberships(model, steps).items():
         effects, known = stored_effects(model, column, members.labels)
         root = model.layout.random.groupings[column].root(model.tensors)
-        result[column] = np.where(known[:, None], effects, rng.standard_normal(effects.shape) @ root.T)[
-            members.of_sequence
-        ]
+        fresh = rng.standard_normal(effects.shape) @ root.T
+        result[column] = np.where(known[:, None], effects, fresh)[members.of_sequence]
     return result
 
 

@@ -22,9 +22,7 @@ _SLOPE = 0.005  # and of a first difference, in standard errors
 def of_sequences(problem: Problem, chosen: Array) -> Problem:
     """A per-sequence problem of some sequences, which may repeat, that takes the same coefficients."""
     steps = problem.steps
-    masks = (
-        replace(steps, columns=dict(problem.unscored)).sequences(chosen).columns if problem.unscored else {}
-    )
+    masks = replace(steps, columns=dict(problem.unscored)).sequences(chosen).columns
     part = Problem(problem.layout, steps.sequences(chosen), per_sequence=True, unscored=masks)
     for key, predictor in part.predictors.items():
         predictor.centre, predictor.scale = problem.predictors[key].centre, problem.predictors[key].scale

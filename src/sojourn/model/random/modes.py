@@ -159,11 +159,8 @@ def climb_for(
     is_fresh, arrow = arrow is None, arrow or point.arrow
     for _ in range(steps):
         step, sizes = _newton_step(point, arrow)
-        if (
-            refresh
-            and not is_fresh
-            and ((sizes > tolerance) & (sizes > _SLOW * before) & (lengths > _STUCK)).any()
-        ):
+        is_slow = (sizes > tolerance) & (sizes > _SLOW * before) & (lengths > _STUCK)
+        if refresh and not is_fresh and is_slow.any():
             arrow, is_fresh = point.arrow, True
             step, sizes = _newton_step(point, arrow)
         is_noise = (sizes < _ROUNDING) & (sizes > _SLOW * before) & is_fresh

@@ -56,9 +56,8 @@ class _Contest:
         self.at_brink = at_brink
         self.point, setting = point, point.setting
         self.space, pattern = setting.space, setting.space.pattern
-        self.part, self.own = max(
-            zip(pattern.parts, pattern.columns, strict=True), key=lambda pair: pair[0].groups
-        )
+        finest = int(np.argmax([part.groups for part in pattern.parts]))
+        self.part, self.own = pattern.parts[finest], pattern.columns[finest]
         owners, places = self.part.of_sequence, pattern.places[:, self.own]
         self.counts, self.members = np.bincount(owners), np.argsort(owners, kind="stable")
         self.firsts = np.cumsum(self.counts) - self.counts
@@ -69,20 +68,16 @@ class _Contest:
         by_sequence = setting.in_z(point.curvatures)[self.members, self.own, self.own]
         self.curvatures = np.add.reduceat(by_sequence, self.firsts)
         self.start_heights = np.bincount(owners, point.log_likelihoods) - (self.z**2).sum(axis=1) / 2
-        self.best, self.masses = (
-            self.z.copy(),
-            self.start_heights - Spectrum(self.curvatures).log_determinants / 2,
-        )
-        self.heights = self.start_heights.copy()
+        self.masses = self.start_heights - Spectrum(self.curvatures).log_determinants / 2
+        self.best, self.heights = self.z.copy(), self.start_heights.copy()
         self.is_rugged = np.zeros(len(self.z), bool)
 
     def run(self, groups: Array | None) -> Array:
         """Those of the groups, by default all that are latent, that found a better mode."""
         active = self.point.setting.active
         moving = np.ones(len(self.members), bool) if active is None else active[:, self.own].any(axis=1)
-        self._challenge(
-            np.unique(self.part.of_sequence[moving]) if groups is None else groups, list(self._starts())
-        )
+        chosen = np.unique(self.part.of_sequence[moving]) if groups is None else groups
+        self._challenge(chosen, list(self._starts()))
         # The same draws every time, so that a score does not depend on a seed.
         draws = 1.5 * np.random.default_rng(0).standard_normal((_DRAWS, self.part.size))
         self._challenge(np.flatnonzero(self.is_rugged), [*draws, *-draws])
@@ -104,10 +99,8 @@ class _Contest:
         weighted, examples = moves * space.information, self.members[self.firsts]
         projection = np.linalg.solve(weighted @ moves.T + np.eye(len(moves)), weighted).T
         for order in _orders(layout.spec.states):
-            wanted = (
-                self.point.coefficients[examples][:, _places_after(layout, order)] - self.centre[examples]
-            )
-            yield np.clip(wanted @ projection, -8, 8)
+            reordered = self.point.coefficients[examples][:, _places_after(layout, order)]
+            yield np.clip((reordered - self.centre[examples]) @ projection, -8, 8)
 
     def _challenge(self, chosen: Array, starts: list[Array]) -> None:
         groups = np.tile(chosen, len(starts))
@@ -116,17 +109,14 @@ class _Contest:
         for heat, steps in enumerate(_HEATS):
             if not len(groups):
                 return
-            batches = np.array_split(
-                np.arange(len(groups)), min(int(len(groups) * steps_each / _STEPS_AT_ONCE) + 1, len(groups))
-            )
+            count = min(int(len(groups) * steps_each / _STEPS_AT_ONCE) + 1, len(groups))
+            batches = np.array_split(np.arange(len(groups)), count)
             jobs = [(groups[batch], z[batch], steps, heat == 0) for batch in batches]
-            z, heights, masses = map(
-                np.concatenate, zip(*in_parallel(lambda job: self._climb(*job), jobs), strict=True)
-            )
+            results = in_parallel(lambda job: self._climb(*job), jobs)
+            z, heights, masses = map(np.concatenate, zip(*results, strict=True))
             change = z - self.z[groups]
-            distances = (change[:, None, :] @ self.curvatures[groups] @ change[:, :, None])[:, 0, 0] + (
-                change**2
-            ).sum(axis=1)
+            by_data = (change[:, None, :] @ self.curvatures[groups] @ change[:, :, None])[:, 0, 0]
+            distances = by_data + (change**2).sum(axis=1)
             is_back = (distances < self.part.size) & (heights < self.start_heights[groups] + _GAIN)
             self._enter(groups[~is_back], z[~is_back], heights[~is_back], masses[~is_back])
             going = ~is_back & np.isinf(masses) & np.isfinite(heights)
@@ -143,15 +133,13 @@ class _Contest:
         """Where each rival gets to, its height, and its mass if that is a mode, or else -inf."""
         counts, whole, active = self.counts[groups], self.space, self.point.setting.active
         rivals = np.repeat(np.arange(len(groups)), counts)
-        sequences = self.members[
-            (self.firsts[groups] - np.cumsum(counts) + counts)[rivals] + np.arange(len(rivals))
-        ]
+        offsets = self.firsts[groups] - np.cumsum(counts) + counts
+        sequences = self.members[offsets[rivals] + np.arange(len(rivals))]
         part = Part(self.part.column, self.part.size, rivals)
         problem = of_sequences(whole.problem, sequences)
         space = Space(problem, [part], whole.loadings[self.own], whole.information * len(rivals))
-        setting = Setting(
-            space, self.centre[sequences], self.root, None if active is None else active[sequences, self.own]
-        )
+        active = None if active is None else active[sequences, self.own]
+        setting = Setting(space, self.centre[sequences], self.root, active)
         point, arrow = Point(setting, z.ravel()), None
         if cheaply:
             reach = whole.in_basis[self.own]

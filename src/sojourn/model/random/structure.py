@@ -169,9 +169,8 @@ class Structure:
                 raise SojournError(
                     f"The tag {tag!r} must go with one group, and its sds and correlations cannot be fixed."
                 )
-            self._register(
-                correlation_block(key, _stacked([d for d in drafts if d.tag == tag])[0], self.size)
-            )
+            own = _stacked([draft for draft in drafts if draft.tag == tag])[0]
+            self._register(correlation_block(key, own, self.size))
             tagged = [
                 owners[owners >= 0] for d, (_, owners) in zip(drafts, members, strict=True) if d.tag == tag
             ]
