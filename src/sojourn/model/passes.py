@@ -133,9 +133,9 @@ def _run_in_logs(
         if keep >= SMOOTHED:
             log_backward(series, ends, log_matrices, which, predicted, counts)
         slopes = np.where(dynamics.matrices > 1e-300, counts / dynamics.matrices, 0)
-    kept = predicted if keep == PREDICTED else series
-    np.exp(kept, out=kept)
-    kept /= kept.sum(axis=0)  # logs far from zero have lost some digits
+        kept = predicted if keep == PREDICTED else series
+        np.exp(kept, out=kept)
+        kept /= kept.sum(axis=0)  # logs far from zero have lost some digits
     return Pass(log_likelihoods, kept, slopes, dynamics)
 
 
