@@ -73,3 +73,15 @@ def test_the_gym_with_its_floor_simulates_finite_values(shared):
     assert np.isfinite(simulated).all()
     assert simulated.min() == 400
     assert simulated.median() == pytest.approx(data.co2.median(), rel=0.1)
+
+
+def test_a_bound_that_does_not_bind_leaves_a_fit_with_random_effects_as_it_is():
+    def model(stable):
+        return sj.Model(1, sj.Normal("y", mean="(1 | id)", ar=1, stable=stable), sequence="id")
+
+    values = {"transitions": [[1]], "y.mean": 0, "y.ar": 0.8, "y.sd": 1, "y.mean:sd(id)": 1}
+    data = model(False).given(values).simulate(80, sequences=12, seed=0)
+    free, bounded = (model(stable).fit(data, seed=0) for stable in (False, True))
+    assert bounded.log_likelihood == pytest.approx(free.log_likelihood, abs=1e-4)
+    for key, errors in free.standard_errors.items():
+        np.testing.assert_allclose(bounded.standard_errors[key], errors, rtol=0.02)

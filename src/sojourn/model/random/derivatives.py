@@ -13,6 +13,7 @@ from sojourn.arrays import Array
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.evaluate import evaluate
 from sojourn.model.problem import Problem
+from sojourn.model.stable import Stable
 
 _BATCH_STEPS = 50_000  # below this a pass is mostly overhead, so copies of the data go through side by side
 _BEND = 0.02  # the step of a second difference, in posterior sds
@@ -28,6 +29,10 @@ def of_sequences(problem: Problem, chosen: Array) -> Problem:
         predictor.centre, predictor.scale = problem.predictors[key].centre, problem.predictors[key].scale
         predictor.rows -= predictor.centre[:, None]
         predictor.rows /= predictor.scale[:, None]
+    for place, emission in enumerate(problem.emissions):
+        if isinstance(emission, Stable):
+            part.emissions[place] = stable = Stable(part.emissions[place])
+            part.predictors[stable.key] = stable.mean
     return part
 
 
