@@ -33,6 +33,13 @@ def test_equals_filtered_with_missing_cells(name):
     np.testing.assert_allclose(residuals[not_random], expected[not_random], atol=1e-7)
 
 
+def test_an_exact_about_turn_is_no_wilder_than_in_the_residuals_of_a_table():
+    hmm = sj.Model(1, sj.VonMises("a")).given({"transitions": [[1]], "a.mean": 0, "a.concentration": 1})
+    data = pd.DataFrame({"a": [np.pi, -np.pi] * 200})
+    live, expected = (z.a * np.sign(data.a) for z in (track(hmm, data)[1], hmm.residuals(data, seed=0)))
+    assert live.mean() == pytest.approx(expected.mean(), abs=0.1)
+
+
 def test_residuals_of_counts_are_standard_normal():
     residuals = track(MODELS["counts"], simulate("counts", 1500))[1].y
     assert abs(residuals.mean()) < 0.1 and abs(residuals.std() - 1) < 0.07

@@ -11,6 +11,8 @@ from sojourn.model.passes import PREDICTED
 from sojourn.model.problem import Problem
 
 LEAST_TAIL = 1e-300
+# An exact about-turn lies where the circle is cut, which is no outlier. It is spread over half a degree.
+ABOUT_TURN, ABOUT_TURN_ARC = np.pi - 1e-9, 0.01
 
 
 def normal_score(below: Array, above: Array) -> Array:
@@ -38,9 +40,9 @@ def emission_residuals(
         log_density = emission.margin_table(position, "log_density", tensors)
         mass = mixed(np.exp(np.where(atoms, log_density, -np.inf)))
         below, above = below - uniforms * mass, above + uniforms * mass
-    if family.kind == "angle" and (on_cut := np.abs(column.series) > np.pi - 1e-9).any():
-        # An exact about-turn lies where the circle is cut, which is no outlier. It is spread over half a degree.
-        inward = on_cut * (1 - uniforms) * 0.01 * mixed(np.exp(emission.table(family.log_density, tensors)))
+    if family.kind == "angle" and (on_cut := np.abs(column.series) > ABOUT_TURN).any():
+        density = mixed(np.exp(emission.table(family.log_density, tensors)))
+        inward = on_cut * (1 - uniforms) * ABOUT_TURN_ARC * density
         below, above = np.maximum(below, inward), np.maximum(above, inward)
     scores = normal_score(below, above) * (1 if family.response.increasing else -1)
     return np.where(column.scored, scores, np.nan)

@@ -13,7 +13,7 @@ from sojourn.families.base import Family
 from sojourn.inference.online.cells import OUT_OF_RANGE, Cells, Row
 from sojourn.inference.online.clock import Clock, Time, wall
 from sojourn.inference.online.moves import Moves
-from sojourn.inference.residuals import LEAST_TAIL
+from sojourn.inference.residuals import ABOUT_TURN, ABOUT_TURN_ARC, LEAST_TAIL
 from sojourn.kernels.log_space import log_step
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.predictor import Predictor
@@ -219,10 +219,16 @@ def _residual(
     family: Family, y: Array, values: dict[str, Array], predicted: Array, rng: np.random.Generator
 ) -> float:
     """As `pseudo_residuals`, but with only the tail that is needed, as each call on arrays costs a microsecond."""
-    mass = 0.0
+    mass, least = 0.0, LEAST_TAIL
     if family.is_atom(y)[0]:
-        mass = rng.random() * predicted.dot(np.exp(family.log_density(y, **values))).item()
+        mass = rng.random() * _density(family, y, values, predicted)
+    elif family.kind == "angle" and abs(y[0]) > ABOUT_TURN:
+        least = max((1 - rng.random()) * ABOUT_TURN_ARC * _density(family, y, values, predicted), least)
     sign, tail = 1 if family.response.increasing else -1, predicted.dot(family.cdf(y, **values)).item() - mass
     if tail > 0.99:
         sign, tail = -sign, predicted.dot(family.survival(y, **values)).item() + mass
-    return sign * float(special.ndtri(max(tail, LEAST_TAIL)))
+    return sign * float(special.ndtri(max(tail, least)))
+
+
+def _density(family: Family, y: Array, values: dict[str, Array], predicted: Array) -> float:
+    return predicted.dot(np.exp(family.log_density(y, **values))).item()
