@@ -33,6 +33,7 @@ class _Layout(NamedTuple):
 
 def read_delimited(text: bytes, file: str, options: Options) -> Sheet:
     """The cells of UTF-8 text."""
+    _refuse_zeros(text, file)
     head = _join_wrapped(text[:_HEAD_BYTES].splitlines(keepends=True)[: header.HEAD_ROWS])
     lines = [line.decode(errors="ignore") for line in head]  # the last may be cut within a letter
     _refuse_width(max((line.count(mark) for line in lines for mark in ",;\t"), default=0) + 1, file)
@@ -68,6 +69,15 @@ def _join_wrapped(lines: list[bytes]) -> list[bytes]:
         rows.append(b"".join(lines[start : start + taken]))
         start += taken
     return rows
+
+
+def _refuse_zeros(text: bytes, file: str) -> None:
+    """A logger may pad a file with zero bytes, but no table has them all through its first row."""
+    if text[:100].strip(b"\0").count(b"\0") > 4:
+        raise SojournError(
+            f"{file} is full of zero bytes. If it is UTF-16 without a byte-order mark, name its encoding with "
+            'encoding="utf-16-le" (--encoding utf-16-le), or else save it as CSV in UTF-8.'
+        )
 
 
 def _refuse_width(width: int, file: str) -> None:

@@ -144,13 +144,7 @@ def _as_utf8(content: bytes, file: str, encoding: str | None) -> bytes:
             f"Cannot read {file} as a workbook, Parquet, or text in {' or '.join(encodings)}. Save it as CSV in UTF-8, "
             "or name its encoding with encoding= (--encoding)."
         )
-    decoded = str(text)
-    if decoded[:100].strip("\0").count("\0") > 4:
-        raise SojournError(
-            f"{file} is full of zero bytes. If it is UTF-16 without a byte-order mark, name its encoding with "
-            'encoding="utf-16-le" (--encoding utf-16-le), or else save it as CSV in UTF-8.'
-        )
-    return decoded.encode()
+    return str(text).encode()
 
 
 def _read_parquet(content: bytes, file: str, options: Options) -> Sheet:
