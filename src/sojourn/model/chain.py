@@ -73,16 +73,20 @@ class Chain:
                 f"states passes the limit of {MAX_MATRIX_CELLS:,} probabilities. Round the covariates."
             )
         self.predictor = Predictor(block, inputs, bounds, standardise)
-        self.predictors = [self.predictor]
+
         self.start: Predictor | None = None
         if "initial" in layout.blocks:
             inputs = filled_inputs(layout.blocks["initial"].design, scope)[0]
             inputs = {text: values[self.starts] for text, values in inputs.items()}
             bounds = np.arange(sequences + 1) if per_sequence else np.array([0, sequences])
             self.start = Predictor(layout.blocks["initial"], inputs, bounds, standardise)
-            self.predictors.append(self.start)
+
         # With a start that is not stationary, a sequence begins as if it had long been in its first state.
         self._settled = np.arange(self.states) * ((self.histories - 1) // max(self.states - 1, 1))
+
+    @property
+    def predictors(self) -> list[Predictor]:
+        return [self.predictor] if self.start is None else [self.predictor, self.start]
 
     def _find_cases(
         self, inputs: Inputs, first_complete: Array, scope: Scope, per_sequence: bool

@@ -1,5 +1,6 @@
 """A family bound to data."""
 
+import copy
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -73,6 +74,14 @@ class Emission:
         self.predictors = {name: Predictor(b, inputs, self.bounds, standardise) for name, b in blocks.items()}
         self.blocks = list(blocks.values())
         self.states = self.blocks[0].shape[0]
+
+    def shifted(self, shifts: Tensors) -> "Emission":
+        """A copy whose predictors add these random effects."""
+        result = copy.copy(self)
+        result.predictors = {
+            name: item.shifted(shifts[item.block.key]) for name, item in self.predictors.items()
+        }
+        return result
 
     def _check_support(self, present: Array) -> None:
         if type(self.family).in_support is Family.in_support or self.series.ndim > 1:

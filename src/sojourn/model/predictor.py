@@ -1,5 +1,7 @@
 """A block bound to data: its value in each case, and derivatives back through it."""
 
+import copy
+
 import numpy as np
 
 from sojourn.arrays import Array
@@ -28,6 +30,12 @@ class Predictor:
     @property
     def is_constant(self) -> bool:
         return not len(self.rows) and len(self.bounds) == 2 and self.shift is None
+
+    def shifted(self, shift: Array) -> "Predictor":
+        """A copy that adds these random effects."""
+        result = copy.copy(self)
+        result.shift = shift
+        return result
 
     def _standardise(self) -> None:
         """Centre and scale the columns whose constraints survive it."""

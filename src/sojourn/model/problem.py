@@ -17,6 +17,7 @@ from sojourn.model.binding import bind_emission
 from sojourn.model.chain import Chain
 from sojourn.model.emission import Densities
 from sojourn.model.layout import Layout, Tensors
+from sojourn.model.predictor import Predictor
 from sojourn.model.spec import Spec
 
 # Simulated frames name their sequence column here, so that a model without one does not join them.
@@ -49,9 +50,13 @@ class Problem:
         ]
         self.columns = [column for emission in self.emissions for column in emission.columns]  # by response
         self.chain = Chain(layout, steps, scope, per_sequence, standardise)
-        of_emissions = [item for emission in self.emissions for item in emission.predictors.values()]
-        self.predictors = {item.block.key: item for item in (*self.chain.predictors, *of_emissions)}
         self.known = self._known_states()  # each step's state, or -1; None if none is known
+
+    @property
+    def predictors(self) -> dict[str, Predictor]:
+        """By the key of their block."""
+        of_emissions = [item for emission in self.emissions for item in emission.predictors.values()]
+        return {item.block.key: item for item in (*self.chain.predictors, *of_emissions)}
 
     def _known_states(self) -> Array | None:
         column = self.spec.known_states

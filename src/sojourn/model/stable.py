@@ -54,16 +54,8 @@ class _StablePredictor(Predictor):
 
     def __init__(self, plain: Predictor, lags: slice) -> None:
         self.block, self.bounds, self.rows = plain.block, plain.bounds, plain.rows
-        self.centre, self.scale = plain.centre, plain.scale
+        self.centre, self.scale, self.shift = plain.centre, plain.scale, plain.shift
         self.plain, self.lags, self.lag_scale = plain, lags, plain.scale[lags.start - 1 : lags.stop - 1]
-
-    @property
-    def shift(self) -> Array | None:
-        return self.plain.shift
-
-    @shift.setter
-    def shift(self, shift: Array | None) -> None:
-        self.plain.shift = shift
 
     def with_lags(self, tensor: Array, values: Array) -> Array:
         tensor = tensor.copy()
@@ -114,6 +106,9 @@ class Stable(Emission):
             replace(block, index=self.mean.with_lags(block.index, np.array(-1))),
             *plain.blocks[1:],
         ]
+
+    def shifted(self, shifts: Tensors) -> Emission:
+        return Stable(self.plain.shifted(shifts))
 
     def _linear(self, tensors: Tensors) -> Tensors:
         return tensors | {self.key: self.mean.linear(tensors[self.key])}

@@ -31,8 +31,7 @@ def of_sequences(problem: Problem, chosen: Array) -> Problem:
         predictor.rows /= predictor.scale[:, None]
     for place, emission in enumerate(problem.emissions):
         if isinstance(emission, Stable):
-            part.emissions[place] = stable = Stable(part.emissions[place])
-            part.predictors[stable.key] = stable.mean
+            part.emissions[place] = Stable(part.emissions[place])
     return part
 
 

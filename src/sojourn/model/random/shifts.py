@@ -41,15 +41,8 @@ def shifted(problem: Problem, effects: Mapping[str, Array]) -> Problem:
         changes += values @ loadings(problem, layout.random.groupings[column])
     tensors = as_tensors(layout, changes)
     result = copy.copy(problem)
-    result.predictors = {key: copy.copy(predictor) for key, predictor in problem.predictors.items()}
-    for key, predictor in result.predictors.items():
-        predictor.shift = tensors[key]
-    result.emissions = [copy.copy(emission) for emission in problem.emissions]
-    for emission in result.emissions:
-        emission.predictors = {
-            name: result.predictors[p.block.key] for name, p in emission.predictors.items()
-        }
+    result.emissions = [emission.shifted(tensors) for emission in problem.emissions]
     chain = result.chain = copy.copy(problem.chain)
-    chain.predictors = [result.predictors[predictor.block.key] for predictor in chain.predictors]
-    chain.predictor, chain.start = result.predictors["transitions"], result.predictors.get("initial")
+    chain.predictor = chain.predictor.shifted(tensors["transitions"])
+    chain.start = chain.start and chain.start.shifted(tensors["initial"])
     return result
