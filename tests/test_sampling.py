@@ -238,6 +238,16 @@ def test_groups_have_their_own_draws_and_models(multilevel):
     assert multilevel.filtered(DATA[:8].assign(id=99)).notna().all().all()
 
 
+def test_a_group_whose_states_could_be_either_way_round_takes_both():
+    """The population's means are so close that each way has about half the probability."""
+    fixed = {"y.mean:sd(id)": 3, "transitions": [[0.9, 0.1], [0.1, 0.9]]}
+    model = sj.Model(2, sj.Normal("y", mean="(1 | id)", shared="sd"), sequence="id", fixed=fixed)
+    priors = {"y.mean": {"mean": [1.4, 1.6], "sd": 0.01}}
+    own = model.sample(DATA, draws=800, burn_in=0, priors=priors).group_draws()["y.mean"]
+    rises = own[..., 1] > own[..., 0]
+    assert rises.mean() == pytest.approx(0.5, abs=0.1) and (np.ptp(rises.astype(int), axis=1) == 1).all()
+
+
 def test_the_terms_of_a_draw_sum_to_its_log_likelihood(multilevel):
     terms, own = multilevel.log_likelihood(), multilevel.group_draws()["y.mean"]
     draw = {key: multilevel.draws[key][1, 7] for key in ("transitions", "y.sd")}

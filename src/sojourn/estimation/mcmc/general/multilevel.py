@@ -9,6 +9,7 @@ from sojourn.arrays import Array
 from sojourn.estimation.mcmc.general import forms
 from sojourn.estimation.mcmc.general.directions import as_rows, find_moves
 from sojourn.estimation.mcmc.general.joint import Joint
+from sojourn.estimation.mcmc.general.labels import exchange_within_groups
 from sojourn.estimation.mcmc.general.tables import Tables
 from sojourn.kernels.multilevel.sweeps import Jumps, Noise, Spreads, sweep
 from sojourn.kernels.threads import in_parallel
@@ -53,8 +54,8 @@ class Multilevel:
         )
         # About as long is spent on the moves as on the paths.
         self.rounds = int(np.clip(self.steps / (_STEPS_A_SITE * len(moves.sites.places)), *_ROUNDS))
-        column, latents = list(joint.groupings.items())[-1]
-        self.finest, self.members = latents.places, joint.members[column]
+        self.joint, self.column = joint, list(joint.groupings)[-1]
+        self.finest, self.members = joint.groupings[self.column].places, joint.members[self.column]
         self.leaps = np.zeros(self.finest.shape)  # what a jump may add to each group's effects
         common = (0,) * tables.states, as_rows(tables.design), tables.offsets
         self.chains = [
@@ -92,6 +93,8 @@ class Multilevel:
 
     def _advance(self, chain: int, record: Array) -> None:
         rng, sds = self.rngs[chain], len(self.groups)
+        if self.joint.problem.spec.states > 1:
+            exchange_within_groups(self.joint, self.column, self.chains[chain][-1], rng)
         for part in np.array_split(record, min(math.ceil(len(record) * self.steps / _NUMBERS), len(record))):
             shape = len(part), self.rounds
             noise = Noise(
