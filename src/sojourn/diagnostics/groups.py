@@ -6,17 +6,16 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.diagnostics.tables import effect_names
-from sojourn.errors import SojournError
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.laplace.estimate import MarginalEstimate
 from sojourn.estimation.mcmc.sampled import Sampled
-from sojourn.model.random.groups import known_labels
+from sojourn.model.random.groups import known_labels, no_random_effects
 
 
 def random_effects_table(source: Estimate | Sampled) -> pd.DataFrame:
     """A row for each effect of each group, on the link scale, with its standard error and 95% interval."""
     if not source.model.effects:
-        raise SojournError("This model has no random effects. Add a term such as (1 | id) to a formula.")
+        raise no_random_effects()
     layout, parts = source.problem.layout, []
     for column, values in source.model.effects.items():
         names = effect_names(layout, layout.random.groupings[column].members)

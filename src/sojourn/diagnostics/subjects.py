@@ -6,10 +6,11 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.diagnostics.covariates import intercept_rows
-from sojourn.errors import SojournError, unknown
+from sojourn.errors import unknown
 from sojourn.families.links import wrapped
 from sojourn.inference.settings import setting_scope, values_at
 from sojourn.model.parameterised import Parameterised
+from sojourn.model.random.groups import no_random_effects
 from sojourn.model.random.shifts import as_tensors
 
 _NEW_GROUPS = 4000
@@ -32,7 +33,7 @@ def variations(
     """For each parameter that varies by this grouping column, or by any."""
     groupings = model.layout.random.groupings
     if not groupings:
-        raise SojournError("This model has no random effects. Add one to a formula, such as mean='(1 | id)'.")
+        raise no_random_effects()
     if column is not None and column not in groupings:
         raise unknown("grouping column", column, groupings)
     found = []

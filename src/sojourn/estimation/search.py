@@ -21,7 +21,8 @@ _SETTLED = 0.01
 _OUTLOOK = 3  # a run is judged by where its pace would take it in this many more steps
 _FINALISTS = 4
 _MOST_RACES = 12
-_EASY, _HARD = 0.33, 0.2  # shares of the starts at the best optimum, above and below which a problem is so
+_EASY = 0.33  # a problem is easy if this share of the starts reach the best optimum
+_HARD = 0.2  # and hard if fewer than this do
 
 
 def default_starts(states: int) -> int:
@@ -44,8 +45,8 @@ class Search:
         """Race `count` starts from the data beside the extra ones, then try to improve on the winner."""
         announce(f"Fitting {self.problem.spec.states} states", 0.1)
         self.race([*extra, *self._fresh(0, count)])
-        for attempt in range(1, 4 if rearrange else 1):
-            if not self.optima:
+        for attempt in range(1, 4):
+            if rearrange and not self.optima:
                 self.race(self._fresh(attempt * count, count))
         if rearrange and self.optima and self.problem.spec.states > 1:
             self._improve(count)
@@ -75,14 +76,12 @@ class Search:
     def race(self, starters: Sequence[Starter]) -> None:
         """Short runs of EM, with the weak ones dropped after each heat; the last few are polished."""
         self.tried += len(starters)
-        runs = in_parallel(
-            lambda job: Run(job[0](job[1])), zip(starters, self.rng.spawn(len(starters)), strict=True)
-        )
+        jobs = zip(starters, self.rng.spawn(len(starters)), strict=True)
+        runs = in_parallel(lambda job: Run(job[0](job[1])), jobs)
         reserve: list[Run] = []
         for steps, share in _HEATS:
-            runs = self.ranked(
-                in_parallel(partial(self.climber.em, steps=steps, enough=1e-3, prior=_PRIOR), runs)
-            )
+            heat = partial(self.climber.em, steps=steps, enough=1e-3, prior=_PRIOR)
+            runs = self.ranked(in_parallel(heat, runs))
             runs.sort(key=lambda run: -run.log_likelihood - _OUTLOOK * run.gain)
             keep = max(round(share * len(runs)), _FINALISTS)
             runs, reserve = runs[:keep], runs[keep:] + reserve
@@ -104,9 +103,8 @@ class Search:
         bar = self.optima[0].log_likelihood if self.optima else -np.inf
         rough = self.ranked(in_parallel(partial(self.climber.polish, roughly=True, bar=bar), hopeful))
         top = max([bar, *(run.log_likelihood for run in rough)])
-        fine = in_parallel(
-            partial(self.climber.polish, bar=top), [r for r in rough if r.log_likelihood > top - 0.5]
-        )
+        leaders = [run for run in rough if run.log_likelihood > top - 0.5]
+        fine = in_parallel(partial(self.climber.polish, bar=top), leaders)
         fine += rough[len(fine) :]
         sound = self.ranked(fine)
         self.optima = _merged(sorted([*self.optima, *sound], key=lambda run: -run.log_likelihood))

@@ -104,9 +104,9 @@ class Batch:
 
     def _counts(self) -> Counts | None:
         slots = np.array([slots.start for slots in self._first.of_kind(PoissonColumn).values()])
-        return (
-            Counts(self._data(lambda t: t.values(PoissonColumn), np.float64), slots) if len(slots) else None
-        )
+        if not len(slots):
+            return None
+        return Counts(self._data(lambda target: target.values(PoissonColumn), np.float64), slots)
 
     def _normals(self) -> Normals | None:
         columns = self._first.of_kind(NormalColumn)
@@ -130,13 +130,8 @@ class Batch:
     def run(self, sweeps: range, draws: Array | None = None) -> None:
         """Record the sweeps at their places in `draws`, if given: (chains, sweeps, slots, states)."""
         no_visits = np.zeros((0, 0, LANES), np.uint32)
-        sweep(
-            *self._arguments,
-            sweeps.start,
-            sweeps.stop,
-            np.zeros((0,) * 4) if draws is None else draws,
-            no_visits,
-        )
+        kept = np.zeros((0,) * 4) if draws is None else draws
+        sweep(*self._arguments, sweeps.start, sweeps.stop, kept, no_visits)
 
     def visits(self, parts: Iterable[range], draws: Array) -> Array:
         """How often each state is visited, a path being sampled under each draw: (chains, steps, states)."""

@@ -39,9 +39,9 @@ def in_batches(
         results = in_parallel(lambda positions: work(positions, abandoned), batches)
     finally:
         abandoned.set()  # after Ctrl-C, the other threads stop at their next chunk
-    by_position = {
-        p: r for batch, rs in zip(batches, results, strict=True) for p, r in zip(batch, rs, strict=True)
-    }
+    by_position: dict[int, Any] = {}
+    for positions, own in zip(batches, results, strict=True):
+        by_position.update(zip(positions, own, strict=True))
     return [by_position[position] for position in range(len(shapes))]
 
 

@@ -33,9 +33,8 @@ class Sample:
     """One problem's posterior, its states in the conventional order."""
 
     draws: Parameters  # by key, each (chains, draws, ...)
-    state_probabilities: (
-        Array  # (steps, states): shares of 200 sampled paths; the largest is the decoded state
-    )
+    # (steps, states): shares of the sampled paths. The largest is the decoded state.
+    state_probabilities: Array
 
 
 def sample_problems(
@@ -67,15 +66,14 @@ def sample_problems(
     found = find_starts([_scouted(target, priors) for target in targets], rngs, chains, thorough)
     starts = [_moved(chain, targets[number // chains]) for number, chain in enumerate(found)]
     runs = run_chains(starts, draws, burn_in, progress)
+    numbers = range(len(targets))
     for number, rng in enumerate(rngs):
         own = slice(number * chains, (number + 1) * chains)
         if is_captured(targets[number], runs[own]):
             runs[own] = run_guarded(starts[own], draws, burn_in, rng)
-    aligned = _align_all(targets, runs)
+    aligned = in_parallel(lambda i: _aligned(targets[i], runs[i * chains : (i + 1) * chains]), numbers)
     shares = _state_shares(targets, aligned, rngs)
-    return in_parallel(
-        lambda i: _in_order(targets[i], aligned[i].draws, shares[i], chains), range(len(targets))
-    )
+    return in_parallel(lambda i: _in_order(targets[i], aligned[i].draws, shares[i], chains), numbers)
 
 
 def _scouted(target: Target, priors: Mapping[str, Any] | None) -> Target:
@@ -90,13 +88,6 @@ def _moved(chain: Chain, target: Target) -> Chain:
         return chain
     tensors = target.problem.layout.tensors(chain.target.named(chain.parameters))
     return Chain(target, target.as_start(target.table(target.problem.to_internal(tensors))), chain.stream)
-
-
-def _align_all(targets: Sequence[Target], runs: Sequence[Run]) -> list[Run]:
-    chains = len(runs) // max(len(targets), 1)
-    return in_parallel(
-        lambda i: _aligned(targets[i], runs[i * chains : (i + 1) * chains]), range(len(targets))
-    )
 
 
 def _state_shares(

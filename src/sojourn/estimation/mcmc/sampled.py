@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.errors import SojournError, unknown
+from sojourn.errors import unknown
 from sojourn.estimation.degeneracy import Judge
 from sojourn.estimation.mcmc.chains import Progress
 from sojourn.estimation.mcmc.convergence import effective_size, r_hat
@@ -21,6 +21,7 @@ from sojourn.model.evaluate import Evaluation
 from sojourn.model.layout import Parameters
 from sojourn.model.parameterised import Parameterised, read_only
 from sojourn.model.problem import Problem
+from sojourn.model.random.groups import no_random_effects
 from sojourn.progress import announce
 
 
@@ -65,9 +66,7 @@ class Sampled:
         layout = self.problem.layout
         groupings = layout.random.groupings
         if self.coefficients is None or not groupings:
-            raise SojournError(
-                "This model has no random effects. Add one to a formula, such as mean='(1 | id)'."
-            )
+            raise no_random_effects()
         if (column := column or (next(iter(groupings)) if len(groupings) == 1 else "")) not in groupings:
             raise unknown("grouping column", column, groupings)
         named = self.coefficients.of_groups(layout, column)

@@ -143,9 +143,8 @@ def _fly(scouts: Sequence[Scout], fleets: Sequence[list[Chain]], readings: int) 
             chain.target.log_prior(own).mean()
             for chain, own in zip(members, np.stack(tables, 1), strict=True)
         ]
-        return list(
-            map(Pilot, batch.chains(), np.nan_to_num(np.mean(likelihoods, axis=0) + priors, nan=-1e300))
-        )
+        heights = np.nan_to_num(np.mean(likelihoods, axis=0) + priors, nan=-1e300)
+        return list(map(Pilot, batch.chains(), heights))
 
     pilots = iter(in_batches(work, [chain.target.shape for chain in every]))
     landed = [list(itertools.islice(pilots, len(fleet))) for fleet in fleets]

@@ -130,11 +130,9 @@ class Target:
 
     @cached_property
     def fixed_initial(self) -> Array | None:
-        return (
-            self.problem.layout.blocks["initial"].constraints["initial"]
-            if self.initial_kind == FIXED
-            else None
-        )
+        if self.initial_kind != FIXED:
+            return None
+        return self.problem.layout.blocks["initial"].constraints["initial"]
 
     @cached_property
     def symmetry(self) -> Symmetry:

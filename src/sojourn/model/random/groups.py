@@ -65,3 +65,8 @@ def new_labels(spec: Any, column: str, count: int) -> Array:
     known = known_labels(spec, column)
     candidates = np.arange(count + len(known))
     return candidates[positions(candidates, known) < 0][:count] if known else candidates
+
+
+def no_random_effects() -> SojournError:
+    """The error for asking about the groups of a model that has none."""
+    return SojournError("This model has no random effects. Add one to a formula, such as mean='(1 | id)'.")
