@@ -31,8 +31,33 @@ class Request:
     periods: tuple[str | float, ...] | None = ()
 
 
+class EndToEnd:
+    """Sequences that lie one after another, each up to its entry of `ends`."""
+
+    ends: Array
+
+    @property
+    def starts(self) -> Array:
+        """Each sequence's first step."""
+        return np.concatenate(([0], self.ends[:-1]))
+
+    @property
+    def lengths(self) -> Array:
+        return self.ends - self.starts
+
+    @property
+    def owners(self) -> Array:
+        """Each step's sequence."""
+        return np.repeat(np.arange(len(self.ends)), self.lengths)
+
+    @property
+    def places(self) -> Array:
+        """Each step's position within its sequence."""
+        return np.arange(self.ends[-1]) - np.repeat(self.starts, self.lengths)
+
+
 @dataclass(frozen=True)
-class Steps:
+class Steps(EndToEnd):
     """Columns on the grid. An absent step is a row of missing values."""
 
     columns: dict[str, Column]  # float64 with NaN, or a Categorical; may share memory with the user's data
@@ -52,16 +77,6 @@ class Steps:
 
     def __len__(self) -> int:
         return int(self.ends[-1])
-
-    @property
-    def starts(self) -> Array:
-        """Each sequence's first step."""
-        return np.concatenate(([0], self.ends[:-1]))
-
-    @property
-    def lengths(self) -> Array:
-        """Each sequence's number of steps."""
-        return self.ends - self.starts
 
     @property
     def omitted_lengths(self) -> Array:

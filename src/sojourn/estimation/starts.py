@@ -48,9 +48,8 @@ class Starts:
 
     def _share_of_sequence(self) -> Array:
         """How far each step is through its sequence, which orders the states of a chain that cannot go back."""
-        starts = self.problem.steps.starts
-        lengths = self.problem.ends - starts
-        return (np.arange(self.steps) - np.repeat(starts, lengths)) / np.repeat(lengths, lengths)
+        steps = self.problem.steps
+        return steps.places / steps.lengths[steps.owners]
 
     def _levels(self) -> Array:
         return np.concatenate([kinds["level"][0] for kinds in self._features])

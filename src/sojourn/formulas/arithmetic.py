@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.steps import Column
+from sojourn.data.steps import Column, EndToEnd
 from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.formulas.syntax import arguments, column_name, function_name, render
 
@@ -39,7 +39,7 @@ _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
 
 
 @dataclass(frozen=True)
-class Scope:
+class Scope(EndToEnd):
     """The columns that formulas can read."""
 
     columns: Mapping[str, Column]
@@ -47,14 +47,6 @@ class Scope:
     name_row: Callable[[int], str]
     stamped: str | None = None  # the column that holds time stamps, as seconds on the local clock
     steady: bool = False  # rows are separate settings, not steps, so a lag equals the present value
-
-    @property
-    def starts(self) -> Array:
-        return np.concatenate(([0], self.ends[:-1]))
-
-    @property
-    def lengths(self) -> Array:
-        return self.ends - self.starts
 
 
 def boxcox_parts(call: ast.expr) -> tuple[ast.expr, float]:

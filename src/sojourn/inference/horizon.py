@@ -41,7 +41,7 @@ def extend(layout: Layout, steps: Steps, count: int, covariates: Any) -> Horizon
     spec, sequences = layout.spec, len(steps.ends)
     keys, times = sequence_keys(spec, steps), _times_ahead(steps, count)
     ahead = (steps.ends + np.arange(sequences) * count)[:, None] + np.arange(count)
-    moved = np.arange(len(steps)) + np.repeat(np.arange(sequences) * count, steps.lengths)
+    moved = np.arange(len(steps)) + steps.owners * count
     order = np.argsort(np.concatenate([moved, ahead.ravel()]), kind="stable")
     index = _labels(spec.time, keys, times, count)
     future = _future_columns(layout, steps, _Target(keys, times, count), covariates)

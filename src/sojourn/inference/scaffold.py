@@ -41,10 +41,10 @@ def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None
     }
     numbers = pd.Categorical.from_codes(np.repeat(np.arange(sequences), length), range(sequences))
     for name in (*spec.sequence, *spec.groups):
-        fresh = numbers.rename_categories(new_labels(spec, name, sequences))
-        columns[name] = (
-            pd.Categorical(_covariate(spec, name, table, length, total)) if name in table else fresh
-        )
+        if name in table:
+            columns[name] = pd.Categorical(_covariate(spec, name, table, length, total))
+        else:
+            columns[name] = numbers.rename_categories(new_labels(spec, name, sequences))
     if spec.covariates:
         columns |= arrange(columns, Request(spec.covariates)).columns
     ends = np.arange(1, sequences + 1) * length
@@ -130,7 +130,7 @@ def simulate_frame(model: Parameterised, steps: Steps, rng: np.random.Generator)
     taken = {*steps.columns, *spec.responses, spec.time}
     marked = _unused("sequence", taken) if len(steps.ends) > 1 and not spec.sequence else None
     if marked:
-        columns[marked] = np.repeat(np.arange(len(steps.ends)), steps.lengths)
+        columns[marked] = steps.owners
     if spec.time is not None:
         columns[spec.time] = _whole_if_possible(steps.time)
     columns |= {name: steps.columns[name] for name in spec.covariates if name not in columns}

@@ -23,13 +23,12 @@ def without_peeking(model: Parameterised, problem: Problem, compute: Callable[[P
     steps, groups = problem.steps, Groups(model, problem.steps, problem.unscored)
     if not groups.unseen.any():
         return compute(problem)
-    lengths = steps.lengths
-    position = np.arange(len(steps)) - np.repeat(steps.starts, lengths)
+    lengths, places = steps.lengths, steps.places
     effects, seen = groups.stored.copy(), 1
     result = compute(groups.with_effects(effects))
     while len(going := np.flatnonzero(groups.unseen.any(axis=1) & (lengths > seen))):
         effects[going] = Groups(model, steps.sequences(going, seen)).estimated(each_alone=True)
-        result = np.where(position >= seen, compute(groups.with_effects(effects)), result)
+        result = np.where(places >= seen, compute(groups.with_effects(effects)), result)
         seen += (seen + 1) // 2
     return result
 

@@ -84,8 +84,7 @@ def _lacks_covariate(feedback: Feedback, family: Family, scope: Scope) -> Array:
     for block in feedback.layout.of_family(family).values():
         for text, factor in block.design.factors.items():
             if text not in feedback.reads and (missing := np.isnan(factor.inputs(scope))).any():
-                places = np.arange(len(lacking)) - scope.starts.repeat(scope.lengths)
-                lacking |= missing & (places >= max(lag for _, lag in factor.reads))
+                lacking |= missing & (scope.places >= max(lag for _, lag in factor.reads))
     return lacking
 
 

@@ -100,7 +100,7 @@ class Chain:
             ring_owners, total = np.repeat(np.arange(len(phases)), self.cycle.length), count + phases.size
         keys = list(inputs.values())
         if per_sequence:
-            keys.append(np.concatenate([np.repeat(np.arange(sequences), scope.lengths), ring_owners]))
+            keys.append(np.concatenate([scope.owners, ring_owners]))
         examples, codes = distinct_rows(keys, total)
         bounds = np.array([0, len(examples)])
         if per_sequence:

@@ -88,13 +88,11 @@ class Layout:
         tensors = {key: block.constant.copy() for key, block in self.blocks.items()}
         for key, block in self.keys.items():
             slot = block.slots[key]
-            if key not in given and block.free[slot.where].any():
+            if key in given:
+                parameter = self.ranges.get(block.key)
+                tensors[block.key][slot.where] = link_values(block, key, given[key], parameter)
+            elif block.free[slot.where].any():
                 raise SojournError(f"A value for {key!r}, of shape {slot.shape}, is missing.")
-            tensors[block.key][slot.where] = (
-                link_values(block, key, given[key], self.ranges.get(block.key))
-                if key in given
-                else block.constant[slot.where]
-            )
         return {key: structured(block, tensors[key]) for key, block in self.blocks.items()}
 
     def permute(self, tensors: Tensors, order: Array) -> Tensors:

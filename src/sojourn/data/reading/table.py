@@ -177,10 +177,10 @@ def _frame(sheet: Sheet, options: Options) -> pd.DataFrame:
     columns = {}
     for name, place in places.items():
         cells = sheet.columns[place]
-        typed = cells.type != pa.string()
-        columns[name] = (
-            cells.to_pandas(date_as_object=False) if typed else read_column(name, cells, sheet, options)
-        )
+        if cells.type == pa.string():
+            columns[name] = read_column(name, cells, sheet, options)
+        else:
+            columns[name] = cells.to_pandas(date_as_object=False)
     frame = pd.DataFrame(columns, copy=False)
     frame.attrs[SOURCE] = sheet.rows.source
     if sheet.notes:
