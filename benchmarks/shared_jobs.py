@@ -51,7 +51,10 @@ def ratios(family: str, shape: Shape, states: int) -> dict[str, float]:
     if shape.rows < 50 * states:
         del ours["EM"]  # too few rows for a sound fit
     time = partial(best_time, repeats=20, budget=0.1)
-    return {job: min(time(peer[job]) * k for peer, k in peers if job in peer) / time(run) for job, run in ours.items()}
+    return {
+        job: min(time(peer[job]) * k for peer, k in peers if job in peer) / time(run)
+        for job, run in ours.items()
+    }
 
 
 def recursions(shapes: list[Shape]) -> pd.DataFrame:
