@@ -133,8 +133,7 @@ def dynamax_jobs(hmm: sj.HMM, y: np.ndarray, sequences: int = 1, steps: int = EM
         "smoothed": job(lambda *given: run(dynamax.hmm_smoother, *given).smoothed_probs),
         "decode": job(lambda *given: run(dynamax.hmm_posterior_mode, *given)),
         "EM": job(lambda first, series: jax.lax.fori_loop(0, steps, lambda _, v: em_step(v, series), first)),
-        "simulate": job(simulator(start)),
-    }
+    } | ({"simulate": job(simulator(start))} if len(y) <= 20_000 else {})  # on more it takes minutes
 
 
 def hmmlearn_iteration() -> float:

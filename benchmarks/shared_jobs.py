@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import warnings
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -54,12 +55,13 @@ def ratios(family: str, shape: Shape, states: int) -> dict[str, float]:
     return {
         job: min(time(peer[job]) * k for peer, k in peers if job in peer) / time(run)
         for job, run in ours.items()
+        if any(job in peer for peer, _ in peers)
     }
 
 
-def recursions(shapes: list[Shape]) -> pd.DataFrame:
-    cases = [(f, shape, m) for shape in shapes for f in ("Normal", "Poisson", "Categorical") for m in STATES]
-    return pd.DataFrame({"data": c[1].name, "family": c[0], "states": c[2], **ratios(*c)} for c in cases)
+def recursions(shape: Shape) -> pd.DataFrame:
+    cases = product(("Normal", "Poisson", "Categorical"), STATES)
+    return pd.DataFrame({"family": family, "states": m, **ratios(family, shape, m)} for family, m in cases)
 
 
 def depmix(data: pd.DataFrame, states: int, family: str) -> tuple[float, float]:
@@ -108,7 +110,8 @@ def whole_fits() -> pd.DataFrame:
 
 def main(*names: str) -> None:
     """Names pick among small, usual, usual-many, large, large-many and fits."""
-    if shapes := [shape for shape in SHAPES if not names or shape.name in names]:
-        show("The best peer's time over ours", recursions(shapes))
+    for shape in SHAPES:
+        if not names or shape.name in names:
+            show(f"{shape.name}: the best peer's time over ours", recursions(shape))
     if not names or "fits" in names:
         show("Whole fits", whole_fits())

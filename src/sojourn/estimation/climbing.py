@@ -14,6 +14,7 @@ from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
 
 SAME_OPTIMUM = 0.01  # in log-likelihood
+_EARLY = 4  # steps of EM
 _ROUND = 30  # quasi-Newton steps between two whitenings
 
 
@@ -58,13 +59,17 @@ class Climber:
         """Until a step gains less than `enough`. A `prior` count keeps rare moves from dying out early."""
         evaluation, done, gain = Evaluation(self.problem, run.tensors), 0, run.gain
         steps = min(steps, self.max_iterations - run.iterations)
+        has_terms = self.problem.layout.blocks["transitions"].design.size > 1
         while done < steps and abs(gain) >= enough and np.isfinite(evaluation.log_likelihood):
-            following = Evaluation(self.problem, evaluation.update(prior))
+            # The terms of the transitions cost most, and matter little until the states have taken shape.
+            early = has_terms and prior > 0 and run.iterations + done < _EARLY
+            following = Evaluation(self.problem, evaluation.update(prior, hold_terms=early))
             if not np.isfinite(following.log_likelihood):
                 last = self._arrive(run, evaluation)
                 emptiest = int(evaluation.weights.sum(axis=1).argmin())
                 return replace(last, flaw=last.flaw or Flaw(emptiest, "emptied"))
-            evaluation, done, gain = following, done + 1, following.log_likelihood - evaluation.log_likelihood
+            gain = gain if early else following.log_likelihood - evaluation.log_likelihood
+            evaluation, done = following, done + 1
         progress = {"iterations": run.iterations + done, "after_em": evaluation.log_likelihood, "gain": gain}
         return self._arrive(run, evaluation, converged=abs(gain) < enough, **progress)
 

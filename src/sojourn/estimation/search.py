@@ -26,7 +26,7 @@ _HARD = 0.2  # and hard if fewer than this do
 
 
 def default_starts(states: int) -> int:
-    return 1 if states == 1 else min(8 * states, 40)
+    return 1 if states == 1 else min(12 + 3 * states, 40)
 
 
 class Search:

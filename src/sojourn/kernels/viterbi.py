@@ -19,25 +19,28 @@ def best_scores(
     log_matrices: Array,
     which: Array,
     log_initial: Array,
+    carried: Array,
     scores: Array,
 ) -> None:
-    """Fill a block of `scores`: the log-probability of the best path to each state, less a constant a step."""
+    """Fill a block of `scores`: the log-probability of the best path to each state, less a constant a step.
+
+    If `scores` is empty, only `carried` takes the last of them on.
+    """
     stop = start + len(peaks)
-    step = start
-    while step < stop:
-        if step == (ends[sequence - 1] if sequence else 0):
-            evidence = column(size, log_density, step - start) - peaks[step - start]
-            set_column(size, scores, step, column(size, log_initial, sequence) + evidence)
-            step += 1
-        best = column(size, scores, step - 1)
-        last = min(ends[sequence], stop)
-        for t in range(step, last):
-            # Without its peak, one wild outlier does not swamp the digits of every later score.
-            evidence = column(size, log_density, t - start) - peaks[t - start]
-            best = propagate_best(size, best, log_matrices, matrix_at(which, t)) + evidence
-            set_column(size, scores, t, best)
-        step = last
-        sequence += 1
+    best = column(size, carried, 0)
+    first = ends[sequence - 1] if sequence else 0
+    for step in range(start, stop):
+        if step == ends[sequence]:
+            first, sequence = step, sequence + 1
+        if step == first:
+            best = column(size, log_initial, sequence)
+        else:
+            best = propagate_best(size, best, log_matrices, matrix_at(which, step))
+        # Without its peak, one wild outlier does not swamp the digits of every later score.
+        best += column(size, log_density, step - start) - peaks[step - start]
+        if scores.size:
+            set_column(size, scores, step, best)
+    set_column(size, carried, 0, best)
 
 
 @kernel

@@ -202,6 +202,14 @@ class Chain:
             for predictor, values, counts in self._draws(dynamics, slopes, first)
         ]
 
+    def rescaled(self, tensor: Array, dynamics: Dynamics, slopes: Array, prior: float) -> Array:
+        """A cheap update of the intercepts alone: each move's odds grow by its count over its expected count."""
+        counts = self.counts(dynamics, slopes)
+        expected = np.einsum("ic,ijc->ij", counts.sum(axis=1), dynamics.rows)
+        tensor = tensor.copy()
+        tensor[..., 0] += np.log((counts.sum(axis=-1) + prior) / (expected + prior))
+        return self.predictor.block.constrained(tensor)
+
     def update(
         self, tensors: Tensors, dynamics: Dynamics, slopes: Array, first: Array, prior: float
     ) -> Tensors:

@@ -50,10 +50,19 @@ class Evaluation:
             ]
             return [*self.problem.chain.information(*self._chain_counts), *of_emissions]
 
-    def update(self, prior: float = 0.0) -> Tensors:
-        """The coefficients after one step of EM. `prior` is added to the expected count of each move."""
+    def update(self, prior: float = 0.0, hold_terms: bool = False) -> Tensors:
+        """The coefficients after one step of EM. `prior` is added to the expected count of each move.
+
+        With `hold_terms`, the chain's update is a cheap one that moves only the intercepts of the transitions.
+        """
+        chain, tensors = self.problem.chain, dict(self.tensors)
         with np.errstate(all="ignore"):
-            tensors = self.tensors | self.problem.chain.update(self.tensors, *self._chain_counts, prior)
+            if hold_terms:
+                tensors["transitions"] = chain.rescaled(
+                    tensors["transitions"], *self._chain_counts[:2], prior
+                )
+            else:
+                tensors |= chain.update(self.tensors, *self._chain_counts, prior)
             for emission in self.problem.emissions:
                 tensors |= emission.update(self.tensors, self.weights)
         return tensors

@@ -148,12 +148,27 @@ def best_path(problem: Problem, tensors: Tensors) -> Array:
     log_initial = in_logs(dynamics.initial)
     scores, path = np.empty((chain.histories, ends[-1])), np.empty(ends[-1], np.int64)
 
-    def run(piece: Piece) -> None:
-        for steps in case_blocks(piece.stop, chain.histories, piece.start):
+    def score(start: int, stop: int, carried: Array, kept: Array) -> Array:
+        """The last step's scores, relative to the best."""
+        for steps in case_blocks(stop, chain.histories, start):
             block = densities(steps)
             place = (steps.start, ends.searchsorted(steps.start, "right"), ends, log_matrices, chain.which)
-            best_scores(size, block, column_peaks(block), *place, log_initial, scores)
+            best_scores(size, block, column_peaks(block), *place, log_initial, carried, kept)
+        return carried - max(carried.max(), -1e300)
+
+    def run(piece: Piece) -> tuple[Array, Array]:
+        carried = np.zeros((chain.histories, 1))
+        guess = score(piece.start - RUN_UP * piece.continues, piece.start, carried, scores[:0])
+        return guess, score(piece.start, piece.stop, carried, scores)
+
+    def trace(piece: Piece) -> None:
         trace_back(size, scores, piece.start, piece.ends, log_matrices, chain.which, path)
 
-    in_parallel(run, cut(ends, inside=False))
+    pieces, of_sequences = cut(ends, inside=True), cut(ends, inside=False)
+    guesses, results = zip(*in_parallel(run, pieces), strict=True)
+    if any(
+        p.continues and not np.allclose(guesses[k], results[k - 1], 0, 1e-9) for k, p in enumerate(pieces)
+    ):
+        in_parallel(run, of_sequences)
+    in_parallel(trace, of_sequences)
     return path if chain.histories == chain.states else np.where(path < 0, path, path % chain.states)
