@@ -64,10 +64,12 @@ class Search:
             starters = [partial(self.starts.rearrange, parents[k % len(parents)]) for k in range(size)]
             if any(family.components > 1 for family in self.problem.spec.emissions):
                 starters += [partial(self.starts.remix, self.optima[0].tensors, parents[0])] * size
-            self.race([*starters, *self._fresh(self.tried, count if idle else 0)])
+            self.race([*starters, *self._fresh(self.tried, count * min(idle, 2))])
             idle = idle + 1 if self.optima[0].log_likelihood < best + SAME_OPTIMUM else 0
             agreement = self.optima[0].starts / self.tried
-            if idle >= (1 if agreement >= _EASY else patience if agreement >= _HARD else max(patience, 2)):
+            if idle >= (
+                1 if agreement >= _EASY else patience if agreement >= _HARD else min(2 * patience, 6)
+            ):
                 break
 
     def _fresh(self, first: int, count: int) -> list[Starter]:
