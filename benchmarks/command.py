@@ -40,6 +40,7 @@ def run(line: str, folder: str, source: str = os.devnull, **environment: str) ->
 def start_up(folder: str) -> pd.DataFrame:
     example(2)[1].simulate(100, seed=0).to_csv(Path(folder, "small.csv"), index=False)
     small = "fit small.csv --emission y --states 2"
+    run(small, folder)  # compiles
     times = {
         "--help": best_time(partial(run, "--help", folder), 5),
         "the first fit ever": run(small, folder, SOJOURN_CACHE=str(Path(folder, "empty cache")))[0],
@@ -47,6 +48,7 @@ def start_up(folder: str) -> pd.DataFrame:
     }
     if REFERENCE_DATA.is_dir():
         gym = f"fit {shlex.quote(str(REFERENCE_DATA / 'co2_gym_5min.csv'))} {MADSEN} --states 2-5"
+        run(gym, folder)
         times["Madsen's analysis of 177 days"] = best_time(partial(run, gym, folder), 1)
     return pd.DataFrame({"job": times.keys(), "seconds": times.values()})
 

@@ -148,7 +148,3 @@ def main() -> None:
     print(pd.DataFrame(map(gains, SHAPES)).round(2).to_string(index=False), flush=True)
     print(f"\nA default fit of 3 states to {ROWS:,} simulated rows.")
     print(whole_fits().round(2).to_string())
-
-
-if __name__ == "__main__":
-    main()

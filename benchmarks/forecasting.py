@@ -1,9 +1,8 @@
 """The tracker, forecasts and simulation with feedback: speed, and the coverage of forecast intervals.
 
-Run `python -m benchmarks.forecasting`, or with `coverage` for the slower table of coverage.
+Run `python -m benchmarks forecasting`, or with `coverage` for the slower table of coverage.
 """
 
-import sys
 import timeit
 
 import numpy as np
@@ -121,10 +120,6 @@ def coverage(origins=2000, history=576):
     return pd.DataFrame(shares).rename_axis("steps ahead").reset_index()
 
 
-def main():
-    table = coverage() if "coverage" in sys.argv else speed()
+def main(*parts):
+    table = coverage() if "coverage" in parts else speed()
     print(table.to_string(index=False, float_format="{:.4g}".format))
-
-
-if __name__ == "__main__":
-    main()

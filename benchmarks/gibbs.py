@@ -1,6 +1,6 @@
 """Time whole Gibbs sweeps against dynamax and a textbook numba loop, on simulated data.
 
-    python -m benchmarks.gibbs
+    python -m benchmarks gibbs
 
 Sojourn is timed through the call that a study makes, so its figure includes packing, the search for starts
 and relabelling. The peers are timed on their sweeps alone. Compilation is left out for all. Sojourn and
@@ -189,7 +189,3 @@ def main():
             plain = time_textbook(hmm, series[:8])
             line += f"{plain:>10.1f}{plain / ours:>7.0f}"
         print(line, flush=True)
-
-
-if __name__ == "__main__":
-    main()

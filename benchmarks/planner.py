@@ -1,6 +1,5 @@
 """The planner against a reference and against independent studies: is a planned size enough, and 60% of it not?"""
 
-import sys
 from time import perf_counter
 
 import pandas as pd
@@ -83,7 +82,3 @@ def main(*names: str) -> None:
     for name, (hmm, arguments) in cases().items():
         if not names or name in names:
             print(validate(name, hmm, arguments), flush=True)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -49,7 +49,3 @@ def main():
             row = {"steps": length, "plot": "report", "seconds": seconds, "times a scatter": seconds / plain}
             rows.append(row | {"kB": path.stat().st_size / 1000})
     show("From the fit to a PNG or HTML file", pd.DataFrame(rows))
-
-
-if __name__ == "__main__":
-    main()

@@ -59,7 +59,3 @@ def main(*parts: str) -> None:
     for part in (speed, growth, coverage):
         if part.__name__ in parts or not parts:
             print(part().round(3).to_string(index=False), flush=True)
-
-
-if __name__ == "__main__":
-    main()

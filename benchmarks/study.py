@@ -49,7 +49,3 @@ def main(directory: str | None = None) -> None:
     print(f"The whole study took {seconds:.1f} s, and at most {peak / 1e6:.0f} MB.")
     if REFERENCE_DATA.is_dir():
         print(against_reference(summary).round(3).to_string())
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

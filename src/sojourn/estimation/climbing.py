@@ -94,7 +94,7 @@ class Climber:
         self, flat: Array, origin: Evaluation, steps: int, tolerance: float
     ) -> tuple[Array, Evaluation, int, bool]:
         chart = Chart(origin, flat)
-        best, best_flat, slope = origin, flat, np.inf
+        best, best_flat, slope = origin.log_likelihood, flat, np.inf
         # Hidden states flatten the bowl, so the gain still to come may be far above half the squared slope.
         level = np.sqrt(tolerance) / 10
 
@@ -106,10 +106,11 @@ class Climber:
             gradient = chart.transpose @ (slopes * evaluation.gradient) if is_possible else point * np.nan
             if not np.isfinite(gradient).all():
                 return wall(point)
-            if evaluation.log_likelihood >= best.log_likelihood:
-                best, best_flat, slope = evaluation, here, np.abs(gradient).max()
+            if evaluation.log_likelihood >= best:
+                best, best_flat, slope = evaluation.log_likelihood, here, np.abs(gradient).max()
             return origin.log_likelihood - evaluation.log_likelihood, -gradient
 
         options = {"maxiter": steps, "maxcor": 20, "gtol": level, "ftol": 0, "maxls": 12}
         result = minimize(descend, np.zeros(len(flat)), jac=True, method="L-BFGS-B", options=options)
-        return best_flat, best, result.nit, bool(slope <= level)
+        # Evaluated again, as keeping it would hold a third set of state probabilities.
+        return best_flat, evaluate(self.problem, best_flat), result.nit, bool(slope <= level)

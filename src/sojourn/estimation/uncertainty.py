@@ -86,11 +86,17 @@ class Uncertainty:
         return lower, upper
 
 
-def curvature(gradient: Callable[[Array], Array], centre: Array, basis: Array) -> Array:
-    """Minus the Hessian along the rows of `basis`, by central differences of an exact gradient."""
-    slopes = in_parallel(
-        lambda axis: gradient(centre - _STEP * axis) - gradient(centre + _STEP * axis), basis
-    )
+def _curvature(problem: Problem, centre: Array, basis: Array) -> Array:
+    """Minus the Hessian along the rows of `basis`, by central differences of the exact gradient."""
+
+    def change(axis: Array) -> Array:
+        return (
+            evaluate(problem, centre - _STEP * axis).gradient
+            - evaluate(problem, centre + _STEP * axis).gradient
+        )
+
+    # On long data the threads share each pass, so that only one set of state probabilities is held.
+    slopes = list(map(change, basis)) if len(problem.steps) > 500_000 else in_parallel(change, basis)
     matrix = np.nan_to_num(np.reshape(slopes, basis.shape) @ basis.T) / (2 * _STEP)
     return (matrix + matrix.T) / 2
 
@@ -98,12 +104,11 @@ def curvature(gradient: Callable[[Array], Array], centre: Array, basis: Array) -
 @serial_algebra
 def observed_uncertainty(problem: Problem, coefficients: Array) -> Uncertainty:
     evaluation = evaluate(problem, coefficients)
-    basis = whitening(evaluation, ridge=1e-2)[0].toarray().T
-    values, vectors = np.linalg.eigh(
-        curvature(lambda flat: evaluate(problem, flat).gradient, coefficients, basis)
-    )
+    basis, trials = whitening(evaluation, ridge=1e-2)[0].toarray().T, edge_trials(evaluation)
+    del evaluation
+    values, vectors = np.linalg.eigh(_curvature(problem, coefficients, basis))
     axes = (vectors / np.sqrt(np.maximum(values, FLAT))).T @ basis
-    return Uncertainty(problem, coefficients, axes, values < FLAT, edge_trials(evaluation))
+    return Uncertainty(problem, coefficients, axes, values < FLAT, trials)
 
 
 def edge_trials(evaluation: Evaluation) -> Parameters:

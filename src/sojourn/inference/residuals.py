@@ -8,6 +8,7 @@ from sojourn.inference.decoding import state_probabilities
 from sojourn.model.emission import Emission
 from sojourn.model.layout import Tensors
 from sojourn.model.passes import PREDICTED
+from sojourn.model.pieces import case_blocks
 from sojourn.model.problem import Problem
 
 LEAST_TAIL = 1e-300
@@ -33,7 +34,10 @@ def emission_residuals(
     family = column.family
 
     def mixed(table: Array) -> Array:
-        return np.einsum("st,st->t", predicted, emission.by_step(table))
+        blocks = case_blocks(predicted.shape[1], len(predicted))
+        return np.concatenate(
+            [np.einsum("st,st->t", predicted[:, b], emission.by_step(table, b)) for b in blocks]
+        )
 
     below, above = (mixed(emission.margin_table(position, name, tensors)) for name in ("cdf", "survival"))
     if (atoms := family.is_atom(np.atleast_2d(emission.y)[position])).any():

@@ -185,7 +185,7 @@ class Emission:
         """A fresh copy of a table by case, as one by step. Unscored steps have 0."""
         if self.case_of_step is not None:
             return spread(table, self.case_of_step[steps])
-        if self.scored.all():
+        if self.scored[steps].all():
             return table[:, steps].copy()
         return np.where(self.scored[steps], table[:, steps], 0.0)
 
