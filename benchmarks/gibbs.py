@@ -53,6 +53,7 @@ def truth(family, states, categories):
 
 def per_step(job, steps):
     """Nanoseconds for one time step."""
+    job()  # compiles, which `best_time` cannot see in JAX
     return best_time(job, repeats=3, budget=0.5) / steps * 1e9
 
 
