@@ -126,8 +126,9 @@ def test_a_component_never_wins_by_collapsing_onto_ties(options):
     assert "a component that collapsed onto the one value y = 0.5" in " ".join(fit.summary().notes)
 
 
-def test_a_state_never_wins_by_lying_flat():
+@pytest.mark.parametrize("seed", range(4))
+def test_a_state_never_wins_by_lying_flat(seed):
     values = np.random.default_rng(0).normal(size=(200, 2))
     values[100:130, 1] = values[100:130, 0]
-    fit = sj.Model(2, sj.MultivariateNormal(["a", "b"])).fit(values)
+    fit = sj.Model(2, sj.MultivariateNormal(["a", "b"])).fit(values, seed=seed)
     assert np.linalg.eigvalsh(fit.parameters["a,b.cov"]).min() > 1e-3

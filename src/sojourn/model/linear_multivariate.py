@@ -59,8 +59,11 @@ class LinearMultivariate(ByStep):
 
     def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
         # Each column's sd given the others, which is small if the state is flat in any direction.
-        precisions = np.diagonal(self._factors(tensors)[2][0], axis1=1, axis2=2)
-        return weights, np.sqrt(2 * math.pi * math.e / precisions.T)
+        roots, _, precisions = self._factors(tensors)
+        precisions = np.diagonal(precisions[0], axis1=1, axis2=2)
+        # Rounding halts a collapse at about 1e-14 of the column's own variance, so below 1e-10 is none.
+        is_flat = precisions * (roots[0] ** 2).sum(axis=-1) > 1e10
+        return weights, np.where(is_flat, 0, np.sqrt(2 * math.pi * math.e / precisions)).T
 
     def gradient(self, tensors: Tensors, weights: Array) -> Tensors:
         roots, _, precisions = self._factors(tensors)
