@@ -74,7 +74,7 @@ class Joint:
     def _add_grouping(self, column: str) -> None:
         layout, steps = self.problem.layout, self.problem.steps
         grouping = layout.random.groupings[column]
-        shares = np.bincount(self.members[column], steps.ends - steps.starts) / len(steps)
+        shares = np.bincount(self.members[column], steps.lengths) / len(steps)
         places = self.size + np.arange(len(shares) * grouping.size).reshape(len(shares), -1)
         precisions = np.outer(shares, self.loadings[column] ** 2 @ self.information)
         correlated = [(effects, layout.blocks[key].index) for key, effects in grouping.correlated.items()]

@@ -10,6 +10,7 @@ from sojourn.estimation.mcmc.priors import Priors
 from sojourn.estimation.mcmc.relabelling import Symmetry, align, exchanges
 from sojourn.estimation.ordering import state_means, with_sorted_components
 from sojourn.families.covariance import Covariance
+from sojourn.families.links import mean_direction
 from sojourn.model.evaluate import evaluate
 from sojourn.model.problem import Problem
 
@@ -102,7 +103,7 @@ def relabel(
         [_state_means(joint, row) for row in _in_orders(joint, values[some], orders[kept[some]])]
     )
     is_angle = joint.problem.columns[0].family.kind == "angle"
-    middle = np.angle(np.exp(1j * means).mean(axis=0)) if is_angle else np.median(means, axis=0)
+    middle = mean_direction(means) if is_angle else np.median(means, axis=0)
     orders = orders[:, symmetry.sorted_by(middle)]
     values = _in_orders(joint, values, orders[kept])
     return values[:, : joint.flat_size] if len(kept) == len(flats) else _in_orders(
@@ -122,7 +123,7 @@ def with_components_sorted(problem: Problem, flats: Array, given: Priors) -> Arr
 
 def round_their_mean(angles: Array) -> Array:
     """The same angles, within half a turn of their circular mean over the first axis."""
-    centre = np.angle(np.exp(1j * angles).mean(axis=0))
+    centre = mean_direction(angles)
     return angles - 2 * np.pi * np.round((angles - centre) / (2 * np.pi))
 
 

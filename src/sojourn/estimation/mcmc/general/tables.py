@@ -187,7 +187,7 @@ class Tables:
         steps, known = self.problem.steps, self.problem.known
         known = np.full(len(steps), -1) if known is None else known
         slots, strides, values = (np.array(part) for part in zip(*self._terms, strict=True))
-        owners = np.repeat(np.arange(len(steps.ends)), steps.ends - steps.starts)
+        owners = steps.owners
         examples, of_step = distinct_rows([owners, known, *slots, *values], len(steps))
         bounds = np.searchsorted(owners[examples], np.arange(len(steps.ends) + 1))
         stated = known[examples, None]
@@ -206,7 +206,7 @@ class Tables:
     def cases(self) -> Cases:
         """With buffers for one chain."""
         steps = self.problem.steps
-        filtered = np.zeros(((steps.ends - steps.starts).max(), self.states))
+        filtered = np.zeros((steps.lengths.max(), self.states))
         return Cases(*self._cases, self.width, np.zeros((len(self._cases[-1]), self.states + 1)), filtered)  # type: ignore[call-arg]
 
     def sites(self) -> Sites:
