@@ -11,7 +11,7 @@ from time import perf_counter
 
 import pandas as pd
 
-from benchmarks.peers import example
+from benchmarks.examples import example
 from benchmarks.timing import REFERENCE_DATA, SHAPES, best_time, show
 
 MADSEN = (

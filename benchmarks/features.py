@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 import sojourn as sj
-from benchmarks.peers import Jobs, example
+from benchmarks.examples import example
+from benchmarks.peers import Jobs
 from benchmarks.timing import SHAPES, STATES, Shape, best_time, show
 from sojourn.errors import SojournWarning
 

@@ -5,7 +5,8 @@ from functools import partial
 import pandas as pd
 
 import sojourn as sj
-from benchmarks.peers import EM_STEPS, dynamax_jobs, example, hmmlearn_iteration, hmmlearn_jobs
+from benchmarks.examples import example
+from benchmarks.peers import EM_STEPS, dynamax_jobs, hmmlearn_iteration, hmmlearn_jobs
 from benchmarks.shared_jobs import our_jobs
 from benchmarks.timing import REFERENCE_DATA, Shape, best_time
 

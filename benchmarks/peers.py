@@ -8,27 +8,12 @@ import numpy as np
 from hmmlearn import hmm as hmmlearn
 
 import sojourn as sj
+from benchmarks.examples import example
 from benchmarks.timing import best_time
 
 Jobs = dict[str, Callable[[], object]]
 EM_STEPS = 10
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-
-
-def example(states: int, family: str = "Normal", many: bool = False) -> tuple[sj.Model, sj.HMM]:
-    """A sticky chain whose neighbouring states overlap; with `many`, in sequences told apart by id."""
-    rng = np.random.default_rng(states)
-    transitions = 0.9 * np.eye(states) + 0.1 * rng.dirichlet(np.full(states, 3.0), states)
-    values = {
-        "Normal": {"y.mean": 2.0 * np.arange(states), "y.sd": rng.uniform(0.6, 1.0, states)},
-        "Poisson": {"y.rate": (1.0 + np.arange(states)) ** 2},
-        "Categorical": {"y.probs": rng.dirichlet(np.full(states + 3, 0.5), states)},
-    }[family]
-    levels = {"levels": range(states + 3)} if family == "Categorical" else {}
-    model = sj.Model(
-        states, getattr(sj, family)("y", **levels), initial="free", sequence="id" if many else None
-    )
-    return model, model.given({"transitions": transitions, "initial": np.full(states, 1 / states), **values})
 
 
 def as_hmmlearn(hmm: sj.HMM, steps: int = EM_STEPS) -> Any:

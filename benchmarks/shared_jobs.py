@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 import sojourn as sj
-from benchmarks.peers import Jobs, dynamax_jobs, example, hmmlearn_jobs
+from benchmarks.examples import example
+from benchmarks.peers import Jobs, dynamax_jobs, hmmlearn_jobs
 from benchmarks.timing import SHAPES, STATES, Shape, best_time, show
 
 DEPMIX = """
