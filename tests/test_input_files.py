@@ -1,14 +1,17 @@
 """Writing files without losing any."""
 
 import io
+import json
 import os
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from sojourn.data.escaping import csv_text
+from sojourn.cli.outputs import json_text
 from sojourn.data.files import refuse_overwrite, write_atomically
 from sojourn.data.reading import read_table
+from sojourn.data.writing import csv_text
 from sojourn.errors import SojournError
 
 
@@ -58,4 +61,47 @@ def test_labels_stay_text_in_a_spreadsheet_and_come_back_the_same():
     text = csv_text(table)
     assert text.splitlines()[:2] == ["'=name,kind,y", "'=1+1,'=1+1,-1.5"]
     assert read_table(io.StringIO(text), list(table)).to_dict("list") == table.to_dict("list")
-    assert csv_text(table.set_index("=name"), index=True) == text
+
+
+def awkward_table():
+    hours = pd.date_range("2024-10-27", periods=6, freq="h", tz="Europe/Berlin")  # across the clock change
+    table = pd.DataFrame(
+        {
+            "zoned": hours,
+            "west": hours.tz_convert("America/St_Johns"),
+            "utc": hours.tz_convert("UTC"),
+            "naive": hours.tz_localize(None),
+            "fine": pd.date_range("2024-01-01 00:00:00.25", periods=6, freq="1500ms"),
+            "day": pd.date_range("1601-01-01", periods=6, unit="s"),
+            'a "b", c': ["x,y", 'say "hi"', "two\nlines", "", " é ", "0"],
+            "code": pd.Categorical([-1, 2, 2, -1, 10, 2]),
+            "flag": pd.array([True, False] * 3),
+            "count": pd.array([1, 2**60, -3, 4, 5, 6]),
+            "number": [0.1, -1 / 3, 2.5, np.inf, 12345.678, 1e-300],
+        }
+    )
+    return table.reindex([0, 1, 2, 3, 4, 5, -1])  # the last row is missing throughout
+
+
+def test_csv_is_spelt_as_pandas_spells_it():
+    table = awkward_table()
+    assert csv_text(table) == table.to_csv(index=False, lineterminator="\n")
+    assert csv_text(table[:0]) == table[:0].to_csv(index=False, lineterminator="\n")
+
+
+def test_a_long_csv_keeps_every_row_and_digit():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=120_001) * 10.0 ** rng.integers(-20, 20, 120_001)
+    table = pd.DataFrame({"y": y, "kind": rng.choice(["a", "b,c"], len(y))})
+    table = pd.concat([table[:70_000], table[70_000:]])  # text in several chunks
+    assert pd.read_csv(io.StringIO(csv_text(table)), engine="pyarrow").equals(table)
+
+
+def test_json_of_a_table_has_null_for_what_is_missing_or_infinite():
+    table = awkward_table()
+    content = json.loads(json_text(dict(table.items()) | {"rows": table}))
+    assert content["zoned"][2:4] == ["2024-10-27 02:00:00+02:00", "2024-10-27 02:00:00+01:00"]
+    assert content["number"] == [0.1, -1 / 3, 2.5, None, 12345.678, 1e-300, None]
+    assert content["code"] == [-1, 2, 2, -1, 10, 2, None]
+    assert content["rows"][1]["count"] == 2**60
+    assert content["rows"][-1] == dict.fromkeys(table)

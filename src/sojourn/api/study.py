@@ -13,8 +13,8 @@ from sojourn.api.hmm import HMM
 from sojourn.api.model import Model
 from sojourn.api.posterior import Posterior
 from sojourn.api.queries import Queries
-from sojourn.data.escaping import csv_text
 from sojourn.data.files import write_atomically
+from sojourn.data.writing import csv_text
 from sojourn.errors import SojournError, whole_number
 from sojourn.estimation.estimate import Estimate
 from sojourn.model.estimable import bind_for_estimation

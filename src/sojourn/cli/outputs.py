@@ -15,8 +15,8 @@ from numba.core import event
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from sojourn.data.escaping import csv_text
 from sojourn.data.files import write_atomically
+from sojourn.data.writing import csv_text, time_text
 from sojourn.diagnostics.checks import Check
 from sojourn.progress import listening
 
@@ -30,8 +30,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Check):
         return _plain({"passed": value.passed, "verdict": value.verdict, "table": value.table})
     if isinstance(value, pd.DataFrame):
-        return _plain(value.to_dict("records"))
-    if isinstance(value, np.ndarray | np.generic | pd.Series | pd.Index):
+        columns = [_listed(column) for _, column in value.items()]
+        return [dict(zip(map(str, value), row, strict=True)) for row in zip(*columns, strict=True)]
+    if isinstance(value, pd.Series):
+        return _listed(value)
+    if isinstance(value, np.ndarray | np.generic | pd.Index):
         return _plain(value.tolist())
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
@@ -40,6 +43,18 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float) or pd.isna(value):
         return value if isinstance(value, float) and np.isfinite(value) else None
     return value if isinstance(value, str | int) else str(value)
+
+
+def _listed(column: pd.Series) -> list[Any]:
+    """`_plain` of each cell, without a call for each."""
+    if column.dtype.kind in "fiu":
+        return column.astype(object).where(np.isfinite(column), None).tolist()
+    if column.dtype.kind == "M":
+        return time_text(column).to_pylist()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        labels = [*_plain(column.cat.categories), None]
+        return [labels[code] for code in column.cat.codes.tolist()]
+    return _plain(column.tolist())
 
 
 def json_text(content: Mapping[str, Any]) -> str:

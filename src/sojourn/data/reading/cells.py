@@ -13,6 +13,7 @@ from sojourn.data.reading import numerals
 from sojourn.data.reading.labels import read_labels
 from sojourn.data.reading.sheet import Options, Sheet, where
 from sojourn.data.stamps import from_parsed
+from sojourn.data.writing import with_offsets
 from sojourn.errors import SojournError
 
 _FULL_DATE = r"\d{1,4}[-./]\d\d?[-./]\d{2,4}|\d\d?[-./]\d\d?[-./]\d{4}|\d{4}[-./]\d\d?[-./]\d"
@@ -116,10 +117,5 @@ def _dates(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> 
     if stamps.offsets is None:
         return pd.Series(clock.to_stamps(stamps.ticks, stamps.zone), copy=False)
     # No type of pandas holds changing offsets, so these stay text, in a spelling that needs no option.
-    codes, offsets = pd.factorize(stamps.offsets // clock.MINUTE)
-    suffixes = pa.array(
-        [f"{'-' if size < 0 else '+'}{abs(size) // 60:02}:{abs(size) % 60:02}" for size in offsets]
-    )
     local = pa.array(clock.to_stamps(parsed.wall)).cast(pa.string())
-    local = pc.replace_substring(local, ".000000", "")
-    return pc.binary_join_element_wise(local, suffixes.take(codes), "").to_pandas()
+    return with_offsets(pc.replace_substring(local, ".000000", ""), stamps.offsets).to_pandas()
