@@ -49,16 +49,17 @@ def blanked(text: pa.ChunkedArray, missing: tuple[str, ...]) -> pa.ChunkedArray:
 
 def as_numbers(name: str, raw: Raw, rows: Rows) -> Array:
     """Finite numbers or NaN, without a copy where the column has them already."""
-    if raw.dtype.kind not in "fiub":
+    dtype = raw.dtype
+    if dtype.kind not in "fiub":
         values, stray = numbers_in(raw)
         if stray.any():
             row = stray.argmax()
             raise stray_text(name, pd.Series(raw).iloc[row], rows.name(row))
-    elif isinstance(raw.dtype, np.dtype):
+    elif isinstance(dtype, np.dtype):
         values = np.ascontiguousarray(raw if isinstance(raw, np.ndarray) else raw.values, np.float64)
     else:
         values = pd.Series(raw).to_numpy(np.float64, na_value=np.nan)
-    if raw.dtype.kind not in "iub" and (infinite := np.isinf(values)).any():
+    if dtype.kind not in "iub" and (infinite := np.isinf(values)).any():
         raise SojournError(
             f"Column {name!r} is infinite in {rows.name(infinite.argmax())}. "
             "Correct the value, or make it missing."
@@ -102,7 +103,7 @@ def as_labels(raw: Raw) -> pd.Categorical:
     """Labels as JSON can hold them, sorted unless the column is a categorical with an order of its own."""
     codes, cells = _distinct(raw)
     has_order = isinstance(raw.dtype, pd.CategoricalDtype)
-    if cells.dtype.kind in "iu" and (has_order or cells.is_monotonic_increasing):
+    if _are_plain(cells) and (has_order or cells.is_monotonic_increasing):
         levels = cells  # ten thousand ids need no loop in Python
     else:
         labels = [plain_label(cell) for cell in cells.tolist()]
@@ -115,6 +116,10 @@ def as_labels(raw: Raw) -> pd.Categorical:
         levels = pd.Index(distinct, dtype=object)
     dtype = pd.CategoricalDtype(levels, getattr(raw.dtype, "ordered", False))
     return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
+
+
+def _are_plain(cells: pd.Index) -> bool:
+    return cells.dtype.kind in "iu" or (isinstance(cells.dtype, pd.StringDtype) and not (cells == "").any())
 
 
 def plain_label(cell: Any) -> str | int | float | bool:
@@ -134,14 +139,17 @@ def _distinct(raw: Raw) -> tuple[Array, pd.Index]:
         held: Any = getattr(raw, "values", raw)
         return held.codes, held.categories
     if isinstance(raw.dtype, np.dtype) and raw.dtype.kind in "iu":
-        values = np.asarray(raw)
+        values = np.asarray(getattr(raw, "values", raw))
         low, high = int(values.min()), int(values.max())
         if low >= 0 and high <= len(values):  # small codes need no hashing
-            codes = values.astype(np.intp, copy=False)
-            seen = np.bincount(codes) > 0
-            return (codes if seen.all() else (np.cumsum(seen) - 1)[codes]), pd.Index(np.flatnonzero(seen))
+            codes, seen = values.astype(np.intp, copy=False), np.zeros(high + 1, bool)
+            seen[codes] = True
+            if seen[low:].all():
+                return codes - low if low else codes, pd.RangeIndex(low, high + 1)
+            return (np.cumsum(seen) - 1)[codes], pd.Index(np.flatnonzero(seen))
     try:
-        codes, cells = pd.factorize(pd.Series(raw, copy=False), sort=raw.dtype.kind in "iu")
+        can_sort = raw.dtype.kind in "iu" or isinstance(raw.dtype, pd.StringDtype)
+        codes, cells = pd.factorize(pd.Series(raw, copy=False), sort=can_sort)
     except TypeError:
         raise SojournError(
             "Each cell must be one value. Give several sequences as a list of tables."

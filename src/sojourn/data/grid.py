@@ -1,6 +1,8 @@
 """From the user's data to whole sequences of equal steps."""
 
 from dataclasses import replace
+from functools import reduce
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -36,7 +38,7 @@ def arrange(data: object, request: Request) -> Steps:
 
 def _sequences(steps: Steps, names: tuple[str, ...], table: Table) -> tuple[Array | None, Array]:
     """The order that brings each sequence's rows together, None if they are, and the sequences' ends."""
-    keys = [pd.Categorical(steps.columns[name]).codes for name in names]
+    keys = [cast(pd.Categorical, steps.columns[name]).codes for name in names]
     for name, codes in zip(names, keys, strict=True):
         if codes.min() < 0:
             raise SojournError(
@@ -45,8 +47,11 @@ def _sequences(steps: Steps, names: tuple[str, ...], table: Table) -> tuple[Arra
             )
     if table.lengths is not None:
         keys.append(np.repeat(np.arange(len(table.lengths)), table.lengths))
-    changes = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
-    ends = np.append(np.flatnonzero(changes) + 1, len(steps))
+    is_last = np.ones(len(steps), bool)
+    is_last[:-1] = reduce(np.logical_or, [key[1:] != key[:-1] for key in keys])
+    ends = np.flatnonzero(is_last) + 1
+    if all((key[1:] >= key[:-1]).all() for key in keys):  # sorted, so no sequence comes back
+        return None, ends
     sequence_of_run = np.zeros(len(ends), np.int64)
     for key in keys:
         sequence_of_run = pd.factorize(sequence_of_run * (int(key.max()) + 1) + key[ends - 1])[0]

@@ -39,7 +39,9 @@ class EndToEnd:
     @property
     def starts(self) -> Array:
         """Each sequence's first step."""
-        return np.concatenate(([0], self.ends[:-1]))
+        starts = np.zeros(len(self.ends), np.int64)
+        starts[1:] = self.ends[:-1]
+        return starts
 
     @property
     def lengths(self) -> Array:
