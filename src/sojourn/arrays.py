@@ -1,4 +1,4 @@
-"""Names for array types in annotations."""
+"""Array types, for annotations and for compiled code."""
 
 from typing import Any
 
@@ -7,3 +7,10 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Seed = int | np.random.SeedSequence | np.random.Generator | None
+
+
+def kernel_view(values: Array) -> Array:
+    """A contiguous, read-only view, so that kernels compile for one type whoever owns the values."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view

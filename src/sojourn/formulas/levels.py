@@ -49,8 +49,8 @@ def level_codes(values: Column, levels: list[Any], owner: str, name_row: Callabl
     """Each step's position in `levels`, as a float so that NaN can mark a missing one."""
     labels = values if isinstance(values, pd.Categorical) else pd.Categorical(values)
     found = positions(labels.categories.tolist(), levels)
-    codes = np.append(found, np.nan).take(labels.codes)
-    for step in np.flatnonzero(codes < 0)[:1] if -1 in found else ():
+    codes = np.array([*found.tolist(), np.nan]).take(labels.codes)
+    for step in np.flatnonzero(codes < 0)[:1] if -1 in found.tolist() else ():
         raise SojournError(
             f"{owner!r} has the label {plain_label(labels[step])!r} in {name_row(step)}, which is not among the "
             f"model's levels {levels[:20]!r}. Correct it, or list it in levels= and fit again."

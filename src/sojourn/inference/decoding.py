@@ -1,10 +1,13 @@
 """Likelihood, state probabilities and paths, by step of the grid."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown
+from sojourn.model.dynamics import by_state
 from sojourn.model.layout import Tensors
 from sojourn.model.passes import FILTERED, NOTHING, SMOOTHED, Pass, best_path, run_pass
 from sojourn.model.problem import Problem
@@ -18,14 +21,14 @@ def log_likelihoods(problem: Problem, tensors: Tensors) -> Array:
 def checked_pass(problem: Problem, tensors: Tensors, kind: int) -> Pass:
     """Refuses data that are impossible under the model."""
     result = run_pass(problem, tensors, kind)
-    if not np.isfinite(result.log_likelihoods).all():
+    if not math.isfinite(result.log_likelihoods.sum()):
         raise impossible(problem, tensors)
     return result
 
 
 def state_probabilities(problem: Problem, tensors: Tensors, kind: int) -> Array:
     """(states, steps): PREDICTED, FILTERED or SMOOTHED."""
-    return problem.chain.by_state(checked_pass(problem, tensors, kind).probabilities)
+    return by_state(checked_pass(problem, tensors, kind).probabilities, problem.spec.states)
 
 
 def decode(problem: Problem, tensors: Tensors, method: str = "viterbi") -> Array:
@@ -34,7 +37,7 @@ def decode(problem: Problem, tensors: Tensors, method: str = "viterbi") -> Array
     if method != "viterbi":
         raise unknown("decoding method", method, ["viterbi", "local"])
     path = best_path(problem, tensors)
-    if (path[problem.ends - 1] < 0).any():
+    if path.min() < 0:
         raise impossible(problem, tensors)
     return path
 
@@ -56,7 +59,7 @@ def labelled_path(path: Array, names: tuple[str, ...] | None) -> Array | pd.Cate
 def probability_frame(problem: Problem, probabilities: Array) -> pd.DataFrame:
     """Probabilities by step as a frame with the user's rows."""
     steps, spec = problem.steps, problem.spec
-    columns = pd.Index(spec.names) if spec.names else pd.RangeIndex(spec.states)
+    columns = pd.Index(spec.names) if spec.names else None
     return pd.DataFrame(steps.to_rows(probabilities).T, steps.index, columns, copy=False)
 
 

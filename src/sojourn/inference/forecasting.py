@@ -15,6 +15,7 @@ from sojourn.inference.feedback import Feedback
 from sojourn.inference.horizon import extend
 from sojourn.inference.lanes import Lanes
 from sojourn.inference.predictive import Exact, Predictive, Sampled, component_means
+from sojourn.model.dynamics import by_state
 from sojourn.model.layout import Tensors
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.passes import FILTERED
@@ -56,7 +57,7 @@ class Outlook:
             if self.spec.groups and model is not models[0]:  # each has effects of its own
                 problem = model.bind(self.horizon.steps)
             result = checked_pass(problem, model.tensors, FILTERED)
-            weights.append(problem.chain.by_state(result.probabilities[:, self.ahead]) / len(models))
+            weights.append(by_state(result.probabilities[:, self.ahead], problem.spec.states) / len(models))
             self.continuation.remember(result)
             own.append(_own_tensors(problem, model))
         self.weights = np.concatenate(weights)  # (models * states, rows)

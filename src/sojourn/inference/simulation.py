@@ -41,14 +41,14 @@ def draw(model: Parameterised, steps: Steps, rng: np.random.Generator) -> tuple[
     blank = {family.column: family.recorded(np.full(len(steps), np.nan)) for family in spec.margins}
     scope = spec.scope(replace(steps, columns=steps.columns | blank))
     tensors, grouped = _sequence_tensors(model, steps, rng), bool(model.layout.random.groupings)
-    initial = Chain(model.layout, steps, scope, grouped, standardise=False).dynamics(tensors).initial
+    dynamics = model.steady or Chain(model.layout, steps, scope, grouped, standardise=False).dynamics(tensors)
     covariates, lead = Covariates(feedback, scope), feedback.reach
     path, drawn = np.empty(len(steps), np.int64), {name: np.empty(len(steps)) for name in spec.responses}
     for chosen, grid, kept in _side_by_side(steps, lead):
         own = {key: tensor[chosen] if grouped else tensor[None] for key, tensor in tensors.items()}
         lanes = Lanes(feedback, covariates, own, grid, np.zeros(grid.shape, np.int64))
         lanes.y = {name: np.full(grid.shape, np.nan) for name in drawn}
-        lanes.path[lead] = draw_positions(rng, initial[:, chosen])
+        lanes.path[lead] = draw_positions(rng, dynamics.initial_of(chosen))
         fill(lanes, lead + 1, dict.fromkeys(drawn, lead), rng)
         cells = grid[kept]
         path[cells] = lanes.states(slice(None))[kept]

@@ -5,20 +5,26 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import kernel
 
+_SPAN = 10_000
+
 
 @kernel
-def number_cases(series: Array, scored: Array, case_of_value: Array) -> tuple[Array, Array]:
-    """For small whole numbers: each step's case, and a step that shows each. `case_of_value` starts at -1."""
-    case_of_step, shown = np.empty(len(series), np.int32), np.empty(len(case_of_value), np.int64)
+def number_cases(series: Array, scored: Array) -> tuple[Array, Array]:
+    """Each step's case, and a step that shows each; no cases unless all values are small whole numbers."""
+    case_of_step, shown = np.empty(len(series), np.int32), np.empty(_SPAN, np.int64)
+    seen_as = np.zeros(_SPAN, np.int16)  # one more than each value's case
     count = 0
     for step in range(len(series)):
-        case_of_step[step] = -1
+        case = -1
         if scored[step]:
-            value = int(series[step])
-            if case_of_value[value] < 0:
-                case_of_value[value], shown[count] = count, step
+            value = np.uint64(series[step] if 0 <= series[step] < _SPAN else 0)
+            if value != series[step]:
+                return case_of_step, shown[:0]
+            if not seen_as[value]:
+                seen_as[value], shown[count] = count + 1, step
                 count += 1
-            case_of_step[step] = case_of_value[value]
+            case = seen_as[value] - 1
+        case_of_step[step] = case
     return case_of_step, shown[:count]
 
 

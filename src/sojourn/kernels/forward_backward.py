@@ -1,7 +1,7 @@
 """The scaled forward and backward recursions.
 
 Sequences lie end to end. Matrix `which[t]` moves the chain from step t - 1 into t; an empty `which` means
-that there is one matrix.
+that there is one matrix. Likewise `initial` has a column for each sequence, or one for all.
 """
 
 import math
@@ -25,55 +25,73 @@ def matrix_at(which: Array, step: int) -> int:
     return which[step] if len(which) else 0
 
 
+@inlined
+def case_at(cases: Array, step: int, start: int) -> int:
+    """A step's column in a block of densities that begins at `start`, or in a table of `cases` from -1."""
+    return cases[step] + 1 if len(cases) else step - start
+
+
+@inlined
+def start_of(initial: Array, sequence: int) -> int:
+    return min(sequence, initial.shape[1] - 1)
+
+
 @kernel
 def forward(
     size: Size,
     density: Array,
     peaks: Array,
+    cases: Array,
     start: int,
+    stop: int,
     sequence: int,
     ends: Array,
     matrices: Array,
     which: Array,
     initial: Array,
     carried: Array,
-    log_likelihoods: Array,
+    log_scales: Array,
+    remainders: Array,
     keep: int,
     kept: Array,
 ) -> bool:
     """Filter the block of steps from `start`, which lies in `sequence`. False if it must be redone in logs.
 
-    `carried`, (states, 1), takes the filtered probabilities from one block to the next; `initial` is
-    (states, sequences). `kept`, (states, all steps), receives the probabilities that `keep` names.
+    `carried`, (states, 1), takes the filtered probabilities from one block to the next. `kept`, (states, all
+    steps), receives the probabilities that `keep` names. A sequence's likelihood is exp(its log scale) times
+    its remainder, which leaves the logs of many short sequences to be taken together.
     """
-    stop = start + len(peaks)
     step = start
     unsafe = False
     alpha = column(size, carried, 0)
     while step < stop:
         if step == (ends[sequence - 1] if sequence else 0):
-            predicted = column(size, initial, sequence)
+            predicted = column(size, initial, start_of(initial, sequence))
         else:
             predicted = propagate(size, alpha, matrices, matrix_at(which, step))
-        last = min(ends[sequence], stop) - 1
+        final = ends[sequence] - 1
         before, log_scale = 1.0, 0.0
         while True:
-            alpha = predicted * column(size, density, step - start)
+            case = case_at(cases, step, start)
+            alpha = predicted * column(size, density, case)
             after = total(alpha)
             unsafe |= any_between(predicted, _SAFE_SHARE * before) | (not after > _SAFE_SHARE * before)
-            log_scale += peaks[step - start]
+            log_scale += peaks[case]
             if keep == FILTERED:
                 set_column(size, kept, step, alpha * (1 / after))
             elif keep == PREDICTED:
                 set_column(size, kept, step, predicted * (1 / before))
-            if after < _RESCALE_BELOW or step == last:
+            if step == final:
+                remainders[sequence] = after
+                break
+            if after < _RESCALE_BELOW or step == stop - 1:
                 alpha, log_scale, after = alpha * (1 / after), log_scale + math.log(after), 1.0
-                if step == last:
+                if step == stop - 1:
                     break
             step += 1
             before = after
             predicted = propagate(size, alpha, matrices, matrix_at(which, step))
-        log_likelihoods[sequence] += log_scale
+        log_scales[sequence] += log_scale
         step += 1
         sequence += 1
     set_column(size, carried, 0, alpha)

@@ -95,6 +95,18 @@ def set_column(_: Any, size: Any, series: Any, step: Any, vector: Any) -> Any:
     return types.void(size, series, types.int64, vector), generate
 
 
+@intrinsic
+def matrix_row(_: Any, size: Any, matrices: Any, which: Any, state: Any) -> Any:
+    """matrices[which, state]."""
+    vector = Vector(types.float64, _width(size.count))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = address(context, builder, matrices, values[1], [values[2], values[3], _INDEX(0)])
+        return builder.load(builder.bitcast(first, context.get_value_type(vector).as_pointer()), align=8)
+
+    return vector(size, matrices, types.int64, types.int64), generate
+
+
 def _vector_times_matrix(plus: Emit, times: Emit) -> Any:
     def product(_: Any, size: Any, vector: Any, matrices: Any, which: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -127,21 +139,38 @@ def add_outer(_: Any, size: Any, matrices: Any, which: Any, series: Any, step: A
     return types.void(size, matrices, types.int64, series, types.int64, vector), generate
 
 
+def _across(builder: Any, emit: Emit, vector: Any) -> Any:
+    """Reduce the lanes to one number."""
+    count = min(vector.type.count, 8)
+    parts = [shuffle(builder, vector, list(range(i, i + count))) for i in range(0, vector.type.count, count)]
+    result = _fold(builder, emit, parts)
+    while (count := count // 2) > 0:
+        result = emit(builder, *(shuffle(builder, result, list(range(i, i + count))) for i in (0, count)))
+    return builder.extract_element(result, INT32(0))
+
+
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        count = min(vector.count, 8)
-        parts = [
-            shuffle(builder, values[0], list(range(i, i + count))) for i in range(0, vector.count, count)
-        ]
-        result = _fold(builder, _add, parts)
-        while (count := count // 2) > 0:
-            result = _add(builder, *(shuffle(builder, result, list(range(i, i + count))) for i in (0, count)))
-        return builder.extract_element(result, INT32(0))
+        return _across(builder, _add, values[0])
 
     return types.float64(vector), generate
+
+
+@intrinsic
+def best_lane(_: Any, size: Any, vector: Any) -> Any:
+    """The first state with the largest value. It is a state even among NaN."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        real = shuffle(builder, values[1], [min(i, size.count - 1) for i in range(vector.count)])
+        top = splat(builder, _across(builder, _larger, real), vector.count)
+        bits = builder.bitcast(builder.fcmp_ordered("==", real, top), ir.IntType(vector.count))
+        first = builder.cttz(builder.or_(bits, bits.type(1 << size.count - 1)), ir.IntType(1)(1))
+        return builder.zext(first, _INDEX) if vector.count <= 64 else builder.trunc(first, _INDEX)
+
+    return types.int64(size, vector), generate
 
 
 @intrinsic

@@ -4,8 +4,8 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import kernel
-from sojourn.kernels.forward_backward import Size, matrix_at
-from sojourn.kernels.state_vectors import column, propagate_best, set_column
+from sojourn.kernels.forward_backward import Size, case_at, matrix_at, start_of
+from sojourn.kernels.state_vectors import best_lane, column, matrix_row, propagate_best, set_column
 
 
 @kernel
@@ -13,7 +13,9 @@ def best_scores(
     size: Size,
     log_density: Array,
     peaks: Array,
+    cases: Array,
     start: int,
+    stop: int,
     sequence: int,
     ends: Array,
     log_matrices: Array,
@@ -26,18 +28,18 @@ def best_scores(
 
     If `scores` is empty, only `carried` takes the last of them on.
     """
-    stop = start + len(peaks)
     best = column(size, carried, 0)
     first = ends[sequence - 1] if sequence else 0
     for step in range(start, stop):
         if step == ends[sequence]:
             first, sequence = step, sequence + 1
         if step == first:
-            best = column(size, log_initial, sequence)
+            best = column(size, log_initial, start_of(log_initial, sequence))
         else:
             best = propagate_best(size, best, log_matrices, matrix_at(which, step))
         # Without its peak, one wild outlier does not swamp the digits of every later score.
-        best += column(size, log_density, step - start) - peaks[step - start]
+        case = case_at(cases, step, start)
+        best += column(size, log_density, case) - peaks[case]
         if scores.size:
             set_column(size, scores, step, best)
     set_column(size, carried, 0, best)
@@ -45,27 +47,23 @@ def best_scores(
 
 @kernel
 def trace_back(
-    size: Size, scores: Array, start: int, ends: Array, log_matrices: Array, which: Array, path: Array
+    size: Size, scores: Array, start: int, ends: Array, log_transposes: Array, which: Array, path: Array
 ) -> None:
     """Fill `path` for the sequences from `start` to each of `ends`; with -1 where no path is possible."""
     for end in ends:
-        state, top = -1, -np.inf
-        for i in range(len(size)):
-            if scores[i, end - 1] > top:
-                state, top = i, scores[i, end - 1]
+        state = best_lane(size, column(size, scores, end - 1))
+        state = state if scores[state, end - 1] > -np.inf else -1
         path[end - 1] = state
         step = end - 1
         while step > start and state >= 0:
             # The chain mostly stays. Guessing so lets the processor start on the next step early.
             origin = state
             while step > start and origin == state:
-                move = matrix_at(which, step)
+                into = matrix_row(size, log_transposes, matrix_at(which, step), state)
                 step -= 1
-                origin, top = 0, -np.inf
-                for i in range(len(size)):
-                    candidate = scores[i, step] + log_matrices[move, i, state]
-                    origin, top = (i, candidate) if candidate > top else (origin, top)
+                origin = best_lane(size, column(size, scores, step) + into)
                 path[step] = origin
             state = origin
-        path[start:step] = -1
+        for earlier in range(start, step):
+            path[earlier] = -1
         start = end

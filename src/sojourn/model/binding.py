@@ -37,6 +37,8 @@ def bind_emission(
 
 
 def _mask(family: Family, unscored: Mapping[str, Array]) -> Array | None:
+    if not unscored:
+        return None
     masks = [unscored.get(margin.column, np.zeros(1, bool)) for margin in family.margins]
     if not any(mask.any() for mask in masks):
         return None

@@ -3,17 +3,15 @@
 A chain of order k runs on histories of k states, numbered in base `states` with the present state last.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
-from sojourn.families.links import in_logs
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.design import Inputs, distinct_rows
-from sojourn.kernels.products import multiply_back, multiply_out
+from sojourn.kernels.products import multiply_back
+from sojourn.model.dynamics import Dynamics, bridged
 from sojourn.model.information import Information
 from sojourn.model.layout import Layout, Tensors
 from sojourn.model.moves import Cycle, bridge_gaps, filled_inputs, find_cycle
@@ -38,18 +36,11 @@ def _successors(histories: int, states: int) -> tuple[Array, Array]:
     return origins, origins * states % histories + np.arange(states)
 
 
-@dataclass(frozen=True)
-class Dynamics:
-    """The chain at one set of coefficients."""
-
-    rows: Array  # (histories, states, distinct cases)
-    matrices: Array  # (cases and then the products that bridge gaps, histories, histories)
-    initial: Array  # (histories, sequences)
-    stationary: Stationary | None
-
-
 class Chain:
-    """`which[t]` is the matrix of the move into step t; it is empty if there is only one."""
+    """`which[t]` is the matrix of the move into step t; it is empty if there is only one.
+
+    `products` lists the pairs of matrices whose products bridge long gaps.
+    """
 
     def __init__(
         self, layout: Layout, steps: Steps, scope: Scope, per_sequence: bool, standardise: bool
@@ -60,8 +51,8 @@ class Chain:
         inputs, first_complete, self.filled = filled_inputs(block.design, scope)
         self.cycle = find_cycle(block.design, spec.time, steps.step, scope)
         self.which = np.zeros(0, np.int32)
-        # For a stationary start: the rings of matrices, and each sequence's ring and place on it.
-        self.rings, self.ring_of, self.place_of = np.zeros((1, 1), np.int32), *np.zeros((2, sequences), int)
+        # For a stationary start: the rings of matrices, and each sequence's ring and place on it, or one for all.
+        self.rings, self.ring_of, self.place_of = np.zeros((1, 1), np.int32), *np.zeros((2, 1), int)
         bounds = np.array([0, 1])
         if inputs or per_sequence or len(steps.omitted):
             inputs, bounds = self._find_cases(inputs, first_complete, scope, per_sequence)
@@ -134,30 +125,20 @@ class Chain:
 
     def dynamics(self, tensors: Tensors) -> Dynamics:
         rows = self.predictor.values(tensors["transitions"])
-        matrices = self._bridged(expand_histories(rows), False)
+        matrices, stationary = bridged(expand_histories(rows), self.products, best_path=False), None
         if self.start is None:
             stationary = Stationary(matrices, self.rings)
             initial = np.ascontiguousarray(stationary.distributions[self.ring_of, self.place_of].T)
-            return Dynamics(rows, matrices, initial, stationary)
-        initial = np.zeros((self.histories, len(self.starts)))
-        initial[self._settled] = self.start.values(tensors["initial"])[0]
-        return Dynamics(rows, matrices, initial, None)
+        else:
+            values = self.start.values(tensors["initial"])[0]
+            initial = np.zeros((self.histories, values.shape[1]))
+            initial[self._settled] = values
+        return Dynamics(rows, matrices, initial, stationary, self.which, self.products)
 
-    def best_path_matrices(self, dynamics: Dynamics) -> Array:
-        """Log-probabilities of the best way to make each move, which across a gap takes many steps."""
-        return self._bridged(in_logs(dynamics.matrices[: self.cases]), True)
-
-    def _bridged(self, matrices: Array, best_path: bool) -> Array:
-        if len(self.products):
-            matrices = np.concatenate([matrices, np.empty((len(self.products), *matrices.shape[1:]))])
-            multiply_out(matrices, self.products, best_path)
-        return matrices
-
-    def by_state(self, probabilities: Array) -> Array:
-        """Probabilities of histories, on the first axis, as probabilities of the present state."""
-        if self.histories == self.states:
-            return probabilities
-        return probabilities.reshape(-1, self.states, *probabilities.shape[1:]).sum(axis=0)
+    def first_counts(self, dynamics: Dynamics, smoothed: Array) -> Array:
+        """The expected histories at the first steps, shaped like `dynamics.initial`."""
+        first = smoothed.take(self.starts, axis=1)
+        return first if first.shape == dynamics.initial.shape else first.sum(axis=1, keepdims=True)
 
     def _by_row(self, matrices: Array) -> Array:
         """The inverse of `expand_histories`."""
@@ -171,7 +152,7 @@ class Chain:
         return dynamics.rows * self._by_row(slopes)
 
     def gradient(self, dynamics: Dynamics, slopes: Array, first: Array) -> Tensors:
-        """From the derivatives in the matrices, and the smoothed probabilities of the first steps."""
+        """From the derivatives in the matrices, and `first_counts`."""
         gradient = {}
         pulls = np.divide(first, dynamics.initial, out=np.zeros_like(first), where=dynamics.initial > 0)
         slopes = np.array(slopes, order="C")
@@ -191,9 +172,7 @@ class Chain:
         """Each predictor, with its probabilities and the expected counts of its outcomes."""
         draws = [(self.predictor, dynamics.rows, self.counts(dynamics, slopes))]
         if self.start is not None and self.start.block.free.any():
-            values = dynamics.initial[None, self._settled]
-            values = values[..., :1] if self.start.is_constant else values
-            draws.append((self.start, values, first[None, self._settled]))
+            draws.append((self.start, dynamics.initial[None, self._settled], first[None, self._settled]))
         return draws
 
     def information(self, dynamics: Dynamics, slopes: Array, first: Array) -> list[Information]:

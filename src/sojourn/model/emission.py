@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, kernel_view
 from sojourn.errors import SojournError
 from sojourn.families.base import Family
 from sojourn.families.links import Softmax
@@ -59,18 +59,19 @@ class Emission:
         self.series = family.read(scope)
         inputs = {text: values for b in blocks.values() for text, values in b.design.inputs(scope).items()}
         present = ~np.isnan(self.series)
-        self._check_support(present)
         for values in inputs.values():
             present &= ~np.isnan(values)
         if unscored is not None:
             present &= ~unscored
         self.scored: Array = present if present.ndim == 1 else np.logical_or.reduce(present)
-        each = zip(family.margins, np.atleast_2d(self.series), np.atleast_2d(present), strict=True)
+        by_column = (self.series, present) if present.ndim == 2 else ([self.series], [present])
+        each = zip(family.margins, *by_column, strict=True)
         self.columns = [Column(*column) for column in each]
         if present.ndim == 2 and unscored is not None:
             self.series = np.where(present, self.series, np.nan)
         self.case_of_step: Array | None = None  # None if cases are steps
         self.y, inputs, self.bounds = self._make_cases(inputs, groups)
+        self._check_support()
         self.predictors = {name: Predictor(b, inputs, self.bounds, standardise) for name, b in blocks.items()}
         self.blocks = list(blocks.values())
         self.states = self.blocks[0].shape[0]
@@ -83,10 +84,12 @@ class Emission:
         }
         return result
 
-    def _check_support(self, present: Array) -> None:
+    def _check_support(self) -> None:
         if type(self.family).in_support is Family.in_support or self.series.ndim > 1:
             return
-        outside = np.flatnonzero(present & ~self.family.in_support(self.series))
+        if self.scored.all() and self.family.in_support(self.y).all():
+            return
+        outside = np.flatnonzero(~np.isnan(self.series) & ~self.family.in_support(self.series))
         for step in outside[:1]:
             others = f" (and {len(outside) - 1:,} more)" if len(outside) > 1 else ""
             remedy = "set zero_inflated=True" if self.series[step] == 0 else "choose another family"
@@ -99,9 +102,11 @@ class Emission:
     def _make_cases(self, inputs: Inputs, groups: Array) -> tuple[Array, Inputs, Array]:
         if self.scored.all() and not self.family.discrete:
             return self.series, inputs, groups
-        if self.family.discrete and not inputs and len(groups) == 2 and (span := self._span()):
-            self.case_of_step, shown = number_cases(np.array(self.series), self.scored, np.full(span, -1))
-            return self.series[shown], inputs, np.array([0, len(shown)])
+        if self.family.discrete and not inputs and len(groups) == 2 and self.series.ndim == 1:
+            codes, shown = number_cases(kernel_view(self.series), self.scored)
+            if len(shown):
+                self.case_of_step = codes
+                return self.series[shown], inputs, np.array([0, len(shown)])
         steps = np.flatnonzero(self.scored)
         examples = codes = np.arange(len(steps))
         if self.family.discrete:
@@ -115,12 +120,6 @@ class Emission:
         shown = steps[examples]
         bounds = np.searchsorted(np.searchsorted(groups, shown, "right"), np.arange(len(groups)), "right")
         return self.series[..., shown], {text: values[shown] for text, values in inputs.items()}, bounds
-
-    def _span(self) -> int:
-        """One more than the largest value, if all are whole numbers small enough to index a table; else 0."""
-        low, high = np.fmin.reduce(self.series, axis=None), np.fmax.reduce(self.series, axis=None)
-        is_whole = self.family.kind == "label" or not (self.series > np.floor(self.series)).any()
-        return int(high) + 1 if self.series.ndim == 1 and low >= 0 and high < 10_000 and is_whole else 0
 
     @cached_property
     def log_jacobian(self) -> Array:
@@ -214,6 +213,10 @@ class Emission:
         if self.case_of_step is None and self.states * self.cases > _MOST_KEPT:
             return partial(self._block_of_densities, tensors)
         return partial(self.by_step, self._log_densities(tensors))
+
+    def by_case_from_none(self, tensors: Tensors) -> Array:
+        """A fresh table of log-densities whose first column, of zeros, is for the steps that have no case."""
+        return np.concatenate([np.zeros((self.states, 1)), self._log_densities(tensors)], axis=1)
 
     def _block_of_densities(self, tensors: Tensors, steps: slice) -> Array:
         with np.errstate(all="ignore"):

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.model.dynamics import by_state
 from sojourn.model.information import Information
 from sojourn.model.layout import Tensors
 from sojourn.model.passes import COUNTS, run_pass
@@ -23,8 +24,9 @@ class Evaluation:
             result = run_pass(problem, tensors, COUNTS)
         self.log_likelihoods = result.log_likelihoods  # by sequence, without the Jacobian
         self.log_likelihood = float(self.log_likelihoods.sum())
-        self.weights = problem.chain.by_state(result.probabilities)  # smoothed, (states, steps)
-        self._chain_counts = (result.dynamics, result.slopes, result.probabilities[:, problem.chain.starts])
+        self.weights = by_state(result.probabilities, problem.spec.states)  # smoothed, (states, steps)
+        first = problem.chain.first_counts(result.dynamics, result.probabilities)
+        self._chain_counts = (result.dynamics, result.slopes, first)
 
     @cached_property
     def gradient(self) -> Array:

@@ -7,20 +7,22 @@ out, where Viterbi's recursion would pick the best of them.
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.model.chain import Dynamics
+from sojourn.model.dynamics import Dynamics
 from sojourn.model.emission import Densities
 from sojourn.model.problem import Problem
 
 
 def with_lead_in(problem: Problem, dynamics: Dynamics, densities: Densities) -> Densities:
     """The densities, with the sum put in place of the maximum at the first step whose history is all inside."""
-    chain, order = problem.chain, problem.spec.transitions.order
+    order = problem.spec.transitions.order
     if order == 1 or dynamics.stationary is None:
         return densities
+    chain = problem.chain
     places = np.minimum(chain.starts + order, problem.ends) - 1
-    corrections = np.empty(dynamics.initial.shape)
+    initial = dynamics.initial_of(np.arange(len(places)))
+    corrections = np.empty(initial.shape)
     for sequence, (start, place) in enumerate(zip(chain.starts, places, strict=True)):
-        total = best = dynamics.initial[:, sequence]
+        total = best = initial[:, sequence]
         for matrix in dynamics.matrices[chain.moves_into(np.arange(start + 1, place + 1))]:
             total, best = total @ matrix, (best[:, None] * matrix).max(axis=0)
         # In a very short sequence, even the last history reaches back before the start.

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, kernel_view
 from sojourn.families.base import Family
 from sojourn.families.log_normal import LogNormal
 from sojourn.families.normal import Normal
@@ -20,13 +20,13 @@ class ByStep(Emission):
     """Its cases are the steps, with y NaN where unscored."""
 
     def _make_cases(self, inputs: Inputs, groups: Array) -> tuple[Array, Inputs, Array]:
-        if self.scored.all() or not self.scored.any():
+        if np.count_nonzero(self.scored) in (0, len(self.scored)):
             y = self.series if self.scored[0] else np.full(self.series.shape, np.nan)
-            return _plain(y), {text: np.nan_to_num(values) for text, values in inputs.items()}, groups
+            return kernel_view(y), {text: np.nan_to_num(values) for text, values in inputs.items()}, groups
         # Unscored steps borrow a scored step's inputs, which leaves the design's rank as it is.
         donor = np.argmax(self.scored)
         filled = {text: np.where(self.scored, values, values[donor]) for text, values in inputs.items()}
-        return _plain(np.where(self.scored, self.series, np.nan)), filled, groups
+        return kernel_view(np.where(self.scored, self.series, np.nan)), filled, groups
 
 
 class LinearNormal(ByStep):
@@ -96,10 +96,3 @@ class LinearNormal(ByStep):
             mean.key: tensors[mean.key] + step[:, None],
             sd.key: np.where(sd.free, log_sd[:, None, None], sd.constant),
         }
-
-
-def _plain(values: Array) -> Array:
-    """A contiguous, read-only view, so that the kernels compile for one array type."""
-    view = np.ascontiguousarray(values).view()
-    view.flags.writeable = False
-    return view

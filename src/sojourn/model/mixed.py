@@ -24,9 +24,9 @@ class Mixed(Emission):
 
     @staticmethod
     def serves(family: Family, blocks: dict[str, Block], groups: Array) -> bool:
-        is_random = any(formula.random for block in blocks.values() for formula in block.design.formulas)
-        is_simple = "weights" not in family.formulas and len(groups) == 2 and not is_random
-        return isinstance(family, Mixture) and not family.discrete and is_simple
+        if not isinstance(family, Mixture) or family.discrete or "weights" in family.formulas:
+            return False
+        return len(groups) == 2 and not any(f.random for b in blocks.values() for f in b.design.formulas)
 
     def bind_components(self, bind: Callable[[Family, dict[str, Block]], Emission]) -> None:
         """`bind` makes the emission of a family on the same steps, with its design not standardised."""

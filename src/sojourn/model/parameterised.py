@@ -6,10 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sojourn.arrays import Array
+from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
-from sojourn.model.chain import expand_histories
+from sojourn.model.chain import Chain, expand_histories
+from sojourn.model.dynamics import Dynamics
 from sojourn.model.layout import Layout, Parameters, Tensors
 from sojourn.model.problem import Problem, steps_of
 from sojourn.model.random.binding import bind_groups
@@ -35,10 +38,22 @@ class Parameterised:
         with np.errstate(over="ignore"):
             return read_only(self.layout.parameters(self.tensors))
 
+    @cached_property
+    def steady(self) -> Dynamics | None:
+        """The chain, if it is the same for all data that have no long gap."""
+        blocks = [block for key, block in self.layout.blocks.items() if key in ("transitions", "initial")]
+        if self.layout.random.groupings or any(block.design.factors for block in blocks):
+            return None
+        steps = Steps({}, np.array([1]), pd.RangeIndex(1))
+        return Chain(self.layout, steps, self.spec.scope(steps), False, False).dynamics(self.tensors)
+
     def bind(self, data: Any) -> Problem:
         """A problem that takes `tensors` as they are."""
         steps = steps_of(self.spec, data)
-        return bind_groups(self, steps) if self.layout.random.groupings else Problem(self.layout, steps)
+        if self.layout.random.groupings:
+            return bind_groups(self, steps)
+        solved = (self.tensors, self.steady) if self.steady and not len(steps.omitted) else None
+        return Problem(self.layout, steps, solved=solved)
 
 
 def read_only(parameters: Parameters) -> Parameters:

@@ -9,17 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.families.links import in_logs
 from sojourn.kernels.forward_backward import FILTERED, NOTHING, PREDICTED, backward, forward
 from sojourn.kernels.log_space import log_backward, log_forward
-from sojourn.kernels.scaling import column_peaks, exponentiate
 from sojourn.kernels.state_vectors import padded
 from sojourn.kernels.threads import in_parallel
 from sojourn.kernels.viterbi import best_scores, trace_back
-from sojourn.model.chain import Dynamics
-from sojourn.model.emission import Densities
+from sojourn.model.dynamics import Dynamics
+from sojourn.model.evidence import Evidence
 from sojourn.model.layout import Tensors
-from sojourn.model.lead_in import with_lead_in
 from sojourn.model.pieces import RUN_UP, Piece, case_blocks, cut, whole
 from sojourn.model.problem import Problem
 
@@ -37,17 +34,17 @@ class Pass:
     dynamics: Dynamics
 
 
-def run_pass(problem: Problem, tensors: Tensors, keep: int, dynamics: Dynamics | None = None) -> Pass:
+def run_pass(problem: Problem, tensors: Tensors, keep: int) -> Pass:
     """Forward, and backward if `keep` is SMOOTHED or COUNTS."""
-    dynamics = dynamics or problem.chain.dynamics(tensors)
-    scaled = _ScaledPass(problem, problem.densities(tensors), dynamics, keep)
+    dynamics = problem.dynamics(tensors)
+    scaled = _ScaledPass(problem, Evidence(problem, tensors), dynamics, keep)
     # Each piece holds slopes of its own. And filtered values must not move at all when rows are added.
-    too_large = keep == COUNTS and scaled.matrices.size > 1e6
+    too_large = keep == COUNTS and dynamics.padded.size > 1e6
     pieces = whole(problem.ends) if too_large else cut(problem.ends, inside=keep not in (FILTERED, PREDICTED))
     result = scaled.run(pieces)
     if result is None and any(piece.continues for piece in pieces):
         result = scaled.run(cut(problem.ends, inside=False))
-    return result or _run_in_logs(problem, scaled.densities, dynamics, keep, scaled.kept)
+    return result or _run_in_logs(problem, tensors, dynamics, keep, scaled.kept)
 
 
 def _agree(guess: Array, result: Array) -> bool:
@@ -55,22 +52,21 @@ def _agree(guess: Array, result: Array) -> bool:
 
 
 class _ScaledPass:
-    def __init__(self, problem: Problem, densities: Densities, dynamics: Dynamics, keep: int) -> None:
-        self.densities, self.dynamics, self.keep = densities, dynamics, keep
-        self.ends, self.which, self.states = problem.ends, problem.chain.which, problem.chain.histories
-        self.size, self.matrices = (0,) * self.states, padded(dynamics.matrices)
-        self.transposes = padded(dynamics.matrices.transpose(0, 2, 1)) if keep >= SMOOTHED else None
-        self.kept = np.empty((self.states, self.ends[-1] if keep else 0))
+    def __init__(self, problem: Problem, evidence: Evidence, dynamics: Dynamics, keep: int) -> None:
+        self.evidence, self.dynamics, self.keep = evidence, dynamics, keep
+        self.states, self.size = problem.histories, (0,) * problem.histories
+        self.kept = np.empty((self.states, len(problem.steps) if keep else 0))
+        self.remainders = np.empty(len(problem.ends))
 
     def run(self, pieces: list[Piece]) -> Pass | None:
         """None if a guess was wrong, or if a probability was too small for a float."""
         try:
-            totals, guesses, results = zip(*in_parallel(self._forward, pieces), strict=True)
+            scales, guesses, results = zip(*in_parallel(self._forward, pieces), strict=True)
         except FloatingPointError:
             return None
         if not all(_agree(guesses[k], results[k - 1]) for k, piece in enumerate(pieces) if piece.continues):
             return None
-        slopes: tuple[Array, ...] = (self.matrices[:0],)
+        slopes: tuple[Array, ...] = (self.dynamics.padded[:0],)
         if self.keep >= SMOOTHED:
             ahead = [
                 self.kept[:, piece.stop : piece.stop + RUN_UP * piece.goes_on].copy() for piece in pieces
@@ -80,46 +76,41 @@ class _ScaledPass:
                 if piece.goes_on and not _agree(guess[:, 0], self.kept[:, piece.stop]):
                     return None
         summed = sum(slopes[1:], slopes[0])[..., : self.states]
-        return Pass(sum(totals[1:], totals[0]), self.kept, summed, self.dynamics)
+        return Pass(sum(scales, np.log(self.remainders)), self.kept, summed, self.dynamics)
 
     def _forward(self, piece: Piece) -> tuple[Array, Array, Array]:
-        """The log-likelihoods, and the filtered probabilities just before the piece and at its end."""
-        totals, carried = np.zeros(len(self.ends)), np.full((self.states, 1), 1 / self.states)
+        """The sequences' log scales, and the filtered probabilities just before the piece and at its end."""
+        scales, carried = np.zeros(len(self.remainders)), np.zeros((self.states, 1))
         if piece.continues:
-            self._filter(piece.start - RUN_UP, piece.start, carried, totals.copy(), NOTHING)
+            carried += 1 / self.states
+            self._filter(piece.start - RUN_UP, piece.start, carried, scales.copy(), NOTHING)
         guess = carried.copy()
         keep = FILTERED if self.keep >= SMOOTHED else self.keep
-        self._filter(piece.start, piece.stop, carried, totals, keep)
-        return totals, guess, carried
+        self._filter(piece.start, piece.stop, carried, scales, keep)
+        return scales, guess, carried
 
-    def _filter(self, start: int, stop: int, carried: Array, totals: Array, keep: int) -> None:
-        for steps in case_blocks(stop, self.states, start):
-            block = self.densities(steps)
-            peaks = column_peaks(block)
-            exponentiate(block, peaks)
-            place = (steps.start, self.ends.searchsorted(steps.start, "right"), self.ends)
-            chain = (self.matrices, self.which, self.dynamics.initial)
-            if not forward(self.size, block, peaks, *place, *chain, carried, totals, keep, self.kept):
+    def _filter(self, start: int, stop: int, carried: Array, scales: Array, keep: int) -> None:
+        chain = (self.dynamics.padded, self.dynamics.which, self.dynamics.initial)
+        for block in self.evidence.blocks(start, stop):
+            if not forward(self.size, *block, *chain, carried, scales, self.remainders, keep, self.kept):
                 raise FloatingPointError
 
     def _backward(self, piece: Piece, ahead: Array) -> Array:
         """The piece's slopes. `ahead`, the filtered probabilities of its run-up, is smoothed in place."""
-        no_slopes = self.matrices[:0]
+        chain, which = (self.dynamics.padded, self.dynamics.transposes), self.dynamics.which
+        no_slopes = self.dynamics.padded[:0]
         slopes = padded(np.zeros(self.dynamics.matrices.shape)) if self.keep == COUNTS else no_slopes
-        chain = (self.matrices, self.transposes)
         if piece.goes_on:
-            backward(self.size, ahead, 0, np.array([RUN_UP]), *chain, self.which[piece.stop :], no_slopes)
+            backward(self.size, ahead, 0, np.array([RUN_UP]), *chain, which[piece.stop :], no_slopes)
             across = np.column_stack([self.kept[:, piece.stop - 1], ahead[:, 0]])
-            backward(self.size, across, 0, np.array([2]), *chain, self.which[piece.stop - 1 :], slopes)
+            backward(self.size, across, 0, np.array([2]), *chain, which[piece.stop - 1 :], slopes)
             self.kept[:, piece.stop - 1] = across[:, 0]
-        backward(self.size, self.kept, piece.start, piece.ends, *chain, self.which, slopes)
+        backward(self.size, self.kept, piece.start, piece.ends, *chain, which, slopes)
         return slopes
 
 
-def _run_in_logs(
-    problem: Problem, densities: Densities, dynamics: Dynamics, keep: int, series: Array
-) -> Pass:
-    ends, which = problem.ends, problem.chain.which
+def _run_in_logs(problem: Problem, tensors: Tensors, dynamics: Dynamics, keep: int, series: Array) -> Pass:
+    ends, which, densities = problem.ends, dynamics.which, problem.densities(tensors)
     series = series if keep else np.empty((len(series), ends[-1]))
     for steps in case_blocks(ends[-1], len(series)):
         series[:, steps] = densities(steps)
@@ -141,34 +132,33 @@ def _run_in_logs(
 
 def best_path(problem: Problem, tensors: Tensors) -> Array:
     """The Viterbi state of each step; -1 throughout a sequence that is impossible."""
-    chain, ends, densities = problem.chain, problem.ends, problem.densities(tensors)
-    dynamics = chain.dynamics(tensors)
-    densities = with_lead_in(problem, dynamics, densities)
-    size, log_matrices = (0,) * chain.histories, padded(chain.best_path_matrices(dynamics))
-    log_initial = in_logs(dynamics.initial)
-    scores, path = np.empty((chain.histories, ends[-1])), np.empty(ends[-1], np.int64)
+    dynamics, ends, histories = problem.dynamics(tensors), problem.ends, problem.histories
+    evidence, moves, size = Evidence(problem, tensors, dynamics), dynamics.best_moves, (0,) * histories
+    scores, path = np.empty((histories, ends[-1])), np.empty(ends[-1], np.int64)
 
     def score(start: int, stop: int, carried: Array, kept: Array) -> Array:
-        """The last step's scores, relative to the best."""
-        for steps in case_blocks(stop, chain.histories, start):
-            block = densities(steps)
-            place = (steps.start, ends.searchsorted(steps.start, "right"), ends, log_matrices, chain.which)
-            best_scores(size, block, column_peaks(block), *place, log_initial, carried, kept)
-        return carried - max(carried.max(), -1e300)
+        for block in evidence.blocks(start, stop):
+            best_scores(size, *block, moves.matrices, dynamics.which, moves.initial, carried, kept)
+        return carried.copy()
 
     def run(piece: Piece) -> tuple[Array, Array]:
-        carried = np.zeros((chain.histories, 1))
+        """The scores just before the piece and at its end."""
+        carried = np.zeros((histories, 1))
         guess = score(piece.start - RUN_UP * piece.continues, piece.start, carried, scores[:0])
         return guess, score(piece.start, piece.stop, carried, scores)
 
     def trace(piece: Piece) -> None:
-        trace_back(size, scores, piece.start, piece.ends, log_matrices, chain.which, path)
+        trace_back(size, scores, piece.start, piece.ends, moves.transposes, dynamics.which, path)
 
     pieces, of_sequences = cut(ends, inside=True), cut(ends, inside=False)
     guesses, results = zip(*in_parallel(run, pieces), strict=True)
-    if any(
-        p.continues and not np.allclose(guesses[k], results[k - 1], 0, 1e-9) for k, p in enumerate(pieces)
-    ):
+    if any(p.continues and not _rank_alike(guesses[k], results[k - 1]) for k, p in enumerate(pieces)):
         in_parallel(run, of_sequences)
     in_parallel(trace, of_sequences)
-    return path if chain.histories == chain.states else np.where(path < 0, path, path % chain.states)
+    return path if histories == problem.spec.states else np.where(path < 0, path, path % problem.spec.states)
+
+
+def _rank_alike(guess: Array, result: Array) -> bool:
+    """Whether two sets of scores differ by a constant."""
+    guess, result = (scores - max(scores.max(), -1e300) for scores in (guess, result))
+    return np.allclose(guess, result, 0, 1e-9)

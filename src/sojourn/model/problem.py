@@ -1,5 +1,6 @@
 """Problem: a spec bound to data, once."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from sojourn.formulas.levels import level_codes
 from sojourn.kernels.cases import spread
 from sojourn.model.binding import bind_emission
 from sojourn.model.chain import Chain
+from sojourn.model.dynamics import Dynamics
 from sojourn.model.emission import Densities
 from sojourn.model.layout import Layout, Tensors
 from sojourn.model.predictor import Predictor
@@ -22,13 +24,15 @@ from sojourn.model.spec import Spec
 
 # Simulated frames name their sequence column here, so that a model without one does not join them.
 SEQUENCE_MARK = "sojourn.sequence"
+_MOST_TABULATED = 50_000  # densities, so that their table stays in cache
 
 
 class Problem:
     """Its functions take internal coefficients, which are the user's unless it is bound with `standardise`.
 
     With `per_sequence`, coefficients may carry a leading axis of sequences, and gradients do. `unscored`
-    masks, by response column, steps that are conditioned on but not scored.
+    masks, by response column, steps that are conditioned on but not scored. `solved` holds the chain at some
+    coefficients, if that is known already.
     """
 
     def __init__(
@@ -39,18 +43,29 @@ class Problem:
         standardise: bool = False,
         per_sequence: bool = False,
         unscored: Mapping[str, Array] | None = None,
+        solved: tuple[Tensors, Dynamics] | None = None,
     ) -> None:
         self.layout, self.spec, self.steps = layout, layout.spec, steps
         self.ends, self.per_sequence, self.unscored = steps.ends, per_sequence, unscored or {}
         self.scope = scope = self.spec.scope(steps)
-        groups = np.append(0, steps.ends if per_sequence else len(steps))
+        groups = np.append(0, steps.ends) if per_sequence else np.array([0, len(steps)])
         self.emissions = [
             bind_emission(family, layout.of_family(family), scope, groups, standardise, self.unscored)
             for family in self.spec.emissions
         ]
         self.columns = [column for emission in self.emissions for column in emission.columns]  # by response
-        self.chain = Chain(layout, steps, scope, per_sequence, standardise)
+        self.histories = len(layout.blocks["transitions"].index)
+        self._standardise, self._solved = standardise, solved
         self.known = self._known_states()  # each step's state, or -1; None if none is known
+
+    @cached_property
+    def chain(self) -> Chain:
+        return Chain(self.layout, self.steps, self.scope, self.per_sequence, self._standardise)
+
+    def dynamics(self, tensors: Tensors) -> Dynamics:
+        return (
+            self._solved[1] if self._solved and tensors is self._solved[0] else self.chain.dynamics(tensors)
+        )
 
     @property
     def predictors(self) -> dict[str, Predictor]:
@@ -85,7 +100,8 @@ class Problem:
     @property
     def log_jacobian(self) -> Array:
         """What the transforms of the responses add to each sequence's log-likelihood."""
-        return np.sum([emission.log_jacobian for emission in self.emissions], axis=0)
+        first, *others = (emission.log_jacobian for emission in self.emissions)
+        return sum(others, first)
 
     def to_internal(self, tensors: Tensors) -> Tensors:
         return tensors | {
@@ -101,7 +117,7 @@ class Problem:
         if (known := self.known) is not None:
             allowed = np.where(np.eye(self.spec.states), 0, -np.inf)
             others.append(lambda steps: spread(allowed, known[steps]))
-        repeats = self.chain.histories // self.spec.states
+        repeats = self.histories // self.spec.states
 
         def joint(steps: slice) -> Array:
             block = first(steps)
@@ -111,17 +127,40 @@ class Problem:
 
         return joint
 
+    @cached_property
+    def joint_cases(self) -> Array | None:
+        """Each step's combination of the emissions' cases, from -1; None unless all are discrete and few."""
+        cases = [item.case_of_step for item in self.emissions if item.family.discrete]
+        numbered = [codes for codes in cases if codes is not None]
+        if len(numbered) < len(self.emissions) or self.known is not None or self.histories > self.spec.states:
+            return None
+        if math.prod(item.cases + 1 for item in self.emissions) * self.histories > _MOST_TABULATED:
+            return None
+        joint = numbered[0]
+        for emission, codes in zip(self.emissions[1:], numbered[1:], strict=True):
+            joint = (joint + 1) * (emission.cases + 1) + codes
+        return joint
+
+    def joint_table(self, tensors: Tensors) -> Array:
+        """The log-densities of `joint_cases`, (states, combinations)."""
+        table, *others = (emission.by_case_from_none(tensors) for emission in self.emissions)
+        for other in others:
+            table = (table[:, :, None] + other[:, None]).reshape(len(table), -1)
+        return table
+
 
 def steps_of(spec: Spec, data: Any, also: Iterable[str] = ()) -> Steps:
     """The user's data on the model's grid, with `also` any columns of numbers that the model does not read."""
     if isinstance(data, Steps):
         return data
-    columns = dict(spec.request.columns)
-    for name in also:
-        columns.setdefault(name, "number")
-    if spec.known_states and not _has_column(data, spec.known_states):
-        del columns[spec.known_states]
-    request = replace(spec.request, columns=columns)
+    request = spec.request
+    if also or spec.known_states:
+        columns = dict(request.columns)
+        for name in also:
+            columns.setdefault(name, "number")
+        if spec.known_states and not _has_column(data, spec.known_states):
+            del columns[spec.known_states]
+        request = replace(request, columns=columns)
     marked = getattr(data, "attrs", {}).get(SEQUENCE_MARK)
     if marked and not request.sequence and marked in getattr(data, "columns", ()):
         request = replace(request, sequence=(marked,))

@@ -1,0 +1,47 @@
+"""What the observations say about the states, in the form that the recursions read."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.kernels.scaling import column_peaks, exponentiate
+from sojourn.model.dynamics import Dynamics
+from sojourn.model.layout import Tensors
+from sojourn.model.lead_in import with_lead_in
+from sojourn.model.pieces import case_blocks
+from sojourn.model.problem import Problem
+
+_BY_STEP = np.zeros(0, np.int32)
+
+
+class Evidence:
+    """Densities relative to each step's largest or, for Viterbi's recursion over `best_of`, log-densities.
+
+    Discrete responses with few combinations of values have one table, which each step looks up.
+    """
+
+    def __init__(self, problem: Problem, tensors: Tensors, best_of: Dynamics | None = None) -> None:
+        self._ends, self._histories, self._in_logs = problem.ends, problem.histories, best_of is not None
+        self._cases = problem.joint_cases
+        if self._cases is not None:
+            self._table = self._prepared(problem.joint_table(tensors))
+        else:
+            densities = problem.densities(tensors)
+            self._densities = densities if best_of is None else with_lead_in(problem, best_of, densities)
+
+    def _prepared(self, table: Array) -> tuple[Array, Array]:
+        peaks = column_peaks(table)
+        if not self._in_logs:
+            exponentiate(table, peaks)
+        return table, peaks
+
+    def blocks(self, start: int, stop: int) -> Iterator[tuple[Any, ...]]:
+        """For each block of steps, a recursion's arguments from `density` to `ends`."""
+        for steps in case_blocks(stop, self._histories, start):
+            place = (steps.start, steps.stop, self._ends.searchsorted(steps.start, "right"), self._ends)
+            if self._cases is None:
+                yield *self._prepared(self._densities(steps)), _BY_STEP, *place
+            else:
+                yield *self._table, self._cases, *place
