@@ -261,6 +261,7 @@ def test_sampler_follows_the_distribution_function_and_the_mean(case):
             gap = margin.cdf(grid, **values)[state] - (y[:, None] <= grid).mean(axis=0)
             assert np.abs(gap).max() < stats.kstwobign.isf(1e-4) / np.sqrt(count)
             if (mean := margin.expectation(**values)) is not None:
+                y = np.exp(1j * y) if margin.kind == "angle" else y
                 assert abs(y.mean() - mean[state, 0]) < 4 * y.std() / np.sqrt(count)
 
 

@@ -151,7 +151,7 @@ class Family:
         return derivatives
 
     def expectation(self, **values: Any) -> Array | None:
-        """The mean of y, shaped like a scalar parameter; None if there is no formula for it."""
+        """The mean of y, or of exp(iy) for an angle, shaped like a scalar parameter; None without a formula."""
         return None
 
     def quantile(self, scores: Array, **values: Any) -> Array | None:

@@ -52,6 +52,9 @@ class VonMises(Family):
     def sample(self, rng: np.random.Generator, mean: Array, concentration: Array) -> Array:
         return rng.vonmises(mean, concentration)
 
+    def expectation(self, mean: Array, concentration: Array) -> Array:
+        return _resultant(concentration) * np.exp(1j * mean)
+
     def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
         sine, versine = (weighted_mean(part, weights) for part in _sine_and_versine(y))
         length = np.clip(np.hypot(sine, 1 - versine), 1e-12, 1 - 1e-15)

@@ -42,16 +42,20 @@ class Continuation:
             first = _last_where(present, starts, stops) + 1
             self.firsts |= dict.fromkeys(names, np.maximum(first, stops - _LONGEST_RUN_IN))
         self.begins = np.min([self.origins, *self.firsts.values()], axis=0)
-        # For each model and sequence, from its beginning to its origin: filtered probabilities, and moves.
-        self._tails: list[list[tuple[Array, Array]]] = []
+        # A sequence's tail runs from its beginning to its origin.
+        lengths = self.origins - self.begins + 1
+        self._tail_bounds = np.append(0, lengths.cumsum())
+        self._tail_steps = np.arange(lengths.sum()) + (self.begins - self._tail_bounds[:-1]).repeat(lengths)
+        self._tail_moves = np.delete(
+            self._tail_steps, self._tail_bounds[:-1]
+        )  # the steps that they lead into
+        self._filtered: list[Array] = []  # for each model
+        self._moves: list[Array] = []
 
     def remember(self, filtered: Pass) -> None:
         """Keep what is needed of one more model's forward pass."""
-        tails = []
-        for begin, origin in zip(self.begins, self.origins, strict=True):
-            moves = filtered.dynamics.matrices[self.problem.chain.moves_into(np.arange(begin, origin) + 1)]
-            tails.append((filtered.probabilities[:, begin : origin + 1].copy(), moves))
-        self._tails.append(tails)
+        self._filtered.append(filtered.probabilities[:, self._tail_steps])
+        self._moves.append(filtered.dynamics.matrices[self.problem.chain.moves_into(self._tail_moves)])
 
     @cached_property
     def _covariates(self) -> Covariates:
@@ -85,7 +89,9 @@ class Continuation:
 
     def _tail_states(self, sequence: int, owners: Array, rng: np.random.Generator) -> Array:
         """Histories up to the origin, given the data, by sampling backwards."""
-        filtered, moves = (np.stack([tails[sequence][part] for tails in self._tails]) for part in (0, 1))
+        start, stop = self._tail_bounds[sequence : sequence + 2]
+        filtered = np.stack([own[:, start:stop] for own in self._filtered])
+        moves = np.stack([own[start - sequence : stop - sequence - 1] for own in self._moves])
         path = [draw_positions(rng, filtered[owners, :, -1].T)]
         for step in reversed(range(moves.shape[1])):
             path.append(draw_positions(rng, (filtered[owners, :, step] * moves[owners, step, :, path[-1]]).T))

@@ -99,9 +99,10 @@ class Outlook:
 
     def _simulated(self, exact: Array) -> Iterator[tuple[Lanes, Array, Array]]:
         """For each sequence with rows that are not exact: its paths, those rows, and their steps in the paths."""
-        for sequence, flags in enumerate(exact.reshape(-1, self.count)):
-            if len(steps := np.flatnonzero(~flags)):
-                yield self.paths(sequence), sequence * self.count + steps, steps - self.count
+        inexact = ~exact.reshape(-1, self.count)
+        for sequence in np.flatnonzero(inexact.any(axis=1)).tolist():
+            steps = np.flatnonzero(inexact[sequence])
+            yield self.paths(sequence), sequence * self.count + steps, steps - self.count
 
     def state_probabilities(self) -> Array:
         """(rows, states)."""
@@ -116,7 +117,7 @@ class Outlook:
         """Sets of rows with their distributions. Each row is in one."""
         exact = self.is_exact(family)
         rows = np.flatnonzero(exact)
-        for part in case_blocks(len(rows), len(self.weights)):
+        for part in case_blocks(len(rows), len(self.weights) // 40 + 1):
             yield rows[part], Exact(family, self.weights[:, rows[part]], self._values(family, rows[part]))
         has_mean = exact.all() or self._has_mean(family)
         for lanes, rows, steps in self._simulated(exact):

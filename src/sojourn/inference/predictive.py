@@ -1,15 +1,29 @@
 """The distribution of one response at some steps ahead: an exact mixture, or simulated values."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.families.base import Family
+from sojourn.families.wrapper import at_cases
 from sojourn.formulas.design import distinct_rows
-from sojourn.inference.quantiles import Values, invert, some_value, state_mean, state_resultant
+from sojourn.inference.inversion import bounds, edges_of_atoms, invert
+from sojourn.inference.quantiles import (
+    Values,
+    as_score,
+    excess_of,
+    likely_values,
+    solve,
+    state_mean,
+    state_resultant,
+)
+from sojourn.kernels.threads import in_parallel
 from sojourn.model.pieces import case_blocks
+
+_SAMPLE = 200  # steps whose quantiles show where to tabulate for the rest
 
 
 def on_own_scale(family: Family, y: Array) -> Array:
@@ -24,7 +38,7 @@ def averaged(family: Family, y: Array) -> Array:
 
 def component_means(family: Family, values: Values) -> Array:
     """(components, steps or 1), for parameters as `cdf` takes them."""
-    if family.kind != "angle" and not family.response.transformed:
+    if not family.response.transformed:
         with np.errstate(all="ignore"):
             if (means := family.expectation(**values)) is not None:
                 return np.where(np.isfinite(means), means, np.nan)
@@ -37,7 +51,7 @@ def component_means(family: Family, values: Values) -> Array:
     examples, codes = distinct_rows(rows, count)
     mean_of = state_resultant if family.kind == "angle" else state_mean
     parts = (examples[part] for part in case_blocks(len(examples), 100))
-    distinct = [mean_of(family, {name: value[..., part] for name, value in flat.items()}) for part in parts]
+    distinct = in_parallel(lambda part: mean_of(family, at_cases(flat, part)), parts)
     return np.concatenate(distinct)[codes].reshape(shape)
 
 
@@ -49,16 +63,39 @@ class Exact:
     weights: Array  # (components, steps)
     values: Values  # as `cdf` takes them
 
+    def _at(self, steps: Any) -> "Exact":
+        return Exact(self.family, self.weights[:, steps], at_cases(self.values, steps))
+
+    @cached_property
+    def _is_constant(self) -> bool:
+        """Whether the steps differ in their weights alone."""
+        return all(value.shape[-1] == 1 for value in self.values.values())
+
     def _mix(self, table: Array) -> Array:
-        return np.where(self.weights > 0, self.weights * table, 0).sum(axis=0)
+        if not np.isfinite(table).all():
+            table = np.where(self.weights > 0, table, 0)
+        return np.einsum("ij,ij->j", self.weights, np.broadcast_to(table, self.weights.shape))
+
+    def _once(self, y: Array) -> Array:
+        """One value, where it would give every step the same table."""
+        return y[:1] if self._is_constant and (y == y[0]).all() else y
+
+    def _likely(self, probabilities: Array) -> Array:
+        """Values of the component at which the weights, in the states' order, add up to each probability."""
+        steps = self.weights.shape[1]
+        chosen = (self.weights.cumsum(axis=0) >= probabilities * 0.999).argmax(axis=0)
+        whole = {name: np.broadcast_to(v, (*v.shape[:-1], steps)) for name, v in self.values.items()}
+        own = {name: np.moveaxis(v[chosen, ..., np.arange(steps)], 0, -1) for name, v in whole.items()}
+        return likely_values(self.family, own)
 
     @cached_property
     def _inside(self) -> Array:
-        steps = self.weights.shape[1]
-        first = {name: np.broadcast_to(v[0], (*v.shape[1:-1], steps)) for name, v in self.values.items()}
-        return some_value(self.family, first)
+        """A value within the support, for each step or for all."""
+        some = self._at(slice(1)) if self._is_constant else self
+        return some._likely(np.array([0.5]))[0]
 
     def _supported(self, y: Array, is_cdf: bool) -> Array:
+        y = self._once(y)
         supported = self.family.in_support(y)
         function = self.family.cdf if is_cdf else self.family.survival
         with np.errstate(all="ignore"):
@@ -75,6 +112,7 @@ class Exact:
 
     def mass(self, y: Array) -> Array:
         """P(Y = y) for a discrete family."""
+        y = self._once(y)
         with np.errstate(all="ignore"):
             masses = self._mix(np.exp(self.family.log_density(y, **self.values)))
         return np.where(self.family.in_support(y), masses, 0)
@@ -82,9 +120,48 @@ class Exact:
     def quantile(self, probabilities: Array) -> Array:
         # Lowered, so that rounding does not step past a count that just reaches it.
         targets = probabilities * (1 - 1e-14)
-        return invert(
-            self.family, lambda y: self._mix(self.family.cdf(y, **self.values)) >= targets, self._inside
+        search = Exact._searched
+        if self._is_constant and len(targets) > 8 * _SAMPLE:
+            search = partial(Exact._looked_up, table=self._tabulated(targets))
+        parts = case_blocks(len(targets), len(self.weights) // 4 + 1)
+        return np.concatenate(in_parallel(lambda part: search(self._at(part), targets[part]), parts))
+
+    def _score(self, y: Array, steps: Array) -> Array:
+        own = self if len(steps) == self.weights.shape[1] else self._at(steps)
+        return as_score(own._mix(self.family.cdf(y, **own.values)))
+
+    def _searched(self, targets: Array) -> Array:
+        return solve(self.family, self._score, as_score(targets), self._likely(targets))
+
+    def _tabulated(self, targets: Array) -> tuple[Array, Array]:
+        """Points that lie thick where the quantiles do, and each component's cdf there, (points, components)."""
+        family, some = self.family, np.linspace(0, len(targets) - 1, _SAMPLE).astype(int)
+        found = np.sort(self._at(some)._searched(targets[some]))
+        found = np.concatenate([[2 * found[0] - found[-1]], found, [2 * found[-1] - found[0]]])
+        points = np.interp(np.linspace(0, _SAMPLE + 1, len(targets) // 8), np.arange(_SAMPLE + 2), found)
+        points = (
+            np.r_[points - 1, points].round() if family.discrete else np.r_[points, edges_of_atoms(family)]
         )
+        low, high = bounds(family)
+        points = np.unique(points[(low < points) & (points <= high)])
+        supported = family.in_support(points)
+        with np.errstate(all="ignore"):
+            table = family.cdf(np.where(supported, points, self._inside), **self.values)
+        return points, np.where(supported, table, points > self._inside).T.copy()
+
+    def _looked_up(self, targets: Array, table: tuple[Array, Array]) -> Array:
+        """From so narrow a bracket, a count needs no evaluation of the family and a number about one."""
+        (points, cdf), weights, scores = table, self.weights.T.copy(), as_score(targets)
+
+        def mixed(places: Array) -> Array:
+            return np.einsum("ij,ij->i", weights, cdf.take(places, axis=0, mode="clip"))
+
+        below = np.zeros(len(targets), int)
+        for bit in reversed(range(len(points).bit_length())):
+            below += (mixed(below + (1 << bit)) < targets) << bit
+        nearby = [np.clip(below + shift, 0, len(points) - 1) for shift in (-1, 0, 1)]
+        excess = excess_of(self.family, self._score, scores, np.broadcast_to(self._inside, scores.shape))
+        return invert(self.family, excess, [(points[at], as_score(mixed(at)) - scores) for at in nearby])
 
     def mean(self) -> Array:
         return self._mix(component_means(self.family, self.values))

@@ -4,17 +4,17 @@ A probability is given as a Normal score, which keeps its digits in both tails.
 """
 
 from collections.abc import Callable, Mapping
-from functools import partial
 
 import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.families.base import Family
+from sojourn.families.wrapper import at_cases
+from sojourn.inference.inversion import LARGEST_COUNT, edges_of_atoms, invert
 
 Values = Mapping[str, Array]  # a family's parameters by name
 
-LARGEST_COUNT = 2**53
 _CELL_EDGES = np.linspace(-8, 8, 33)
 _ANGLES = 2048
 _FAR_SCORE = 21.0  # a probability of 1e-98
@@ -24,44 +24,45 @@ _POWERS = np.vander(_NODES, 8, increasing=True)
 _SLOPES = (_POWERS[:, :-1] * np.arange(1, 8)) @ np.linalg.inv(_POWERS)[1:]
 
 
-def _from_bits(places: Array) -> Array:
-    """Whole numbers as floats, in the same order."""
-    return np.copysign(np.abs(places).view(np.float64), places)
+def likely_values(family: Family, values: Values) -> Array:
+    """Two values within the support for each case, to start a search from. Parameters are as `sample` takes them."""
+    if not family.discrete:
+        rng = np.random.default_rng(0)
+        return np.array([family.sample(rng, **values) for _ in range(2)], float)
+    starts = np.zeros((2, next(iter(values.values())).shape[-1]))
+    if family.kind == "count" and (mean := family.expectation(**_as_state(values))) is not None:
+        mean = np.fmin(mean[0], LARGEST_COUNT)
+        starts[:] = np.floor([np.maximum(mean - np.sqrt(mean), 0), mean])
+    return np.where(family.in_support(starts), starts, 0)
 
 
-def invert(family: Family, has_reached: Callable[[Array], Array], inside: Array) -> Array:
-    """The least y at which `has_reached` holds, by bisection. `inside` is a value within the support.
-
-    It halves the floats themselves, so it needs no bracket, and it lands exactly on a point mass.
-    """
-    if family.discrete:
-        most = len(family.levels or ()) - 1 if family.kind == "label" else LARGEST_COUNT
-        low, high = np.full(inside.shape, -1), np.full(inside.shape, min(15, most))
-        as_y: Callable[[Array], Array] = partial(np.asarray, dtype=float)
-    else:
-        most, as_y = int(np.float64(np.pi if family.kind == "angle" else 1e300).view(np.int64)), _from_bits
-        low, high = np.full(inside.shape, -most), np.full(inside.shape, most)
-
-    def is_beyond(places: Array) -> Array:
-        y = as_y(places)
-        supported = family.in_support(y)
-        return np.where(supported, has_reached(np.where(supported, y, inside)), y > inside)
-
-    with np.errstate(all="ignore"):
-        while family.discrete and (short := ~is_beyond(high) & (high < most)).any():
-            low, high = np.where(short, high, low), np.where(short, np.minimum(4 * high + 3, most), high)
-        while (high - 1 > low).any():
-            middle = (low | high) - ((low ^ high) >> 1)  # their mean rounded up, without overflow
-            beyond = is_beyond(middle)
-            low, high = np.where(beyond, low, middle), np.where(beyond, middle, high)
-    return as_y(high)
+def solve(family: Family, score: Callable[[Array, Array], Array], targets: Array, starts: Array) -> Array:
+    """For each case, the least y whose `score(y, cases)` reaches the target. `starts` are `likely_values`."""
+    excess = excess_of(family, score, targets, starts[0])
+    points = [*(np.full(len(targets), edge) for edge in edges_of_atoms(family)), *starts]
+    return invert(family, excess, [(y, excess(y, np.arange(len(y)))) for y in points])
 
 
-def some_value(family: Family, values: Values) -> Array:
-    """A value within the support for each case. Parameters are as `sample` takes them."""
-    if family.discrete:
-        return np.zeros(next(iter(values.values())).shape[-1])
-    return np.asarray(family.sample(np.random.default_rng(0), **values), float)
+def excess_of(
+    family: Family, score: Callable[[Array, Array], Array], targets: Array, inside: Array
+) -> Callable[[Array, Array], Array]:
+    """The score less the target, for any y. `inside` is a value within the support."""
+
+    def excess(y: Array, cases: Array) -> Array:
+        supported, own = family.in_support(y), inside[cases]
+        with np.errstate(all="ignore"):
+            scores = score(np.where(supported, y, own), cases)
+            return np.where(supported, scores - targets[cases], np.copysign(np.inf, y - own))
+
+    return excess
+
+
+def as_score(probability: Array) -> Array:
+    return special.ndtri(np.minimum(np.maximum(probability, 0), 1))
+
+
+def _as_state(values: Values) -> dict[str, Array]:
+    return {name: value[None] for name, value in values.items()}
 
 
 def state_quantile(family: Family, scores: Array, values: Values) -> Array:
@@ -77,10 +78,12 @@ def state_quantile(family: Family, scores: Array, values: Values) -> Array:
 
 
 def _tail_quantile(family: Family, scores: Array, values: Values, from_above: bool) -> Array:
-    one_state = {name: value[None] for name, value in values.items()}
     sign, function = (-1, family.survival) if from_above else (1, family.cdf)
-    target = sign * special.ndtr(sign * scores)
-    return invert(family, lambda y: sign * function(y, **one_state)[0] >= target, some_value(family, values))
+
+    def score(y: Array, cases: Array) -> Array:
+        return sign * as_score(function(y, **_as_state(at_cases(values, cases)))[0])
+
+    return solve(family, score, scores, likely_values(family, values))
 
 
 def _on_grid(values: Values, points: int) -> dict[str, Array]:
@@ -99,7 +102,7 @@ def state_mean(family: Family, values: Values) -> Array:
     with np.errstate(all="ignore"):
         points, rises = (_count_cells if family.discrete else _dense_cells)(low, high, function)
         half = points.shape[1] // 2
-        one_state = {name: value[None] for name, value in _on_grid(values, points[0, :half].size).items()}
+        one_state = _as_state(_on_grid(values, points[0, :half].size))
         below = family.cdf(points[:, :half].ravel(), **one_state).reshape(cases, half, -1)
         above = family.survival(points[:, half:].ravel(), **one_state).reshape(cases, half, -1)
         terms = np.where(high > low, np.concatenate([-below, above], axis=1) * rises, 0)
@@ -112,7 +115,7 @@ def state_mean(family: Family, values: Values) -> Array:
 def state_resultant(family: Family, values: Values) -> Array:
     """E[exp(iY)] for each case of an angle. On a circle, a sum over even points converges fastest."""
     cases, angles = next(iter(values.values())).shape[-1], np.linspace(-np.pi, np.pi, _ANGLES, endpoint=False)
-    one_state = {name: value[None] for name, value in _on_grid(values, _ANGLES).items()}
+    one_state = _as_state(_on_grid(values, _ANGLES))
     log_density = family.log_density(np.tile(angles, cases), **one_state).reshape(cases, -1)
     return special.softmax(log_density, axis=1) @ np.exp(1j * angles)
 

@@ -14,8 +14,9 @@ from sojourn.families.base import Family
 from sojourn.families.categorical import draw_positions
 from sojourn.formulas.arithmetic import Scope
 from sojourn.inference.feedback import Feedback
+from sojourn.inference.inversion import LARGEST_COUNT
 from sojourn.inference.lanes import Covariates, Lanes
-from sojourn.inference.quantiles import LARGEST_COUNT, Values, state_quantile
+from sojourn.inference.quantiles import Values, state_quantile
 from sojourn.kernels.sampling import add_autoregression, walk
 from sojourn.model.chain import Chain
 from sojourn.model.layout import Tensors
