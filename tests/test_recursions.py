@@ -132,3 +132,54 @@ def test_impossible_data_score_minus_infinity_and_are_named():
     for query in (hmm.decode, hmm.smoothed, hmm.filtered, hmm.residuals):
         with pytest.raises(sj.SojournError, match="row 2 has probability 0"):
             query([0, 0, 3, 0])
+
+
+@pytest.mark.parametrize("initial", ["free", "stationary"])
+@pytest.mark.parametrize("offset", [0, 20_000])  # counts beyond any small table
+def test_joint_discrete_responses_equal_path_enumeration(initial, offset):
+    rng = np.random.default_rng(1)
+    matrix, probs, rates = (
+        rng.dirichlet(np.ones(3), 3),
+        rng.dirichlet(np.ones(4), 3),
+        offset + np.array([1, 4, 9]),
+    )
+    first = naive.stationary(matrix) if initial == "stationary" else rng.dirichlet(np.ones(3))
+    model = sj.Model(3, [sj.Categorical("c", range(4)), sj.Poisson("n")], initial=initial, sequence="id")
+    hmm = model.given({"transitions": matrix, "initial": first, "c.probs": probs, "n.rate": rates})
+    data = hmm.simulate(5, 6, seed=0).astype(float)
+    data[["c", "n"]] = data[["c", "n"]].mask(rng.random((30, 2)) < 0.3)
+    parts = []
+    for _, part in data.groupby("id"):
+        of_labels = np.where(part.c.notna(), np.log(probs[:, part.c.fillna(0).astype(int)]), 0).T
+        of_counts = np.nan_to_num(stats.poisson.logpmf(part.n.to_numpy()[:, None], rates))
+        parts.append((first, np.tile(matrix, (5, 1, 1)), of_labels + of_counts))
+    assert hmm._model.bind(data).joint_cases is not None
+    assert hmm.score(data) == pytest.approx(sum(naive.log_likelihood(*part) for part in parts), 1e-10)
+    for ours, theirs in [(hmm.smoothed, naive.smoothed), (hmm.decode, naive.viterbi)]:
+        np.testing.assert_allclose(ours(data), np.concatenate([theirs(*part) for part in parts]), atol=1e-9)
+
+
+@pytest.mark.parametrize("family", ["Normal", "Poisson"])
+def test_states_that_do_not_fill_their_lanes_equal_path_enumeration(family):
+    rng, states = np.random.default_rng(2), 17
+    first, matrix = rng.dirichlet(np.ones(states)), rng.dirichlet(np.ones(states), states)
+    levels, y = np.arange(1.0, states + 1), np.array([17, 3, 9])
+    own = {"y.mean": levels, "y.sd": 3} if family == "Normal" else {"y.rate": levels}
+    hmm = sj.Model(states, getattr(sj, family)("y"), initial="free").given(
+        {"transitions": matrix, "initial": first} | own
+    )
+    peer = stats.norm(levels, 3).logpdf if family == "Normal" else stats.poisson(levels).logpmf
+    part = (first, np.tile(matrix, (3, 1, 1)), peer(y[:, None]))
+    np.testing.assert_allclose(hmm.smoothed(y), naive.smoothed(*part), atol=1e-12)
+    np.testing.assert_array_equal(hmm.decode(y), naive.viterbi(*part))
+    moves = Evaluation(hmm._model.bind(y), hmm._model.tensors).moves
+    np.testing.assert_allclose(moves, naive.expected_moves(*part), atol=1e-12)
+
+
+def test_tied_paths_take_the_first_state():
+    values = {"transitions": np.full((3, 3), 1 / 3), "y.mean": [0, 5, 5], "y.sd": 1}
+    assert sj.Model(3, sj.Normal("y"), initial="uniform").given(values).decode([5, 0, 5]).tolist() == [
+        1,
+        0,
+        1,
+    ]

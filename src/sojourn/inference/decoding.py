@@ -36,8 +36,7 @@ def decode(problem: Problem, tensors: Tensors, method: str = "viterbi") -> Array
         return state_probabilities(problem, tensors, SMOOTHED).argmax(axis=0)
     if method != "viterbi":
         raise unknown("decoding method", method, ["viterbi", "local"])
-    path = best_path(problem, tensors)
-    if path.min() < 0:
+    if (path := best_path(problem, tensors)) is None:
         raise impossible(problem, tensors)
     return path
 

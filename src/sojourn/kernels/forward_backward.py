@@ -5,10 +5,19 @@ that there is one matrix. Likewise `initial` has a column for each sequence, or 
 """
 
 import math
+from typing import Any
 
 from sojourn.arrays import Array
-from sojourn.kernels.compiling import inlined, kernel
-from sojourn.kernels.state_vectors import add_outer, any_between, column, propagate, set_column, total
+from sojourn.kernels.compiling import bare_inlined, bare_kernel
+from sojourn.kernels.state_vectors import (
+    add_outer,
+    any_between,
+    column,
+    padded_row,
+    propagate,
+    set_column,
+    total,
+)
 from sojourn.kernels.vector import select
 
 Size = tuple[int, ...]
@@ -20,23 +29,24 @@ _RESCALE_BELOW = 1e-40
 _SAFE_SHARE = 1e-60
 
 
-@inlined
+@bare_inlined
 def matrix_at(which: Array, step: int) -> int:
     return which[step] if len(which) else 0
 
 
-@inlined
-def case_at(cases: Array, step: int, start: int) -> int:
-    """A step's column in a block of densities that begins at `start`, or in a table of `cases` from -1."""
-    return cases[step] + 1 if len(cases) else step - start
+@bare_inlined
+def density_at(size: Size, density: Array, peaks: Array, cases: Array, step: int, start: int) -> Any:
+    """A step's densities and their peak.
+
+    `density` is a block (states, steps from `start`) or, given `cases`, has a padded row for each case from -1.
+    """
+    if len(cases):
+        case = cases[step] + 1
+        return padded_row(size, density, (case,)), peaks[case]
+    return column(size, density, step - start), peaks[step - start]
 
 
-@inlined
-def start_of(initial: Array, sequence: int) -> int:
-    return min(sequence, initial.shape[1] - 1)
-
-
-@kernel
+@bare_kernel
 def forward(
     size: Size,
     density: Array,
@@ -63,20 +73,20 @@ def forward(
     """
     step = start
     unsafe = False
-    alpha = column(size, carried, 0)
+    alpha, common = column(size, carried, 0), column(size, initial, 0)
     while step < stop:
         if step == (ends[sequence - 1] if sequence else 0):
-            predicted = column(size, initial, start_of(initial, sequence))
+            predicted = column(size, initial, sequence) if initial.shape[1] > 1 else common
         else:
             predicted = propagate(size, alpha, matrices, matrix_at(which, step))
         final = ends[sequence] - 1
         before, log_scale = 1.0, 0.0
         while True:
-            case = case_at(cases, step, start)
-            alpha = predicted * column(size, density, case)
+            densities, peak = density_at(size, density, peaks, cases, step, start)
+            alpha = predicted * densities
             after = total(alpha)
             unsafe |= any_between(predicted, _SAFE_SHARE * before) | (not after > _SAFE_SHARE * before)
-            log_scale += peaks[case]
+            log_scale += peak
             if keep == FILTERED:
                 set_column(size, kept, step, alpha * (1 / after))
             elif keep == PREDICTED:
@@ -98,7 +108,7 @@ def forward(
     return not unsafe
 
 
-@kernel
+@bare_kernel
 def backward(
     size: Size,
     probabilities: Array,
@@ -115,14 +125,16 @@ def backward(
     entry, that is the expected count of the move.
     """
     for end in ends:
-        smoothed = column(size, probabilities, end - 1)
+        # Carrying the ratio of smoothed to filtered leaves one product fewer for the next step to wait for.
+        later = column(size, probabilities, end - 1)
+        gain = later * 0.0 + 1.0
         for step in range(end - 1, start, -1):
             move = matrix_at(which, step)
             filtered = column(size, probabilities, step - 1)
             predicted = propagate(size, filtered, matrices, move)
-            ratio = smoothed * select(predicted > 0.0, 1.0 / predicted, 0.0)
+            ratio = gain * select(predicted > 0.0, later / predicted, 0.0)
             if len(slopes):
                 add_outer(size, slopes, move, probabilities, step - 1, ratio)
-            smoothed = filtered * propagate(size, ratio, transposes, move)
-            set_column(size, probabilities, step - 1, smoothed)
+            later, gain = filtered, propagate(size, ratio, transposes, move)
+            set_column(size, probabilities, step - 1, filtered * gain)
         start = end

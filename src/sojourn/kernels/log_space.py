@@ -6,7 +6,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import inlined, kernel
-from sojourn.kernels.forward_backward import matrix_at, start_of
+from sojourn.kernels.forward_backward import matrix_at
 
 
 @inlined
@@ -78,7 +78,7 @@ def log_forward(
         for step in range(start, end):
             if step == start:
                 for j in range(len(series)):
-                    log_predicted[j, step] = log_initial[j, start_of(log_initial, sequence)]
+                    log_predicted[j, step] = log_initial[j, min(sequence, log_initial.shape[1] - 1)]
             else:
                 _predict(series[:, step - 1], log_matrices[matrix_at(which, step)], log_predicted[:, step])
             log_likelihoods[sequence] += _observe(series[:, step], log_predicted[:, step])

@@ -5,12 +5,14 @@ Series are laid out (states, steps). Matrices are (count, states, width), their 
 """
 
 import ctypes
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from sojourn.arrays import Array
@@ -25,14 +27,26 @@ def _width(states: int) -> int:
     return 2 if states <= 2 else 4 if states <= 4 else -(-states // 8) * 8
 
 
+def _vector(states: int) -> Vector:
+    """Its lanes are a power of two: LLVM takes any other vector apart between the blocks of a loop."""
+    return Vector(types.float64, 1 << (_width(states) - 1).bit_length())
+
+
+def _widened(builder: Any, value: Any, vector: Vector) -> Any:
+    """Emit a padded row's value with zeros in the other lanes."""
+    lanes = [min(i, value.type.count) for i in range(vector.count)]
+    mask = ir.Constant(ir.VectorType(INT32, vector.count), lanes)
+    return builder.shuffle_vector(value, ir.Constant(value.type, None), mask)
+
+
 def padded(matrices: Array) -> Array:
     """A copy with rows of whole vectors, starting on a cache line."""
-    count, states, _ = matrices.shape
-    cells = count * states * _width(states)
+    *leading, states = matrices.shape
+    cells = math.prod(leading) * _width(states)
     memory = np.zeros(cells + 8)
     skip = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % 64 // 8
-    result = memory[skip : skip + cells].reshape(count, states, -1)
-    result[:, :, :states] = matrices
+    result = memory[skip : skip + cells].reshape(*leading, -1)
+    result[..., :states] = matrices
     return result
 
 
@@ -71,7 +85,7 @@ def _rows(context: Any, builder: Any, kind: Any, matrices: Any, which: Any, stat
 @intrinsic
 def column(_: Any, size: Any, series: Any, step: Any) -> Any:
     """series[:, step], padded with zeros."""
-    vector = Vector(types.float64, _width(size.count))
+    vector = _vector(size.count)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = ir.Constant(context.get_value_type(vector), None)
@@ -96,15 +110,17 @@ def set_column(_: Any, size: Any, series: Any, step: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def matrix_row(_: Any, size: Any, matrices: Any, which: Any, state: Any) -> Any:
-    """matrices[which, state]."""
-    vector = Vector(types.float64, _width(size.count))
+def padded_row(_: Any, size: Any, table: Any, place: Any) -> Any:
+    """table[place], where `place` is a tuple that picks a padded row."""
+    vector = _vector(size.count)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = address(context, builder, matrices, values[1], [values[2], values[3], _INDEX(0)])
-        return builder.load(builder.bitcast(first, context.get_value_type(vector).as_pointer()), align=8)
+        indices = [*cgutils.unpack_tuple(builder, values[2]), _INDEX(0)]
+        first = address(context, builder, table, values[1], indices)
+        pointer = builder.bitcast(first, ir.VectorType(ir.DoubleType(), _width(size.count)).as_pointer())
+        return _widened(builder, builder.load(pointer, align=8), vector)
 
-    return vector(size, matrices, types.int64, types.int64), generate
+    return vector(size, table, types.UniTuple(types.int64, table.ndim - 1)), generate
 
 
 def _vector_times_matrix(plus: Emit, times: Emit) -> Any:
@@ -112,10 +128,12 @@ def _vector_times_matrix(plus: Emit, times: Emit) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             rows = _rows(context, builder, matrices, values[2], values[3], size.count)
             terms = [
-                times(builder, shuffle(builder, values[1], [i] * vector.count), builder.load(row, align=8))
+                times(
+                    builder, shuffle(builder, values[1], [i] * _width(size.count)), builder.load(row, align=8)
+                )
                 for i, row in enumerate(rows)
             ]
-            return _fold(builder, plus, terms)
+            return _widened(builder, _fold(builder, plus, terms), vector)
 
         return vector(size, vector, matrices, types.int64), generate
 
@@ -131,9 +149,10 @@ def add_outer(_: Any, size: Any, matrices: Any, which: Any, series: Any, step: A
     """matrices[which] += outer(series[:, step], vector)."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        narrow = shuffle(builder, values[5], list(range(_width(size.count))))
         for i, row in enumerate(_rows(context, builder, matrices, values[1], values[2], size.count)):
             entry = builder.load(address(context, builder, series, values[3], [_INDEX(i), values[4]]))
-            term = _multiply(builder, splat(builder, entry, vector.count), values[5])
+            term = _multiply(builder, splat(builder, entry, narrow.type.count), narrow)
             builder.store(_add(builder, builder.load(row, align=8), term), row, align=8)
 
     return types.void(size, matrices, types.int64, series, types.int64, vector), generate

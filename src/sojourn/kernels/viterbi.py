@@ -3,12 +3,12 @@
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.kernels.compiling import kernel
-from sojourn.kernels.forward_backward import Size, case_at, matrix_at, start_of
-from sojourn.kernels.state_vectors import best_lane, column, matrix_row, propagate_best, set_column
+from sojourn.kernels.compiling import bare_kernel
+from sojourn.kernels.forward_backward import Size, density_at, matrix_at
+from sojourn.kernels.state_vectors import best_lane, column, padded_row, propagate_best, set_column
 
 
-@kernel
+@bare_kernel
 def best_scores(
     size: Size,
     log_density: Array,
@@ -28,42 +28,42 @@ def best_scores(
 
     If `scores` is empty, only `carried` takes the last of them on.
     """
-    best = column(size, carried, 0)
+    best, common = column(size, carried, 0), column(size, log_initial, 0)
     first = ends[sequence - 1] if sequence else 0
     for step in range(start, stop):
         if step == ends[sequence]:
             first, sequence = step, sequence + 1
         if step == first:
-            best = column(size, log_initial, start_of(log_initial, sequence))
+            best = column(size, log_initial, sequence) if log_initial.shape[1] > 1 else common
         else:
             best = propagate_best(size, best, log_matrices, matrix_at(which, step))
         # Without its peak, one wild outlier does not swamp the digits of every later score.
-        case = case_at(cases, step, start)
-        best += column(size, log_density, case) - peaks[case]
+        log_densities, peak = density_at(size, log_density, peaks, cases, step, start)
+        best += log_densities - peak
         if scores.size:
             set_column(size, scores, step, best)
     set_column(size, carried, 0, best)
 
 
-@kernel
+@bare_kernel
 def trace_back(
     size: Size, scores: Array, start: int, ends: Array, log_transposes: Array, which: Array, path: Array
-) -> None:
-    """Fill `path` for the sequences from `start` to each of `ends`; with -1 where no path is possible."""
+) -> bool:
+    """Fill `path` for the sequences from `start` to each of `ends`. False if one has no possible path."""
     for end in ends:
         state = best_lane(size, column(size, scores, end - 1))
-        state = state if scores[state, end - 1] > -np.inf else -1
+        if not scores[state, end - 1] > -np.inf:
+            return False
         path[end - 1] = state
         step = end - 1
-        while step > start and state >= 0:
+        while step > start:
             # The chain mostly stays. Guessing so lets the processor start on the next step early.
             origin = state
             while step > start and origin == state:
-                into = matrix_row(size, log_transposes, matrix_at(which, step), state)
+                into = padded_row(size, log_transposes, (matrix_at(which, step), state))
                 step -= 1
                 origin = best_lane(size, column(size, scores, step) + into)
                 path[step] = origin
             state = origin
-        for earlier in range(start, step):
-            path[earlier] = -1
         start = end
+    return True

@@ -7,6 +7,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.scaling import column_peaks, exponentiate
+from sojourn.kernels.state_vectors import padded
 from sojourn.model.dynamics import Dynamics
 from sojourn.model.layout import Tensors
 from sojourn.model.lead_in import with_lead_in
@@ -26,7 +27,8 @@ class Evidence:
         self._ends, self._histories, self._in_logs = problem.ends, problem.histories, best_of is not None
         self._cases = problem.joint_cases
         if self._cases is not None:
-            self._table = self._prepared(problem.joint_table(tensors))
+            table, peaks = self._prepared(problem.joint_table(tensors))
+            self._table = padded(table.T), peaks
         else:
             densities = problem.densities(tensors)
             self._densities = densities if best_of is None else with_lead_in(problem, best_of, densities)

@@ -130,8 +130,8 @@ def _run_in_logs(problem: Problem, tensors: Tensors, dynamics: Dynamics, keep: i
     return Pass(log_likelihoods, kept, slopes, dynamics)
 
 
-def best_path(problem: Problem, tensors: Tensors) -> Array:
-    """The Viterbi state of each step; -1 throughout a sequence that is impossible."""
+def best_path(problem: Problem, tensors: Tensors) -> Array | None:
+    """The Viterbi state of each step; None if a sequence is impossible."""
     dynamics, ends, histories = problem.dynamics(tensors), problem.ends, problem.histories
     evidence, moves, size = Evidence(problem, tensors, dynamics), dynamics.best_moves, (0,) * histories
     scores, path = np.empty((histories, ends[-1])), np.empty(ends[-1], np.int64)
@@ -147,15 +147,16 @@ def best_path(problem: Problem, tensors: Tensors) -> Array:
         guess = score(piece.start - RUN_UP * piece.continues, piece.start, carried, scores[:0])
         return guess, score(piece.start, piece.stop, carried, scores)
 
-    def trace(piece: Piece) -> None:
-        trace_back(size, scores, piece.start, piece.ends, moves.transposes, dynamics.which, path)
+    def trace(piece: Piece) -> bool:
+        return trace_back(size, scores, piece.start, piece.ends, moves.transposes, dynamics.which, path)
 
     pieces, of_sequences = cut(ends, inside=True), cut(ends, inside=False)
     guesses, results = zip(*in_parallel(run, pieces), strict=True)
     if any(p.continues and not _rank_alike(guesses[k], results[k - 1]) for k, p in enumerate(pieces)):
         in_parallel(run, of_sequences)
-    in_parallel(trace, of_sequences)
-    return path if histories == problem.spec.states else np.where(path < 0, path, path % problem.spec.states)
+    if not all(in_parallel(trace, of_sequences)):
+        return None
+    return path if histories == problem.spec.states else path % problem.spec.states
 
 
 def _rank_alike(guess: Array, result: Array) -> bool:
