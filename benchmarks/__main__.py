@@ -11,6 +11,6 @@ if sys.argv[1:]:
     importlib.import_module(f"benchmarks.{sys.argv[1]}").main(*sys.argv[2:])
 else:
     for module in pkgutil.iter_modules(benchmarks.__path__):
-        if module.name not in ("__main__", "examples", "peers", "timing"):
+        if module.name not in ("__main__", "examples", "jobs", "peers", "timing"):
             print(f"\n== {module.name}", flush=True)
             subprocess.run([sys.executable, "-m", "benchmarks", module.name], check=True)

@@ -1,4 +1,4 @@
-"""The command from start to exit: its start-up, and each subcommand at each size."""
+"""The command from start to exit: its start-up, and its largest job."""
 
 import os
 import shlex
@@ -12,7 +12,7 @@ from time import perf_counter
 import pandas as pd
 
 from benchmarks.examples import example
-from benchmarks.timing import REFERENCE_DATA, SHAPES, best_time, show
+from benchmarks.timing import REFERENCE_DATA, best_time, show
 
 MADSEN = (
     """--emission "Normal('log(co2 - 350)', ar=1)" --time time --stay "cyclic(time, period='1D', df=4)" """
@@ -53,29 +53,6 @@ def start_up(folder: str) -> pd.DataFrame:
     return pd.DataFrame({"job": times.keys(), "seconds": times.values()})
 
 
-def subcommands(folder: str) -> pd.DataFrame:
-    columns = {}
-    for shape in SHAPES:
-        hmm = example(5, many=shape.sequences > 1)[1]
-        hmm.save(Path(folder, "model.json"))
-        data = hmm.simulate(shape.length, shape.sequences, seed=0)
-        data.to_csv(Path(folder, "data.csv"), index=False)
-        data[:20_000].to_csv(Path(folder, "feed.csv"), index=False)
-        model = "data.csv --emission y --states 5" + " --sequence id" * (shape.sequences > 1)
-        lines = {
-            "fit": f"fit {model}",
-            "sample, 200 sweeps": f"sample {model} --draws 100 --burn-in 100",
-            "decode": "decode model.json data.csv",
-            "forecast": "forecast model.json data.csv --steps 12",
-            "simulate": f"simulate model.json --length {shape.length} --sequences {shape.sequences}",
-            "track, 20,000 rows at most": "track model.json",
-        }
-        columns[shape.name] = {
-            job: best_time(partial(run, line, folder, "feed.csv"), 1) for job, line in lines.items()
-        }
-    return pd.DataFrame(columns).rename_axis("command").reset_index()
-
-
 def ten_million(folder: str) -> pd.DataFrame:
     hmm = example(5)[1]
     hmm.save(Path(folder, "model.json"))
@@ -87,10 +64,9 @@ def ten_million(folder: str) -> pd.DataFrame:
 
 
 def main(*names: str) -> None:
-    """Names pick among start_up, subcommands and ten_million."""
+    """Names pick among start_up and ten_million."""
     parts = {
         "Start-up": start_up,
-        "Seconds at 5 states": subcommands,
         "Ten million rows, 5 states": ten_million,
     }
     for title, part in parts.items():

@@ -1,71 +1,77 @@
-"""Every public feature through Python, at each size: nothing may grow faster than its input."""
+"""Every feature, through Python and the command, for every family, size and number of states.
 
-import io
+Times go to features.csv as they are taken. A run skips those already there, so delete it to start afresh.
+"""
+
+import signal
 import tempfile
 import warnings
+from collections.abc import Callable
+from itertools import product
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
-import sojourn as sj
-from benchmarks.examples import example
-from benchmarks.peers import Jobs
+from benchmarks.examples import FAMILIES
+from benchmarks.jobs import Case
 from benchmarks.timing import SHAPES, STATES, Shape, best_time, show
-from sojourn.errors import SojournWarning
+from sojourn.errors import SojournError, SojournWarning
+
+RESULTS = Path("features.csv")
+KEYS = ["feature", "family", "states", "shape"]
+LIMIT = 600  # seconds for one job
 
 
-def jobs(states: int, shape: Shape, folder: Path) -> Jobs:
-    model, hmm = example(states, "Normal", shape.sequences > 1)
-    data = hmm.simulate(shape.length, shape.sequences, seed=0)
-    data.to_csv(folder / "data.csv", index=False)
-    readings = data.y[:20_000].tolist()
-
-    def track() -> None:
-        tracker = hmm.tracker()
-        for y in readings:
-            tracker.update({"id": 0, "y": y})
-
-    queries: Jobs = {
-        "read_table": lambda: sj.read_table(folder / "data.csv"),
-        "simulate": lambda: hmm.simulate(shape.length, shape.sequences),
-        **{
-            name: lambda name=name: getattr(hmm, name)(data)
-            for name in ("score", "filtered", "smoothed", "decode", "spells", "residuals", "check")
-        },
-        "forecast": lambda: hmm.forecast(12, data).summary(),
-        "track, 20,000 rows at most": track,
-        "save and load": lambda: (hmm.save(folder / "model.json"), sj.load(folder / "model.json")),
-    }
-    if shape.rows < 20 * states:
-        return queries
-    fit = model.fit(data, start=hmm if shape.rows > 100 else None, max_iterations=20)
-    return queries | {
-        "fit": lambda: model.fit(data),
-        "standard errors": lambda: model.fit(data, start=fit, max_iterations=0).standard_errors,
-        "sample, 200 sweeps": lambda: model.sample(data, draws=100, burn_in=100),
-        "plot": lambda: fit.plot.states().savefig(io.BytesIO()),
-        "report": lambda: fit.report(folder / "report.html"),
-    }
+def _give_up(*_: object) -> NoReturn:
+    raise TimeoutError
 
 
-def seconds(states: int, shapes: list[Shape]) -> pd.DataFrame:
-    columns = {}
-    for shape in shapes:
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            warnings.catch_warnings(action="ignore", category=SojournWarning),
-        ):
-            columns[shape.name] = {
-                name: best_time(job, 5, 0.2) for name, job in jobs(states, shape, Path(folder)).items()
-            }
-    table = pd.DataFrame(columns)
-    growth = table.get("large", np.nan) / table.get("usual", np.nan)
-    return table.assign(**{"large / usual": growth}).rename_axis("feature").reset_index()
+def seconds(job: Callable[[], object]) -> float:
+    """NaN if Sojourn refuses the job, as with too few rows for the parameters; inf past the limit."""
+    signal.signal(signal.SIGALRM, _give_up)
+    signal.alarm(LIMIT)
+    try:
+        return best_time(job, 5, 0.02, long=0.1)
+    except SojournError:
+        return np.nan
+    except TimeoutError:
+        return np.inf
+    finally:
+        signal.alarm(0)
+
+
+def measure(family: str, states: int, shape: Shape, names: set[str]) -> None:
+    done = set(pd.read_csv(RESULTS)[KEYS].itertuples(index=False, name=None))
+    with tempfile.TemporaryDirectory() as folder:
+        jobs = Case(family, states, shape, Path(folder)).jobs()
+        for feature in [name for name in jobs if name in names] or jobs:
+            if (feature, family, states, shape.name) not in done:
+                line = f"{feature},{family},{states},{shape.name},{seconds(jobs[feature]):.3g}\n"
+                with RESULTS.open("a") as results:
+                    results.write(line)
+
+
+def summarise(results: pd.DataFrame) -> None:
+    results = results.astype({"feature": pd.CategoricalDtype(results.feature.unique())})
+    wide = results.pivot(index=KEYS[:3], columns="shape", values="seconds")
+    wide = wide.reindex(columns=[shape.name for shape in SHAPES])
+    for states, part in wide.groupby("states"):
+        show(f"Seconds at {states} states, the median family", part.groupby("feature").median().reset_index())
+        show(f"Seconds at {states} states, the slowest family", part.groupby("feature").max().reset_index())
+    growth = (wide["large"] / wide["usual"]).dropna().rename("ratio").reset_index()
+    show("The most that 100 times the rows cost", growth.loc[growth.groupby("feature").ratio.idxmax()])
 
 
 def main(*names: str) -> None:
-    """Names pick among the shapes, and among 2, 5 and 20 states."""
+    """Names pick among the features, the families, the shapes, and 2, 5 and 20 states."""
     shapes = [shape for shape in SHAPES if shape.name in names] or SHAPES
-    for states in [count for count in STATES if str(count) in names] or STATES:
-        show(f"Seconds at {states} states; large has 100 times the rows of usual", seconds(states, shapes))
+    counts = [count for count in STATES if str(count) in names] or STATES
+    families = [family for family in FAMILIES if family in names] or FAMILIES
+    if not RESULTS.exists():
+        RESULTS.write_text(",".join([*KEYS, "seconds"]) + "\n")
+    with warnings.catch_warnings(action="ignore", category=SojournWarning):
+        for shape, states, family in product(shapes, counts, families):
+            measure(family, states, shape, set(names))
+    summarise(pd.read_csv(RESULTS))

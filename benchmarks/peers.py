@@ -9,9 +9,8 @@ from hmmlearn import hmm as hmmlearn
 
 import sojourn as sj
 from benchmarks.examples import example
-from benchmarks.timing import best_time
+from benchmarks.timing import Jobs, best_time
 
-Jobs = dict[str, Callable[[], object]]
 EM_STEPS = 10
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 

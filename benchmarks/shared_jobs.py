@@ -13,8 +13,8 @@ import pandas as pd
 
 import sojourn as sj
 from benchmarks.examples import example
-from benchmarks.peers import Jobs, dynamax_jobs, hmmlearn_jobs
-from benchmarks.timing import SHAPES, STATES, Shape, best_time, show
+from benchmarks.peers import dynamax_jobs, hmmlearn_jobs
+from benchmarks.timing import SHAPES, STATES, Jobs, Shape, best_time, show
 
 DEPMIX = """
 data <- read.csv(commandArgs(TRUE)[1]); states <- as.integer(commandArgs(TRUE)[2])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 from numba.core import event
 
+Jobs = dict[str, Callable[[], object]]
 REFERENCE_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -31,10 +32,10 @@ SHAPES = [
 STATES = (2, 5, 20)
 
 
-def best_time(job: Callable[[], object], repeats: int = 7, budget: float = 1.0) -> float:
+def best_time(job: Callable[[], object], repeats: int = 7, budget: float = 1.0, long: float = 1.0) -> float:
     """The shortest of several runs in seconds, within a budget of time.
 
-    The first run may compile, so it counts only if it takes over a second without numba at work.
+    The first run may compile, so it counts only if it takes over `long` seconds without numba at work.
     """
     times: list[float] = []
     with event.install_recorder("numba:compile") as compiled:
@@ -42,7 +43,7 @@ def best_time(job: Callable[[], object], repeats: int = 7, budget: float = 1.0) 
             begun = perf_counter()
             job()
             times.append(perf_counter() - begun)
-            if times[0] > 1 and not compiled.buffer:
+            if times[0] > long and not compiled.buffer:
                 return times[0]
     return min(times[1:])
 
