@@ -10,7 +10,7 @@ import pytest
 import sojourn as sj
 from sojourn.cli import run
 from sojourn.estimation.mcmc import is_conjugate, sample_problems
-from sojourn.estimation.mcmc.chains import Run
+from sojourn.estimation.mcmc.chains import Trace
 from sojourn.estimation.mcmc.convergence import r_hat
 from sojourn.estimation.mcmc.gibbs import _aligned
 from sojourn.estimation.mcmc.priors import Priors
@@ -68,7 +68,7 @@ def test_chains_under_permuted_labels_are_aligned_before_r_hat():
     chains[1::2] = chains[1::2][:, :, [1, 0, 2, 3, 4, 5], ::-1]
     assert r_hat(chains).max() > 1.5
     assert (
-        r_hat(_aligned(target, [Run(chain, False) for chain in chains]).draws.reshape(chains.shape)).max()
+        r_hat(_aligned(target, [Trace(chain, False) for chain in chains]).draws.reshape(chains.shape)).max()
         < 1.02
     )
 

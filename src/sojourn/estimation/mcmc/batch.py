@@ -1,4 +1,4 @@
-"""Up to sixteen chains, packed for the sweeps."""
+"""Up to sixteen chains, or one folded chain, packed for the sweeps."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -9,8 +9,12 @@ from sojourn.arrays import Array
 from sojourn.estimation.mcmc.columns import NormalColumn, PoissonColumn
 from sojourn.estimation.mcmc.target import Target
 from sojourn.kernels.gibbs.lanes import LANES
+from sojourn.kernels.gibbs.paths import sum_log_likelihoods
 from sojourn.kernels.gibbs.records import Categories, Chains, Counts, Initial, Normals, Sequences, Work
 from sojourn.kernels.gibbs.sweeps import sweep
+
+_WORD = 32  # steps
+_SPAN = 2048  # steps between a folded chain's held rows: few enough for the filtered weights to stay in cache
 
 
 class Chain(NamedTuple):
@@ -34,17 +38,28 @@ def _side_by_side(arrays: Sequence[Array], lanes: int = LANES) -> Array:
     return np.stack([*arrays, *[arrays[0]] * (lanes - len(arrays))], axis=-1, out=packed)
 
 
+def _folded(values: Array, padding: Any) -> Array:
+    """Values by step, cut into a stretch of whole words for each lane."""
+    length = -(-len(values) // (_WORD * LANES)) * _WORD
+    spare = np.full((LANES * length - len(values), *values.shape[1:]), padding, values.dtype)
+    return _side_by_side(np.split(np.concatenate([values, spare]), LANES))
+
+
 def _words(members: Array) -> Array:
-    """Sets of steps, given along the last axis, as 32 steps to a word."""
-    padding = [(0, 0)] * (members.ndim - 1) + [(0, -members.shape[-1] % 32)]
-    return np.packbits(np.ascontiguousarray(np.pad(members, padding)), axis=-1, bitorder="little").view("<u4")
+    """Sets of steps, from (lanes, steps) to (words, lanes)."""
+    padded = np.ascontiguousarray(np.pad(members, [(0, 0), (0, -members.shape[1] % _WORD)]))
+    return _side_by_side(list(np.packbits(padded, axis=1, bitorder="little").view("<u4")), len(members))
+
+
+def streams(rng: np.random.Generator, count: int) -> Array:
+    return rng.integers(1, 2**32, (count, 4), np.uint32)
 
 
 class Batch:
-    """Chains whose targets have one `shape`. `exact` runs the recursion in float64 logs."""
+    """Chains whose targets have one `shape`, or one chain `folded`. `exact` runs the recursion in float64 logs."""
 
-    def __init__(self, chains: Sequence[Chain], exact: bool = False) -> None:
-        self._targets = [chain.target for chain in chains]
+    def __init__(self, chains: Sequence[Chain], exact: bool = False, folded: bool = False) -> None:
+        self._targets, self._is_folded = [chain.target for chain in chains], folded
         first = self._first = self._targets[0]
         self._chains = Chains(
             _side_by_side([chain.parameters for chain in chains]),
@@ -54,17 +69,16 @@ class Batch:
             first.drawn,
             first.simplexes,
         )
-        self._work = self._buffers(np.float64 if exact else np.float32)
-        begins = np.zeros(first.steps + 1, bool)
-        begins[[0, *first.ends]] = True
+        sequences = self._sequences()
+        self._work = self._buffers(len(sequences.anywhere), np.float64 if exact else np.float32)
         categories, counts, normals = self._categories(), self._counts(), self._normals()
-        allowed = None if first.allowed is None else self._data(lambda target: target.allowed, np.int8)
+        allowed = None if first.allowed is None else self._data(lambda target: target.allowed, np.int8, 1)
         is_sole = len(first.columns) == 1 and categories is not None and allowed is None
         self._arguments = (
             (0,) * first.states,
             self._chains,
             self._work,
-            Sequences(begins, _words(begins[:-1])),
+            sequences,
             Initial(first.initial_kind, first.swaps, _zeros(first.states + 1, first.states)),
             categories if is_sole else None,
             categories,
@@ -73,20 +87,36 @@ class Batch:
             allowed,
         )
 
-    def _buffers(self, weight: Any) -> Work:
-        steps, (slots, m) = self._first.steps, self._chains.parameters.shape[:2]
+    def _sequences(self) -> Sequences:
+        firsts = np.zeros(self._first.steps, bool)
+        firsts[0] = firsts[self._first.ends[:-1]] = True
+        begins, counted = (
+            _folded(firsts, padding) if self._is_folded else firsts[:, None] for padding in (True, False)
+        )
+        words = (_side_by_side(list(_words(members.T).T)) for members in (begins, counted))
+        return Sequences(begins.any(axis=1), *words)
+
+    def _buffers(self, steps: int, weight: Any) -> Work:
+        (slots, m), stream = self._chains.parameters.shape[:2], self._chains.stream
+        if self._is_folded:
+            stream = _side_by_side(list(streams(np.random.default_rng(stream[:, 0]), LANES)))
         return Work(
             weights=_zeros(slots, m, dtype=weight),
             logs=_zeros(slots, m),
-            filtered=_zeros(steps, m, dtype=weight),
+            filtered=_zeros(min(steps, _SPAN) if self._is_folded else steps, m, dtype=weight),
             peaks=_zeros(1),
-            path=_zeros(-(-steps // 32), m, dtype=np.uint32),
+            path=_zeros(-(-steps // _WORD), m, dtype=np.uint32),
+            held=_zeros(m, dtype=weight),
+            stream=stream,
+            is_folded=self._is_folded,
             tallies=_zeros(2, slots, m),
             proposal=_zeros(slots, m),
             doubts=_zeros(1, dtype=np.uint32),
         )
 
-    def _data(self, read: Callable[[Target], Any], dtype: Any) -> Array:
+    def _data(self, read: Callable[[Target], Any], dtype: Any, missing: int = 0) -> Array:
+        if self._is_folded:
+            return _folded(read(self._first).astype(dtype, copy=False), missing)
         if all(target is self._first for target in self._targets):
             return _side_by_side([read(self._first).astype(dtype, copy=False)], lanes=1)
         return _side_by_side([read(target).astype(dtype, copy=False) for target in self._targets])
@@ -95,10 +125,10 @@ class Batch:
         ranges = self._first.simplexes[1:]
         if not len(ranges):
             return None
-        codes = self._data(lambda target: target.codes, np.int32)
+        codes = self._data(lambda target: target.codes, np.int32, self._first.missing_slot)
         by_lane = np.ascontiguousarray(codes.transpose(1, 2, 0))
         words = [
-            _words(by_lane[column] == slot).T for column, span in enumerate(ranges) for slot in range(*span)
+            _words(by_lane[column] == slot) for column, span in enumerate(ranges) for slot in range(*span)
         ]
         return Categories(codes, ranges, np.array(words, order="C"))
 
@@ -142,14 +172,16 @@ class Batch:
 
     def take_doubts(self) -> Array:
         """Which chains have sampled a path that underflow may have touched, since this was last asked."""
-        doubted = self._work.doubts[0, : len(self._targets)] > 0
+        doubts = self._work.doubts[0]
+        doubted = (doubts.sum(keepdims=True) if self._is_folded else doubts[: len(self._targets)]) > 0
         self._work.doubts[:] = 0
         return doubted
 
     def log_likelihoods(self) -> Array:
         """Of the parameters that the last fast sweep began with, up to a constant of the data."""
-        totals = np.log(sum(self._work.filtered.swapaxes(0, 1))).sum(axis=0, dtype=np.float64)
-        return (totals + self._work.peaks[0])[: len(self._targets)]
+        totals = _zeros(1)
+        sum_log_likelihoods(self._work.filtered, totals)
+        return (totals + self._work.peaks)[0, : len(self._targets)]
 
     def parameters(self) -> Array:
         """Where the chains now stand: (chains, slots, states)."""

@@ -10,7 +10,14 @@ import numpy as np
 from sojourn.arrays import Array, Seed
 from sojourn.errors import SojournError, whole_number
 from sojourn.estimation.mcmc.batch import Chain
-from sojourn.estimation.mcmc.chains import MAX_CHAINS, Progress, Run, count_visits, run_chains
+from sojourn.estimation.mcmc.chains import (
+    MAX_CHAINS,
+    Progress,
+    Trace,
+    count_visits,
+    gains_by_folding,
+    run_chains,
+)
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.estimation.mcmc.relabelling import align
 from sojourn.estimation.mcmc.search import find_starts, launch
@@ -45,14 +52,49 @@ def sample_problems(
     burn_in: int = 1000,
     chains: int = 4,
     priors: Mapping[str, Any] | None = None,
-    thorough: bool = False,
-    progress: Progress | None = None,
 ) -> list[Sample]:
     """A sample for each problem, which depends on that problem and its seed alone.
 
-    Each of `chains` keeps `draws` sweeps after `burn_in`. A `thorough` search for starts suits real data, with
-    its many poor modes; the brief one suits simulated data, and costs a fraction of the sampling.
+    Each of `chains` keeps `draws` sweeps after `burn_in`. The search for starts is brief, which suits simulated
+    data, and costs a fraction of the sampling.
     """
+    rngs = [np.random.default_rng(seed) for seed in seeds]
+    targets, runs = _sample(problems, rngs, draws, burn_in, chains, priors)
+    shares = _state_shares(targets, runs, rngs)
+    return in_parallel(lambda i: _in_order(targets[i], runs[i].draws, shares[i], chains), range(len(runs)))
+
+
+def sample_alone(
+    problem: Problem,
+    rng: np.random.Generator,
+    draws: int,
+    burn_in: int,
+    chains: int,
+    priors: Mapping[str, Any] | None,
+    progress: Progress,
+) -> Parameters:
+    """The draws for one set of real data, whose many poor modes call for a thorough search."""
+    (target,), (run,) = _sample([problem], [rng], draws, burn_in, chains, priors, True, progress)
+    if gains_by_folding(
+        target, 1
+    ):  # so much data pin the states down, and paths would cost more than the draws
+        weights = target.evaluate(run.draws.mean(axis=0)).weights
+    else:
+        weights = _state_shares([target], [run], [rng])[0]
+    return _named_in_order(target, run.draws, _conventional_order(target, weights), chains)
+
+
+def _sample(
+    problems: Sequence[Problem],
+    rngs: Sequence[np.random.Generator],
+    draws: int,
+    burn_in: int,
+    chains: int,
+    priors: Mapping[str, Any] | None,
+    alone: bool = False,
+    progress: Progress | None = None,
+) -> tuple[list[Target], list[Trace]]:
+    """For each problem, its chains end to end under one labelling."""
     draws, burn_in = whole_number("draws", draws), whole_number("burn_in", burn_in, least=0)
     chains = whole_number("chains", chains, most=MAX_CHAINS)
     if not all(is_conjugate(problem.spec) for problem in problems):
@@ -62,18 +104,16 @@ def sample_problems(
         raise SojournError(
             f"The draws would hold over {_MAX_VALUES:,} numbers. Ask for fewer draws or chains."
         )
-    rngs = [np.random.default_rng(seed) for seed in seeds]
-    found = find_starts([_scouted(target, priors) for target in targets], rngs, chains, thorough)
+    found = find_starts([_scouted(target, priors) for target in targets], rngs, chains, alone)
     starts = [_moved(chain, targets[number // chains]) for number, chain in enumerate(found)]
-    runs = run_chains(starts, draws, burn_in, progress)
-    numbers = range(len(targets))
+    runs = run_chains(starts, draws, burn_in, progress, folded=alone and gains_by_folding(targets[0], chains))
     for number, rng in enumerate(rngs):
         own = slice(number * chains, (number + 1) * chains)
         if is_captured(targets[number], runs[own]):
             runs[own] = run_guarded(starts[own], draws, burn_in, rng)
-    aligned = in_parallel(lambda i: _aligned(targets[i], runs[i * chains : (i + 1) * chains]), numbers)
-    shares = _state_shares(targets, aligned, rngs)
-    return in_parallel(lambda i: _in_order(targets[i], aligned[i].draws, shares[i], chains), numbers)
+    return targets, in_parallel(
+        lambda i: _aligned(targets[i], runs[i * chains : (i + 1) * chains]), range(len(targets))
+    )
 
 
 def _scouted(target: Target, priors: Mapping[str, Any] | None) -> Target:
@@ -91,11 +131,11 @@ def _moved(chain: Chain, target: Target) -> Chain:
 
 
 def _state_shares(
-    targets: Sequence[Target], runs: Sequence[Run], rngs: Sequence[np.random.Generator]
+    targets: Sequence[Target], runs: Sequence[Trace], rngs: Sequence[np.random.Generator]
 ) -> list[Array]:
-    """The sweeps' own paths bore other labels, so fresh ones are sampled under some of the relabelled draws."""
+    """(states, steps) for each. The sweeps' own paths bore other labels, so fresh ones are sampled."""
     thinned = [
-        Run(run.draws[np.linspace(0, len(run.draws) - 1, _PATHS).astype(int)], run.exact) for run in runs
+        Trace(run.draws[np.linspace(0, len(run.draws) - 1, _PATHS).astype(int)], run.exact) for run in runs
     ]
     readers = [
         launch(target, run.draws[:1], rng)[0] for target, run, rng in zip(targets, runs, rngs, strict=True)
@@ -103,21 +143,29 @@ def _state_shares(
     return count_visits(readers, thinned)
 
 
-def _aligned(target: Target, runs: Sequence[Run]) -> Run:
+def _aligned(target: Target, runs: Sequence[Trace]) -> Trace:
     """The chains end to end, under one labelling."""
     tables = np.concatenate([run.draws for run in runs]) if runs[1:] else runs[0].draws
     permute_tables(tables, align(target.features(tables), target.symmetry))
-    return Run(tables, any(run.exact for run in runs))
+    return Trace(tables, any(run.exact for run in runs))
 
 
-def _in_order(target: Target, tables: Array, shares: Array, chains: int) -> Sample:
-    shares = shares[target.place]
-    means = state_means(target.problem, shares.T)
+def _in_order(target: Target, tables: Array, weights: Array, chains: int) -> Sample:
+    order = _conventional_order(target, weights)
+    return Sample(_named_in_order(target, tables, order, chains), weights.T[:, order])
+
+
+def _named_in_order(target: Target, tables: Array, order: Array, chains: int) -> Parameters:
+    permute_tables(tables, np.tile(order, (len(tables), 1)))
+    return target.named(tables.reshape(chains, -1, *tables.shape[1:]))
+
+
+def _conventional_order(target: Target, weights: Array) -> Array:
+    means = state_means(target.problem, weights)
     order = target.symmetry.sorted_by(means)
     if len(target.swaps):
-        order = _suited_to_initial(target, order, means, shares[target.problem.steps.starts].sum(axis=0))
-    permute_tables(tables, np.tile(order, (len(tables), 1)))
-    return Sample(target.named(tables.reshape(chains, -1, *tables.shape[1:])), shares[:, order])
+        return _suited_to_initial(target, order, means, weights[:, target.problem.steps.starts].sum(axis=1))
+    return order
 
 
 def _suited_to_initial(target: Target, order: Array, means: Array, firsts: Array) -> Array:

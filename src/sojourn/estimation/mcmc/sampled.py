@@ -14,7 +14,7 @@ from sojourn.estimation.degeneracy import Judge
 from sojourn.estimation.mcmc.chains import Progress
 from sojourn.estimation.mcmc.convergence import effective_size, r_hat
 from sojourn.estimation.mcmc.general.sampler import Coefficients, sample_general
-from sojourn.estimation.mcmc.gibbs import sample_problems
+from sojourn.estimation.mcmc.gibbs import sample_alone
 from sojourn.estimation.mcmc.spikes import refusal
 from sojourn.estimation.mcmc.target import is_conjugate
 from sojourn.model.evaluate import Evaluation
@@ -98,17 +98,8 @@ def sample_posterior(
             raise refusal(spike)
         return sampled
     announce("Looking for starts", 0)
-    (sample,) = sample_problems(
-        [problem],
-        [rng],
-        draws=draws,
-        burn_in=burn_in,
-        chains=chains,
-        priors=priors,
-        thorough=True,
-        progress=_announcer(),
-    )
-    return Sampled(problem, read_only(sample.draws), burn_in, "Gibbs")
+    named = sample_alone(problem, rng, draws, burn_in, chains, priors, _announcer())
+    return Sampled(problem, read_only(named), burn_in, "Gibbs")
 
 
 def _announcer() -> Progress:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.estimation.mcmc.batch import Batch, Chain
-from sojourn.estimation.mcmc.chains import Run, chunks, count_visits, in_batches
+from sojourn.estimation.mcmc.batch import Batch, Chain, streams
+from sojourn.estimation.mcmc.chains import Trace, chunks, count_visits, in_batches
 from sojourn.estimation.mcmc.relabelling import exchanges
 from sojourn.estimation.mcmc.target import Target
 from sojourn.estimation.starts import Starts
@@ -28,8 +28,7 @@ class Pilot(NamedTuple):
 
 def resume(target: Target, tables: Array | list[Array], rng: np.random.Generator) -> list[Chain]:
     """A chain from each draw, with a random stream of its own."""
-    streams = rng.integers(1, 2**32, (len(tables), 4), np.uint32)
-    return [Chain(target, *start) for start in zip(tables, streams, strict=True)]
+    return [Chain(target, *start) for start in zip(tables, streams(rng, len(tables)), strict=True)]
 
 
 def launch(target: Target, tables: Array, rng: np.random.Generator) -> list[Chain]:
@@ -69,7 +68,7 @@ class Scout:
         With many states, one may stand for two while two stand for one. And where constraints, priors or
         known states tell states apart, the right states may bear the wrong labels.
         """
-        weights = np.ascontiguousarray(shares[self.target.place].T)
+        weights = np.ascontiguousarray(shares)
         count = self.splits * (32 if self.thorough else min(2 * self.target.states, 16))
         tables = [self.target.table(self.starts.rearrange(weights, self.rng)) for _ in range(count)]
         return launch(self.target, np.array([*tables, *self._relabelled()]), self.rng)
@@ -120,7 +119,7 @@ def find_starts(
     rising = persistent = [scout for scout in scouts if scout.persists]
     for _ in range(_MOST_ROUNDS):
         leaders = [scout.pilots[0].chain for scout in rising]
-        shares = count_visits(leaders, [Run(np.array([chain.parameters] * 8), False) for chain in leaders])
+        shares = count_visits(leaders, [Trace(np.array([chain.parameters] * 8), False) for chain in leaders])
         rising = _fly(rising, list(map(Scout.rearrangements, rising, shares)), _LATER_FLIGHT)
     _fly(persistent, [scout.finalists() for scout in persistent], _FINAL_FLIGHT)
     return [chain for scout in scouts for chain in scout.winners()]
@@ -134,7 +133,7 @@ def _fly(scouts: Sequence[Scout], fleets: Sequence[list[Chain]], readings: int) 
         members = [every[position] for position in positions]
         batch, likelihoods, tables = Batch(members), [], []
         for spaces in [readings + 1, *[1] * (readings - 1)]:
-            for chunk in chunks(members[0], spaces * _SPACING - 1, abandoned):
+            for chunk in chunks(members[0], range(spaces * _SPACING - 1), abandoned):
                 batch.run(chunk)
             tables.append(batch.parameters())
             batch.run(range(1))

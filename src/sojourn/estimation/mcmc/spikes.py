@@ -7,7 +7,7 @@ import numpy as np
 from sojourn.errors import SojournError
 from sojourn.estimation.degeneracy import Flaw
 from sojourn.estimation.mcmc.batch import Chain
-from sojourn.estimation.mcmc.chains import Run, run_chains
+from sojourn.estimation.mcmc.chains import Trace, run_chains
 from sojourn.estimation.mcmc.search import resume
 from sojourn.estimation.mcmc.target import Target
 from sojourn.progress import announce
@@ -16,17 +16,17 @@ _STRETCH = 20  # sweeps between two looks at a chain
 _TRIES = 4  # for each stretch, on average
 
 
-def is_captured(target: Target, runs: Sequence[Run]) -> bool:
+def is_captured(target: Target, runs: Sequence[Trace]) -> bool:
     return any(target.spike(run.draws[-1]) for run in runs)
 
 
-def run_guarded(starts: Sequence[Chain], draws: int, burn_in: int, rng: np.random.Generator) -> list[Run]:
+def run_guarded(starts: Sequence[Chain], draws: int, burn_in: int, rng: np.random.Generator) -> list[Trace]:
     """Chains of one target, given that they stay sound.
 
     A stretch that ends on a spike is dropped. So is the one before it, in which the slide may have begun.
     """
     target, needed = starts[0].target, -(-(burn_in + draws) // _STRETCH)
-    kept: list[list[Run]] = [[] for _ in starts]
+    kept: list[list[Trace]] = [[] for _ in starts]
     for _ in range(_TRIES * needed + 50):
         going = [number for number, own in enumerate(kept) if len(own) <= needed]
         if not going:
@@ -41,9 +41,9 @@ def run_guarded(starts: Sequence[Chain], draws: int, burn_in: int, rng: np.rando
     raise refusal(spike)
 
 
-def _joined(stretches: list[Run], draws: int) -> Run:
+def _joined(stretches: list[Trace], draws: int) -> Trace:
     tables = np.concatenate([run.draws for run in stretches])
-    return Run(tables[-draws:], any(run.exact for run in stretches))
+    return Trace(tables[-draws:], any(run.exact for run in stretches))
 
 
 def refusal(spike: Flaw) -> SojournError:

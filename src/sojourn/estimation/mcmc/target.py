@@ -107,11 +107,14 @@ class Target:
         chain = self.ends.tobytes(), self.initial_kind, self.drawn.tobytes(), self.swaps.tobytes()
         return self.states, chain, kinds, unknowns, self.problem.known is None
 
+    @property
+    def missing_slot(self) -> int:
+        return len(self.shared) - 1
+
     @cached_property
     def codes(self) -> Array:
         """(steps, categorical columns): the slot of each category seen."""
-        missing = len(self.shared) - 1
-        columns = self.of_kind(CategoricalColumn).items()
+        missing, columns = self.missing_slot, self.of_kind(CategoricalColumn).items()
         codes = [
             np.where(column.values < 0, missing, column.values + slots.start) for column, slots in columns
         ]
@@ -183,10 +186,11 @@ class Target:
 
     def spike(self, table: Array) -> Flaw | None:
         """The state that these parameters put on tied values, if any."""
-        if not self._judge.has_ties:
-            return None
-        tensors = self.problem.to_internal(self.problem.layout.tensors(self.named(table)))
-        return self._judge.spike(Evaluation(self.problem, tensors))
+        return self._judge.spike(self.evaluate(table)) if self._judge.has_ties else None
+
+    def evaluate(self, table: Array) -> Evaluation:
+        tensors = self.problem.layout.tensors(self.named(table))
+        return Evaluation(self.problem, self.problem.to_internal(tensors))
 
     def features(self, tables: Array) -> Array:
         """(..., features, states): what relabelling goes by."""

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from sojourn.kernels.vector import Vector, address, splat
+from sojourn.kernels.vector import Vector, address, shuffle, splat
 
 LANES = 16
 
@@ -139,6 +139,37 @@ def _llvm_function(name: str) -> Any:
 
 sqrt = _llvm_function("sqrt")
 count_ones = _llvm_function("ctpop")
+
+
+def _rotated(builder: Any, vector: Any, places: int) -> Any:
+    return shuffle(builder, vector, [(lane + places) % LANES for lane in range(LANES)])
+
+
+def _from_neighbour(places: int) -> Any:
+    @intrinsic
+    def rotate(_: Any, vector: Any) -> Any:
+        return vector(vector), lambda context, builder, signature, values: _rotated(
+            builder, values[0], places
+        )
+
+    return rotate
+
+
+from_previous_lane = _from_neighbour(-1)
+from_next_lane = _from_neighbour(1)
+
+
+@intrinsic
+def pooled(_: Any, vector: Any, wanted: Any) -> Any:
+    """If wanted, the sum of all lanes in every lane. Otherwise the vector as it is."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        total = values[0]
+        for places in 8, 4, 2, 1:
+            total = builder.fadd(total, _rotated(builder, total, places))
+        return builder.select(values[1], total, values[0])
+
+    return vector(vector, types.boolean), generate
 
 
 @intrinsic

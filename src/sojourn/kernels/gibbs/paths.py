@@ -1,11 +1,15 @@
-"""Forward filtering and backward sampling."""
+"""Forward filtering and backward sampling.
+
+Both cover a span of steps between two held rows, which begins on a word. A folded chain's span may run past the
+last step and on from the first, in the next lane. Any other chain has one span of all its steps, and holds nothing.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.kernels.compiling import bare_helper, bare_inlined
+from sojourn.kernels.compiling import bare_helper, bare_inlined, bare_kernel
 from sojourn.kernels.gibbs.densities import (
     States,
     add_allowed,
@@ -15,8 +19,17 @@ from sojourn.kernels.gibbs.densities import (
     centre,
     look_up,
 )
-from sojourn.kernels.gibbs.lanes import fill, load, registers, store
-from sojourn.kernels.gibbs.records import Categories, Counts, Normals, Work
+from sojourn.kernels.gibbs.elementary import log
+from sojourn.kernels.gibbs.lanes import (
+    convert,
+    fill,
+    from_next_lane,
+    from_previous_lane,
+    load,
+    registers,
+    store,
+)
+from sojourn.kernels.gibbs.records import Categories, Counts, Normals, Sequences, Work
 from sojourn.kernels.gibbs.streams import advance, everywhere, read_stream
 from sojourn.kernels.gibbs.weights import (
     LEAK,
@@ -31,40 +44,78 @@ from sojourn.kernels.gibbs.weights import (
 )
 from sojourn.kernels.vector import select
 
-
-@bare_inlined
-def _forward_step(states: States, weights: Array, begins: bool, densities: Any, filtered: Any) -> None:
-    """Move `filtered` on by one step. It is rescaled a step late, so the division overlaps the products."""
-    m = len(states)
-    one = const(weights, 1.0)
-    predicted, scale = registers(states, one), one
-    if begins:
-        for state in range(m):
-            predicted[state] = load(weights, (m, state))
-    else:
-        total = filtered[0]
-        for state in range(m):
-            predicted[state] = times(filtered[0], load(weights, (state, 0)))
-        for origin in range(1, m):
-            total = plus(total, filtered[origin])
-            for state in range(m):
-                moved = times(filtered[origin], load(weights, (state, origin)))
-                predicted[state] = plus(predicted[state], moved)
-        scale = over(one, total)
-    for state in range(m):
-        filtered[state] = with_leak(times(times(predicted[state], scale), densities[state]), LEAK)
+Span = tuple[int, int]  # its first step, and its length
 
 
 @bare_helper
-def filter_column(states: States, work: Work, begins: Array, column: Categories) -> None:
+def hold_states(work: Work, step: int) -> None:
+    """Set `work.held` from the path just before this step. Until there is a path, it rules nothing out."""
+    word, m = (step // 32 - 1) % len(work.path), len(work.held)
+    taken = fill(np.uint32(0))
+    for state in range(m):
+        taken |= load(work.path, (word, state))
+    for state in range(m):
+        is_open = (taken ^ load(work.path, (word, state))) >> 31 & np.uint32(work.is_folded) == 0
+        store(work.held, (state,), select(is_open, const(work.held, 1.0), const(work.held, 0.0)))
+
+
+@bare_inlined
+def _read_held(states: States, work: Work, weights: Any) -> None:
+    for state in range(len(states)):
+        weights[state] = load(work.held, (state,))
+
+
+@bare_inlined
+def _step_at(span: Span, row: int, sequences: Sequences) -> int:
+    step, steps = span[0] + row, len(sequences.anywhere)
+    return step if step < steps else step - steps
+
+
+@bare_inlined
+def _goes_on(sequences: Sequences, step: int) -> Any:
+    """The lanes in which no sequence begins at this step."""
+    return load(sequences.begins, (step >> 5,)) & (1 << (step & 31)) == 0
+
+
+@bare_inlined
+def _forward_step(
+    states: States, work: Work, sequences: Sequences, step: int, row: int, densities: Any, filtered: Any
+) -> None:
+    """Move `filtered` on to this step. It is rescaled a step late, so the division overlaps the products."""
+    m, weights = len(states), work.weights
+    one = const(weights, 1.0)
+    if step == 0:
+        for state in range(m):
+            filtered[state] = from_previous_lane(filtered[state])
+    predicted, total = registers(states, one), filtered[0]
+    for state in range(m):
+        predicted[state] = times(filtered[0], load(weights, (state, 0)))
+    for origin in range(1, m):
+        total = plus(total, filtered[origin])
+        for state in range(m):
+            moved = times(filtered[origin], load(weights, (state, origin)))
+            predicted[state] = plus(predicted[state], moved)
+    scale = over(one, total)
+    if sequences.anywhere[step]:
+        goes_on = _goes_on(sequences, step)
+        scale = select(goes_on, scale, one)
+        for state in range(m):
+            predicted[state] = select(goes_on, predicted[state], load(weights, (m, state)))
+    for state in range(m):
+        filtered[state] = with_leak(times(times(predicted[state], scale), densities[state]), LEAK)
+        store(work.filtered, (row, state), filtered[state])
+
+
+@bare_helper
+def filter_column(states: States, work: Work, sequences: Sequences, span: Span, column: Categories) -> None:
     """The forward pass for one categorical column alone, whose probabilities need no logs."""
     one = const(work.weights, 1.0)
     densities, filtered = registers(states, one), registers(states, one)
-    for step in range(len(work.filtered)):
+    _read_held(states, work, filtered)
+    for row in range(span[1]):
+        step = _step_at(span, row, sequences)
         look_up(states, work.weights, column, step, 0, densities)
-        _forward_step(states, work.weights, begins[step], densities, filtered)
-        for state in range(len(states)):
-            store(work.filtered, (step, state), filtered[state])
+        _forward_step(states, work, sequences, step, row, densities, filtered)
 
 
 @bare_helper
@@ -72,7 +123,8 @@ def filter_columns(
     states: States,
     parameters: Array,
     work: Work,
-    begins: Array,
+    sequences: Sequences,
+    span: Span,
     categories: Categories | None,
     counts: Counts | None,
     normals: Normals | None,
@@ -81,7 +133,9 @@ def filter_columns(
     """The forward pass for any columns."""
     one, peaks = const(work.weights, 1.0), fill(0.0)
     densities, filtered, sums = registers(states, one), registers(states, one), registers(states, peaks)
-    for step in range(len(work.filtered)):
+    _read_held(states, work, filtered)
+    for row in range(span[1]):
+        step = _step_at(span, row, sequences)
         for state in range(len(states)):
             sums[state] = fill(0.0)
         add_categories(states, work.logs, categories, step, sums)
@@ -89,14 +143,25 @@ def filter_columns(
         add_normals(states, parameters, work.logs, normals, step, sums)
         add_allowed(states, allowed, step, sums)
         peaks += centre(states, sums, work.weights, densities)
-        _forward_step(states, work.weights, begins[step], densities, filtered)
-        for state in range(len(states)):
-            store(work.filtered, (step, state), filtered[state])
+        _forward_step(states, work, sequences, step, row, densities, filtered)
     store(work.peaks, (0,), peaks)
 
 
+@bare_kernel
+def sum_log_likelihoods(filtered: Array, totals: Array) -> None:
+    """From float32 weights. No step's likelihood is below LEAK, so float64 holds the product of eight."""
+    for first in range(0, len(filtered), 8):
+        product = fill(1.0)
+        for step in range(first, min(first + 8, len(filtered))):
+            likelihood = load(filtered, (step, 0))
+            for state in range(1, filtered.shape[1]):
+                likelihood += load(filtered, (step, state))
+            product *= convert(likelihood, np.float64)
+        store(totals, (0,), load(totals, (0,)) + select(product > 0.0, log(product), np.nan))
+
+
 @bare_inlined
-def _backward_step(states: States, work: Work, step: int, bits: Any, onward: Any, at_least: Any) -> Any:
+def _backward_step(states: States, work: Work, row: int, bits: Any, onward: Any, at_least: Any) -> Any:
     """Draw this step's state, and return the sum of the weights that it was drawn from.
 
     `onward` holds the chance of moving from each state to the one drawn for the next step, and is brought up
@@ -104,10 +169,10 @@ def _backward_step(states: States, work: Work, step: int, bits: Any, onward: Any
     """
     m = len(states)
     running = registers(states, onward[0])
-    running[0] = times(load(work.filtered, (step, 0)), onward[0])
+    running[0] = times(load(work.filtered, (row, 0)), onward[0])
     for state in range(1, m):
-        running[state] = plus(running[state - 1], times(load(work.filtered, (step, state)), onward[state]))
-    point, bit = times(running[m - 1], from_bits(work.weights, bits)), 1 << (step & 31)
+        running[state] = plus(running[state - 1], times(load(work.filtered, (row, state)), onward[state]))
+    point, bit = times(running[m - 1], from_bits(work.weights, bits)), 1 << (row & 31)
     at_least[0] |= bit
     for origin in range(m):
         onward[origin] = load(work.weights, (0, origin))
@@ -120,24 +185,31 @@ def _backward_step(states: States, work: Work, step: int, bits: Any, onward: Any
 
 
 @bare_helper
-def sample_path(states: States, work: Work, begins: Array, stream: Array) -> None:
+def sample_path(states: States, work: Work, sequences: Sequences, span: Span) -> None:
     """Fill `work.path` from `work.filtered`."""
     m = len(states)
     one, empty = const(work.weights, 1.0), fill(np.uint32(0))
     onward, at_least, trusted = registers(states, one), registers(states, empty), everywhere()
-    a, b, c, d = read_stream(stream)
-    for word in range(len(work.path) - 1, -1, -1):
+    a, b, c, d = read_stream(work.stream)
+    _read_held(states, work, onward)
+    for first in range((span[1] - 1) // 32 * 32, -1, -32):
+        word = _step_at(span, first, sequences) >> 5
         for state in range(m):
             at_least[state] = empty
-        for step in range(min(32 * word + 32, len(work.filtered)) - 1, 32 * word - 1, -1):
-            if begins[step + 1]:
-                for state in range(m):
-                    onward[state] = one
-            trusted &= is_above(_backward_step(states, work, step, a + d, onward, at_least), TRUSTED)
+        for row in range(min(first + 32, span[1]) - 1, first - 1, -1):
+            step = 32 * word + row - first
+            trusted &= is_above(_backward_step(states, work, row, a + d, onward, at_least), TRUSTED)
             a, b, c, d = advance(a, b, c, d)
+            if sequences.anywhere[step]:
+                goes_on = _goes_on(sequences, step)
+                for state in range(m):
+                    onward[state] = select(goes_on, onward[state], one)
+        if word == 0:
+            for state in range(m):
+                onward[state] = from_next_lane(onward[state])
         for state in range(m):
             higher = at_least[state + 1] if state + 1 < m else empty
             store(work.path, (word, state), at_least[state] ^ higher)
     for index, value in enumerate((a, b, c, d)):
-        store(stream, (index,), value)
+        store(work.stream, (index,), value)
     store(work.doubts, (0,), load(work.doubts, (0,)) + select(trusted, empty, 1))

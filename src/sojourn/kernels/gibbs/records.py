@@ -31,19 +31,25 @@ class Work(NamedTuple):
 
     weights: Array  # (slots, states, lanes) the parameters as weights; its type chooses the path
     logs: Array  # (slots, states, lanes) logs of the parameters
-    filtered: Array  # (steps, states, lanes) weights; a step's sum is its likelihood given the past, ...
+    filtered: (
+        Array  # (steps of a span, states, lanes) weights; a step's sum is its likelihood given the past, ...
+    )
     peaks: Array  # (1, lanes) ... but for factors whose logs sum to this
     path: Array  # (words, states, lanes) uint32: the steps spent in each state
+    held: Array  # (states, lanes) weights: 0 for a state that the held row rules out, else 1
+    stream: Array  # (4, lanes) for the path: the chains' own, unless a chain is folded
+    is_folded: bool
     tallies: Array  # (2, slots, states, lanes) what the path adds to the prior's shape and rate
     proposal: Array  # (slots, states, lanes) the next parameters
     doubts: Array  # (1, lanes) uint32: sweeps whose path the number system could not vouch for
 
 
 class Sequences(NamedTuple):
-    """Where sequences begin, the same in every lane."""
+    """Where sequences begin. The steps that pad a folded chain are sequences too, but are not counted."""
 
-    begins: Array  # (steps + 1,) bool, true at the end too
-    words: Array  # (words,) uint32, the same set
+    anywhere: Array  # (steps,) bool: whether one begins in any lane
+    begins: Array  # (words, lanes) uint32
+    counted: Array  # (words, lanes) uint32
 
 
 class Categories(NamedTuple):

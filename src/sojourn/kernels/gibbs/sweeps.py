@@ -5,7 +5,7 @@ from sojourn.kernels.compiling import bare_helper, bare_kernel
 from sojourn.kernels.gibbs.densities import States
 from sojourn.kernels.gibbs.elementary import log
 from sojourn.kernels.gibbs.lanes import load, store
-from sojourn.kernels.gibbs.paths import filter_column, filter_columns, sample_path
+from sojourn.kernels.gibbs.paths import filter_column, filter_columns, hold_states, sample_path
 from sojourn.kernels.gibbs.records import Categories, Chains, Counts, Initial, Normals, Sequences, Work
 from sojourn.kernels.gibbs.regression import draw_coefficients
 from sojourn.kernels.gibbs.tallies import (
@@ -17,6 +17,8 @@ from sojourn.kernels.gibbs.tallies import (
 )
 from sojourn.kernels.gibbs.updates import draw_parameters
 from sojourn.kernels.gibbs.weights import from_probability
+
+_GOLDEN = 0.6180339887  # its multiples spread evenly round a circle, and each lies far from the one before
 
 
 @bare_helper
@@ -46,7 +48,7 @@ def _tally_counts(states: States, work: Work, counts: Counts | None) -> None:
         for column in range(len(counts.slots)):
             for side in range(2):  # the counts' sum adds to the shape, their number to the rate
                 sums = work.tallies[side, counts.slots[column]]
-                sum_products(states, work.path, counts.values, 2 * column, 2 * column + 1 - side, sums)
+                sum_products(states, work, counts.values, 2 * column, 2 * column + 1 - side, sums)
 
 
 @bare_helper
@@ -57,9 +59,9 @@ def _update_normals(states: States, chains: Chains, work: Work, normals: Normals
             for first in range(terms + 1):
                 for second in range(min(first + 1, terms)):
                     sums = normals.moments[first, second]
-                    sum_products(states, work.path, normals.values, row + first, row + second, sums)
+                    sum_products(states, work, normals.values, row + first, row + second, sums)
             draw_coefficients(normals, column, chains.parameters, chains.stream)
-            tally_errors(states, work.path, chains.parameters, normals, column, work.tallies)
+            tally_errors(states, work, chains.parameters, normals, column)
 
 
 @bare_kernel
@@ -84,22 +86,28 @@ def sweep(
     If `visits` has any steps, `draws` is read instead, and a path sampled under each is added to `visits`.
     `sole_column` is a categorical column that stands alone. `allowed` is (steps, states, lanes or 1).
     """
+    steps, longest = len(sequences.anywhere), len(work.filtered)
     for index in range(first, end):
         if len(visits):
             _exchange_with_draws(chains.parameters, draws, index, False)
         _prepare(chains.parameters, work, sole_column is None)
-        if sole_column is None:
-            filter_columns(
-                states, chains.parameters, work, sequences.begins, categories, counts, normals, allowed
-            )
-        if sole_column is not None:
-            filter_column(states, work, sequences.begins, sole_column)
-        sample_path(states, work, sequences.begins, chains.stream)
+        shift = 32 * int(index * _GOLDEN % 1 * (longest // 32)) if work.is_folded else 0
+        for done in range(0, steps, longest):
+            span = (shift + done) % steps, min(longest, steps - done)
+            hold_states(work, span[0])
+            if sole_column is None:
+                filter_columns(
+                    states, chains.parameters, work, sequences, span, categories, counts, normals, allowed
+                )
+            if sole_column is not None:
+                filter_column(states, work, sequences, span, sole_column)
+            hold_states(work, span[0] + span[1])
+            sample_path(states, work, sequences, span)
         if len(visits):
             add_visits(work.path, visits)
             continue
-        tally_moves(work.path, sequences.words, work.tallies)
-        tally_categories(work.path, categories, work.tallies)
+        tally_moves(work, sequences)
+        tally_categories(work, categories)
         _tally_counts(states, work, counts)
         _update_normals(states, chains, work, normals)
         draw_parameters(chains, initial, work.tallies, work.proposal)

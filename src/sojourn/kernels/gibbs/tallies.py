@@ -7,39 +7,54 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined
 from sojourn.kernels.gibbs.densities import States, find_errors
-from sojourn.kernels.gibbs.lanes import convert, count_ones, fill, load, observe, registers, store
-from sojourn.kernels.gibbs.records import Categories, Normals
+from sojourn.kernels.gibbs.lanes import (
+    convert,
+    count_ones,
+    fill,
+    from_previous_lane,
+    load,
+    observe,
+    pooled,
+    registers,
+    store,
+)
+from sojourn.kernels.gibbs.records import Categories, Normals, Sequences, Work
 from sojourn.kernels.vector import select
 
 
+@bare_inlined
+def _record_count(work: Work, slot: int, state: int, count: Any) -> None:
+    store(work.tallies, (0, slot, state), pooled(convert(count, np.float64), work.is_folded))
+
+
 @bare_helper
-def tally_moves(path: Array, begins: Array, tallies: Array) -> None:
+def tally_moves(work: Work, sequences: Sequences) -> None:
     """Count the moves between states, and the sequences that begin in each."""
-    m, empty = path.shape[1], fill(np.uint32(0))
+    path, m, empty = work.path, work.path.shape[1], fill(np.uint32(0))
     for origin in range(m):
         for state in range(m):
-            moves, carried = empty, empty
+            moves, carried = empty, from_previous_lane(load(path, (len(path) - 1, origin)) >> 31)
             for word in range(len(path)):
-                before = load(path, (word, origin))
-                moves += count_ones(((before << 1) | carried) & load(path, (word, state)) & ~begins[word])
+                before, goes_on = load(path, (word, origin)), load(sequences.begins, (word,)) ^ -1
+                moves += count_ones(((before << 1) | carried) & load(path, (word, state)) & goes_on)
                 carried = before >> 31
-            store(tallies, (0, state, origin), convert(moves, np.float64))
+            _record_count(work, state, origin, moves)
         firsts = empty
         for word in range(len(path)):
-            firsts += count_ones(load(path, (word, origin)) & begins[word])
-        store(tallies, (0, m, origin), convert(firsts, np.float64))
+            firsts += count_ones(load(path, (word, origin)) & load(sequences.counted, (word,)))
+        _record_count(work, m, origin, firsts)
 
 
 @bare_helper
-def tally_categories(path: Array, categories: Categories | None, tallies: Array) -> None:
+def tally_categories(work: Work, categories: Categories | None) -> None:
     if categories is not None:
         for category in range(len(categories.words)):
-            for state in range(path.shape[1]):
+            for state in range(work.path.shape[1]):
                 seen = fill(np.uint32(0))
-                for word in range(len(path)):
+                for word in range(len(work.path)):
                     steps = observe(categories.words, (category, word))
-                    seen += count_ones(steps & load(path, (word, state)))
-                store(tallies, (0, categories.ranges[0, 0] + category, state), convert(seen, np.float64))
+                    seen += count_ones(steps & load(work.path, (word, state)))
+                _record_count(work, categories.ranges[0, 0] + category, state, seen)
 
 
 @bare_inlined
@@ -49,7 +64,7 @@ def _add_if_there(path: Array, step: int, state: int, value: Any, totals: Any) -
 
 
 @bare_helper
-def sum_products(states: States, path: Array, values: Array, first: int, second: int, sums: Array) -> None:
+def sum_products(states: States, work: Work, values: Array, first: int, second: int, sums: Array) -> None:
     """Sum the product of two rows of values over each state's steps, into `sums` of (states, lanes)."""
     m = len(states)
     totals = registers(states, fill(0.0))
@@ -58,15 +73,13 @@ def sum_products(states: States, path: Array, values: Array, first: int, second:
     for step in range(len(values)):
         product = observe(values, (step, first)) * observe(values, (step, second))
         for state in range(m):
-            _add_if_there(path, step, state, product, totals)
+            _add_if_there(work.path, step, state, product, totals)
     for state in range(m):
-        store(sums, (state,), totals[state])
+        store(sums, (state,), pooled(totals[state], work.is_folded))
 
 
 @bare_helper
-def tally_errors(
-    states: States, path: Array, parameters: Array, normals: Normals, column: int, tallies: Array
-) -> None:
+def tally_errors(states: States, work: Work, parameters: Array, normals: Normals, column: int) -> None:
     """For a Normal column's precisions. Squared errors taken from moments would cancel in a narrow state."""
     m, slot = len(states), normals.columns[column, 1] + normals.columns[column, 2]
     totals, errors = registers(states, fill(0.0)), registers(states, fill(0.0))
@@ -75,10 +88,10 @@ def tally_errors(
     for step in range(len(normals.values)):
         find_errors(states, parameters, normals, step, column, errors)
         for state in range(m):
-            _add_if_there(path, step, state, errors[state] * errors[state], totals)
+            _add_if_there(work.path, step, state, errors[state] * errors[state], totals)
     for state in range(m):
-        store(tallies, (0, slot, state), load(normals.moments, (0, 0, state)) * 0.5)
-        store(tallies, (1, slot, state), totals[state] * 0.5)
+        store(work.tallies, (0, slot, state), load(normals.moments, (0, 0, state)) * 0.5)
+        store(work.tallies, (1, slot, state), pooled(totals[state], work.is_folded) * 0.5)
 
 
 @bare_helper
