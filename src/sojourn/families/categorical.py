@@ -1,16 +1,18 @@
 """The Categorical family."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, kernel_view
 from sojourn.families.base import Family, Parameter
 from sojourn.families.links import SOFTMAX
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.levels import checked_levels, level_codes, observed_levels
+from sojourn.kernels.sampling import pick_rows
 
 
 class Categorical(Family):
@@ -46,8 +48,12 @@ class Categorical(Family):
     def read(self, scope: Scope) -> Array:
         return level_codes(scope.columns[self.column], self.levels or [], self.column, scope.name_row)
 
+    @cached_property
+    def _dtype(self) -> pd.CategoricalDtype:
+        return pd.CategoricalDtype(self.levels)
+
     def recorded(self, y: Array) -> Any:
-        return pd.Categorical.from_codes(np.nan_to_num(y, nan=-1).astype(int), self.levels)
+        return pd.Categorical.from_codes(np.fmax(y, -1).astype(np.int16), dtype=self._dtype, validate=False)
 
     def log_density(self, y: Array, probs: Array) -> Array:
         return np.log(_at(probs, y))
@@ -70,8 +76,7 @@ class Categorical(Family):
 
 def draw_positions(rng: np.random.Generator, probabilities: Array) -> Array:
     """A row for each column of probabilities."""
-    cumulative = probabilities.cumsum(axis=0)
-    return (rng.random(probabilities.shape[-1]) * cumulative[-1] >= cumulative[:-1]).sum(axis=0)
+    return pick_rows(kernel_view(probabilities), rng.random(probabilities.shape[-1]))
 
 
 def _at(table: Array, y: Array) -> Array:

@@ -39,12 +39,14 @@ def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None
         for name in spec.covariates
         if name not in (*spec.sequence, *spec.groups)
     }
-    numbers = pd.Categorical.from_codes(np.repeat(np.arange(sequences), length), range(sequences))
     for name in (*spec.sequence, *spec.groups):
         if name in table:
             columns[name] = pd.Categorical(_covariate(spec, name, table, length, total))
         else:
-            columns[name] = numbers.rename_categories(new_labels(spec, name, sequences))
+            owners = np.arange(sequences).repeat(length)
+            columns[name] = pd.Categorical.from_codes(
+                owners, new_labels(spec, name, sequences), validate=False
+            )
     if spec.covariates:
         columns |= arrange(columns, Request(spec.covariates)).columns
     ends = np.arange(1, sequences + 1) * length

@@ -73,9 +73,9 @@ def _side_by_side(steps: Steps, lead: int) -> Iterator[tuple[Array, Array, Array
     """Sequences of about one length as lanes: which they are, each cell's step, and the cells that are real."""
     lengths = steps.lengths
     sizes = np.log2(lengths).astype(int)
-    for chosen in (np.flatnonzero(sizes == size) for size in np.unique(sizes)):
+    for chosen in (np.flatnonzero(sizes == size) for size in np.flatnonzero(np.bincount(sizes))):
         places = np.arange(-lead, lengths[chosen].max())[:, None]
-        grid = steps.starts[chosen] + np.clip(places, 0, lengths[chosen] - 1)
+        grid = steps.starts[chosen] + np.minimum(np.maximum(places, 0), lengths[chosen] - 1)
         yield chosen, grid, (places >= 0) & (places < lengths[chosen])
 
 

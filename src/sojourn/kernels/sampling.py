@@ -20,6 +20,21 @@ def _pick(probabilities: Array, uniform: float) -> int:
     return choice
 
 
+@kernel
+def pick_rows(weights: Array, uniforms: Array) -> Array:
+    """A row for each column of weights. It counts without branches, so that columns go side by side."""
+    limits, reached = np.zeros(len(uniforms)), np.zeros(len(uniforms))
+    for i in range(len(weights)):
+        for t in range(len(uniforms)):
+            limits[t] += weights[i, t]
+    rows = np.zeros(len(uniforms), np.int64)
+    for i in range(len(weights) - 1):
+        for t in range(len(uniforms)):
+            reached[t] += weights[i, t]
+            rows[t] += uniforms[t] * limits[t] >= reached[t]
+    return rows
+
+
 @bare_kernel
 def walk(path: Array, rows: Array, which: Array, uniforms: Array) -> None:
     """Fill path[1:], (steps, lanes), with histories of states.
