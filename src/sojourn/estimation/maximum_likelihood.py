@@ -48,8 +48,15 @@ def maximise(
     problem: Problem, options: Options, rng: np.random.Generator, smaller: Estimate | None = None
 ) -> Estimate:
     """The best sound optimum. `smaller` is a solution with fewer states on the same steps, to start from too."""
-    if problem.layout.random:
-        return _maximise_marginal(problem, options, rng, smaller)
+    with problem.threads():
+        return (_maximise_marginal if problem.layout.random else _maximise_plain)(
+            problem, options, rng, smaller
+        )
+
+
+def _maximise_plain(
+    problem: Problem, options: Options, rng: np.random.Generator, smaller: Estimate | None
+) -> Estimate:
     search = Search(Climber(problem, options.max_iterations, options.tolerance), rng)
     if options.method == "em":
         _plain_em(search, options)

@@ -35,7 +35,7 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Within a job of some other pool, `in_parallel` leaves the other cores to the other jobs."""
+    """Keeps `in_parallel` on this thread: within a job of some other pool, or for jobs too small to share."""
     before, _thread.is_worker = getattr(_thread, "is_worker", False), True
     try:
         yield

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ from sojourn.data.grid import arrange
 from sojourn.data.steps import Steps
 from sojourn.formulas.levels import level_codes
 from sojourn.kernels.cases import spread
+from sojourn.kernels.threads import one_thread
 from sojourn.model.binding import bind_emission
 from sojourn.model.chain import Chain
 from sojourn.model.dynamics import Dynamics
@@ -25,6 +27,7 @@ from sojourn.model.spec import Spec
 # Simulated frames name their sequence column here, so that a model without one does not join them.
 SEQUENCE_MARK = "sojourn.sequence"
 _MOST_TABULATED = 50_000  # densities, so that their table stays in cache
+_LEAST_SHARED = 50_000  # densities and moves in a pass; with fewer, threads mostly wait for the interpreter
 
 
 class Problem:
@@ -66,6 +69,11 @@ class Problem:
         return (
             self._solved[1] if self._solved and tensors is self._solved[0] else self.chain.dynamics(tensors)
         )
+
+    def threads(self) -> AbstractContextManager[None]:
+        """Within it, many passes over this problem share the cores only if each is long enough to gain."""
+        work = len(self.steps) * len(self.columns) + self.chain.cases * self.histories
+        return one_thread() if work * self.histories < _LEAST_SHARED else nullcontext()
 
     @property
     def predictors(self) -> dict[str, Predictor]:
