@@ -29,6 +29,9 @@ def gather(data: Any, request: Request) -> Table:
     if request.time is not None:
         names.append(request.time)
     if isinstance(data, list | tuple) and _holds_sequences(data, len(request.responses)):
+        if _are_alike(data):  # joined first, as ten thousand tables would take longer than the recursions
+            columns = _pick(np.concatenate(data), names, request.responses).columns
+            return _listed(columns, np.array([len(member) for member in data]))
         return _join([_pick(member, names, request.responses) for member in data])
     return _pick(data, names, request.responses)
 
@@ -39,6 +42,13 @@ def _holds_sequences(data: Sequence[Any], responses: int) -> bool:
     if isinstance(data[0], list | tuple) and data[0] and np.ndim(data[0][0]) == 0:
         return responses <= 1  # with several responses, a list of flat lists is a list of rows
     return True
+
+
+def _are_alike(members: Sequence[Any]) -> bool:
+    """Whether all are plain arrays that differ only in their number of rows, and have some."""
+    if not all(type(member) is np.ndarray and member.ndim and len(member) for member in members):
+        return False
+    return len({(member.dtype, member.shape[1:]) for member in members}) == 1
 
 
 def _pick(data: Any, names: list[str], responses: tuple[str, ...]) -> Table:
@@ -141,13 +151,19 @@ def _join(tables: list[Table]) -> Table:
     columns = {name: _stack([table.columns[name] for table in tables]) for name in tables[0].columns}
     indexes = [table.rows.labels for table in tables]
     if all(isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1 for index in indexes):
-        codes = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-        labels = pd.RangeIndex(lengths.max())
-    else:
-        codes, labels = indexes[0].append(indexes[1:]).to_flat_index().factorize()
+        return _listed(columns, lengths)
+    return _listed(columns, lengths, indexes[0].append(indexes[1:]).to_flat_index().factorize())
+
+
+def _listed(columns: dict[str, Raw], lengths: Array, rows: tuple[Array, pd.Index] | None = None) -> Table:
+    """The table of a list of sequences. `rows` has their codes and labels, unless each counts from 0."""
+    codes, labels = rows or (
+        np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths),
+        pd.RangeIndex(lengths.max()),
+    )
     index = pd.MultiIndex(
-        levels=[pd.RangeIndex(len(tables)), labels.to_flat_index()],
-        codes=[np.repeat(np.arange(len(tables)), lengths), codes],
+        levels=[pd.RangeIndex(len(lengths)), labels.to_flat_index()],
+        codes=[np.repeat(np.arange(len(lengths)), lengths), codes],
         names=LIST_LEVELS,
         verify_integrity=False,
     )

@@ -137,7 +137,8 @@ def marginal_uncertainty(chart: Chart, evaluation: Evaluation) -> MarginalUncert
     latent, spreads, mode = chart.latent, chart.spreads, chart.origin.mode
     free = np.setdiff1d(np.arange(chart.size), chart.of_sds.start + np.flatnonzero(chart.at_zero))
     chart.axes, chart.origin.value  # noqa: B018  (computed once, before the threads need them)
-    slopes = in_parallel(lambda coordinate: _slopes_along(chart, coordinate), free)
+    with evaluation.problem.threads():
+        slopes = in_parallel(lambda coordinate: _slopes_along(chart, coordinate), free)
     hessian = np.reshape([gradient for gradient, _ in slopes], (len(free), chart.size))[:, free]
     values, vectors = np.linalg.eigh(-(hessian + hessian.T) / 2)
     flat = values < _UNDETERMINED
