@@ -3,7 +3,8 @@
 import ast
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -63,6 +64,7 @@ def boxcox(x: Any, power: float) -> Any:
     return np.expm1(power * np.log(x)) / power if power else np.log(x)
 
 
+@lru_cache(256)  # a live feed asks at every reading
 def _lag_parts(call: ast.expr) -> tuple[ast.expr, int]:
     operand, options = arguments(call, k=1)
     return operand, whole_number(f"The lag in {render(call)!r}", options["k"], most=MAX_LAG)
@@ -103,9 +105,9 @@ def constant(node: ast.expr) -> float:
 
 def evaluate(node: ast.expr, scope: Scope) -> Any:
     """A checked tree's value at each step: numbers with NaN for missing, or labels."""
-    function = function_name(node)
     if name := column_name(node):
         return scope.columns[name]
+    function = function_name(node)
     if function == "lag":
         operand, k = _lag_parts(node)
         return _lagged(evaluate(operand, scope), k, scope)
@@ -118,7 +120,7 @@ def evaluate(node: ast.expr, scope: Scope) -> Any:
         return _apply(_OPERATORS[type(node.op)], [node.left, node.right], node, scope)
     if isinstance(node, ast.UnaryOp):
         return _apply(np.negative, [node.operand], node, scope)
-    return np.float64(ast.literal_eval(node) if isinstance(node, ast.Constant) else np.pi)
+    return np.float64(cast(float, node.value) if isinstance(node, ast.Constant) else np.pi)
 
 
 def numbers(node: ast.expr, scope: Scope) -> Any:
@@ -137,8 +139,7 @@ def _apply(function: Callable[..., Any], operands: list[ast.expr], node: ast.exp
     values = [numbers(operand, scope) for operand in operands]
     with np.errstate(all="ignore"):
         result = function(*values)
-    undefined = ~np.isfinite(result)
-    if undefined.any():
+    if np.count_nonzero(undefined := ~np.isfinite(result)):
         missing = np.any(np.broadcast_arrays(*map(np.isnan, values)), axis=0)
         if (undefined := undefined & ~missing).any():
             raise _undefined(node, np.flatnonzero(undefined), scope)
@@ -148,7 +149,8 @@ def _apply(function: Callable[..., Any], operands: list[ast.expr], node: ast.exp
 def _undefined(node: ast.expr, steps: Array, scope: Scope) -> SojournError:
     step = int(steps[0])
     found = ", ".join(
-        f"{name} is {scope.columns[name][step - lag]:g}" for name, lag in dict.fromkeys(reads(node))
+        f"{name} is {scope.columns[name][step if scope.steady else step - lag]:g}"
+        for name, lag in dict.fromkeys(reads(node))
     )
     others = f" and in {len(steps) - 1:,} more" if len(steps) > 1 else ""
     return SojournError(
@@ -159,7 +161,7 @@ def _undefined(node: ast.expr, steps: Array, scope: Scope) -> SojournError:
 
 
 def _lagged(values: Any, k: int, scope: Scope) -> Any:
-    if np.ndim(values) == 0 or scope.steady:
+    if scope.steady or np.ndim(values) == 0:
         return values
     if isinstance(values, pd.Categorical):
         codes = _lagged(values.codes.astype(float), k, scope)

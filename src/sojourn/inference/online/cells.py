@@ -103,11 +103,11 @@ class Cells:
                 flags.append(f"{name}: {fault}")
         return row
 
-    def scope(self, columns: Mapping[str, list[Any]]) -> Scope:
+    def scope(self, columns: Mapping[str, list[Any]], steady: bool = False) -> Scope:
         """Cells as one sequence, with None for missing."""
         length = len(next(iter(columns.values()), [None]))
         converted = {name: self._column(name, cells) for name, cells in columns.items()}
-        return Scope(converted, np.array([length]), lambda _: "a reading", self._stamped)
+        return Scope(converted, np.array([length]), lambda _: "a reading", self._stamped, steady)
 
     def _column(self, name: str, cells: list[Any]) -> Column:
         if name in self._texts:
@@ -133,11 +133,13 @@ class Cells:
 
     def _factor_input(self, factor: Factor, cells: tuple[Any, ...]) -> float:
         """From a cell for each of the factor's `reads`; NaN where it is not defined."""
-        length = max(lag for _, lag in factor.reads) + 1
+        lags = {lag for _, lag in factor.reads}
+        steady = len(lags) == 1  # then one row will do, which each lag leaves as it is
+        length = 1 if steady else max(lags) + 1
         columns: dict[str, list[Any]] = {name: [None] * length for name, _ in factor.reads}
         for (name, lag), cell in zip(factor.reads, cells, strict=True):
-            columns[name][-1 - lag] = cell
+            columns[name][0 if steady else -1 - lag] = cell
         try:
-            return float(factor.inputs(self.scope(columns))[-1])
+            return float(factor.inputs(self.scope(columns, steady))[-1])
         except SojournError:
             return math.nan

@@ -16,9 +16,7 @@ from sojourn.inference.online.moves import Moves
 from sojourn.inference.residuals import ABOUT_TURN, ABOUT_TURN_ARC, LEAST_TAIL
 from sojourn.kernels.log_space import log_step
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.predictor import Predictor
 
-_ONE_CASE = np.array([0, 1])
 _LONGEST_OPENING = 100
 _SHORT_GAP = 8  # is walked through; a longer one is crossed in one product
 
@@ -36,7 +34,10 @@ class Emitter:
 
     def __init__(self, model: Parameterised, family: Family) -> None:
         self.family, self.columns = family, [margin.column for margin in family.margins]
-        self._tensors, blocks = model.tensors, model.layout.of_family(family)
+        blocks = model.layout.of_family(family)
+        self._coefficients = {
+            name: np.split(model.tensors[b.key], [1], axis=-1) for name, b in blocks.items()
+        }
         self._varying = {name: block for name, block in blocks.items() if block.design.factors}
         self._constant = {
             name: block.natural(model.tensors[block.key])[..., None]
@@ -53,7 +54,8 @@ class Emitter:
             if any(text not in inputs for text in block.design.factors):
                 return None
             own = {text: np.array([inputs[text]]) for text in block.design.factors}
-            table = Predictor(block, own, _ONE_CASE).values(self._tensors[block.key])
+            intercepts, slopes = self._coefficients[name]
+            table = block.link.inverse(intercepts + slopes.dot(block.design.matrix(own, 1)))
             values[name] = table.reshape(*block.shape, 1)
         return values
 
@@ -66,8 +68,6 @@ class Machinery:
         self.cells, self.moves = cells, Moves(model, cells)
         self.emitters = [Emitter(model, family) for family in spec.emissions]
         self.reach = max((lag for factor in spec.factors.values() for _, lag in factor.reads), default=0)
-        start = model.layout.blocks.get("initial")
-        self.opening_texts = {*self.moves.texts, *(start.design.factors if start else ())}
         self.no_evidence = np.zeros((spec.states, 1))
         masks = np.where(np.eye(spec.states), 0, -np.inf)[..., None]
         self.known = dict(enumerate(masks)) | dict(zip(spec.labels, masks, strict=True))
@@ -195,8 +195,8 @@ class Filter:
         step = clock.step.setting if clock.step else None
         self.log_filtered, matrices = machinery.moves.opening(rows, step)
         outcomes = [self._recur(matrix, seen) for matrix, (_, seen) in zip(matrices, opening, strict=False)]
-        is_complete = len(opening) > 2 and machinery.opening_texts <= inputs.keys()
-        if is_complete or not machinery.opening_texts or len(opening) >= _LONGEST_OPENING:
+        is_complete = len(opening) > 2 and machinery.moves.opening_texts <= inputs.keys()
+        if is_complete or not machinery.moves.opening_texts or len(opening) >= _LONGEST_OPENING:
             self._opening = None
         return outcomes[-1]
 

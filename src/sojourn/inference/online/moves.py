@@ -1,6 +1,7 @@
 """The transition matrices of a live feed: of one step, of a gap, and of a sequence's first steps."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,11 @@ class Moves:
             f for f in self.block.design.factors.values() if all(name == time for name, _ in f.reads)
         ]
         self.follow_time = bool(self._timed)
+        start = model.layout.blocks.get("initial")
+        self.opening_texts = {*self.texts, *(start.design.factors if start else ())}
+        factors = model.spec.factors
+        self._opening_names = list({name for text in self.opening_texts for name, _ in factors[text].reads})
+        self._opened = Memo(self._opening, min(256, 10**5 // self.histories**2))  # many sequences open alike
 
     def _matrices(self, inputs: Inputs, count: int) -> Array:
         predictor = Predictor(self.block, inputs, np.array([0, count]))
@@ -70,19 +76,21 @@ class Moves:
 
     def opening(self, rows: Sequence[Row], step: str | float | None) -> tuple[Array, list[Array]]:
         """The first distribution and the move into each row, as a whole sequence of these rows has them."""
-        spec = self.model.spec
-        names = {name for factor in spec.factors.values() for name, _ in factor.reads}
-        steps = Steps({}, np.array([len(rows)]), pd.RangeIndex(len(rows)), step=step)
+        first, moves = self._opened(step, *(tuple(map(row.get, self._opening_names)) for row in rows))
+        return first.copy(), moves
 
-        def chain(usable: set[str]) -> Chain:
-            columns = {name: [row.get(name) if name in usable else None for row in rows] for name in names}
-            scope = self.cells.scope(columns or {"": [None] * len(rows)})
+    def _opening(self, step: str | float | None, *rows: tuple[Any, ...]) -> tuple[Array, list[Array]]:
+        steps = Steps({}, np.array([len(rows)]), pd.RangeIndex(len(rows)), step=step)
+        blank = [None] * len(rows)
+
+        def chain(columns: Mapping[str, list[Any]]) -> Chain:
+            scope = self.cells.scope(columns or {"": blank})
             return Chain(self.model.layout, steps, scope, per_sequence=False, standardise=False)
 
         try:
-            bound = chain(names)
+            bound = chain({name: [row[k] for row in rows] for k, name in enumerate(self._opening_names)})
         except SojournError:  # some term is not defined at these readings
-            bound = chain(set())
+            bound = chain(dict.fromkeys(self._opening_names, blank))
         dynamics = bound.dynamics(self.model.tensors)
         moves = dynamics.matrices[bound.moves_into(np.arange(1, len(rows)))]
         return in_logs(dynamics.initial[:, 0]), [self.stand_still, *in_logs(moves)]
