@@ -6,7 +6,9 @@ import pandas as pd
 
 import sojourn as sj
 from benchmarks.examples import example
-from benchmarks.peers import EM_STEPS, dynamax_jobs, hmmlearn_iteration, hmmlearn_jobs
+from benchmarks.peers import EM_STEPS
+from benchmarks.peers.dynamax import dynamax_jobs
+from benchmarks.peers.hmmlearn import hmmlearn_iteration, hmmlearn_jobs
 from benchmarks.shared_jobs import our_jobs
 from benchmarks.timing import REFERENCE_DATA, Shape, best_time
 
@@ -22,7 +24,7 @@ def recursions() -> pd.DataFrame:
         model, hmm = example(states)
         data = hmm.simulate(ROWS, seed=0)
         jobs = {"sojourn": our_jobs(hmm, model, data, Shape("", ROWS), EM_STEPS)}
-        jobs |= {name: make(hmm, data.y.to_numpy()) for name, make in peers.items()}
+        jobs |= {name: make(hmm, data) for name, make in peers.items()}
         for job in ("score", "smoothed", "decode", "EM"):
             scale = 1e9 / ROWS / (EM_STEPS if job == "EM" else 1)
             times = {name: best_time(own[job], 15, 0.4) * scale for name, own in jobs.items()}

@@ -5,7 +5,7 @@ from time import perf_counter, process_time
 import pandas as pd
 
 import sojourn as sj
-from benchmarks.peers import hmmlearn_iteration
+from benchmarks.peers.hmmlearn import hmmlearn_iteration
 from benchmarks.timing import REFERENCE_DATA
 
 # mHMMbayes 1.1.1, with its default priors. An iteration took 0.18 s where `hmmlearn_iteration` took 4.1 ms.

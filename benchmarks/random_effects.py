@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 
 import sojourn as sj
-from benchmarks.peers import hmmlearn_iteration
+from benchmarks.peers.hmmlearn import hmmlearn_iteration
 from benchmarks.timing import REFERENCE_DATA, best_time
 
 HMMTMB_ITERATIONS = 3100  # hmmTMB's time for subjects_simulated, in units of `hmmlearn_iteration`

@@ -13,9 +13,20 @@ import pandas as pd
 
 import sojourn as sj
 from benchmarks.examples import example
-from benchmarks.peers import dynamax_jobs, hmmlearn_jobs
+from benchmarks.peers.dynamax import dynamax_jobs
+from benchmarks.peers.hmmlearn import hmmlearn_jobs
 from benchmarks.timing import SHAPES, STATES, Jobs, Shape, best_time, show
 
+SHARED = (
+    "Normal",
+    "Poisson",
+    "Categorical",
+    "Bernoulli",
+    "Binomial",
+    "Gamma",
+    "MultivariateNormal",
+    "Mixture",
+)
 DEPMIX = """
 data <- read.csv(commandArgs(TRUE)[1]); states <- as.integer(commandArgs(TRUE)[2])
 suppressMessages(library(depmixS4)); set.seed(1)
@@ -42,26 +53,30 @@ def ratios(family: str, shape: Shape, states: int) -> dict[str, float]:
     """The best peer's time over ours, for each job."""
     model, hmm = example(states, family, shape.sequences > 1)
     data = hmm.simulate(shape.length, shape.sequences, seed=0)
-    y, steps = np.asarray(data.y), 10 if shape.rows < 10**6 else 3
+    steps = 10 if shape.rows < 10**6 else 3
     ours = our_jobs(hmm, model, data, shape, steps)
-    # hmmlearn loops over sequences in Python, so a hundredth of many takes a hundredth of its time.
-    part = 100 if shape.sequences > 1 else 1
-    peers = [
-        (hmmlearn_jobs(hmm, y[: shape.rows // part], shape.sequences // part, steps), part),
-        (dynamax_jobs(hmm, y, shape.sequences, steps), 1),
-    ]
     if shape.rows < 50 * states:
         del ours["EM"]  # too few rows for a sound fit
-    time = partial(best_time, repeats=20, budget=0.1)
+    # hmmlearn's time is proportional to the rows and the sequences, so a hundredth of either stands for all.
+    part = 100 if shape.sequences > 1 or shape.rows > 10**6 else 1
+    some, sequences = data[: shape.rows // part], max(shape.sequences // part, 1)
+    peers = [
+        (hmmlearn_jobs(hmm, some, sequences, steps), part, some),
+        (dynamax_jobs(hmm, data, shape.sequences, steps), 1, data),
+    ]
+    for jobs, _, own in peers:
+        if jobs:
+            np.testing.assert_allclose(np.sum(jobs["score"]()), hmm.score(own), 1e-8)
+    time = partial(best_time, repeats=20, budget=0.1, long=0.3)
     return {
-        job: min(time(peer[job]) * k for peer, k in peers if job in peer) / time(run)
+        job: min(time(jobs[job]) * k for jobs, k, _ in peers if job in jobs) / time(run)
         for job, run in ours.items()
-        if any(job in peer for peer, _ in peers)
+        if any(job in jobs for jobs, _, _ in peers)
     }
 
 
-def recursions(shape: Shape) -> pd.DataFrame:
-    cases = product(("Normal", "Poisson", "Categorical"), STATES)
+def recursions(shape: Shape, families: list[str]) -> pd.DataFrame:
+    cases = product(families, STATES)
     return pd.DataFrame({"family": family, "states": m, **ratios(family, shape, m)} for family, m in cases)
 
 
@@ -110,9 +125,11 @@ def whole_fits() -> pd.DataFrame:
 
 
 def main(*names: str) -> None:
-    """Names pick among small, usual, usual-many, large, large-many and fits."""
+    """Names pick among the shapes and fits, and among the families."""
+    families = [family for family in SHARED if family in names] or list(SHARED)
+    parts = set(names) - set(SHARED)
     for shape in SHAPES:
-        if not names or shape.name in names:
-            show(f"{shape.name}: the best peer's time over ours", recursions(shape))
-    if not names or "fits" in names:
+        if not parts or shape.name in parts:
+            show(f"{shape.name}: the best peer's time over ours", recursions(shape, families))
+    if not parts or "fits" in parts:
         show("Whole fits", whole_fits())
