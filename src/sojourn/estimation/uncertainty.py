@@ -8,15 +8,15 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.errors import interval_level
+from sojourn.estimation.curvature import STEP, by_gradients, by_scores
 from sojourn.estimation.whitening import whitening
 from sojourn.families.links import IDENTITY, Link, Logit
-from sojourn.kernels.threads import in_parallel, serial_algebra
+from sojourn.kernels.threads import serial_algebra
 from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.layout import Parameters, Tensors
 from sojourn.model.parameterised import read_only
 from sojourn.model.problem import Problem
 
-_STEP = 1e-3  # in whitened coordinates, so about a thousandth of a standard error
 _LINK_STEP = 0.01  # the most that a step may change a logit or a log
 FLAT = 1e-7  # curvature below this share of what known states would give is none
 _ON_EDGE = 1e-6
@@ -37,10 +37,10 @@ class Uncertainty:
 
         The function must keep a leading axis of the tensors.
         """
-        length = np.where(self.flat_axes, _STEP * np.sqrt(FLAT), _STEP)[:, None]
+        length = np.where(self.flat_axes, STEP * np.sqrt(FLAT), STEP)[:, None]
         # On an edge a standard deviation spans thousands of logits, and the step must not leave the edge.
         curved = [b.index[b.free] for b in self.problem.layout.blocks.values() if b.link.has_edge]
-        reach = np.abs(self.axes[:, np.concatenate(curved)]).max(axis=1, keepdims=True, initial=_STEP)
+        reach = np.abs(self.axes[:, np.concatenate(curved)]).max(axis=1, keepdims=True, initial=STEP)
         length = np.minimum(length, _LINK_STEP / reach)
         with np.errstate(all="ignore"):
             up, down = (
@@ -86,27 +86,15 @@ class Uncertainty:
         return lower, upper
 
 
-def _curvature(problem: Problem, centre: Array, basis: Array) -> Array:
-    """Minus the Hessian along the rows of `basis`, by central differences of the exact gradient."""
-
-    def change(axis: Array) -> Array:
-        return (
-            evaluate(problem, centre - _STEP * axis).gradient
-            - evaluate(problem, centre + _STEP * axis).gradient
-        )
-
-    # On long data the threads share each pass, so that only one set of state probabilities is held.
-    slopes = list(map(change, basis)) if len(problem.steps) > 500_000 else in_parallel(change, basis)
-    matrix = np.nan_to_num(np.reshape(slopes, basis.shape) @ basis.T) / (2 * _STEP)
-    return (matrix + matrix.T) / 2
-
-
 @serial_algebra
 def observed_uncertainty(problem: Problem, coefficients: Array) -> Uncertainty:
     evaluation = evaluate(problem, coefficients)
     basis, trials = whitening(evaluation, ridge=1e-2)[0].toarray().T, edge_trials(evaluation)
+    curvature = by_scores(evaluation, coefficients, basis)
     del evaluation
-    values, vectors = np.linalg.eigh(_curvature(problem, coefficients, basis))
+    values, vectors = np.linalg.eigh(
+        by_gradients(problem, coefficients, basis) if curvature is None else curvature
+    )
     axes = (vectors / np.sqrt(np.maximum(values, FLAT))).T @ basis
     return Uncertainty(problem, coefficients, axes, values < FLAT, trials)
 

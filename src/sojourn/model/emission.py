@@ -148,6 +148,12 @@ class Emission:
     def cases(self) -> int:
         return self.y.shape[-1]
 
+    @property
+    def table_size(self) -> int:
+        """How many log-densities the result of `densities` may hold on to."""
+        size = self.states * self.cases
+        return 0 if self.case_of_step is None and size > _MOST_KEPT else size
+
     def case_blocks(self) -> list[slice]:
         return case_blocks(self.cases, max(block.index[..., 0].size for block in self.blocks) * 2)
 
