@@ -21,6 +21,7 @@ _POINTS_PER_COEFFICIENT = 5  # a narrow state with fewer has only "a few points"
 class Flaw:
     state: int
     cause: str  # completes "a state ..."
+    is_tied: bool = False  # whether it lies on one value
 
 
 class _Column:
@@ -52,7 +53,8 @@ class _Column:
             by_value = collect(weights[state : state + 1], self._ranks, len(self.sorted))[0]
             if by_value.max() > max(totals[state] / 2, least):
                 value = self.family.recorded(self.sorted[by_value.argmax(), None])[0] + 0.0
-                return Flaw(int(state), f"collapsed onto the one value {self.family.column} = {value:.10g}")
+                cause = f"collapsed onto the one value {self.family.column} = {value:.10g}"
+                return Flaw(int(state), cause, is_tied=True)
         return None
 
     def flaw(self, weights: Array, widths: Array) -> Flaw | None:
@@ -103,5 +105,6 @@ class Judge:
             for column, own in zip(columns, widths, strict=True):
                 if len(column.sorted) and (flaw := column.flaw(weights, own)):
                     parts = emission.family.components
-                    return Flaw(flaw.state // parts, "had a component that " * (parts > 1) + flaw.cause)
+                    cause = "had a component that " * (parts > 1) + flaw.cause
+                    return Flaw(flaw.state // parts, cause, flaw.is_tied)
         return None
