@@ -93,3 +93,25 @@ def test_very_long_data_are_explored_on_a_subset_and_finished_on_all():
     truth = TWO.given({"transitions": [[0.95, 0.05], [0.1, 0.9]], "y.mean": [0, 2], "y.sd": [1, 0.5]})
     data = truth.simulate(250_000, seed=0)
     assert TWO.fit(data).log_likelihood == pytest.approx(TWO.fit(data, start=truth).log_likelihood, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("states", "options", "cause"),
+    [
+        (3, {"initial": [0.2, 0.3, 0.5]}, "2 states, as initial fixes the probabilities of 3.*sj.compare"),
+        (list("abc"), {"known_states": "name"}, "2 states, as 'name' holds known states by name"),
+        (3, {"transitions": sj.Transitions(forbid=[(2, 0)])}, "2 states, as forbid names a state"),
+        (3, {"known_states": "number"}, "label 2 in row 40.*known states.*enough states"),
+    ],
+)
+def test_select_names_the_setting_that_is_bound_to_the_states(states, options, cause):
+    number = np.repeat([0, 1, 2], 20)
+    data = {
+        "y": np.random.default_rng(0).normal(3 * number),
+        "number": number,
+        "name": np.array(list("abc"))[number],
+    }
+    model = sj.Model(states, sj.Normal("y"), **options)
+    with pytest.raises(sj.SojournError, match=cause):
+        model.select(data, states=[2, 3])
+    assert model.select(data, states=[3], starts=1).table.states.tolist() == [3]

@@ -12,10 +12,11 @@ from sojourn.api.posterior import Posterior, sample
 from sojourn.api.queries import Queries
 from sojourn.api.ranking import Ranking, rank
 from sojourn.arrays import Seed
+from sojourn.diagnostics.selection import resized
 from sojourn.errors import SojournError
 from sojourn.estimation.maximum_likelihood import Options, maximise
 from sojourn.families.base import Family
-from sojourn.model.arguments import make_spec, with_states
+from sojourn.model.arguments import make_spec
 from sojourn.model.estimable import bind_for_estimation
 from sojourn.model.parameterised import given
 from sojourn.model.spec import Spec
@@ -123,7 +124,7 @@ class Model:
     ) -> Ranking:
         """Fit this model with each number of states. `holdout` and `options` are as in `compare`."""
         counts = states if isinstance(states, Iterable) else [states]
-        specs = [with_states(self._spec, count) for count in counts]
+        specs = [resized(self._spec, count) for count in counts]
         return rank(specs, data, seed, _search_options(options), holdout)
 
     def __hash__(self) -> int:

@@ -1,6 +1,7 @@
 """Fitting several models to the same observations, and ranking them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,30 @@ from sojourn.diagnostics.text import counted
 from sojourn.errors import SojournError
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.maximum_likelihood import Options, maximise
+from sojourn.model.arguments import read_states, with_states
 from sojourn.model.estimable import check_estimable
 from sojourn.model.problem import Problem
+from sojourn.model.spec import Spec
 
 _ADDS_NOTHING = 0.5  # in log-likelihood
+
+
+def resized(spec: Spec, states: Any) -> Spec:
+    """The model with another number of states, unless one of its settings is bound to the present number."""
+    count, names = read_states(states)
+    if count == spec.states and names is None and spec.known_states:
+        return spec
+    causes = {
+        f"initial fixes the probabilities of {spec.states}": not isinstance(spec.initial, str),
+        f"{spec.known_states!r} holds known states by name": spec.known_states and spec.names and not names,
+        "forbid names a state beyond those": any(max(move) >= count for move in spec.transitions.forbid),
+    }
+    for cause in filter(causes.get, causes) if count != spec.states else ():
+        raise SojournError(
+            f"select cannot give this model {count} states, as {cause}. Leave that setting out, or write a model "
+            "for each number of states and pass them to sj.compare."
+        )
+    return with_states(spec, states)
 
 
 def on_same_observations(problems: Sequence[Problem]) -> list[Problem]:

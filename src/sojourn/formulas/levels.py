@@ -45,7 +45,13 @@ def positions(labels: Iterable[Any], known: list[Any]) -> Array:
     return np.array([place.get(label, place.get(str(label), -1)) for label in map(plain_label, labels)], int)
 
 
-def level_codes(values: Column, levels: list[Any], owner: str, name_row: Callable[[int], str]) -> Array:
+def level_codes(
+    values: Column,
+    levels: list[Any],
+    owner: str,
+    name_row: Callable[[int], str],
+    remedy: str = "Correct it, or list it in levels= and fit again.",
+) -> Array:
     """Each step's position in `levels`, as a float so that NaN can mark a missing one."""
     labels = values if isinstance(values, pd.Categorical) else pd.Categorical(values)
     found = positions(labels.categories.tolist(), levels)
@@ -53,6 +59,6 @@ def level_codes(values: Column, levels: list[Any], owner: str, name_row: Callabl
     for step in np.flatnonzero(codes < 0)[:1] if -1 in found.tolist() else ():
         raise SojournError(
             f"{owner!r} has the label {plain_label(labels[step])!r} in {name_row(step)}, which is not among the "
-            f"model's levels {levels[:20]!r}. Correct it, or list it in levels= and fit again."
+            f"model's levels {levels[:20]!r}. {remedy}"
         )
     return codes

@@ -36,7 +36,7 @@ def make_spec(
     learned: Any = None,
 ) -> Spec:
     """The arguments are `Model`'s. Families and transitions may also be mappings of their own arguments."""
-    count, names = _states(states)
+    count, names = read_states(states)
     families = tuple(map(make_family, emissions if isinstance(emissions, list | tuple) else [emissions]))
     if not isinstance(sequence, list | tuple):
         sequence = () if sequence is None else (sequence,)
@@ -96,7 +96,7 @@ def _argument(node: ast.expr) -> Any:
     return make_family(node) if function_name(node) in FAMILIES else literal(node)
 
 
-def _states(states: Any) -> tuple[int, tuple[str, ...] | None]:
+def read_states(states: Any) -> tuple[int, tuple[str, ...] | None]:
     if isinstance(states, str | range) or not isinstance(states, Iterable):
         hint = " (to try several, use model.select(data, states=...))" if isinstance(states, range) else ""
         return whole_number(f"states{hint}", states, most=MAX_STATES), None

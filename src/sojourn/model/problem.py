@@ -88,7 +88,8 @@ class Problem:
         values, labels = self.steps.columns[column], self.spec.labels
         if not any(isinstance(label, str) for label in getattr(values, "categories", ())):
             labels = list(range(self.spec.states))
-        codes = level_codes(values, labels, column, self.steps.name_row)
+        remedy = "It holds known states, so correct it, or give the model (or select) enough states."
+        codes = level_codes(values, labels, column, self.steps.name_row, remedy)
         return np.nan_to_num(codes, nan=-1).astype(np.int32)
 
     @property
