@@ -232,3 +232,9 @@ def test_lengths_of_periods():
     ]
     assert on_grid(every("B"), periods=("1W",)).cycle == 5
     assert on_grid(every("MS"), periods=("1Y",)).cycle == 12
+
+
+@pytest.mark.parametrize(("freq", "step"), [("7min", "7min"), ("1B", "1B"), ("ME", "1MS"), ("1D", "1D")])
+def test_the_grid_runs_on_after_each_of_several_times(freq, step):
+    time = pd.date_range("2024-03-25 09:00", periods=30, freq=freq, tz="Europe/Berlin")
+    assert times_after(time[[20, 0, 3]], step, 4).tolist() == [*time[21:25], *time[1:5], *time[4:8]]

@@ -211,13 +211,14 @@ class Plots:
         number = int(inspection.steps.ends.searchsorted(line.part.stop))
         line = replace(line, part=sequence_steps(inspection.steps, number))
         ahead = self._owner.forecast(steps, inspection.steps, covariates, seed=seed)
+        ahead = replace(ahead, _outlook=ahead._outlook.of_sequence(number))
         history = max(2 * steps, 50) if history is None else whole_number("history", history)
-        rows, panels = slice(number * steps, (number + 1) * steps), []
+        panels = []
         for item in inspection.chosen(column):
             table = (
                 ahead.probabilities(item.name) if item.levels else ahead.quantiles(fan.QUANTILES, item.name)
             )
-            panels.append(fan.fan_panel(inspection, item, line, table.iloc[rows], history))
+            panels.append(fan.fan_panel(inspection, item, line, table, history))
         return arrange(panels, ax, 1, figures.WIDE)
 
     def _entries(self, parameters: str | Iterable[str] | None) -> list[draws.Entry]:

@@ -39,15 +39,15 @@ class Answers:
     def _csv_lines(self, given: Reading, is_first: bool) -> str:
         spec, tracker = self._spec, self._tracker
         residuals = tracker.residuals if len(spec.responses) > 1 else {}
-        figures = {
-            f"probability_{s}": p for s, p in zip(spec.labels, tracker.probabilities.tolist(), strict=True)
-        }
-        figures |= {"residual": tracker.residual} | {f"residual_{name}": z for name, z in residuals.items()}
-        pairs = [*given.items(), ("state", tracker.state), *((n, round(v, 6)) for n, v in figures.items())]
-        pairs.append(("flags", "; ".join(tracker.flags)))
+        figures = [*tracker.probabilities.tolist(), tracker.residual, *residuals.values()]
+        cells = [*map(_shown, given.values()), _shown(tracker.state)]
+        cells += [round(figure, 6) if figure == figure else "" for figure in figures]
         text = io.StringIO()
-        rows = [[name for name, _ in pairs]] * is_first + [[value for _, value in pairs]]
-        csv.writer(text, lineterminator="\n").writerows([map(_shown, row) for row in rows])
+        writer = csv.writer(text, lineterminator="\n")
+        if is_first:
+            names = [*given, "state", *(f"probability_{state}" for state in spec.labels), "residual"]
+            writer.writerow(map(_shown, [*names, *(f"residual_{name}" for name in residuals), "flags"]))
+        writer.writerow([*cells, as_text("; ".join(tracker.flags))])
         return text.getvalue()
 
 

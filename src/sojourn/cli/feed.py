@@ -31,6 +31,7 @@ class _Form:
         self._spec, self._given, self._decimal = spec, separator, decimal
         self._separator = _separator("", separator, decimal)
         self._needed = [*filter(None, [spec.time] * spec.reads_time), *spec.responses, *spec.covariates]
+        self._plain_names = list(map(plain, self._needed))
         self._labels = {
             *spec.sequence,
             spec.time,
@@ -60,7 +61,7 @@ class _Form:
 
     def _take_header(self, text: str) -> bool:
         spelt = plain(text)
-        if not any(plain(name) in spelt for name in self._needed):
+        if not any(name in spelt for name in self._plain_names):
             return False
         separator = _separator(text, self._given, self._decimal)
         written = _cells(text, separator)

@@ -163,28 +163,32 @@ def wall_seconds(time: pd.DatetimeIndex | Array) -> Array:
 
 
 def times_after(last: Any, step: str | float, count: int) -> pd.DatetimeIndex | Array:
-    """The next `count` times of the grid after `last`, which is one element of `Steps.time`."""
+    """The next `count` times of the grid after `last`, one element of `Steps.time`; or after each of several."""
     parsed = Step.parse(step)
     ahead = np.arange(1, count + 1)
-    if isinstance(last, Real):
-        return float(last) + ahead * float(parsed.size)
-    start = pd.DatetimeIndex([last])
-    if start.year[0] + count * parsed.length / YEAR > 9999:
-        raise SojournError(f"{count:,} steps of {step} from {last} go past the year 9999. Ask for fewer.")
+    start = last if isinstance(last, pd.Index) else pd.Index(last if np.ndim(last) else [last])
+    if not isinstance(start, pd.DatetimeIndex):
+        return np.add.outer(start.to_numpy(float), ahead * float(parsed.size)).ravel()
+    if start.max().year + count * parsed.length / YEAR > 9999:
+        raise SojournError(
+            f"{count:,} steps of {step} from {start.max()} go past the year 9999. Ask for fewer."
+        )
     ahead *= int(parsed.size)
     if not parsed.follows_calendar:
-        return to_stamps(to_ticks(start) + ahead, start.tz)
-    day, time_of_day = divmod(int(to_ticks(start.tz_localize(None))[0]), DAY)
-    date = np.datetime64(day, "D")
+        return to_stamps(np.add.outer(to_ticks(start), ahead).ravel(), start.tz)
+    day, time_of_day = np.divmod(to_ticks(start.tz_localize(None))[:, None], DAY)
+    date = day.astype("M8[D]")
     if parsed.unit == "month":
-        days = day_in_month(date.astype("M8[M]") + ahead, 31 if start.is_month_end[0] else start.day[0])
+        days = day_in_month(
+            date.astype("M8[M]") + ahead, np.where(start.is_month_end, 31, start.day)[:, None]
+        )
     elif parsed.unit == "workday":
         days = np.busday_offset(date, ahead, roll="backward")
     else:
         days = date + ahead // DAY
-    return at_wall(days.astype(np.int64) * DAY + time_of_day, start.tz)
+    return at_wall((days.astype(np.int64) * DAY + time_of_day).ravel(), start.tz)
 
 
-def day_in_month(months: Array, day: int) -> Array:
+def day_in_month(months: Array, day: int | Array) -> Array:
     """That day of each month, or its last day if it is too short."""
-    return np.minimum(months.astype("M8[D]") + (int(day) - 1), (months + 1).astype("M8[D]") - 1)
+    return np.minimum(months.astype("M8[D]") + (np.asarray(day, np.int64) - 1), (months + 1).astype("M8[D]") - 1)

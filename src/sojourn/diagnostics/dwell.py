@@ -1,6 +1,7 @@
 """How long visits to each state last."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from sojourn.diagnostics.inspection import Inspection
 from sojourn.estimation.subsets import spread_subset
 from sojourn.inference.decoding import decode
 from sojourn.inference.simulation import draw
-from sojourn.inference.spells import spell_table
+from sojourn.inference.spells import find_spells
 from sojourn.model.parameterised import Parameterised
 
 _REPLICATES = 20
@@ -42,21 +43,23 @@ class Dwell:
         return bool(seen > max(0.1, 1.5 * max(by_chance)))
 
 
+class _Visits(NamedTuple):
+    steps: Array
+    ended: Array  # whether its end is seen
+
+
 def dwell_curves(inspection: Inspection, rng: np.random.Generator) -> list[Dwell]:
     """Decoding misses short visits even under the true model, so simulated data are decoded too."""
     model, steps = inspection.model, spread_subset(inspection.steps, _MOST_STEPS)
     seen = _visits(model, steps)
     simulated = [_visits(model, _simulated(item, steps, rng)) for item in inspection.simulators(_REPLICATES)]
     curves = []
-    for state in model.spec.labels:
-        own, *others = (table[table.state == state] for table in (seen, *simulated))
-        others = [table for table in others if len(table)]
-        longest = max(
-            np.median([table.steps.max() for table in others] or [1]), own.steps.to_numpy().max(initial=1)
-        )
+    for own, *others in zip(seen, *simulated, strict=True):
+        others = [visits for visits in others if len(visits.steps)]
+        longest = max(np.median([visits.steps.max() for visits in others] or [1]), own.steps.max(initial=1))
         lengths = np.unique(np.geomspace(1, longest + 1, 200).round())
-        implied = np.reshape([_lasting(table, lengths) for table in others], (-1, len(lengths)))
-        curves.append(Dwell(len(own), lengths, _lasting(own, lengths), implied))
+        implied = np.reshape([_lasting(visits, lengths) for visits in others], (-1, len(lengths)))
+        curves.append(Dwell(len(own.steps), lengths, _lasting(own, lengths), implied))
     return curves
 
 
@@ -75,21 +78,19 @@ def _simulated(model: Parameterised, steps: Steps, rng: np.random.Generator) -> 
     return replace(steps, columns=columns)
 
 
-def _visits(model: Parameterised, steps: Steps) -> pd.DataFrame:
-    """Each visit that does not lie mostly in a gap, and whether its end is seen."""
+def _visits(model: Parameterised, steps: Steps) -> list[_Visits]:
+    """For each state, those that do not lie mostly in a gap."""
     problem = model.bind(steps)
     path = decode(problem, model.tensors)
-    table = spell_table(problem, path)[["state", "steps", "observed"]]
-    # Lengths count the steps left out of long gaps, and so do these.
-    left_out = np.append(0, steps.omitted_lengths.cumsum())
-    ends = steps.ends + left_out[steps.omitted[:, 0].searchsorted(steps.ends)]
-    table = table.assign(ended=~table.steps.cumsum().isin(ends))
-    return table[table.observed >= table.steps * table.observed.sum() / len(steps) / 2]
+    first, last, lengths, observed = find_spells(problem, path)
+    ended = ~np.isin(last + 1, steps.ends)
+    states = np.where(observed >= lengths * observed.sum() / len(steps) / 2, path[first], -1)
+    return [_Visits(lengths[states == k], ended[states == k]) for k in range(model.spec.states)]
 
 
-def _lasting(visits: pd.DataFrame, lengths: Array) -> Array:
+def _lasting(visits: _Visits, lengths: Array) -> Array:
     """Kaplan and Meier's estimate: a visit cut off by the end of its sequence lasted at least so long."""
-    steps, ended = visits.steps.to_numpy(), visits.ended.to_numpy()
+    steps, ended = visits
     distinct, exits = np.unique(steps[ended], return_counts=True)
     at_risk = exits + len(steps) - np.sort(steps).searchsorted(distinct, "right")
     return np.append(1, np.cumprod(1 - exits / at_risk))[distinct.searchsorted(lengths)]

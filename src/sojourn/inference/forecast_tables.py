@@ -48,14 +48,14 @@ def _figures(outlook: Outlook, family: Family, probabilities: list[float], with_
 def quantiles(outlook: Outlook, family: Family, wanted: list[float]) -> pd.DataFrame:
     for probability in wanted or [np.nan]:
         _check_probability("A probability", probability)
-    return _as_recorded(family, _figures(outlook, family, wanted, False), outlook.horizon.index, wanted)
+    return _as_recorded(family, _figures(outlook, family, wanted, False), outlook.index, wanted)
 
 
 def summary(outlook: Outlook, family: Family, level: Any) -> pd.DataFrame:
     _check_probability("level", level)
     is_label = family.kind == "label"
     table = _figures(outlook, family, [0.5, (1 - level) / 2, (1 + level) / 2], not is_label)
-    frame = _as_recorded(family, table[:, :3], outlook.horizon.index, ["median", "lower", "upper"])
+    frame = _as_recorded(family, table[:, :3], outlook.index, ["median", "lower", "upper"])
     if not is_label:
         frame.insert(0, "mean", table[:, 3])
         return frame
@@ -81,7 +81,7 @@ def probabilities(outlook: Outlook, family: Family, values: Iterable[Any] | None
         return [part.mass(np.full(steps, float(y))) for y in points]
 
     table = _by_row(outlook, family, masses)
-    return pd.DataFrame(table, outlook.horizon.index, labels)
+    return pd.DataFrame(table, outlook.index, labels)
 
 
 def _position(family: Family, label: Any) -> int:
@@ -115,7 +115,7 @@ def probability_above(outlook: Outlook, family: Family, value: Any) -> pd.Series
         return [(part.above if response.increasing else part.below)(np.full(steps, y))]
 
     above = _by_row(outlook, family, beyond)[:, 0].clip(0, 1)
-    return pd.Series(above, outlook.horizon.index, name=family.column)
+    return pd.Series(above, outlook.index, name=family.column)
 
 
 def _on_model_scale(family: Family, value: float) -> float:

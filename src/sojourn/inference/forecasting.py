@@ -1,9 +1,11 @@
 """What follows the data: exact wherever a step's parameters are known, and simulated elsewhere."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.data.steps import Steps
@@ -50,6 +52,7 @@ class Outlook:
         self.feedback = Feedback(self.layout)
         self.horizon = extend(self.layout, steps, self.count, covariates)
         self.ahead = self.horizon.ahead.ravel()
+        self.shown = range(len(self.ahead))  # the rows whose distributions are wanted
         self.problem = problem = models[0].bind(self.horizon.steps)
         self.continuation = Continuation(self.feedback, problem, self.horizon.ahead)
         weights, own = [], []
@@ -66,6 +69,16 @@ class Outlook:
         self._entropy = int(rng.integers(2**63))
         self._last_paths: tuple[int, Lanes] | None = None
         self._known_moves = self._find_known_moves()
+
+    def of_sequence(self, sequence: int) -> "Outlook":
+        """The same, with `predictive` for one sequence only."""
+        part = copy.copy(self)
+        part.shown = range(sequence * self.count, (sequence + 1) * self.count)
+        return part
+
+    @property
+    def index(self) -> pd.Index:
+        return self.horizon.index[self.shown.start : self.shown.stop]
 
     def _draw_count(self, draws: int | None) -> int:
         if draws is not None:
@@ -115,12 +128,13 @@ class Outlook:
 
     def predictive(self, family: Family) -> Iterator[tuple[Array, Predictive]]:
         """Sets of rows with their distributions. Each row is in one."""
-        exact = self.is_exact(family)
-        rows = np.flatnonzero(exact)
+        exact, hidden = self.is_exact(family), np.ones(len(self.ahead), bool)
+        hidden[self.shown.start : self.shown.stop] = False
+        rows = np.flatnonzero(exact & ~hidden)
         for part in case_blocks(len(rows), len(self.weights) // 40 + 1):
             yield rows[part], Exact(family, self.weights[:, rows[part]], self._values(family, rows[part]))
         has_mean = exact.all() or self._has_mean(family)
-        for lanes, rows, steps in self._simulated(exact):
+        for lanes, rows, steps in self._simulated(exact | hidden):
             draws = lanes.y[family.column][steps]
             draws.sort()
             yield rows, Sampled(family, draws, bool(has_mean))

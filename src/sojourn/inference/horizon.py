@@ -76,10 +76,7 @@ def _check_terms(layout: Layout, steps: Steps, ahead: Array) -> None:
 def _times_ahead(steps: Steps, count: int) -> Any:
     if steps.time is None or steps.step is None:
         return None
-    codes, lasts = pd.factorize(steps.time[steps.ends - 1])
-    first, *others = (times_after(last, steps.step, count) for last in lasts)
-    times = first.append(others) if isinstance(first, pd.Index) else np.concatenate([first, *others])
-    return times[(codes[:, None] * count + np.arange(count)).ravel()]
+    return times_after(steps.time[steps.ends - 1], steps.step, count)
 
 
 def _labels(time: str | None, keys: pd.DataFrame, times: Any, count: int) -> pd.Index:

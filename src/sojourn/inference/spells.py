@@ -1,6 +1,6 @@
 """A path of states as a table of visits."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,15 +26,30 @@ def sequence_keys(spec: Spec, steps: Steps) -> pd.DataFrame:
     return keys
 
 
+class Spells(NamedTuple):
+    """The runs of one state within a sequence."""
+
+    first: Array
+    last: Array
+    lengths: Array  # with the steps that were left out of long gaps
+    observed: Array
+
+
+def find_spells(problem: Problem, path: Array) -> Spells:
+    steps = problem.steps
+    begins = np.append(True, path[1:] != path[:-1])
+    begins[steps.starts] = True
+    first = np.flatnonzero(begins)
+    last = np.append(first[1:], len(steps)) - 1
+    lengths = last + 1 - first
+    np.add.at(lengths, last.searchsorted(steps.omitted[:, 0] - 1), steps.omitted_lengths)
+    return Spells(first, last, lengths, np.add.reduceat(problem.observed, first, dtype=np.int64))
+
+
 def spell_table(problem: Problem, path: Array) -> pd.DataFrame:
     """A row for each run of one state within a sequence."""
-    steps = problem.steps
-    first = np.union1d(np.flatnonzero(np.diff(path)) + 1, steps.starts)
-    last = np.append(first[1:], len(steps)) - 1
+    steps, (first, last, lengths, observed) = problem.steps, find_spells(problem, path)
     sequence = steps.ends.searchsorted(first, "right")
-    lengths = np.ones(len(steps), np.int64)
-    lengths[steps.omitted[:, 0] - 1] += steps.omitted_lengths
-    lengths = np.add.reduceat(lengths, first)
     places = _places(steps)
     table = pd.DataFrame(
         {
@@ -43,7 +58,7 @@ def spell_table(problem: Problem, path: Array) -> pd.DataFrame:
             "end": places[last],
             "duration": _durations(steps, first, last, lengths),
             "steps": lengths,
-            "observed": np.add.reduceat(problem.observed, first, dtype=np.int64),
+            "observed": observed,
             "complete": (first > steps.starts[sequence]) & (last < steps.ends[sequence] - 1),
         }
     )
@@ -66,5 +81,5 @@ def _durations(steps: Steps, first: Array, last: Array, lengths: Array) -> Any:
         return lengths * (steps.step or 1)
     after = pd.Series(steps.time[np.minimum(last + 1, len(steps) - 1)])
     closing = last.searchsorted(steps.ends - 1)
-    after[closing] = [times_after(time, steps.step, 1)[0] for time in steps.time[steps.ends - 1]]
+    after[closing] = times_after(steps.time[steps.ends - 1], steps.step, 1)
     return after - steps.time[first]
