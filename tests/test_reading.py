@@ -273,3 +273,31 @@ def test_utf_16_without_a_mark_asks_for_its_encoding(encoding):
     with pytest.raises(SojournError, match="--encoding"):
         read(PLAIN.encode(encoding))
     pd.testing.assert_frame_equal(read(PLAIN.encode(encoding), encoding=encoding), read(PLAIN))
+
+
+def test_error_cells_are_missing_with_a_note_in_a_workbook_and_its_export():
+    table = TABLE.astype({"count": object, "site": object})
+    table.loc[[0, 7, 29], "count"] = ["#DIV/0!", "#N/A", "#REF!"]  # written to a workbook as errors
+    table.loc[3, "site"] = "#VALUE!"
+    expected = TABLE.assign(count=TABLE["count"].drop([0, 7, 29]), site=TABLE["site"].drop(3))
+    for content, first in ((workbook(data=table), 4), (table.to_csv(index=False), 2)):
+        for columns in (None, list(TABLE)):
+            found = read(content, columns)
+            pd.testing.assert_frame_equal(found, expected)
+            assert (
+                f"2 error cell(s) of column 'count' as missing, from row {first} (#DIV/0!)"
+                in found.attrs[NOTES]
+            )
+        assert NOTES not in read(content, ["time", "co2"]).attrs
+
+
+@pytest.mark.parametrize("more", ["", ",sunny"])
+def test_one_word_under_labels_is_a_footer_if_set_apart_and_else_is_noted(more):
+    body = f"sales{more and ',sky'}\n" + f"low{more}\nhigh{more}\n" * 15
+    apart, joined = read(body + "\nConfidential\n"), read(body + "dead\n")
+    assert apart["sales"].tolist() == ["low", "high"] * 15
+    assert "footer, from row 33 ('Confidential')" in apart.attrs[NOTES]
+    assert joined["sales"].iloc[-1] == "dead"
+    assert "'dead' as a label, though it stands only in the last row (32)" in joined.attrs[NOTES]
+    assert NOTES not in read(body).attrs
+    assert read(body.replace("high", "\nhigh") + f"\nrare{more}\n")["sales"].iloc[-1] == "rare"

@@ -11,7 +11,7 @@ from sojourn.data.columns import MISSING_NUMBERS, as_labels, blanked, stray_text
 from sojourn.data.dates import parse_dates
 from sojourn.data.reading import numerals
 from sojourn.data.reading.labels import read_labels
-from sojourn.data.reading.sheet import Options, Sheet, where
+from sojourn.data.reading.sheet import ERROR_CELLS, Options, Sheet, where
 from sojourn.data.stamps import from_parsed
 from sojourn.data.writing import with_offsets
 from sojourn.errors import SojournError
@@ -26,6 +26,7 @@ _CODES = (-999, -9999, -99999, -999.9, -999.99, -9999.9)  # what loggers write f
 
 def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series:
     """What the cells hold. A faulty column that nobody named is refused only when a model uses it."""
+    text = _without_errors(name, text, sheet)
     values = blanked(text, (*MISSING_NUMBERS, *(options.missing or ())))
     some = numerals.sample(values)
     share = numerals.numeric_share(some)
@@ -41,6 +42,18 @@ def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options
             if name == options.time or (options.required and _share(some, f"^({_FULL_DATE})") > 0.5):
                 raise
     return read_labels(name, text, sheet, options)
+
+
+def _without_errors(name: str, text: pa.ChunkedArray, sheet: Sheet) -> pa.ChunkedArray:
+    """A formula that failed has no value, but may be a mistake that its owner can mend."""
+    failed = pc.is_in(text, pa.array(ERROR_CELLS))
+    if not len(rows := where(failed).nonzero()[0]):
+        return text
+    sheet.notes.append(
+        f"Took {len(rows):,} error cell(s) of column {name!r} as missing, from row {sheet.lines[rows[0]]} "
+        f"({text[rows[0]].as_py()})."
+    )
+    return pc.if_else(failed, "", text)
 
 
 def _share(text: pa.ChunkedArray, pattern: str) -> float:

@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from sojourn.arrays import Array
-from sojourn.data.columns import MISSING_NUMBERS
 from sojourn.data.dates import MONTHS
 from sojourn.data.reading.header import filled, is_value
-from sojourn.data.reading.sheet import Sheet, where
+from sojourn.data.reading.sheet import NO_VALUE, Sheet, where
 from sojourn.errors import SojournError
 
 _FOOTER_ROWS = 40
@@ -34,6 +33,7 @@ def keep_data(sheet: Sheet, keep_empty_rows: bool) -> None:
     if len(sheet.lines) > 2:
         usual = _Usual(sheet)
         _skip(sheet, np.arange(len(sheet.lines)) >= _footer_start(sheet, usual), "footer")
+        _note_lone_label(sheet, usual)
         if usual.is_units(sheet.records(0, 1)[0]):
             _skip(sheet, np.arange(len(sheet.lines)) == 0, "units")
     _refuse_long_rows(sheet)
@@ -100,7 +100,7 @@ class _Usual:
 
     @staticmethod
     def _mostly_values(cells: tuple[str, ...]) -> bool:
-        present = [cell for cell in cells if cell.lower() not in MISSING_NUMBERS]
+        present = [cell for cell in cells if cell.lower() not in NO_VALUE]
         return sum(map(_numeric, present)) > len(present) / 2
 
     def misfits(self, record: list[str]) -> list[int]:
@@ -108,7 +108,7 @@ class _Usual:
         return [
             place
             for place, cell in enumerate(record)
-            if self.valued[place] and cell.lower() not in MISSING_NUMBERS and not _numeric(cell)
+            if self.valued[place] and cell.lower() not in NO_VALUE and not _numeric(cell)
         ]
 
     def fits(self, record: list[str]) -> int:
@@ -147,7 +147,7 @@ def _is_remark(sheet: Sheet, record: list[str], usual: _Usual, apart: bool) -> b
     """Judged by the row's first filled cell. One stray cell in a row of data makes no remark."""
     place = next((place for place, cell in enumerate(record) if cell), 0)
     lead, valued = record[place], usual.valued[place]
-    if is_value(lead) or lead.lower() in MISSING_NUMBERS:
+    if is_value(lead) or lead.lower() in NO_VALUE:
         return False
     if valued and _numeric(lead) and not _REMARK.fullmatch(lead):
         return False
@@ -163,10 +163,29 @@ def _is_remark(sheet: Sheet, record: list[str], usual: _Usual, apart: bool) -> b
     words = len(lead.split())
     sentence = words > 1 and len(lead) > 1.5 * max(len(other[place]) for other in usual.records)
     if len(sheet.names) == 1:
-        return sentence and (apart or words > 2)
+        return (sentence and (apart or words > 2)) or (apart and _has_one_gap(sheet))
     if alone and (valued or apart or sentence):
         return True
     return sentence and not usual.fits(record) and any(usual.valued)
+
+
+def _has_one_gap(sheet: Sheet) -> bool:
+    """Among many empty rows, which are then missing values, one more sets nothing apart."""
+    return np.count_nonzero(np.diff(sheet.lines) > 1) == 1
+
+
+def _note_lone_label(sheet: Sheet, usual: _Usual) -> None:
+    """A last row that holds only a new label may be a footer ("Confidential") or an ending ("dead")."""
+    count = len(sheet.lines)
+    lead, *others = sheet.records(count - 1, count)[0]
+    if count < 20 or usual.valued[0] or any(others) or is_value(lead) or lead.lower() in NO_VALUE:
+        return
+    labels = pc.value_counts(sheet.columns[0])
+    if labels.field("values").filter(pc.equal(labels.field("counts"), 1)).to_pylist() == [lead]:
+        sheet.notes.append(
+            f"Read {lead[:40]!r} as a label, though it stands only in the last row ({sheet.lines[-1]}). If it is a "
+            "footer, delete that row or leave an empty one above it."
+        )
 
 
 def _is_total(sheet: Sheet, row: int, record: list[str], usual: _Usual, apart: bool) -> bool:

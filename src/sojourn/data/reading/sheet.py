@@ -9,7 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sojourn.arrays import Array
+from sojourn.data.columns import MISSING_NUMBERS
 from sojourn.data.rows import Rows, describe_source
+
+# What a spreadsheet shows, and exports, where a formula has no value.
+ERROR_CELLS = (
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!", "#FIELD!"),
+    *("#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#PYTHON!", "#GETTING_DATA", "#DATA!"),
+    *("#WERT!", "#BEZUG!", "#ZAHL!"),
+)
+NO_VALUE = frozenset((*MISSING_NUMBERS, *map(str.lower, ERROR_CELLS)))
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,8 @@ def _candidates(book: calamine.CalamineWorkbook, file: str, sheet: str | int | N
 
 
 def _records(sheet: calamine.CalamineSheet, count: int | None = None) -> list[list[str]]:
-    return [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False, nrows=count)]
+    rows = sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True)
+    return [[_text(cell) for cell in row] for row in rows]
 
 
 def _text(cell: Any) -> str:
@@ -68,4 +69,4 @@ def _text(cell: Any) -> str:
         return text + "0" if text[-4:-3] == "." else text  # 1.2340 cannot be taken for a thousand
     if isinstance(cell, datetime.datetime):  # stored as a fraction of a day, so a hair off
         return (cell + datetime.timedelta(microseconds=500)).isoformat(" ", "milliseconds")
-    return str(cell).strip()
+    return cell.value if isinstance(cell, calamine.CellError) else str(cell).strip()
