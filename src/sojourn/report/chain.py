@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _MOST_ARROWS, _MOST_LABELLED = 20, 12
 _MOST_BANDS = 5
+_MOST_WITH_STAYS = 12  # states; the circles of more have room only for their numbers
 _RAREST = 5e-5
 _BEND = 0.16
 
@@ -50,26 +51,30 @@ def _draw_graph(spec: Spec, matrix: Array, ax: Axes) -> None:
         width = 0.4 + min(2.8, 16 / count) * np.sqrt(probability / matrix[moves[0]])
         text = chance(probability) * bool(rank < _MOST_LABELLED and count <= 6)
         _draw_move(ax, places[origin], places[target], radius, colours[origin], width, text)
-    for place, name, colour, stay in zip(
-        places, words.state_names(spec), colours, matrix.diagonal(), strict=True
-    ):
-        ax.add_patch(
-            Circle((place.real, place.imag), radius, facecolor="white", edgecolor=colour, lw=3, zorder=3)
+    is_crowded = count > _MOST_WITH_STAYS
+    ring: dict[str, Any] = {"facecolor": "white", "lw": 1.5 if is_crowded else 3, "zorder": 3}
+    for state, (place, name) in enumerate(zip(places, words.state_names(spec), strict=True)):
+        ax.add_patch(Circle((place.real, place.imag), radius, edgecolor=colours[state], **ring))
+        inside, size = (
+            str(state) if is_crowded else chance(matrix[state, state]),
+            style.SMALL if count <= 6 else 6,
         )
-        if count <= 12:
-            size = style.SMALL if count <= 6 else 6
-            ax.text(place.real, place.imag, chance(stay), ha="center", va="center", fontsize=size, zorder=4)
-        outward = 1j * np.sign(place.imag + 1e-6) if count <= 4 else place
-        spot = place + outward * (radius + 0.07)
-        align: dict[str, Any] = {
-            "ha": ("right", "center", "left")[_side(outward.real)],
-            "va": ("top", "center", "bottom")[_side(outward.imag)],
-        }
-        name = textwrap.fill(name, 16, max_lines=2, placeholder="…")
-        ax.text(spot.real, spot.imag, style.plain(name), color=style.INK, fontsize=style.SMALL, **align)
+        ax.text(place.real, place.imag, inside, ha="center", va="center", fontsize=size, zorder=4)
+        if not is_crowded:
+            _name_circle(ax, name, place, 1j * np.sign(place.imag + 1e-6) if count <= 4 else place, radius)
     low, high = min(places.imag.min(), -0.3) - radius - 0.25, max(places.imag.max(), 0.3) + radius + 0.25
     ax.set(xlim=(-1.8, 1.8) if count > 4 else (-1.5, 1.5), ylim=(low, high), aspect="equal")
     ax.set_axis_off()
+
+
+def _name_circle(ax: Axes, name: str, place: complex, outward: complex, radius: float) -> None:
+    spot = place + outward * (radius + 0.07)
+    align: dict[str, Any] = {
+        "ha": ("right", "center", "left")[_side(outward.real)],
+        "va": ("top", "center", "bottom")[_side(outward.imag)],
+    }
+    name = textwrap.fill(name, 16, max_lines=2, placeholder="…")
+    ax.text(spot.real, spot.imag, style.plain(name), color=style.INK, fontsize=style.SMALL, **align)
 
 
 def _side(component: float) -> int:
@@ -101,16 +106,21 @@ def _draw_move(
 
 def graph_panel(spec: Spec, matrix: Array) -> Panel:
     left_out = np.count_nonzero(matrix * (1 - np.eye(len(matrix)))) > len(_drawn_moves(matrix))
+    is_crowded = spec.states > _MOST_WITH_STAYS
+    held = "a state's number" if is_crowded else "the chance of staying in a state"
     caption = (
-        f"What happens in {words.one_step(spec)}: each circle holds the chance of staying in a state, and each "
-        f"arrow shows that of a move.{' The rarest moves are left out.' * bool(left_out)}"
+        f"What happens in {words.one_step(spec)}: each circle holds {held}, and each arrow shows the chance of a "
+        f"move.{' The rarest moves are left out.' * bool(left_out)}"
     )
-    return Panel(partial(_draw_graph, spec, matrix), caption)
+    marks = state_marks(spec) if is_crowded and spec.names else []
+    numbered = [mark._replace(name=f"{state}: {mark.name}") for state, mark in enumerate(marks)]
+    return Panel(partial(_draw_graph, spec, matrix), caption, numbered)
 
 
 def dwell_panels(spec: Spec, curves: list[Dwell]) -> list[Panel]:
-    """A few states to a panel, since their bands overlap."""
-    parts = np.array_split(np.arange(len(curves)), -(-len(curves) // _MOST_BANDS))
+    """A few states to a panel, since their bands overlap. Neighbours go apart, as of many they look alike."""
+    count = -(-len(curves) // _MOST_BANDS)
+    parts = [range(first, len(curves), count) for first in range(count)]
     return [dwell_panel(spec, {state: curves[state] for state in part}) for part in parts]
 
 
