@@ -223,7 +223,7 @@ class StudyResult:
 
     def report(self, path: str | Path) -> Path:
         """Write the tables and figures to one HTML file."""
-        return page.write(path, study_page.document(self._design, self.plot, self.notes))
+        return page.write(path, study_page.document(self._design, self.summary, self.plot, self.notes))
 
     def write(self, directory: str | Path) -> None:
         """Write summary.csv, by_parameter.csv and report.html."""

@@ -30,11 +30,12 @@ def overview(design: Design, summary: pd.DataFrame, notes: Sequence[str]) -> lis
     ]
 
 
-def document(design: Design, plots: StudyPlots, notes: Sequence[str]) -> str:
-    summary = plots._summary
+def document(design: Design, summary: pd.DataFrame, plots: StudyPlots, notes: Sequence[str]) -> str:
     blocks = list(dict.fromkeys(summary.block[summary.parameters > 0]))
     groupings = list(_GROUPINGS)[: 1 + (summary.truth.nunique() > 1)]
-    few = plots.of_truths(list(dict.fromkeys(summary.truth))[:_MOST_TRUTHS])
+    truths = list(dict.fromkeys(summary.truth))[:_MOST_TRUTHS]
+    few, shown = plots.of_truths(truths), summary[summary.truth.isin(truths)]
+    shown_blocks = [block for block in blocks if block in set(shown.block)]
     limit = f"Shown for the first {_MOST_TRUTHS} truths and {MOST_PARAMETERS} parameters; by_parameter.csv has all."
     is_cut = len(design.truths) > _MOST_TRUTHS or summary.parameters.max() > MOST_PARAMETERS
     accuracy = page.Picture.of(
@@ -48,9 +49,9 @@ def document(design: Design, plots: StudyPlots, notes: Sequence[str]) -> str:
         page.Section("Decoding and convergence", [accuracy, unsettled]),
         page.Section(
             "Bias of each parameter",
-            [page.Text(limit, quiet=True)] * bool(is_cut) + _biases(few, blocks, groupings),
+            [page.Text(limit, quiet=True)] * bool(is_cut) + _biases(few, shown_blocks, groupings),
         ),
-        page.Section("Estimates against the truth", _estimates(few)),
+        page.Section("Estimates against the truth", _estimates(few, shown)),
         page.Section("The truths", [_truths(design)]),
     ]
     return page.document("Simulation study", description(design), sections)
@@ -82,21 +83,20 @@ def _biases(plots: StudyPlots, blocks: list[str], groupings: list[str]) -> list[
                 plots.bias(block, by, relative), f"{words} of each entry of {block}, {_GROUPINGS[by]}."
             )
             for block in blocks
-            if block in set(plots._summary.block)
             for relative, words in ((False, "The bias"), (True, "The bias, as a share of the true value,"))
         ]
 
     return [*pictures("truth"), *(page.Folded("Bias, grouped by size", pictures(by)) for by in groupings[1:])]
 
 
-def _estimates(plots: StudyPlots) -> list[page.Block]:
+def _estimates(plots: StudyPlots, summary: pd.DataFrame) -> list[page.Block]:
     blocks: list[page.Block] = [
         page.Picture.of(
             plots.means(block), f"The mean estimates of {block} in each scenario. Bars mark the truth."
         )
-        for block in dict.fromkeys(plots._summary.block)
+        for block in dict.fromkeys(summary.block)
     ]
-    for truth, rows in plots._summary.groupby("truth", sort=False):
+    for truth, rows in summary.groupby("truth", sort=False):
         spreads = [
             page.Picture.of(
                 plots.spread(block, str(truth)), f"The estimates of {block}. Bars mark the truth."
