@@ -156,3 +156,12 @@ def test_ctrl_c_stops_a_fit_without_a_traceback(sojourn):
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 130
+
+
+@pytest.mark.parametrize("line", ["fit --save", "fit --report", "sample --save", "sample --output"])
+def test_a_dash_never_names_a_file(sojourn, line):
+    command, flag = line.split()
+    result = sojourn(command, "data.csv", "--emission", "y", "--states", 2, flag, "-", code=2)
+    assert "Give a name in place of -" in result.err
+    assert sojourn("simulate", EXAMPLES / "co2.toml", "--length", 3, "--output", "-").out.count("\n") == 4
+    assert not Path("-").exists()

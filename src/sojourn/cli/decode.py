@@ -37,7 +37,7 @@ def decode(
     from sojourn.data.files import refuse_overwrite
     from sojourn.model.problem import steps_of
 
-    refuse_overwrite([output], [model, data])
+    refuse_overwrite([output], [model, data], dash=True)
     hmm = load(model)
     with outputs.working():
         table = inputs.read_for(hmm._model.spec, data, reading)

@@ -48,7 +48,7 @@ def forecast(
     from sojourn.cli import inputs, outputs
     from sojourn.data.files import refuse_overwrite
 
-    refuse_overwrite([output], [model, data, covariates])
+    refuse_overwrite([output], [model, data, covariates], dash=True)
     hmm = load(model)
     spec = hmm._model.spec
     with outputs.working():

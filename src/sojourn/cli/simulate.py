@@ -44,7 +44,7 @@ def simulate(
     from sojourn.data.files import refuse_overwrite
     from sojourn.model.problem import SEQUENCE_MARK
 
-    refuse_overwrite([output], [model, covariates])
+    refuse_overwrite([output], [model, covariates], dash=True)
     hmm = load(model)
     first = None if start is None else inputs.number_or_text(start)
     with outputs.working():

@@ -36,6 +36,8 @@ def study(
         arguments, files = read_study(description)
         if output and output.is_dir():
             refuse_overwrite([output / name for name in RESULT_FILES], files)
+        elif str(output) == "-":
+            refuse_overwrite([output], files)
         design = Study(**arguments)
         with cluster(scheduler) as client:
             try:

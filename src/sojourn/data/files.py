@@ -38,12 +38,21 @@ def _replace(target: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def refuse_overwrite(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
-    """Before long work, refuse outputs that are inputs, that are each other, or that cannot be written."""
+def refuse_overwrite(
+    outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None], dash: bool = False
+) -> None:
+    """Before long work, refuse outputs that are inputs, that are each other, or that cannot be written.
+
+    dash: whether the caller can write an output called - to standard output.
+    """
     taken = {_identity(path): "an input" for path in inputs if path is not None and path != "-"}
     for output in outputs:
-        if output is None or str(output) == "-":
+        if output is None or (dash and str(output) == "-"):
             continue
+        if str(output) == "-":
+            raise SojournError(
+                "Only the printed result can go to standard output. Give a name in place of -."
+            )
         path = Path(output).expanduser()
         if path.is_dir():
             raise SojournError(f"{output} is a folder. Give the name of a file to write.")
