@@ -294,13 +294,12 @@ def test_the_command_samples_saves_and_writes_its_draws(tmp_path, monkeypatch, c
     assert run([*command, "--output", "data.csv"]) == 2
 
 
-def test_starts_found_on_a_subset_carry_over_to_long_data(monkeypatch):
-    monkeypatch.setattr("sojourn.estimation.mcmc.gibbs._SCOUTED_STEPS", 4000)
+def test_starts_found_on_a_subset_carry_over_to_long_data():
     model = sj.Model(2, [sj.Normal("y", ar=1), sj.Categorical("c")], initial="free")
     values = {"transitions": [[0.9, 0.1], [0.2, 0.8]], "y.mean": [500, 503], "y.ar": 0.5, "y.sd": 1}
     truth = model.given(values | {"initial": [0.5, 0.5], "c.probs": [[0.7, 0.3], [0.4, 0.6]]})
     with pytest.warns(sj.SojournWarning):  # too few draws to vouch for
-        posterior = model.sample(truth.simulate(10_000, seed=0), draws=8, burn_in=0)
-    fit = model.fit(truth.simulate(10_000, seed=0), start=truth)
+        posterior = model.sample(truth.simulate(12_000, seed=0), draws=8, burn_in=0)
+    fit = model.fit(truth.simulate(12_000, seed=0), start=truth)
     for key in ("y.mean", "y.ar", "y.sd"):
         assert (np.abs(posterior.draws[key] - fit.parameters[key]) < 6 * fit.standard_errors[key]).all()

@@ -10,13 +10,14 @@ import sojourn as sj
 from sojourn.estimation.mcmc.convergence import effective_size
 from sojourn.estimation.mcmc.general import sampler
 from sojourn.estimation.mcmc.general.modes import Guess
+from sojourn.estimation.mcmc.schedule import Schedule
 from sojourn.kernels.multilevel.sites import STATIONARY, site_height
 from sojourn.model.estimable import bind_for_estimation
 
 
 def general(model, data, draws, burn_in=300, chains=8, priors=None, seed=0, **options):
     problem, rng = bind_for_estimation(model._spec, data), np.random.default_rng(seed)
-    return sampler.sample_general(problem, rng, draws, burn_in, chains, priors, **options)
+    return sampler.sample_general(problem, rng, Schedule(draws, burn_in, chains), priors, **options)
 
 
 def largest_gap(ours, theirs):
@@ -170,7 +171,7 @@ def calibration_ranks(name, replications, seed=0, draws=100, burn_in=50, chains=
     return np.array(ranks)
 
 
-def centre_of_the_prior(problem, _):
+def centre_of_the_prior(problem, *_):
     """A start that spares the search."""
     flat = np.zeros(problem.layout.size)
     flat[problem.layout.blocks["y.mean"].index[1]] = 4

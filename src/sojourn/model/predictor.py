@@ -51,13 +51,6 @@ class Predictor:
             self.scale[column] = spread if spread > 1e-14 * abs(self.centre[column]) else np.inf
             values /= self.scale[column]
 
-    def adopt_units(self, other: "Predictor") -> None:
-        """Centre and scale as another predictor of the block does, so that both take the same coefficients."""
-        if not (np.array_equal(self.centre, other.centre) and np.array_equal(self.scale, other.scale)):
-            self.rows *= np.nan_to_num(self.scale / other.scale, posinf=0)[:, None]
-            self.rows += ((self.centre - other.centre) / other.scale)[:, None]
-            self.centre[:], self.scale[:] = other.centre, other.scale
-
     def from_natural(self, value: Array) -> Array:
         """Coefficients for a constant estimate. Without an intercept, the terms come as close to it as they can."""
         block = self.block

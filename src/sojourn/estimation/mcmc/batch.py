@@ -94,7 +94,7 @@ class Batch:
             _folded(firsts, padding) if self._is_folded else firsts[:, None] for padding in (True, False)
         )
         words = (_side_by_side(list(_words(members.T).T)) for members in (begins, counted))
-        return Sequences(begins.any(axis=1), *words)
+        return Sequences(np.logical_or.reduce(begins, axis=1), *words)
 
     def _buffers(self, steps: int, weight: Any) -> Work:
         (slots, m), stream = self._chains.parameters.shape[:2], self._chains.stream

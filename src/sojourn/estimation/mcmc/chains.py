@@ -14,7 +14,6 @@ from sojourn.estimation.mcmc.target import Target
 from sojourn.kernels.gibbs.lanes import LANES
 from sojourn.kernels.threads import in_parallel
 
-MAX_CHAINS = 1000
 _LEAST_FOLDED = 128 * LANES  # steps; held states would slow the mixing of shorter stretches
 _MOST_FOLDED_CATEGORIES = 100  # lanes that see different data must select among all categories
 Progress = Callable[[float], None]  # told, from any thread, what share of the work was just finished

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from sojourn.arrays import Array, Seed
-from sojourn.errors import SojournError, whole_number
+from sojourn.errors import SojournError
 from sojourn.estimation.mcmc.batch import Chain
 from sojourn.estimation.mcmc.chains import (
-    MAX_CHAINS,
     Progress,
     Trace,
     count_visits,
@@ -20,6 +19,7 @@ from sojourn.estimation.mcmc.chains import (
 )
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.estimation.mcmc.relabelling import align
+from sojourn.estimation.mcmc.schedule import Schedule
 from sojourn.estimation.mcmc.search import find_starts, launch
 from sojourn.estimation.mcmc.spikes import is_captured, run_guarded
 from sojourn.estimation.mcmc.target import Target, is_conjugate
@@ -31,7 +31,6 @@ from sojourn.model.layout import Parameters
 from sojourn.model.problem import Problem
 
 _PATHS = 200  # sampled for the probabilities of the states
-_SCOUTED_STEPS = 50_000
 _MAX_VALUES = 1_000_000_000
 
 
@@ -59,7 +58,7 @@ def sample_problems(
     data, and costs a fraction of the sampling.
     """
     rngs = [np.random.default_rng(seed) for seed in seeds]
-    targets, runs = _sample(problems, rngs, draws, burn_in, chains, priors)
+    targets, runs = _sample(problems, rngs, Schedule.checked(draws, burn_in, chains), priors)
     shares = _state_shares(targets, runs, rngs)
     return in_parallel(lambda i: _in_order(targets[i], runs[i].draws, shares[i], chains), range(len(runs)))
 
@@ -67,44 +66,36 @@ def sample_problems(
 def sample_alone(
     problem: Problem,
     rng: np.random.Generator,
-    draws: int,
-    burn_in: int,
-    chains: int,
+    schedule: Schedule,
     priors: Mapping[str, Any] | None,
     progress: Progress,
 ) -> Parameters:
     """The draws for one set of real data, whose many poor modes call for a thorough search."""
-    (target,), (run,) = _sample([problem], [rng], draws, burn_in, chains, priors, True, progress)
-    if gains_by_folding(
-        target, 1
-    ):  # so much data pin the states down, and paths would cost more than the draws
+    (target,), (run,) = _sample([problem], [rng], schedule, priors, True, progress)
+    # So much data pin the states down, and more paths would cost as much as many sweeps.
+    if gains_by_folding(target, 1):
         weights = target.evaluate(run.draws.mean(axis=0)).weights
     else:
         weights = _state_shares([target], [run], [rng])[0]
-    return _named_in_order(target, run.draws, _conventional_order(target, weights), chains)
+    return _named_in_order(target, run.draws, _conventional_order(target, weights), schedule.chains)
 
 
 def _sample(
     problems: Sequence[Problem],
     rngs: Sequence[np.random.Generator],
-    draws: int,
-    burn_in: int,
-    chains: int,
+    schedule: Schedule,
     priors: Mapping[str, Any] | None,
     alone: bool = False,
     progress: Progress | None = None,
 ) -> tuple[list[Target], list[Trace]]:
     """For each problem, its chains end to end under one labelling."""
-    draws, burn_in = whole_number("draws", draws), whole_number("burn_in", burn_in, least=0)
-    chains = whole_number("chains", chains, most=MAX_CHAINS)
+    draws, burn_in, chains = schedule.draws, schedule.burn_in, schedule.chains
     if not all(is_conjugate(problem.spec) for problem in problems):
         raise SojournError("Gibbs sampling needs a conjugate model.")
     targets = [Target(problem, Priors(problem.layout, priors)) for problem in problems]
-    if sum(target.prior[0].size for target in targets) * chains * draws > _MAX_VALUES:
-        raise SojournError(
-            f"The draws would hold over {_MAX_VALUES:,} numbers. Ask for fewer draws or chains."
-        )
-    found = find_starts([_scouted(target, priors) for target in targets], rngs, chains, alone)
+    schedule.check_room(sum(target.prior[0].size for target in targets), _MAX_VALUES)
+    scouted = [_scouted(target, schedule.scouted_steps, priors) for target in targets]
+    found = find_starts(scouted, rngs, chains, thorough=alone and not schedule.is_trial)
     starts = [_moved(chain, targets[number // chains]) for number, chain in enumerate(found)]
     runs = run_chains(starts, draws, burn_in, progress, folded=alone and gains_by_folding(targets[0], chains))
     for number, rng in enumerate(rngs):
@@ -116,9 +107,9 @@ def _sample(
     )
 
 
-def _scouted(target: Target, priors: Mapping[str, Any] | None) -> Target:
+def _scouted(target: Target, steps: int, priors: Mapping[str, Any] | None) -> Target:
     """What the pilots fly over: for long data, a subset."""
-    subset = scouting_subset(target.problem, _SCOUTED_STEPS)
+    subset = scouting_subset(target.problem, steps)
     return target if subset is None else Target(subset, Priors(subset.layout, priors))
 
 

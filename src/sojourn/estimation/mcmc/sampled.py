@@ -13,8 +13,10 @@ from sojourn.errors import unknown
 from sojourn.estimation.degeneracy import Judge
 from sojourn.estimation.mcmc.chains import Progress
 from sojourn.estimation.mcmc.convergence import effective_size, r_hat
-from sojourn.estimation.mcmc.general.sampler import Coefficients, sample_general
+from sojourn.estimation.mcmc.general.coefficients import Coefficients
+from sojourn.estimation.mcmc.general.sampler import sample_general
 from sojourn.estimation.mcmc.gibbs import sample_alone
+from sojourn.estimation.mcmc.schedule import Schedule
 from sojourn.estimation.mcmc.spikes import refusal
 from sojourn.estimation.mcmc.target import is_conjugate
 from sojourn.model.evaluate import Evaluation
@@ -90,16 +92,17 @@ def sample_posterior(
     priors: Mapping[str, Any] | None,
 ) -> Sampled:
     """As `Model.sample` documents it."""
+    schedule = Schedule.checked(draws, burn_in, chains)
     if not is_conjugate(problem.spec):
-        found = sample_general(problem, rng, draws, burn_in, chains, priors)
-        named = read_only(found.parameters)
-        sampled = Sampled(found.problem, named, burn_in, found.sampler, found.coefficients, found.notes)
+        found = sample_general(problem, rng, schedule, priors)
+        named, notes = read_only(found.parameters), found.notes + schedule.notes
+        sampled = Sampled(found.problem, named, burn_in, found.sampler, found.coefficients, notes)
         if (judge := Judge(sampled.problem)).has_ties and (spike := judge.spike(sampled.at_mean())):
             raise refusal(spike)
         return sampled
     announce("Looking for starts", 0)
-    named = sample_alone(problem, rng, draws, burn_in, chains, priors, _announcer())
-    return Sampled(problem, read_only(named), burn_in, "Gibbs")
+    named = sample_alone(problem, rng, schedule, priors, _announcer())
+    return Sampled(problem, read_only(named), burn_in, "Gibbs", notes=schedule.notes)
 
 
 def _announcer() -> Progress:

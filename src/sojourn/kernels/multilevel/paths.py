@@ -50,13 +50,17 @@ def _exponentiate(m: int, table: Array, row: int) -> float:
 
 @bare_inlined
 def _begin(m: int, cases: Cases, sequence: int, start: int, naturals: Array, matrix: Array) -> float:
-    """Set the sequence's matrix, its scaled densities and its first filtered row. Returns that row's log scale."""
+    """Set the sequence's matrix, its scaled densities and its first filtered row. Returns that row's log scale.
+
+    matrix[j, i] is the move from i to j. Row m is the end of the sequence, which every state reaches.
+    """
     base = sequence * cases.width
     _log_densities(m, cases, sequence, naturals)
     for i in range(m):
         cases.filtered[0, i] = cases.table[cases.of_step[start], i] + naturals[base + m * m + i]
+        matrix[m, i] = 1
         for j in range(m):
-            matrix[i, j] = math.exp(naturals[base + i * m + j])
+            matrix[j, i] = math.exp(naturals[base + i * m + j])
     for case in range(cases.bounds[sequence], cases.bounds[sequence + 1]):
         cases.table[case, m] = _exponentiate(m, cases.table, case)
     return _exponentiate(m, cases.filtered, 0)
@@ -73,7 +77,7 @@ def filter_sequence(size: Any, cases: Cases, sequence: int, naturals: Array, mat
         for j in range(m):
             predicted = 0.0
             for i in range(m):
-                predicted += filtered[step - 1, i] * matrix[i, j]
+                predicted += filtered[step - 1, i] * matrix[j, i]
             sound &= predicted > _LEAST
             filtered[step, j] = predicted * table[case, j]
             total += filtered[step, j]
@@ -92,10 +96,10 @@ def filter_sequence(size: Any, cases: Cases, sequence: int, naturals: Array, mat
 def _pick(m: int, filtered: Array, step: int, matrix: Array, after: int, uniform: float) -> int:
     total = 0.0
     for i in range(m):
-        total += filtered[step, i] * matrix[i, after]
+        total += filtered[step, i] * matrix[after, i]
     state, left = 0, uniform * total
     for i in range(m - 1):
-        left -= filtered[step, i] * matrix[i, after]
+        left -= filtered[step, i] * matrix[after, i]
         state += left >= 0
     return state
 
@@ -106,13 +110,7 @@ def _walk_back(
 ) -> None:
     """Count the path's moves and first state, and in `table` its visits to each case."""
     filtered, last = cases.filtered, end - start - 1
-    total = 0.0
-    for i in range(m):
-        total += filtered[last, i]
-    state, left = 0, uniforms[end - 1] * total
-    for i in range(m - 1):
-        left -= filtered[last, i]
-        state += left >= 0
+    state = _pick(m, filtered, last, matrix, m, uniforms[end - 1])
     for step in range(last, 0, -1):
         cases.table[cases.of_step[start + step], state] += 1
         before = _pick(m, filtered, step - 1, matrix, state, uniforms[start + step - 1])

@@ -4,7 +4,6 @@ All sequences move at once, so a derivative costs the same number of passes for 
 """
 
 import math
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,26 +12,11 @@ from sojourn.arrays import Array
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.evaluate import evaluate
 from sojourn.model.problem import Problem
-from sojourn.model.stable import Stable
+from sojourn.model.random.sequences import of_sequences
 
 _BATCH_STEPS = 50_000  # below this a pass is mostly overhead, so copies of the data go through side by side
 _BEND = 0.02  # the step of a second difference, in posterior sds
 _SLOPE = 0.005  # and of a first difference, in standard errors
-
-
-def of_sequences(problem: Problem, chosen: Array) -> Problem:
-    """A per-sequence problem of some sequences, which may repeat, that takes the same coefficients."""
-    steps = problem.steps
-    masks = replace(steps, columns=dict(problem.unscored)).sequences(chosen).columns
-    part = Problem(problem.layout, steps.sequences(chosen), per_sequence=True, unscored=masks)
-    for key, predictor in part.predictors.items():
-        predictor.centre, predictor.scale = problem.predictors[key].centre, problem.predictors[key].scale
-        predictor.rows -= predictor.centre[:, None]
-        predictor.rows /= predictor.scale[:, None]
-    for place, emission in enumerate(problem.emissions):
-        if isinstance(emission, Stable):
-            part.emissions[place] = Stable(part.emissions[place])
-    return part
 
 
 class Derivatives:

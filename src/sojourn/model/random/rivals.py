@@ -14,8 +14,8 @@ from sojourn.arrays import Array
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.layout import Layout
 from sojourn.model.random.arrow import Part, Spectrum
-from sojourn.model.random.derivatives import of_sequences
 from sojourn.model.random.modes import EXACT, Point, Setting, Space, climb, climb_for
+from sojourn.model.random.sequences import of_sequences
 
 _GAIN = 0.005  # in log-probability, for a mode to count as a better one
 _NEAR = 15.0  # in log-density: a group with a second mode this high gets random starts too

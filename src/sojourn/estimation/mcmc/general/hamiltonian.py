@@ -18,16 +18,8 @@ _ACCEPTANCE = 0.8
 _LENGTH = math.pi / 2
 _MOST_STEPS = 32  # in an average trajectory
 _DIVERGENT = 1000.0  # a change in energy
-_FINE_SHARE, _FINE = (
-    0.1,
-    0.25,
-)  # some trajectories take much shorter steps, to get in and out of narrow places
-_REFITS = (
-    0.15,
-    0.3,
-    0.5,
-    0.8,
-)  # the shares of burn-in that bound the stretches which the metric is fitted to
+_FINE_SHARE, _FINE = 0.1, 0.25  # some trajectories take much shorter steps, to pass narrow places
+_REFITS = 0.15, 0.3, 0.5, 0.8  # the shares of burn-in between which the metric is fitted
 _LEAST_TO_REFIT = 60  # draws of all chains
 
 
@@ -46,7 +38,7 @@ class Hamiltonian:
     ) -> None:
         self.joint, self.metric, self.rngs, self.clock = joint, metric, rngs, clock
         self.positions, (self.heights, self.gradients) = starts, joint.at(starts)
-        self.steps = np.full(len(starts), 0.5 * joint.size**-0.25)
+        self.steps = np.full(len(starts), joint.size**-0.25)
         self.divergences = 0
 
     def run(self, burn_in: int, draws: int) -> Iterator[Array]:

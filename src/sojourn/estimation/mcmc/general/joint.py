@@ -4,6 +4,8 @@ A row of `values` holds the flat vector and then each grouping's effects. A `pos
 the effects and the bends of smooths as `latents` describes.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
@@ -16,20 +18,17 @@ from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.problem import Problem
 from sojourn.model.random.groups import membership
 from sojourn.model.random.modes import information_by_coefficient
+from sojourn.model.random.sequences import of_sequences
 from sojourn.model.random.shifts import loadings
 
 _BATCH_STEPS = 40_000  # below this a pass is mostly overhead, so chains go through side by side
 
 
-def copies_of(problem: Problem, copies: int) -> Problem:
-    """A per-sequence problem on several copies of the data, whose coefficients are in the same units."""
-    order = np.tile(np.arange(len(problem.ends)), copies)
-    unscored = {column: np.tile(mask, copies) for column, mask in problem.unscored.items()}
-    steps = problem.steps.sequences(order) if copies > 1 else problem.steps
-    result = Problem(problem.layout, steps, standardise=True, per_sequence=True, unscored=unscored)
-    for key, predictor in result.predictors.items():
-        predictor.adopt_units(problem.predictors[key])
-    return result
+Likelihood = Callable[[Array], tuple[Array, Array]]  # from `coefficients` to heights, and gradients like them
+
+
+def _copies_of(problem: Problem, copies: int) -> Problem:
+    return of_sequences(problem, np.tile(np.arange(len(problem.ends)), copies))
 
 
 class Joint:
@@ -39,11 +38,11 @@ class Joint:
         layout = problem.layout
         self.prior, self.flat_size, self.size = prior, layout.size, layout.size
         self.sequences = len(problem.ends)
-        self.problem = copies_of(problem, 1) if layout.random.groupings else problem
+        self.problem = _copies_of(problem, 1) if layout.random.groupings else problem
         self._judge = Judge(self.problem)
         work = len(problem.steps) + 50 * self.sequences * (not layout.random.groupings)
         self.width = chains if 1 < chains <= _BATCH_STEPS // work else 1  # chains in one pass
-        self._batch = copies_of(problem, chains) if self.width > 1 else self.problem
+        self._batch = _copies_of(problem, chains) if self.width > 1 else self.problem
         self.information = information_by_coefficient(self.problem, typical)
         self.units = np.ones(layout.size)  # of the bends, which are in the user's units among the values
         self.latents: list[Latents] = []
@@ -115,13 +114,13 @@ class Joint:
             return np.zeros(len(positions), bool)
         with np.errstate(all="ignore"):
             rows = self.coefficients(self.values(positions))
-        return np.array([self._judge.spike(self._evaluate(row)) is not None for row in rows])
+        return np.array([self._judge.spike(self.evaluate(row)) is not None for row in rows])
 
-    def at(self, positions: Array) -> tuple[Array, Array]:
+    def at(self, positions: Array, likelihood: Likelihood | None = None) -> tuple[Array, Array]:
         """The log-density at each row, and its gradient. Where either is not finite: -inf and 0."""
         with np.errstate(all="ignore"):
             (values, transports), size = self._transported(positions), self.flat_size
-            heights, by_sequence = self._likelihood(self.coefficients(values))
+            heights, by_sequence = (likelihood or self._likelihood)(self.coefficients(values))
             gradients = np.empty(positions.shape)
             priors, gradients[:, :size] = self.prior.at(values[:, :size])
             gradients[:, :size] = (gradients[:, :size] + by_sequence.sum(axis=1)) * self.units
@@ -144,9 +143,10 @@ class Joint:
         heights, gradients = zip(*in_parallel(self._alone, coefficients), strict=True)
         return np.array(heights), np.array(gradients)
 
-    def _evaluate(self, coefficients: Array) -> Evaluation:
+    def evaluate(self, coefficients: Array) -> Evaluation:
+        """At one chain's `coefficients`."""
         return evaluate(self.problem, coefficients if self.problem.per_sequence else coefficients[0])
 
     def _alone(self, coefficients: Array) -> tuple[float, Array]:
-        evaluation = self._evaluate(coefficients)
+        evaluation = self.evaluate(coefficients)
         return evaluation.log_likelihood, evaluation.gradient.reshape(coefficients.shape)

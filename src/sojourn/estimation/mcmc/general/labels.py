@@ -1,5 +1,6 @@
 """The labels of the states, for rows of values as `Joint` lays them out."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,8 +12,9 @@ from sojourn.estimation.mcmc.relabelling import Symmetry, align, exchanges
 from sojourn.estimation.ordering import state_means, with_sorted_components
 from sojourn.families.covariance import Covariance
 from sojourn.families.links import mean_direction
-from sojourn.model.evaluate import evaluate
 from sojourn.model.problem import Problem
+
+_ORDERING_DRAWS, _ORDERING_STEPS = 25, 500_000  # the most that the states' means are taken over
 
 
 def _statements(problem: Problem, given: Priors) -> Iterator[tuple[Array, int]]:
@@ -54,9 +56,7 @@ def permuted(joint: Joint, values: Array, order: Array) -> Array:
 
 
 def _state_means(joint: Joint, values: Array) -> Array:
-    coefficients = joint.coefficients(values[None])[0]
-    evaluation = evaluate(joint.problem, coefficients if joint.problem.per_sequence else coefficients[0])
-    return state_means(joint.problem, evaluation.weights)
+    return state_means(joint.problem, joint.evaluate(joint.coefficients(values[None])[0]).weights)
 
 
 def order_by_mean(joint: Joint, values: Array) -> Array:
@@ -98,7 +98,8 @@ def relabel(
 ) -> tuple[Array, Array]:
     """All draws' flat vectors, and the values of the `kept` ones, under one labelling in the conventional order."""
     orders = align(_features(joint.problem, flats), symmetry)
-    some = np.linspace(0, len(kept) - 1, min(len(kept), 25)).astype(int)
+    count = min(len(kept), _ORDERING_DRAWS, math.ceil(_ORDERING_STEPS / len(joint.problem.steps)))
+    some = np.linspace(len(kept) - 1, 0, count).astype(int)
     means = np.array(
         [_state_means(joint, row) for row in _in_orders(joint, values[some], orders[kept[some]])]
     )
@@ -106,9 +107,8 @@ def relabel(
     middle = mean_direction(means) if is_angle else np.median(means, axis=0)
     orders = orders[:, symmetry.sorted_by(middle)]
     values = _in_orders(joint, values, orders[kept])
-    return values[:, : joint.flat_size] if len(kept) == len(flats) else _in_orders(
-        joint, flats, orders
-    ), values
+    flats = values[:, : joint.flat_size] if len(kept) == len(flats) else _in_orders(joint, flats, orders)
+    return flats, values
 
 
 def with_components_sorted(problem: Problem, flats: Array, given: Priors) -> Array:
@@ -143,7 +143,7 @@ def exchange_within_groups(joint: Joint, column: str, values: Array, rng: np.ran
     pair[1, latents.places] = grouping.permute(values[latents.places] - shift / 2, order) + shift / 2
     with np.errstate(all="ignore"):
         heights = [
-            np.bincount(joint.members[column], evaluate(joint.problem, own).log_likelihoods)
+            np.bincount(joint.members[column], joint.evaluate(own).log_likelihoods)
             for own in joint.coefficients(pair)
         ] - np.nansum((pair[:, latents.places] / latents.sds(pair)) ** 2, axis=-1) / 2
         taken = latents.places[heights[1] - heights[0] + rng.standard_exponential(len(latents.places)) > 0]

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.estimation.mcmc.general.joint import Joint
+from sojourn.estimation.mcmc.general.joint import Joint, Likelihood
 
 _STEP = 1e-2  # of a difference, in rough sds
 _FLATTEST = 1e-8
+_RIDGE = 0.1  # of the information, where the link has no units
+_NUMBERS = 200_000  # coefficients in the points of one call
 
 
 @dataclass(frozen=True)
@@ -80,16 +82,45 @@ def _rough_sds(joint: Joint) -> Array:
     return sds
 
 
+def _as_if_known(joint: Joint, position: Array) -> Likelihood:
+    """A bowl with the likelihood's slope here, and the curvature that it would have if the states were known."""
+    here = joint.coefficients(joint.values(position[None]))[0]
+    evaluation, steps = joint.evaluate(here), joint.problem.steps
+    matrix = np.zeros((joint.flat_size + 1,) * 2)
+    for information in evaluation.information():
+        places, matrices = information.pooled(_RIDGE)
+        matrix[places[:, :, None], places[:, None]] = np.nan_to_num(matrices, posinf=0, neginf=0)
+    shares = steps.lengths[:, None] / len(steps) if joint.groupings else 1
+
+    def likelihood(coefficients: Array) -> tuple[Array, Array]:
+        return np.zeros(len(coefficients)), evaluation.gradient - shares * (coefficients - here) @ matrix[
+            :-1, :-1
+        ]
+
+    return likelihood
+
+
+def rough_metric(joint: Joint, position: Array) -> Metric:
+    """From one pass over the data. It is too narrow in directions that the hidden states leave uncertain."""
+    rows = _NUMBERS // (joint.flat_size * (joint.sequences if joint.groupings else 1))
+    return _from_differences(joint, position, _as_if_known(joint, position), rows)
+
+
 def curvature_metric(joint: Joint, position: Array) -> Metric:
-    """From differences of the gradient. All groups move at once, so the passes do not grow with their number."""
+    """From two passes for each coefficient."""
+    return _from_differences(joint, position, None, joint.width)
+
+
+def _from_differences(joint: Joint, position: Array, likelihood: Likelihood | None, rows: int) -> Metric:
+    """Of the gradient, `rows` at a time. All groups move at once, so the points do not grow with their number."""
     sds = _rough_sds(joint)
     places = list(joint.groupings.values())[-1].places if joint.groupings else np.zeros((1, 0), int)
     size, (groups, effects) = joint.size - places.size, places.shape
     moves = np.zeros((size + effects, joint.size))
     moves[np.arange(size), np.arange(size)] = moves[size + np.arange(effects), places] = _STEP
     points = position + np.concatenate([moves, -moves]) * sds
-    parts = np.split(points, range(max(joint.width, 2), len(points), max(joint.width, 2)))
-    up, down = np.split(np.concatenate([joint.at(part)[1] for part in parts]), 2)
+    parts = np.split(points, range(max(rows, 2), len(points), max(rows, 2)))
+    up, down = np.split(np.concatenate([joint.at(part, likelihood)[1] for part in parts]), 2)
     bends = (down - up) * sds / (2 * _STEP)
     local = _inverse_root(bends[size:, places].swapaxes(0, 1), 1e-4)
     cross = bends[:size, places].transpose(1, 2, 0)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,28 +10,29 @@ from scipy.optimize import minimize
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.estimation.climbing import Climber
+from sojourn.estimation.climbing import Climber, wall
 from sojourn.estimation.laplace.pooled import off_the_edges, pooled_layout
 from sojourn.estimation.laplace.search import MarginalSearch
 from sojourn.estimation.mcmc.general.joint import Joint
 from sojourn.estimation.mcmc.general.labels import order_by_mean, permuted
-from sojourn.estimation.mcmc.general.metric import Metric, curvature_metric
+from sojourn.estimation.mcmc.general.metric import Metric, curvature_metric, rough_metric
 from sojourn.estimation.mcmc.relabelling import Symmetry, exchanges
+from sojourn.estimation.mcmc.schedule import Schedule
 from sojourn.estimation.search import Search, default_starts
 from sojourn.estimation.starts import Starts
-from sojourn.estimation.subsets import spread_subset
+from sojourn.estimation.subsets import scouting_subset
 from sojourn.families.ordinal import Cumulative
 from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
 from sojourn.model.random.rivals import best_mode
 
-_SEARCHED_STEPS = 100_000
 _ROUGH = 0.01  # in log-likelihood
 _CANDIDATES, _CANDIDATE_GAP = 3, 10.0  # optima of the likelihood, and how far below the best they may lie
 _RIVAL = math.log(5)  # a mode with this much less mass than the best gets no chain
 _OTHER_ORDER = math.log(20)  # how much higher another order of the states must be, to replace that by mean
 _SHARE = 1e-3  # the least of an ordered level, at a start
 _STEEP = 10.0  # a prior's slope, over the data's information
+_CLIMB, _TRIAL_CLIMB = (6, 40), (2, 6)  # the most rounds, and steps in each
 _SCATTER = 2.0  # of the starts, in posterior sds
 
 
@@ -51,10 +53,10 @@ class Mode:
         return self.height + self.metric.log_volume
 
 
-def guesses(problem: Problem, rng: np.random.Generator) -> list[Guess]:
+def guesses(problem: Problem, rng: np.random.Generator, schedule: Schedule) -> list[Guess]:
     """The likelihood's sound optima, best first. Without any, the prior alone must keep a chain from a spike."""
-    found = _with_effects(problem, rng) if problem.layout.random else []
-    found = found or [(tensors, {}) for tensors in _pooled_optima(problem, rng)]
+    found = _with_effects(problem, rng) if problem.layout.random and not schedule.is_trial else []
+    found = found or [(tensors, {}) for tensors in _pooled_optima(problem, rng, schedule)]
     return [Guess(off_the_edges(problem, _with_all_levels(problem, own)), effects) for own, effects in found]
 
 
@@ -84,10 +86,15 @@ def _with_effects(problem: Problem, rng: np.random.Generator) -> list[tuple[Tens
     return found
 
 
-def _pooled_optima(problem: Problem, rng: np.random.Generator) -> list[Tensors]:
-    pooled = Problem(pooled_layout(problem), spread_subset(problem.steps, _SEARCHED_STEPS), standardise=True)
-    search = Search(Climber(pooled, 300, _ROUGH), rng)
-    search.explore(default_starts(problem.spec.states))
+def _pooled_optima(problem: Problem, rng: np.random.Generator, schedule: Schedule) -> list[Tensors]:
+    pooled = (
+        Problem(pooled_layout(problem), problem.steps, standardise=True) if problem.layout.random else problem
+    )
+    pooled = scouting_subset(pooled, schedule.scouted_steps) or pooled
+    search = Search(Climber(pooled, 30 if schedule.is_trial else 300, _ROUGH), rng)
+    search.explore(
+        3 if schedule.is_trial else default_starts(problem.spec.states), rearrange=not schedule.is_trial
+    )
     runs = search.optima[:_CANDIDATES]
     found = [run.tensors for run in runs if run.log_likelihood > runs[0].log_likelihood - _CANDIDATE_GAP]
     return list(map(pooled.to_user, found or [Starts(pooled).draw(k, rng) for k in range(_CANDIDATES)]))
@@ -133,45 +140,59 @@ def _labellings(symmetry: Symmetry, states: int) -> Array:
     )
 
 
-def _best_labelled(joint: Joint, values: Array, symmetry: Symmetry) -> Array:
-    """The likelihood cannot say which state a prior was meant for."""
+def _best_labelled(joint: Joint, values: Array, symmetry: Symmetry) -> tuple[Array, float]:
+    """A position and its height. The likelihood cannot say which state a prior was meant for."""
     by_mean = permuted(joint, values[None], order_by_mean(joint, values))
     orders = _labellings(symmetry, joint.problem.spec.states)
     positions = joint.positions(np.vstack([*(permuted(joint, by_mean, order) for order in orders), values]))
     heights = joint.at(positions)[0]
-    heights[0] += _OTHER_ORDER
-    return positions[heights.argmax()]
+    best = np.argmax([heights[0] + _OTHER_ORDER, *heights[1:]])
+    return positions[best], heights[best]
 
 
-def _climb(joint: Joint, position: Array) -> Mode:
-    """Quasi-Newton steps, with the curvature taken afresh until they gain little."""
-    mode = Mode(position, joint.at(position[None])[0][0], curvature_metric(joint, position))
-    for _ in range(6):
-        position, height = _ascend(joint, mode)
+def _climb(
+    joint: Joint,
+    position: Array,
+    height: float,
+    metric_at: Callable[[Joint, Array], Metric],
+    limits: tuple[int, int],
+) -> Mode:
+    """Rounds of quasi-Newton steps, each under a fresh metric, until one gains little."""
+    rounds, steps = limits
+    for _ in range(rounds):
+        origin = Mode(position, height, metric_at(joint, position))
+        position, height = _ascend(joint, origin, steps)
         if joint.on_spike(position[None])[0]:
+            return origin
+        if not height > origin.height + 1:
             break
-        gain, mode = height - mode.height, Mode(position, height, curvature_metric(joint, position))
-        if not gain > 1:
-            break
-    return mode
+    return Mode(position, height, origin.metric)
 
 
-def _ascend(joint: Joint, origin: Mode) -> tuple[Array, float]:
+def _ascend(joint: Joint, origin: Mode, steps: int) -> tuple[Array, float]:
     def descend(step: Array) -> tuple[float, Array]:
         heights, gradients = joint.at(origin.position + origin.metric.stretch(step[None]))
-        if heights[0] < origin.height - 1e3 * (1 + step @ step):
-            return 1e3 * (1 + step @ step), 2e3 * step  # a wall, which sends the line search back
+        if origin.height - heights[0] > wall(step)[0]:
+            return wall(step)
         return origin.height - heights[0], -origin.metric.pull(gradients)[0]
 
-    options = {"maxiter": 40, "gtol": 1e-2, "ftol": 0, "maxls": 30}
+    options = {"maxiter": steps, "gtol": 1e-2, "ftol": 0, "maxls": 30}
     result = minimize(descend, np.zeros(joint.size), jac=True, method="L-BFGS-B", options=options)
     return origin.position + origin.metric.stretch(result.x[None])[0], origin.height - result.fun
 
 
-def find_modes(joint: Joint, found: list[Guess], symmetry: Symmetry) -> list[Mode]:
+def find_modes(joint: Joint, found: list[Guess], symmetry: Symmetry, is_trial: bool) -> list[Mode]:
     """The mode with the most mass, and then its rivals."""
-    starts = [_best_labelled(joint, _as_values(joint, guess), symmetry) for guess in found]
-    modes = [_climb(joint, start) for start in starts if np.isfinite(joint.at(start[None])[0][0])]
+    starts = [
+        _best_labelled(joint, _as_values(joint, guess), symmetry)
+        for guess in found[: 1 if is_trial else None]
+    ]
+    limits = _TRIAL_CLIMB if is_trial else _CLIMB
+    modes = [
+        _climb(joint, start, height, rough_metric, limits) for start, height in starts if np.isfinite(height)
+    ]
+    if not is_trial:
+        modes = [_climb(joint, mode.position, mode.height, curvature_metric, limits) for mode in modes]
     if not modes:
         raise SojournError(
             "The data are impossible at every start. Check that forbid, fixed values, known states and the "

@@ -14,9 +14,7 @@ from sojourn.estimation.mcmc.general.tables import Tables
 from sojourn.kernels.multilevel.sweeps import Jumps, Noise, Spreads, sweep
 from sojourn.kernels.threads import in_parallel
 
-_NUMBERS = (
-    400_000  # drawn at a time for one chain: enough to make a call cheap, and few enough to stay in cache
-)
+_NUMBERS = 400_000  # drawn at a time for one chain: enough to make a call cheap, yet they stay in cache
 _BATCH, _UNSETTLED = 40, 2  # sweeps in a batch, and the first batches, from which nothing is learnt
 _JUMP_SHARE = 0.25  # of the sweeps
 _STEPS_A_SITE = 4  # of a path, that cost as much as one look at a site

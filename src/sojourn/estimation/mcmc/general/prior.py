@@ -57,10 +57,9 @@ class Prior:
     def __init__(self, problem: Problem, given: Priors) -> None:
         self.problem, self.given, self.size = problem, given, problem.layout.size
         self.factors: list[Factor] = []
-        self.spreads = np.ones(
-            self.size
-        )  # by coefficient, a large difference between groups in the user's units
-        self.reaches = np.ones(self.size)  # and a change that is large, in internal units
+        # By coefficient, a large difference between groups in the user's units,
+        self.spreads = np.ones(self.size)
+        self.reaches = np.ones(self.size)  # and a large change in internal units
         owners = {block.key: emission for emission in problem.emissions for block in emission.blocks}
         for key, predictor in problem.predictors.items():
             if predictor.block.free.any():

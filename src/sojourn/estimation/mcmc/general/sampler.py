@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.errors import SojournError, whole_number
-from sojourn.estimation.mcmc.chains import MAX_CHAINS
+from sojourn.errors import SojournError
+from sojourn.estimation.mcmc.general.coefficients import Coefficients
 from sojourn.estimation.mcmc.general.hamiltonian import Hamiltonian
 from sojourn.estimation.mcmc.general.joint import Joint
 from sojourn.estimation.mcmc.general.labels import (
@@ -24,55 +24,16 @@ from sojourn.estimation.mcmc.general.multilevel import Multilevel
 from sojourn.estimation.mcmc.general.prior import Prior
 from sojourn.estimation.mcmc.general.tables import has_tables
 from sojourn.estimation.mcmc.priors import Priors
+from sojourn.estimation.mcmc.schedule import Schedule
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.layout import Layout, Parameters, Tensors
-from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import Problem
-from sojourn.model.random.shifts import as_tensors, shifted
+from sojourn.model.random.shifts import shifted
 from sojourn.progress import announce
 
 _MAX_VALUES = 200_000_000
 _KEPT_EFFECTS = 20_000_000  # beyond this many numbers, the groups' effects are kept for some draws only
 _DIVERGENT_SHARE = 0.02
-
-
-@dataclass(frozen=True)
-class Coefficients:
-    """Evenly spaced draws on the link scale, where a value at covariates of zero cannot round to 0 or 1."""
-
-    tensors: Tensors  # each (draws, ...), the chains end to end
-    effects: dict[str, Array]  # by grouping column, (draws, groups, effects)
-
-    def __len__(self) -> int:
-        return len(self.tensors["transitions"])
-
-    def model(self, layout: Layout, draw: int) -> Parameterised:
-        tensors = {key: values[draw] for key, values in self.tensors.items()}
-        return Parameterised(
-            layout, tensors, {column: values[draw] for column, values in self.effects.items()}
-        )
-
-    def of_groups(self, layout: Layout, column: str) -> Parameters:
-        """(draws, groups, ...), for the keys that have effects."""
-        grouping = layout.random.groupings[column]
-        effects, changes, named = self.effects[column], as_tensors(layout, grouping.loadings), {}
-        for key in dict.fromkeys(spread.like for spread, _ in grouping.members):
-            block = layout.keys[key]
-            own = self.tensors[block.key][:, None] + np.tensordot(effects, changes[block.key], 1)
-            values = block.natural(own) if key == block.key else own[block.slots[key].where]
-            named[key] = values.reshape(*effects.shape[:2], *block.slots[key].shape)
-        return named
-
-    def mean(self, layout: Layout) -> Parameterised:
-        """A parameter with terms or effects is averaged on the link scale, where they add to it."""
-        tensors = {}
-        for key, block in layout.blocks.items():
-            values = self.tensors[key]
-            if block.design.size == 1 and not block.link.circular and not block.design.formulas[0].random:
-                tensors[key] = block.from_natural(block.natural(values).mean(axis=0))
-            else:
-                tensors[key] = np.where(block.free, values.mean(axis=0), values[0])
-        return Parameterised(layout, tensors, {column: u.mean(axis=0) for column, u in self.effects.items()})
 
 
 @dataclass(frozen=True)
@@ -88,30 +49,25 @@ class Draws:
 def sample_general(
     problem: Problem,
     rng: np.random.Generator,
-    draws: int,
-    burn_in: int,
-    chains: int,
+    schedule: Schedule,
     priors: Mapping[str, Any] | None,
     sweeps: bool = True,
 ) -> Draws:
     """Without `sweeps`, a multilevel model takes Hamiltonian steps too."""
-    draws, burn_in = whole_number("draws", draws), whole_number("burn_in", burn_in, least=0)
-    chains, layout = whole_number("chains", chains, most=MAX_CHAINS), problem.layout
+    draws, chains, layout = schedule.draws, schedule.chains, problem.layout
     if not layout.size:
         raise SojournError("The model fixes every parameter, so there is nothing to sample.")
-    if chains * draws * sum(block.index.size for block in layout.blocks.values()) > _MAX_VALUES:
-        raise SojournError(
-            f"The draws would hold over {_MAX_VALUES:,} numbers. Ask for fewer draws or chains."
-        )
+    schedule.check_room(sum(block.index.size for block in layout.blocks.values()), _MAX_VALUES)
     given = Priors(layout, priors)
     prior, symmetry = Prior(problem, given), find_symmetry(problem, given)
     announce("Looking for starts", 0)
-    found = guesses(problem, rng)
+    found = guesses(problem, rng, schedule)
     joint = Joint(problem, prior, found[0].flat, chains)
     stride = min(math.ceil(chains * draws * joint.size / _KEPT_EFFECTS), draws) if joint.groupings else 1
-    for sampler in _samplers(joint, find_modes(joint, found, symmetry), chains, rng, sweeps):
+    modes = find_modes(joint, found, symmetry, schedule.is_trial)
+    for sampler in _samplers(joint, modes, chains, rng, sweeps):
         try:
-            flats, values = _collect(joint, sampler.run(burn_in, draws), burn_in, draws, stride)
+            flats, values = _collect(joint, sampler.run(schedule.burn_in, draws), schedule, stride)
             if not joint.on_spike(joint.positions(values.reshape(chains, -1, joint.size)[:, -1])).any():
                 break
         except FloatingPointError:  # a path of states was too unlikely for the sweeps to vouch for
@@ -143,20 +99,20 @@ def _samplers(
     yield Hamiltonian(joint, modes[0].metric, starts, rngs, rng)
 
 
-def _collect(
-    joint: Joint, parts: Iterator[Array], burn_in: int, draws: int, stride: int
-) -> tuple[Array, Array]:
+def _collect(joint: Joint, parts: Iterator[Array], schedule: Schedule, stride: int) -> tuple[Array, Array]:
     """Every draw's flat vector, and the values of one draw in `stride`, with the chains end to end."""
     flats, values, done = [], [], 0
     for part in parts:
-        numbers = np.arange(done, done + len(part)) - burn_in
+        numbers = np.arange(done, done + len(part)) - schedule.burn_in
         flats.append(part[numbers >= 0, :, : joint.flat_size])
         values.append(part[(numbers >= 0) & (numbers % stride == 0)])
         done += len(part)
-        announce("Sampling", done / (burn_in + draws))
-    return np.concatenate(np.concatenate(flats).swapaxes(0, 1)), np.concatenate(
-        np.concatenate(values).swapaxes(0, 1)
-    )
+        announce("Sampling", done / schedule.sweeps)
+    return _end_to_end(flats), _end_to_end(values)
+
+
+def _end_to_end(parts: list[Array]) -> Array:
+    return np.concatenate(np.concatenate(parts).swapaxes(0, 1))
 
 
 def _centred_angles(layout: Layout, tensors: Tensors) -> Tensors:

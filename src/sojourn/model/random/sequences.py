@@ -1,0 +1,22 @@
+"""A problem on chosen sequences, each with coefficients of its own."""
+
+from dataclasses import replace
+
+from sojourn.arrays import Array
+from sojourn.model.problem import Problem
+from sojourn.model.stable import Stable
+
+
+def of_sequences(problem: Problem, chosen: Array) -> Problem:
+    """A per-sequence problem of some sequences, which may repeat, that takes the same coefficients."""
+    steps = problem.steps
+    masks = replace(steps, columns=dict(problem.unscored)).sequences(chosen).columns
+    part = Problem(problem.layout, steps.sequences(chosen), per_sequence=True, unscored=masks)
+    for key, predictor in part.predictors.items():
+        predictor.centre, predictor.scale = problem.predictors[key].centre, problem.predictors[key].scale
+        predictor.rows -= predictor.centre[:, None]
+        predictor.rows /= predictor.scale[:, None]
+    for place, emission in enumerate(problem.emissions):
+        if isinstance(emission, Stable):
+            part.emissions[place] = Stable(part.emissions[place])
+    return part
