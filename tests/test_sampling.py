@@ -9,8 +9,12 @@ from scipy import stats
 
 import sojourn as sj
 from sojourn.estimation.mcmc.general.joint import Joint
+from sojourn.estimation.mcmc.general.labels import find_symmetry
+from sojourn.estimation.mcmc.general.metric import rough_metric
+from sojourn.estimation.mcmc.general.modes import find_modes, guesses
 from sojourn.estimation.mcmc.general.prior import Prior
 from sojourn.estimation.mcmc.priors import Priors
+from sojourn.estimation.mcmc.schedule import Schedule
 from sojourn.model.estimable import bind_for_estimation
 
 pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:There are too few draws")
@@ -121,6 +125,36 @@ def test_a_prior_is_the_stated_density_of_the_users_parameters(name):
 
     flats = np.random.default_rng(1).normal(0.5, 0.2, (4, layout.size))
     assert np.ptp(prior.at(flats)[0] - list(map(expected, flats))) < 1e-5
+    up, down = (prior.at(flats[0] + step * np.eye(layout.size))[0] for step in (1e-6, -1e-6))
+    np.testing.assert_allclose(prior.at(flats)[1][0], (up - down) / 2e-6, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("mean", ["x", "x + (1 | id)"])
+def test_with_known_states_the_rough_metric_is_the_curvature(mean):
+    model = sj.Model(2, sj.Normal("y", mean=mean), initial="free", sequence="id", known_states="state")
+    problem = bind_for_estimation(model._spec, DATA)
+    given = Priors(problem.layout, {"y.mean:x": {"mean": 0, "sd": 0.01}})
+    found = guesses(problem, np.random.default_rng(0), Schedule(100, 100, 1))
+    joint = Joint(problem, Prior(problem, given), found[0].flat, 1)
+    mode = find_modes(joint, found, find_symmetry(problem, given), is_trial=False)[0]
+    rough, exact = (
+        np.linalg.norm(metric.stretch(np.eye(joint.size)), axis=0)
+        for metric in (rough_metric(joint, mode.position), mode.metric)
+    )
+    np.testing.assert_allclose(rough, exact, rtol=0.2)
+
+
+@pytest.mark.parametrize("family", [sj.Normal("y"), sj.StudentT("y")], ids=["Gibbs", "Hamiltonian"])
+def test_a_trial_run_on_long_data_lands_near_the_fit_and_says_what_it_is(family):
+    model, data = sj.Model(2, family), DATA[["y"]]
+    data = pd.concat([data] * 40, ignore_index=True) + np.random.default_rng(0).standard_t(4, (12_000, 1)) / 2
+    with pytest.warns(sj.SojournWarning):
+        posterior = model.sample(data, draws=3, burn_in=10, chains=2)
+    fit = model.fit(data, starts=1)
+    assert (
+        np.abs(posterior.draws["y.mean"] - fit.parameters["y.mean"]) < 5 * fit.standard_errors["y.mean"]
+    ).all()
+    assert any("trial run" in note for note in posterior.notes)
 
 
 @pytest.mark.parametrize(

@@ -136,11 +136,23 @@ class OrderedDirichlet(Form):
     link: Cumulative
     concentration: Array
 
-    def log_density(self, u: Array) -> Array:
-        value = self.link.inverse(u[..., None])[..., 0]
-        densities = self.link.scalar.pull_back(value.cumsum(axis=-1)[..., :-1], np.ones(1))
-        jacobian = np.log(densities).sum(axis=-1) + u[..., 1:-1].sum(axis=-1)
-        return ((self.concentration - 1) * np.log(value)).sum(axis=-1) + jacobian
+    def _log_density_at(self, thresholds: Array) -> Array:
+        scalar = self.link.scalar
+        return np.log(scalar.pull_back(scalar.inverse(-np.abs(thresholds)), np.ones(1)))
+
+    def with_slopes(self, u: Array) -> tuple[Array, Array]:
+        """The Jacobian is the product of the gaps between thresholds, and of the link's density at each."""
+        value, powers = self.link.inverse(u[..., None]), self.concentration[..., None] - 1
+        gaps = np.exp(u[..., 1:-1])
+        thresholds = np.concatenate([-u[..., :1], gaps], axis=-1).cumsum(axis=-1)
+        here, up, down = (self._log_density_at(thresholds + nudge) for nudge in (0, _NUDGE, -_NUDGE))
+        onward = (up - down)[..., ::-1].cumsum(axis=-1)[..., ::-1] / (2 * _NUDGE)
+        slopes = self.link.pull_back(value, powers / value)[..., 0]
+        slopes[..., 0] -= onward[..., 0]
+        slopes[..., 1:-1] += onward[..., 1:] * gaps + 1
+        return (powers * np.log(value)).sum(axis=(-2, -1)) + here.sum(axis=-1) + u[..., 1:-1].sum(
+            axis=-1
+        ), slopes
 
 
 @dataclass(frozen=True)
@@ -151,16 +163,16 @@ class InverseWishart(Form):
     df: Array
     scale: Array  # (entries, columns)
 
-    def room(self, u: Array) -> Any:
-        return (self.scale[:, :, None] / self.scale[:, None]).reshape(1, len(self.scale), -1)
-
-    def log_density(self, u: Array) -> Array:
+    def with_slopes(self, u: Array) -> tuple[Array, Array]:
         size = self.link.size
         square = u.reshape(*u.shape[:-1], size, size)
-        whitened = inverse_root(self.link.root(square)) * self.scale[:, None]
-        powers = 2 * (size - np.arange(size)) - (self.df[:, None] + 2 * size)
-        logs = (powers * np.diagonal(square, axis1=-2, axis2=-1)).sum(axis=-1)
-        return logs - self.df / 2 * (whitened**2).sum(axis=(-2, -1))
+        root = self.link.root(square)
+        inverse = inverse_root(root)
+        whitened = inverse * self.scale[:, None]
+        powers = (2 * (size - np.arange(size)) - (self.df[:, None] + 2 * size))[:, None] * np.eye(size)
+        halves, pulled = self.df[:, None, None] / 2, inverse.swapaxes(-1, -2) @ whitened
+        slopes = powers + self.link.through_root(root, halves * pulled @ pulled.swapaxes(-1, -2))
+        return (powers * square - halves * whitened**2).sum(axis=(-2, -1)), slopes.reshape(u.shape)
 
 
 @dataclass(frozen=True)

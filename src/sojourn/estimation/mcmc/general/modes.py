@@ -33,6 +33,7 @@ _OTHER_ORDER = math.log(20)  # how much higher another order of the states must 
 _SHARE = 1e-3  # the least of an ordered level, at a start
 _STEEP = 10.0  # a prior's slope, over the data's information
 _CLIMB, _TRIAL_CLIMB = (6, 40), (2, 6)  # the most rounds, and steps in each
+_FEW_COEFFICIENTS = 60
 _SCATTER = 2.0  # of the starts, in posterior sds
 
 
@@ -181,18 +182,23 @@ def _ascend(joint: Joint, origin: Mode, steps: int) -> tuple[Array, float]:
     return origin.position + origin.metric.stretch(result.x[None])[0], origin.height - result.fun
 
 
+def _mode_from(joint: Joint, position: Array, height: float, is_trial: bool) -> Mode:
+    """The true curvature is the safer guide, but for many coefficients too dear to take more than once or twice."""
+    if is_trial:
+        return _climb(joint, position, height, rough_metric, _TRIAL_CLIMB)
+    if joint.flat_size > _FEW_COEFFICIENTS:
+        near = _climb(joint, position, height, rough_metric, _CLIMB)
+        position, height = near.position, near.height
+    return _climb(joint, position, height, curvature_metric, _CLIMB)
+
+
 def find_modes(joint: Joint, found: list[Guess], symmetry: Symmetry, is_trial: bool) -> list[Mode]:
     """The mode with the most mass, and then its rivals."""
-    starts = [
+    labelled = [
         _best_labelled(joint, _as_values(joint, guess), symmetry)
         for guess in found[: 1 if is_trial else None]
     ]
-    limits = _TRIAL_CLIMB if is_trial else _CLIMB
-    modes = [
-        _climb(joint, start, height, rough_metric, limits) for start, height in starts if np.isfinite(height)
-    ]
-    if not is_trial:
-        modes = [_climb(joint, mode.position, mode.height, curvature_metric, limits) for mode in modes]
+    modes = [_mode_from(joint, start, height, is_trial) for start, height in labelled if np.isfinite(height)]
     if not modes:
         raise SojournError(
             "The data are impossible at every start. Check that forbid, fixed values, known states and the "
