@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from sojourn.arrays import Array
 from sojourn.estimation.degeneracy import Flaw, Judge
-from sojourn.estimation.whitening import Chart
+from sojourn.estimation.whitening import Whitened
 from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
@@ -93,7 +93,7 @@ class Climber:
     def _round(
         self, flat: Array, origin: Evaluation, steps: int, tolerance: float
     ) -> tuple[Array, Evaluation, int, bool]:
-        chart = Chart(origin, flat)
+        chart = Whitened(origin, flat)
         best, best_flat, slope = origin.log_likelihood, flat, np.inf
         # Hidden states flatten the bowl, so the gain still to come may be far above half the squared slope.
         level = np.sqrt(tolerance) / 10

@@ -33,7 +33,7 @@ def whitening(evaluation: Evaluation, ridge: float) -> tuple[sparse.csr_array, A
     return matrix, diagonal[:size]
 
 
-class Chart:
+class Whitened:
     """Whitened coordinates in which a vanishing probability or rate moves as its square root.
 
     On the link scale its optimum may lie at infinity, where the gradient fades whether or not it should grow
