@@ -165,3 +165,25 @@ def test_a_dash_never_names_a_file(sojourn, line):
     assert "Give a name in place of -" in result.err
     assert sojourn("simulate", EXAMPLES / "co2.toml", "--length", 3, "--output", "-").out.count("\n") == 4
     assert not Path("-").exists()
+
+
+def test_output_is_utf8_in_any_locale_and_needs_no_optimiser(tmp_path):
+    hmm = sj.Model(1, sj.Categorical("y", levels=["Łódź", "x"])).given(
+        {"transitions": [[1]], "y.probs": [[1, 0]]}
+    )
+    hmm.save(tmp_path / "model.json")
+    line = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "sojourn",
+        "simulate",
+        tmp_path / "model.json",
+        "--length=1",
+    ]
+    result = subprocess.run(
+        line, capture_output=True, check=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert "Łódź" in result.stdout.decode()
+    assert b"scipy.special" in result.stderr and b"scipy.optimize" not in result.stderr

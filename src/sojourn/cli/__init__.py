@@ -4,7 +4,8 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from io import TextIOWrapper
+from typing import NoReturn, cast
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -58,7 +59,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     # Our own threads use the cores; those of the linear algebra library would only spin against them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)  # imports make many objects and no garbage
+    gc.set_threshold(500_000)  # imports make many objects and no garbage
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")  # as files are, whatever the locale
     try:
         code = run(sys.argv[1:])
         sys.stdout.flush()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from sojourn.arrays import Array
 from sojourn.estimation.degeneracy import Flaw, Judge
@@ -111,6 +111,8 @@ class Climber:
             return origin.log_likelihood - evaluation.log_likelihood, -gradient
 
         options = {"maxiter": steps, "maxcor": 20, "gtol": level, "ftol": 0, "maxls": 12}
-        result = minimize(descend, np.zeros(len(flat)), jac=True, method="L-BFGS-B", options=options)
+        result = scipy.optimize.minimize(
+            descend, np.zeros(len(flat)), jac=True, method="L-BFGS-B", options=options
+        )
         # Evaluated again, as keeping it would hold a third set of state probabilities.
         return best_flat, evaluate(self.problem, best_flat), result.nit, bool(slope <= level)

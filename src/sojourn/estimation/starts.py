@@ -4,7 +4,7 @@ import itertools
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from sojourn.arrays import Array
 from sojourn.estimation.features import WINDOWS, features_of, holds_labels
@@ -147,7 +147,7 @@ class Starts:
         """Give the guessed groups the numbers that known states or forbidden moves suggest."""
         if (known := self.problem.known) is not None and (known >= 0).any():
             agreement = (known == np.arange(self.states)[:, None]) @ weights.T
-            return weights[linear_sum_assignment(agreement, maximize=True)[1]]
+            return weights[scipy.optimize.linear_sum_assignment(agreement, maximize=True)[1]]
         if not self._is_constrained:
             return weights
         if not (forbid := list(self.problem.spec.transitions.forbid)):

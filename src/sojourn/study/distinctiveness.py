@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from sojourn.arrays import Array
 from sojourn.diagnostics.covariates import intercept_rows
@@ -99,7 +99,7 @@ def with_distinctiveness(model: Parameterised, target: Any) -> Parameterised:
                 f"{distinctiveness_range(model)[1]:.3f}. Start from emissions that differ more."
             )
         low, high = high, 2 * high
-    factor = optimize.brentq(
+    factor = scipy.optimize.brentq(
         lambda factor: distinctiveness(_spread(model, factor)) - goal, low, high, xtol=1e-7
     )
     return _spread(model, factor)

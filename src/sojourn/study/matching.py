@@ -3,7 +3,7 @@
 import itertools
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from sojourn.arrays import Array
 from sojourn.model.block import take_states
@@ -23,7 +23,7 @@ def match_states(layout: Layout, path: Array, true_states: int, probabilities: A
     visits = np.maximum(np.bincount(path, minlength=true_states), 1)
     shares = np.array([np.bincount(path, row, true_states) / visits for row in probabilities]).T
     order = np.full(true_states, -1)
-    rows, order[rows] = linear_sum_assignment(shares, maximize=True)
+    rows, order[rows] = scipy.optimize.linear_sum_assignment(shares, maximize=True)
     if len(probabilities) != true_states or _may_relabel(layout, order):
         return order
     each = np.arange(true_states)
@@ -49,7 +49,7 @@ def with_matched_components(entries: Entries, values: Array) -> Array:
             with np.errstate(all="ignore"):
                 gaps = (values[0, own] - entries.true[own][:, None]) / np.ptp(values[1:, own], axis=0)
                 costs = np.log1p(np.nan_to_num(gaps**2)).sum(axis=2)
-            values[:, own] = values[:, own[linear_sum_assignment(costs)[1]]]
+            values[:, own] = values[:, own[scipy.optimize.linear_sum_assignment(costs)[1]]]
     return values
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from sojourn.arrays import Array
 from sojourn.estimation.climbing import wall
@@ -149,7 +149,7 @@ class Mountaineer:
             if best.erratic(chart.axes).any():
                 raise StopIteration
 
-        result = minimize(
+        result = scipy.optimize.minimize(
             descend,
             np.zeros(chart.size),
             jac=True,

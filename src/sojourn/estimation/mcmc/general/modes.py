@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
@@ -178,7 +178,9 @@ def _ascend(joint: Joint, origin: Mode, steps: int) -> tuple[Array, float]:
         return origin.height - heights[0], -origin.metric.pull(gradients)[0]
 
     options = {"maxiter": steps, "gtol": 1e-2, "ftol": 0, "maxls": 30}
-    result = minimize(descend, np.zeros(joint.size), jac=True, method="L-BFGS-B", options=options)
+    result = scipy.optimize.minimize(
+        descend, np.zeros(joint.size), jac=True, method="L-BFGS-B", options=options
+    )
     return origin.position + origin.metric.stretch(result.x[None])[0], origin.height - result.fun
 
 
