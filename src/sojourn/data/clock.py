@@ -191,4 +191,6 @@ def times_after(last: Any, step: str | float, count: int) -> pd.DatetimeIndex | 
 
 def day_in_month(months: Array, day: int | Array) -> Array:
     """That day of each month, or its last day if it is too short."""
-    return np.minimum(months.astype("M8[D]") + (np.asarray(day, np.int64) - 1), (months + 1).astype("M8[D]") - 1)
+    return np.minimum(
+        months.astype("M8[D]") + (np.asarray(day, np.int64) - 1), (months + 1).astype("M8[D]") - 1
+    )

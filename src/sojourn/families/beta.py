@@ -8,9 +8,9 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.families.dispersed import Dispersed
+from sojourn.families.functions import beta_cdf, digamma_excess, log_gamma_excess
 from sojourn.families.links import LOGIT
 from sojourn.families.moments import weighted_mean, weighted_moments
-from sojourn.families.stirling import digamma_excess, log_gamma_excess
 
 
 class Beta(Dispersed):
@@ -49,11 +49,11 @@ class Beta(Dispersed):
         return total * difference, (mean * difference + by_b) * (-1 / dispersion)
 
     def cdf(self, y: Array, mean: Array, **spread: Array) -> Array:
-        return special.betainc(*self._shapes(mean, self.dispersion_of(mean, **spread))[:2], np.clip(y, 0, 1))
+        return beta_cdf(*self._shapes(mean, self.dispersion_of(mean, **spread))[:2], np.clip(y, 0, 1))
 
     def survival(self, y: Array, mean: Array, **spread: Array) -> Array:
         b, a = self._shapes(mean, self.dispersion_of(mean, **spread))[1::-1]
-        return special.betainc(b, a, np.clip(1 - y, 0, 1))
+        return beta_cdf(b, a, np.clip(1 - y, 0, 1))
 
     def sample(self, rng: np.random.Generator, mean: Array, **spread: Array) -> Array:
         a, b, _ = self._shapes(mean, self.dispersion_of(mean, **spread))

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, whole_number
 from sojourn.families.base import Parameter
 from sojourn.families.counts import Counts, times_log
+from sojourn.families.functions import beta_cdf
 from sojourn.families.links import IDENTITY, LOGIT
 from sojourn.families.moments import weighted_mean
 from sojourn.families.rising import log_factorial
@@ -59,11 +59,11 @@ class Binomial(Counts):
 
     def cdf(self, y: Array, prob: Array, trials: Array | None = None) -> Array:
         failures = self._trials(trials) - y
-        return np.where(failures > 0, special.betainc(np.maximum(failures, 1), y + 1, 1 - prob), 1)
+        return np.where(failures > 0, beta_cdf(np.maximum(failures, 1), y + 1, 1 - prob), 1)
 
     def survival(self, y: Array, prob: Array, trials: Array | None = None) -> Array:
         failures = self._trials(trials) - y
-        return np.where(failures > 0, special.betainc(y + 1, np.maximum(failures, 1), prob), 0)
+        return np.where(failures > 0, beta_cdf(y + 1, np.maximum(failures, 1), prob), 0)
 
     def sample(self, rng: np.random.Generator, prob: Array, trials: Array | None = None) -> Array:
         count = self._trials(trials).ravel()

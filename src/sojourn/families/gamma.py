@@ -5,8 +5,8 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.families.dispersed import Dispersed
+from sojourn.families.functions import digamma_excess, gamma_tail, log_gamma_excess
 from sojourn.families.moments import weighted_mean
-from sojourn.families.stirling import digamma_excess, log_gamma_excess
 
 
 class Gamma(Dispersed):
@@ -27,11 +27,11 @@ class Gamma(Dispersed):
 
     def cdf(self, y: Array, mean: Array, **spread: Array) -> Array:
         shape = 1 / self.dispersion_of(mean, **spread)
-        return special.gammainc(shape, y * (shape / mean))
+        return gamma_tail(shape, y * (shape / mean), upper=False)
 
     def survival(self, y: Array, mean: Array, **spread: Array) -> Array:
         shape = 1 / self.dispersion_of(mean, **spread)
-        return special.gammaincc(shape, y * (shape / mean))
+        return gamma_tail(shape, y * (shape / mean), upper=True)
 
     def sample(self, rng: np.random.Generator, mean: Array, **spread: Array) -> Array:
         dispersion = self.dispersion_of(mean, **spread)

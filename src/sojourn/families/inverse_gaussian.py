@@ -5,6 +5,7 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.families.dispersed import Dispersed
+from sojourn.families.functions import normal_cdf
 from sojourn.families.moments import weighted_mean
 
 
@@ -32,11 +33,11 @@ class InverseGaussian(Dispersed):
 
     def cdf(self, y: Array, mean: Array, **spread: Array) -> Array:
         z, reflected = self._terms(y, mean, spread)
-        return special.ndtr(z) + reflected
+        return normal_cdf(z) + reflected
 
     def survival(self, y: Array, mean: Array, **spread: Array) -> Array:
         z, reflected = self._terms(y, mean, spread)
-        return np.maximum(special.ndtr(-z) - reflected, 0)
+        return np.maximum(normal_cdf(-z) - reflected, 0)
 
     def sample(self, rng: np.random.Generator, mean: Array, **spread: Array) -> Array:
         return np.maximum(rng.wald(mean, 1 / self.dispersion_of(mean, **spread)), np.finfo(float).tiny)

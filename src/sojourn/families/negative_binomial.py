@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.families.base import Parameter
 from sojourn.families.counts import Counts, times_log
+from sojourn.families.functions import beta_cdf
 from sojourn.families.links import LOG
 from sojourn.families.moments import weighted_moments
 from sojourn.families.rising import at_counts, log_factorial, log_rising, log_rising_slope
@@ -33,11 +33,11 @@ class NegativeBinomial(Counts):
 
     def cdf(self, y: Array, rate: Array, dispersion: Array) -> Array:
         size = np.minimum(_size(dispersion), 1e9 * (1 + rate))  # past this the ratio loses more than it gains
-        return special.betainc(size, y + 1, size / (rate + size))
+        return beta_cdf(size, y + 1, size / (rate + size))
 
     def survival(self, y: Array, rate: Array, dispersion: Array) -> Array:
         size = np.minimum(_size(dispersion), 1e15)
-        return special.betainc(y + 1, size, rate / (rate + size))
+        return beta_cdf(y + 1, size, rate / (rate + size))
 
     def sample(self, rng: np.random.Generator, rate: Array, dispersion: Array) -> Array:
         size = _size(dispersion)

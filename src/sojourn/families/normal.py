@@ -8,6 +8,7 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.families.autoregressive import Autoregressive
 from sojourn.families.base import Parameter
+from sojourn.families.functions import normal_cdf
 from sojourn.families.links import IDENTITY, LOG
 from sojourn.families.moments import weighted_moments
 
@@ -32,10 +33,10 @@ class Normal(Autoregressive):
         return {"mean": z * precision, "sd": (z * z - 1) * precision}
 
     def cdf(self, y: Array, mean: Array, sd: Array) -> Array:
-        return special.ndtr((y - mean) / sd)
+        return normal_cdf((y - mean) * (1 / sd))
 
     def survival(self, y: Array, mean: Array, sd: Array) -> Array:
-        return special.ndtr((mean - y) / sd)
+        return normal_cdf((mean - y) * (1 / sd))
 
     def log_tail(self, y: Array, upper: bool, mean: Array, sd: Array) -> Array:
         return special.log_ndtr((mean - y if upper else y - mean) / sd)

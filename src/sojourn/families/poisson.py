@@ -1,11 +1,11 @@
 """The Poisson family."""
 
 import numpy as np
-from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.families.base import Parameter
 from sojourn.families.counts import Counts, times_log
+from sojourn.families.functions import gamma_tail
 from sojourn.families.links import LOG
 from sojourn.families.moments import weighted_mean
 from sojourn.families.rising import log_factorial
@@ -24,10 +24,10 @@ class Poisson(Counts):
         return {"rate": y / np.maximum(rate, 1e-150) - 1}
 
     def cdf(self, y: Array, rate: Array) -> Array:
-        return special.pdtr(y, rate)
+        return gamma_tail(y + 1, rate, upper=True)
 
     def survival(self, y: Array, rate: Array) -> Array:
-        return special.pdtrc(y, rate)
+        return gamma_tail(y + 1, rate, upper=False)
 
     def sample(self, rng: np.random.Generator, rate: Array) -> Array:
         return rng.poisson(rate)

@@ -4,11 +4,11 @@ import math
 from functools import partial
 
 import numpy as np
-from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.families.autoregressive import Autoregressive
 from sojourn.families.base import Parameter
+from sojourn.families.functions import student_cdf
 from sojourn.families.links import IDENTITY, LOG
 from sojourn.families.moments import weighted_mean, weighted_moments
 from sojourn.families.rising import log_rising, log_rising_slope
@@ -40,10 +40,10 @@ class StudentT(Autoregressive):
         }
 
     def cdf(self, y: Array, mean: Array, sd: Array, df: Array) -> Array:
-        return special.stdtr(df, (y - mean) / sd)
+        return student_cdf(df, (y - mean) / sd)
 
     def survival(self, y: Array, mean: Array, sd: Array, df: Array) -> Array:
-        return special.stdtr(df, (mean - y) / sd)
+        return student_cdf(df, (mean - y) / sd)
 
     def tail_derivatives(self, y: Array, upper: bool, **values: Array) -> dict[str, Array]:
         hazard = np.exp(self.log_density(y, **values) - self.log_tail(y, upper, **values))

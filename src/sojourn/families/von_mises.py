@@ -8,11 +8,11 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.families.base import Family, Parameter
+from sojourn.families.functions import in_lanes
 from sojourn.families.links import CIRCULAR, LOG, wrapped
 from sojourn.families.moments import weighted_mean
 from sojourn.formulas.arithmetic import Scope
-
-_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(32)
+from sojourn.kernels.special import circular_integral
 
 
 class VonMises(Family):
@@ -88,16 +88,12 @@ def _resultant(concentration: Array) -> Array:
 
 
 def _turns(angle: Array, concentration: Array) -> Array:
-    """The integral of the density from the mean's opposite to `angle` past the mean, by Gauss and Legendre."""
+    """The integral of the density from the mean's opposite to `angle` past the mean."""
     within = wrapped(angle)
     start = np.abs(within)
     # The integral of the tail beyond `start` stops where the density has fallen by a factor of exp(36).
     with np.errstate(divide="ignore"):
         stop = 2 * np.arcsin(np.sqrt(np.minimum(0.5 * _versine(start) + 18 / concentration, 1)))
-    half = np.maximum(stop - start, 0) / 2
-    tail = half * sum(
-        weight * np.exp(_versine(start + half * (1 + node)) * -concentration)
-        for node, weight in zip(_NODES, _NODE_WEIGHTS, strict=True)
-    )
+    tail = in_lanes(circular_integral, (start, np.maximum(stop, start), concentration))
     tail *= np.exp(-_log_scale(concentration))
     return np.round((angle - within) / (2 * np.pi)) + np.where(within > 0, 1 - tail, tail)

@@ -1,17 +1,23 @@
 """Forecast pseudo-residuals: standard Normal and independent if the model is right."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
+from sojourn.families.wrapper import at_cases
 from sojourn.inference.decoding import state_probabilities
+from sojourn.kernels.cases import weighted_by_step
 from sojourn.model.emission import Emission
 from sojourn.model.layout import Tensors
 from sojourn.model.passes import PREDICTED
-from sojourn.model.pieces import case_blocks
+from sojourn.model.pieces import case_blocks, each_block
 from sojourn.model.problem import Problem
 
 LEAST_TAIL = 1e-300
+UPPER_TAIL = 0.99  # past this, 1 less the distribution function would lose digits
 # An exact about-turn lies where the circle is cut, which is no outlier. It is spread over half a degree.
 ABOUT_TURN, ABOUT_TURN_ARC = np.pi - 1e-9, 0.01
 
@@ -26,30 +32,79 @@ def own_stream(rng: np.random.Generator) -> np.random.Generator:
     return np.random.default_rng(rng.integers(2**63, size=2))
 
 
+class _Forecast:
+    """Functions of one column's value at each step, averaged over the predicted states."""
+
+    def __init__(self, emission: Emission, position: int, tensors: Tensors, predicted: Array) -> None:
+        self.emission, self.position, self.tensors, self.predicted = emission, position, tensors, predicted
+        self.y = np.atleast_2d(emission.y)[position]
+
+    def mean(self, function: Callable[..., Array], wanted: Array | None = None) -> Array:
+        """By step, for a function such as the family's `cdf`. At a step that is not `wanted` it may be 0."""
+        emission, predicted, codes = self.emission, self.predicted, self.emission.case_of_step
+        if codes is None:
+
+            def mixed(steps: slice) -> Array:
+                chosen, table = self._at(function, wanted, steps)
+                means = np.zeros(steps.stop - steps.start)
+                means[chosen] = np.einsum("st,st->t", predicted[:, steps][:, chosen], table)
+                return means
+
+            return np.concatenate(each_block(mixed, emission.case_blocks(of_values=True)))
+
+        if wanted is not None:
+            wanted = np.bincount(codes[wanted] + 1, minlength=emission.cases + 1)[1:] > 0
+
+        def columns(cases: slice) -> Array:
+            block, (chosen, part) = (
+                np.zeros((len(predicted), cases.stop - cases.start)),
+                self._at(function, wanted, cases),
+            )
+            block[:, chosen] = part
+            return block
+
+        table, blocks = emission.table(columns), case_blocks(len(codes), 1)
+        return np.concatenate(
+            each_block(lambda b: weighted_by_step(table, codes[b], predicted, b.start), blocks)
+        )
+
+    def _at(self, function: Callable[..., Array], wanted: Array | None, cases: slice) -> tuple[Any, Array]:
+        """The places of the wanted cases within a block, and the function there."""
+        chosen: Any = slice(None) if wanted is None else np.flatnonzero(wanted[cases])
+        if not len(y := self.y[cases][chosen]):
+            return chosen, np.zeros((len(self.predicted), 0))
+        values = at_cases(self.emission.values(self.tensors, cases), chosen)
+        return chosen, function(y, **self.emission.family.margin_values(self.position, values))
+
+
 def emission_residuals(
     emission: Emission, tensors: Tensors, predicted: Array, uniforms: Array | float, position: int = 0
 ) -> Array:
     """Of one column by step, NaN where unscored. `uniforms` place an atom within its step of the distribution."""
-    column = emission.columns[position]
+    column, forecast = emission.columns[position], _Forecast(emission, position, tensors, predicted)
     family = column.family
 
-    def mixed(table: Array) -> Array:
-        blocks = case_blocks(predicted.shape[1], len(predicted))
-        return np.concatenate(
-            [np.einsum("st,st->t", predicted[:, b], emission.by_step(table, b)) for b in blocks]
-        )
+    def density(y: Array, **values: Array) -> Array:
+        return np.exp(family.log_density(y, **values))
 
-    below, above = (mixed(emission.margin_table(position, name, tensors)) for name in ("cdf", "survival"))
-    if (atoms := family.is_atom(np.atleast_2d(emission.y)[position])).any():
-        log_density = emission.margin_table(position, "log_density", tensors)
-        mass = mixed(np.exp(np.where(atoms, log_density, -np.inf)))
-        below, above = below - uniforms * mass, above + uniforms * mass
+    below = forecast.mean(family.cdf)
+    above = 1 - below
+    is_tabulated = emission.cases < len(below) / 10  # then picking steps would cost more than it saves
+    if (is_high := below > UPPER_TAIL).any():
+        np.copyto(above, forecast.mean(family.survival, None if is_tabulated else is_high), where=is_high)
+    if (atoms := family.is_atom(column.series)).any():
+        mass = uniforms * np.where(atoms, forecast.mean(density, None if atoms.all() else atoms), 0)
+        below -= mass
+        above += mass
     if family.kind == "angle" and (on_cut := np.abs(column.series) > ABOUT_TURN).any():
-        density = mixed(np.exp(emission.table(family.log_density, tensors)))
-        inward = on_cut * (1 - uniforms) * ABOUT_TURN_ARC * density
+        inward = on_cut * (1 - uniforms) * ABOUT_TURN_ARC * forecast.mean(density, on_cut)
         below, above = np.maximum(below, inward), np.maximum(above, inward)
-    scores = normal_score(below, above) * (1 if family.response.increasing else -1)
-    return np.where(column.scored, scores, np.nan)
+
+    def scores(steps: slice) -> Array:
+        return np.where(column.scored[steps], normal_score(below[steps], above[steps]), np.nan)
+
+    result = np.concatenate(each_block(scores, case_blocks(len(below), 4)))
+    return result if family.response.increasing else -result
 
 
 def pseudo_residuals(problem: Problem, tensors: Tensors, rng: np.random.Generator) -> dict[str, Array]:

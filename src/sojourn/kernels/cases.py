@@ -47,3 +47,15 @@ def collect(weights: Array, case_of_step: Array, cases: int) -> Array:
             for state in range(len(weights)):
                 result[state, case] += weights[state, step]
     return result
+
+
+@kernel
+def weighted_by_step(table: Array, case_of_step: Array, weights: Array, start: int) -> Array:
+    """The sum over the states of weights[:, start:] * spread(table, case_of_step)."""
+    result = np.zeros(len(case_of_step))
+    for state in range(len(table)):
+        values, own = table[state], weights[state, start:]
+        for step in range(len(result)):
+            case = case_of_step[step]
+            result[step] += own[step] * values[np.uint32(case)] if case >= 0 else 0.0
+    return result

@@ -10,17 +10,30 @@ _CHUNK = 512
 
 
 @kernel
-def add_score_moments(moments: Array, scores: Array, weights: Array, start: int) -> None:
-    """`scores` is (states, size, cases from start). `moments`, (states, size, size + 1), has the sums last."""
-    size, scratch = scores.shape[1], np.empty(_CHUNK)
-    for state in range(len(scores)):
-        for low in range(0, scores.shape[2], _CHUNK):
-            product, weight = scratch[: scores.shape[2] - low], weights[state, start + low :]
+def score_moments(
+    slopes: Array, columns: Array, factors: Array, weights: Array, start: int
+) -> tuple[Array, Array]:
+    """(states, scores) and (states, scores, scores), over the cases from `start`.
+
+    Score k is slopes[:, factors[k, 0]] * columns[factors[k, 1]], or 0 if its factors are negative.
+    """
+    states, size = len(slopes), len(factors)
+    sums, products = np.zeros((states, size)), np.zeros((states, size, size))
+    scores, scratch = np.empty((size, _CHUNK)), np.empty(_CHUNK)
+    for state in range(states):
+        for low in range(0, slopes.shape[2], _CHUNK):
+            weighted, weight = scratch[: slopes.shape[2] - low], weights[state, start + low :]
             for a in range(size):
-                values = scores[state, a, low:]
-                for t in range(len(product)):
-                    product[t] = weight[t] * values[t] if weight[t] > 0 else 0.0
-                moments[state, a, size] += total(product)
+                if factors[a, 0] < 0:
+                    continue
+                slope, column = slopes[state, factors[a, 0], low:], columns[factors[a, 1], low:]
+                for t in range(len(weighted)):
+                    score = slope[t] * column[t]
+                    scores[a, t] = score if weight[t] > 0 else 0.0
+                    weighted[t] = weight[t] * scores[a, t]
+                sums[state, a] += total(weighted)
                 for b in range(a + 1):
-                    moments[state, a, b] += dot(product, scores[state, b, low:])
-                    moments[state, b, a] = moments[state, a, b]
+                    if factors[b, 0] >= 0:
+                        products[state, a, b] += dot(weighted, scores[b])
+                        products[state, b, a] = products[state, a, b]
+    return sums, products

@@ -16,12 +16,12 @@ from sojourn.families.links import Softmax
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Inputs, distinct_rows
 from sojourn.kernels.cases import collect, number_cases, spread
-from sojourn.kernels.scores import add_score_moments
+from sojourn.kernels.scores import score_moments
 from sojourn.model.ascent import ascend
 from sojourn.model.block import Block
 from sojourn.model.information import Information
 from sojourn.model.layout import Tensors
-from sojourn.model.pieces import case_blocks
+from sojourn.model.pieces import case_blocks, each_block
 from sojourn.model.predictor import Predictor
 
 Densities = Callable[[slice], Array]  # a fresh (states, steps) array of log-densities for a block of steps
@@ -154,8 +154,11 @@ class Emission:
         size = self.states * self.cases
         return 0 if self.case_of_step is None and size > _MOST_KEPT else size
 
-    def case_blocks(self) -> list[slice]:
-        return case_blocks(self.cases, max(block.index[..., 0].size for block in self.blocks) * 2)
+    def case_blocks(self, of_values: bool = False) -> list[slice]:
+        """Short enough for the derivatives in the parameters to stay in cache, or just their values."""
+        held = [p.block for p in self.predictors.values() if not (of_values and p.is_constant)]
+        heights = [self.states * self.family.components, *(block.index[..., 0].size for block in held)]
+        return case_blocks(self.cases, 2 * max(heights))
 
     def values(self, tensors: Tensors, cases: slice | None = None) -> dict[str, Array]:
         """The parameters by name, as the family's methods take them."""
@@ -169,22 +172,15 @@ class Emission:
             name: v.reshape(*self.predictors[name].block.shape, v.shape[-1]) for name, v in values.items()
         }
 
-    def table(self, function: Callable[..., Array], tensors: Tensors) -> Array:
-        """One of the family's functions of y and the parameters, as (states, cases)."""
+    def table(self, columns: Callable[[slice], Array]) -> Array:
+        """(states, cases), from a function of a block of cases."""
         table = np.empty((self.states, self.cases))
-        with np.errstate(all="ignore"):
-            for cases in self.case_blocks():
-                table[:, cases] = function(self.y[..., cases], **self.values(tensors, cases))
+
+        def fill(cases: slice) -> None:
+            table[:, cases] = columns(cases)
+
+        each_block(fill, self.case_blocks())
         return table
-
-    def margin_table(self, position: int, method: str, tensors: Tensors) -> Array:
-        """As `table`, for a method of the family of one column."""
-        function = getattr(self.family.margins[position], method)
-
-        def of_margin(y: Array, **values: Array) -> Array:
-            return function(np.atleast_2d(y)[position], **self.family.margin_values(position, values))
-
-        return self.table(of_margin, tensors)
 
     def by_step(self, table: Array, steps: slice = slice(None)) -> Array:
         """A fresh copy of a table by case, as one by step. Unscored steps have 0."""
@@ -195,11 +191,16 @@ class Emission:
         return np.where(self.scored[steps], table[:, steps], 0.0)
 
     def by_case(self, weights: Array) -> Array:
-        return weights if self.case_of_step is None else collect(weights, self.case_of_step, self.cases)
+        if self.case_of_step is None:
+            return weights
+        if self.family.discrete:
+            return collect(weights, self.case_of_step, self.cases)
+        return weights.compress(self.scored, axis=1)
 
-    def _log_density(self, y: Array, **values: Array) -> Array:
+    def _log_density(self, tensors: Tensors, cases: slice) -> Array:
         """The family's, but NaN where a link has let a parameter leave its range."""
-        table = self.family.log_density(y, **values)
+        values = self.values(tensors, cases)
+        table = self.family.log_density(self.y[..., cases], **values)
         for _, outside in self.family.strays(values):
             table = np.where(outside.any(axis=tuple(range(1, outside.ndim - 1))), np.nan, table)
         return table
@@ -208,11 +209,11 @@ class Emission:
         """By case. A step of EM needs one such table three times over, so each thread keeps its last."""
         is_shifted = any(predictor.shift is not None for predictor in self.predictors.values())
         if is_shifted or self.states * self.cases > _MOST_KEPT:
-            return self.table(self._log_density, tensors)
+            return self.table(partial(self._log_density, tensors))
         latest = vars(_thread).setdefault("tables", WeakKeyDictionary())
         key = [tensors[block.key].tobytes() for block in self.blocks]
         if self not in latest or latest[self][0] != key:
-            latest[self] = key, self.table(self._log_density, tensors)
+            latest[self] = key, self.table(partial(self._log_density, tensors))
         return latest[self][1]
 
     def densities(self, tensors: Tensors) -> Densities:
@@ -226,12 +227,7 @@ class Emission:
 
     def _block_of_densities(self, tensors: Tensors, steps: slice) -> Array:
         with np.errstate(all="ignore"):
-            table = self._log_density(self.y[..., steps], **self.values(tensors, steps))
-        return np.array(table, float, order="C")
-
-    def expected_log_density(self, tensors: Tensors, weights: Array) -> Array:
-        """Each state's weighted sum of log-densities, which EM's update raises."""
-        return _weighted_sums(self._log_densities(tensors), self.by_case(weights))
+            return np.array(self._log_density(tensors, steps), float, order="C")
 
     def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
         """The weights of the states, or of their components, and how wide each is: (columns, states or components).
@@ -254,51 +250,91 @@ class Emission:
         ]
         return np.concatenate(parts, axis=-1).reshape(2, -1, self.cases)
 
-    def _derivatives(self, tensors: Tensors, cases: slice) -> Iterator[tuple[Predictor, Array, Array]]:
-        """Each predictor's values, and the log-density's derivatives in them: (states, components, cases)."""
-        values = self._values(tensors, cases)
+    def _slopes(
+        self, values: dict[str, Array], cases: slice, weights: Array | None = None
+    ) -> Iterator[tuple[Predictor, Array]]:
+        """The log-density's derivatives in each predictor, (states, components, cases), times any weights by case.
+
+        Weighted ones are summed over the cases if the predictor is constant.
+        """
         derivatives = self.family.derivatives(self.y[..., cases], **self._unfolded(values))
         for name, predictor in self.predictors.items():
             shape = (*predictor.block.shape, cases.stop - cases.start)
-            derivative = derivatives.get(name, np.zeros(1))
-            derivative = derivative if derivative.shape == shape else np.broadcast_to(derivative, shape)
-            yield predictor, values[name], derivative.reshape(self.states, -1, shape[-1])
+            slope = derivatives.get(name, np.zeros(1))
+            slope = slope if slope.shape == shape else np.broadcast_to(slope, shape)
+            slope = slope.reshape(self.states, -1, shape[-1])
+            if weights is not None and predictor.is_constant:
+                slope = np.einsum("sct,st->sc", slope, weights[:, cases])[..., None]
+            elif weights is not None:
+                slope = slope * weights[:, None, cases]
+            yield predictor, predictor.block.link.pull_back(values[name], slope)
 
     def gradient(self, tensors: Tensors, weights: Array) -> Tensors:
         """Derivatives of the weighted log-likelihood in each tensor, with a leading axis of groups."""
         weights = self.by_case(weights)
-        gradient = {block.key: np.zeros((len(self.bounds) - 1, *block.index.shape)) for block in self.blocks}
-        for cases in self.case_blocks():
-            for predictor, values, derivative in self._derivatives(tensors, cases):
-                if predictor.is_constant:
-                    weighted = np.einsum("sct,st->sc", derivative, weights[:, cases])[..., None]
-                else:
-                    weighted = derivative * weights[:, None, cases]
-                slopes = predictor.block.link.pull_back(values, weighted)
-                gradient[predictor.block.key] += predictor.gradient(slopes, cases.start)
-        return gradient
 
-    def newton_terms(self, tensors: Tensors, weights: Array) -> tuple[Tensors, Information]:
-        """The gradient over all groups, and the information: from the scores' outer products, unless it is exact."""
+        def terms(cases: slice) -> list[Array]:
+            slopes = self._slopes(self._values(tensors, cases), cases, weights)
+            return [predictor.gradient(slope, cases.start) for predictor, slope in slopes]
+
+        zeros = [np.zeros((len(self.bounds) - 1, *block.index.shape)) for block in self.blocks]
+        return {block.key: total for block, total in zip(self.blocks, self._sums(terms, zeros), strict=True)}
+
+    def _sums(self, terms: Callable[[slice], list[Array]], zeros: list[Array]) -> list[Array]:
+        """Over the blocks of cases, in an order that does not depend on the threads."""
+        blocks = self.case_blocks()
+        at_once = max(_MOST_KEPT // sum(total.size for total in zeros), 1)
+        for start in range(0, len(blocks), at_once):
+            for parts in each_block(terms, blocks[start : start + at_once]):
+                for total, part in zip(zeros, parts, strict=True):
+                    total += part
+        return zeros
+
+    def _newton_terms(self, tensors: Tensors, weights: Array) -> tuple[Tensors, Information]:
+        """For weights by case: the gradient over all groups, and the information."""
         first, *others = self.predictors.values()
-        if isinstance(first.block.link, Softmax) and not others:
-            exact = first.softmax_information(first.values(tensors[first.block.key]), self.by_case(weights))
-            gradient = self.gradient(tensors, weights)[first.block.key].sum(axis=0)
-            return {first.block.key: gradient}, Information(self.blocks, exact)
-        weights, sizes = self.by_case(weights), [block.index[0].size for block in self.blocks]
-        moments = np.zeros((self.states, sum(sizes), sum(sizes) + 1))
-        for cases in self.case_blocks():
-            scores = [
-                predictor.expand(predictor.block.link.pull_back(values, derivative), cases)
-                for predictor, values, derivative in self._derivatives(tensors, cases)
-            ]
-            add_score_moments(moments, np.concatenate(scores, axis=1), weights, cases.start)
-        parts = zip(self.blocks, np.split(moments[..., -1], np.cumsum(sizes)[:-1], axis=1), strict=True)
+        is_exact = isinstance(first.block.link, Softmax) and not others
+        terms = partial(self._softmax_terms if is_exact else self._score_moments, tensors, weights)
+        sizes = [block.index[0].size for block in self.blocks]
+        zeros = [np.zeros((self.states, sum(sizes))), np.zeros((self.states, sum(sizes), sum(sizes)))]
+        gradient, information = self._sums(terms, zeros)
+        parts = zip(self.blocks, np.split(gradient, np.cumsum(sizes)[:-1], axis=1), strict=True)
         gradients = {block.key: part.reshape(block.index.shape) for block, part in parts}
-        return gradients, Information(self.blocks, moments[..., :-1])
+        return gradients, Information(self.blocks, information)
+
+    def _softmax_terms(self, tensors: Tensors, weights: Array, cases: slice) -> list[Array]:
+        values = self._values(tensors, cases)
+        ((predictor, slopes),), (probabilities,) = self._slopes(values, cases, weights), values.values()
+        gradient = predictor.gradient(slopes, cases.start).sum(axis=0).reshape(self.states, -1)
+        return [gradient, predictor.softmax_information(probabilities, weights[:, cases], cases.start)]
+
+    def _score_moments(self, tensors: Tensors, weights: Array, cases: slice) -> list[Array]:
+        """The weighted sums of the scores, and of their outer products, which stand in for the information."""
+        predictors, slopes = zip(*self._slopes(self._values(tensors, cases), cases), strict=True)
+        columns = [np.ones((1, cases.stop - cases.start)), *(item.rows[:, cases] for item in predictors)]
+        factors = np.concatenate(slopes, axis=1), np.concatenate(columns), self._score_factors
+        return list(score_moments(*factors, weights, cases.start))
+
+    @cached_property
+    def _score_factors(self) -> Array:
+        """For each coefficient of a state, the rows of the slopes and of the columns whose product is its score.
+
+        They are -1 if the link has no use for the coefficient.
+        """
+        factors, components, terms = [], 0, 0
+        for predictor in self.predictors.values():
+            block = predictor.block
+            component, column = np.indices(block.index.shape[1:])
+            rows = np.stack([components + component, np.where(column, terms + column, 0)], axis=-1)
+            unmoved = np.ones(len(rows), bool)
+            unmoved[block.link.moved] = False
+            rows[unmoved, 1:] = -1
+            factors.append(rows.reshape(-1, 2))
+            components, terms = components + len(rows), terms + len(predictor.rows)
+        return np.concatenate(factors)
 
     def information(self, tensors: Tensors, weights: Array) -> list[Information]:
-        return [self.newton_terms(tensors, weights)[1]]
+        return [self._newton_terms(tensors, self.by_case(weights))[1]]
 
     def estimate(self, weights: Array) -> Tensors:
         """Coefficients that suit the weights, from nothing."""
@@ -332,8 +368,12 @@ class Emission:
         """EM's update: the closed form, or a Newton step that is shortened until it gains."""
         if self._is_plain and self.family.closed_form:
             return self._moment_estimates(weights)
-        gradients, information = self.newton_terms(tensors, weights)
-        objective = partial(self.expected_log_density, weights=weights)
+        weights = self.by_case(weights)
+        gradients, information = self._newton_terms(tensors, weights)
+
+        def objective(trial: Tensors) -> Array:
+            return _weighted_sums(self._log_densities(trial), weights)
+
         return ascend(objective, self.blocks, tensors, information.newton_step(gradients))
 
 

@@ -1,15 +1,19 @@
 """Where to cut the steps: into pieces that threads share, and into blocks that stay in cache."""
 
+from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.kernels.threads import in_parallel
 
+Result = TypeVar("Result")
 RUN_UP = 600  # steps in which a recursion usually forgets where it began, to the last digit
 _LEAST_STEPS = 32_000
 _MOST_PIECES = 16
+_LEAST_BLOCKS = 8
 
 
 class Piece(NamedTuple):
@@ -52,3 +56,9 @@ def case_blocks(count: int, height: int, start: int = 0) -> list[slice]:
     # Not a power of two: rows that far apart would compete for the same cache lines.
     length = max(50_000 // height, 500) // 16 * 16 + 8
     return [slice(low, min(low + length, count)) for low in range(start, count, length)]
+
+
+def each_block(function: Callable[[slice], Result], blocks: list[slice]) -> list[Result]:
+    """The results in order, on threads if the blocks are many. Floating-point errors pass in silence."""
+    quiet = np.errstate(all="ignore")(function)
+    return list(map(quiet, blocks)) if len(blocks) < _LEAST_BLOCKS else in_parallel(quiet, blocks)

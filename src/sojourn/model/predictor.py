@@ -125,15 +125,15 @@ class Predictor:
         add_gradient(gradient, self.rows, self.bounds, start, flat)
         return gradient.reshape(-1, *shape)
 
-    def expand(self, slopes: Array, cases: slice) -> Array:
+    def _expand(self, slopes: Array, cases: slice) -> Array:
         """Each case's derivative in each coefficient of its row: (rows, components * columns, cases)."""
         if not len(self.rows):
             return slopes
         columns = np.concatenate([np.ones((1, slopes.shape[-1])), self.rows[:, cases]])
         return (slopes[:, :, None] * columns).reshape(len(slopes), -1, slopes.shape[-1])
 
-    def softmax_information(self, values: Array, totals: Array) -> Array:
-        """Fisher information of each row's coefficients, when `totals`, (rows, cases), draws are made."""
+    def softmax_information(self, values: Array, totals: Array, start: int = 0) -> Array:
+        """Fisher information of each row's coefficients, when `totals`, (rows, cases from start), draws are made."""
         link = self.block.link
         assert isinstance(link, Softmax)
         shares = link.shares(values)
@@ -144,9 +144,10 @@ class Predictor:
         each = np.arange(components)
         for cases in case_blocks(totals.shape[-1], rows * components * columns):
             share = np.broadcast_to(shares, (rows, components, totals.shape[-1]))[..., cases]
-            expanded = self.expand(share, cases)
+            among_all = slice(start + cases.start, start + cases.stop)
+            expanded = self._expand(share, among_all)
             weighted = expanded * totals[:, None, cases]
             information -= (weighted @ expanded.transpose(0, 2, 1)).reshape(information.shape)
-            own = weighted @ self.expand(np.ones((1, 1, share.shape[-1])), cases)[0].T
+            own = weighted @ self._expand(np.ones((1, 1, share.shape[-1])), among_all)[0].T
             information[:, each, :, each] += own.reshape(rows, components, columns, columns).swapaxes(0, 1)
         return information.reshape(rows, components * columns, -1)
