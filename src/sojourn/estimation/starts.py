@@ -180,7 +180,7 @@ class Starts:
 
 
 def _flows(weights: Array) -> Array:
-    return np.einsum("it,jt->ij", weights[:, :-1], weights[:, 1:])
+    return weights[:, :-1] @ weights[:, 1:].T
 
 
 def _sample(points: Array, rng: np.random.Generator) -> Array:

@@ -6,6 +6,8 @@ from scipy import sparse
 from sojourn.arrays import Array
 from sojourn.model.evaluate import Evaluation
 
+_DEEPEST = 100.0  # logits below the likeliest first state
+
 
 def _inverse_roots(matrices: Array) -> Array:
     """For each matrix M, an R with R' M R = I. A direction without information gets a bounded length."""
@@ -49,6 +51,7 @@ class Whitened:
             intercepts[block.index[..., 0]] = block.link.has_edge
         self.rooted = np.flatnonzero(intercepts[:-1] & (information < 3) & (np.abs(origin) > 1))
         self.outward = np.sign(origin[self.rooted])
+        self.initial = evaluation.problem.layout.blocks.get("initial")
 
     def locate(self, point: Array) -> tuple[Array, Array]:
         """The flat vector at a point, and its slope in each entry of the whitened step."""
@@ -56,4 +59,13 @@ class Whitened:
         root = 1 - self.outward * change[self.rooted] / 2
         root = np.copysign(np.maximum(np.abs(root), 1e-7), root)
         change[self.rooted], slopes[self.rooted] = -self.outward * np.log(root**2), 1 / root
-        return self.origin + change, slopes
+        return self._within_reach(self.origin + change), slopes
+
+    def _within_reach(self, flat: Array) -> Array:
+        """A first state's probability that fell further would gain nothing, and send each pass into logs."""
+        if (block := self.initial) is not None and block.is_plain:
+            places = block.index[block.free]
+            if np.abs(flat[places]).max(initial=0) > _DEEPEST / 2:
+                logits = np.where(block.free, flat[block.index], block.constant)
+                flat[places] = block.constrained(np.maximum(logits, logits.max() - _DEEPEST))[block.free]
+        return flat
