@@ -29,6 +29,7 @@ FORMS = [
     sj.Binomial("count", "trials", prob="x", zero_inflated=True, shared="zero"),
     sj.InverseGaussian("size", mean="x", sd="x", censored_below=1),
     sj.Ordinal("count", probs="x + lag(a)"),
+    sj.Ordinal("count", probs="x", links={"probs": "cauchit"}),
     sj.VonMises("b", mean="x", concentration="x"),
 ]
 

@@ -12,6 +12,7 @@ from sojourn.model.emission import Emission
 from sojourn.model.linear_multivariate import LinearMultivariate
 from sojourn.model.linear_normal import LinearNormal
 from sojourn.model.mixed import Mixed
+from sojourn.model.proportional_odds import ProportionalOdds
 from sojourn.model.stable import Stable
 
 
@@ -31,6 +32,8 @@ def bind_emission(
             lambda base, folded: bind_emission(base, folded, scope, groups, False, unscored)
         )
         return mixed
+    if ProportionalOdds.serves(family, groups):
+        return ProportionalOdds(family, blocks, scope, groups, standardise, mask)
     kind = next((kind for kind in (LinearNormal, LinearMultivariate) if kind.serves(family)), Emission)
     emission = kind(family, blocks, scope, groups, standardise, mask)
     return Stable(emission) if family.stable and standardise else emission

@@ -158,7 +158,7 @@ class Emission:
         """Short enough for the derivatives in the parameters to stay in cache, or just their values."""
         held = [p.block for p in self.predictors.values() if not (of_values and p.is_constant)]
         heights = [self.states * self.family.components, *(block.index[..., 0].size for block in held)]
-        return case_blocks(self.cases, 2 * max(heights))
+        return case_blocks(self.cases, max(heights))
 
     def values(self, tensors: Tensors, cases: slice | None = None) -> dict[str, Array]:
         """The parameters by name, as the family's methods take them."""
@@ -251,6 +251,11 @@ class Emission:
         return np.concatenate(parts, axis=-1).reshape(2, -1, self.cases)
 
     def _slopes(
+        self, tensors: Tensors, cases: slice, weights: Array | None = None
+    ) -> Iterator[tuple[Predictor, Array]]:
+        return self._slopes_at(self._values(tensors, cases), cases, weights)
+
+    def _slopes_at(
         self, values: dict[str, Array], cases: slice, weights: Array | None = None
     ) -> Iterator[tuple[Predictor, Array]]:
         """The log-density's derivatives in each predictor, (states, components, cases), times any weights by case.
@@ -274,7 +279,7 @@ class Emission:
         weights = self.by_case(weights)
 
         def terms(cases: slice) -> list[Array]:
-            slopes = self._slopes(self._values(tensors, cases), cases, weights)
+            slopes = self._slopes(tensors, cases, weights)
             return [predictor.gradient(slope, cases.start) for predictor, slope in slopes]
 
         zeros = [np.zeros((len(self.bounds) - 1, *block.index.shape)) for block in self.blocks]
@@ -304,13 +309,13 @@ class Emission:
 
     def _softmax_terms(self, tensors: Tensors, weights: Array, cases: slice) -> list[Array]:
         values = self._values(tensors, cases)
-        ((predictor, slopes),), (probabilities,) = self._slopes(values, cases, weights), values.values()
+        ((predictor, slopes),), (probabilities,) = self._slopes_at(values, cases, weights), values.values()
         gradient = predictor.gradient(slopes, cases.start).sum(axis=0).reshape(self.states, -1)
         return [gradient, predictor.softmax_information(probabilities, weights[:, cases], cases.start)]
 
     def _score_moments(self, tensors: Tensors, weights: Array, cases: slice) -> list[Array]:
         """The weighted sums of the scores, and of their outer products, which stand in for the information."""
-        predictors, slopes = zip(*self._slopes(self._values(tensors, cases), cases), strict=True)
+        predictors, slopes = zip(*self._slopes(tensors, cases), strict=True)
         columns = [np.ones((1, cases.stop - cases.start)), *(item.rows[:, cases] for item in predictors)]
         factors = np.concatenate(slopes, axis=1), np.concatenate(columns), self._score_factors
         return list(score_moments(*factors, weights, cases.start))

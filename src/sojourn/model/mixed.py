@@ -9,12 +9,13 @@ from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.families.guessing import guess_components
 from sojourn.families.links import Link, in_logs
-from sojourn.families.mixture import Mixture, shares_of
+from sojourn.families.mixture import Mixture
+from sojourn.kernels.mixing import normalise
 from sojourn.model.block import Block
 from sojourn.model.emission import Densities, Emission
 from sojourn.model.information import Information
 from sojourn.model.layout import Tensors
-from sojourn.model.pieces import case_blocks
+from sojourn.model.pieces import case_blocks, each_block
 
 
 class Mixed(Emission):
@@ -50,21 +51,36 @@ class Mixed(Emission):
     def _outward(self, tensors: Tensors, leading: tuple[int, ...] = ()) -> Tensors:
         return {key: t.reshape(*leading, self.states, -1, t.shape[-1]) for key, t in tensors.items()}
 
-    def _joint(self, tensors: Tensors) -> Callable[[slice], tuple[Array, Array]]:
+    def _joint(self, tensors: Tensors) -> Callable[[slice], tuple[Array, Array, Array]]:
+        """For a block of steps, the components' shares, and the results of `normalise`."""
         densities = self.inner.densities(self._inward(tensors))
         log_weights = in_logs(self._mixing.link.inverse(tensors[self._mixing.key]))
-        return lambda steps: shares_of(densities(steps).reshape(*log_weights.shape[:2], -1), log_weights)
+
+        def joint(steps: slice) -> tuple[Array, Array, Array]:
+            shares = densities(steps).reshape(*log_weights.shape[:2], -1)
+            shares += log_weights
+            return shares, *normalise(shares)
+
+        return joint
 
     def densities(self, tensors: Tensors) -> Densities:
         joint = self._joint(tensors)
-        return lambda steps: joint(steps)[0]
+
+        def log_density(steps: slice) -> Array:
+            _, peaks, totals = joint(steps)
+            return np.add(peaks, in_logs(totals), out=peaks)
+
+        return log_density
 
     def _split(self, tensors: Tensors, weights: Array) -> Array:
         """The probability of each component of each state, a row each."""
         joint, split = self._joint(tensors), np.empty((self.states, self.family.components, weights.shape[1]))
-        for steps in case_blocks(weights.shape[1], self.inner.states):
+
+        def fill(steps: slice) -> None:
             of_states = weights[:, steps] * self.scored[steps]
-            np.multiply(joint(steps)[1], of_states[:, None], out=split[..., steps])
+            np.multiply(joint(steps)[0], of_states[:, None], out=split[..., steps])
+
+        each_block(fill, case_blocks(weights.shape[1], self.inner.states))
         return split.reshape(self.inner.states, -1)
 
     def _counts(self, split: Array) -> Array:

@@ -141,13 +141,13 @@ class Predictor:
         if self.is_constant:
             totals = totals.sum(axis=-1, keepdims=True)
         information = np.zeros((rows, components, columns, components, columns))
-        each = np.arange(components)
+        shares = np.broadcast_to(shares, (rows, components, totals.shape[-1]))
         for cases in case_blocks(totals.shape[-1], rows * components * columns):
-            share = np.broadcast_to(shares, (rows, components, totals.shape[-1]))[..., cases]
-            among_all = slice(start + cases.start, start + cases.stop)
-            expanded = self._expand(share, among_all)
+            expanded = self._expand(shares[..., cases], slice(start + cases.start, start + cases.stop))
             weighted = expanded * totals[:, None, cases]
             information -= (weighted @ expanded.transpose(0, 2, 1)).reshape(information.shape)
-            own = weighted @ self._expand(np.ones((1, 1, share.shape[-1])), among_all)[0].T
-            information[:, each, :, each] += own.reshape(rows, components, columns, columns).swapaxes(0, 1)
+        # Adding one number to every logit changes nothing, so the blocks of a row sum to 0.
+        each = np.arange(components)
+        information[:, each, :, each] = 0
+        information[:, each, :, each] = -information.sum(axis=3).swapaxes(0, 1)
         return information.reshape(rows, components * columns, -1)
