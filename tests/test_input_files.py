@@ -56,7 +56,7 @@ def test_outputs_that_would_be_lost_or_lose_an_input_are_refused(tmp_path, monke
 
 
 def test_labels_stay_text_in_a_spreadsheet_and_come_back_the_same():
-    labels = ["=1+1", "+a", "-", "@b", "'=c", "plain", "a,b"]
+    labels = ["=1+1", "+a", "-", "@b", "'=c", "plain", "a,b", "--x=-"]
     table = pd.DataFrame({"=name": labels, "kind": pd.Categorical(labels), "y": -1.5})
     text = csv_text(table)
     assert text.splitlines()[:2] == ["'=name,kind,y", "'=1+1,'=1+1,-1.5"]

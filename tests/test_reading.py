@@ -301,3 +301,10 @@ def test_one_word_under_labels_is_a_footer_if_set_apart_and_else_is_noted(more):
     assert "'dead' as a label, though it stands only in the last row (32)" in joined.attrs[NOTES]
     assert NOTES not in read(body).attrs
     assert read(body.replace("high", "\nhigh") + f"\nrare{more}\n")["sales"].iloc[-1] == "rare"
+
+
+@pytest.mark.parametrize("form", ["{}+01:00", "{}-03:30", "{}+0100", "{}+01", "{}.25+05:45", "{}Z"])
+def test_iso_stamps_with_offsets_are_the_instants_that_pandas_reads(form):
+    cells = [form.format(f"2024-03-04T{hour:02}:15:42") for hour in range(24)]
+    found = read("time,y\n" + "".join(f"{cell},1\n" for cell in cells), time="time")["time"]
+    assert list(map(str, found)) == [str(pd.Timestamp(cell)) for cell in cells]

@@ -81,16 +81,25 @@ class _Cells(NamedTuple):
 
 
 def _iso(text: pa.ChunkedArray) -> Parsed | None:
-    """Arrow reads ISO 8601 without offsets, or in UTC, many times faster than the general way."""
-    in_utc = pc.all(pc.ends_with(text, "Z")).as_py()
-    wanted = pa.timestamp("us", "UTC" if in_utc else None)
+    """Arrow reads ISO 8601, bare or with Z or +01:00, many times faster than the general way."""
+
+    def ticks(cells: pa.ChunkedArray, zone: str | None) -> Array:
+        cells[:10].cast(pa.timestamp("us", zone))  # a cast that fails on every row is slow
+        return cells.cast(pa.timestamp("us", zone)).cast(pa.int64()).fill_null(NO_DATE).to_numpy()
+
+    def all_end_in_offsets(cells: pa.ChunkedArray) -> bool:
+        endings = pc.unique(pc.utf8_slice_codeunits(cells, -6))
+        return bool(pc.all(pc.match_substring_regex(endings, r"^[+-]\d\d:\d\d$")).as_py())
+
     try:
-        text[:10].cast(wanted)  # a cast that fails on every row is slow
-        stamps = text.cast(wanted)
+        if pc.all(pc.ends_with(text, "Z")).as_py():
+            return Parsed(ticks(text, "UTC"), np.broadcast_to(np.int64(0), len(text)))
+        if not (all_end_in_offsets(text[:10]) and all_end_in_offsets(text)):
+            return Parsed(ticks(text, None))
+        wall = ticks(pc.utf8_slice_codeunits(text, 0, -6), None)
+        return Parsed(wall, wall - ticks(text, "UTC"))
     except pa.ArrowInvalid:
         return None
-    wall = stamps.cast(pa.int64()).fill_null(NO_DATE).to_numpy()
-    return Parsed(wall, np.broadcast_to(np.int64(0), len(wall)) if in_utc else None)
 
 
 def _distinct(text: pa.Array) -> tuple[Array, list[str]]:

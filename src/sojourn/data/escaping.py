@@ -3,6 +3,9 @@
 import re
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 # A spreadsheet runs such text as a formula unless an apostrophe leads. Text that has the apostrophe
 # already gets another, so that the reader can always take one off.
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -11,6 +14,11 @@ _FORMULA = r"'*[=+\-@\t\r]"
 def as_text(cell: Any) -> Any:
     """A cell that a spreadsheet will show and not run."""
     return f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell
+
+
+def all_as_text(cells: pa.Array) -> pa.Array:
+    """`as_text` of a column of text."""
+    return pc.replace_substring_regex(cells, f"^{_FORMULA}", r"'\0")
 
 
 def unescaped(cell: str) -> str:

@@ -1,7 +1,6 @@
 """A table as CSV."""
 
 import datetime
-import re
 
 import pandas as pd
 import pyarrow as pa
@@ -9,7 +8,7 @@ import pyarrow.compute as pc
 
 from sojourn.arrays import Array
 from sojourn.data.clock import to_ticks
-from sojourn.data.escaping import as_text
+from sojourn.data.escaping import all_as_text, as_text
 from sojourn.kernels.threads import in_parallel
 
 _BLOCK = 50_000  # rows
@@ -17,15 +16,15 @@ _BLOCK = 50_000  # rows
 
 def csv_text(frame: pd.DataFrame) -> str:
     """No label or name can run as a spreadsheet formula. Numbers keep every digit; a missing value is empty."""
-    columns = [_cells(column) for _, column in frame.items()]
+    table = pa.table([_cells(column) for _, column in frame.items()], names=list(map(str, frame.columns)))
 
     def lines(start: int) -> str:
         # Arrow's own writer would quote every label and time, and use one core.
-        cells = [column[start : start + _BLOCK].cast(pa.string()) for column in columns]
+        cells = [column.cast(pa.string()).combine_chunks() for column in table.slice(start, _BLOCK).columns]
         rows = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
         return pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), "\n")[0].as_py()
 
-    header = ",".join(map(_label, frame.columns.map(str)))
+    header = ",".join(_quoted(all_as_text(pa.array(table.column_names))).to_pylist())
     return "\n".join([header, *in_parallel(lines, range(0, len(frame), _BLOCK)), ""])
 
 
@@ -54,11 +53,13 @@ def _cells(column: pd.Series) -> pa.Array:
     if column.dtype.kind == "M":
         only_dates = column.dt.tz is None and column.dt.normalize().equals(column)
         return pa.array(column.to_numpy()).cast(pa.date32()) if only_dates else time_text(column)
+    if isinstance(column.dtype, pd.StringDtype):
+        return _quoted(all_as_text(pa.array(column, pa.string())))
     codes, distinct = pd.factorize(column)
-    labels = pa.array(map(_label, distinct), pa.string())
+    labels = _quoted(pa.array([str(as_text(cell)) for cell in distinct], pa.string()))
     return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), labels)
 
 
-def _label(cell: object) -> str:
-    text = str(as_text(cell))
-    return '"' + text.replace('"', '""') + '"' if re.search(r'[,"\r\n]', text) else text
+def _quoted(text: pa.Array) -> pa.Array:
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, r'[,"\r\n]'), quoted, text)
