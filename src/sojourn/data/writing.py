@@ -54,7 +54,7 @@ def _cells(column: pd.Series) -> pa.Array:
         only_dates = column.dt.tz is None and column.dt.normalize().equals(column)
         return pa.array(column.to_numpy()).cast(pa.date32()) if only_dates else time_text(column)
     if isinstance(column.dtype, pd.StringDtype):
-        return _quoted(all_as_text(pa.array(column, pa.string())))
+        return _quoted(all_as_text(pa.array(column).cast(pa.string())))
     codes, distinct = pd.factorize(column)
     labels = _quoted(pa.array([str(as_text(cell)) for cell in distinct], pa.string()))
     return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), labels)
