@@ -154,7 +154,7 @@ class Batch:
             priors = _side_by_side([own[index].coefficient_prior for own in by_lane])
             prior[index, : column.size + 1, : column.size] = priors
         values = self._data(lambda target: target.values(NormalColumn), np.float64)
-        buffers = _zeros(size + 1, size), _zeros(terms + 1, terms + 1, self._first.states)
+        buffers = _zeros(size + 1, size), _zeros(len(columns), terms + 1, terms + 1, self._first.states)
         return Normals(values, np.array(places), unknowns, prior, envelope, *buffers)
 
     def run(self, sweeps: range, draws: Array | None = None) -> None:

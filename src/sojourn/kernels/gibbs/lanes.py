@@ -160,16 +160,16 @@ from_next_lane = _from_neighbour(1)
 
 
 @intrinsic
-def pooled(_: Any, vector: Any, wanted: Any) -> Any:
-    """If wanted, the sum of all lanes in every lane. Otherwise the vector as it is."""
+def sum_of_lanes(_: Any, vector: Any) -> Any:
+    """The same float in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         total = values[0]
         for places in 8, 4, 2, 1:
             total = builder.fadd(total, _rotated(builder, total, places))
-        return builder.select(values[1], total, values[0])
+        return total
 
-    return vector(vector, types.boolean), generate
+    return vector(vector), generate
 
 
 @intrinsic

@@ -1,8 +1,4 @@
-"""Forward filtering and backward sampling.
-
-Both cover a span of steps between two held rows, which begins on a word. A folded chain's span may run past the
-last step and on from the first, in the next lane. Any other chain has one span of all its steps, and holds nothing.
-"""
+"""Forward filtering and backward sampling, over one span."""
 
 from typing import Any
 
@@ -30,6 +26,7 @@ from sojourn.kernels.gibbs.lanes import (
     store,
 )
 from sojourn.kernels.gibbs.records import Categories, Counts, Normals, Sequences, Work
+from sojourn.kernels.gibbs.spans import Span, read_held, word_of
 from sojourn.kernels.gibbs.streams import advance, everywhere, read_stream
 from sojourn.kernels.gibbs.weights import (
     LEAK,
@@ -44,37 +41,19 @@ from sojourn.kernels.gibbs.weights import (
 )
 from sojourn.kernels.vector import select
 
-Span = tuple[int, int]  # its first step, and its length
-
-
-@bare_helper
-def hold_states(work: Work, step: int) -> None:
-    """Set `work.held` from the path just before this step. Until there is a path, it rules nothing out."""
-    word, m = (step // 32 - 1) % len(work.path), len(work.held)
-    taken = fill(np.uint32(0))
-    for state in range(m):
-        taken |= load(work.path, (word, state))
-    for state in range(m):
-        is_open = (taken ^ load(work.path, (word, state))) >> 31 & np.uint32(work.is_folded) == 0
-        store(work.held, (state,), select(is_open, const(work.held, 1.0), const(work.held, 0.0)))
-
-
-@bare_inlined
-def _read_held(states: States, work: Work, weights: Any) -> None:
-    for state in range(len(states)):
-        weights[state] = load(work.held, (state,))
-
-
-@bare_inlined
-def _step_at(span: Span, row: int, sequences: Sequences) -> int:
-    step, steps = span[0] + row, len(sequences.anywhere)
-    return step if step < steps else step - steps
-
 
 @bare_inlined
 def _goes_on(sequences: Sequences, step: int) -> Any:
     """The lanes in which no sequence begins at this step."""
     return load(sequences.begins, (step >> 5,)) & (1 << (step & 31)) == 0
+
+
+@bare_inlined
+def _enter(states: States, step: int, filtered: Any) -> None:
+    """A lane's first step follows the last step of the lane before."""
+    if step == 0:
+        for state in range(len(states)):
+            filtered[state] = from_previous_lane(filtered[state])
 
 
 @bare_inlined
@@ -84,9 +63,6 @@ def _forward_step(
     """Move `filtered` on to this step. It is rescaled a step late, so the division overlaps the products."""
     m, weights = len(states), work.weights
     one = const(weights, 1.0)
-    if step == 0:
-        for state in range(m):
-            filtered[state] = from_previous_lane(filtered[state])
     predicted, total = registers(states, one), filtered[0]
     for state in range(m):
         predicted[state] = times(filtered[0], load(weights, (state, 0)))
@@ -111,11 +87,13 @@ def filter_column(states: States, work: Work, sequences: Sequences, span: Span, 
     """The forward pass for one categorical column alone, whose probabilities need no logs."""
     one = const(work.weights, 1.0)
     densities, filtered = registers(states, one), registers(states, one)
-    _read_held(states, work, filtered)
-    for row in range(span[1]):
-        step = _step_at(span, row, sequences)
-        look_up(states, work.weights, column, step, 0, densities)
-        _forward_step(states, work, sequences, step, row, densities, filtered)
+    read_held(states, work, filtered)
+    for row in range(0, span[1], 32):
+        first, end = word_of(span, row, work)
+        _enter(states, first, filtered)
+        for step in range(first, end):
+            look_up(states, work.weights, column, step, 0, densities)
+            _forward_step(states, work, sequences, step, row + step - first, densities, filtered)
 
 
 @bare_helper
@@ -133,17 +111,19 @@ def filter_columns(
     """The forward pass for any columns."""
     one, peaks = const(work.weights, 1.0), fill(0.0)
     densities, filtered, sums = registers(states, one), registers(states, one), registers(states, peaks)
-    _read_held(states, work, filtered)
-    for row in range(span[1]):
-        step = _step_at(span, row, sequences)
-        for state in range(len(states)):
-            sums[state] = fill(0.0)
-        add_categories(states, work.logs, categories, step, sums)
-        add_counts(states, parameters, work.logs, counts, step, sums)
-        add_normals(states, parameters, work.logs, normals, step, sums)
-        add_allowed(states, allowed, step, sums)
-        peaks += centre(states, sums, work.weights, densities)
-        _forward_step(states, work, sequences, step, row, densities, filtered)
+    read_held(states, work, filtered)
+    for row in range(0, span[1], 32):
+        first, end = word_of(span, row, work)
+        _enter(states, first, filtered)
+        for step in range(first, end):
+            for state in range(len(states)):
+                sums[state] = fill(0.0)
+            add_categories(states, work.logs, categories, step, sums)
+            add_counts(states, parameters, work.logs, counts, step, sums)
+            add_normals(states, parameters, work.logs, normals, step, sums)
+            add_allowed(states, allowed, step, sums)
+            peaks += centre(states, sums, work.weights, densities)
+            _forward_step(states, work, sequences, step, row + step - first, densities, filtered)
     store(work.peaks, (0,), peaks)
 
 
@@ -191,25 +171,25 @@ def sample_path(states: States, work: Work, sequences: Sequences, span: Span) ->
     one, empty = const(work.weights, 1.0), fill(np.uint32(0))
     onward, at_least, trusted = registers(states, one), registers(states, empty), everywhere()
     a, b, c, d = read_stream(work.stream)
-    _read_held(states, work, onward)
-    for first in range((span[1] - 1) // 32 * 32, -1, -32):
-        word = _step_at(span, first, sequences) >> 5
+    read_held(states, work, onward)
+    for row in range((span[1] - 1) // 32 * 32, -1, -32):
+        first, end = word_of(span, row, work)
         for state in range(m):
             at_least[state] = empty
-        for row in range(min(first + 32, span[1]) - 1, first - 1, -1):
-            step = 32 * word + row - first
-            trusted &= is_above(_backward_step(states, work, row, a + d, onward, at_least), TRUSTED)
+        for step in range(end - 1, first - 1, -1):
+            total = _backward_step(states, work, row + step - first, a + d, onward, at_least)
+            trusted &= is_above(total, TRUSTED)
             a, b, c, d = advance(a, b, c, d)
             if sequences.anywhere[step]:
                 goes_on = _goes_on(sequences, step)
                 for state in range(m):
                     onward[state] = select(goes_on, onward[state], one)
-        if word == 0:
+        if first == 0:
             for state in range(m):
                 onward[state] = from_next_lane(onward[state])
         for state in range(m):
             higher = at_least[state + 1] if state + 1 < m else empty
-            store(work.path, (word, state), at_least[state] ^ higher)
+            store(work.path, (first >> 5, state), at_least[state] ^ higher)
     for index, value in enumerate((a, b, c, d)):
         store(work.stream, (index,), value)
     store(work.doubts, (0,), load(work.doubts, (0,)) + select(trusted, empty, 1))

@@ -78,7 +78,7 @@ class Normals(NamedTuple):
     prior: Array
     envelope: Array  # (columns, unknowns + 1) where each row of that matrix can first be other than zero
     system: Array  # (unknowns + 1, unknowns, lanes) buffer
-    moments: Array  # (terms + 1, terms + 1, states, lanes) buffer
+    moments: Array  # (columns, terms + 1, terms + 1, states, lanes) buffer
 
 
 class Initial(NamedTuple):

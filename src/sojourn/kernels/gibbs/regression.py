@@ -27,7 +27,7 @@ def _assemble(normals: Normals, column: int, parameters: Array) -> None:
             row = normals.unknowns[slot + first, state] if first < terms else size
             for second in range(min(first + 1, terms)):
                 entry = normals.unknowns[slot + second, state]
-                moment = load(normals.moments, (first, second, state))
+                moment = load(normals.moments, (column, first, second, state))
                 _add(normals.system, (max(row, entry), min(row, entry)), precision * moment)
 
 

@@ -5,14 +5,17 @@ from sojourn.kernels.compiling import bare_helper, bare_kernel
 from sojourn.kernels.gibbs.densities import States
 from sojourn.kernels.gibbs.elementary import log
 from sojourn.kernels.gibbs.lanes import load, store
-from sojourn.kernels.gibbs.paths import filter_column, filter_columns, hold_states, sample_path
+from sojourn.kernels.gibbs.paths import filter_column, filter_columns, sample_path
 from sojourn.kernels.gibbs.records import Categories, Chains, Counts, Initial, Normals, Sequences, Work
 from sojourn.kernels.gibbs.regression import draw_coefficients
+from sojourn.kernels.gibbs.spans import Span, hold_states
 from sojourn.kernels.gibbs.tallies import (
+    add_errors,
+    add_products,
     add_visits,
-    sum_products,
+    clear,
+    pool_lanes,
     tally_categories,
-    tally_errors,
     tally_moves,
 )
 from sojourn.kernels.gibbs.updates import draw_parameters
@@ -22,7 +25,10 @@ _GOLDEN = 0.6180339887  # its multiples spread evenly round a circle, and each l
 
 
 @bare_helper
-def _prepare(parameters: Array, work: Work, needs_logs: bool) -> None:
+def _prepare(parameters: Array, work: Work, normals: Normals | None, needs_logs: bool) -> None:
+    clear(work.tallies)
+    if normals is not None:
+        clear(normals.moments)
     for slot in range(len(parameters)):
         for state in range(parameters.shape[1]):
             value = load(parameters, (slot, state))
@@ -43,25 +49,39 @@ def _exchange_with_draws(parameters: Array, draws: Array, index: int, records: b
 
 
 @bare_helper
-def _tally_counts(states: States, work: Work, counts: Counts | None) -> None:
+def _tally_counts(states: States, work: Work, span: Span, counts: Counts | None) -> None:
     if counts is not None:
         for column in range(len(counts.slots)):
             for side in range(2):  # the counts' sum adds to the shape, their number to the rate
                 sums = work.tallies[side, counts.slots[column]]
-                sum_products(states, work, counts.values, 2 * column, 2 * column + 1 - side, sums)
+                add_products(states, work, span, counts.values, (2 * column, 2 * column + 1 - side), sums)
 
 
 @bare_helper
-def _update_normals(states: States, chains: Chains, work: Work, normals: Normals | None) -> None:
+def _tally_normals(
+    states: States, work: Work, span: Span, parameters: Array, normals: Normals | None
+) -> None:
     if normals is not None:
         for column in range(len(normals.columns)):
             row, terms = normals.columns[column, 0], normals.columns[column, 2]
             for first in range(terms + 1):
                 for second in range(min(first + 1, terms)):
-                    sums = normals.moments[first, second]
-                    sum_products(states, work, normals.values, row + first, row + second, sums)
+                    sums = normals.moments[column, first, second]
+                    add_products(states, work, span, normals.values, (row + first, row + second), sums)
+            add_errors(states, work, span, parameters, normals, column)
+
+
+@bare_helper
+def _update(chains: Chains, work: Work, initial: Initial, normals: Normals | None) -> None:
+    """Precisions come before coefficients, as the errors were tallied under the present coefficients."""
+    if work.is_folded:
+        pool_lanes(work.tallies)
+    draw_parameters(chains, initial, work.tallies, work.proposal)
+    if normals is not None:
+        if work.is_folded:
+            pool_lanes(normals.moments)
+        for column in range(len(normals.columns)):
             draw_coefficients(normals, column, chains.parameters, chains.stream)
-            tally_errors(states, work, chains.parameters, normals, column)
 
 
 @bare_kernel
@@ -90,7 +110,7 @@ def sweep(
     for index in range(first, end):
         if len(visits):
             _exchange_with_draws(chains.parameters, draws, index, False)
-        _prepare(chains.parameters, work, sole_column is None)
+        _prepare(chains.parameters, work, normals, sole_column is None)
         shift = 32 * int(index * _GOLDEN % 1 * (longest // 32)) if work.is_folded else 0
         for done in range(0, steps, longest):
             span = (shift + done) % steps, min(longest, steps - done)
@@ -103,12 +123,13 @@ def sweep(
                 filter_column(states, work, sequences, span, sole_column)
             hold_states(work, span[0] + span[1])
             sample_path(states, work, sequences, span)
+            if not len(visits):
+                _tally_counts(states, work, span, counts)
+                _tally_normals(states, work, span, chains.parameters, normals)
         if len(visits):
             add_visits(work.path, visits)
             continue
         tally_moves(work, sequences)
         tally_categories(work, categories)
-        _tally_counts(states, work, counts)
-        _update_normals(states, chains, work, normals)
-        draw_parameters(chains, initial, work.tallies, work.proposal)
+        _update(chains, work, initial, normals)
         _exchange_with_draws(chains.parameters, draws, index, True)

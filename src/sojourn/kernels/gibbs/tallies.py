@@ -1,4 +1,4 @@
-"""Sufficient statistics of a sampled path."""
+"""Sufficient statistics of a sampled path. Sums of values are added up span by span."""
 
 from typing import Any
 
@@ -14,17 +14,32 @@ from sojourn.kernels.gibbs.lanes import (
     from_previous_lane,
     load,
     observe,
-    pooled,
     registers,
     store,
+    sum_of_lanes,
 )
 from sojourn.kernels.gibbs.records import Categories, Normals, Sequences, Work
+from sojourn.kernels.gibbs.spans import Span, word_of
 from sojourn.kernels.vector import select
+
+
+@bare_helper
+def clear(sums: Array) -> None:
+    rows = sums.reshape(-1, sums.shape[-1])
+    for row in range(len(rows)):
+        store(rows, (row,), fill(0.0))
+
+
+@bare_helper
+def pool_lanes(sums: Array) -> None:
+    rows = sums.reshape(-1, sums.shape[-1])
+    for row in range(len(rows)):
+        store(rows, (row,), sum_of_lanes(load(rows, (row,))))
 
 
 @bare_inlined
 def _record_count(work: Work, slot: int, state: int, count: Any) -> None:
-    store(work.tallies, (0, slot, state), pooled(convert(count, np.float64), work.is_folded))
+    store(work.tallies, (0, slot, state), convert(count, np.float64))
 
 
 @bare_helper
@@ -64,34 +79,42 @@ def _add_if_there(path: Array, step: int, state: int, value: Any, totals: Any) -
 
 
 @bare_helper
-def sum_products(states: States, work: Work, values: Array, first: int, second: int, sums: Array) -> None:
-    """Sum the product of two rows of values over each state's steps, into `sums` of (states, lanes)."""
+def add_products(
+    states: States, work: Work, span: Span, values: Array, pair: tuple[int, int], sums: Array
+) -> None:
+    """Add the product of a pair of rows of values, over each state's steps, to `sums` of (states, lanes)."""
     m = len(states)
     totals = registers(states, fill(0.0))
     for state in range(m):
-        totals[state] = fill(0.0)
-    for step in range(len(values)):
-        product = observe(values, (step, first)) * observe(values, (step, second))
-        for state in range(m):
-            _add_if_there(work.path, step, state, product, totals)
+        totals[state] = load(sums, (state,))
+    for row in range(0, span[1], 32):
+        first, end = word_of(span, row, work)
+        for step in range(first, end):
+            product = observe(values, (step, pair[0])) * observe(values, (step, pair[1]))
+            for state in range(m):
+                _add_if_there(work.path, step, state, product, totals)
     for state in range(m):
-        store(sums, (state,), pooled(totals[state], work.is_folded))
+        store(sums, (state,), totals[state])
 
 
 @bare_helper
-def tally_errors(states: States, work: Work, parameters: Array, normals: Normals, column: int) -> None:
+def add_errors(
+    states: States, work: Work, span: Span, parameters: Array, normals: Normals, column: int
+) -> None:
     """For a Normal column's precisions. Squared errors taken from moments would cancel in a narrow state."""
     m, slot = len(states), normals.columns[column, 1] + normals.columns[column, 2]
     totals, errors = registers(states, fill(0.0)), registers(states, fill(0.0))
     for state in range(m):
-        totals[state] = fill(0.0)
-    for step in range(len(normals.values)):
-        find_errors(states, parameters, normals, step, column, errors)
-        for state in range(m):
-            _add_if_there(work.path, step, state, errors[state] * errors[state], totals)
+        totals[state] = load(work.tallies, (1, slot, state)) * 2.0
+    for row in range(0, span[1], 32):
+        first, end = word_of(span, row, work)
+        for step in range(first, end):
+            find_errors(states, parameters, normals, step, column, errors)
+            for state in range(m):
+                _add_if_there(work.path, step, state, errors[state] * errors[state], totals)
     for state in range(m):
-        store(work.tallies, (0, slot, state), load(normals.moments, (0, 0, state)) * 0.5)
-        store(work.tallies, (1, slot, state), pooled(totals[state], work.is_folded) * 0.5)
+        store(work.tallies, (0, slot, state), load(normals.moments, (column, 0, 0, state)) * 0.5)
+        store(work.tallies, (1, slot, state), totals[state] * 0.5)
 
 
 @bare_helper

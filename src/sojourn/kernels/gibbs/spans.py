@@ -1,0 +1,44 @@
+"""Spans: the runs of steps between two held rows, each of which is sampled and tallied while it is in cache.
+
+A span begins on a word. A folded chain's may run past the last step and on from the first, in the next lane. Any
+other chain has one span of all its steps, and holds nothing.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from sojourn.kernels.compiling import bare_helper, bare_inlined
+from sojourn.kernels.gibbs.densities import States
+from sojourn.kernels.gibbs.lanes import fill, load, store
+from sojourn.kernels.gibbs.records import Work
+from sojourn.kernels.gibbs.weights import const
+from sojourn.kernels.vector import select
+
+Span = tuple[int, int]  # its first step, and its length
+
+
+@bare_inlined
+def word_of(span: Span, row: int, work: Work) -> tuple[int, int]:
+    """The first step and the end of the word that begins this many rows into the span."""
+    first = span[0] + row
+    first -= 32 * len(work.path) if first >= 32 * len(work.path) else 0
+    return first, first + min(32, span[1] - row)
+
+
+@bare_helper
+def hold_states(work: Work, step: int) -> None:
+    """Set `work.held` from the path just before this step. Until there is a path, it rules nothing out."""
+    word, taken = (step // 32 - 1) % len(work.path), fill(np.uint32(0))
+    for state in range(len(work.held)):
+        taken |= load(work.path, (word, state))
+    for state in range(len(work.held)):
+        others = (taken ^ load(work.path, (word, state))) >> 31
+        is_open = (others & np.uint32(work.is_folded)) == 0
+        store(work.held, (state,), select(is_open, const(work.held, 1.0), const(work.held, 0.0)))
+
+
+@bare_inlined
+def read_held(states: States, work: Work, weights: Any) -> None:
+    for state in range(len(states)):
+        weights[state] = load(work.held, (state,))
