@@ -42,9 +42,12 @@ def posterior():
 
 def test_the_posterior_of_clear_states_is_that_of_two_samples(posterior):
     groups, table = BLOCKS.y.groupby(STATES), posterior.summary()
+    fitted = NORMAL.fit(BLOCKS).parameters[
+        "y.mean"
+    ]  # a few steps are in doubt, which the groups' means ignore
     assert list(table) == ["mean", "sd", "lower", "upper", "ess", "r_hat"]
     assert posterior.draws["transitions"].shape == (4, 3000, 2, 2)
-    np.testing.assert_allclose(posterior.hmm.parameters["y.mean"], groups.mean(), atol=0.03)
+    np.testing.assert_allclose(posterior.hmm.parameters["y.mean"], fitted, atol=0.004)
     np.testing.assert_allclose(posterior.parameters["y.sd"], groups.std(), rtol=0.03)
     np.testing.assert_allclose(table.sd[["y.mean[0]", "y.mean[1]"]], groups.sem(), rtol=0.07)
     np.testing.assert_allclose((table.upper - table.lower)["y.mean[0]"], 3.92 * groups.sem()[0], rtol=0.07)

@@ -26,7 +26,7 @@ from sojourn.estimation.mcmc.target import Target, is_conjugate
 from sojourn.estimation.ordering import state_means
 from sojourn.estimation.subsets import scouting_subset
 from sojourn.kernels.matching import permute_tables
-from sojourn.kernels.threads import in_parallel
+from sojourn.kernels.threads import in_parallel, serial_algebra
 from sojourn.model.layout import Parameters
 from sojourn.model.problem import Problem
 
@@ -43,6 +43,7 @@ class Sample:
     state_probabilities: Array
 
 
+@serial_algebra
 def sample_problems(
     problems: Sequence[Problem],
     seeds: Sequence[Seed],
@@ -63,6 +64,7 @@ def sample_problems(
     return in_parallel(lambda i: _in_order(targets[i], runs[i].draws, shares[i], chains), range(len(runs)))
 
 
+@serial_algebra
 def sample_alone(
     problem: Problem,
     rng: np.random.Generator,
