@@ -59,7 +59,8 @@ class Mixed(Emission):
         def joint(steps: slice) -> tuple[Array, Array, Array]:
             shares = densities(steps).reshape(*log_weights.shape[:2], -1)
             shares += log_weights
-            return shares, *normalise(shares)
+            peaks, totals = normalise(shares)
+            return shares, peaks, totals
 
         return joint
 
