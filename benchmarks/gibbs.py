@@ -7,6 +7,8 @@ and relabelling. The peers are timed on their sweeps alone. Compilation is left 
 dynamax may use every core; the textbook loop has one.
 """
 
+import warnings
+
 import jax
 import jax.numpy as jnp
 import numba
@@ -176,6 +178,24 @@ def time_sojourn(hmm, frames, draws=3000, burn_in=1000):
     return per_step(run, (draws + burn_in) * LENGTH * len(frames))
 
 
+def time_one_data_set(family, states, categories, length, sweeps=200, chains=4):
+    """A whole call of `Model.sample`, with its thorough search."""
+    hmm = truth(family, states, categories)
+    model, frame = sj.Model(states, hmm._model.spec.emissions[0]), hmm.simulate(length, seed=0)
+
+    def run():
+        with warnings.catch_warnings(action="ignore", category=sj.SojournWarning):
+            model.sample(frame, draws=sweeps // 2, burn_in=sweeps // 2, chains=chains)
+
+    line = f"{family}, {states} states, {length:,} steps"
+    ours = per_step(run, sweeps * chains * length)
+    line = f"{line:<44}{ours:>8.2f}"
+    if categories:
+        plain = time_textbook(hmm, np.asarray(frame["y"])[None], sweeps=2)
+        line += f"{plain:>10.1f}{plain / ours:>7.0f}"
+    return line
+
+
 def main():
     print(f"{REPLICATIONS} series of {LENGTH} steps, {thread_count()} threads; nanoseconds for one time step")
     print(f"{'shape':<36}{'sojourn':>8}{'dynamax':>9}{'ratio':>7}{'textbook':>10}{'ratio':>7}")
@@ -190,3 +210,7 @@ def main():
             plain = time_textbook(hmm, series[:8])
             line += f"{plain:>10.1f}{plain / ours:>7.0f}"
         print(line, flush=True)
+    print("\nOne data set, 4 chains of 200 sweeps; nanoseconds for one time step of one chain")
+    print(f"{'shape':<44}{'sojourn':>8}{'textbook':>10}{'ratio':>7}")
+    for shape in ("Categorical", 3, 5), ("Normal", 5, None):
+        print(time_one_data_set(*shape, 2_000_000), flush=True)

@@ -15,9 +15,9 @@ from sojourn.kernels.multilevel.sites import STATIONARY, site_height
 from sojourn.model.estimable import bind_for_estimation
 
 
-def general(model, data, draws, burn_in=300, chains=8, priors=None, seed=0, **options):
+def general(model, data, draws, burn_in=300, chains=8, priors=None, seed=0):
     problem, rng = bind_for_estimation(model._spec, data), np.random.default_rng(seed)
-    return sampler.sample_general(problem, rng, Schedule(draws, burn_in, chains), priors, **options)
+    return sampler.sample_general(problem, rng, Schedule(draws, burn_in, chains), priors)
 
 
 def largest_gap(ours, theirs):
@@ -68,7 +68,7 @@ def test_hamiltonian_steps_agree_with_gibbs_on_a_conjugate_model(priors):
 
 
 @pytest.mark.parametrize(("initial", "sd"), [("stationary", None), ("free", "(1 | site)")])
-def test_multilevel_sweeps_agree_with_hamiltonian_steps(initial, sd):
+def test_multilevel_sweeps_agree_with_hamiltonian_steps(initial, sd, monkeypatch):
     columns = [
         sj.Normal("y", mean="w + (1 | id)", sd=sd),
         sj.Poisson("n", rate="(1 | id)"),
@@ -79,10 +79,9 @@ def test_multilevel_sweeps_agree_with_hamiltonian_steps(initial, sd):
     priors = {
         key: {"df": 8, "scale": 0.5} for key in bind_for_estimation(model._spec, data).layout.random.spreads
     }
-    swept, stepped = (
-        general(model, data, 1000, priors=priors),
-        general(model, data, 200, 150, priors=priors, sweeps=False),
-    )
+    swept = general(model, data, 1000, priors=priors)
+    monkeypatch.setattr(sampler, "has_tables", lambda joint: False)
+    stepped = general(model, data, 200, 150, priors=priors)
     assert (swept.sampler, stepped.sampler) == ("Multilevel Gibbs", "Hamiltonian")
     assert largest_gap(swept.parameters, stepped.parameters) < 4.5
 

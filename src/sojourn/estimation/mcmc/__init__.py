@@ -19,6 +19,9 @@ Chains of one shape (model, sequence lengths, levels) run sixteen at a time, so 
 chains; fewer cost as much. Batches run on all cores, unless the call is itself a job of `in_parallel`. All
 draws of a call are held in memory, about 2 MB for a chain of 3,000 draws of 25 parameters, so a long study
 passes a few batches at a time. A `SojournError` from one problem ends the whole call.
+
+`sampled.sample_posterior` samples one data set under any model. It searches harder for starts, and folds each
+chain of long conjugate data into all sixteen lanes.
 """
 
 from sojourn.estimation.mcmc.gibbs import Sample, sample_problems

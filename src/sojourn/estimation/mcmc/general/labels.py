@@ -8,7 +8,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.estimation.mcmc.general.joint import Joint
 from sojourn.estimation.mcmc.priors import Priors
-from sojourn.estimation.mcmc.relabelling import Symmetry, align, exchanges
+from sojourn.estimation.mcmc.relabelling import Symmetry, align
 from sojourn.estimation.ordering import state_means, with_sorted_components
 from sojourn.families.covariance import Covariance
 from sojourn.families.links import mean_direction
@@ -28,10 +28,8 @@ def _statements(problem: Problem, given: Priors) -> Iterator[tuple[Array, int]]:
 def find_symmetry(problem: Problem, given: Priors) -> Symmetry:
     states = problem.spec.states
     each = np.arange(states)
-    marks, moves = (
-        [np.isin(each, () if problem.known is None else problem.known) * (each + 1)],
-        [np.eye(states)],
-    )
+    marks = [np.isin(each, () if problem.known is None else problem.known) * (each + 1)]
+    moves = [np.eye(states)]
     for values, axes in _statements(problem, given):
         if axes == 1:
             marks += list(values.reshape(states, -1).T)
@@ -125,26 +123,3 @@ def round_their_mean(angles: Array) -> Array:
     """The same angles, within half a turn of their circular mean over the first axis."""
     centre = mean_direction(angles)
     return angles - 2 * np.pi * np.round((angles - centre) / (2 * np.pi))
-
-
-def exchange_within_groups(joint: Joint, column: str, values: Array, rng: np.random.Generator) -> None:
-    """A Metropolis step, in place, in which each group may exchange two states while all else stays.
-
-    Where groups differ about as much as states do, it is open which of a group's states is which, and no small
-    step leads from one answer to the other. The effects must be independent.
-    """
-    layout, latents, states = joint.problem.layout, joint.groupings[column], joint.problem.spec.states
-    grouping, order = layout.random.groupings[column], exchanges(states)[tuple(rng.choice(states, 2, False))]
-    flat, weights = values[: layout.size], np.sqrt(joint.information)
-    gap = (permuted(joint, flat[None], order)[0] - flat) * weights
-    shift = np.linalg.lstsq((joint.loadings[column] * weights).T, gap)[0]
-    pair = np.array([values, values])
-    # With this part of the shift, the step is its own inverse whatever the model's constraints.
-    pair[1, latents.places] = grouping.permute(values[latents.places] - shift / 2, order) + shift / 2
-    with np.errstate(all="ignore"):
-        heights = [
-            np.bincount(joint.members[column], joint.evaluate(own).log_likelihoods)
-            for own in joint.coefficients(pair)
-        ] - np.nansum((pair[:, latents.places] / latents.sds(pair)) ** 2, axis=-1) / 2
-        taken = latents.places[heights[1] - heights[0] + rng.standard_exponential(len(latents.places)) > 0]
-    values[taken] = pair[1, taken]

@@ -9,8 +9,9 @@ from sojourn.arrays import Array
 from sojourn.estimation.mcmc.general import forms
 from sojourn.estimation.mcmc.general.directions import as_rows, find_moves
 from sojourn.estimation.mcmc.general.joint import Joint
-from sojourn.estimation.mcmc.general.labels import exchange_within_groups
+from sojourn.estimation.mcmc.general.labels import permuted
 from sojourn.estimation.mcmc.general.tables import Tables
+from sojourn.estimation.mcmc.relabelling import exchanges
 from sojourn.kernels.multilevel.sweeps import Jumps, Noise, Spreads, sweep
 from sojourn.kernels.threads import in_parallel
 
@@ -92,7 +93,7 @@ class Multilevel:
     def _advance(self, chain: int, record: Array) -> None:
         rng, sds = self.rngs[chain], len(self.groups)
         if self.joint.problem.spec.states > 1:
-            exchange_within_groups(self.joint, self.column, self.chains[chain][-1], rng)
+            _exchange_within_groups(self.joint, self.column, self.chains[chain][-1], rng)
         for part in np.array_split(record, min(math.ceil(len(record) * self.steps / _NUMBERS), len(record))):
             shape = len(part), self.rounds
             noise = Noise(
@@ -109,6 +110,29 @@ class Multilevel:
         signed = rng.uniform(-1, 1, (*shape, 1))
         changes = np.copysign(np.sqrt(np.abs(signed)), signed) * self.leaps
         return Jumps(np.ascontiguousarray(changes), rng.standard_exponential(shape), self.members)
+
+
+def _exchange_within_groups(joint: Joint, column: str, values: Array, rng: np.random.Generator) -> None:
+    """A Metropolis step, in place, in which each group may exchange two states while all else stays.
+
+    Where groups differ about as much as states do, it is open which of a group's states is which, and no small
+    step leads from one answer to the other. The effects must be independent.
+    """
+    layout, latents, states = joint.problem.layout, joint.groupings[column], joint.problem.spec.states
+    grouping, order = layout.random.groupings[column], exchanges(states)[tuple(rng.choice(states, 2, False))]
+    flat, weights = values[: layout.size], np.sqrt(joint.information)
+    gap = (permuted(joint, flat[None], order)[0] - flat) * weights
+    shift = np.linalg.lstsq((joint.loadings[column] * weights).T, gap)[0]
+    pair = np.array([values, values])
+    # With this part of the shift, the step is its own inverse whatever the model's constraints.
+    pair[1, latents.places] = grouping.permute(values[latents.places] - shift / 2, order) + shift / 2
+    with np.errstate(all="ignore"):
+        heights = [
+            np.bincount(joint.members[column], joint.evaluate(own).log_likelihoods)
+            for own in joint.coefficients(pair)
+        ] - np.nansum((pair[:, latents.places] / latents.sds(pair)) ** 2, axis=-1) / 2
+        taken = latents.places[heights[1] - heights[0] + rng.standard_exponential(len(latents.places)) > 0]
+    values[taken] = pair[1, taken]
 
 
 def _slowest(means: Array, variances: Array) -> Array:

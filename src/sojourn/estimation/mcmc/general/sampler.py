@@ -51,9 +51,7 @@ def sample_general(
     rng: np.random.Generator,
     schedule: Schedule,
     priors: Mapping[str, Any] | None,
-    sweeps: bool = True,
 ) -> Draws:
-    """Without `sweeps`, a multilevel model takes Hamiltonian steps too."""
     draws, chains, layout = schedule.draws, schedule.chains, problem.layout
     if not layout.size:
         raise SojournError("The model fixes every parameter, so there is nothing to sample.")
@@ -65,7 +63,7 @@ def sample_general(
     joint = Joint(problem, prior, found[0].flat, chains)
     stride = min(math.ceil(chains * draws * joint.size / _KEPT_EFFECTS), draws) if joint.groupings else 1
     modes = find_modes(joint, found, symmetry, schedule.is_trial)
-    for sampler in _samplers(joint, modes, chains, rng, sweeps):
+    for sampler in _samplers(joint, modes, chains, rng):
         try:
             flats, values = _collect(joint, sampler.run(schedule.burn_in, draws), schedule, stride)
             if not joint.on_spike(joint.positions(values.reshape(chains, -1, joint.size)[:, -1])).any():
@@ -89,12 +87,12 @@ def sample_general(
 
 
 def _samplers(
-    joint: Joint, modes: list[Mode], chains: int, rng: np.random.Generator, sweeps: bool
+    joint: Joint, modes: list[Mode], chains: int, rng: np.random.Generator
 ) -> Iterator[Multilevel | Hamiltonian]:
     """Those that serve the model, the faster first."""
     rngs = [np.random.default_rng(seed) for seed in rng.integers(2**63, size=chains)]
     starts = np.array([scatter(joint, mode, own) for mode, own in zip(itertools.cycle(modes), rngs)])
-    if sweeps and has_tables(joint):
+    if has_tables(joint):
         yield Multilevel(joint, joint.values(starts), rngs)
     yield Hamiltonian(joint, modes[0].metric, starts, rngs, rng)
 

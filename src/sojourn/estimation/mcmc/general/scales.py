@@ -49,10 +49,8 @@ class Scales:
     def noise(self) -> Array:
         """By column, roughly the sd within a state."""
         assert self.emission is not None
-        inputs, design = (
-            self.emission.blocks[0].design.inputs(self.emission.scope),
-            self.emission.blocks[0].design,
-        )
+        design = self.emission.blocks[0].design
+        inputs = design.inputs(self.emission.scope)
         scales = []
         for column, y in zip(self.emission.columns, self._responses, strict=True):
             rows = design.matrix({text: values[column.scored] for text, values in inputs.items()}, len(y))
@@ -70,13 +68,8 @@ class Scales:
             return self._by_component([y.mean() for y in self._responses])
         assert self.emission is not None
         emission, family = self.emission, self.emission.family
-        known = {
-            item.name: emission.predictors[item.name].values(emission.predictors[item.name].block.constant)[
-                :1, 0
-            ]
-            for item in family.parameters
-            if item.source
-        }
+        given = {item.name: emission.predictors[item.name] for item in family.parameters if item.source}
+        known = {name: item.values(item.block.constant)[:1, 0] for name, item in given.items()}
         with np.errstate(all="ignore"):
             found = family.estimate(emission.y, emission.by_case(np.ones((1, len(emission.scored)))), **known)
         link, parts = self.block.link, family.components

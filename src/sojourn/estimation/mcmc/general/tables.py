@@ -60,13 +60,9 @@ def sequence_designs(problem: Problem) -> dict[str, Array | None]:
     }
     designs = {}
     for key, predictor in problem.predictors.items():
-        owners = np.repeat(np.arange(len(problem.ends)), np.diff(predictor.bounds))[
-            used.get(key, slice(None))
-        ]
-        rows, design = (
-            predictor.rows.T[used.get(key, slice(None))],
-            np.zeros((len(problem.ends), len(predictor.rows) + 1)),
-        )
+        cases = used.get(key, slice(None))
+        owners = np.repeat(np.arange(len(problem.ends)), np.diff(predictor.bounds))[cases]
+        rows, design = predictor.rows.T[cases], np.zeros((len(problem.ends), len(predictor.rows) + 1))
         design[:, 0], design[owners, 1:] = 1, rows
         designs[key] = design if np.array_equal(design[owners, 1:], rows) else None
     return designs
@@ -167,15 +163,11 @@ class Tables:
             functions /= form.sd[:, None, None]
         else:
             assert isinstance(form, forms.PowerGamma) and form.link is LOG
-            kind, statistics, functions = (
-                POISSON,
-                np.column_stack([form.shape, form.rate]),
-                form.power * functions,
-            )
+            kind, statistics = POISSON, np.column_stack([form.shape, form.rate])
+            functions = form.power * functions
         count, size = statistics.shape
-        functions = np.pad(functions, ((0, 0), (0, size - functions.shape[1]), (0, 0))).reshape(
-            count * size, -1
-        )
+        padding = (0, 0), (0, size - functions.shape[1]), (0, 0)
+        functions = np.pad(functions, padding).reshape(count * size, -1)
         rows = sparse.csr_array(functions[:, :-1])
         rows.resize((count * size, self.joint.size))
         self.design = sparse.vstack([self.design, rows], "csr")
@@ -183,7 +175,7 @@ class Tables:
         self.statistics = np.append(self.statistics, statistics)
         self._sites += [_Site(kind, size, size if kind == SOFTMAX else 1)] * count
 
-    def _find_cases(self) -> tuple[Any, ...]:
+    def _find_cases(self) -> Cases:
         steps, known = self.problem.steps, self.problem.known
         known = np.full(len(steps), -1) if known is None else known
         slots, strides, values = (np.array(part) for part in zip(*self._terms, strict=True))
@@ -192,22 +184,22 @@ class Tables:
         bounds = np.searchsorted(owners[examples], np.arange(len(steps.ends) + 1))
         stated = known[examples, None]
         masks = np.where((stated < 0) | (stated == np.arange(self.states)), 0, -np.inf)
-        by_case = [np.ascontiguousarray(array[:, examples].T) for array in (slots, values)]
-        return (
-            steps.ends.astype(np.int64),
-            bounds,
-            of_step.astype(np.uint32),
-            by_case[0],
-            strides,
-            by_case[1],
-            masks,
+        return Cases(
+            ends=steps.ends.astype(np.int64),
+            bounds=bounds,
+            of_step=of_step.astype(np.uint32),
+            slots=np.ascontiguousarray(slots[:, examples].T),
+            strides=strides,
+            values=np.ascontiguousarray(values[:, examples].T),
+            masks=masks,
+            width=self.width,
+            table=np.zeros((len(masks), self.states + 1)),
+            filtered=np.zeros((steps.lengths.max(), self.states)),
         )
 
     def cases(self) -> Cases:
         """With buffers for one chain."""
-        steps = self.problem.steps
-        filtered = np.zeros((steps.lengths.max(), self.states))
-        return Cases(*self._cases, self.width, np.zeros((len(self._cases[-1]), self.states + 1)), filtered)  # type: ignore[call-arg]
+        return self._cases._replace(table=self._cases.table.copy(), filtered=self._cases.filtered.copy())
 
     def sites(self) -> Sites:
         """With buffers for one chain."""
