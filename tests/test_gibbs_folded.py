@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from test_gibbs_exact import MIXED
 
 import sojourn as sj
 from sojourn.estimation.mcmc.batch import Batch
@@ -13,14 +14,6 @@ from sojourn.estimation.mcmc.search import launch
 from sojourn.estimation.mcmc.target import Target
 from sojourn.model.estimable import bind_for_estimation
 
-MODEL = sj.Model(
-    3,
-    [sj.Normal("y", mean="x", shared=["mean:x"]), sj.Poisson("n"), sj.Categorical("c", levels=[0, 1, 2])],
-    sj.Transitions(forbid=[(2, 0)]),
-    initial="free",
-    sequence="id",
-    known_states="known",
-)
 VALUES = {
     "transitions": np.array([[0.9, 0.04, 0.06], [0.15, 0.8, 0.05], [0, 0.1, 0.9]]),
     "initial": np.array([0.7, 0.1, 0.2]),
@@ -37,7 +30,7 @@ ENDS = [1, 160, 319, 481, 482, 1000, 1024, 2100]
 @pytest.fixture(scope="module")
 def data():
     rng = np.random.default_rng(0)
-    frame = MODEL.given(VALUES).simulate(ENDS[-1], covariates={"x": rng.normal(size=ENDS[-1])}, seed=0)
+    frame = MIXED.given(VALUES).simulate(ENDS[-1], covariates={"x": rng.normal(size=ENDS[-1])}, seed=0)
     frame = (
         frame[["y", "n", "c"]]
         .astype(float)
@@ -48,7 +41,7 @@ def data():
 
 
 def chains_at_the_truth(data, priors, count):
-    problem = bind_for_estimation(MODEL._spec, data)
+    problem = bind_for_estimation(MIXED._spec, data)
     target = Target(problem, Priors(problem.layout, priors))
     table = target.table(problem.to_internal(problem.layout.tensors(VALUES)))
     return launch(target, np.array([table] * count), np.random.default_rng(0))
@@ -78,7 +71,7 @@ def test_every_step_is_in_each_state_as_often_as_smoothing_says(data, span, exac
         batch.run(range(sweep, sweep + 1))
         paths.append(unfolded_path(batch, len(data)))
     paths = np.array(paths[5:])
-    assert np.abs(paths.mean(axis=0) - MODEL.given(VALUES).smoothed(data).to_numpy()).max() < 0.05
+    assert np.abs(paths.mean(axis=0) - MIXED.given(VALUES).smoothed(data).to_numpy()).max() < 0.05
     assert not (paths[:, :-1, 2] & paths[:, 1:, 0])[:, data.id.diff()[1:] == 0].any()
 
 
