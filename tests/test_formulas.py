@@ -7,6 +7,7 @@ import pytest
 from scipy.interpolate import BSpline
 
 import sojourn as sj
+from sojourn.formulas.design import distinct_rows
 from sojourn.formulas.response import Response
 from sojourn.formulas.splines import periodic_basis
 from sojourn.formulas.terms import read_formula
@@ -90,3 +91,14 @@ def test_a_missing_transition_covariate_takes_its_last_value_in_the_sequence():
     data = {"id": [0, 0, 0, 1, 1, 1], "y": [0, 3, 5, 1, 6, 2]}
     gappy, filled = [1, 2, np.nan, np.nan, -1, np.nan], [1, 2, 2, -1, -1, -1]
     assert hmm.score(data | {"x": gappy}) == pytest.approx(hmm.score(data | {"x": filled}))
+
+
+def test_rows_are_merged_unless_they_hardly_repeat():
+    values = np.random.default_rng(0).normal(size=15_000)
+    for column, count in (
+        (values.repeat(2), 15_000),
+        (np.tile(values, 2), 15_000),
+        (np.r_[values, -values], 30_000),
+    ):
+        examples, codes = distinct_rows([np.zeros(30_000), column], 30_000)
+        assert len(examples) == count and (column[examples][codes] == column).all()

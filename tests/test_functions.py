@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
+import sojourn as sj
 from sojourn.families import functions
 
 SIZE = 20_003
@@ -52,3 +53,18 @@ def test_what_stirling_leaves():
     large = between(1e8, 1e300, 2)
     agree(functions.log_gamma_excess(large), 1 / (12 * large), 1e-14)
     agree(functions.digamma_excess(large), -0.5 / large, 1e-8)
+
+
+@pytest.mark.parametrize("missing", [[], [5, 700]])
+def test_residuals_keep_their_digits_in_both_tails(missing):
+    means, sds, matrix = np.array([2.0, 9.0]), np.array([1.0, 2.0]), np.array([[0.9, 0.1], [0.2, 0.8]])
+    model = sj.Model(2, sj.Gamma("y"), initial=[0.5, 0.5])
+    hmm = model.given({"transitions": matrix, "y.mean": means, "y.sd": sds})
+    y = np.array(hmm.simulate(30_000, seed=0).y)
+    y[[10, 29_000]], y[missing] = (1e-30, 250), np.nan
+    predicted = np.vstack([[0.5, 0.5], hmm.filtered(y).to_numpy()[:-1] @ matrix])
+    law = stats.gamma((means / sds) ** 2, scale=sds**2 / means)
+    below, above = ((predicted * tail(y[:, None])).sum(axis=1) for tail in (law.cdf, law.sf))
+    expected = np.where(below < above, special.ndtri(below), -special.ndtri(above))
+    assert expected[10] < -20 and expected[29_000] > 20
+    np.testing.assert_allclose(hmm.residuals(y).y, expected, atol=1e-10)

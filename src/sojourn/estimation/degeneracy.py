@@ -50,7 +50,7 @@ class _Column:
         """A state with over half its weight on one value, if that is more than `least`."""
         totals = self._totals(weights)
         for state in np.flatnonzero((totals > max(least, _UNUSED)) & (totals < 2 * self.most_tied)):
-            by_value = collect(weights[state : state + 1], self._ranks, len(self.sorted))[0]
+            by_value = collect(weights[state : state + 1], self._ranks, len(self.sorted), 0)[0]
             if by_value.max() > max(totals[state] / 2, least):
                 value = self.family.recorded(self.sorted[by_value.argmax(), None])[0] + 0.0
                 cause = f"collapsed onto the one value {self.family.column} = {value:.10g}"

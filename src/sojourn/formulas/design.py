@@ -15,6 +15,7 @@ from sojourn.formulas.factors import MAX_COLUMNS, Factor, Facts, Offset, make_fa
 from sojourn.formulas.terms import Formula, Term
 
 Inputs = dict[str, Array]  # each factor's number at each step, by the factor's text
+_FEW_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,16 @@ class Design:
 
 
 def distinct_rows(columns: Iterable[Array], count: int) -> tuple[Array, Array]:
-    """A row that shows each distinct combination, in order of appearance, and each row's combination."""
+    """A row that shows each distinct combination, in order of appearance, and each row's combination.
+
+    Many rows that hardly ever repeat are all kept, as finding the few that do would cost more than it saves.
+    """
+    columns = list(columns)
+    if count > _FEW_ROWS:
+        # If each row had one twin, 32 pairs would be expected among these.
+        sample = np.random.default_rng(0).choice(count, int(8 * count**0.5), replace=False)
+        if any(len(np.unique(values[sample])) == len(sample) for values in columns):
+            return np.arange(count), np.arange(count)
     codes, size = np.zeros(count, np.int64), min(count, 1)
     for position, values in enumerate(columns):
         codes_here, seen = pd.factorize(values)

@@ -39,13 +39,13 @@ def spread(table: Array, case_of_step: Array) -> Array:
 
 
 @kernel
-def collect(weights: Array, case_of_step: Array, cases: int) -> Array:
-    """The weights of the steps, summed by case."""
+def collect(weights: Array, case_of_step: Array, cases: int, start: int) -> Array:
+    """The weights of the steps from `start` on, summed by case."""
     result = np.zeros((len(weights), cases))
     for step, case in enumerate(case_of_step):
         if case >= 0:
             for state in range(len(weights)):
-                result[state, case] += weights[state, step]
+                result[state, np.uint32(case)] += weights[state, np.uint64(start + step)]
     return result
 
 

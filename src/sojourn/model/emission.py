@@ -19,9 +19,9 @@ from sojourn.kernels.cases import collect, number_cases, spread
 from sojourn.kernels.scores import score_moments
 from sojourn.model.ascent import ascend
 from sojourn.model.block import Block
-from sojourn.model.information import Information
+from sojourn.model.information import Information, score_factors
 from sojourn.model.layout import Tensors
-from sojourn.model.pieces import case_blocks, each_block
+from sojourn.model.pieces import case_blocks, each_block, sum_blocks
 from sojourn.model.predictor import Predictor
 
 Densities = Callable[[slice], Array]  # a fresh (states, steps) array of log-densities for a block of steps
@@ -191,11 +191,14 @@ class Emission:
         return np.where(self.scored[steps], table[:, steps], 0.0)
 
     def by_case(self, weights: Array) -> Array:
-        if self.case_of_step is None:
+        if (codes := self.case_of_step) is None:
             return weights
-        if self.family.discrete:
-            return collect(weights, self.case_of_step, self.cases)
-        return weights.compress(self.scored, axis=1)
+        if not self.family.discrete:
+            return weights.compress(self.scored, axis=1)
+        # Each block has sums of its own, which is worth it only if they are few.
+        blocks = case_blocks(len(codes), 1) if self.cases < 1000 else [slice(0, len(codes))]
+        first, *others = each_block(lambda b: collect(weights, codes[b], self.cases, b.start), blocks)
+        return sum(others, first)
 
     def _log_density(self, tensors: Tensors, cases: slice) -> Array:
         """The family's, but NaN where a link has let a parameter leave its range."""
@@ -283,17 +286,10 @@ class Emission:
             return [predictor.gradient(slope, cases.start) for predictor, slope in slopes]
 
         zeros = [np.zeros((len(self.bounds) - 1, *block.index.shape)) for block in self.blocks]
-        return {block.key: total for block, total in zip(self.blocks, self._sums(terms, zeros), strict=True)}
-
-    def _sums(self, terms: Callable[[slice], list[Array]], zeros: list[Array]) -> list[Array]:
-        """Over the blocks of cases, in an order that does not depend on the threads."""
-        blocks = self.case_blocks()
-        at_once = max(_MOST_KEPT // sum(total.size for total in zeros), 1)
-        for start in range(0, len(blocks), at_once):
-            for parts in each_block(terms, blocks[start : start + at_once]):
-                for total, part in zip(zeros, parts, strict=True):
-                    total += part
-        return zeros
+        return {
+            block.key: total
+            for block, total in zip(self.blocks, sum_blocks(terms, self.case_blocks(), zeros), strict=True)
+        }
 
     def _newton_terms(self, tensors: Tensors, weights: Array) -> tuple[Tensors, Information]:
         """For weights by case: the gradient over all groups, and the information."""
@@ -302,7 +298,7 @@ class Emission:
         terms = partial(self._softmax_terms if is_exact else self._score_moments, tensors, weights)
         sizes = [block.index[0].size for block in self.blocks]
         zeros = [np.zeros((self.states, sum(sizes))), np.zeros((self.states, sum(sizes), sum(sizes)))]
-        gradient, information = self._sums(terms, zeros)
+        gradient, information = sum_blocks(terms, self.case_blocks(), zeros)
         parts = zip(self.blocks, np.split(gradient, np.cumsum(sizes)[:-1], axis=1), strict=True)
         gradients = {block.key: part.reshape(block.index.shape) for block, part in parts}
         return gradients, Information(self.blocks, information)
@@ -322,21 +318,7 @@ class Emission:
 
     @cached_property
     def _score_factors(self) -> Array:
-        """For each coefficient of a state, the rows of the slopes and of the columns whose product is its score.
-
-        They are -1 if the link has no use for the coefficient.
-        """
-        factors, components, terms = [], 0, 0
-        for predictor in self.predictors.values():
-            block = predictor.block
-            component, column = np.indices(block.index.shape[1:])
-            rows = np.stack([components + component, np.where(column, terms + column, 0)], axis=-1)
-            unmoved = np.ones(len(rows), bool)
-            unmoved[block.link.moved] = False
-            rows[unmoved, 1:] = -1
-            factors.append(rows.reshape(-1, 2))
-            components, terms = components + len(rows), terms + len(predictor.rows)
-        return np.concatenate(factors)
+        return score_factors(self.blocks)
 
     def information(self, tensors: Tensors, weights: Array) -> list[Information]:
         return [self._newton_terms(tensors, self.by_case(weights))[1]]

@@ -52,3 +52,20 @@ class Information:
         flat[places] = np.linalg.solve(matrices, flat[places][..., None])[..., 0]
         flat[-1] = 0
         return {block.key: flat[block.index] for block in self.blocks}
+
+
+def score_factors(blocks: Sequence[Block]) -> Array:
+    """For `score_moments`: each coefficient's place among all components, and among the constant and all terms.
+
+    Both are -1 if the link has no use for the coefficient.
+    """
+    factors, components, terms = [], 0, 0
+    for block in blocks:
+        component, column = np.indices(block.index.shape[1:])
+        places = np.stack([components + component, np.where(column, terms + column, 0)], axis=-1)
+        unmoved = np.ones(len(places), bool)
+        unmoved[block.link.moved] = False
+        places[unmoved, 1:] = -1
+        factors.append(places.reshape(-1, 2))
+        components, terms = components + len(places), terms + block.design.size - 1
+    return np.concatenate(factors)

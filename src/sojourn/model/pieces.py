@@ -14,6 +14,7 @@ RUN_UP = 600  # steps in which a recursion usually forgets where it began, to th
 _LEAST_STEPS = 32_000
 _MOST_PIECES = 16
 _LEAST_BLOCKS = 8
+_MOST_HELD = 2_000_000  # numbers that wait to be summed
 
 
 class Piece(NamedTuple):
@@ -62,3 +63,13 @@ def each_block(function: Callable[[slice], Result], blocks: list[slice]) -> list
     """The results in order, on threads if the blocks are many. Floating-point errors pass in silence."""
     quiet = np.errstate(all="ignore")(function)
     return list(map(quiet, blocks)) if len(blocks) < _LEAST_BLOCKS else in_parallel(quiet, blocks)
+
+
+def sum_blocks(terms: Callable[[slice], list[Array]], blocks: list[slice], sums: list[Array]) -> list[Array]:
+    """Add each block's terms to `sums`, in an order that does not depend on the threads."""
+    at_once = max(_MOST_HELD // sum(total.size for total in sums), 1)
+    for start in range(0, len(blocks), at_once):
+        for parts in each_block(terms, blocks[start : start + at_once]):
+            for total, part in zip(sums, parts, strict=True):
+                total += part
+    return sums
