@@ -32,7 +32,7 @@ _RIVAL = math.log(5)  # a mode with this much less mass than the best gets no ch
 _OTHER_ORDER = math.log(20)  # how much higher another order of the states must be, to replace that by mean
 _SHARE = 1e-3  # the least of an ordered level, at a start
 _STEEP = 10.0  # a prior's slope, over the data's information
-_CLIMB, _TRIAL_CLIMB = (6, 40), (2, 6)  # the most rounds, and steps in each
+_CLIMB, _TRIAL_CLIMB = (6, 40), (2, 3)  # the most rounds, and steps in each
 _FEW_COEFFICIENTS = 60
 _SCATTER = 2.0  # of the starts, in posterior sds
 
@@ -171,17 +171,27 @@ def _climb(
 
 
 def _ascend(joint: Joint, origin: Mode, steps: int) -> tuple[Array, float]:
-    def descend(step: Array) -> tuple[float, Array]:
-        heights, gradients = joint.at(origin.position + origin.metric.stretch(step[None]))
-        if origin.height - heights[0] > wall(step)[0]:
-            return wall(step)
-        return origin.height - heights[0], -origin.metric.pull(gradients)[0]
+    slope = origin.metric.pull(joint.at(origin.position[None])[1])[0]
+    # The optimiser's first step has length 1. In this unit that is Newton's step, however far off the mode is.
+    unit = max(float(np.linalg.norm(slope)), 1.0)
 
-    options = {"maxiter": steps, "gtol": 1e-2, "ftol": 0, "maxls": 30}
+    def locate(point: Array) -> Array:
+        return origin.position + origin.metric.stretch(unit * point[None])
+
+    def descend(point: Array) -> tuple[float, Array]:
+        if not point.any():
+            return 0.0, -unit * slope
+        heights, gradients = joint.at(locate(point))
+        most, outward = wall(unit * point)
+        if origin.height - heights[0] > most:
+            return most, unit * outward
+        return origin.height - heights[0], -unit * origin.metric.pull(gradients)[0]
+
+    options = {"maxiter": steps, "gtol": 1e-2 * unit, "ftol": 0, "maxls": 30}
     result = scipy.optimize.minimize(
         descend, np.zeros(joint.size), jac=True, method="L-BFGS-B", options=options
     )
-    return origin.position + origin.metric.stretch(result.x[None])[0], origin.height - result.fun
+    return locate(result.x)[0], origin.height - result.fun
 
 
 def _mode_from(joint: Joint, position: Array, height: float, is_trial: bool) -> Mode:
