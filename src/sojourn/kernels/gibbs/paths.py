@@ -26,7 +26,7 @@ from sojourn.kernels.gibbs.lanes import (
     store,
 )
 from sojourn.kernels.gibbs.records import Categories, Counts, Normals, Sequences, Work
-from sojourn.kernels.gibbs.spans import Span, read_held, word_of
+from sojourn.kernels.gibbs.spans import Span, legs, read_held
 from sojourn.kernels.gibbs.streams import advance, everywhere, read_stream
 from sojourn.kernels.gibbs.weights import (
     LEAK,
@@ -88,8 +88,7 @@ def filter_column(states: States, work: Work, sequences: Sequences, span: Span, 
     one = const(work.weights, 1.0)
     densities, filtered = registers(states, one), registers(states, one)
     read_held(states, work, filtered)
-    for row in range(0, span[1], 32):
-        first, end = word_of(span, row, work)
+    for first, end, row in legs(span, work):
         _enter(states, first, filtered)
         for step in range(first, end):
             look_up(states, work.weights, column, step, 0, densities)
@@ -112,8 +111,7 @@ def filter_columns(
     one, peaks = const(work.weights, 1.0), fill(0.0)
     densities, filtered, sums = registers(states, one), registers(states, one), registers(states, peaks)
     read_held(states, work, filtered)
-    for row in range(0, span[1], 32):
-        first, end = word_of(span, row, work)
+    for first, end, row in legs(span, work):
         _enter(states, first, filtered)
         for step in range(first, end):
             for state in range(len(states)):
@@ -164,6 +162,15 @@ def _backward_step(states: States, work: Work, row: int, bits: Any, onward: Any,
     return running[m - 1]
 
 
+@bare_inlined
+def _step_back_over(states: States, sequences: Sequences, step: int, one: Any, onward: Any) -> None:
+    """Where a sequence begins at this step, the one before it ends, and leads nowhere."""
+    if sequences.anywhere[step]:
+        goes_on = _goes_on(sequences, step)
+        for state in range(len(states)):
+            onward[state] = select(goes_on, onward[state], one)
+
+
 @bare_helper
 def sample_path(states: States, work: Work, sequences: Sequences, span: Span) -> None:
     """Fill `work.path` from `work.filtered`."""
@@ -172,24 +179,22 @@ def sample_path(states: States, work: Work, sequences: Sequences, span: Span) ->
     onward, at_least, trusted = registers(states, one), registers(states, empty), everywhere()
     a, b, c, d = read_stream(work.stream)
     read_held(states, work, onward)
-    for row in range((span[1] - 1) // 32 * 32, -1, -32):
-        first, end = word_of(span, row, work)
-        for state in range(m):
-            at_least[state] = empty
-        for step in range(end - 1, first - 1, -1):
-            total = _backward_step(states, work, row + step - first, a + d, onward, at_least)
-            trusted &= is_above(total, TRUSTED)
-            a, b, c, d = advance(a, b, c, d)
-            if sequences.anywhere[step]:
-                goes_on = _goes_on(sequences, step)
-                for state in range(m):
-                    onward[state] = select(goes_on, onward[state], one)
-        if first == 0:
+    before, after = legs(span, work)
+    for first, end, row in after, before:
+        for start in range((end - 1) // 32 * 32, first - 1, -32):
+            for state in range(m):
+                at_least[state] = empty
+            for step in range(min(start + 32, end) - 1, start - 1, -1):
+                total = _backward_step(states, work, row + step - first, a + d, onward, at_least)
+                trusted &= is_above(total, TRUSTED)
+                a, b, c, d = advance(a, b, c, d)
+                _step_back_over(states, sequences, step, one, onward)
+            for state in range(m):
+                higher = at_least[state + 1] if state + 1 < m else empty
+                store(work.path, (start >> 5, state), at_least[state] ^ higher)
+        if first == 0 < end:
             for state in range(m):
                 onward[state] = from_next_lane(onward[state])
-        for state in range(m):
-            higher = at_least[state + 1] if state + 1 < m else empty
-            store(work.path, (first >> 5, state), at_least[state] ^ higher)
     for index, value in enumerate((a, b, c, d)):
         store(work.stream, (index,), value)
     store(work.doubts, (0,), load(work.doubts, (0,)) + select(trusted, empty, 1))

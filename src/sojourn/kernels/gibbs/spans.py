@@ -19,11 +19,10 @@ Span = tuple[int, int]  # its first step, and its length
 
 
 @bare_inlined
-def word_of(span: Span, row: int, work: Work) -> tuple[int, int]:
-    """The first step and the end of the word that begins this many rows into the span."""
-    first = span[0] + row
-    first -= 32 * len(work.path) if first >= 32 * len(work.path) else 0
-    return first, first + min(32, span[1] - row)
+def legs(span: Span, work: Work) -> Any:
+    """The span's steps before and after it changes lanes: each leg's first step, its end, and its first row."""
+    turn = min(span[1], 32 * len(work.path) - span[0])
+    return (span[0], span[0] + turn, 0), (0, span[1] - turn, turn)
 
 
 @bare_helper

@@ -19,7 +19,7 @@ from sojourn.kernels.gibbs.lanes import (
     sum_of_lanes,
 )
 from sojourn.kernels.gibbs.records import Categories, Normals, Sequences, Work
-from sojourn.kernels.gibbs.spans import Span, word_of
+from sojourn.kernels.gibbs.spans import Span, legs
 from sojourn.kernels.vector import select
 
 
@@ -87,8 +87,7 @@ def add_products(
     totals = registers(states, fill(0.0))
     for state in range(m):
         totals[state] = load(sums, (state,))
-    for row in range(0, span[1], 32):
-        first, end = word_of(span, row, work)
+    for first, end, _ in legs(span, work):
         for step in range(first, end):
             product = observe(values, (step, pair[0])) * observe(values, (step, pair[1]))
             for state in range(m):
@@ -106,8 +105,7 @@ def add_errors(
     totals, errors = registers(states, fill(0.0)), registers(states, fill(0.0))
     for state in range(m):
         totals[state] = load(work.tallies, (1, slot, state)) * 2.0
-    for row in range(0, span[1], 32):
-        first, end = word_of(span, row, work)
+    for first, end, _ in legs(span, work):
         for step in range(first, end):
             find_errors(states, parameters, normals, step, column, errors)
             for state in range(m):
