@@ -21,6 +21,7 @@ _SETTLED = 0.01
 _OUTLOOK = 3  # a run is judged by where its pace would take it in this many more steps
 _FINALISTS = 4
 _MOST_RACES = 12
+_FEW_STATES, _REPAIRS = 5, 8  # with more states than that, each race has so many aimed rearrangements too
 _EASY = 0.33  # a problem is easy if this share of the starts reach the best optimum
 _HARD = 0.2  # and hard if fewer than this do
 
@@ -62,6 +63,7 @@ class Search:
             best = self.optima[0].log_likelihood
             parents = [Evaluation(self.problem, run.tensors).weights for run in self.optima[: 1 + idle]]
             starters = [partial(self.starts.rearrange, parents[k % len(parents)]) for k in range(size)]
+            starters += [partial(self.starts.repair, parents[0])] * (_REPAIRS if states > _FEW_STATES else 0)
             if any(family.components > 1 for family in self.problem.spec.emissions):
                 starters += [partial(self.starts.remix, self.optima[0].tensors, parents[0])] * size
             self.race([*starters, *self._fresh(self.tried, count * min(idle, 2))])

@@ -112,18 +112,31 @@ class Starts:
         if self._is_constrained and rng.random() < 0.5:
             return self.from_weights(weights[rng.permutation(self.states)])
         flows = _flows(weights) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
-        gone = rng.integers(self.states)
-        neighbours = np.where(np.arange(self.states) == gone, 0, flows[gone] + 1e-9)
-        heir = rng.choice(self.states, p=neighbours / neighbours.sum())
-        merged = weights + 1e-6
+        gone = int(rng.integers(self.states))
+        heir, merged = _heir(flows, gone, rng), weights + 1e-6
         if rng.random() < 0.35:
-            merged = self.split(merged, int(gone), rng)
+            merged = self.split(merged, gone, rng)
             merged[heir] += merged[-1]
             return self.from_weights(merged[:-1])
         merged[heir] += merged[gone]
-        merged = self.split(merged, rng.choice(np.delete(np.arange(self.states), gone)), rng)
-        merged[gone] = merged[-1]
-        return self.from_weights(merged[:-1])
+        return self._split_into(merged, rng.choice(np.delete(np.arange(self.states), gone)), gone, rng)
+
+    def repair(self, weights: Array, rng: np.random.Generator) -> Tensors:
+        """As `rearrange`, but aimed, as among many states a random choice is seldom the right one.
+
+        A state that hardly lasts is merged away, and one within which the values are still correlated is split.
+        """
+        flows = _flows(weights) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
+        gone = _one_of_the_first(np.argsort(flows.diagonal()), rng)
+        ranking = np.argsort(-_dependence(weights, self._levels()))
+        merged = weights + 1e-6
+        merged[_heir(flows, gone, rng)] += merged[gone]
+        return self._split_into(merged, _one_of_the_first(ranking[ranking != gone], rng), gone, rng)
+
+    def _split_into(self, weights: Array, state: int, free: int, rng: np.random.Generator) -> Tensors:
+        weights = self.split(weights, state, rng)
+        weights[free] = weights[-1]
+        return self.from_weights(weights[:-1])
 
     def remix(self, tensors: Tensors, weights: Array, rng: np.random.Generator) -> Tensors:
         """A solution in which one state's mixture components are guessed afresh."""
@@ -181,6 +194,26 @@ class Starts:
 
 def _flows(weights: Array) -> Array:
     return weights[:, :-1] @ weights[:, 1:].T
+
+
+def _heir(flows: Array, gone: int, rng: np.random.Generator) -> int:
+    """Another state, drawn by how often it follows this one."""
+    neighbours = np.where(np.arange(len(flows)) == gone, 0, flows[gone] + 1e-9)
+    return int(rng.choice(len(flows), p=neighbours / neighbours.sum()))
+
+
+def _one_of_the_first(ranking: Array, rng: np.random.Generator) -> int:
+    return int(ranking[min(rng.geometric(0.5), len(ranking)) - 1])
+
+
+def _dependence(weights: Array, levels: Array) -> Array:
+    """For each state, a chi-squared statistic for the correlation of neighbouring values while it lasts."""
+    pairs = weights[:, :-1] * weights[:, 1:]
+    counts = pairs.sum(axis=1, keepdims=True) + 1e-9
+    earlier, later = levels[:, :-1].astype(float), levels[:, 1:].astype(float)
+    moments = (earlier + later) / 2, (earlier**2 + later**2) / 2, earlier * later
+    means, squares, products = (pairs @ values.T / counts for values in moments)
+    return (counts * ((products - means**2) / (squares - means**2 + 1e-12)) ** 2).sum(axis=1)
 
 
 def _sample(points: Array, rng: np.random.Generator) -> Array:
