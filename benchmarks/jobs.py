@@ -14,7 +14,7 @@ from benchmarks.timing import Jobs, Shape
 from sojourn import cli
 
 TRACKED_ROWS = 1000
-SWEEPS = {"draws": 4, "burn_in": 4, "chains": 4}
+SWEEPS = {"draws": 2, "burn_in": 2, "chains": 1}  # a trial run, whose search for starts is brief
 
 
 class Case:
@@ -75,7 +75,7 @@ class Case:
             "forecast": "forecast model.json data.csv --steps 12",
             "track": "track model.json",
             "fit": f"fit {described} --start model.json --max-iterations 2",
-            "sample": f"sample {described} {sweeps}",
+            "sample (trial)": f"sample {described} {sweeps}",
         }
         return {
             "read_table": lambda: sj.read_table(self.folder / "data.csv"),
@@ -89,5 +89,5 @@ class Case:
             "fit": lambda: model.fit(data),
             "standard errors": self.standard_errors,
             "report": lambda: self.fit.report(self.folder / "report.html"),
-            "sample": lambda: model.sample(data, **SWEEPS),
+            "sample (trial)": lambda: model.sample(data, **SWEEPS),
         } | {f"sojourn {name}": partial(self.command, line) for name, line in lines.items()}

@@ -42,9 +42,8 @@ def posterior():
 
 def test_the_posterior_of_clear_states_is_that_of_two_samples(posterior):
     groups, table = BLOCKS.y.groupby(STATES), posterior.summary()
-    fitted = NORMAL.fit(BLOCKS).parameters[
-        "y.mean"
-    ]  # a few steps are in doubt, which the groups' means ignore
+    # A few steps are in doubt, which the groups' own means ignore.
+    fitted = NORMAL.fit(BLOCKS).parameters["y.mean"]
     assert list(table) == ["mean", "sd", "lower", "upper", "ess", "r_hat"]
     assert posterior.draws["transitions"].shape == (4, 3000, 2, 2)
     np.testing.assert_allclose(posterior.hmm.parameters["y.mean"], fitted, atol=0.004)
