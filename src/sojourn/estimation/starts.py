@@ -207,13 +207,22 @@ def _one_of_the_first(ranking: Array, rng: np.random.Generator) -> int:
 
 
 def _dependence(weights: Array, levels: Array) -> Array:
-    """For each state, a chi-squared statistic for the correlation of neighbouring values while it lasts."""
-    pairs = weights[:, :-1] * weights[:, 1:]
-    counts = pairs.sum(axis=1, keepdims=True) + 1e-9
-    earlier, later = levels[:, :-1].astype(float), levels[:, 1:].astype(float)
-    moments = (earlier + later) / 2, (earlier**2 + later**2) / 2, earlier * later
-    means, squares, products = (pairs @ values.T / counts for values in moments)
-    return (counts * ((products - means**2) / (squares - means**2 + 1e-12)) ** 2).sum(axis=1)
+    """For each state, a chi-squared statistic for the correlation of neighbouring values while it lasts.
+
+    Only their side of the state's median counts, or outliers and extra zeros would hide it.
+    """
+    statistics = np.zeros(len(weights))
+    for state, row in enumerate(weights):
+        steps = np.flatnonzero(row[:-1] * row[1:] > 0.01)
+        if len(steps) > 1:
+            pairs = row[steps] * row[steps + 1]
+            values = np.array([levels[:, steps], levels[:, steps + 1]])
+            medians = np.quantile(values[0], 0.5, axis=1, weights=pairs, method="inverted_cdf")
+            sides = np.sign(values - medians[:, None])
+            sides = sides - np.average(sides.mean(axis=0), 1, pairs, keepdims=True)
+            correlations = sides.prod(axis=0) @ pairs / ((sides**2).mean(axis=0) @ pairs + 1e-9)
+            statistics[state] = pairs.sum() * correlations @ correlations
+    return statistics
 
 
 def _sample(points: Array, rng: np.random.Generator) -> Array:

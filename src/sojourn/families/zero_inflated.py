@@ -13,6 +13,7 @@ from sojourn.families.untransformed import Untransformed
 from sojourn.families.wrapper import Wrapper, at_cases
 
 _NEGATIVE = np.array([-1e-9, -1.0])
+_LEAST_GUESS = 0.01
 
 
 class ZeroInflated(Wrapper, listed=False):
@@ -95,11 +96,25 @@ class ZeroInflated(Wrapper, listed=False):
         return None if mean is None else (1 - zero) * mean
 
     def estimate(self, y: Array, weights: Array, **known: Array) -> dict[str, Array]:
-        # Among counts, half of the zeros are guessed to be the base's own.
-        extra = (y == 0) * (0.5 if self.discrete else 1.0)
-        zero = weighted_mean(extra, weights)
+        if not self.discrete:
+            return self._with_extra(y, weights, known, 1.0)
+        # Half of the zeros are first guessed to be the base's own, which a state of large counts then belies.
+        values, zeros = self._with_extra(y, weights, known, 0.5), np.flatnonzero(y == 0)
+        own = at_cases({name: value[..., None] for name, value in values.items()} | known, zeros)
+        zero = np.maximum(own.pop("zero"), _LEAST_GUESS)
+        if len(zeros) and len(own) == len(self.base.parameters):
+            shares = np.zeros(weights.shape)
+            shares[:, zeros] = zero / (zero + (1 - zero) * np.exp(self.base.log_density(y[zeros], **own)))
+            values = self._with_extra(y, weights, known, np.nan_to_num(shares, nan=0.5))
+        return values | {"zero": np.maximum(values["zero"], _LEAST_GUESS)}
+
+    def _with_extra(
+        self, y: Array, weights: Array, known: dict[str, Array], share: Array | float
+    ) -> dict[str, Array]:
+        """Estimates if this share of the zeros are not the base's."""
+        extra = (y == 0) * share
         values = self.base.estimate(self._stand_in(y), weights * (1 - extra), **known)
-        return values | {"zero": np.maximum(zero, 0.01) if self.discrete else zero}
+        return values | {"zero": weighted_mean(extra, weights)}
 
 
 def _inflate(family: type[Family], arguments: tuple[Any, ...], options: dict[str, Any]) -> Family:
