@@ -4,6 +4,7 @@ import io
 import os
 import shlex
 from contextlib import chdir, redirect_stderr, redirect_stdout
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from unittest.mock import patch
@@ -14,7 +15,7 @@ from benchmarks.timing import Jobs, Shape
 from sojourn import cli
 
 TRACKED_ROWS = 1000
-SWEEPS = {"draws": 2, "burn_in": 2, "chains": 1}  # a trial run, whose search for starts is brief
+SWEEPS = {"draws": 1, "burn_in": 1, "chains": 1}  # a trial run, whose search for starts is brief
 
 
 class Case:
@@ -41,16 +42,17 @@ class Case:
             if cli.run(shlex.split(line)):
                 raise sj.SojournError(errors.getvalue())
 
-    def at_truth(self) -> sj.Fit:
-        return self.model.fit(self.data, start=self.hmm, method="em", max_iterations=2, tolerance=0)
+    def em(self) -> sj.Fit:
+        """Two iterations from the truth. Later jobs find the fit ready, and the report its standard errors."""
+        self.fit = self.model.fit(self.data, start=self.hmm, method="em", max_iterations=2, tolerance=0)
+        return self.fit
 
     @cached_property
     def fit(self) -> sj.Fit:
-        return self.at_truth()
+        return self.em()
 
     def standard_errors(self) -> None:
-        """Of a new fit each time, as a fit keeps them. The report then finds them ready."""
-        self.fit = self.at_truth()
+        self.fit = sj.Fit(replace(self.fit._estimate))  # which has not computed them yet
         _ = self.fit.standard_errors
 
     @cached_property
@@ -84,7 +86,7 @@ class Case:
             "forecast": lambda: hmm.forecast(12, data).summary(),
             "track": self.track,
             "save and load": lambda: (hmm.save(saved), sj.load(saved)),
-            "EM": self.at_truth,
+            "EM": self.em,
             "plot": lambda: self.fit.plot.states().savefig(io.BytesIO()),
             "fit": lambda: model.fit(data),
             "standard errors": self.standard_errors,

@@ -246,3 +246,13 @@ def test_a_family_in_plain_numpy_needs_no_starting_values(unit):
     )
     data = truth.simulate(300, seed=0)
     assert model.fit(data, starts=1).log_likelihood > truth.score(data)
+
+
+def test_long_data_with_missing_values_are_scored_block_by_block(monkeypatch):
+    values = {"transitions": [[0.9, 0.1], [0.2, 0.8]], "y.mean": [1, 4], "y.sd": [1, 2], "y.mean:x": [0.3, 0]}
+    hmm, rng = sj.Model(2, sj.Gamma("y", mean="x")).given(values), np.random.default_rng(0)
+    data = hmm.simulate(90_000, covariates={"x": rng.normal(size=90_000)}, seed=0)
+    data.loc[(rng.random(90_000) < 0.1) | data.index.isin(range(20_000, 80_000)), "y"] = np.nan
+    whole = hmm.smoothed(data)
+    monkeypatch.setattr("sojourn.model.emission._MOST_KEPT", 0)
+    np.testing.assert_allclose(hmm.smoothed(data), whole, atol=1e-13)

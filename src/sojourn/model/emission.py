@@ -151,8 +151,14 @@ class Emission:
     @property
     def table_size(self) -> int:
         """How many log-densities the result of `densities` may hold on to."""
-        size = self.states * self.cases
-        return 0 if self.case_of_step is None and size > _MOST_KEPT else size
+        return 0 if self._is_blockwise else self.states * self.cases
+
+    @property
+    def _is_blockwise(self) -> bool:
+        """Whether the cases are too many for a table, and come in the order of the steps."""
+        return self.states * self.cases > _MOST_KEPT and (
+            self.case_of_step is None or not self.family.discrete
+        )
 
     def case_blocks(self, of_values: bool = False) -> list[slice]:
         """Short enough for the derivatives in the parameters to stay in cache, or just their values."""
@@ -220,7 +226,7 @@ class Emission:
         return latest[self][1]
 
     def densities(self, tensors: Tensors) -> Densities:
-        if self.case_of_step is None and self.states * self.cases > _MOST_KEPT:
+        if self._is_blockwise:
             return partial(self._block_of_densities, tensors)
         return partial(self.by_step, self._log_densities(tensors))
 
@@ -229,8 +235,14 @@ class Emission:
         return np.concatenate([np.zeros((self.states, 1)), self._log_densities(tensors)], axis=1)
 
     def _block_of_densities(self, tensors: Tensors, steps: slice) -> Array:
+        cases = steps
+        if self.case_of_step is not None:
+            codes = self.case_of_step[steps]
+            stop = max(int(codes.max()), 0) + 1
+            cases = slice(stop - max(int(np.count_nonzero(codes >= 0)), 1), stop)
         with np.errstate(all="ignore"):
-            return np.array(self._log_density(tensors, steps), float, order="C")
+            table = np.array(self._log_density(tensors, cases), float, order="C")
+        return table if self.case_of_step is None else spread(table, codes - cases.start)
 
     def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
         """The weights of the states, or of their components, and how wide each is: (columns, states or components).
