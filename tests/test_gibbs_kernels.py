@@ -7,9 +7,9 @@ from scipy import stats
 from scipy.optimize import linear_sum_assignment
 
 from sojourn.estimation.mcmc.relabelling import Symmetry, align
-from sojourn.kernels.gibbs.elementary import exp, exp_single, log
-from sojourn.kernels.gibbs.lanes import LANES, convert, load, store
+from sojourn.kernels.elementary import exp, exp_single, log
 from sojourn.kernels.gibbs.streams import everywhere, gamma, normal
+from sojourn.kernels.lanes import LANES, convert, load, store
 from sojourn.kernels.matching import match_draws
 
 

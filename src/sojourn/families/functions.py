@@ -12,7 +12,7 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.kernels import special as compiled
-from sojourn.kernels.gibbs.lanes import LANES
+from sojourn.kernels.lanes import LANES
 
 _SHORT = 200
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_inlined, kernel
-from sojourn.kernels.gibbs.lanes import LANES, fill, load, store
+from sojourn.kernels.lanes import LANES, fill, load, store
 
 NEGLIGIBLE = 1e-18  # a state or a move less probable than this is passed over
 RUN = 32  # steps whose products are summed in registers

@@ -9,8 +9,8 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined, bare_kernel
-from sojourn.kernels.gibbs.elementary import exp, log, maximum, polynomial
-from sojourn.kernels.gibbs.lanes import any_lane, fill, load, store
+from sojourn.kernels.elementary import exp, log, maximum, polynomial
+from sojourn.kernels.lanes import any_lane, fill, load, store
 from sojourn.kernels.vector import select
 
 _SHIFT = 8.0  # Stirling's series are good to 1e-13 from here on

@@ -6,7 +6,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.covariance import NEGLIGIBLE, ROWS, RUN, add_products, expected_gains
-from sojourn.kernels.gibbs.lanes import LANES
+from sojourn.kernels.lanes import LANES
 from sojourn.kernels.state_vectors import padded
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.emission import Densities

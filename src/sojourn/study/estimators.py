@@ -21,7 +21,7 @@ from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
 from sojourn.families.links import mean_direction, wrapped
 from sojourn.inference.averaging import mean_probabilities
 from sojourn.inference.decoding import decode, state_probabilities
-from sojourn.kernels.gibbs.lanes import LANES
+from sojourn.kernels.lanes import LANES
 from sojourn.model.layout import Layout, Parameters, Tensors
 from sojourn.model.parameterised import read_only
 from sojourn.model.passes import SMOOTHED

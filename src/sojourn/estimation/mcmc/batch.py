@@ -8,10 +8,10 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.estimation.mcmc.columns import NormalColumn, PoissonColumn
 from sojourn.estimation.mcmc.target import Target
-from sojourn.kernels.gibbs.lanes import LANES
 from sojourn.kernels.gibbs.paths import sum_log_likelihoods
 from sojourn.kernels.gibbs.records import Categories, Chains, Counts, Initial, Normals, Sequences, Work
 from sojourn.kernels.gibbs.sweeps import sweep
+from sojourn.kernels.lanes import LANES
 
 _WORD = 32  # steps
 _SPAN = 2048  # steps between a folded chain's held rows: few enough for the filtered weights to stay in cache

@@ -11,7 +11,7 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.estimation.mcmc.batch import Batch, Chain
 from sojourn.estimation.mcmc.target import Target
-from sojourn.kernels.gibbs.lanes import LANES
+from sojourn.kernels.lanes import LANES
 from sojourn.kernels.threads import in_parallel
 
 _LEAST_FOLDED = 128 * LANES  # steps; held states would slow the mixing of shorter stretches

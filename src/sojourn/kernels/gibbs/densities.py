@@ -6,10 +6,10 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_inlined
-from sojourn.kernels.gibbs.elementary import maximum
-from sojourn.kernels.gibbs.lanes import fill, load, observe, registers
+from sojourn.kernels.elementary import maximum
 from sojourn.kernels.gibbs.records import Categories, Counts, Normals
 from sojourn.kernels.gibbs.weights import from_log
+from sojourn.kernels.lanes import fill, load, observe, registers
 from sojourn.kernels.vector import select
 
 States = tuple[int, ...]  # only its length matters: the compiler knows it, and unrolls loops over states

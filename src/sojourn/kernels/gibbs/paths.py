@@ -6,6 +6,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined, bare_kernel
+from sojourn.kernels.elementary import log
 from sojourn.kernels.gibbs.densities import (
     States,
     add_allowed,
@@ -14,16 +15,6 @@ from sojourn.kernels.gibbs.densities import (
     add_normals,
     centre,
     look_up,
-)
-from sojourn.kernels.gibbs.elementary import log
-from sojourn.kernels.gibbs.lanes import (
-    convert,
-    fill,
-    from_next_lane,
-    from_previous_lane,
-    load,
-    registers,
-    store,
 )
 from sojourn.kernels.gibbs.records import Categories, Counts, Normals, Sequences, Work
 from sojourn.kernels.gibbs.spans import Span, legs, read_held
@@ -38,6 +29,15 @@ from sojourn.kernels.gibbs.weights import (
     plus,
     times,
     with_leak,
+)
+from sojourn.kernels.lanes import (
+    convert,
+    fill,
+    from_next_lane,
+    from_previous_lane,
+    load,
+    registers,
+    store,
 )
 from sojourn.kernels.vector import select
 

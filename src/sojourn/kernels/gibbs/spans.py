@@ -10,9 +10,9 @@ import numpy as np
 
 from sojourn.kernels.compiling import bare_helper, bare_inlined
 from sojourn.kernels.gibbs.densities import States
-from sojourn.kernels.gibbs.lanes import fill, load, store
 from sojourn.kernels.gibbs.records import Work
 from sojourn.kernels.gibbs.weights import const
+from sojourn.kernels.lanes import fill, load, store
 from sojourn.kernels.vector import select
 
 Span = tuple[int, int]  # its first step, and its length

@@ -2,9 +2,8 @@
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_kernel
+from sojourn.kernels.elementary import log
 from sojourn.kernels.gibbs.densities import States
-from sojourn.kernels.gibbs.elementary import log
-from sojourn.kernels.gibbs.lanes import load, store
 from sojourn.kernels.gibbs.paths import filter_column, filter_columns, sample_path
 from sojourn.kernels.gibbs.records import Categories, Chains, Counts, Initial, Normals, Sequences, Work
 from sojourn.kernels.gibbs.regression import draw_coefficients
@@ -20,6 +19,7 @@ from sojourn.kernels.gibbs.tallies import (
 )
 from sojourn.kernels.gibbs.updates import draw_parameters
 from sojourn.kernels.gibbs.weights import from_probability
+from sojourn.kernels.lanes import load, store
 
 _GOLDEN = 0.6180339887  # its multiples spread evenly round a circle, and each lies far from the one before
 

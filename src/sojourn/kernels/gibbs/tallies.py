@@ -7,7 +7,9 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined
 from sojourn.kernels.gibbs.densities import States, find_errors
-from sojourn.kernels.gibbs.lanes import (
+from sojourn.kernels.gibbs.records import Categories, Normals, Sequences, Work
+from sojourn.kernels.gibbs.spans import Span, legs
+from sojourn.kernels.lanes import (
     convert,
     count_ones,
     fill,
@@ -18,8 +20,6 @@ from sojourn.kernels.gibbs.lanes import (
     store,
     sum_of_lanes,
 )
-from sojourn.kernels.gibbs.records import Categories, Normals, Sequences, Work
-from sojourn.kernels.gibbs.spans import Span, legs
 from sojourn.kernels.vector import select
 
 

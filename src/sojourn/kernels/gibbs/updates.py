@@ -4,10 +4,10 @@ from typing import Any
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined
-from sojourn.kernels.gibbs.elementary import log
-from sojourn.kernels.gibbs.lanes import fill, load, store
+from sojourn.kernels.elementary import log
 from sojourn.kernels.gibbs.records import FREE, STATIONARY, Chains, Initial
 from sojourn.kernels.gibbs.streams import everywhere, gamma, uniform
+from sojourn.kernels.lanes import fill, load, store
 from sojourn.kernels.vector import select
 
 _TINY = 1e-300  # a Gamma draw of very small shape can lie below all floats, and its log must stay finite

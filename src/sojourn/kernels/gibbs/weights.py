@@ -12,8 +12,8 @@ from numba import types
 from numba.extending import overload
 
 from sojourn.kernels.compiling import FLOAT_FLAGS
-from sojourn.kernels.gibbs.elementary import exp, exp_single, log, maximum
-from sojourn.kernels.gibbs.lanes import convert, fill
+from sojourn.kernels.elementary import exp, exp_single, log, maximum
+from sojourn.kernels.lanes import convert, fill
 from sojourn.kernels.vector import select
 
 # The fast path adds LEAK to every filtered weight, which is more than underflow can take from it. It thus

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.kernels.compiling import bare_helper, bare_inlined
-from sojourn.kernels.gibbs.lanes import convert, reinterpret
+from sojourn.kernels.lanes import convert, reinterpret
 from sojourn.kernels.vector import select
 
 _LOG_2 = math.log(2)
