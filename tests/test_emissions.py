@@ -254,5 +254,5 @@ def test_long_data_with_missing_values_are_scored_block_by_block(monkeypatch):
     data = hmm.simulate(90_000, covariates={"x": rng.normal(size=90_000)}, seed=0)
     data.loc[(rng.random(90_000) < 0.1) | data.index.isin(range(20_000, 80_000)), "y"] = np.nan
     whole = hmm.smoothed(data)
-    monkeypatch.setattr("sojourn.model.emission._MOST_KEPT", 0)
+    monkeypatch.setattr("sojourn.model.bound_family._MOST_KEPT", 0)
     np.testing.assert_allclose(hmm.smoothed(data), whole, atol=1e-13)

@@ -11,8 +11,9 @@ import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.kernels.threads import in_parallel
+from sojourn.model.bound_family import Densities
 from sojourn.model.chain import Chain
-from sojourn.model.emission import Densities, Emission
+from sojourn.model.emission import Emission
 from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.path_sums import path_covariance
 from sojourn.model.problem import Problem

@@ -7,7 +7,8 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.cases import collect
-from sojourn.model.emission import Column, Emission
+from sojourn.model.bound_family import Column
+from sojourn.model.emission import Emission
 from sojourn.model.evaluate import Evaluation
 from sojourn.model.problem import Problem
 

@@ -7,8 +7,8 @@ out, where Viterbi's recursion would pick the best of them.
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.model.bound_family import Densities
 from sojourn.model.dynamics import Dynamics
-from sojourn.model.emission import Densities
 from sojourn.model.problem import Problem
 
 

@@ -12,7 +12,7 @@ from sojourn.families.covariance import Covariance, inverse_root
 from sojourn.families.multivariate_normal import MultivariateNormal
 from sojourn.kernels.diagonal import diagonal_log_density, diagonal_moments
 from sojourn.kernels.multivariate import multivariate_log_density, multivariate_moments
-from sojourn.model.emission import Densities
+from sojourn.model.bound_family import Densities
 from sojourn.model.information import Information
 from sojourn.model.layout import Tensors
 from sojourn.model.linear_normal import ByStep

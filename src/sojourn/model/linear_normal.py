@@ -11,7 +11,8 @@ from sojourn.families.normal import Normal
 from sojourn.formulas.design import Inputs
 from sojourn.formulas.terms import read_formula
 from sojourn.kernels.regression import normal_log_density, normal_moments
-from sojourn.model.emission import Densities, Emission
+from sojourn.model.bound_family import Densities
+from sojourn.model.emission import Emission
 from sojourn.model.information import Information
 from sojourn.model.layout import Tensors
 

@@ -12,7 +12,8 @@ from sojourn.families.links import Link, in_logs
 from sojourn.families.mixture import Mixture
 from sojourn.kernels.mixing import normalise
 from sojourn.model.block import Block
-from sojourn.model.emission import Densities, Emission
+from sojourn.model.bound_family import Densities
+from sojourn.model.emission import Emission
 from sojourn.model.information import Information
 from sojourn.model.layout import Tensors
 from sojourn.model.pieces import case_blocks, each_block

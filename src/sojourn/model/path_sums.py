@@ -9,7 +9,7 @@ from sojourn.kernels.covariance import NEGLIGIBLE, ROWS, RUN, add_products, expe
 from sojourn.kernels.lanes import LANES
 from sojourn.kernels.state_vectors import padded
 from sojourn.kernels.threads import in_parallel
-from sojourn.model.emission import Densities
+from sojourn.model.bound_family import Densities
 from sojourn.model.evaluate import Evaluation
 from sojourn.model.passes import FILTERED, run_pass
 from sojourn.model.pieces import case_blocks

@@ -17,9 +17,9 @@ from sojourn.formulas.levels import level_codes
 from sojourn.kernels.cases import spread
 from sojourn.kernels.threads import one_thread
 from sojourn.model.binding import bind_emission
+from sojourn.model.bound_family import Densities
 from sojourn.model.chain import Chain
 from sojourn.model.dynamics import Dynamics
-from sojourn.model.emission import Densities
 from sojourn.model.layout import Layout, Tensors
 from sojourn.model.predictor import Predictor
 from sojourn.model.spec import Spec

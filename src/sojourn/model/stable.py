@@ -11,7 +11,8 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.model.emission import Densities, Emission
+from sojourn.model.bound_family import Densities
+from sojourn.model.emission import Emission
 from sojourn.model.information import Information
 from sojourn.model.layout import Tensors
 from sojourn.model.predictor import Predictor
