@@ -8,6 +8,8 @@ from sojourn.families.dispersed import Dispersed
 from sojourn.families.functions import digamma_excess, gamma_tail, log_gamma_excess
 from sojourn.families.moments import weighted_mean
 
+_LARGE_SHAPE = 1e4  # beyond it, the terms of the usual log-density cancel to too few digits
+
 
 class Gamma(Dispersed):
     """Positive values with `mean` and `sd`. With `dispersion=True`, the variance is dispersion · mean²."""
@@ -16,8 +18,11 @@ class Gamma(Dispersed):
         return mean**2, 2 / mean
 
     def log_density(self, y: Array, mean: Array, **spread: Array) -> Array:
-        shape, ratio = 1 / self.dispersion_of(mean, **spread), y * (1 / mean)
+        shape = 1 / self.dispersion_of(mean, **spread)
         constant = 0.5 * np.log(shape / (2 * np.pi)) - log_gamma_excess(shape)
+        if shape.max(initial=0) < _LARGE_SHAPE:  # then one log a value serves all states
+            return (shape - 1) * np.log(y) - shape / mean * y + (constant + shape * (1 - np.log(mean)))
+        ratio = y * (1 / mean)
         return shape * (np.log(ratio) - (ratio - 1)) + constant - np.log(y)
 
     def slopes(self, y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:
