@@ -108,7 +108,7 @@ class Stable(Emission):
             *plain.blocks[1:],
         ]
 
-    def shifted(self, shifts: Tensors) -> Emission:
+    def shifted(self, shifts: Tensors) -> "Stable":
         return Stable(self.plain.shifted(shifts))
 
     def _linear(self, tensors: Tensors) -> Tensors:
