@@ -9,6 +9,7 @@ from scipy.special import logsumexp, softmax
 
 import sojourn as sj
 from sojourn.kernels.scaling import LOG_FLOOR, exponentiate
+from sojourn.model import passes
 from sojourn.model.evaluate import Evaluation
 
 
@@ -97,6 +98,30 @@ def test_pieces_on_threads_equal_hmmlearn_and_one_thread(gap, monkeypatch):
     np.testing.assert_allclose(smoothed, peer.predict_proba(y, lengths), atol=1e-10)
     np.testing.assert_array_equal(path, peer.predict(y, lengths))
     np.testing.assert_allclose(moves.sum(axis=1), np.delete(smoothed, np.cumsum(lengths) - 1, 0).sum(axis=0))
+
+
+def test_rounding_does_not_send_a_long_sequence_back_to_one_thread(monkeypatch):
+    values = {"transitions": [[0.95, 0.05], [0.05, 0.95]], "y.mean": [0, 2], "y.sd": 1}
+    hmm = sj.Model(2, sj.Normal("y")).given(values)
+    attempts, run = [], passes._ScaledPass.run
+    monkeypatch.setattr(passes._ScaledPass, "run", lambda *both: attempts.append(1) or run(*both))
+    smoothed = hmm.smoothed(hmm.simulate(6_000_000, seed=0))
+    assert len(attempts) == 1
+    np.testing.assert_allclose(smoothed.to_numpy().sum(axis=1), 1, atol=1e-11)
+
+
+@pytest.mark.parametrize("family", [sj.Normal("a"), sj.MultivariateNormal(["a", "b"], name="a")], ids=repr)
+def test_an_em_step_that_threads_share_gives_the_weighted_means(family):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        rng.normal(size=(150_001, 2)) + 3 * (np.arange(150_001) // 50 % 2)[:, None], None, ["a", "b"]
+    )
+    model = sj.Model(2, family, initial="uniform")
+    start = model.fit(data[:500], starts=1).hmm
+    weights = start.smoothed(data).to_numpy()
+    fit = model.fit(data, start=start, method="em", max_iterations=1)
+    means = fit.parameters["a.mean"].reshape(2, -1)[:, 0]
+    np.testing.assert_allclose(means, data.a.to_numpy() @ weights / weights.sum(axis=0), atol=1e-10)
 
 
 def test_a_state_too_unlikely_for_a_float_can_come_back():

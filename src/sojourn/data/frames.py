@@ -9,7 +9,7 @@ import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.data.rows import LIST_LEVELS, SOURCE, Rows
-from sojourn.data.steps import Request
+from sojourn.data.steps import Request, Steps
 from sojourn.errors import SojournError, unknown
 
 Raw: TypeAlias = Array | pd.Series | pd.Index  # a column as the user holds it
@@ -157,13 +157,11 @@ def _join(tables: list[Table]) -> Table:
 
 def _listed(columns: dict[str, Raw], lengths: Array, rows: tuple[Array, pd.Index] | None = None) -> Table:
     """The table of a list of sequences. `rows` has their codes and labels, unless each counts from 0."""
-    codes, labels = rows or (
-        np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths),
-        pd.RangeIndex(lengths.max()),
-    )
+    members = Steps({}, np.cumsum(lengths), pd.RangeIndex(lengths.sum()))
+    codes, labels = rows or (members.places, pd.RangeIndex(lengths.max()))
     index = pd.MultiIndex(
         levels=[pd.RangeIndex(len(lengths)), labels.to_flat_index()],
-        codes=[np.repeat(np.arange(len(lengths)), lengths), codes],
+        codes=[members.owners, codes],
         names=LIST_LEVELS,
         verify_integrity=False,
     )

@@ -19,7 +19,7 @@ from sojourn.model.path_sums import path_covariance
 from sojourn.model.problem import Problem
 
 STEP = 1e-3  # in whitened coordinates, so about a thousandth of a standard error
-_MOST_HELD = 50_000_000  # entries in tables of log-densities
+_MOST_NUDGED = 50_000_000  # entries in tables of log-densities
 
 
 def by_gradients(problem: Problem, centre: Array, basis: Array) -> Array:
@@ -43,7 +43,9 @@ def by_scores(evaluation: Evaluation, centre: Array, basis: Array) -> Array | No
     if len(chain.which) or chain.histories > chain.states or not all(p.is_constant for p in chain.predictors):
         return None
     nudges = [nudge for emission in problem.emissions for nudge in _nudges(problem, emission, centre, basis)]
-    if 2 * sum(nudge.emission.table_size for nudge in nudges) > max(_MOST_HELD, 6 * evaluation.weights.size):
+    if 2 * sum(nudge.emission.table_size for nudge in nudges) > max(
+        _MOST_NUDGED, 6 * evaluation.weights.size
+    ):
         return None
     of_chain = np.ones(len(basis), bool)
     known = np.zeros((len(basis), len(basis)))

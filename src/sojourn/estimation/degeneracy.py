@@ -31,11 +31,13 @@ class _Column:
     def __init__(self, emission: Emission, column: Column) -> None:
         self.family, self.series = column.family, column.series
         self.dense = column.scored & ~column.family.is_atom(column.series)
-        self.sorted = np.sort(column.series[self.dense])
-        gaps = np.diff(self.sorted, prepend=-np.inf, append=np.inf)
-        self.most_tied = np.diff(np.flatnonzero(gaps)).max(initial=0) if gaps.min() == 0 else 1
-        finest = gaps[gaps > 0].min() if len(gaps) > self.most_tied + 1 else 0
-        self.least_width = max(1e-4 * finest, 1e-14 * np.abs(self.sorted).max(initial=0))
+        self.sorted = column.series[self.dense]
+        self.sorted.sort()
+        gaps = np.diff(self.sorted)
+        self.most_tied = 1 if gaps.all() else np.diff(np.flatnonzero(np.r_[1, gaps, 1])).max()
+        finest = gaps.min(where=gaps > 0, initial=np.inf) if len(self.sorted) > self.most_tied else 0
+        largest = np.abs(self.sorted[[0, -1]]).max() if len(self.sorted) else 0
+        self.least_width = max(1e-4 * finest, 1e-14 * largest)
         coefficients = sum(int(block.free[0].sum()) for block in emission.blocks)
         self.few = _POINTS_PER_COEFFICIENT * coefficients / (len(emission.columns) * self.family.components)
 
@@ -44,12 +46,11 @@ class _Column:
         """Each step's first place in `sorted`, which tied values share."""
         return np.where(self.dense, self.sorted.searchsorted(self.series), -1).astype(np.int32)
 
-    def _totals(self, weights: Array) -> Array:
+    def totals(self, weights: Array) -> Array:
         return weights.sum(axis=1) - weights[:, ~self.dense].sum(axis=1)
 
-    def spike(self, weights: Array, least: float) -> Flaw | None:
+    def spike(self, weights: Array, totals: Array, least: float) -> Flaw | None:
         """A state with over half its weight on one value, if that is more than `least`."""
-        totals = self._totals(weights)
         for state in np.flatnonzero((totals > max(least, _UNUSED)) & (totals < 2 * self.most_tied)):
             by_value = collect(weights[state : state + 1], self._ranks, len(self.sorted), 0)[0]
             if by_value.max() > max(totals[state] / 2, least):
@@ -60,9 +61,9 @@ class _Column:
 
     def flaw(self, weights: Array, widths: Array) -> Flaw | None:
         """For the weights and widths of the states, or of a mixture's components."""
-        if spike := self.spike(weights, 0):
+        name, totals = self.family.column, self.totals(weights)
+        if spike := self.spike(weights, totals, 0):
             return spike
-        name, totals = self.family.column, self._totals(weights)
         used = totals > _UNUSED
         for state in np.flatnonzero(used & ~(widths > self.least_width)):
             return Flaw(
@@ -96,7 +97,8 @@ class Judge:
 
     def spike(self, evaluation: Evaluation) -> Flaw | None:
         """A state on many tied values. A sampler must avoid only these, as its prior bounds the other flaws."""
-        return next(filter(None, (c.spike(evaluation.weights, _MANY_TIES) for c in self._tied)), None)
+        weights = evaluation.weights
+        return next(filter(None, (c.spike(weights, c.totals(weights), _MANY_TIES) for c in self._tied)), None)
 
     def flaw(self, evaluation: Evaluation) -> Flaw | None:
         """What makes this solution degenerate, if anything does."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.model.layout import Tensors
+from sojourn.model.pieces import case_blocks, sum_blocks
 from sojourn.model.problem import Problem
 
 
@@ -15,8 +16,14 @@ def state_means(problem: Problem, weights: Array) -> Array:
     present = ~np.isnan(emission.series)
     if emission.family.kind == "angle":
         return np.angle(weights[:, present] @ np.exp(1j * emission.series[present]))
-    values = np.where(present, emission.series - emission.series[present.argmax()], 0)
-    means = np.einsum("st,t->s", weights, values) / np.maximum(np.einsum("st,t->s", weights, present), 1e-300)
+    origin = emission.series[present.argmax()]
+
+    def sums(steps: slice) -> list[Array]:
+        values = np.where(present[steps], emission.series[steps] - origin, 0)
+        return [weights[:, steps] @ np.column_stack([values, present[steps]])]
+
+    (both,) = sum_blocks(sums, case_blocks(len(present), 2), [np.zeros((len(weights), 2))])
+    means = both[:, 0] / np.maximum(both[:, 1], 1e-300)
     return means if emission.family.response.increasing else -means
 
 

@@ -8,7 +8,7 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.families.dispersed import Dispersed
-from sojourn.families.functions import beta_cdf, digamma_excess, log_gamma_excess
+from sojourn.families.functions import affine, beta_cdf, digamma_excess, log_gamma_excess
 from sojourn.families.links import LOGIT
 from sojourn.families.moments import weighted_mean, weighted_moments
 
@@ -38,7 +38,7 @@ class Beta(Dispersed):
         a, b, total = self._shapes(mean, self.dispersion_of(mean, **spread))
         constant = log_gamma_excess(total) - log_gamma_excess(a) - log_gamma_excess(b)
         constant += 0.5 * np.log(a * (1 - mean) / (2 * np.pi)) - a * np.log(mean) - b * np.log1p(-mean)
-        return (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) + constant
+        return affine(constant, (a - 1, np.log(y)), (b - 1, np.log1p(-y)))
 
     def slopes(self, y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:
         a, b, total = self._shapes(mean, dispersion)

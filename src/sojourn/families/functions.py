@@ -1,4 +1,4 @@
-"""Special functions that are several times as fast as scipy's on long arrays. Arguments broadcast.
+"""Functions that are several times as fast as numpy's or scipy's on long arrays. Arguments broadcast.
 
 Short arrays go to scipy, whose calls cost less, and so do entries for which the kernels would lose digits.
 """
@@ -13,6 +13,7 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.kernels import special as compiled
 from sojourn.kernels.lanes import LANES
+from sojourn.kernels.regression import linear_predictor
 
 _SHORT = 200
 
@@ -26,6 +27,17 @@ def in_lanes(kernel: Callable[..., None], arguments: tuple[Array | float, ...], 
         row[: both.size].reshape(both.shape)[...] = argument
     kernel(values.reshape(len(values), -1, LANES), *options)
     return values[0, : both.size].reshape(both.shape)
+
+
+def affine(constant: Array, *terms: tuple[Array, Array]) -> Array:
+    """constant + the sum of coefficient * statistic; in one pass, if only the statistics vary by case."""
+    coefficients, statistics = zip(*terms, strict=True)
+    if constant.shape[1:] != (1,) or any(x.ndim != 1 for x in statistics):
+        return sum((coefficient * x for coefficient, x in terms), constant)
+    table, cases = np.empty((1, len(constant), 1 + len(terms))), len(statistics[0])
+    for place, coefficient in enumerate((constant, *coefficients)):
+        table[0, :, place : place + 1] = coefficient
+    return linear_predictor(table, np.array(statistics), np.array([0, cases]), 0, cases)
 
 
 def _is_short(*arguments: Array | float) -> bool:

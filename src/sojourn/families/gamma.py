@@ -5,7 +5,7 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.families.dispersed import Dispersed
-from sojourn.families.functions import digamma_excess, gamma_tail, log_gamma_excess
+from sojourn.families.functions import affine, digamma_excess, gamma_tail, log_gamma_excess
 from sojourn.families.moments import weighted_mean
 
 _LARGE_SHAPE = 1e4  # beyond it, the terms of the usual log-density cancel to too few digits
@@ -21,7 +21,7 @@ class Gamma(Dispersed):
         shape = 1 / self.dispersion_of(mean, **spread)
         constant = 0.5 * np.log(shape / (2 * np.pi)) - log_gamma_excess(shape)
         if shape.max(initial=0) < _LARGE_SHAPE:  # then one log a value serves all states
-            return (shape - 1) * np.log(y) - shape / mean * y + (constant + shape * (1 - np.log(mean)))
+            return affine(constant + shape * (1 - np.log(mean)), (shape - 1, np.log(y)), (-shape / mean, y))
         ratio = y * (1 / mean)
         return shape * (np.log(ratio) - (ratio - 1)) + constant - np.log(y)
 

@@ -8,11 +8,13 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.families.base import Family, Parameter
-from sojourn.families.functions import in_lanes
+from sojourn.families.functions import affine, in_lanes
 from sojourn.families.links import CIRCULAR, LOG, wrapped
 from sojourn.families.moments import weighted_mean
 from sojourn.formulas.arithmetic import Scope
 from sojourn.kernels.special import circular_integral
+
+_NARROW = 1e3  # a concentration beyond which sums of sines and cosines cancel to too few digits
 
 
 class VonMises(Family):
@@ -37,7 +39,13 @@ class VonMises(Family):
         return wrapped(angles)
 
     def log_density(self, y: Array, mean: Array, concentration: Array) -> Array:
-        return _versine(y - mean) * -concentration - _log_scale(concentration)
+        if mean.shape[-1] > 1 or not concentration.max(initial=0) < _NARROW:
+            return _versine(y - mean) * -concentration - _log_scale(concentration)
+        sine, versine = _sine_and_versine(y)  # one tangent a value serves all states
+        constant = _versine(mean) * -concentration - _log_scale(concentration)
+        return affine(
+            constant, (concentration * np.sin(mean), sine), (-concentration * np.cos(mean), versine)
+        )
 
     def derivatives(self, y: Array, mean: Array, concentration: Array) -> dict[str, Array]:
         sine, versine = _sine_and_versine(y - mean)

@@ -34,6 +34,11 @@ class Column:
     series: Array  # as the family models it, NaN where missing
     scored: Array
 
+    @property
+    def values(self) -> Array:
+        """Those that are scored."""
+        return self.series if self.scored.all() else self.series[self.scored]
+
 
 class BoundFamily:
     """The family is evaluated once for each case: a scored step, or for discrete data a distinct one.
@@ -53,6 +58,7 @@ class BoundFamily:
     ) -> None:
         """`groups` holds the bounds of the stretches of steps whose coefficients may differ."""
         self.family, self.scope = family, scope
+        self.keeps_table = standardise  # estimation asks for the same densities several times
         self.series = family.read(scope)
         inputs = {text: values for b in blocks.values() for text, values in b.design.inputs(scope).items()}
         present = ~np.isnan(self.series)
@@ -152,10 +158,9 @@ class BoundFamily:
 
     @property
     def _is_blockwise(self) -> bool:
-        """Whether the cases are too many for a table, and come in the order of the steps."""
-        return self.states * self.cases > _MOST_KEPT and (
-            self.case_of_step is None or not self.family.discrete
-        )
+        """Whether the cases come in the order of the steps, and are too many for a table or needed just once."""
+        in_order = self.case_of_step is None or not self.family.discrete
+        return in_order and (not self.keeps_table or self.states * self.cases > _MOST_KEPT)
 
     def case_blocks(self, of_values: bool = False) -> list[slice]:
         """Short enough for the derivatives in the parameters to stay in cache, or just their values."""
@@ -235,8 +240,10 @@ class BoundFamily:
         cases = steps
         if self.case_of_step is not None:
             codes = self.case_of_step[steps]
-            stop = max(int(codes.max()), 0) + 1
-            cases = slice(stop - max(int(np.count_nonzero(codes >= 0)), 1), stop)
+            if codes.max() < 0:
+                return np.zeros((self.states, len(codes)))
+            stop = int(codes.max()) + 1
+            cases = slice(stop - int(np.count_nonzero(codes >= 0)), stop)
         with np.errstate(all="ignore"):
-            table = np.array(self._log_density(tensors, cases), float, order="C")
+            table = np.require(self._log_density(tensors, cases), float, "CW")
         return table if self.case_of_step is None else spread(table, codes - cases.start)

@@ -33,7 +33,7 @@ class Builder:
     def _add_transitions(self) -> None:
         states, order = self.spec.states, self.spec.transitions.order
         shape = (states,) * (order + 1)
-        rows = np.arange(states**order)
+        rows = np.arange(self.spec.histories)
         design = Design(self.spec.transitions.formulas, self.spec.learned)
         slots = _slots("transitions", shape, design)
         for term in design.terms:

@@ -46,7 +46,7 @@ class Chain:
         self, layout: Layout, steps: Steps, scope: Scope, per_sequence: bool, standardise: bool
     ) -> None:
         spec, block = layout.spec, layout.blocks["transitions"]
-        self.states, self.histories = spec.states, len(block.index)
+        self.states, self.histories = spec.states, spec.histories
         self.starts, sequences = steps.starts, len(steps.ends)
         inputs, first_complete, self.filled = filled_inputs(block.design, scope)
         self.cycle = find_cycle(block.design, spec.time, steps.step, scope)

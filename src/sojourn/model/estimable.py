@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from sojourn.errors import SojournError
 from sojourn.model.layout import Layout
 from sojourn.model.problem import Problem, steps_of
@@ -24,7 +26,7 @@ def check_estimable(problem: Problem) -> None:
     if problem.spec.known_states and problem.known is None:
         raise SojournError(f"The data have no column {problem.spec.known_states!r} of known states.")
     for item in problem.columns:
-        column, values = item.family.column, item.series[item.scored]
+        column, values = item.family.column, item.values
         if not len(values):
             raise SojournError(
                 f"No value of {column!r} can be scored: each is missing, or lacks a covariate or a lag that it "
@@ -35,7 +37,7 @@ def check_estimable(problem: Problem) -> None:
             raise SojournError(
                 f"The column {column!r} is constant ({found}), so it says nothing about states. Leave it out."
             )
-    scored = sum(int(item.scored.sum()) for item in problem.columns)
+    scored = sum(np.count_nonzero(item.scored) for item in problem.columns)
     if problem.layout.size > scored:
         raise SojournError(
             f"The model has {problem.layout.size:,} parameters but the data have only {scored:,} observations. "
@@ -44,7 +46,8 @@ def check_estimable(problem: Problem) -> None:
     for predictor in problem.predictors.values():
         predictor.check_rank()
     for emission in problem.emissions:
-        emission.family.check_estimable(emission.series.compress(emission.scored, axis=-1))
+        series, kept = emission.series, emission.scored
+        emission.family.check_estimable(series if kept.all() else series.compress(kept, axis=-1))
     for column in problem.spec.groups:
         if len(known_labels(problem.spec, column)) < 2:
             raise SojournError(

@@ -8,7 +8,6 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.kernels.scaling import column_peaks, exponentiate
 from sojourn.kernels.state_vectors import padded
-from sojourn.model.dynamics import Dynamics
 from sojourn.model.layout import Tensors
 from sojourn.model.lead_in import with_lead_in
 from sojourn.model.pieces import case_blocks
@@ -18,25 +17,28 @@ _BY_STEP = np.zeros(0, np.int32)
 
 
 class Evidence:
-    """Densities relative to each step's largest or, for Viterbi's recursion over `best_of`, log-densities.
+    """Densities relative to each step's largest or, for Viterbi's recursion, log-densities.
 
     Discrete responses with few combinations of values have one table, which each step looks up.
     """
 
-    def __init__(self, problem: Problem, tensors: Tensors, best_of: Dynamics | None = None) -> None:
-        self._ends, self._histories, self._in_logs = problem.ends, problem.histories, best_of is not None
+    def __init__(self, problem: Problem, tensors: Tensors, for_viterbi: bool = False) -> None:
+        self._ends, self._histories, self._in_logs = problem.ends, problem.histories, for_viterbi
         self._cases = problem.joint_cases
         if self._cases is not None:
             table, peaks = self._prepared(problem.joint_table(tensors))
             self._table = padded(table.T), peaks
+        elif for_viterbi:
+            self._densities = with_lead_in(problem, tensors, problem.densities(tensors))
         else:
-            densities = problem.densities(tensors)
-            self._densities = densities if best_of is None else with_lead_in(problem, best_of, densities)
+            self._densities = problem.summands(tensors)
 
     def _prepared(self, table: Array) -> tuple[Array, Array]:
         peaks = column_peaks(table)
         if not self._in_logs:
             exponentiate(table, peaks)
+        if len(table) > self._histories:
+            table = table.reshape(self._histories, -1, len(peaks)).sum(axis=1)
         return table, peaks
 
     def blocks(self, start: int, stop: int) -> Iterator[tuple[Any, ...]]:

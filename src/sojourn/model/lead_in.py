@@ -8,16 +8,16 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.model.bound_family import Densities
-from sojourn.model.dynamics import Dynamics
+from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
 
 
-def with_lead_in(problem: Problem, dynamics: Dynamics, densities: Densities) -> Densities:
+def with_lead_in(problem: Problem, tensors: Tensors, densities: Densities) -> Densities:
     """The densities, with the sum put in place of the maximum at the first step whose history is all inside."""
     order = problem.spec.transitions.order
-    if order == 1 or dynamics.stationary is None:
+    if order == 1 or problem.spec.initial != "stationary":
         return densities
-    chain = problem.chain
+    chain, dynamics = problem.chain, problem.dynamics(tensors)
     places = np.minimum(chain.starts + order, problem.ends) - 1
     initial = dynamics.initial_of(np.arange(len(places)))
     corrections = np.empty(initial.shape)

@@ -1,6 +1,7 @@
 """The compiled path for a multivariate Normal regression with a constant covariance."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from sojourn.model.bound_family import Densities
 from sojourn.model.information import Information
 from sojourn.model.layout import Tensors
 from sojourn.model.linear_normal import ByStep
+from sojourn.model.pieces import sum_pieces
 
 
 class LinearMultivariate(ByStep):
@@ -53,9 +55,10 @@ class LinearMultivariate(ByStep):
         log_density = multivariate_log_density if self._full else diagonal_log_density
         return lambda steps: log_density(*arguments, steps.start, steps.stop)
 
-    def _moments(self, tensors: Tensors, weights: Array, precisions: Array) -> tuple[Array, Array, Array]:
+    def _moments(self, tensors: Tensors, weights: Array, precisions: Array) -> Sequence[Array]:
         moments = multivariate_moments if self._full else diagonal_moments
-        return moments(self._data, self._coefficients(tensors), precisions, weights)
+        arguments = (self._coefficients(tensors), precisions, weights)
+        return sum_pieces(lambda bounds: moments((*self._data[:-1], bounds), *arguments), self.bounds)
 
     def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
         # Each column's sd given the others, which is small if the state is flat in any direction.

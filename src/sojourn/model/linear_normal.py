@@ -1,6 +1,7 @@
 """The compiled path for a Normal regression with a constant sd, which includes autoregression."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from sojourn.model.bound_family import Densities
 from sojourn.model.emission import Emission
 from sojourn.model.information import Information
 from sojourn.model.layout import Tensors
+from sojourn.model.pieces import sum_pieces
 
 
 class ByStep(Emission):
@@ -50,8 +52,8 @@ class LinearNormal(ByStep):
     def _moments(self, tensors: Tensors, weights: Array, with_gram: bool) -> tuple[Array, Array]:
         """Weighted products of (1, terms, residual), and the log sds, each by group and state."""
         coefficients, log_sd = self._coefficients(tensors)
-        rows = self.predictors["mean"].rows
-        return normal_moments(self.y, coefficients, rows, self.bounds, weights, with_gram), log_sd
+        moments = partial(normal_moments, self.y, coefficients, self.predictors["mean"].rows)
+        return sum_pieces(lambda bounds: [moments(bounds, weights, with_gram)], self.bounds)[0], log_sd
 
     def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
         moments, log_sd = self._moments(tensors, weights, False)

@@ -38,6 +38,7 @@ class Mixed(Emission):
             item.name: _folded(self.predictors[item.name].block, base.link(item)) for item in base.parameters
         }
         self.inner = bind(base, blocks)
+        self.inner.keeps_table = self.keeps_table
         for name, predictor in self.inner.predictors.items():
             predictor.rows -= self.predictors[name].centre[:, None]
             predictor.rows /= self.predictors[name].scale[:, None]
@@ -52,16 +53,25 @@ class Mixed(Emission):
     def _outward(self, tensors: Tensors, leading: tuple[int, ...] = ()) -> Tensors:
         return {key: t.reshape(*leading, self.states, -1, t.shape[-1]) for key, t in tensors.items()}
 
+    def summands(self, tensors: Tensors) -> Densities:
+        """The log of each component's weight times its density, with a row for each component of each state."""
+        densities = self.inner.densities(self._inward(tensors))
+        log_weights = in_logs(self._mixing.link.inverse(tensors[self._mixing.key])).reshape(-1, 1)
+
+        def weighted(steps: slice) -> Array:
+            block = densities(steps)
+            block += log_weights
+            return block
+
+        return weighted
+
     def _joint(self, tensors: Tensors) -> Callable[[slice], tuple[Array, Array, Array]]:
         """For a block of steps, the components' shares, and the results of `normalise`."""
-        densities = self.inner.densities(self._inward(tensors))
-        log_weights = in_logs(self._mixing.link.inverse(tensors[self._mixing.key]))
+        summands = self.summands(tensors)
 
         def joint(steps: slice) -> tuple[Array, Array, Array]:
-            shares = densities(steps).reshape(*log_weights.shape[:2], -1)
-            shares += log_weights
-            peaks, totals = normalise(shares)
-            return shares, peaks, totals
+            shares = summands(steps).reshape(self.states, self.family.components, -1)
+            return shares, *normalise(shares)
 
         return joint
 

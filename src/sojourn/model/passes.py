@@ -48,7 +48,8 @@ def run_pass(problem: Problem, tensors: Tensors, keep: int) -> Pass:
 
 
 def _agree(guess: Array, result: Array) -> bool:
-    return bool((np.abs(guess - result) <= 1e-13 * result).all())
+    """In proportion: over a long piece, rounding moves the sum of the smoothed probabilities by more than this."""
+    return bool((np.abs(guess * (result.sum() / guess.sum()) - result) <= 1e-13 * result).all())
 
 
 class _ScaledPass:
@@ -133,7 +134,11 @@ def _run_in_logs(problem: Problem, tensors: Tensors, dynamics: Dynamics, keep: i
 def best_path(problem: Problem, tensors: Tensors) -> Array | None:
     """The Viterbi state of each step; None if a sequence is impossible."""
     dynamics, ends, histories = problem.dynamics(tensors), problem.ends, problem.histories
-    evidence, moves, size = Evidence(problem, tensors, dynamics), dynamics.best_moves, (0,) * histories
+    evidence, moves, size = (
+        Evidence(problem, tensors, for_viterbi=True),
+        dynamics.best_moves,
+        (0,) * histories,
+    )
     scores, path = np.empty((histories, ends[-1])), np.empty(ends[-1], np.int64)
 
     def score(start: int, stop: int, carried: Array, kept: Array) -> Array:

@@ -1,6 +1,6 @@
 """Where to cut the steps: into pieces that threads share, and into blocks that stay in cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -14,7 +14,7 @@ RUN_UP = 600  # steps in which a recursion usually forgets where it began, to th
 _LEAST_STEPS = 32_000
 _MOST_PIECES = 16
 _LEAST_BLOCKS = 8
-_MOST_HELD = 2_000_000  # numbers that wait to be summed
+_MOST_UNSUMMED = 2_000_000  # numbers in the terms of blocks
 
 
 class Piece(NamedTuple):
@@ -52,6 +52,14 @@ def cut(ends: Array, inside: bool) -> list[Piece]:
     return pieces
 
 
+def sum_pieces(terms: Callable[[Array], Sequence[Array]], bounds: Array) -> Sequence[Array]:
+    """`terms(bounds)`, which are sums over each group of steps. Threads share a lone group that is long."""
+    if len(bounds) > 2 or bounds[1] < 2 * _LEAST_STEPS:
+        return terms(bounds)
+    parts = in_parallel(lambda piece: terms(np.array(piece[:2])), cut(bounds[1:], inside=True))
+    return [np.sum(same, axis=0) for same in zip(*parts, strict=True)]
+
+
 def case_blocks(count: int, height: int, start: int = 0) -> list[slice]:
     """Slices from `start` to `count`, short enough for arrays of this height to stay in cache."""
     # Not a power of two: rows that far apart would compete for the same cache lines.
@@ -67,7 +75,7 @@ def each_block(function: Callable[[slice], Result], blocks: list[slice]) -> list
 
 def sum_blocks(terms: Callable[[slice], list[Array]], blocks: list[slice], sums: list[Array]) -> list[Array]:
     """Add each block's terms to `sums`, in an order that does not depend on the threads."""
-    at_once = max(_MOST_HELD // sum(total.size for total in sums), 1)
+    at_once = max(_MOST_UNSUMMED // sum(total.size for total in sums), 1)
     for start in range(0, len(blocks), at_once):
         for parts in each_block(terms, blocks[start : start + at_once]):
             for total, part in zip(sums, parts, strict=True):

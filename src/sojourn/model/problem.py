@@ -21,6 +21,7 @@ from sojourn.model.bound_family import Densities
 from sojourn.model.chain import Chain
 from sojourn.model.dynamics import Dynamics
 from sojourn.model.layout import Layout, Tensors
+from sojourn.model.mixed import Mixed
 from sojourn.model.predictor import Predictor
 from sojourn.model.spec import Spec
 
@@ -57,7 +58,7 @@ class Problem:
             for family in self.spec.emissions
         ]
         self.columns = [column for emission in self.emissions for column in emission.columns]  # by response
-        self.histories = len(layout.blocks["transitions"].index)
+        self.histories = self.spec.histories
         self._standardise, self._solved = standardise, solved
         self.known = self._known_states()  # each step's state, or -1; None if none is known
 
@@ -135,6 +136,12 @@ class Problem:
             return block if repeats == 1 else np.tile(block, (repeats, 1))
 
         return joint
+
+    def summands(self, tensors: Tensors) -> Densities:
+        """As `densities`, but a lone mixture has a row for each component, which spares a log and its undoing."""
+        first, *others = self.emissions
+        is_alone = not others and self.known is None and self.histories == self.spec.states
+        return first.summands(tensors) if is_alone and isinstance(first, Mixed) else self.densities(tensors)
 
     @cached_property
     def joint_cases(self) -> Array | None:

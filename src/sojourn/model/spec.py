@@ -44,6 +44,11 @@ class Spec:
         return list(self.names or range(self.states))
 
     @property
+    def histories(self) -> int:
+        """How many sets of past states the next move may depend on."""
+        return self.states**self.transitions.order
+
+    @property
     def responses(self) -> tuple[str, ...]:
         return tuple(family.column for family in self.margins)
 
