@@ -185,6 +185,7 @@ def test_changing_offsets_keep_the_local_clock():
         ("y\ny\nn\ny\n", {}, ["y", "n", "y"]),
         ("y\na\nb\na\nb\nc\n", {}, list("ababc")),
         ("y\n1\n2\n3+\n", {"labels": "y"}, ["1", "2", "3+"]),
+        ("y\nnone\n1\n2\nNA\n", {"labels": "y"}, ["none", "1", "2", None]),
         ("y\n1\n1.0\n2\n", {"labels": "y"}, [1, 1, 2]),
         ("y\n1.1\n1.10\n", {"labels": "y"}, ["1.1", "1.10"]),
     ],
@@ -308,3 +309,26 @@ def test_iso_stamps_with_offsets_are_the_instants_that_pandas_reads(form):
     cells = [form.format(f"2024-03-04T{hour:02}:15:42") for hour in range(24)]
     found = read("time,y\n" + "".join(f"{cell},1\n" for cell in cells), time="time")["time"]
     assert list(map(str, found)) == [str(pd.Timestamp(cell)) for cell in cells]
+
+
+@pytest.mark.parametrize(
+    ("content", "code"),
+    [
+        ("y\n1.5\n-999.0\n2.5\n", "-999"),
+        ("x;y\na;1,5\na;-999,90\na;2,5\n", "-999.9"),
+        (pd.DataFrame({"y": np.float32([1.5, -999.9, 2.5])}).to_parquet(), "-999.9"),
+    ],
+    ids=range(3),
+)
+def test_the_option_that_a_refusal_offers_blanks_the_missing_code(content, code):
+    with pytest.raises(SojournError, match=f"--missing={code}\\)"):
+        read(content, "y")
+    np.testing.assert_array_equal(read(content, "y", missing=code)["y"], [1.5, np.nan, 2.5])
+
+
+@pytest.mark.parametrize("write", [lambda table: table.to_csv(index=False), pd.DataFrame.to_parquet])
+@pytest.mark.parametrize("name", ["Site", "site"])
+def test_codes_named_as_labels_are_categories(write, name):
+    table = read(write(pd.DataFrame({"Site": [3, 1, 3], "y": [1, 2, 3]})), labels=name)
+    assert table["Site"].cat.categories.tolist() == [1, 3]
+    assert table["y"].dtype == int

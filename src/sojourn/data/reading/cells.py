@@ -1,4 +1,4 @@
-"""A column of text as numbers, dates or labels."""
+"""A column of cells as numbers, dates or labels."""
 
 import re
 
@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sojourn.data import clock
-from sojourn.data.columns import MISSING_NUMBERS, as_labels, blanked, stray_text
+from sojourn.data.columns import MISSING_NUMBERS, as_labels, blanked, cell_number, stray_text
 from sojourn.data.dates import parse_dates
 from sojourn.data.reading import numerals
 from sojourn.data.reading.labels import read_labels
@@ -26,12 +26,15 @@ _CODES = (-999, -9999, -99999, -999.9, -999.99, -9999.9)  # what loggers write f
 
 def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series:
     """What the cells hold. A faulty column that nobody named is refused only when a model uses it."""
+    if text.type != pa.string():
+        return _typed(name, text.to_pandas(date_as_object=False), sheet, options)
     text = _without_errors(name, text, sheet)
     values = blanked(text, (*MISSING_NUMBERS, *(options.missing or ())))
     some = numerals.sample(values)
     share = numerals.numeric_share(some)
     if name in options.labels:
-        codes = _codes(name, values, sheet, options) if share == 1 and len(some) else None
+        are_codes = share == 1 and len(some) and not where(pc.equal(text, "none")).any()
+        codes = _codes(name, values, sheet, options) if are_codes else None
         return pd.Series(as_labels(read_labels(name, text, sheet, options) if codes is None else codes))
     if share >= 0.5:
         return _numbers(name, values, sheet, options)
@@ -42,6 +45,14 @@ def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options
             if name == options.time or (options.required and _share(some, f"^({_FULL_DATE})") > 0.5):
                 raise
     return read_labels(name, text, sheet, options)
+
+
+def _typed(name: str, values: pd.Series, sheet: Sheet, options: Options) -> pd.Series:
+    """A column that Parquet holds as other than text."""
+    if values.dtype.kind not in "fiu":
+        return values
+    values = _without_missing_codes(name, values, ".", sheet, options)
+    return pd.Series(as_labels(values)) if name in options.labels else values
 
 
 def _without_errors(name: str, text: pa.ChunkedArray, sheet: Sheet) -> pa.ChunkedArray:
@@ -64,9 +75,7 @@ def _numbers(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -
     decimal = options.decimal or _decimal(name, text, sheet)
     numbers = numerals.to_numbers(text, decimal)
     if numbers is not None:
-        series = numbers.to_pandas()
-        _refuse_missing_code(name, series, sheet, options)
-        return series
+        return _without_missing_codes(name, numbers.to_pandas(), decimal, sheet, options)
     stray = ~numerals.matches(numerals.undressed(text), decimal) & where(text.is_valid())
     if not options.required:
         clear = _numbers(name, pc.if_else(pa.array(stray), None, text), sheet, options)
@@ -102,9 +111,21 @@ def _decimal(name: str, text: pa.ChunkedArray, sheet: Sheet) -> str:
     )
 
 
-def _refuse_missing_code(name: str, numbers: pd.Series, sheet: Sheet, options: Options) -> None:
+def _without_missing_codes(
+    name: str, numbers: pd.Series, decimal: str, sheet: Sheet, options: Options
+) -> pd.Series:
+    """A number in `missing` counts by its value, so -999 is -999.0 too. Without any, a usual code is refused."""
+    if options.missing is None:
+        _refuse_missing_code(name, numbers, sheet)
+    for spelling in options.missing or ():
+        if (code := cell_number(spelling.replace(decimal, "."))) is not None:
+            numbers = numbers.mask(numbers == code)
+    return numbers
+
+
+def _refuse_missing_code(name: str, numbers: pd.Series, sheet: Sheet) -> None:
     lowest = numbers.min()
-    if options.missing is None and lowest in _CODES and not numbers[numbers > lowest].min() < lowest / 3:
+    if lowest in _CODES and not numbers[numbers > lowest].min() < lowest / 3:
         raise SojournError(
             f"Column {name!r} has {lowest:g} in {sheet.rows.name(numbers.argmin())}, far below its other values. "
             f"If that marks a missing value, give missing='{lowest:g}' (--missing={lowest:g}); if it is a "
@@ -115,13 +136,12 @@ def _refuse_missing_code(name: str, numbers: pd.Series, sheet: Sheet, options: O
 def _codes(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series | None:
     """Labels as numbers, if that keeps them apart: 1.0 is 1, but 1.10 is not 1.1, nor is 01 1."""
     spellings = pa.chunked_array([pc.unique(text.drop_null())])
-    numbers = numerals.to_numbers(text, options.decimal or numerals.evident_decimal([spellings]) or ".")
+    decimal = options.decimal or numerals.evident_decimal([spellings]) or "."
+    numbers = numerals.to_numbers(text, decimal)
     distinct = {re.sub(r"[.,]0+$", "", spelling) for spelling in spellings.to_pylist()}
     if numbers is None or len(pc.unique(numbers.drop_null())) < len(distinct):
         return None
-    codes = numbers.to_pandas()
-    _refuse_missing_code(name, codes, sheet, options)
-    return codes
+    return _without_missing_codes(name, numbers.to_pandas(), decimal, sheet, options)
 
 
 def _dates(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series:

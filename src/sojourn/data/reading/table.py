@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -174,13 +175,10 @@ def _frame(sheet: Sheet, options: Options) -> pd.DataFrame:
         sheet.keep(np.any([where(sheet.columns[place].is_valid()) for place in places.values()], axis=0))
     if not len(sheet.lines):
         raise SojournError(f"There are no rows of data below the header of {sheet.file}.")
-    columns = {}
-    for name, place in places.items():
-        cells = sheet.columns[place]
-        if cells.type == pa.string():
-            columns[name] = read_column(name, cells, sheet, options)
-        else:
-            columns[name] = cells.to_pandas(date_as_object=False)
+    names = list(places)
+    labelled = (header.locate(name, names, sheet.file) for name in options.labels)
+    options = replace(options, labels=tuple(names[place] for place in labelled if place is not None))
+    columns = {name: read_column(name, sheet.columns[place], sheet, options) for name, place in places.items()}
     frame = pd.DataFrame(columns, copy=False)
     frame.attrs[SOURCE] = sheet.rows.source
     if sheet.notes:
