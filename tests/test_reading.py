@@ -332,3 +332,14 @@ def test_codes_named_as_labels_are_categories(write, name):
     table = read(write(pd.DataFrame({"Site": [3, 1, 3], "y": [1, 2, 3]})), labels=name)
     assert table["Site"].cat.categories.tolist() == [1, 3]
     assert table["y"].dtype == int
+
+
+@pytest.mark.parametrize("absent", [[], [0], [1], [0, 2], list(range(12))])
+@pytest.mark.parametrize("spelling", ["", "NA"])
+@pytest.mark.parametrize("columns", [["id", "y"], ["id", "kind", "y"], ["y", "kind"], ["y"]])
+def test_early_rows_without_numbers_are_neither_header_nor_units(absent, spelling, columns):
+    table = pd.DataFrame({"id": ["a", "b"] * 20, "kind": "low", "y": np.arange(40) + 0.5})[columns]
+    table.loc[absent, "y"] = np.nan
+    text = table.to_csv(index=len(columns) == 1, na_rep=spelling)
+    for named in (None, columns):
+        pd.testing.assert_frame_equal(read(text, named), table)

@@ -73,11 +73,25 @@ def guess(records: Records) -> int | None:
         return full[0]
     like_data = [sum(_shape(records[row])) >= max(1, values - 1) for row in rows]
     start = next((row for place, row in enumerate(rows) if all(like_data[place : place + 3])), len(records))
-    named = [row for row in full if row < start and not any(_shape(records[row]))]
+    worded = [row for row in rows if row < start and not any(_shape(records[row]))]
+    # pandas and R write a lone column beside an index that has no name.
+    named = [row for row in worded if row in full] or [row for row in worded if _follows_index(records[row])]
+    shape = _usual_shape(body)
+    named = [row for row in named if not _lacks_values(records[row], shape)] or named[:1]
     while len(named) > 1 and named[-2] == named[-1] - 1 and _are_units(records[named[-1]]):
         named.pop()
     # Some names are numbers, such as years, but then the first row has fewer values than the others.
-    return named[-1] if named else next((row for row in full if sum(_shape(records[row])) < values), None)
+    numbered = (row for row in full if row <= start and sum(_shape(records[row])) < values)
+    return named[-1] if named else next(numbered, None)
+
+
+def _follows_index(record: Sequence[str]) -> bool:
+    return len(record) == 2 and not record[0]
+
+
+def _lacks_values(record: Sequence[str], shape: tuple[bool, ...]) -> bool:
+    """Whether it could be a row of data in which every number is missing."""
+    return all(cell.lower() in MISSING_NUMBERS for cell, valued in zip(record, shape, strict=False) if valued)
 
 
 def _are_units(record: Sequence[str]) -> bool:

@@ -122,6 +122,8 @@ class _Usual:
             return True  # a rule under the header
         bracketed = bool(misfits) and all(re.fullmatch(r"\[.*\]|\(.*\)", cell) for cell in misfits)
         undated = all(other[0] for other in self.records[1:]) and not record[0] and len(record) > 1
+        if not misfits and any(cell.lower() not in NO_VALUE for cell in record):
+            return False  # labels whose numbers are missing
         return not self.fits(record) and (len(misfits) > 1 or bracketed or (undated and self.valued[0]))
 
 
