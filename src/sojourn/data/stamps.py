@@ -136,7 +136,8 @@ def _from_numbers(name: str, values: Array, request: Request, rows: Rows) -> Sta
     needed = _needs_dates(request)
     if (_in_clock_time(request) and not needed) or np.isnan(values).any():
         return Stamps(values)
-    sample = values[:: max(1, len(values) // 100)]
+    # At random, as every hundredth of the steps from 100001 on would spell a January.
+    sample = values if len(values) < 200 else np.random.default_rng(0).choice(values, 100)
     typical = np.sort(sample)[len(sample) // 2]
     for digits in (4, 6, 8, 10, 12, 14) if needed else (6, 8, 10, 12, 14):
         # Where many cells spell dates, one that does not is a slip, and is named as one.
@@ -170,7 +171,8 @@ def _are_spreadsheet_days(name: str, sample: Array, needed: bool) -> bool:
 
 def _spell_dates(values: Array, digits: int) -> bool:
     """Whether every number reads as a year, month, day, hour, minute and second, as far as it goes."""
-    if not 1000 <= values[0] / 10 ** (digits - 4) < 2200:
+    earliest = 1900 if digits == 10 else 1000  # 1704030100 is Unix time, not an hour of the year 1704
+    if not earliest <= values[0] / 10 ** (digits - 4) < 2200:
         return False
     ranges = [(1, 12), (1, 31), (0, 24), (0, 59), (0, 59)][: digits // 2 - 2]
     for low, high in reversed(ranges):
