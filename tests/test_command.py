@@ -117,6 +117,14 @@ def test_settings_may_be_pasted_from_python(sojourn):
     assert matrix[2][0] == matrix[0][2] == 0
 
 
+def test_lists_of_states_may_be_pasted_from_python(sojourn):
+    fit = ["fit", "data.csv", "--emission", "y", "--starts", 1, "--json", "--states"]
+    assert [row["n_parameters"] for row in json.loads(sojourn(*fit, "[2, 3]").out)["table"]] == [6, 12]
+    sojourn(*fit, "['lo', 'mid', 'hi']", "--forbid", "[('lo', 'hi')]", "--save", "~model.json")
+    hmm = sj.load("~model.json")
+    assert hmm.states == ["lo", "mid", "hi"] and hmm.parameters["transitions"][0, 2] == 0
+
+
 def test_a_dash_is_standard_output_and_step_numbers_stay_whole(sojourn):
     model = sj.Model(1, sj.Poisson("n"), time="year", step=1)
     model.given({"transitions": [[1]], "n.rate": 1}).save("model.json")

@@ -13,7 +13,7 @@ from sojourn.api.hmm import HMM
 from sojourn.api.model import Model
 from sojourn.api.posterior import Posterior
 from sojourn.api.queries import Queries
-from sojourn.data.files import write_atomically
+from sojourn.data.files import expanded, write_atomically
 from sojourn.data.writing import csv_text
 from sojourn.errors import SojournError, whole_number
 from sojourn.estimation.estimate import Estimate
@@ -227,7 +227,7 @@ class StudyResult:
 
     def write(self, directory: str | Path) -> None:
         """Write summary.csv, by_parameter.csv and report.html."""
-        make_directory(folder := Path(directory).expanduser())
+        make_directory(folder := expanded(directory))
         summary, by_parameter, report = (folder / name for name in RESULT_FILES)
         write_atomically(summary, csv_text(self.summary))
         write_atomically(by_parameter, csv_text(self.by_parameter))

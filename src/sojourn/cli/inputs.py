@@ -69,12 +69,17 @@ def _settings(flags: ModelFlags) -> dict[str, Any]:
     given = {name: value for name, value in asdict(flags).items() if value is not None and name != "model"}
     if "forbid" in given:
         moves = [move for text in given["forbid"] for move in re.split(r"[)\]]\s*,\s*[(\[]", text)]
-        given["forbid"] = [[number_or_text(part) for part in re.findall(r"[^,>()\[\]]+", m)] for m in moves]
+        given["forbid"] = [_items(re.sub("-?>", ",", move).strip("[]() ")) for move in moves]
     if re.fullmatch(r"\[?[\d., ]+\]?", given.get("initial", "")):
-        given["initial"] = [number_or_text(part) for part in given["initial"].strip("[]").split(",")]
+        given["initial"] = _items(given["initial"])
     if "step" in given:
         given["step"] = number_or_text(given["step"])
     return flat_settings(read_toml(flags.model) if flags.model else {}) | flat_settings(given)
+
+
+def _items(text: str) -> list[Any]:
+    """From low,high or, as pasted from Python, ['low', 'high']."""
+    return [number_or_text(part.strip(" '\"")) for part in text.strip("[] ").split(",")]
 
 
 def number_or_text(text: str) -> Any:
@@ -90,7 +95,7 @@ def _state_choices(states: Any) -> list[Any]:
             raise SojournError(f"--states {states} must run upwards, from 1 to at most {MAX_STATES}, as 2-5.")
         return list(range(int(ends[1]), int(ends[2]) + 1))
     if isinstance(states, str):
-        states = [number_or_text(part) for part in states.split(",")]
+        states = _items(states)
     are_names = isinstance(states, list) and len(states) > 1 and all(isinstance(name, str) for name in states)
     return states if isinstance(states, list) and states and not are_names else [states]
 

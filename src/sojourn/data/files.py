@@ -11,10 +11,15 @@ from sojourn.errors import SojournError
 PathLike = str | os.PathLike[str]
 
 
+def expanded(path: PathLike) -> Path:
+    """With ~ as the home folder. Unlike `Path.expanduser`, it lets a name such as ~data.csv be."""
+    return Path(os.path.expanduser(path))
+
+
 def write_atomically(path: PathLike, content: str | bytes) -> None:
     """Write a whole file or leave the old one as it was. Text is written as UTF-8."""
     data = content.encode() if isinstance(content, str) else content
-    given = Path(path).expanduser()
+    given = expanded(path)
     try:
         if given.exists() and not given.is_file():  # a pipe or a device cannot be replaced
             given.write_bytes(data)
@@ -53,7 +58,7 @@ def refuse_overwrite(
             raise SojournError(
                 "Only the printed result can go to standard output. Give a name in place of -."
             )
-        path = Path(output).expanduser()
+        path = expanded(output)
         if path.is_dir():
             raise SojournError(f"{output} is a folder. Give the name of a file to write.")
         if path.exists() and not path.is_file():
@@ -72,5 +77,5 @@ def refuse_overwrite(
 
 def _identity(path: PathLike) -> object:
     """The same for all names of one file, links included."""
-    real = Path(os.path.realpath(Path(path).expanduser()))
+    real = Path(os.path.realpath(expanded(path)))
     return (real.stat().st_dev, real.stat().st_ino) if real.exists() else real

@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import IO, Any
 
 import charset_normalizer
@@ -14,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sojourn.data.escaping import unescaped
+from sojourn.data.files import PathLike, expanded
 from sojourn.data.reading import header
 from sojourn.data.reading.cells import read_column
 from sojourn.data.reading.delimited import read_delimited
@@ -28,7 +28,7 @@ Names = str | Iterable[str]
 
 
 def read_table(
-    source: str | os.PathLike[str] | IO[Any],
+    source: PathLike | IO[Any],
     columns: Names | None = None,
     *,
     time: str | None = None,
@@ -122,7 +122,7 @@ def _load(source: Any) -> tuple[str, bytes]:
             content = source.read()
         elif isinstance(source, str | os.PathLike):
             file = os.fspath(source)
-            path = Path(source).expanduser()
+            path = expanded(source)
             with path.open("rb") as opened:
                 codec = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}.get(path.suffix)
                 content = (pa.CompressedInputStream(opened, codec) if codec else opened).read()
