@@ -7,6 +7,7 @@ from typing import Any
 
 from sojourn.cli.outputs import note
 from sojourn.data.reading.header import plain
+from sojourn.data.reading.table import checked_separator
 from sojourn.errors import SojournError, unknown
 from sojourn.model.spec import Spec
 
@@ -28,8 +29,8 @@ class _Form:
     """What the lines hold. A logger may greet, be joined in mid-line, or start again with its header."""
 
     def __init__(self, spec: Spec, separator: str | None, decimal: str) -> None:
-        self._spec, self._given, self._decimal = spec, separator, decimal
-        self._separator = _separator("", separator, decimal)
+        self._spec, self._given, self._decimal = spec, checked_separator(separator), decimal
+        self._separator = self._separator_in("")
         self._needed = [*filter(None, [spec.time] * spec.reads_time), *spec.responses, *spec.covariates]
         self._plain_names = list(map(plain, self._needed))
         self._labels = {
@@ -59,11 +60,15 @@ class _Form:
             [*self._spec.responses, *filter(None, [self._spec.time] * self._is_stamped)], cell
         )
 
+    def _separator_in(self, line: str) -> str:
+        usual = "," if self._decimal == "." else ";"
+        return self._given or next((mark for mark in "\t;" if mark in line), usual)
+
     def _take_header(self, text: str) -> bool:
         spelt = plain(text)
         if not any(name in spelt for name in self._plain_names):
             return False
-        separator = _separator(text, self._given, self._decimal)
+        separator = self._separator_in(text)
         written = _cells(text, separator)
         cells = [self._model_name(cell, written) for cell in written]
         if absent := [name for name in self._needed if name not in cells]:
@@ -82,7 +87,7 @@ class _Form:
         return cell if cell in names else next(alike, cell)
 
     def _guess_names(self, text: str) -> bool:
-        separator = _separator(text, self._given, self._decimal)
+        separator = self._separator_in(text)
         count, time = len(_cells(text, separator)), self._spec.time
         names = [time, *self._needed] if time and count > len(self._needed) else self._needed
         if len(dict.fromkeys(names)) == count:
@@ -103,13 +108,6 @@ class _Form:
                 f"The model needs {', '.join(map(repr, self._needed))}. Start the feed with a header that names "
                 "these, or give just their values, in that order."
             )
-
-
-def _separator(first: str, given: str | None, decimal: str) -> str:
-    chosen = {"tab": "\t", "\\t": "\t", "space": " "}.get(given or "", given)
-    if chosen is not None and len(chosen) != 1:
-        raise SojournError(f"--separator must be one character, tab or space, not {given!r}.")
-    return chosen or next((mark for mark in "\t;" if mark in first), "," if decimal == "." else ";")
 
 
 def _cells(text: str, separator: str) -> list[str]:

@@ -56,9 +56,9 @@ def spread(
     lattice: Lattice, stamps: Stamps, ends: Array, step: Step, cycle: int | None, rows: Rows
 ) -> Spread:
     """Give each row its step, leaving whole cycles out of long gaps."""
-    lengths = np.diff(ends, prepend=0)
+    starts = np.append(0, ends[:-1])
     moves = np.diff(lattice.positions, prepend=0)
-    moves[ends - lengths] = 1
+    moves[starts] = 1
     absent = int(moves.sum()) - int(np.count_nonzero(moves))
     cuts = _cuts(lattice, stamps, moves, ends, step, cycle)
     row, resumes, cycles = cuts.T
@@ -78,7 +78,6 @@ def spread(
     resumed = step_of_row[row] - (lattice.positions[row] - resumes - later)
     advance = np.ones(int(total), np.int64)
     advance[resumed] += left_out
-    starts = ends - lengths
     advance[step_of_row[starts]] = lattice.positions[starts] - np.append(0, lattice.positions[ends[:-1] - 1])
     omitted = np.column_stack([resumed, cycles])
     return Spread(step_of_row, step_of_row[ends - 1] + 1, omitted, np.cumsum(advance, out=advance), absent)

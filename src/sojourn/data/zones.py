@@ -8,6 +8,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.data import clock
 from sojourn.data.clock import DAY, HOUR
+from sojourn.data.dates import NO_DATE
 from sojourn.data.rows import Rows
 from sojourn.data.stamps import Stamps
 from sojourn.errors import SojournError
@@ -19,7 +20,7 @@ def in_zone(stamps: Stamps, zone: datetime.tzinfo, ends: Array, rows: Rows) -> S
         return replace(stamps, zone=zone, offsets=None)
     wall = stamps.ticks
     ticks = clock.to_ticks(clock.to_stamps(wall).tz_localize(zone, ambiguous="NaT", nonexistent="NaT")).copy()
-    unclear = np.flatnonzero(ticks == np.iinfo(np.int64).min)
+    unclear = np.flatnonzero(ticks == NO_DATE)
     one, other = (clock.to_ticks(clock.at_wall(wall[unclear], zone, summer)) for summer in (True, False))
     ticks[unclear] = np.minimum(one, other)
     if not len(unclear) or not (wall % DAY).any():  # dates without times need no more care

@@ -20,8 +20,12 @@ _DRESS = [  # in order: a typographic minus, a currency, accountants' negatives,
 ]
 
 
+def _group_mark(decimal: str) -> str:
+    return "[" + ("," if decimal == "." else ".") + _GROUPING + "]"
+
+
 def _pattern(decimal: str) -> str:
-    group = "[" + ("," if decimal == "." else ".") + _GROUPING + "]"
+    group = _group_mark(decimal)
     whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
     return rf"(?i)^[-+]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?|inf|infinity)$"
 
@@ -91,7 +95,7 @@ def to_numbers(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
     text = undressed(text)
     if matches(text, decimal).sum() + text.null_count < len(text):
         return None
-    text = pc.replace_substring_regex(text, "[" + ("," if decimal == "." else ".") + _GROUPING + "]", "")
+    text = pc.replace_substring_regex(text, _group_mark(decimal), "")
     return _cast(pc.replace_substring(text, ",", "."))
 
 

@@ -70,7 +70,7 @@ def read_table(
         optional=_names(optional) + _names(time),
         time=time,
         labels=_names(labels),
-        separator=_separator(separator),
+        separator=checked_separator(separator),
         decimal=decimal,
         day_first=None if day_first is None else bool(day_first),
         missing=None if missing is None else _names(missing),
@@ -90,7 +90,8 @@ def _names(names: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(str, names))) if several else (str(names),)
 
 
-def _separator(separator: str | None) -> str | None:
+def checked_separator(separator: str | None) -> str | None:
+    """The character that the option stands for."""
     mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
     if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0' or mark.isalnum()):
         raise SojournError(
@@ -114,9 +115,9 @@ def _cells(source: Any, options: Options, encoding: str | None) -> Sheet:
 
 def _load(source: Any) -> tuple[str, bytes]:
     """A name for messages, and the content."""
-    file = "standard input" if isinstance(source, str) and source == "-" else "the file"
-    if file == "standard input":
-        source = getattr(sys.stdin, "buffer", sys.stdin)
+    file = "the file"
+    if isinstance(source, str) and source == "-":
+        file, source = "standard input", getattr(sys.stdin, "buffer", sys.stdin)
     try:
         if hasattr(source, "read"):
             content = source.read()
@@ -178,7 +179,9 @@ def _frame(sheet: Sheet, options: Options) -> pd.DataFrame:
     names = list(places)
     labelled = (header.locate(name, names, sheet.file) for name in options.labels)
     options = replace(options, labels=tuple(names[place] for place in labelled if place is not None))
-    columns = {name: read_column(name, sheet.columns[place], sheet, options) for name, place in places.items()}
+    columns = {
+        name: read_column(name, sheet.columns[place], sheet, options) for name, place in places.items()
+    }
     frame = pd.DataFrame(columns, copy=False)
     frame.attrs[SOURCE] = sheet.rows.source
     if sheet.notes:
