@@ -232,9 +232,8 @@ def test_threads_draw_the_same_and_change_no_setting():
     with ThreadPoolExecutor(4) as pool:
         images = list(pool.map(lambda _: pixels(plot.dwell_times()), range(4)))
     assert set(images) == {pixels(plot.dwell_times())}
-    assert dict.items(matplotlib.rcParams) == dict.items(
-        before
-    )  # reading through rcParams would pick a backend
+    # Reading through rcParams would pick a backend.
+    assert dict.items(matplotlib.rcParams) == dict.items(before)
 
 
 def test_a_figure_shows_in_a_notebook_and_can_be_pickled():
@@ -277,3 +276,19 @@ def test_a_frames_own_dates_serve_without_a_time_column():
 def test_mistakes_are_named(name, call, message):
     with pytest.raises(sj.SojournError, match=message):
         call(shown.fit(name))
+
+
+@pytest.mark.parametrize(
+    ("zone", "day"), [("America/Santiago", "2024-09-08"), ("America/Havana", "2024-11-03")]
+)
+def test_a_clock_may_change_at_midnight(zone, day):
+    times = pd.date_range(pd.Timestamp(day) - pd.Timedelta("2D"), periods=100, freq="h", tz=zone)
+    (ax,) = shown.fit("counts").plot(shown.data("counts")[:100].set_axis(times)).states().axes
+    midnights = [segment[0, 0] for segment in ax.collections[0].get_segments()]
+    firsts = times[~pd.Index(times.date).duplicated()]
+    np.testing.assert_allclose(midnights, dates.date2num(firsts), atol=1e-8, rtol=0)
+
+
+def test_a_plot_without_a_panel_is_refused():
+    with pytest.raises(sj.SojournError, match="nothing to draw"):
+        shown.fit("co2").plot(shown.data("co2")[:1]).residuals()

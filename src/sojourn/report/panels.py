@@ -49,6 +49,8 @@ def arrange(
     height: float = figures.HEIGHT,
 ) -> Figure:
     """On the caller's axes, one for each panel, or else in a new figure with one legend beneath."""
+    if not panels:
+        raise SojournError("There is nothing to draw: none of what was chosen has a value here.")
     marks = list(dict.fromkeys(mark for panel in panels for mark in panel.marks))
     if ax is None:
         if len(panels) > MOST_PANELS:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.clock import wall_seconds
+from sojourn.data.clock import SECOND, at_wall, wall_seconds
 from sojourn.data.steps import Steps
 from sojourn.diagnostics.portraits import DAY
 from sojourn.errors import SojournError, unknown
@@ -31,7 +31,7 @@ def sequence_names(spec: Spec, steps: Steps) -> list[str]:
     return [", ".join(map(str, row)) or "0" for row in sequence_keys(spec, steps).to_numpy(object)]
 
 
-def sequence_number(spec: Spec, steps: Steps, sequence: Any) -> int:
+def _sequence_number(spec: Spec, steps: Steps, sequence: Any) -> int:
     """A sequence is named by its value in the `sequence` column, by a tuple of them, or by its place in a list."""
     name = ", ".join(map(str, sequence)) if isinstance(sequence, tuple | list) else str(sequence)
     if name not in (names := sequence_names(spec, steps)):
@@ -55,7 +55,7 @@ class Timeline:
     def of(cls, spec: Spec, steps: Steps, sequence: Any = None) -> Timeline:
         if sequence is None:
             return cls(spec, steps, slice(0, len(steps)))
-        return cls(spec, steps, sequence_steps(steps, sequence_number(spec, steps, sequence)))
+        return cls(spec, steps, sequence_steps(steps, _sequence_number(spec, steps, sequence)))
 
     @cached_property
     def times(self) -> pd.Index | None:
@@ -125,7 +125,8 @@ class Timeline:
         if isinstance(self.times, pd.DatetimeIndex):
             axes.date_axis(ax, self.times.tz)
             if self.days is not None and high - low <= _MOST_MIDNIGHTS:
-                midnights = pd.date_range(*self.times[[shown.start, shown.stop - 1]].normalize(), freq="D")
+                days = np.arange(self.days[shown.start], self.days[shown.stop - 1] + 1)
+                midnights = at_wall(days * int(DAY * SECOND), self.times.tz)
                 places = np.append(places, axes.as_numbers(midnights))
         elif self.times is None and len(lines) and len(self.breaks) < _MOST_NAMED:
             bounds = np.r_[shown.start, lines, shown.stop]
