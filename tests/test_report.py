@@ -204,3 +204,10 @@ def test_the_tutorial_simulates_the_example_file():
     pd.testing.assert_frame_equal(
         scope["bedroom"].simulate(50, seed=0), sj.load(shown.BEDROOM).simulate(50, seed=0)
     )
+
+
+def test_an_effect_that_cannot_be_drawn_does_not_cost_the_report(tmp_path):
+    data = shown.data("one_state").assign(day=np.arange(30), x=np.sin(np.arange(30)))
+    fit = sj.Model(1, sj.Normal("y", mean="factor(day % 3) + x")).fit(data)
+    text = read(fit.report(tmp_path / "report.html")).text
+    assert "The effect of day is not drawn" in text and "y.mean in each state, by x." in text

@@ -16,6 +16,7 @@ from sojourn.diagnostics.posterior import posterior_summary
 from sojourn.diagnostics.subjects import variations
 from sojourn.diagnostics.summary import Summary, summarise
 from sojourn.diagnostics.text import counted, listed
+from sojourn.errors import SojournError
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.progress import announce
 from sojourn.report import chain, draws, effects, figures, findings, page, printing, subjects, words
@@ -118,7 +119,11 @@ class Report:
     def _effects(self) -> Blocks:
         inspection, model, panels = self.inspection, self.inspection.model, []
         for name, covariate in covariates(model).items():
-            table = effects_table(inspection, name)
+            try:
+                table = effects_table(inspection, name)
+            except SojournError as error:  # as of factor(day % 7), which has no value between the days
+                yield page.Text(f"The effect of {name} is not drawn over its range. {error}", quiet=True)
+                continue
             if covariate.period and (table.parameter == STATIONARY).any():
                 panels.append(
                     effects.profile_panel(model.spec, covariate, table[table.parameter == STATIONARY])
