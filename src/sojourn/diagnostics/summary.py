@@ -1,5 +1,6 @@
 """What a fit found, and what was done to the data on the way."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,7 +48,7 @@ def with_boundaries_marked(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def probability_columns(states: pd.DataFrame) -> list[str]:
-    return [name for name in states if name == "share" or name.startswith("to ") or ".prob" in name]
+    return [name for name in states if re.fullmatch(r"share|to .*|.*\.probs?(\[.*\])?", name)]
 
 
 def states_text(states: pd.DataFrame) -> str:
