@@ -18,6 +18,14 @@ from sojourn.model.problem import Problem
 from sojourn.model.spec import Spec
 
 _ADDS_NOTHING = 0.5  # in log-likelihood
+_HEADINGS = {
+    "log_likelihood": "log-likelihood",
+    "transformed_log_likelihood": "transformed",
+    "n_parameters": "parameters",
+    "aic": "AIC",
+    "bic": "BIC",
+    "held_out": "held out",
+}
 
 
 def resized(spec: Spec, states: Any) -> Spec:
@@ -162,19 +170,11 @@ def figures_to_show(table: pd.DataFrame) -> pd.DataFrame:
     """Without what the notes say, and without a transformed log-likelihood that repeats the other."""
     shown = table.drop(columns=["model", "n_observations", "converged", "adds_nothing"])
     is_repeat = (table.log_likelihood == table.transformed_log_likelihood).all()
-    return shown.drop(columns="transformed_log_likelihood") if is_repeat else shown
+    return shown.drop(columns=["transformed_log_likelihood"] * bool(is_repeat)).rename(columns=_HEADINGS)
 
 
 def ranking_text(table: pd.DataFrame) -> str:
-    names = {
-        "log_likelihood": "log-likelihood",
-        "transformed_log_likelihood": "transformed",
-        "n_parameters": "p",
-        "aic": "AIC",
-        "bic": "BIC",
-        "held_out": "held out",
-    }
-    shown, legend = figures_to_show(table).rename(columns=names), ""
+    shown, legend = figures_to_show(table).rename(columns={"parameters": "p"}), ""
     if model_forms(table).nunique() > 1:
         shown.insert(0, "model", table.index)
         legend = "".join(f"\nmodel {k}: {model}" for k, model in enumerate(table.model))

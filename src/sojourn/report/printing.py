@@ -9,13 +9,6 @@ from sojourn.diagnostics import checks, selection, summary
 from sojourn.report import page, style
 
 _MOST_ROWS = 2000
-_RANKING_NAMES = {
-    "log_likelihood": "log-likelihood",
-    "transformed_log_likelihood": "transformed",
-    "n_parameters": "parameters",
-    "aic": "AIC",
-    "bic": "BIC",
-}
 
 
 def overview(heading: str, states: pd.DataFrame, notes: Sequence[str] = ()) -> list[page.Block]:
@@ -52,11 +45,10 @@ def ranking(comparison: Comparison) -> list[page.Block]:
     table, notes, best = comparison
     shown = selection.figures_to_show(table)
     # On a phone only the first columns are in view.
-    shown = shown[list(dict.fromkeys(["states", "aic", "bic", *shown]))]
+    shown = shown[list(dict.fromkeys(["states", "AIC", "BIC", *shown]))]
     forms = selection.model_forms(table)
     if forms.nunique() > 1:
         shown = shown.assign(form=forms).rename_axis("model").reset_index()
-    shown = shown.rename(columns=lambda name: _RANKING_NAMES.get(name, name.replace("_", " ")))
     formats = dict.fromkeys(shown.select_dtypes(float), "{:,.2f}")
     return [page.Table(shown, formats=formats, highlight=best), page.Bullets(notes)]
 
