@@ -150,3 +150,8 @@ def test_the_command(tmp_path, capsys):
 def test_a_wrong_question_is_refused(arguments, words):
     with pytest.raises(sj.SojournError, match=words):
         sj.plan(APART, **arguments)
+
+
+def test_the_search_reaches_a_least_size_that_is_no_round_number():
+    plan = sj.plan(APART, rmse=5, missing=0.973, estimator=sj.Gibbs(20, 5), replications=32)
+    assert plan.length == 1112 and "97.3% of the values" in plan.methods  # 5 values for each of 6 parameters

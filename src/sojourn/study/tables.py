@@ -28,11 +28,7 @@ def stacked(table: Callable[[Scenario, Records], Any], results: Results) -> pd.D
 def _with_errors(figures: Mapping[str, tuple[Any, Any]]) -> Columns:
     """The figures first, and then their Monte Carlo standard errors."""
     errors = {f"{name}_se": error for name, (_, error) in figures.items()}
-    return (
-        {name: figure for name, (figure, _) in figures.items()}
-        | errors
-        | {f"{name}_se": pair[1] for name, pair in figures.items()}
-    )
+    return {name: figure for name, (figure, _) in figures.items()} | errors
 
 
 def summary(scenario: Scenario, records: Records) -> list[Columns]:
@@ -92,13 +88,12 @@ def estimates(scenario: Scenario, records: Records) -> Columns:
 def description(design: Design) -> str:
     """The study in a sentence or two."""
     conditions, count = design.conditions, len(design.replications)
-    return " ".join(
-        [
-            f"{sum(design.replications.values()):,} simulated replications in {counted(count, 'scenario')},",
-            f"estimated by {conditions.estimator}, with seed {conditions.seed}.",
-            *[f"{conditions.missing:.0%} of the values are missing at random."] * bool(conditions.missing),
-            *["The fitted model is not the truth's own."] * bool(conditions.model),
-        ]
+    missing = f" {100 * conditions.missing:.3g}% of the values are missing at random."
+    return (
+        f"{sum(design.replications.values()):,} simulated replications in {counted(count, 'scenario')}, "
+        f"estimated by {conditions.estimator}, with seed {conditions.seed}."
+        + missing * bool(conditions.missing)
+        + " The fitted model is not the truth's own." * bool(conditions.model)
     )
 
 

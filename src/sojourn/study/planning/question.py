@@ -34,7 +34,9 @@ class Axis:
 
     def value(self, position: float) -> float:
         """Rounded up to three digits, and kept within the limits."""
-        position = min(max(position, self.position(self.lowest)), self.position(self.highest))
+        if position <= self.position(self.lowest):
+            return self.lowest  # unrounded, or a search that walks down to it would never arrive
+        position = min(position, self.position(self.highest))
         if not self.is_size:
             return min(math.ceil(1000 * special.expit(position) - 1e-6) / 1000, self.highest)
         unit = 10 ** max(int(position / math.log(10)) - 2, 0)

@@ -16,7 +16,6 @@ from sojourn.study.estimators import QUANTILE
 from sojourn.study.measures import Measure
 
 ERRORS = ("rmse", "relative_rmse", "width")
-MOST_FAILED = 0.05  # above this share, the fits that are left say too little of a size
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Target:
             return np.log(np.where(np.isnan(ratio), np.inf, ratio))
 
 
-FEW_FAILURES = Target("failed", "", MOST_FAILED)
+FEW_FAILURES = Target("failed", "", 0.05)  # above this share, the fits that are left say too little
 
 
 def read_targets(given: Mapping[str, Any], entries: Entries) -> tuple[Target, ...]:

@@ -157,7 +157,8 @@ def methods(answer: Answer) -> str:
         span = (
             f"{len(values)} values from {values[0]:,} to {values[-1]:,}" if values[1:] else f"{values[0]:,}"
         )
-        missing = f" with {conditions.missing:.0%} of the values missing at random" * bool(conditions.missing)
+        share = conditions.missing
+        missing = f" with {100 * share:.3g}% of the values missing at random" * bool(share)
         sentences.append(
             f"We simulated {answer.replications:,} data sets{missing} (seed {conditions.seed}), setting the "
             f"{axis.name} to {span}. Each was estimated by {conditions.estimator}, and its states were matched to "
@@ -172,7 +173,7 @@ def methods(answer: Answer) -> str:
 def _model_words(question: Question) -> str:
     spec = question.truth.spec
     parts = [
-        f"{spec.states} states",
+        counted(spec.states, "state"),
         listed([f"{family.name} emissions for {family.column}" for family in spec.emissions]),
     ]
     parts += [f"a chain of order {spec.transitions.order}"] * (spec.transitions.order > 1)
