@@ -193,3 +193,17 @@ def test_a_pilot_lends_its_covariates_but_not_its_subjects():
     np.testing.assert_array_equal(first.x, np.tile(X["x"], 12))
     levels = [data[data.state == 0].groupby("id").y.mean().to_numpy() for data in (first, second)]
     assert len(levels[0]) == 12 and np.abs(levels[0] - levels[1])[:6].mean() > 0.3
+
+
+def test_levels_in_another_order_are_not_scored_against_the_wrong_ones():
+    model = sj.Model(2, sj.Categorical("y", levels=["high", "mid", "low"]))
+    table = sj.Study(CASES["categorical"][0], 300, 1, FEW_STARTS, model=model).run().by_parameter
+    assert table.true_value.isna().tolist() == (table.block == "y.probs").tolist()
+
+
+def test_another_model_does_not_join_the_truths_sequences():
+    replay = sj.Study(
+        normal(sequence="id"), 30, 1, FEW_STARTS, model=sj.Model(2, sj.Normal("y")), sequences=4
+    ).replay()
+    parts = [replay.fit.hmm.score(part) for _, part in replay.data.groupby("id")]
+    assert replay.fit.log_likelihood == pytest.approx(sum(parts))

@@ -7,6 +7,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.diagnostics.tables import entry_names
+from sojourn.families.base import Family
 from sojourn.families.links import Logit, wrapped
 from sojourn.model.layout import Layout, Parameters
 from sojourn.model.parameterised import Parameterised
@@ -86,12 +87,17 @@ class Entries:
     def _is_comparable(self, key: str) -> bool:
         """Whether a block means in the fitted model what it means in the truth."""
         ours, theirs = self.layout.spec, self.truth.spec
-        scales = {family.column: family.response.text for family in theirs.emissions}
+        scales = {family.column: _scale(family) for family in theirs.emissions}
         return ours.states == theirs.states and all(
-            scales.get(family.column) == family.response.text
+            scales.get(family.column) == _scale(family)
             for family in ours.emissions
             if key.startswith(f"{family.column}.")
         )
+
+
+def _scale(family: Family) -> tuple[object, ...]:
+    """What its parameters speak of: the transformed column, or the levels in their order."""
+    return family.response.text, *(family.levels or ())
 
 
 def _estimated(layout: Layout, key: str) -> Array:
