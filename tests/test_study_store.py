@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -217,9 +217,8 @@ def test_a_stopped_study_leaves_no_process_and_resumes_with_the_same_numbers(lon
             wait_for(lambda before=before: files_in(tmp_path) > before + 2)
             children = psutil.Process(process.pid).children()
             process.send_signal(stop)
-            said = process.communicate(timeout=60)[
-                1
-            ]  # which waits for the children too, as they share the pipe
+            # This waits for the children too, as they share the pipe.
+            said = process.communicate(timeout=60)[1]
         assert children and before < files_in(tmp_path) < 2 * LONG / 16
         if stop == signal.SIGINT:
             assert (
@@ -231,12 +230,15 @@ def test_a_stopped_study_leaves_no_process_and_resumes_with_the_same_numbers(lon
     assert_same(sj.Study.from_file(path).run(tmp_path), whole)
 
 
-def test_the_study_goes_on_if_its_process_dies(long_study, monkeypatch):
+@pytest.mark.parametrize("between_jobs", [False, True])
+def test_the_study_goes_on_if_its_process_dies(long_study, monkeypatch, between_jobs):
     class Dying(ThreadPoolExecutor):
         lost = 0
 
         def submit(self, function, *job):
             Dying.lost += bool(job)
+            if job and between_jobs:
+                raise BrokenExecutor
             return super().submit(int, "fails" if job else "0")
 
         def shutdown(self, kill_workers):

@@ -12,7 +12,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, Self
 
@@ -64,7 +64,12 @@ class Workers:
         """Fill the free places, and say whether any job is left."""
         while self._free and (job := next(self._waiting, None)):
             place = self._free.popleft()
-            self._running[place.submit(replicate, *job)] = place, job
+            try:
+                future = place.submit(replicate, *job)
+            except BrokenExecutor as error:  # a process died between jobs, which counts as during this one
+                future = Future()
+                future.set_exception(error)
+            self._running[future] = place, job
         return not self._free or any(job for _, job in self._running.values())
 
     def _collect(self, future: Future[Any]) -> tuple[Scenario, Records] | None:
