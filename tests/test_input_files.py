@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import sojourn as sj
 from sojourn.cli.outputs import json_text
 from sojourn.data.files import refuse_overwrite, write_atomically
 from sojourn.data.reading import read_table
@@ -105,3 +106,10 @@ def test_json_of_a_table_has_null_for_what_is_missing_or_infinite():
     assert content["code"] == [-1, 2, 2, -1, 10, 2, None]
     assert content["rows"][1]["count"] == 2**60
     assert content["rows"][-1] == dict.fromkeys(table)
+
+
+def test_a_model_saved_under_the_home_folder_loads_by_the_same_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    sj.Model(1, sj.Poisson("y")).given({"y.rate": 2}).save("~/model.json")
+    assert (tmp_path / "model.json").exists()
+    assert sj.load("~/model.json").parameters["y.rate"] == pytest.approx(2)

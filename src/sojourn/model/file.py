@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.data.files import write_atomically
+from sojourn.data.files import expanded, write_atomically
 from sojourn.errors import SojournError
 from sojourn.model.arguments import make_spec
 from sojourn.model.layout import Layout
@@ -84,7 +84,7 @@ def save(model: Parameterised, path: str | Path) -> None:
 def read_small_file(path: str | Path) -> bytes:
     """The bytes of a model or study description."""
     try:
-        with open(path, "rb") as file:
+        with expanded(path).open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise SojournError(f"Cannot read {path}: {error.strerror}.") from error

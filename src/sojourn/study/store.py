@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.data.files import PathLike, write_atomically
+from sojourn.data.files import PathLike, expanded, write_atomically
 from sojourn.errors import SojournError
 from sojourn.model.parameterised import Parameterised
 from sojourn.study.design import Design, from_document, to_document
@@ -47,7 +47,7 @@ class Store:
     def __init__(self, directory: PathLike) -> None:
         if not isinstance(directory, str | os.PathLike):
             raise SojournError(f"directory must be a path, not {directory!r}. An executor goes in executor=.")
-        self.root = Path(directory).expanduser()
+        self.root = expanded(directory)
 
     def design(self) -> Design:
         """All that has been asked of this directory."""
