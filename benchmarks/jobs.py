@@ -1,4 +1,4 @@
-"""Every public feature that reads data, as a job on one simulated data set."""
+"""Each public feature as a job on one simulated data set."""
 
 import io
 import os
@@ -16,6 +16,10 @@ from sojourn import cli
 
 TRACKED_ROWS = 1000
 SWEEPS = {"draws": 1, "burn_in": 1, "chains": 1}  # a trial run, whose search for starts is brief
+BRIEFLY = {
+    "starts": 1,
+    "max_iterations": 2,
+}  # for features made of fits, whose whole search is timed as `fit`
 
 
 class Case:
@@ -55,6 +59,23 @@ class Case:
         self.fit = sj.Fit(replace(self.fit._estimate))  # which has not computed them yet
         _ = self.fit.standard_errors
 
+    def sample(self) -> sj.Posterior:
+        self.posterior = self.model.sample(self.data, **SWEEPS)
+        return self.posterior
+
+    @cached_property
+    def posterior(self) -> sj.Posterior:
+        return self.sample()
+
+    def compare(self) -> None:
+        spec = self.model._spec
+        stationary = sj.Model(spec.states, spec.emissions, sequence=spec.sequence or None)
+        sj.compare([self.model, stationary], self.data, holdout=0.2, **BRIEFLY)
+
+    def study(self) -> None:
+        estimator = sj.MaximumLikelihood(**BRIEFLY)
+        sj.Study(self.hmm, self.shape.length, 1, estimator, sequences=self.shape.sequences).run()
+
     @cached_property
     def readings(self) -> list[dict]:
         return self.data[:TRACKED_ROWS].to_dict("records")
@@ -85,11 +106,18 @@ class Case:
             **{name: partial(getattr(hmm, name), data) for name in queries},
             "forecast": lambda: hmm.forecast(12, data).summary(),
             "track": self.track,
+            "stationary": lambda: (hmm.transition_matrix(), hmm.stationary()),
+            "distinctiveness": lambda: hmm.distinctiveness,
             "save and load": lambda: (hmm.save(saved), sj.load(saved)),
             "EM": self.em,
             "plot": lambda: self.fit.plot.states().savefig(io.BytesIO()),
             "fit": lambda: model.fit(data),
+            "select": lambda: model.select(data, [spec.states - 1, spec.states], **BRIEFLY),
+            "compare": self.compare,
+            "study": self.study,
             "standard errors": self.standard_errors,
+            "summary": lambda: repr(self.fit.summary()),
             "report": lambda: self.fit.report(self.folder / "report.html"),
-            "sample (trial)": lambda: model.sample(data, **SWEEPS),
+            "sample (trial)": self.sample,
+            "posterior queries": lambda: (self.posterior.smoothed(), self.posterior.paths(1)),
         } | {f"sojourn {name}": partial(self.command, line) for name, line in lines.items()}

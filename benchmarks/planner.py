@@ -1,11 +1,18 @@
 """The planner against a reference and against independent studies: is a planned size enough, and 60% of it not?"""
 
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 from time import perf_counter
 
 import pandas as pd
 
 import sojourn as sj
+from benchmarks.examples import FAMILIES, example
 from benchmarks.study import STUDY
+from benchmarks.timing import show
 
 MOVES = [[0.9, 0.1], [0.2, 0.8]]
 CYCLE = "cyclic(time, period='1D', df=4)"
@@ -56,6 +63,21 @@ def against_reference() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["model", "rmse", "length", "over the reference", "seconds"])
 
 
+def by_family() -> pd.DataFrame:
+    """The command, with its start-up, for 2 states and a small budget. A plan chooses its own sizes."""
+    rows = []
+    for family in FAMILIES:
+        with tempfile.TemporaryDirectory() as folder:
+            example(2, family)[1].save(saved := Path(folder, "model.json"))
+            flags = ["--rmse", "transitions=0.05", "--replications", "128", "--json"]
+            begun = perf_counter()
+            output = subprocess.check_output([sys.executable, "-m", "sojourn", "plan", saved, *flags])
+        rows.append(
+            {"family": family, "length": json.loads(output)["length"], "seconds": perf_counter() - begun}
+        )
+    return pd.DataFrame(rows)
+
+
 def validate(name: str, hmm: sj.HMM, arguments: dict) -> str:
     plan = sj.plan(hmm, **arguments)
     size = getattr(plan, plan.solve)
@@ -75,9 +97,11 @@ def validate(name: str, hmm: sj.HMM, arguments: dict) -> str:
 
 
 def main(*names: str) -> None:
-    """`names` picks among "reference" and the cases."""
+    """`names` picks among "reference", "families" and the cases."""
     if not names or "reference" in names:
         print(against_reference().round(2).to_string(index=False))
+    if not names or "families" in names:
+        show("Planning for an RMSE of 0.05 in the transitions", by_family())
     print("The worst block's RMSE over its target, in an independent study:")
     for name, (hmm, arguments) in cases().items():
         if not names or name in names:

@@ -134,11 +134,8 @@ def _run_in_logs(problem: Problem, tensors: Tensors, dynamics: Dynamics, keep: i
 def best_path(problem: Problem, tensors: Tensors) -> Array | None:
     """The Viterbi state of each step; None if a sequence is impossible."""
     dynamics, ends, histories = problem.dynamics(tensors), problem.ends, problem.histories
-    evidence, moves, size = (
-        Evidence(problem, tensors, for_viterbi=True),
-        dynamics.best_moves,
-        (0,) * histories,
-    )
+    evidence, moves = Evidence(problem, tensors, for_viterbi=True), dynamics.best_moves
+    size = (0,) * histories
     scores, path = np.empty((histories, ends[-1])), np.empty(ends[-1], np.int64)
 
     def score(start: int, stop: int, carried: Array, kept: Array) -> Array:
