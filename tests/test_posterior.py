@@ -122,6 +122,35 @@ def test_fixed_initial_probabilities_name_the_states_when_the_data_can_tell(mean
     assert (posterior.draws["initial"] == [0.2, 0.8]).all()
 
 
+def overlapping_subjects(count):
+    """Under the wrong labels, these states have a mode that no sweep leaves."""
+    model = sj.Model(2, sj.Normal("y"), initial=[0.05, 0.95], sequence="id")
+    truth = model.given({"transitions": [[0.8, 0.2], [0.2, 0.8]], "y.mean": [1.5, 0], "y.sd": 1})
+    return model, truth.simulate(10, sequences=count, seed=0)
+
+
+def test_chains_go_on_from_a_pilot_that_exchanged_its_initial_probabilities():
+    model, data = overlapping_subjects(3000)
+    with warnings.catch_warnings(action="ignore"):  # too few draws to vouch for
+        draws = model.sample(data, draws=50, burn_in=50, seed=3).draws["y.mean"]
+    np.testing.assert_allclose(draws.mean(axis=1), [[1.5, 0]] * 4, atol=0.15)
+
+
+def test_a_brief_search_tries_fixed_initial_probabilities_under_other_labels():
+    model, data = overlapping_subjects(300)
+    problems = [bind_for_estimation(model._spec, data)] * 16
+    samples = sample_problems(problems, range(16), draws=200, burn_in=200, chains=1)
+    means = [sample.draws["y.mean"].mean(axis=(0, 1)) for sample in samples]
+    np.testing.assert_allclose(means, [[1.5, 0]] * 16, atol=0.25)
+
+
+def test_fixed_initial_probabilities_do_not_order_long_data_whose_start_is_missing():
+    y = np.append(np.full(300, np.nan), np.random.default_rng(0).normal(3 * np.tile(STATES, 8)))
+    for seed in range(8):
+        posterior = sj.Model(2, sj.Normal("y"), initial=[0.01, 0.99]).sample({"y": y}, seed=seed)
+        np.testing.assert_allclose(posterior.parameters["y.mean"], [0, 3], atol=0.15)
+
+
 @pytest.mark.parametrize(("scale", "offset"), [(1e-4, 0), (1, 1e9)])
 def test_results_do_not_depend_on_units(posterior, scale, offset):
     moved = NORMAL.sample(BLOCKS * scale + offset).parameters

@@ -47,7 +47,7 @@ class Scout:
         self.thorough = thorough
         self.patience = 3 if thorough else 1  # rounds that may find nothing better
         self.splits = target.states > (1 if thorough else 3)
-        self.persists = self.splits or not target.symmetry.is_complete
+        self.persists = self.splits or target.told_apart.any()
 
     def _margin(self, readings: int) -> float:
         """How far apart the heights of two pilots in one mode can lie."""
@@ -75,14 +75,14 @@ class Scout:
 
     def _relabelled(self) -> Array:
         """The best under every other labelling, or for many states under those a swap or a turn away."""
-        m, groups = self.target.states, self.target.symmetry.groups
-        if self.target.symmetry.is_complete:
+        m, told_apart = self.target.states, self.target.told_apart
+        if not told_apart.any():
             return np.zeros(0)
         if m <= 4:
             orders = np.array(list(itertools.permutations(range(m)))[1:])
         else:
             turns = [np.roll(np.arange(m), shift) for shift in (1, -1)]
-            swaps = exchanges(m)[np.triu(groups[:, None] != groups)]
+            swaps = exchanges(m)[np.triu(told_apart)]
             orders = np.vstack([np.arange(m)[::-1], *turns, self.rng.permutation(swaps)[:200]])
         tables = np.repeat(self.pilots[0].chain.parameters[None], len(orders), axis=0)
         permute_tables(tables, orders)
@@ -143,7 +143,11 @@ def _fly(scouts: Sequence[Scout], fleets: Sequence[list[Chain]], readings: int) 
             for chain, own in zip(members, np.stack(tables, 1), strict=True)
         ]
         heights = np.nan_to_num(np.mean(likelihoods, axis=0) + priors, nan=-1e300)
-        return list(map(Pilot, batch.chains(), heights))
+        # A chain that is launched from a pilot gets the model's initial probabilities, so the labels must suit them.
+        landed = [
+            chain._replace(parameters=chain.target.unswapped(chain.parameters)) for chain in batch.chains()
+        ]
+        return list(map(Pilot, landed, heights))
 
     pilots = iter(in_batches(work, [chain.target.shape for chain in every]))
     landed = [list(itertools.islice(pilots, len(fleet))) for fleet in fleets]

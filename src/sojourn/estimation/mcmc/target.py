@@ -13,6 +13,7 @@ from sojourn.estimation.mcmc.columns import COLUMNS, CategoricalColumn, Column, 
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.estimation.mcmc.relabelling import Symmetry
 from sojourn.kernels.gibbs.records import FIXED, FREE, STATIONARY
+from sojourn.kernels.matching import permute_tables
 from sojourn.model.evaluate import Evaluation
 from sojourn.model.layout import Parameters, Tensors
 from sojourn.model.problem import Problem
@@ -156,6 +157,21 @@ class Target:
         unequal = np.isin(groups, groups[self.fixed_initial != self.fixed_initial[groups]])
         return np.ascontiguousarray(np.argwhere(np.triu((groups[:, None] == groups) & unequal, 1)))
 
+    @cached_property
+    def told_apart(self) -> Array:
+        """(states, states): where a chain may have two states under each other's labels, and stay so."""
+        groups, initial = self.symmetry.groups, self.fixed_initial
+        return (groups[:, None] != groups) | (initial is not None and initial[:, None] != initial)
+
+    def unswapped(self, table: Array) -> Array:
+        """The same draw, relabelled so that each state has the initial probability that the model fixes for it."""
+        if self.fixed_initial is None:
+            return table
+        groups, order, tables = self.symmetry.groups, np.empty(self.states, np.int64), table[None].copy()
+        order[np.lexsort((self.fixed_initial, groups))] = np.lexsort((table[self.states], groups))
+        permute_tables(tables, order[None])
+        return tables[0]
+
     def table(self, tensors: Tensors) -> Array:
         """From the problem's internal coefficients. The initial distribution is left to `as_start`."""
         transitions = self.problem.layout.blocks["transitions"].natural(tensors["transitions"]).T
@@ -189,7 +205,11 @@ class Target:
         return self._judge.spike(self.evaluate(table)) if self._judge.has_ties else None
 
     def evaluate(self, table: Array) -> Evaluation:
-        tensors = self.problem.layout.tensors(self.named(table))
+        layout = self.problem.layout
+        tensors = layout.tensors(self.named(table))
+        if len(self.swaps):  # the table's states may bear one another's initial probabilities
+            link = layout.blocks["initial"].link
+            tensors["initial"] = link.forward(link.inside(table[None, self.states, :, None]))
         return Evaluation(self.problem, self.problem.to_internal(tensors))
 
     def features(self, tables: Array) -> Array:
