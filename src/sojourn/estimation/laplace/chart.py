@@ -12,18 +12,11 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.estimation.laplace.marginal import Latent, Marginal, triangular
 from sojourn.estimation.whitening import whitening
-from sojourn.model.evaluate import evaluate
-from sojourn.model.random.spreads import Spread
+from sojourn.model.random.sequences import evaluate_rows
+from sojourn.model.random.spreads import sds_of
 
 LEAST = 1e-8  # of s²/n²
 _FLAT = 1e-3  # the least share of complete data's information that a direction is taken to have
-
-
-def _sd_places(members: tuple[tuple[Spread, Array], ...], size: int) -> Array:
-    places = np.full(size, -1)
-    for block, owners in members:
-        places[owners[owners >= 0]] = block.index.reshape(owners.shape)[owners >= 0]
-    return places
 
 
 class Spreads:
@@ -31,8 +24,8 @@ class Spreads:
 
     def __init__(self, latent: Latent) -> None:
         structure, penalties = latent.structure, latent.structure.penalties
-        places = [_sd_places(g.members, g.size) for g in structure.groupings.values()]
-        places.append(_sd_places(penalties.members, penalties.curves.max(initial=-1) + 1)[penalties.curves])
+        places = [sds_of(grouping.members)[0] for grouping in structure.groupings.values()]
+        places.append(sds_of(penalties.members)[0][penalties.curves])
         self.sd_place = np.concatenate(places)  # by effect; -1 if it is fixed
         self.groups = np.repeat([part.groups for part in latent.parts], [part.size for part in latent.parts])
         self.correlated = latent.correlated
@@ -104,7 +97,7 @@ class Chart:
     def _directions(self) -> Array:
         """Moves of the coefficients that known states and effects would measure to one standard error each."""
         problem, fixed, points = self.latent.problem, self.latent.fixed, self.origin.mode.coefficients
-        matrix = whitening(evaluate(problem, points if problem.per_sequence else points[0]), ridge=1e-2)[0]
+        matrix = whitening(evaluate_rows(problem, points), ridge=1e-2)[0]
         # A smooth's bends are held, so the rest take their whitening from the information among themselves.
         first = self.latent.structure.first
         halves = np.linalg.inv(matrix.toarray()[:first, :first])[:, fixed]

@@ -24,6 +24,7 @@ from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.layout import Tensors
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import Problem
+from sojourn.model.random.sequences import evaluate_rows
 from sojourn.progress import announce
 
 _POOLED_STEPS = 40_000
@@ -107,15 +108,11 @@ class MarginalSearch:
         judge = Judge(self.problem)
         for ascent in ascents:
             ascent = mountaineer.guarded(ascent, self.tolerance)
-            evaluation = self._evaluation(ascent)
+            evaluation = evaluate_rows(self.problem, ascent.marginal.mode.coefficients)
             if (flaw := judge.flaw(evaluation)) is None:
                 self.optima = [self._in_order(ascent, evaluation)]
                 return
             self.flaws.append((np.inf, flaw))
-
-    def _evaluation(self, ascent: Ascent) -> Evaluation:
-        points = ascent.marginal.mode.coefficients
-        return evaluate(self.problem, points if self.problem.per_sequence else points[0])
 
     def _in_order(self, ascent: Ascent, evaluation: Evaluation) -> Ascent:
         order = standard_order(self.problem, state_means(self.problem, evaluation.weights))

@@ -10,9 +10,8 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.threads import in_parallel
-from sojourn.model.evaluate import evaluate
 from sojourn.model.problem import Problem
-from sojourn.model.random.sequences import of_sequences
+from sojourn.model.random.sequences import copies_of, evaluate_rows
 
 _BATCH_STEPS = 50_000  # below this a pass is mostly overhead, so copies of the data go through side by side
 _BEND = 0.02  # the step of a second difference, in posterior sds
@@ -31,13 +30,11 @@ class Derivatives:
 
     @cached_property
     def _batch(self) -> Problem:
-        if self.copies == 1:
-            return self.problem
-        return of_sequences(self.problem, np.tile(np.arange(self.count), self.copies))
+        return self.problem if self.copies == 1 else copies_of(self.problem, self.copies)
 
     def at(self, points: Array) -> tuple[Array, Array]:
         """Log-likelihoods without the Jacobian, and gradients. Where either is not finite: -inf and 0."""
-        evaluation = evaluate(self.problem, points if self.problem.per_sequence else points[0])
+        evaluation = evaluate_rows(self.problem, points)
         values = evaluation.log_likelihoods.reshape(self.count, -1).sum(axis=1)
         gradients = evaluation.gradient.reshape(points.shape)
         sound = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
@@ -49,9 +46,7 @@ class Derivatives:
         padded = every[np.arange(math.ceil(len(every) / self.copies) * self.copies) % len(every)]
         batches = padded.reshape(-1, self.copies * self.count, points.shape[-1])
         problem = self._batch
-        gradients = in_parallel(
-            lambda batch: evaluate(problem, batch if problem.per_sequence else batch[0]).gradient, batches
-        )
+        gradients = in_parallel(lambda batch: evaluate_rows(problem, batch).gradient, batches)
         stacked = np.nan_to_num(np.reshape(gradients, padded.shape), posinf=0, neginf=0)
         return stacked[: len(moves)], stacked[len(moves) : len(every)]
 

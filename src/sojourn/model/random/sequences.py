@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from sojourn.arrays import Array
+from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.problem import Problem
 from sojourn.model.stable import Stable
 
@@ -20,3 +23,13 @@ def of_sequences(problem: Problem, chosen: Array) -> Problem:
         if isinstance(emission, Stable):
             part.emissions[place] = Stable(part.emissions[place])
     return part
+
+
+def copies_of(problem: Problem, copies: int) -> Problem:
+    """All its sequences, this many times over."""
+    return of_sequences(problem, np.tile(np.arange(len(problem.ends)), copies))
+
+
+def evaluate_rows(problem: Problem, rows: Array) -> Evaluation:
+    """At coefficients of (sequences, flat vector). A problem that is not per sequence has one row."""
+    return evaluate(problem, rows if problem.per_sequence else rows[0])

@@ -100,9 +100,24 @@ class Correlations(Spread):
         return self.link.forward(self.link.inverse(tensor)[np.ix_(moved, moved)])
 
 
+def effect_count(members: tuple[tuple[Spread, Array], ...]) -> int:
+    return max((int(owners.max()) + 1 for _, owners in members), default=0)
+
+
+def sds_of(members: tuple[tuple[Spread, Array], ...]) -> tuple[Array, Array]:
+    """For each effect or curve, its sd's place in the flat vector, or -1, and its log if it is fixed."""
+    count = effect_count(members)
+    places, logs = np.zeros(count, int), np.zeros(count)
+    for block, owners in members:
+        live = owners.ravel() >= 0
+        places[owners.ravel()[live]] = block.index.ravel()[live]
+        logs[owners.ravel()[live]] = block.constant.ravel()[live]
+    return places, logs
+
+
 def effect_order(members: tuple[tuple[Spread, Array], ...], order: Array) -> Array:
     """The permutation of effects that goes with a permutation of the states."""
-    moved = np.arange(max((owners.max() + 1 for _, owners in members), default=0))
+    moved = np.arange(effect_count(members))
     for block, owners in members:
         theirs = take_states(owners, order, block.state_axes)
         both = (owners >= 0) & (theirs >= 0)
@@ -111,7 +126,7 @@ def effect_order(members: tuple[tuple[Spread, Array], ...], order: Array) -> Arr
 
 
 def correlation_block(key: str, members: tuple[tuple[Spread, Array], ...], first: int) -> Correlations:
-    size = max(int(owners.max()) + 1 for _, owners in members)
+    size = effect_count(members)
     index = np.full((size, size, 1), -1)
     index[(*np.tril_indices(size, -1), 0)] = first + np.arange(size * (size - 1) // 2)
     slots, known = {key: Slot(slice(0, 1), (size, size), ())}, np.where(np.eye(size), 1, np.nan)

@@ -13,7 +13,14 @@ from sojourn.formulas.design import TermColumns
 from sojourn.formulas.syntax import quote
 from sojourn.formulas.terms import RandomTerm, Term
 from sojourn.model.block import Block, Slot
-from sojourn.model.random.spreads import CORRELATION, Spread, correlation_block, effect_order, sd_block
+from sojourn.model.random.spreads import (
+    CORRELATION,
+    Spread,
+    correlation_block,
+    effect_count,
+    effect_order,
+    sd_block,
+)
 from sojourn.model.spec import Spec
 from sojourn.model.values import squeezed
 
@@ -35,7 +42,7 @@ class Grouping:
 
     def sds(self, tensors: Mapping[str, Array]) -> Array:
         """(..., effects)."""
-        return _gathered(self.members, tensors, self.size)
+        return _gathered(self.members, tensors)
 
     def root(self, tensors: Mapping[str, Array]) -> Array:
         """(..., effects, effects): the Cholesky factor of the effects' covariance."""
@@ -60,12 +67,12 @@ class Penalties:
 
     def sds(self, tensors: Mapping[str, Array]) -> Array:
         """(..., places)."""
-        return _gathered(self.members, tensors, self.curves.max(initial=-1) + 1)[..., self.curves]
+        return _gathered(self.members, tensors)[..., self.curves]
 
 
-def _gathered(members: tuple[tuple[Spread, Array], ...], tensors: Mapping[str, Array], size: int) -> Array:
+def _gathered(members: tuple[tuple[Spread, Array], ...], tensors: Mapping[str, Array]) -> Array:
     leading = tensors["transitions"].shape[:-3]
-    sds = np.zeros((*leading, size))
+    sds = np.zeros((*leading, effect_count(members)))
     for block, owners in members:
         sds[..., owners[owners >= 0]] = block.natural(tensors[block.key])[..., owners >= 0]
     return sds

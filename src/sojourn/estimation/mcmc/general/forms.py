@@ -150,9 +150,8 @@ class OrderedDirichlet(Form):
         slopes = self.link.pull_back(value, powers / value)[..., 0]
         slopes[..., 0] -= onward[..., 0]
         slopes[..., 1:-1] += onward[..., 1:] * gaps + 1
-        return (powers * np.log(value)).sum(axis=(-2, -1)) + here.sum(axis=-1) + u[..., 1:-1].sum(
-            axis=-1
-        ), slopes
+        heights = (powers * np.log(value)).sum(axis=(-2, -1))
+        return heights + here.sum(axis=-1) + u[..., 1:-1].sum(axis=-1), slopes
 
 
 @dataclass(frozen=True)

@@ -11,24 +11,21 @@ from scipy import sparse
 
 from sojourn.arrays import Array
 from sojourn.estimation.degeneracy import Judge
-from sojourn.estimation.mcmc.general.latents import Latents, Transport, sds_of
+from sojourn.estimation.mcmc.general.latents import Latents, Transport
 from sojourn.estimation.mcmc.general.prior import Prior
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.problem import Problem
 from sojourn.model.random.groups import membership
 from sojourn.model.random.modes import information_by_coefficient
-from sojourn.model.random.sequences import of_sequences
+from sojourn.model.random.sequences import copies_of, evaluate_rows
 from sojourn.model.random.shifts import loadings
+from sojourn.model.random.spreads import sds_of
 
 _BATCH_STEPS = 40_000  # below this a pass is mostly overhead, so chains go through side by side
 
 
 Likelihood = Callable[[Array], tuple[Array, Array]]  # from `coefficients` to heights, and gradients like them
-
-
-def _copies_of(problem: Problem, copies: int) -> Problem:
-    return of_sequences(problem, np.tile(np.arange(len(problem.ends)), copies))
 
 
 class Joint:
@@ -38,11 +35,11 @@ class Joint:
         layout = problem.layout
         self.prior, self.flat_size, self.size = prior, layout.size, layout.size
         self.sequences = len(problem.ends)
-        self.problem = _copies_of(problem, 1) if layout.random.groupings else problem
+        self.problem = copies_of(problem, 1) if layout.random.groupings else problem
         self._judge = Judge(self.problem)
         work = len(problem.steps) + 50 * self.sequences * (not layout.random.groupings)
         self.width = chains if 1 < chains <= _BATCH_STEPS // work else 1  # chains in one pass
-        self._batch = _copies_of(problem, chains) if self.width > 1 else self.problem
+        self._batch = copies_of(problem, chains) if self.width > 1 else self.problem
         self.information = information_by_coefficient(self.problem, typical)
         self.units = np.ones(layout.size)  # of the bends, which are in the user's units among the values
         self.latents: list[Latents] = []
@@ -145,7 +142,7 @@ class Joint:
 
     def evaluate(self, coefficients: Array) -> Evaluation:
         """At one chain's `coefficients`."""
-        return evaluate(self.problem, coefficients if self.problem.per_sequence else coefficients[0])
+        return evaluate_rows(self.problem, coefficients)
 
     def _alone(self, coefficients: Array) -> tuple[float, Array]:
         evaluation = self.evaluate(coefficients)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.model.random.spreads import CORRELATION, Spread
+from sojourn.model.random.spreads import CORRELATION
 
 
 @dataclass(frozen=True)
@@ -27,17 +27,6 @@ class Latents:
     def sds(self, positions: Array) -> Array:
         """(chains, 1, effects)."""
         return np.exp(np.where(self.sd_places >= 0, positions[:, self.sd_places], self.fixed_logs))[:, None]
-
-
-def sds_of(members: tuple[tuple[Spread, Array], ...]) -> tuple[Array, Array]:
-    """For each effect or curve, its sd's place in the flat vector and its fixed log."""
-    count = max(int(owners.max()) + 1 for _, owners in members)
-    places, logs = np.zeros(count, int), np.zeros(count)
-    for block, owners in members:
-        live = owners.ravel() >= 0
-        places[owners.ravel()[live]] = block.index.ravel()[live]
-        logs[owners.ravel()[live]] = block.constant.ravel()[live]
-    return places, logs
 
 
 class Transport:
@@ -102,8 +91,7 @@ class Transport:
         for (effects, index), root in zip(self.latents.correlated, self.roots, strict=True):
             by_root = np.tril(by_expected[..., effects].swapaxes(1, 2) @ self.y[..., effects], -1)
             by_root += by_own[:, effects, None] * np.eye(len(effects))
-            by_row = (by_root - (by_root * root).sum(axis=2, keepdims=True) * root) * self.own[
-                :, 0, effects, None
-            ]
+            along = (by_root * root).sum(axis=2, keepdims=True)
+            by_row = (by_root - along * root) * self.own[:, 0, effects, None]
             free = index[..., 0] >= 0
             gradients[:, index[free, 0]] += by_row[:, free]

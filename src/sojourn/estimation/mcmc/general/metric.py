@@ -93,9 +93,8 @@ def _as_if_known(joint: Joint, position: Array) -> Likelihood:
     shares = steps.lengths[:, None] / len(steps) if joint.groupings else 1
 
     def likelihood(coefficients: Array) -> tuple[Array, Array]:
-        return np.zeros(len(coefficients)), evaluation.gradient - shares * (coefficients - here) @ matrix[
-            :-1, :-1
-        ]
+        slopes = evaluation.gradient - shares * (coefficients - here) @ matrix[:-1, :-1]
+        return np.zeros(len(coefficients)), slopes
 
     return likelihood
 
