@@ -320,3 +320,34 @@ def test_densities_hold_at_the_ends_of_their_ranges(family, values, y, law):
         own = {name: np.full((1, count), value, float) for name, value in values.items()}
         np.testing.assert_allclose(family.log_density(y, **own)[0], log_density(law, y), atol=1e-9)
         np.testing.assert_allclose(family.cdf(y, **own)[0], law.cdf(y), atol=1e-6)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cauchit"])
+def test_an_empty_first_level_leaves_the_others_as_they_are(link):
+    probs = np.array([[0, 0.3, 0.7, 0], [1e-14, 1e-13, 0.6, 0.4]])
+    model = sj.Model(2, sj.Ordinal("y", levels=range(4), links={"probs": link}))
+    hmm = model.given({"transitions": [[0.9, 0.1], [0.2, 0.8]], "y.probs": probs})
+    np.testing.assert_allclose(hmm.parameters["y.probs"], probs, atol=1e-7)
+
+
+def test_a_mixture_with_zeros_and_links_loads_again(tmp_path):
+    part = sj.Gamma("y", links={"mean": "identity"})
+    family = sj.Mixture(part, zero_inflated=True, links={"zero": "probit"})
+    values = {"y.mean": [[1, 2], [3, 4]], "y.sd": 1, "y.weights": 0.5, "y.zero": 0.1}
+    hmm = sj.Model(2, family).given({"transitions": [[0.9, 0.1], [0.2, 0.8]]} | values)
+    hmm.save(tmp_path / "model.json")
+    assert sj.load(tmp_path / "model.json").score({"y": [0, 1.5]}) == hmm.score({"y": [0, 1.5]})
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: sj.Normal("y", shared=True), "shared must list"),
+        (lambda: sj.Gamma("y", zero_inflated=True, links="log"), "links must map"),
+        (lambda: sj.Model(2, sj.Normal("y"), {"sty": "x"}), "stay"),
+        (lambda: sj.Model(2, [sj.MultivariateNormal(["a", "b"], name="y"), sj.Normal("y")]), "Two emissions"),
+    ],
+)
+def test_misshapen_arguments_are_named(make, message):
+    with pytest.raises(sj.SojournError, match=message):
+        make()

@@ -80,8 +80,8 @@ class Family:
         **formulas: Any,
     ) -> None:
         self.response = Response(response)
-        self.shared = (shared,) if isinstance(shared, str) else tuple(shared)
-        self.links = dict(links or {})
+        self.shared = shared_names(shared)
+        self.links = chosen_links(links)
         self.formulas = {
             name: text for name, text in formulas.items() if text is not None and name not in MODIFIERS
         }
@@ -236,12 +236,15 @@ class Family:
                 if (outside := ~(item.link.allows(value) | (item.may_be_zero & (value == 0)))).any():
                     yield item, outside
 
-    def checked_sample(self, rng: np.random.Generator, values: Mapping[str, Array]) -> Array:
+    def check_range(self, values: Mapping[str, Array]) -> None:
         for item, outside in self.strays(values):
             raise SojournError(
                 f"'{self.column}.{item.name}' must be {item.link.expects}, but with the {self.links[item.name]} link "
                 f"these covariates make it {values[item.name][outside][0]:.4g}. Use the default link."
             )
+
+    def checked_sample(self, rng: np.random.Generator, values: Mapping[str, Array]) -> Array:
+        self.check_range(values)
         return self.sample(rng, **values)
 
     def axis_labels(self, name: str) -> list[list[Any]]:
@@ -304,6 +307,18 @@ class Family:
             first = described_family(first)
         named = [f"{name}={value!r}" for name, value in arguments.items() if (name, value) != ("ar", 0)]
         return f"{self.name}({', '.join([repr(first), *named])})"
+
+
+def shared_names(shared: Any) -> tuple[str, ...]:
+    if not isinstance(shared, Iterable | None):
+        raise SojournError(f"shared must list parameters, as ['sd'], not {shared!r}.")
+    return (shared,) if isinstance(shared, str) else () if shared is None else tuple(shared)
+
+
+def chosen_links(links: Any) -> dict[str, str]:
+    if not isinstance(links or None, Mapping | None):
+        raise SojournError(f"links must map parameters to links, as {{'mean': 'log'}}, not {links!r}.")
+    return dict(links or {})
 
 
 def family_named(name: Any) -> type[Family]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, whole_number
-from sojourn.families.base import MODIFIERS, Family, Parameter, described_family
+from sojourn.families.base import MODIFIERS, Family, Parameter, described_family, shared_names
 from sojourn.families.categorical import draw_positions
 from sojourn.families.guessing import guess_components
 from sojourn.families.links import SOFTMAX, in_logs
@@ -46,7 +46,7 @@ class Mixture(Wrapper):
             components=components,
             parameters=(*stacked, Parameter("weights", SOFTMAX, (components,))),
             formulas=base.formulas | ({} if weights is None else {"weights": weights}),
-            shared=tuple(dict.fromkeys([*base.shared, *([shared] if isinstance(shared, str) else shared)])),
+            shared=tuple(dict.fromkeys([*base.shared, *shared_names(shared)])),
         )
         self._check_arguments()
 

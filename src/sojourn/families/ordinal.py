@@ -12,6 +12,9 @@ from sojourn.families.categorical import Categorical
 from sojourn.families.links import EDGE, LINKS, LOGIT, Link, Logit
 from sojourn.formulas.arithmetic import Scope
 
+# The cauchit link puts an empty first level at -1e16, and thresholds summed from there would keep no digits.
+_LOWEST_THRESHOLD = -1e7
+
 
 class Cumulative(Logit):
     """P(level <= k) = F(threshold k), for a symmetric F.
@@ -36,7 +39,7 @@ class Cumulative(Logit):
         return np.copysign(self.scalar.forward(lesser), below - above), lesser
 
     def forward(self, value: Array) -> Array:
-        thresholds = self._thresholds(value)[0]
+        thresholds = np.maximum(self._thresholds(value)[0], _LOWEST_THRESHOLD)
         gaps = np.log(np.maximum(np.diff(thresholds, axis=-2), EDGE))
         return np.concatenate([-thresholds[..., :1, :], gaps, np.zeros_like(value[..., :1, :])], axis=-2)
 

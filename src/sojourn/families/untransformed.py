@@ -12,7 +12,9 @@ from sojourn.formulas.syntax import quote
 
 
 class Untransformed(Wrapper, listed=False):
-    """For a transform, such as the log, that maps the base's range onto positive values."""
+    """For a transform, such as the log, that maps the base's range onto positive values below `top`."""
+
+    top: float
 
     def __init__(self, base: Family) -> None:
         lowest = 0.0 if not base.in_support(np.array([-1.0])).any() else -np.inf
@@ -20,35 +22,38 @@ class Untransformed(Wrapper, listed=False):
         is_clipped = lowest and base.response.inverse(np.array([-50.0])) <= 0  # as sqrt's inverse is
         if not base.response.increasing or reach != 0 or is_clipped:
             raise SojournError(f"zero_inflated needs a family of counts or of positive values, not {base!r}.")
-        super().__init__(
-            base, response=Response(quote(base.column)), support="positive", closed_form=base.closed_form
-        )
+        top, response = float(base.response.inverse(np.array([np.inf]))[0]), Response(quote(base.column))
+        support = "positive" if top == np.inf else f"between 0 and {top:g}"
+        super().__init__(base, response=response, top=top, support=support, closed_form=base.closed_form)
 
     def read(self, scope: Scope) -> Array:
         return numbers(self.response.tree, scope)
 
     def in_support(self, y: Array) -> Array:
-        return y > 0
+        return (y > 0) & (y < self.top)
+
+    def _modelled(self, y: Array) -> Array:
+        """Far quantiles round to `top`, where the transform is not defined."""
+        return self.base.response.transform(np.minimum(y, self.top * (1 - 1e-15)))
 
     def log_density(self, y: Array, **values: Array) -> Array:
-        inner = self.base.response
-        return self.base.log_density(inner.transform(y), **values) + inner.log_slope(y)
+        return self.base.log_density(self._modelled(y), **values) + self.base.response.log_slope(y)
 
     def derivatives(self, y: Array, **values: Array) -> dict[str, Array]:
-        return self.base.derivatives(self.base.response.transform(y), **values)
+        return self.base.derivatives(self._modelled(y), **values)
 
     def cdf(self, y: Array, **values: Array) -> Array:
-        return self.base.cdf(self.base.response.transform(y), **values)
+        return self.base.cdf(self._modelled(y), **values)
 
     def survival(self, y: Array, **values: Array) -> Array:
-        return self.base.survival(self.base.response.transform(y), **values)
+        return self.base.survival(self._modelled(y), **values)
 
     def component_densities(self, y: Array, **values: Array) -> tuple[Array, Array]:
-        own, shares = self.base.component_densities(self.base.response.transform(y), **values)
+        own, shares = self.base.component_densities(self._modelled(y), **values)
         return own + self.base.response.log_slope(y), shares
 
     def sample(self, rng: np.random.Generator, **values: Array) -> Array:
         return self.base.recorded(self.base.sample(rng, **values))
 
     def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
-        return self.base.estimate(self.base.response.transform(y), weights)
+        return self.base.estimate(self._modelled(y), weights)

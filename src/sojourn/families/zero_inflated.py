@@ -6,7 +6,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.families.base import MODIFIERS, Family, Parameter
+from sojourn.families.base import MODIFIERS, Family, Parameter, chosen_links, shared_names
 from sojourn.families.links import LOGIT
 from sojourn.families.moments import weighted_mean
 from sojourn.families.untransformed import Untransformed
@@ -40,9 +40,12 @@ class ZeroInflated(Wrapper, listed=False):
         self._check_arguments()
 
     def arguments(self) -> dict[str, Any]:
+        arguments = super().arguments()
+        # Not `self.links`: a mixture keeps those of its components among their own arguments.
+        links = arguments.get("links", {}) | ({"zero": self.links["zero"]} if "zero" in self.links else {})
         own = {"zero_inflated": True, "zero": self.formulas.get("zero")}
-        own |= {"shared": list(self.shared), "links": self.links}
-        return super().arguments() | {name: value for name, value in own.items() if value}
+        own |= {"shared": list(self.shared), "links": links}
+        return arguments | {name: value for name, value in own.items() if value}
 
     def in_support(self, y: Array) -> Array:
         return (y == 0) | self.base.in_support(y)
@@ -121,9 +124,8 @@ def _inflate(family: type[Family], arguments: tuple[Any, ...], options: dict[str
     options = dict(options)
     if (choice := options.pop("zero_inflated")) is not True:
         raise SojournError(f"zero_inflated must be True or False, not {choice!r}. A formula goes in zero=.")
-    formula, shared = options.pop("zero", None), options.pop("shared", ())
-    links = dict(options.pop("links", None) or {})
-    shared = [shared] if isinstance(shared, str) else list(shared)
+    formula, shared = options.pop("zero", None), shared_names(options.pop("shared", ()))
+    links = chosen_links(options.pop("links", None))
     own = [name for name in shared if str(name).partition(":")[0] == "zero"]
     link = links.pop("zero", None)
     others = {"links": links, "shared": [name for name in shared if name not in own]}

@@ -3,13 +3,13 @@
 import ast
 import difflib
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
 from sojourn.data.clock import Step, parse_zone
-from sojourn.errors import SojournError, whole_number
+from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.families.base import FAMILIES, Family, family_named
 from sojourn.formulas.design import factors_of
 from sojourn.formulas.factors import checked_facts
@@ -108,6 +108,9 @@ def read_states(states: Any) -> tuple[int, tuple[str, ...] | None]:
 
 def _transitions(transitions: Any, labels: list[Any]) -> Transitions:
     if isinstance(transitions, Mapping):
+        settings = [item.name for item in fields(Transitions)]
+        for name in transitions.keys() - settings:
+            raise unknown("setting of the transitions", name, settings)
         transitions = Transitions(**transitions)
     elif isinstance(transitions, str | None):
         transitions = Transitions(transitions)
@@ -146,6 +149,9 @@ def _check_columns(spec: Spec) -> None:
     for column in roles:
         if roles.count(column) > 1:
             raise SojournError(f"The column {column!r} is used twice among the responses, time and sequence.")
+    names = [family.column for family in spec.emissions]
+    for name in (name for name in names if names.count(name) > 1):
+        raise SojournError(f"Two emissions are called {name!r}. Give MultivariateNormal another name=.")
     if spec.time is None and (spec.step is not None or spec.timezone is not None):
         raise SojournError("step and timezone need time, the column of time stamps.")
     # A response may explain only what comes after it: a later step, or a later emission in the list.
