@@ -303,3 +303,58 @@ def test_a_seed_repeats_and_bad_arguments_are_named():
     ]:
         with pytest.raises(sj.SojournError, match=message):
             call()
+
+
+def two_states(family, values):
+    return sj.Model(2, family).given({"transitions": STICKY} | {f"y.{k}": v for k, v in values.items()})
+
+
+def test_a_count_that_cannot_be_recorded_has_no_probability():
+    hmm = two_states(sj.Poisson("y", censored_below=2, censored_above=5), {"rate": [1, 5]})
+    forecast, law = hmm.forecast(2, {"y": [2, 4]}), stats.poisson([1, 5])
+    by_state = np.array([[0, 0], [0, 0], law.cdf(2), law.pmf(3), law.pmf(4), law.sf(4)])
+    np.testing.assert_allclose(forecast.probabilities(), forecast.states.to_numpy() @ by_state.T)
+    driven = two_states(sj.Poisson("y", rate="lag(y)"), {"rate": [1, 5], "rate:lag(y)": -0.1})
+    assert not forecast.probabilities(values=[-5, 2.5, 6, np.inf]).any(axis=None)
+    assert not driven.forecast(2, {"y": [2, 4]}, draws=50).probabilities(values=[-5, 2.5]).any(axis=None)
+    for values in [], ["many"]:
+        with pytest.raises(sj.SojournError, match="value"):
+            forecast.probabilities(values=values)
+
+
+@pytest.mark.parametrize("response", ["log(y)", "log(10 - y)"])
+def test_nothing_exceeds_the_upper_limit(response):
+    hmm = two_states(sj.Normal(response, censored_above=9), {"mean": [0, 1], "sd": 1})
+    forecast = hmm.forecast(1, {"y": [1.0, 2]})
+    assert forecast.probability_above(9)[1] == 0 and forecast.probability_above(8.999)[1] > 0.01
+
+
+def test_a_lag_of_a_missing_covariate_keeps_its_last_value():
+    hmm = two_states(sj.Normal("y", mean="lag(x)"), {"mean": [0, 3], "sd": 1, "mean:lag(x)": 1})
+    gap, whole = (hmm.forecast(2, {"y": [0.0, 1, 7], "x": [1, 5, x]}, {"x": 1}) for x in (np.nan, 5))
+    pd.testing.assert_frame_equal(gap.summary(), whole.summary())
+
+
+def test_covariates_that_take_a_parameter_out_of_its_range_are_refused():
+    hmm = two_states(sj.Poisson("y", rate="x", links={"rate": "identity"}), {"rate": [1, 3], "rate:x": 1})
+    with pytest.raises(sj.SojournError, match="make it -1"):
+        hmm.forecast(1, {"y": [1, 2], "x": [0, 0]}, {"x": -2}).summary()
+
+
+def test_proportions_with_zeros():
+    means = np.array([0, 30])
+    hmm = two_states(sj.Normal("logit(y)", zero_inflated=True), {"mean": means, "sd": 1, "zero": 0.2})
+    forecast = hmm.forecast(1, {"y": [0.4, 0]})
+    weights, figures = 0.8 * forecast.states.loc[1].to_numpy(), forecast.summary().loc[1]
+    assert figures["mean"] == pytest.approx(weights @ [0.5, 1], abs=1e-3)
+    assert 0.2 + weights @ stats.norm(means).cdf(special.logit(figures["median"])) == pytest.approx(0.5)
+    assert forecast.probability_above(1.5)[1] == 0
+
+
+def test_cycles_without_a_common_period_continue_below_zero():
+    terms = ["cyclic(day, period=7, df=2)", "cyclic(day, period=30, df=2)"]
+    values = {"mean": [0, 3], "sd": 1} | {f"mean:{term}": [1, -2] for term in terms}
+    hmm = two_states(sj.Normal("y", mean=" + ".join(terms)), values)
+    data = {"y": [0.0, 1, 2], "day": [-9, -8, -7]}
+    expected = hmm.forecast(2, data, {"day": [-6, -5]}).summary()
+    pd.testing.assert_frame_equal(hmm.forecast(2, data).summary(), expected)

@@ -90,3 +90,9 @@ def test_one_state_keeps_its_digits_far_in_both_tails():
     truth = stats.invgauss(1)
     tails = np.where(scores < 0, truth.cdf(found), truth.sf(found))
     assert tails == pytest.approx(special.ndtr(-np.abs(scores)), rel=1e-9, abs=0)
+
+
+def test_a_parameter_that_is_no_number_ends_the_search():
+    values = {"mean": np.array([np.nan, 1, -np.nan]), "sd": np.ones(3)}
+    found = state_quantile(sj.InverseGaussian("y"), np.zeros(3), values)
+    np.testing.assert_allclose(found, [np.nan, stats.invgauss(1).median(), np.nan])

@@ -71,23 +71,30 @@ def probabilities(outlook: Outlook, family: Family, values: Iterable[Any] | None
             f"{family.column!r} is continuous, so no single value has a probability. Use summary(), quantiles() "
             "or probability_above()."
         )
-    if family.kind == "label":
-        labels = _levels(family) if values is None else list(values)
-        points = [_position(family, label) for label in labels]
-    else:
-        labels = points = _likely_counts(outlook, family) if values is None else list(values)
+    if values is None:
+        values = _levels(family) if family.kind == "label" else _likely_counts(outlook, family)
+    labels = list(values) if isinstance(values, Iterable) else [values]
+    if not labels:
+        raise SojournError("values is empty. List some, or leave it out for all that could well occur.")
+    points = np.array([_point(family, label) for label in labels])
+    possible = family.in_support(points) & (points == points.clip(*family.limits)) & np.isfinite(points)
 
     def masses(part: Predictive, steps: int) -> list[Array]:
-        return [part.mass(np.full(steps, float(y))) for y in points]
+        pairs = zip(points, possible, strict=True)
+        return [part.mass(np.full(steps, y)) if is_possible else np.zeros(steps) for y, is_possible in pairs]
 
-    table = _by_row(outlook, family, masses)
-    return pd.DataFrame(table, outlook.index, labels)
+    return pd.DataFrame(_by_row(outlook, family, masses), outlook.index, labels)
 
 
-def _position(family: Family, label: Any) -> int:
-    if label not in _levels(family):
-        raise unknown(f"level of {family.column!r} called", label, _levels(family))
-    return _levels(family).index(label)
+def _point(family: Family, value: Any) -> float:
+    """A label's position, or else the number itself."""
+    if family.kind == "label":
+        if value not in _levels(family):
+            raise unknown(f"level of {family.column!r} called", value, _levels(family))
+        return float(_levels(family).index(value))
+    if not isinstance(value, Real | np.bool_) or np.isnan(float(value)):
+        raise SojournError(f"The value must be a number, not {value!r}.")
+    return float(value)
 
 
 def _likely_counts(outlook: Outlook, family: Family) -> list[int]:
@@ -103,16 +110,12 @@ def _likely_counts(outlook: Outlook, family: Family) -> list[int]:
 
 
 def probability_above(outlook: Outlook, family: Family, value: Any) -> pd.Series:
-    response = family.response
-    if family.kind == "label":
-        y = float(_position(family, value))
-    elif not isinstance(value, Real) or np.isnan(float(value)):
-        raise SojournError(f"The value must be a number, not {value!r}.")
-    else:
-        y = _on_model_scale(family, float(value))
+    y = _on_model_scale(family, _point(family, value))
 
     def beyond(part: Predictive, steps: int) -> list[Array]:
-        return [(part.above if response.increasing else part.below)(np.full(steps, y))]
+        if family.response.increasing:
+            return [part.above(np.full(steps, y))]
+        return [part.below(np.full(steps, np.nextafter(y, -np.inf)))]  # without a point mass at y itself
 
     above = _by_row(outlook, family, beyond)[:, 0].clip(0, 1)
     return pd.Series(above, outlook.index, name=family.column)

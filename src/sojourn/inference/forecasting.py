@@ -11,14 +11,17 @@ from sojourn.arrays import Array
 from sojourn.data.steps import Steps
 from sojourn.errors import whole_number
 from sojourn.families.base import Family
+from sojourn.formulas.design import Inputs
 from sojourn.inference.continuation import Continuation
 from sojourn.inference.decoding import checked_pass
 from sojourn.inference.feedback import Feedback
 from sojourn.inference.horizon import extend
 from sojourn.inference.lanes import Lanes
 from sojourn.inference.predictive import Exact, Predictive, Sampled, component_means
+from sojourn.model.block import Block
 from sojourn.model.dynamics import by_state
 from sojourn.model.layout import Tensors
+from sojourn.model.moves import filled_inputs
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.passes import FILTERED
 from sojourn.model.pieces import case_blocks
@@ -143,15 +146,21 @@ class Outlook:
         """The parameters of one column, (models * states, ..., rows or 1)."""
         family, values = self.feedback.family_of[margin.column], {}
         for name, block in self.layout.of_family(family).items():
-            inputs = {t: v[self.ahead[rows]] for t, v in block.design.inputs(self.problem.scope).items()}
-            inputs = block.design.typical_inputs(len(rows)) if typical else inputs
+            inputs = block.design.typical_inputs(len(rows)) if typical else self._inputs(block, rows)
             own = self.tensors[block.key]
             predictor = Predictor(block, inputs, np.array([0, len(rows)]))
             if own.shape[1] > 1:
                 predictor.bounds = (rows // self.count).searchsorted(np.arange(own.shape[1] + 1))
             table = np.concatenate([predictor.values(tensor) for tensor in own])
             values[name] = table.reshape(len(table), *block.shape[1:], -1)
+        if not typical:
+            family.check_range(values)
         return family.margin_values([item.column for item in family.margins].index(margin.column), values)
+
+    def _inputs(self, block: Block, rows: Array) -> Inputs:
+        """A lag may reach a gap in the data, which is filled as it is for the paths."""
+        inputs = filled_inputs(block.design, self.problem.scope)[0]
+        return {text: values[self.ahead[rows]] for text, values in inputs.items()}
 
     def _has_mean(self, family: Family) -> bool:
         """A sample always has a mean, so the family is asked, at typical covariates."""

@@ -146,7 +146,7 @@ def _continued(past: Array, steps: Steps, count: int, advance: float, period: fl
     """A cycle's column, on from its last value in each sequence."""
     last = np.maximum.accumulate(np.where(np.isnan(past), -1, np.arange(len(past))))[steps.ends - 1]
     origins = np.where(last >= steps.starts, past[last] + (steps.ends - 1 - last) * advance, np.nan)
-    return (origins[:, None] + np.arange(1, count + 1) * advance).ravel() % period
+    return np.fmod(origins[:, None] + np.arange(1, count + 1) * advance, period).ravel()
 
 
 def _given_columns(

@@ -29,6 +29,7 @@ def invert(family: Family, excess: Callable[[Array, Array], Array], trials: Iter
     low, high = (np.full(len(cases), bound, float) for bound in bounds(family))
     for y, over in latest:
         low, high = _narrowed(low, high, y, over)
+    high[np.isnan(low)] = np.nan  # parameters that have overflowed give no trial, and so no answer
     result = np.empty(len(cases))
     stalled: Array = np.zeros(len(cases), bool)  # where the last interpolation gained little
     latest = [latest[0], *latest][-3:]
@@ -36,7 +37,7 @@ def invert(family: Family, excess: Callable[[Array, Array], Array], trials: Iter
         for done in count():
             guess, y = _interpolated(latest), latest[-1][0]
             fits = (low <= guess) & (guess <= high)
-            is_shut = high <= (low + 1 if family.discrete else np.nextafter(low, np.inf))
+            is_shut = ~(high > (low + 1 if family.discrete else np.nextafter(low, np.inf)))
             is_near = _is_near(latest, fits) & ~family.is_atom(y)
             if (solved := is_shut | is_near).any():
                 result[cases[solved]] = np.where(is_shut, high, np.where(fits, guess, y))[solved]

@@ -96,7 +96,7 @@ class Exact:
 
     def _supported(self, y: Array, is_cdf: bool) -> Array:
         y = self._once(y)
-        supported = self.family.in_support(y)
+        supported = self.family.in_support(y) & np.isfinite(y)
         function = self.family.cdf if is_cdf else self.family.survival
         with np.errstate(all="ignore"):
             mixed = self._mix(function(np.where(supported, y, self._inside), **self.values))
@@ -111,11 +111,9 @@ class Exact:
         return self._supported(y, False)
 
     def mass(self, y: Array) -> Array:
-        """P(Y = y) for a discrete family."""
-        y = self._once(y)
+        """P(Y = y), for a value that a discrete family can record."""
         with np.errstate(all="ignore"):
-            masses = self._mix(np.exp(self.family.log_density(y, **self.values)))
-        return np.where(self.family.in_support(y), masses, 0)
+            return self._mix(np.exp(self.family.log_density(self._once(y), **self.values)))
 
     def quantile(self, probabilities: Array) -> Array:
         # Lowered, so that rounding does not step past a count that just reaches it.

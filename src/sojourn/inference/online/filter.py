@@ -13,7 +13,7 @@ from sojourn.families.base import Family
 from sojourn.inference.online.cells import OUT_OF_RANGE, Cells, Row
 from sojourn.inference.online.clock import Clock, Time, wall
 from sojourn.inference.online.moves import Moves
-from sojourn.inference.residuals import ABOUT_TURN, ABOUT_TURN_ARC, LEAST_TAIL
+from sojourn.inference.residuals import ABOUT_TURN, ABOUT_TURN_ARC, LEAST_TAIL, UPPER_TAIL
 from sojourn.kernels.log_space import log_step
 from sojourn.model.parameterised import Parameterised
 
@@ -225,7 +225,7 @@ def _residual(
     elif family.kind == "angle" and abs(y[0]) > ABOUT_TURN:
         least = max((1 - rng.random()) * ABOUT_TURN_ARC * _density(family, y, values, predicted), least)
     sign, tail = 1 if family.response.increasing else -1, predicted.dot(family.cdf(y, **values)).item() - mass
-    if tail > 0.99:
+    if tail > UPPER_TAIL:
         sign, tail = -sign, predicted.dot(family.survival(y, **values)).item() + mass
     return sign * float(special.ndtri(max(tail, least)))
 
