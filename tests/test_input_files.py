@@ -113,3 +113,9 @@ def test_a_model_saved_under_the_home_folder_loads_by_the_same_name(tmp_path, mo
     sj.Model(1, sj.Poisson("y")).given({"y.rate": 2}).save("~/model.json")
     assert (tmp_path / "model.json").exists()
     assert sj.load("~/model.json").parameters["y.rate"] == pytest.approx(2)
+
+
+def test_an_open_file_is_no_path():
+    for call in (sj.load, sj.Model(1, sj.Poisson("y")).given({"y.rate": 2}).save):
+        with pytest.raises(SojournError, match="not StringIO"):
+            call(io.StringIO())

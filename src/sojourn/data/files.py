@@ -13,6 +13,8 @@ PathLike = str | os.PathLike[str]
 
 def expanded(path: PathLike) -> Path:
     """With ~ as the home folder. Unlike `Path.expanduser`, it lets a name such as ~data.csv be."""
+    if not isinstance(path, str | os.PathLike):
+        raise SojournError(f"A path must be text or a Path, not {type(path).__name__}.")
     return Path(os.path.expanduser(path))
 
 
