@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from sojourn.data.files import expanded
 from sojourn.errors import SojournError, unknown
 from sojourn.model import file
 from sojourn.model.arguments import make_spec
@@ -72,4 +73,4 @@ def dotted(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_model(path: str | Path) -> Parameterised:
     """From a saved model, or from a TOML description with values."""
-    return described_model(read_toml(path)) if Path(path).suffix.lower() == ".toml" else file.load(path)
+    return described_model(read_toml(path)) if expanded(path).suffix.lower() == ".toml" else file.load(path)
