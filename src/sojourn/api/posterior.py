@@ -1,5 +1,6 @@
 """Posterior: the result of Bayesian estimation."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -97,9 +98,11 @@ class Posterior(Queries):
         return posterior_table(self._sampled, level)
 
     def _probabilities(self, problem: Problem, kind: int) -> pd.DataFrame:
-        return decoding.probability_frame(
-            problem, mean_probabilities(problem, self._sampled.models(_DRAWS_USED), kind)
-        )
+        return decoding.probability_frame(problem, self._averaged(problem, kind))
+
+    def _averaged(self, problem: Problem, kind: int) -> Array:
+        models = self._sampled.models(min(_DRAWS_USED, math.prod(self._sampled.shape)))
+        return mean_probabilities(problem, models, kind)
 
     def _plausible_models(self) -> list[Parameterised]:
         return self._sampled.models(_DRAWS_USED)
@@ -107,7 +110,7 @@ class Posterior(Queries):
     def _path(self, problem: Problem, method: str) -> Array:
         if method != "local":
             return super()._path(problem, method)
-        return mean_probabilities(problem, self._sampled.models(_DRAWS_USED), SMOOTHED).argmax(axis=0)
+        return self._averaged(problem, SMOOTHED).argmax(axis=0)
 
     def paths(self, count: int = 100, data: Any = None, seed: Seed = 0) -> pd.DataFrame:
         """Sampled paths of the states, a column a path, each under another draw of the parameters."""

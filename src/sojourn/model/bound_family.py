@@ -245,5 +245,5 @@ class BoundFamily:
             stop = int(codes.max()) + 1
             cases = slice(stop - int(np.count_nonzero(codes >= 0)), stop)
         with np.errstate(all="ignore"):
-            table = np.require(self._log_density(tensors, cases), float, "CW")
+            table = np.require(self._log_density(tensors, cases), float, ["C", "W"])
         return table if self.case_of_step is None else spread(table, codes - cases.start)

@@ -71,7 +71,8 @@ class Mixed(Emission):
 
         def joint(steps: slice) -> tuple[Array, Array, Array]:
             shares = summands(steps).reshape(self.states, self.family.components, -1)
-            return shares, *normalise(shares)
+            peaks, totals = normalise(shares)
+            return shares, peaks, totals
 
         return joint
 
