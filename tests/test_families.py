@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -336,7 +337,8 @@ def test_a_mixture_with_zeros_and_links_loads_again(tmp_path):
     values = {"y.mean": [[1, 2], [3, 4]], "y.sd": 1, "y.weights": 0.5, "y.zero": 0.1}
     hmm = sj.Model(2, family).given({"transitions": [[0.9, 0.1], [0.2, 0.8]]} | values)
     hmm.save(tmp_path / "model.json")
-    assert sj.load(tmp_path / "model.json").score({"y": [0, 1.5]}) == hmm.score({"y": [0, 1.5]})
+    for path in tmp_path / "model.json", Path(__file__).parent / "stored" / "mixture-with-zeros-1.json":
+        assert sj.load(path).score({"y": [0, 1.5]}) == pytest.approx(hmm.score({"y": [0, 1.5]}), abs=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -102,3 +102,9 @@ def test_rows_are_merged_unless_they_hardly_repeat():
     ):
         examples, codes = distinct_rows([np.zeros(30_000), column], 30_000)
         assert len(examples) == count and (column[examples][codes] == column).all()
+
+
+def test_a_quoted_period_without_a_unit_is_not_taken_for_seconds():
+    data = {"time": np.arange(100).astype("M8[h]"), "y": np.sin(np.arange(100))}
+    with pytest.raises(sj.SojournError, match="needs a unit"):
+        sj.Model(2, sj.Normal("y", mean="cyclic(time, period='24')"), time="time").fit(data)

@@ -202,8 +202,8 @@ def test_levels_in_another_order_are_not_scored_against_the_wrong_ones():
 
 
 def test_another_model_does_not_join_the_truths_sequences():
-    replay = sj.Study(
-        normal(sequence="id"), 30, 1, FEW_STARTS, model=sj.Model(2, sj.Normal("y")), sequences=4
-    ).replay()
-    parts = [replay.fit.hmm.score(part) for _, part in replay.data.groupby("id")]
-    assert replay.fit.log_likelihood == pytest.approx(sum(parts))
+    truths = {"id": normal(sequence="id"), "none": normal(), "bird": normal(sequence="bird")}
+    study = sj.Study(truths, 30, 1, FEW_STARTS, model=sj.Model(2, sj.Normal("y")), sequences=4)
+    for replay in map(study.replay, truths):
+        parts = [replay.fit.hmm.score(replay.data[low : low + 30]) for low in range(0, 120, 30)]
+        assert replay.fit.log_likelihood == pytest.approx(sum(parts))

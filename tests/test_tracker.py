@@ -234,3 +234,11 @@ def test_memory_does_not_grow():
     grown = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert grown < 10_000
+
+
+def test_a_row_whose_covariate_takes_a_rate_below_zero_is_flagged():
+    model = sj.Model(2, sj.Poisson("n", rate="x", links={"rate": "identity"}))
+    hmm = model.given({"transitions": STICKY, "n.rate": [1, 5], "n.rate:x": [1, 1]})
+    tracker = hmm.tracker()
+    assert tracker.update({"n": 0, "x": -3}) == pytest.approx(hmm.stationary().to_numpy()[0])
+    assert tracker.flags == ("n: out of range",)

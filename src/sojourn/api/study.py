@@ -1,7 +1,7 @@
 """Study: how well an estimator recovers known models."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -90,6 +90,8 @@ class Study:
             raise SojournError(f"model must be a Model, not {type(model).__name__}.")
         spec = model._spec if isinstance(model, Model) else model
         specs = [truth.spec for truth in values.values()]
+        if spec and not spec.sequence:  # it would join the simulated sequences into one
+            spec = replace(spec, sequence=max((truth.sequence for truth in specs), key=len))
         conditions = Conditions(
             make_estimator(estimator, [spec] if spec else specs),
             seed,

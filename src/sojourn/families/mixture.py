@@ -32,9 +32,11 @@ class Mixture(Wrapper):
         shared: str | Iterable[str] = (),
         **options: Any,
     ) -> None:
+        base, components = _component(of), whole_number("components", components, most=100)
+        if options.get("links") == base.links:  # as some stored files repeat them
+            del options["links"]
         for name in options.keys() - MODIFIERS.keys():
             raise SojournError(f"Mixture has no argument {name}. Give it to the family of the components.")
-        base, components = _component(of), whole_number("components", components, most=100)
         stacked = [
             item
             if item.source

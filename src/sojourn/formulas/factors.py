@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.clock import period_length
+from sojourn.data.clock import Step, period_length
 from sojourn.data.steps import Kind
 from sojourn.errors import SojournError, whole_number
 from sojourn.formulas.arithmetic import Scope, evaluate, numbers, reads
@@ -154,6 +154,8 @@ class Cyclic(Basis):
         self.length = period_length(self.period)
 
     def learn(self, scope: Scope) -> Facts:
+        if isinstance(self.period, str) and Step.parse(self.period).unit == "number":
+            raise SojournError(f"The period in {self.text!r} needs a unit, as '24h', or no quotes.")
         return {"advance": self.advance(scope)}
 
     def advance(self, scope: Scope | None) -> float | None:

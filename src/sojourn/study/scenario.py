@@ -89,9 +89,7 @@ class Scenario:
             family.replace(levels=levels[family.column]) if family.levels is None else family
             for family in model.emissions
         )
-        learned = {**truth.learned, **model.learned}
-        # Without a column of its own to part them by, it would join the simulated sequences into one.
-        return replace(model, emissions=emissions, learned=learned, sequence=model.sequence or truth.sequence)
+        return replace(model, emissions=emissions, learned={**truth.learned, **model.learned})
 
     @cached_property
     def entries(self) -> Entries:

@@ -175,6 +175,9 @@ class Filter:
             for emitter in machinery.emitters:
                 if responses.keys().isdisjoint(emitter.columns) or (values := emitter.values(inputs)) is None:
                     continue
+                if emitter.family.links and any(emitter.family.strays(values)):
+                    flags.append(f"{emitter.family.column}: {OUT_OF_RANGE}")
+                    continue
                 y = np.array([responses.get(name, math.nan) for name in emitter.columns])
                 evidence = evidence + emitter.family.log_density(y if len(y) == 1 else y[:, None], **values)
                 self.scored.append(Scored(emitter.family, y, values))

@@ -31,7 +31,7 @@ class Moves:
     def __init__(self, model: Parameterised, cells: Cells) -> None:
         self.model, self.cells, self.block = model, cells, model.layout.blocks["transitions"]
         self.texts = list(self.block.design.factors)
-        self.histories = len(self.block.index)
+        self.histories = model.spec.histories
         self.stand_still = in_logs(np.eye(self.histories))
         self.at = Memo(self._at, min(4096, 10**7 // self.histories**2))
         time = model.spec.time
