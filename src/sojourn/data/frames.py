@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from sojourn.arrays import Array
 from sojourn.data.rows import LIST_LEVELS, SOURCE, Rows
@@ -34,6 +35,19 @@ def gather(data: Any, request: Request) -> Table:
             return _listed(columns, np.array([len(member) for member in data]))
         return _join([_pick(member, names, request.responses) for member in data])
     return _pick(data, names, request.responses)
+
+
+def has_column(data: Any, name: str) -> bool:
+    """Whether the data, or some sequence in a list, hold a column of this name."""
+    if isinstance(data, list | tuple):
+        return any(has_column(member, name) for member in data if hasattr(member, "__len__"))
+    if isinstance(data, pd.DataFrame | pd.Series) and name in data.index.names:
+        return True
+    if isinstance(data, np.ndarray):
+        return name in (data.dtype.names or ())
+    if isinstance(data, Mapping):
+        return name in data
+    return name in getattr(data, "column_names" if isinstance(data, pa.Table) else "columns", ())
 
 
 def _holds_sequences(data: Sequence[Any], responses: int) -> bool:

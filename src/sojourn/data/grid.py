@@ -46,7 +46,7 @@ def _sequences(steps: Steps, names: tuple[str, ...], table: Table) -> tuple[Arra
                 f"{table.rows.name(codes.argmin())}. Fill it in, or drop the row."
             )
     if table.lengths is not None:
-        keys.append(np.repeat(np.arange(len(table.lengths)), table.lengths))
+        keys.append(steps.owners)
     is_last = np.ones(len(steps), bool)
     is_last[:-1] = reduce(np.logical_or, [key[1:] != key[:-1] for key in keys])
     ends = np.flatnonzero(is_last) + 1

@@ -43,9 +43,8 @@ def by_scores(evaluation: Evaluation, centre: Array, basis: Array) -> Array | No
     if len(chain.which) or chain.histories > chain.states or not all(p.is_constant for p in chain.predictors):
         return None
     nudges = [nudge for emission in problem.emissions for nudge in _nudges(problem, emission, centre, basis)]
-    if 2 * sum(nudge.emission.table_size for nudge in nudges) > max(
-        _MOST_NUDGED, 6 * evaluation.weights.size
-    ):
+    held = 2 * sum(nudge.emission.table_size for nudge in nudges)
+    if held > max(_MOST_NUDGED, 6 * evaluation.weights.size):
         return None
     of_chain = np.ones(len(basis), bool)
     known = np.zeros((len(basis), len(basis)))

@@ -10,8 +10,10 @@ from sojourn.arrays import Array
 from sojourn.errors import interval_level
 from sojourn.estimation.curvature import STEP, by_gradients, by_scores
 from sojourn.estimation.whitening import whitening
+from sojourn.families.binomial import Binomial
 from sojourn.families.links import IDENTITY, Link, Logit
 from sojourn.kernels.threads import serial_algebra
+from sojourn.model.emission import Emission
 from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.layout import Parameters, Tensors
 from sojourn.model.parameterised import read_only
@@ -99,12 +101,20 @@ def observed_uncertainty(problem: Problem, coefficients: Array) -> Uncertainty:
     return Uncertainty(problem, coefficients, axes, values < FLAT, trials)
 
 
+def _draws(emission: Emission, evaluation: Evaluation) -> Array:
+    """Each state's expected count of observations or, for a Binomial, of trials."""
+    if not isinstance(emission.family, Binomial):
+        return evaluation.weights @ emission.scored
+    if_certain = emission.values(evaluation.tensors) | {"prob": np.ones(1)}
+    return (emission.by_case(evaluation.weights) * emission.family.expectation(**if_certain)).sum(axis=1)
+
+
 def edge_trials(evaluation: Evaluation) -> Parameters:
     problem, layout = evaluation.problem, evaluation.problem.layout
     trials = {key: np.full(block.slots[key].shape, np.nan) for key, block in layout.keys.items()}
     totals = {"transitions": evaluation.moves.sum(axis=1), "initial": np.array([len(problem.ends)])}
     for emission in problem.emissions:
-        totals |= dict.fromkeys((b.key for b in emission.blocks), evaluation.weights @ emission.scored)
+        totals |= dict.fromkeys((b.key for b in emission.blocks), _draws(emission, evaluation))
     for key in problem.predictors:
         block = layout.blocks[key]
         is_probability = isinstance(block.link, Logit)

@@ -47,6 +47,9 @@ class ZeroInflated(Wrapper, listed=False):
         own |= {"shared": list(self.shared), "links": links}
         return arguments | {name: value for name, value in own.items() if value}
 
+    def axis_labels(self, name: str) -> list[list[Any]]:
+        return [] if name == "zero" else super().axis_labels(name)
+
     def in_support(self, y: Array) -> Array:
         return (y == 0) | self.base.in_support(y)
 

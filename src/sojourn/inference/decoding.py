@@ -42,7 +42,10 @@ def decode(problem: Problem, tensors: Tensors, method: str = "viterbi") -> Array
 
 
 def impossible(problem: Problem, tensors: Tensors) -> SojournError:
-    """The error that names the first row of probability 0."""
+    """The error that names the first row of probability 0, unless a parameter has left its range."""
+    for emission in problem.emissions:
+        if emission.family.links:
+            emission.family.check_range(emission.values(tensors))
     step = int(np.isnan(run_pass(problem, tensors, FILTERED).probabilities[0]).argmax())
     return SojournError(
         f"The observation in {problem.steps.name_row(step)} has probability 0 under this model: no state that "

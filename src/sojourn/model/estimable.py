@@ -1,5 +1,6 @@
 """Binding data for estimation, and refusing those that cannot determine the model."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,8 @@ def bind_for_estimation(spec: Spec, data: Any) -> Problem:
     """Learn what the spec needs from the data, and refuse data that cannot determine it."""
     steps = steps_of(spec, data)
     # A fit keeps its data, and must not change when the user's arrays do.
-    steps = replace(steps, columns={name: values.copy() for name, values in steps.columns.items()})
+    columns = {name: values.copy() for name, values in steps.columns.items()}
+    steps = replace(steps, columns=columns, time=deepcopy(steps.time))
     problem = Problem(Layout(spec.learn(steps)), steps, standardise=True)
     check_estimable(problem)
     return problem

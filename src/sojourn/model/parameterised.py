@@ -81,7 +81,7 @@ def given(spec: Spec, parameters: Mapping[str, Any]) -> Parameterised:
 def _check_stationary(model: Parameterised, stated: Any) -> None:
     states = model.spec.states
     matrices = expand_histories(model.parameters["transitions"].reshape(-1, states, 1))
-    if not all_meet(matrices[0] > 0) and model.layout.blocks["transitions"].design.size == 1:
+    if not all_meet(matrices[0] > 0):
         raise SojournError(
             "These transitions split the states into groups that never meet, so there is no single stationary "
             'distribution. Use initial="free", "uniform" or fixed probabilities.'

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
+from sojourn.data.frames import has_column
 from sojourn.data.grid import arrange
 from sojourn.data.steps import Steps
 from sojourn.formulas.levels import level_codes
@@ -174,15 +175,16 @@ def steps_of(spec: Spec, data: Any, also: Iterable[str] = ()) -> Steps:
         columns = dict(request.columns)
         for name in also:
             columns.setdefault(name, "number")
-        if spec.known_states and not _has_column(data, spec.known_states):
+        if spec.known_states and not has_column(data, spec.known_states):
             del columns[spec.known_states]
         request = replace(request, columns=columns)
-    marked = getattr(data, "attrs", {}).get(SEQUENCE_MARK)
-    if marked and not request.sequence and marked in getattr(data, "columns", ()):
+    if not request.sequence and (marked := _marked_column(data)):
         request = replace(request, sequence=(marked,))
     return arrange(data, request)
 
 
-def _has_column(data: Any, name: str) -> bool:
-    table = data[0] if isinstance(data, list | tuple) and data else data
-    return name in (table if isinstance(table, Mapping) else getattr(table, "columns", ()))
+def _marked_column(data: Any) -> str | None:
+    """The sequence column of a simulated frame, or of each in a list."""
+    tables = data if isinstance(data, list | tuple) and data else [data]
+    marked = getattr(tables[0], "attrs", {}).get(SEQUENCE_MARK)
+    return marked if marked and all(has_column(table, marked) for table in tables) else None
