@@ -68,3 +68,12 @@ def test_a_zero_inflated_mixture_has_a_summary():
     y = rng.gamma(20, rng.choice([1, 5], 300)) * (rng.random(300) > 0.2)
     summary = sj.Model(1, sj.Mixture(sj.Gamma("y"), 2, zero_inflated=True)).fit(y).summary()
     assert summary.parameters.loc["y.zero[0]", "estimate"] == pytest.approx(np.mean(y == 0), abs=1e-4)
+
+
+@pytest.mark.filterwarnings("error")
+def test_long_data_may_have_a_joint_column_that_was_measured_only_briefly():
+    states = np.arange(201_000) // 50 % 2
+    y, z = np.random.default_rng(0).normal([4 * states, 2 * states])
+    z[:3000] = z[3400:] = np.nan
+    fit = sj.Model(2, sj.MultivariateNormal(["y", "z"], name="both")).fit({"y": y, "z": z}, starts=1)
+    np.testing.assert_allclose(fit.parameters["both.mean"], [[0, 0], [4, 2]], atol=0.25)

@@ -36,4 +36,4 @@ def scouting_subset(problem: Problem, size: int) -> Problem | None:
     if len(problem.steps) <= 2 * size or must_start_somewhere or problem.known is not None:
         return None
     subset = Problem(problem.layout, spread_subset(problem.steps, size), standardise=True)
-    return subset if all(emission.scored.sum() > 100 for emission in subset.emissions) else None
+    return subset if all(column.scored.sum() > 100 for column in subset.columns) else None
