@@ -77,3 +77,10 @@ def test_long_data_may_have_a_joint_column_that_was_measured_only_briefly():
     z[:3000] = z[3400:] = np.nan
     fit = sj.Model(2, sj.MultivariateNormal(["y", "z"], name="both")).fit({"y": y, "z": z}, starts=1)
     np.testing.assert_allclose(fit.parameters["both.mean"], [[0, 0], [4, 2]], atol=0.25)
+
+
+def test_a_list_may_mix_simulated_frames_of_one_sequence_and_of_several():
+    values = {"transitions": [[0.9, 0.1], [0.2, 0.8]], "y.mean": [0, 2], "y.sd": 1}
+    hmm = sj.Model(2, sj.Normal("y")).given(values)
+    frames = [hmm.simulate(20, sequences, seed=sequences) for sequences in (1, 4, 1)]
+    assert hmm.score(frames) == pytest.approx(sum(map(hmm.score, frames)))

@@ -180,11 +180,15 @@ def steps_of(spec: Spec, data: Any, also: Iterable[str] = ()) -> Steps:
         request = replace(request, columns=columns)
     if not request.sequence and (marked := _marked_column(data)):
         request = replace(request, sequence=(marked,))
+        if isinstance(data, list | tuple):  # a frame of one simulated sequence has no such column
+            data = [part if has_column(part, marked) else part.assign(**{marked: 0}) for part in data]
     return arrange(data, request)
 
 
 def _marked_column(data: Any) -> str | None:
-    """The sequence column of a simulated frame, or of each in a list."""
-    tables = data if isinstance(data, list | tuple) and data else [data]
-    marked = getattr(tables[0], "attrs", {}).get(SEQUENCE_MARK)
-    return marked if marked and all(has_column(table, marked) for table in tables) else None
+    """The sequence column of a simulated frame, or of any in a list of frames."""
+    tables = data if isinstance(data, list | tuple) else [data]
+    if not all(isinstance(table, pd.DataFrame) for table in tables):
+        return None
+    marks = ((table.attrs.get(SEQUENCE_MARK), table) for table in tables)
+    return next((mark for mark, table in marks if mark and has_column(table, mark)), None)
