@@ -21,7 +21,7 @@ from sojourn.errors import SojournError, SojournWarning
 
 RESULTS = Path("features.csv")
 KEYS = ["feature", "family", "states", "shape"]
-LIMIT = 120  # seconds for one job
+LIMIT = 300  # seconds for one job
 
 
 def _give_up(*_: object) -> NoReturn:

@@ -116,7 +116,6 @@ class Case:
             "compare": self.compare,
             "study": self.study,
             "standard errors": self.standard_errors,
-            "summary": lambda: repr(self.fit.summary()),
             "report": lambda: self.fit.report(self.folder / "report.html"),
             "sample (trial)": self.sample,
             "posterior queries": lambda: (self.posterior.smoothed(), self.posterior.paths(1)),
