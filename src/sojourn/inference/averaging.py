@@ -7,7 +7,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.families.links import in_logs
-from sojourn.inference.decoding import impossible, state_probabilities
+from sojourn.inference.decoding import checked_pass, state_probabilities
 from sojourn.inference.sequential import without_peeking
 from sojourn.kernels.log_space import log_forward
 from sojourn.kernels.sampling import draw_backward
@@ -52,12 +52,14 @@ def mean_probabilities(problem: Problem, models: list[Parameterised], kind: int)
 
 
 def sample_path(problem: Problem, tensors: Tensors, rng: np.random.Generator) -> Array:
-    """A state for each step, drawn jointly given the data. In logs, as a path may need what underflows."""
-    chain, steps = problem.chain, len(problem.steps)
-    dynamics = chain.dynamics(tensors)
-    filtered = np.array(problem.densities(tensors)(slice(0, steps)), order="C")
-    moves, initial = in_logs(dynamics.matrices), in_logs(dynamics.initial)
-    totals = log_forward(filtered, problem.ends, moves, chain.which, initial, np.empty_like(filtered))
-    if not np.isfinite(totals).all():
-        raise impossible(problem, tensors)
-    return draw_backward(filtered, problem.ends, moves, chain.which, rng.random(steps)) % chain.states
+    """A state for each step, drawn jointly given the data."""
+    result, steps = checked_pass(problem, tensors, FILTERED), len(problem.steps)
+    moves, which = in_logs(result.dynamics.matrices), result.dynamics.which
+    if result.needed_logs:
+        filtered = np.array(problem.densities(tensors)(slice(0, steps)), order="C")
+        log_forward(
+            filtered, problem.ends, moves, which, in_logs(result.dynamics.initial), result.probabilities
+        )
+    else:
+        filtered = in_logs(result.probabilities)
+    return draw_backward(filtered, problem.ends, moves, which, rng.random(steps)) % problem.spec.states

@@ -32,6 +32,7 @@ class Pass:
     probabilities: Array  # (histories, steps), of the kind asked for
     slopes: Array  # for COUNTS, the derivative in each entry of each matrix
     dynamics: Dynamics
+    needed_logs: bool = False  # if so, a probability that is 0 here may still matter later
 
 
 def run_pass(problem: Problem, tensors: Tensors, keep: int) -> Pass:
@@ -128,7 +129,7 @@ def _run_in_logs(problem: Problem, tensors: Tensors, dynamics: Dynamics, keep: i
         kept = predicted if keep == PREDICTED else series
         np.exp(kept, out=kept)
         kept /= kept.sum(axis=0)  # logs far from zero have lost some digits
-    return Pass(log_likelihoods, kept, slopes, dynamics)
+    return Pass(log_likelihoods, kept, slopes, dynamics, needed_logs=True)
 
 
 def best_path(problem: Problem, tensors: Tensors) -> Array | None:
