@@ -16,10 +16,8 @@ from sojourn import cli
 
 TRACKED_ROWS = 1000
 SWEEPS = {"draws": 1, "burn_in": 1, "chains": 1}  # a trial run, whose search for starts is brief
-BRIEFLY = {
-    "starts": 1,
-    "max_iterations": 2,
-}  # for features made of fits, whose whole search is timed as `fit`
+# For features made of fits, whose whole search is timed as `fit`.
+BRIEFLY = {"starts": 1, "max_iterations": 2}
 
 
 class Case:

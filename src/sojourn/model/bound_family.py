@@ -240,9 +240,9 @@ class BoundFamily:
         cases = steps
         if self.case_of_step is not None:
             codes = self.case_of_step[steps]
-            if codes.max() < 0:
-                return np.zeros((self.states, len(codes)))
             stop = int(codes.max()) + 1
+            if not stop:
+                return np.zeros((self.states, len(codes)))
             cases = slice(stop - int(np.count_nonzero(codes >= 0)), stop)
         with np.errstate(all="ignore"):
             table = np.require(self._log_density(tensors, cases), float, ["C", "W"])
