@@ -140,7 +140,8 @@ class Queries:
 
     def check(self, data: Any = None, seed: Seed = 0) -> Check:
         """Tests of the residuals, of stability and of simulated against observed values, with a verdict."""
-        return printing.Check(check(self._model, self._bind(data), generator(seed)).findings)
+        source = self._source if data is None else None
+        return printing.Check(check(self._model, self._bind(data), generator(seed), source).findings)
 
     def simulate(
         self, length: int, sequences: int = 1, covariates: Any = None, start: Any = None, seed: Seed = None

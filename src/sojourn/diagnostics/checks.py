@@ -13,6 +13,7 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.data.steps import Steps
 from sojourn.diagnostics import text
+from sojourn.diagnostics.inspection import Source
 from sojourn.estimation.subsets import spread_subset
 from sojourn.families.autoregressive import largest_roots
 from sojourn.families.base import Family
@@ -179,8 +180,8 @@ def _marginal(family: Family, observed: Array, simulated: Array) -> Finding:
     )
 
 
-def check(model: Parameterised, problem: Problem, rng: np.random.Generator) -> Check:
-    """`problem` takes the model's tensors as they are."""
+def check(model: Parameterised, problem: Problem, rng: np.random.Generator, source: Source = None) -> Check:
+    """`problem` takes the model's tensors as they are. `source` is None unless they were estimated on its data."""
     findings = []
     for column, residuals in forecast_residuals(model, problem, rng).items():
         if not np.isnan(residuals).all():

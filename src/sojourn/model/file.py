@@ -11,11 +11,12 @@ from sojourn.data.files import expanded, write_atomically
 from sojourn.errors import SojournError
 from sojourn.model.arguments import make_spec
 from sojourn.model.layout import Layout
+from sojourn.model.migration import from_format_1
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random.groups import known_labels
 from sojourn.model.values import as_numbers
 
-FORMAT, VERSION = "sojourn model", 1
+FORMAT, VERSION = "sojourn model", 2
 MAX_BYTES = 50_000_000
 
 
@@ -32,23 +33,25 @@ def to_document(model: Parameterised) -> dict[str, Any]:
     for name, table in tables.items():
         if table:
             document[name] = {key: json_ready(values) for key, values in table.items()}
-    return document
+    return document | ({"doubts": list(model.doubts)} if model.doubts else {})
 
 
 def from_document(document: Any) -> Parameterised:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise SojournError("It is not a Sojourn model file.")
-    if (version := document.get("version")) != VERSION:
+    if (version := document.get("version")) not in (1, VERSION):
         raise SojournError(
             f"It has format version {version!r}, and this Sojourn reads up to {VERSION}. If it comes from a "
             "newer release, upgrade Sojourn."
         )
     try:
+        document = from_format_1(document) if version == 1 else document
         layout = Layout(make_spec(**document["model"]))
         tensors = {key: as_numbers(key, document["coefficients"][key]) for key in layout.shapes}
         if any(t.shape != layout.shapes[key] or np.isnan(t).any() for key, t in tensors.items()):
             raise SojournError("Its coefficients do not fit its model, so it is damaged.")
-        model = Parameterised(layout, tensors, _effects(layout, document.get("effects", {})))
+        doubts = tuple(map(str, document.get("doubts", ())))
+        model = Parameterised(layout, tensors, _effects(layout, document.get("effects", {})), doubts)
         with np.errstate(all="ignore"):
             _check_agreement(model, document["parameters"])
     except SojournError:

@@ -28,6 +28,7 @@ class Parameterised:
     layout: Layout
     tensors: Tensors
     effects: Mapping[str, Array] = field(default_factory=dict)  # (known groups, effects) by grouping column
+    doubts: tuple[str, ...] = ()  # about the estimation that gave these values
 
     @property
     def spec(self) -> Spec:
