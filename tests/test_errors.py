@@ -39,7 +39,10 @@ CASES = {
         r"fixes 'transitions' at 0",
     ),
     "ignored initial": (lambda: TWO.given(VALUES | {"initial": [0.5, 0.5]}), r"stationary"),
-    "absorbing": (lambda: sj.Model(2, sj.Normal("y"), sj.Transitions(forbid=[(1, 0)])), r'absorbing.*"free"'),
+    "absorbing": (
+        lambda: sj.Model(2, sj.Normal("y"), sj.Transitions(forbid=[(1, 0)]), "stationary"),
+        r'absorbing.*"free"',
+    ),
     "disconnected": (lambda: TWO.given(VALUES | {"transitions": np.eye(2)}), r"never meet"),
     "misspelt initial": (lambda: sj.Model(2, sj.Normal("y"), initial="stationery"), r"'stationary'"),
     "own response": (lambda: sj.Model(2, sj.Normal("y"), sj.Transitions("y")), r"lag\(y\)"),

@@ -1,6 +1,7 @@
 """The one error and the one warning that users see."""
 
 import difflib
+import warnings
 from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
@@ -12,6 +13,12 @@ class SojournError(ValueError):
 
 class SojournWarning(UserWarning):
     """A result was produced, but there is a stated reason to doubt it."""
+
+
+def warn(doubts: Iterable[str]) -> None:
+    """For a public function to call, so that the warnings point at its caller."""
+    for doubt in doubts:
+        warnings.warn(doubt, SojournWarning, stacklevel=3)
 
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> SojournError:

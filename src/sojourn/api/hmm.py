@@ -8,7 +8,7 @@ from sojourn.api.queries import Queries
 from sojourn.diagnostics import text
 from sojourn.diagnostics.summary import describe, states_text
 from sojourn.diagnostics.tables import state_table
-from sojourn.errors import SojournError
+from sojourn.errors import SojournError, warn
 from sojourn.model.description import read_model
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random.own import of_group
@@ -48,12 +48,14 @@ class HMM(Queries):
 
     def __repr__(self) -> str:
         return text.paragraphs(
-            f"HMM: {describe(self._model.spec)}", states_text(state_table(self._model, None))
+            f"HMM: {describe(self._model.spec)}",
+            states_text(state_table(self._model, None)),
+            text.bullets(self._model.doubts),
         )
 
     def _repr_html_(self) -> str:
         heading = f"HMM: {describe(self._model.spec)}"
-        return page.fragment(printing.overview(heading, state_table(self._model, None)))
+        return page.fragment(printing.overview(heading, state_table(self._model, None), self._model.doubts))
 
     def rename_states(self, names: Names) -> "HMM":
         """A copy in which the states have these names: a list, or a dict for some of them."""
@@ -62,4 +64,6 @@ class HMM(Queries):
 
 def load(path: str | Path) -> HMM:
     """The HMM in a file that `save` wrote, or in a TOML description with a [parameters] table."""
-    return HMM(read_model(path))
+    model = read_model(path)
+    warn(f"When the model in {path} was estimated: {doubt}" for doubt in model.doubts)
+    return HMM(model)

@@ -13,8 +13,9 @@ from sojourn.api.queries import Queries
 from sojourn.api.ranking import Ranking, rank
 from sojourn.arrays import Seed
 from sojourn.diagnostics.selection import resized
-from sojourn.errors import SojournError
-from sojourn.estimation.maximum_likelihood import Options, maximise
+from sojourn.errors import SojournError, warn
+from sojourn.estimation.initial import maximise_with_start
+from sojourn.estimation.maximum_likelihood import Options
 from sojourn.families.base import Family
 from sojourn.model.arguments import make_spec
 from sojourn.model.estimable import bind_for_estimation
@@ -30,13 +31,15 @@ class Model:
 
     states: a count, or a list of names.
     emissions: a family, or a list with one for each column.
-    initial: "stationary", "free", "uniform", fixed probabilities, or a formula.
+    initial: "stationary", "free", "uniform", fixed probabilities, or a formula. Left out, it is stationary,
+        unless there is no stationary distribution or the first steps of many sequences speak against it.
     time: the column of time stamps or step numbers. Absent steps count as missing.
     step: the grid, such as "5min"; inferred if left out.
     timezone: the clock that cycles follow, if not the stamps' own.
     sequence: the column or columns that separate independent sequences.
     known_states: a column that holds the state where it is known, and is missing elsewhere.
     fixed: parameter values by key that are not estimated, with None for the entries that are.
+    order_by: the parameter, such as "y.sd", or the response that numbers the states, from low to high.
     """
 
     _spec: Spec
@@ -46,7 +49,7 @@ class Model:
         states: int | Sequence[str],
         emissions: Family | Sequence[Family],
         transitions: Transitions | None = None,
-        initial: str | Sequence[float] = "stationary",
+        initial: str | Sequence[float] | None = None,
         *,
         time: str | None = None,
         step: Any = None,
@@ -54,9 +57,20 @@ class Model:
         sequence: str | Sequence[str] | None = None,
         known_states: str | None = None,
         fixed: Mapping[str, Any] | None = None,
+        order_by: str | None = None,
     ) -> None:
         spec = make_spec(
-            states, emissions, transitions, initial, time, step, timezone, sequence, known_states, fixed
+            states,
+            emissions,
+            transitions,
+            initial,
+            time,
+            step,
+            timezone,
+            sequence,
+            known_states,
+            fixed,
+            order_by,
         )
         object.__setattr__(self, "_spec", spec)
 
@@ -79,7 +93,8 @@ class Model:
         """Maximum likelihood: the best optimum that is not degenerate.
 
         starts: how many starts to draw from the data. Unless it is 1, the winner is then rearranged for more.
-        start: an HMM or a fit to start from; alone, unless `starts` asks for more.
+        start: an HMM or a fit to start from, whose order of states is kept. It is the only start, unless
+            `starts` asks for more or it ends in a degenerate optimum.
         max_iterations: the most steps that one start may take.
         tolerance: the gain in log-likelihood that counts as none.
         method: "em" runs plain EM from one start. With a stationary start it ends near, not at, the maximum.
@@ -88,7 +103,9 @@ class Model:
         if not isinstance(start, Queries | None):
             raise SojournError("start= must be an HMM, such as model.given({...}), or an earlier fit.")
         options = Options(starts, None if start is None else start._model, max_iterations, tolerance, method)
-        return Fit(maximise(bind_for_estimation(self._spec, data), options, generator(seed)))
+        estimate = maximise_with_start(bind_for_estimation(self._spec, data), options, generator(seed))
+        warn(estimate.doubts)
+        return Fit(estimate)
 
     def sample(
         self,
@@ -133,7 +150,7 @@ class Model:
     def __repr__(self) -> str:
         spec = self._spec
         arguments = spec.arguments() | {"emissions": list(spec.emissions), "transitions": spec.transitions}
-        defaults = {"transitions": Transitions(), "initial": "stationary"}
+        defaults = {"transitions": Transitions(), "initial": spec.initial if spec.initial_unsaid else None}
         shown = (f"{name}={value!r}" for name, value in arguments.items() if value != defaults.get(name))
         return f"Model({', '.join(shown)})"
 

@@ -158,7 +158,7 @@ class Replication:
     @cached_property
     def fit(self) -> Fit | Posterior:
         """In the estimator's own labels. If the fit failed in the study, this raises its error."""
-        problem = bind_for_estimation(self._scenario.spec, self.data)
+        problem = bind_for_estimation(self._scenario.spec, self.data, as_written=True)
         result = self._scenario.conditions.estimator.run(problem, self.seed + 1)
         return Fit(result) if isinstance(result, Estimate) else Posterior(result)
 

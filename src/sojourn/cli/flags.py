@@ -19,7 +19,7 @@ class ModelFlags:
     emission
         A column, or a family such as "Normal('log(co2 - 350)', ar=1)". Repeat it for more columns.
     states
-        A count (3), counts to choose from by AIC (2-5), or names (low,high). By default 1-5.
+        A count (3), counts to choose from (2-5), or names (low,high). By default 1-5.
     transitions
         A formula for every off-diagonal logit, such as "temperature + lag(co2)".
     stay
@@ -29,7 +29,8 @@ class ModelFlags:
     order
         How many past states a move depends on.
     initial
-        stationary (the default), free, uniform, probabilities such as 0.3,0.7, or a formula.
+        stationary, free, uniform, probabilities such as 0.3,0.7, or a formula. By default stationary, or free
+        if the model or the first steps of many sequences speak against that.
     time
         The column of time stamps or step numbers.
     step
@@ -40,6 +41,8 @@ class ModelFlags:
         The column that separates independent sequences. Repeat it for more.
     known_states
         A column that holds the state where it is known.
+    order_by
+        The parameter, such as y.sd, or the response that numbers the states. By default the first one's mean.
     model
         A TOML file with these settings. Flags override it.
     """
@@ -56,6 +59,7 @@ class ModelFlags:
     timezone: str | None = None
     sequence: list[str] | None = None
     known_states: str | None = None
+    order_by: str | None = None
     model: Path | None = None
 
 

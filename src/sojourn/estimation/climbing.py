@@ -10,11 +10,13 @@ from sojourn.arrays import Array
 from sojourn.estimation.degeneracy import Flaw, Judge
 from sojourn.estimation.whitening import Whitened
 from sojourn.model.evaluate import Evaluation, evaluate
+from sojourn.model.informed import silent_states
 from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
 
 SAME_OPTIMUM = 0.01  # in log-likelihood
 _EARLY = 4  # steps of EM
+_FLOOR = 1e-80  # a weight that counts only where there is no other
 _ROUND = 30  # quasi-Newton steps between two whitenings
 
 
@@ -64,6 +66,8 @@ class Climber:
             # The terms of the transitions cost most, and matter little until the states have taken shape.
             early = has_terms and prior > 0 and run.iterations + done < _EARLY
             following = Evaluation(self.problem, evaluation.update(prior, hold_terms=early))
+            if not np.isfinite(following.log_likelihood) and silent_states(evaluation):
+                following = Evaluation(self.problem, evaluation.update(prior, early, floor=_FLOOR))
             if not np.isfinite(following.log_likelihood):
                 last = self._arrive(run, evaluation)
                 emptiest = int(evaluation.weights.sum(axis=1).argmin())

@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.families.links import Logit
 from sojourn.kernels.cases import collect
+from sojourn.model.block import Block
 from sojourn.model.bound_family import Column
 from sojourn.model.emission import Emission
 from sojourn.model.evaluate import Evaluation
@@ -23,6 +25,14 @@ class Flaw:
     state: int
     cause: str  # completes "a state ..."
     is_tied: bool = False  # whether it lies on one value
+    sparse_in: str | None = (
+        None  # the emission, if those values are the lesser part of all that the state explains
+    )
+
+
+def spread_blocks(emission: Emission) -> list[Block]:
+    """Those that can make a density narrow: all but the first parameter and the probabilities."""
+    return [b for b in emission.blocks[1:] if not isinstance(b.link, Logit)]
 
 
 class _Column:
@@ -31,6 +41,11 @@ class _Column:
     def __init__(self, emission: Emission, column: Column) -> None:
         self.family, self.series = column.family, column.series
         self.dense = column.scored & ~column.family.is_atom(column.series)
+        # A censored value has a probability under the same parameters, which a spike would lose.
+        low, high = self.family.limits
+        self.censored = np.flatnonzero(column.scored & ((self.series <= low) | (self.series >= high)))
+        spreads = spread_blocks(emission)
+        self.can_narrow = np.any([b.free.any(axis=(1, 2)) for b in spreads or emission.blocks], axis=0)
         self.sorted = column.series[self.dense]
         self.sorted.sort()
         gaps = np.diff(self.sorted)
@@ -49,9 +64,15 @@ class _Column:
     def totals(self, weights: Array) -> Array:
         return weights.sum(axis=1) - weights[:, ~self.dense].sum(axis=1)
 
+    def _with_censored(self, weights: Array, totals: Array) -> Array:
+        """Infinite where the spread is fixed, as no weight is then too little."""
+        can_narrow = self.can_narrow.repeat(len(totals) // len(self.can_narrow))
+        return np.where(can_narrow, totals + weights[:, self.censored].sum(axis=1), np.inf)
+
     def spike(self, weights: Array, totals: Array, least: float) -> Flaw | None:
         """A state with over half its weight on one value, if that is more than `least`."""
-        for state in np.flatnonzero((totals > max(least, _UNUSED)) & (totals < 2 * self.most_tied)):
+        is_used, totals = totals > max(least, _UNUSED), self._with_censored(weights, totals)
+        for state in np.flatnonzero(is_used & (totals < 2 * self.most_tied)):
             by_value = collect(weights[state : state + 1], self._ranks, len(self.sorted), 0)[0]
             if by_value.max() > max(totals[state] / 2, least):
                 value = self.family.recorded(self.sorted[by_value.argmax(), None])[0] + 0.0
@@ -69,7 +90,7 @@ class _Column:
             return Flaw(
                 int(state), f"collapsed onto values of {name} that it predicts exactly, such as repeats"
             )
-        for state in np.flatnonzero(used & (totals < self.few)):
+        for state in np.flatnonzero(used & (self._with_censored(weights, totals) < self.few)):
             if widths[state] < _NARROW * _others_width(widths, totals * used, int(state)):
                 return Flaw(int(state), f"narrowed onto about {totals[state]:.0f} values of {name}")
         return None
@@ -109,5 +130,8 @@ class Judge:
                 if len(column.sorted) and (flaw := column.flaw(weights, own)):
                     parts = emission.family.components
                     cause = "had a component that " * (parts > 1) + flaw.cause
-                    return Flaw(flaw.state // parts, cause, flaw.is_tied)
+                    row = weights[flaw.state]
+                    is_sparse = parts == 1 and row @ column.dense < row @ evaluation.problem.scored / 2
+                    sparse_in = emission.family.column if is_sparse else None
+                    return Flaw(flaw.state // parts, cause, flaw.is_tied, sparse_in)
         return None

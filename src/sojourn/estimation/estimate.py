@@ -22,11 +22,15 @@ class Estimate:
     starts: int
     starts_at_optimum: int
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # all that a user must be warned of
+    idle_parameters: int = 0  # of the layout's, on which the data have no bearing
 
     @cached_property
     def model(self) -> Parameterised:
         layout = self.problem.layout
-        return Parameterised(layout, self.problem.to_user(layout.unpack(self.coefficients)))
+        return Parameterised(
+            layout, self.problem.to_user(layout.unpack(self.coefficients)), doubts=self.doubts
+        )
 
     @cached_property
     def uncertainty(self) -> Uncertainty:
@@ -42,7 +46,7 @@ class Estimate:
 
     @property
     def n_parameters(self) -> float:
-        return self.problem.layout.size
+        return self.problem.layout.size - self.idle_parameters
 
     @property
     def aic(self) -> float:

@@ -1,5 +1,7 @@
 """A start from the values of a user's HMM."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sojourn.errors import SojournError
@@ -9,8 +11,11 @@ from sojourn.model.problem import Problem
 
 
 def given_start(problem: Problem, start: Parameterised) -> Tensors:
-    """Internal coefficients. Terms that the HMM lacks start at zero."""
-    layout = problem.layout
+    """Internal coefficients. Terms that the HMM lacks start at zero, and states of one name are the same state."""
+    layout, names, known = problem.layout, problem.spec.names, start.spec.names
+    if names and known and names != known and set(names) == set(known):
+        order = np.array([known.index(name) for name in names])
+        start = replace(start, tensors=start.layout.permute(start.tensors, order))
     tensors = {key: block.constant.copy() for key, block in layout.blocks.items()}
     for key, block in layout.keys.items():
         theirs = start.layout.keys.get(key)

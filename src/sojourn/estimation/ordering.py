@@ -1,18 +1,55 @@
-"""The order of the states: by the weighted mean of the first response."""
+"""The order of the states: by a response's mean, by a parameter, or as in a start."""
 
 import itertools
 
 import numpy as np
+import scipy
 
 from sojourn.arrays import Array
-from sojourn.model.layout import Tensors
+from sojourn.model.layout import Layout, Tensors
 from sojourn.model.pieces import case_blocks, sum_blocks
 from sojourn.model.problem import Problem
+from sojourn.model.values import by_key
 
 
-def state_means(problem: Problem, weights: Array) -> Array:
-    """The first response's mean in each state, on a scale that rises with the recorded one."""
-    emission = problem.columns[0]
+def ordering_key(layout: Layout) -> str:
+    """The response or the parameter that orders the states."""
+    spec = layout.spec
+    if spec.order_by is not None:
+        return (
+            spec.order_by
+            if spec.order_by in spec.responses
+            else next(iter(by_key({spec.order_by: 0}, layout.keys)))
+        )
+    blocks = [block for family in spec.emissions for block in layout.of_family(family).values()]
+    keys = [key for block in blocks for key in block.slots if key in layout.keys]
+    first = next((key for key in keys if layout.switching(key).any()), "transitions")
+    return spec.responses[0] if first == keys[0] else first
+
+
+def ordering_values(problem: Problem, tensors: Tensors, weights: Array) -> Array:
+    """A number for each state, by which they are sorted, at internal coefficients and their smoothed states."""
+    layout, key = problem.layout, ordering_key(problem.layout)
+    if key in problem.spec.responses:
+        return state_means(problem, weights, problem.spec.responses.index(key))
+    block = layout.keys[key]
+    with np.errstate(over="ignore"):
+        # An internal intercept holds at the mean of the covariates, so their offsets do not matter.
+        values = layout.parameters(tensors if key == block.key else problem.to_user(tensors))[key]
+    if layout.state_axes(key) > 1:  # the chance of staying, or a term on the move to the next state
+        states = np.arange(problem.spec.states)
+        values = values[(*[states] * (layout.state_axes(key) - 1), np.roll(states, -(key != block.key)))]
+        return values.reshape(len(states), -1)[:, 0]
+    values = values.reshape(problem.spec.states, -1)
+    return np.nan_to_num(values[:, (values != values[0]).any(axis=0).argmax()], nan=np.inf)
+
+
+def state_means(problem: Problem, weights: Array, column: int = 0) -> Array:
+    """A response's mean in each state, on a scale that rises with the recorded one.
+
+    A state that is in use but never shows the response comes last.
+    """
+    emission = problem.columns[column]
     present = ~np.isnan(emission.series)
     if emission.family.kind == "angle":
         return np.angle(weights[:, present] @ np.exp(1j * emission.series[present]))
@@ -24,7 +61,8 @@ def state_means(problem: Problem, weights: Array) -> Array:
 
     (both,) = sum_blocks(sums, case_blocks(len(present), 2), [np.zeros((len(weights), 2))])
     means = both[:, 0] / np.maximum(both[:, 1], 1e-300)
-    return means if emission.family.response.increasing else -means
+    never_shown = (both[:, 1] < 1e-3) & (weights.sum(axis=1) > 0.5)
+    return np.where(never_shown, np.inf, means if emission.family.response.increasing else -means)
 
 
 def with_sorted_components(problem: Problem, tensors: Tensors) -> Tensors:
@@ -42,6 +80,12 @@ def with_sorted_components(problem: Problem, tensors: Tensors) -> Tensors:
             moved = np.take_along_axis(unfolded, order[..., None], axis=1).reshape(block.index.shape)
             tensors[block.key] = block.referenced(moved)
     return tensors
+
+
+def order_of_start(problem: Problem, weights: Array, of_start: Array) -> Array:
+    """The permutation that makes the smoothed states agree best with a start's, as far as it is allowed."""
+    places = scipy.optimize.linear_sum_assignment(weights @ np.nan_to_num(of_start).T, maximize=True)[1]
+    return standard_order(problem, places)
 
 
 def standard_order(problem: Problem, means: Array) -> Array:

@@ -37,6 +37,9 @@ class Search:
         self.tried = 0
         self.optima: list[Run] = []  # sound, distinct and best first
         self.flaws: list[tuple[float, Flaw]] = []  # of the runs rejected, with their log-likelihoods
+        self.sparse: list[
+            Run
+        ] = []  # the best few that were rejected only for a state's few values of a column
 
     @cached_property
     def starts(self) -> Starts:
@@ -98,12 +101,12 @@ class Search:
 
     def finish(self, runs: Sequence[Run]) -> bool:
         """Polish runs and enter the sound ones among the optima. False if those polished were all degenerate."""
-        hopeful = [run for run in runs if not self._is_hopeless(run)]
+        hopeful = [run for run in runs if not self.is_hopeless(run)]
         # Quasi-Newton steps from far away can run off along the coefficients of a rare move.
         settle = partial(self.climber.em, steps=60, enough=_SETTLED, prior=_PRIOR)
         hopeful = in_parallel(lambda run: settle(run) if run.gain > _SETTLED else run, hopeful)
         known, everything = len(self.optima), _merged([*self.optima, *self.ranked(hopeful)])
-        self.optima, hopeful = everything[:known], [r for r in everything[known:] if not self._is_hopeless(r)]
+        self.optima, hopeful = everything[:known], [r for r in everything[known:] if not self.is_hopeless(r)]
         bar = self.optima[0].log_likelihood if self.optima else -np.inf
         rough = self.ranked(in_parallel(partial(self.climber.polish, roughly=True, bar=bar), hopeful))
         top = max([bar, *(run.log_likelihood for run in rough)])
@@ -118,7 +121,7 @@ class Search:
             )
         return bool(sound) or (bool(self.optima) and not hopeful)
 
-    def _is_hopeless(self, run: Run) -> bool:
+    def is_hopeless(self, run: Run) -> bool:
         """Whether it would stay behind the best optimum even if EM kept its pace for a hundred more steps."""
         spec = self.problem.spec
         beyond_em = 3 + (spec.initial == "stationary") * len(self.problem.ends) * np.log(spec.states)
@@ -127,6 +130,8 @@ class Search:
 
     def ranked(self, runs: Sequence[Run]) -> list[Run]:
         self.flaws += [(run.log_likelihood, run.flaw) for run in runs if run.flaw]
+        self.sparse += [run for run in runs if run.flaw and run.flaw.sparse_in]
+        self.sparse = sorted(self.sparse, key=lambda run: -run.log_likelihood)[:_FINALISTS]
         return _merged(sorted((run for run in runs if run.is_sound), key=lambda run: -run.log_likelihood))
 
 

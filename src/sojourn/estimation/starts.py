@@ -10,8 +10,10 @@ from sojourn.arrays import Array
 from sojourn.estimation.features import WINDOWS, features_of, holds_labels
 from sojourn.families.guessing import cluster
 from sojourn.model.emission import Emission
+from sojourn.model.informed import possible_moves
 from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
+from sojourn.model.stationary import reachable
 
 _STICKINESS = 0.48  # added to staying, as a guess flickers more than states mostly do
 # The chance that a random start uses each kind of feature.
@@ -28,6 +30,8 @@ class Starts:
     def draw(self, number: int, rng: np.random.Generator) -> Tensors:
         """Start `number`; the first is the plainest, and the rest are varied at random."""
         stickiness = 0.0 if number % 5 == 4 else _STICKINESS
+        if self._is_left_to_right and number % 4 == 0:
+            return self.from_weights(self._equal_parts())
         if number % (2 if any(map(holds_labels, self.problem.emissions)) else 6) == 1:
             return self.from_weights(self._suit_constraints(self._soft_guess(rng), number, rng), stickiness)
         if number % 3 == 2 and (parts := max(f.components for f in self.problem.spec.emissions)) > 1:
@@ -50,6 +54,22 @@ class Starts:
         """How far each step is through its sequence, which orders the states of a chain that cannot go back."""
         steps = self.problem.steps
         return steps.places / steps.lengths[steps.owners]
+
+    @cached_property
+    def _is_left_to_right(self) -> bool:
+        """Whether the states come in one order, with no way back."""
+        reach = self._reach
+        return self.states > 1 and sorted(reach.sum(axis=1)) == list(range(1, self.states + 1))
+
+    @cached_property
+    def _reach(self) -> Array:
+        return reachable(possible_moves(self.problem.layout))
+
+    def _equal_parts(self) -> Array:
+        """The flat start of speech recognition: each sequence is cut into a part for each state."""
+        in_order = np.argsort(-self._reach.sum(axis=1))
+        labels = in_order[(self._share_of_sequence() * self.states).astype(int)]
+        return (labels == np.arange(self.states)[:, None]) + 1e-3 / self.states
 
     def _levels(self) -> Array:
         return np.concatenate([kinds["level"][0] for kinds in self._features])

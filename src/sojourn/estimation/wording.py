@@ -1,7 +1,17 @@
-"""How a search ended, in words. `flaws` are those of the rejected runs, with their log-likelihoods."""
+"""How a search ended and what it settled, in words.
+
+`flaws` are those of the rejected runs, with their log-likelihoods.
+"""
+
+import numpy as np
 
 from sojourn.errors import SojournError
 from sojourn.estimation.degeneracy import Flaw
+from sojourn.model.evaluate import Evaluation
+from sojourn.model.informed import is_irreducible, never_left
+from sojourn.model.layout import Layout
+
+COPIES = "No sound optimum improves on fewer states, so the last states are copies of one."
 
 
 def rejections(flaws: list[tuple[float, Flaw]], best: float) -> list[str]:
@@ -30,3 +40,49 @@ def stop_reason(converged: bool, tolerance: float, max_iterations: int) -> str:
     if converged:
         return f"the log-likelihood settled to within {tolerance:g}"
     return f"it stopped at max_iterations={max_iterations} while the log-likelihood was still rising"
+
+
+def state_doubts(evaluation: Evaluation) -> list[str]:
+    labels = evaluation.problem.spec.labels
+    empty = np.flatnonzero(evaluation.weights.sum(axis=1) < 0.9)  # a state of one step has all but 1
+    return [f"State {labels[state]} is all but empty. Fewer states will do." for state in empty] + [
+        f"No step follows state {labels[state]} in these data, so its transitions are arbitrary. If it is never "
+        "left, forbid its moves."
+        for state in never_left(evaluation)
+    ]
+
+
+def form_notes(layout: Layout) -> list[str]:
+    """Where the data, and not the user, gave the model its form."""
+    spec, notes = layout.spec, []
+    if spec.latent_classes:
+        notes.append(
+            "Every sequence has one row, so no move is seen: this is a latent class model, and says nothing of "
+            "time. If the rows are one series, leave sequence out."
+        )
+    elif spec.initial_unsaid and spec.initial == "free" and "initial" not in spec.fixed:
+        notes.append(
+            "The start of the chain is free, as "
+            + (
+                "the first steps of the sequences clearly differ from its stationary distribution."
+                if is_irreducible(layout)
+                else "some state cannot be reached again, so there is no stationary distribution to start from."
+            )
+        )
+    for term in dict.fromkeys(map(layout.blocks["transitions"].term_at, spec.aliased)):
+        notes.append(
+            f"No move leads into a sequence's first step, which leaves a coefficient of {term} without data. "
+            "It is held at 0, and is no parameter."
+        )
+    for column, states in spec.silent.items():
+        notes += [
+            f"State {spec.labels[k]} never shows {column}, so it has no parameters for it." for k in states
+        ]
+    for key, values in spec.held.items():
+        notes += [
+            f"State {spec.labels[state]} has too few distinct values to estimate {key}, which is held at a value "
+            "between theirs and the whole column's, and is no parameter."
+            for state, value in enumerate(values)
+            if not np.isnan(np.array(value, float)).all()
+        ]
+    return notes

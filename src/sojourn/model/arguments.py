@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sojourn.arrays import Array
 from sojourn.data.clock import Step, parse_zone
 from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.families.base import FAMILIES, Family, family_named
@@ -26,14 +27,19 @@ def make_spec(
     states: Any,
     emissions: Any,
     transitions: Any = None,
-    initial: Any = "stationary",
+    initial: Any = None,
     time: Any = None,
     step: Any = None,
     timezone: Any = None,
     sequence: Any = None,
     known_states: Any = None,
     fixed: Any = None,
+    order_by: Any = None,
     learned: Any = None,
+    latent_classes: Any = False,
+    aliased: Any = (),
+    silent: Any = None,
+    held: Any = None,
 ) -> Spec:
     """The arguments are `Model`'s. Families and transitions may also be mappings of their own arguments."""
     count, names = read_states(states)
@@ -46,11 +52,15 @@ def make_spec(
             raise SojournError(f"{name} must name a column, not {column!r}.")
     if not isinstance(fixed, Mapping | None):
         raise SojournError("fixed must map parameter keys to values, with None for the entries left free.")
+    if not isinstance(order_by, str | None):
+        raise SojournError(
+            f'order_by must name a parameter, such as "y.sd", or a response, not {order_by!r}.'
+        )
     spec = Spec(
         states=count,
         emissions=families,
         transitions=_transitions(transitions, list(names or range(count))),
-        initial=_initial(initial, count),
+        initial="stationary" if initial is None else _initial(initial, count),
         names=names,
         time=time,
         step=None if step is None else Step.parse(step).setting,
@@ -58,8 +68,16 @@ def make_spec(
         sequence=tuple(sequence),
         known_states=known_states,
         fixed={key: _with_nulls(key, value) for key, value in (fixed or {}).items()},
+        order_by=order_by,
+        initial_unsaid=initial is None,
         learned={text: checked_facts(text, facts) for text, facts in (learned or {}).items()},
+        latent_classes=bool(latent_classes),
+        aliased=tuple(map(int, aliased)),
+        silent={name: list(map(int, numbers)) for name, numbers in (silent or {}).items()},
+        held={key: _with_nulls(key, value) for key, value in (held or {}).items()},
     )
+    if initial is None and ("initial" in spec.fixed or not reachable(_allowed_moves(spec)).all()):
+        spec = replace(spec, initial="free")
     _check_columns(spec)
     _check_random(spec)
     _check_chain(spec)
@@ -68,7 +86,10 @@ def make_spec(
 
 def with_states(spec: Spec, states: Any) -> Spec:
     """The same model with other states."""
-    return make_spec(**(spec.arguments() | {"states": states, "emissions": spec.emissions}))
+    changes = {"states": states, "emissions": spec.emissions}
+    if read_states(states)[0] != spec.states:
+        changes |= {"silent": None, "held": None}
+    return replace(make_spec(**(spec.arguments() | changes)), initial_unsaid=spec.initial_unsaid)
 
 
 def make_family(description: Any) -> Family:
@@ -183,20 +204,25 @@ def _check_random(spec: Spec) -> None:
             )
 
 
+def _allowed_moves(spec: Spec) -> Array:
+    allowed = np.ones((spec.states, spec.states), bool)
+    for move in spec.forbidden:
+        allowed[move] = False
+    return allowed
+
+
 def _check_chain(spec: Spec) -> None:
     order = spec.transitions.order
     if spec.states**order > MAX_STATES:
         raise SojournError(
             f"Order {order} expands {spec.states} states to {spec.states**order:,}; the limit is {MAX_STATES}."
         )
-    allowed = np.ones((spec.states, spec.states), bool)
-    for move in spec.transitions.forbid:
-        allowed[move] = False
+    allowed = _allowed_moves(spec)
     for state in np.flatnonzero(~allowed.any(axis=1)):
         raise SojournError(f"forbid leaves state {state} with nowhere to go, not even itself.")
     if spec.initial == "stationary" and not allowed.all():
         for origin, target in np.argwhere(~reachable(allowed)):
             raise SojournError(
                 f"forbid makes the chain absorbing: state {target} cannot be reached from state {origin}, so "
-                'there is no stationary distribution to start from. Use initial="free".'
+                'there is no stationary distribution to start from. Leave initial out, or use "free".'
             )

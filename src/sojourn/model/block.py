@@ -1,6 +1,7 @@
 """A block: one parameter of the model, as inverse-link(design x coefficients)."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +43,8 @@ class Block:
     constant: Array  # its value in that case
     reference: Array | None  # for a softmax, the component of each row whose logit is 0
     constraints: dict[str, Array]  # by key, what the model fixes, NaN elsewhere
+    # Rows without parameters, whose coefficients only hold a place.
+    silent: Sequence[int] = field(default=(), kw_only=True)
 
     @cached_property
     def free(self) -> Array:
@@ -57,12 +60,16 @@ class Block:
         """Whether no intercept is fixed, but for a softmax's reference and its zeros."""
         if self.reference is None:
             used = slice(None) if self.link.unused is None else ~self.link.unused
-            return bool(self.free[:, used, 0].all())
+            return bool(np.delete(self.free, list(self.silent), axis=0)[:, used, 0].all())
         return self.design.formulas[0].intercept and not np.nan_to_num(self.constraints[self.key]).any()
 
     @cached_property
     def is_shared(self) -> bool:
         return len(np.unique(self.index[self.free])) < self.free.sum()
+
+    def term_at(self, column: int) -> str | None:
+        """The name of the term that holds a design column; None for the intercept."""
+        return next((t.name for t in self.design.terms if t.columns.start <= column < t.columns.stop), None)
 
     def natural(self, tensor: Array) -> Array:
         """The value with every term at zero. Leading axes of `tensor` are kept."""

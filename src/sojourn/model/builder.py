@@ -41,7 +41,7 @@ class Builder:
                 slot = _term_slot(term.columns, shape[1:], term.labels, (rows, rows % states))
                 slots[f"transitions.stay:{term.name}"] = slot
         forbidden = np.full(shape, np.nan)
-        for move in self.spec.transitions.forbid:
+        for move in self.spec.forbidden:
             forbidden[(..., *move)] = 0
         self._add("transitions", SOFTMAX, len(rows), len(shape), design, slots, forbidden, rows % states)
 
@@ -69,7 +69,8 @@ class Builder:
             self.ranges[key] = parameter
             sharing = [name for name in slots if shared.get(name)]
             unfixed = np.full(shape, np.nan)
-            self._add(key, family.link(parameter), shape[0], 1, design, slots, unfixed, shared=sharing)
+            silent = self.spec.silent.get(family.column, [])
+            self._add(key, family.link(parameter), shape[0], 1, design, slots, unfixed, None, sharing, silent)
 
     def _add(
         self,
@@ -82,11 +83,12 @@ class Builder:
         built_in: Array,
         reference: Array | None = None,
         shared: Sequence[str] = (),
+        silent: Sequence[int] = (),
     ) -> None:
         """Add a block. `built_in` holds the natural values that the model's form fixes, NaN elsewhere."""
         constraints = {key: built_in}
         for name, slot in slots.items():
-            for given, values in self.spec.fixed.items():
+            for given, values in (*self.spec.fixed.items(), *self.spec.held.items()):
                 if squeezed(given) == squeezed(name):
                     fixed = shaped(name, values, slot.shape)
                     constraints[name] = np.fmin(fixed, constraints.get(name, np.nan))
@@ -112,14 +114,30 @@ class Builder:
             places[slots[name].where] = places[slots[name].where][:1]
             if len(np.unique(constant[slots[name].where].astype(str), axis=0)) > 1:
                 raise SojournError(f"{name!r} is shared, so it must be fixed alike in every state.")
-        free = np.isnan(constant)
+        idle = np.zeros(constant.shape, bool)
+        idle[list(silent)] = True
+        for name in shared:
+            idle[slots[name].where] = False
+        if key == "transitions":
+            idle[..., list(self.spec.aliased)] = True
+        free = np.isnan(constant) & ~idle
         index = np.full(constant.shape, -1)
         distinct, index[free] = np.unique(places[free], return_inverse=True)
         index[free] += self.size
         self.size += len(distinct)
-        constant[free] = 0
+        constant[np.isnan(constant)] = 0
         self.blocks[key] = Block(
-            key, link, built_in.shape, state_axes, design, slots, index, constant, reference, constraints
+            key,
+            link,
+            built_in.shape,
+            state_axes,
+            design,
+            slots,
+            index,
+            constant,
+            reference,
+            constraints,
+            silent=silent,
         )
 
 

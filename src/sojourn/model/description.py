@@ -23,6 +23,7 @@ _OF_MODEL = (
     "sequence",
     "known_states",
     "fixed",
+    "order_by",
 )
 
 

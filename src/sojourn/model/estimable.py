@@ -7,21 +7,26 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import SojournError
+from sojourn.model.informed import as_latent_classes, suited
 from sojourn.model.layout import Layout
 from sojourn.model.problem import Problem, steps_of
 from sojourn.model.random.groups import known_labels
 from sojourn.model.spec import Spec
 
 
-def bind_for_estimation(spec: Spec, data: Any) -> Problem:
-    """Learn what the spec needs from the data, and refuse data that cannot determine it."""
+def bind_for_estimation(spec: Spec, data: Any, as_written: bool = False) -> Problem:
+    """Learn what the spec needs from the data, and refuse data that cannot determine it.
+
+    Parameters that the data cannot inform are dropped, unless the model must stay `as_written`, as in a study.
+    """
     steps = steps_of(spec, data)
     # A fit keeps its data, and must not change when the user's arrays do.
     columns = {name: values.copy() for name, values in steps.columns.items()}
     steps = replace(steps, columns=columns, time=deepcopy(steps.time))
-    problem = Problem(Layout(spec.learn(steps)), steps, standardise=True)
+    spec = (spec if as_written else as_latent_classes(spec, steps)).learn(steps)
+    problem = Problem(Layout(spec), steps, standardise=True)
     check_estimable(problem)
-    return problem
+    return problem if as_written or (lean := suited(problem)) == spec else problem.of(lean)
 
 
 def check_estimable(problem: Problem) -> None:

@@ -43,6 +43,11 @@ class Evaluation:
         """The expected count of each move, (histories, states)."""
         return self.problem.chain.counts(*self._chain_counts[:2]).sum(axis=-1)
 
+    @property
+    def departures(self) -> Array:
+        """The expected count of moves from each history, in each distinct case of the covariates."""
+        return self.problem.chain.counts(*self._chain_counts[:2]).sum(axis=1)
+
     def information(self) -> list[Information]:
         with np.errstate(all="ignore"):
             of_emissions = [
@@ -52,10 +57,11 @@ class Evaluation:
             ]
             return [*self.problem.chain.information(*self._chain_counts), *of_emissions]
 
-    def update(self, prior: float = 0.0, hold_terms: bool = False) -> Tensors:
+    def update(self, prior: float = 0.0, hold_terms: bool = False, floor: float = 0.0) -> Tensors:
         """The coefficients after one step of EM. `prior` is added to the expected count of each move.
 
         With `hold_terms`, the chain's update is a cheap one that moves only the intercepts of the transitions.
+        `floor` is added to each state's weight at each step, so that one with no value of a column stays finite.
         """
         chain, tensors = self.problem.chain, dict(self.tensors)
         with np.errstate(all="ignore"):
@@ -65,8 +71,9 @@ class Evaluation:
                 )
             else:
                 tensors |= chain.update(self.tensors, *self._chain_counts, prior)
+            weights = self.weights + floor if floor else self.weights
             for emission in self.problem.emissions:
-                tensors |= emission.update(self.tensors, self.weights)
+                tensors |= emission.update(self.tensors, weights)
         return tensors
 
 

@@ -73,7 +73,7 @@ def _effects(layout: Layout, written: dict[str, Any]) -> dict[str, Array]:
 def _check_agreement(model: Parameterised, readable: dict[str, Any]) -> None:
     for key, values in model.parameters.items():
         written = as_numbers(key, readable[key])
-        if written.shape != values.shape or not np.allclose(written, values, 1e-9, 1e-300):
+        if written.shape != values.shape or not np.allclose(written, values, 1e-9, 1e-300, equal_nan=True):
             raise SojournError(
                 f"Its parameter {key!r} was edited or damaged. To set other values, use model.given({{...}}), "
                 "or a TOML file with a [parameters] table."

@@ -14,7 +14,7 @@ from sojourn.model.block import Block, take_states
 from sojourn.model.builder import Builder
 from sojourn.model.random.structure import Structure
 from sojourn.model.spec import Spec
-from sojourn.model.values import by_key, link_values, structured
+from sojourn.model.values import by_key, link_values, shaped, structured
 
 Tensors = dict[str, Array]  # a block's coefficients, by its key
 Parameters = dict[str, Array]  # what users see, by key
@@ -44,6 +44,22 @@ class Layout:
         self.shapes = {key: block.index.shape for key, block in self.blocks.items()}
         shared = [f"{family.column}.{name}" for family in spec.emissions for name in family.shared]
         by_key(dict.fromkeys([*spec.fixed, *shared]), self.keys)  # refuses a key that the model lacks
+        if spec.order_by is not None and spec.order_by not in spec.responses:
+            (key,) = by_key(
+                {spec.order_by: None}, [key for key in self.keys if key not in self.random.spreads]
+            )
+            if not self.switching(key).any():
+                raise SojournError(f"order_by={spec.order_by!r} does not differ between the states.")
+
+    def switching(self, key: str) -> Array:
+        """Which of one state's entries of a parameter may differ from another state's, raveled."""
+        block = self.keys[key]
+        if not self.state_axes(key) or block.key == "initial":
+            return np.zeros(1, bool)
+        index, constant = (values[block.slots[key].where] for values in (block.index, block.constant))
+        return (
+            ((index != index[:1]) | (constant != constant[:1]) | (self.spec.states == 1)).any(axis=0).ravel()
+        )
 
     def of_family(self, family: Family) -> dict[str, Block]:
         """A family's blocks, by the name of the parameter."""
@@ -74,12 +90,14 @@ class Layout:
         return flat
 
     def parameters(self, tensors: Tensors) -> Parameters:
-        """Leading axes of the tensors are kept."""
+        """Leading axes of the tensors are kept. A state has NaN for a column that it never shows."""
         named = {}
         for key, block in self.keys.items():
             tensor, slot = tensors[block.key], block.slots[key]
             shape = (*tensor.shape[:-3], *slot.shape)
             named[key] = block.natural(tensor) if key == block.key else tensor[slot.where].reshape(shape)
+            if block.silent:
+                named[key] = np.where(_silent_entries(block, key), np.nan, named[key])
         return named
 
     def tensors(self, parameters: Mapping[str, Any]) -> Tensors:
@@ -90,7 +108,8 @@ class Layout:
             slot = block.slots[key]
             if key in given:
                 parameter = self.ranges.get(block.key)
-                tensors[block.key][slot.where] = link_values(block, key, given[key], parameter)
+                values = _with_place_holders(block, key, given[key]) if block.silent else given[key]
+                tensors[block.key][slot.where] = link_values(block, key, values, parameter)
             elif block.free[slot.where].any():
                 raise SojournError(f"A value for {key!r}, of shape {slot.shape}, is missing.")
         return {key: structured(block, tensors[key]) for key, block in self.blocks.items()}
@@ -106,8 +125,23 @@ class Layout:
 
     def is_symmetric(self, order: Array) -> bool:
         """Whether the model's constraints are the same after this permutation of the states."""
-        return all(
+        return all(set(order[states]) == set(states) for states in self.spec.silent.values()) and all(
             np.array_equal(values, take_states(values, order, self.state_axes(key)), equal_nan=True)
             for block in self.blocks.values()
             for key, values in block.constraints.items()
         )
+
+
+def _silent_entries(block: Block, key: str) -> Array:
+    shape = block.slots[key].shape
+    return np.isin(np.arange(shape[0]), block.silent).reshape(-1, *[1] * (len(shape) - 1))
+
+
+def _with_place_holders(block: Block, key: str, values: Any) -> Array:
+    """A user's values, in which the states without parameters have what the layout holds for them."""
+    slot = block.slots[key]
+    values, coefficients = shaped(key, values, slot.shape), block.constant[slot.where]
+    holders = block.natural(block.constant) if key == block.key else coefficients.reshape(slot.shape)
+    if block.free[slot.where][list(block.silent)].any():  # shared with the other states
+        holders = np.delete(values, list(block.silent), axis=0)[:1]
+    return np.where(_silent_entries(block, key), holders, values)

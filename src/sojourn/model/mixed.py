@@ -141,4 +141,5 @@ def _folded(block: Block, link: Link) -> Block:
         shape=(rows, *block.shape[2:]),
         index=block.index.reshape(shape),
         constant=block.constant.reshape(shape),
+        silent=[row for row in range(rows) if row // block.shape[1] in block.silent],
     )

@@ -18,7 +18,7 @@ from sojourn.model.problem import Problem, steps_of
 from sojourn.model.random.binding import bind_groups
 from sojourn.model.spec import Spec
 from sojourn.model.stationary import Stationary, all_meet
-from sojourn.model.values import as_numbers
+from sojourn.model.values import as_numbers, squeezed
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +70,28 @@ def given(spec: Spec, parameters: Mapping[str, Any]) -> Parameterised:
         raise SojournError('Parameters must be a dict by key, such as {"transitions": ..., "y.mean": ...}.')
     parameters = dict(parameters)
     stated = parameters.pop("initial", None) if spec.initial == "stationary" else None
-    layout = Layout(replace(spec, emissions=tuple(family.complete(parameters) for family in spec.emissions)))
+    emissions = tuple(family.complete(parameters) for family in spec.emissions)
+    layout = Layout(
+        replace(spec, emissions=emissions, initial_unsaid=False, silent=_silent(spec, parameters))
+    )
     model = Parameterised(layout, layout.tensors(parameters))
     for family in layout.spec.emissions:
         family.check_values(model.parameters)
     if spec.initial == "stationary":
         _check_stationary(model, stated)
     return model
+
+
+def _silent(spec: Spec, parameters: Mapping[str, Any]) -> dict[str, list[int]]:
+    """By emission, the states whose first parameter is left as None or NaN, unless all are."""
+    given, silent = {squeezed(key): values for key, values in parameters.items()}, {}
+    for family in spec.emissions:
+        key = f"{family.column}.{family.parameters[0].name}"
+        values = np.atleast_1d(as_numbers(key, given.get(squeezed(key), 0)))
+        blank = np.isnan(values).all(axis=tuple(range(1, values.ndim)))
+        if len(blank) == spec.states and blank.any() and not blank.all():
+            silent[family.column] = np.flatnonzero(blank).tolist()
+    return silent
 
 
 def _check_stationary(model: Parameterised, stated: Any) -> None:
@@ -92,6 +107,6 @@ def _check_stationary(model: Parameterised, stated: Any) -> None:
         implied, stated = shares.reshape(-1, states).sum(axis=0), as_numbers("initial", stated)
         if stated.shape != (states,) or not np.allclose(stated, implied, atol=1e-4):
             raise SojournError(
-                'This model has initial="stationary", so "initial" follows from the transitions. Leave it out, '
+                'This model has a stationary start, so "initial" follows from the transitions. Leave it out, '
                 'or make the model with initial="free" or with these probabilities.'
             )

@@ -62,30 +62,22 @@ class Predictor:
         tensor[..., 1:] = level * np.linalg.lstsq(rows.T, np.ones(rows.shape[1]))[0]
         return block.constrained(tensor)
 
+    @property
+    def estimated(self) -> list[int]:
+        """The design columns that some row estimates without a penalty."""
+        return np.flatnonzero(self.block.free.any(axis=(0, 1)) & ~self.block.design.penalised).tolist()
+
     def check_rank(self) -> None:
         """Refuse a term that the terms before it already explain."""
-        design = self.block.design
-        estimated = np.flatnonzero(self.block.free.any(axis=(0, 1)) & ~design.penalised)
-        if not len(self.rows) or not len(estimated):
-            return
-        gram = np.empty((design.size, design.size))
-        gram[1:, 1:] = self.rows @ self.rows.T
-        gram[0] = gram[:, 0] = [self.rows.shape[1], *self.rows.sum(axis=1)]
-        left = gram.copy()
-        for position, column in enumerate(estimated):
-            if left[column, column] > 1e-12 * gram[column, column]:
-                left -= np.outer(left[column], left[column] / left[column, column])
-                continue
-            earlier = estimated[:position]
+        estimated = self.estimated
+        for column in aliased_columns(self.rows, estimated)[:1] if len(self.rows) else ():
+            gram, earlier = _gram(self.rows), np.array(estimated[: estimated.index(column)], int)
             share = np.linalg.solve(gram[np.ix_(earlier, earlier)], gram[earlier, column])
-            names = {
-                k: term.name for term in design.terms for k in range(term.columns.start, term.columns.stop)
-            }
-            others = dict.fromkeys(repr(names[k]) for k in earlier[np.abs(share) > 1e-6] if k)
+            others = dict.fromkeys(repr(self.block.term_at(k)) for k in earlier[np.abs(share) > 1e-6] if k)
             cause = f"is collinear with {' and '.join(others)}" if others else "does not vary"
             raise SojournError(
-                f"In the formula for {self.block.key!r}, the term {names.get(int(column))!r} {cause} in these data, "
-                "so its effect cannot be estimated. Leave it out, or lower its df."
+                f"In the formula for {self.block.key!r}, the term {self.block.term_at(column)!r} {cause} in these "
+                "data, so its effect cannot be estimated. Leave it out, or lower its df."
             )
 
     def to_internal(self, tensor: Array) -> Array:
@@ -151,3 +143,23 @@ class Predictor:
         information[:, each, :, each] = 0
         information[:, each, :, each] = -information.sum(axis=3).swapaxes(0, 1)
         return information.reshape(rows, components * columns, -1)
+
+
+def _gram(rows: Array) -> Array:
+    """Of the design whose columns are a constant and these rows."""
+    gram = np.empty((len(rows) + 1, len(rows) + 1))
+    gram[1:, 1:] = rows @ rows.T
+    gram[0] = gram[:, 0] = [rows.shape[1], *rows.sum(axis=1)]
+    return gram
+
+
+def aliased_columns(rows: Array, columns: list[int]) -> list[int]:
+    """Of these design columns, the ones that those before them in the list already span."""
+    gram = _gram(rows)
+    left, aliased = gram.copy(), []
+    for column in columns:
+        if left[column, column] > 1e-12 * gram[column, column]:
+            left -= np.outer(left[column], left[column] / left[column, column])
+        else:
+            aliased.append(column)
+    return aliased

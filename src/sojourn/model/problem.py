@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from sojourn.model.binding import bind_emission
 from sojourn.model.bound_family import Densities
 from sojourn.model.chain import Chain
 from sojourn.model.dynamics import Dynamics
+from sojourn.model.emission import Emission
 from sojourn.model.layout import Layout, Tensors
 from sojourn.model.mixed import Mixed
 from sojourn.model.predictor import Predictor
@@ -62,6 +63,11 @@ class Problem:
         self.histories = self.spec.histories
         self._standardise, self._solved = standardise, solved
         self.known = self._known_states()  # each step's state, or -1; None if none is known
+
+    def of(self, spec: Spec) -> "Problem":
+        """Another model, bound for estimation to the same scored steps."""
+        layout = Layout(spec, spreads=bool(self.layout.random))
+        return Problem(layout, self.steps, standardise=True, unscored=self.unscored)
 
     @cached_property
     def chain(self) -> Chain:
@@ -128,6 +134,7 @@ class Problem:
         if (known := self.known) is not None:
             allowed = np.where(np.eye(self.spec.states), 0, -np.inf)
             others.append(lambda steps: spread(allowed, known[steps]))
+        others += [partial(_unless_shown, item) for item in self.emissions if item.blocks[0].silent]
         repeats = self.histories // self.spec.states
 
         def joint(steps: slice) -> Array:
@@ -138,18 +145,26 @@ class Problem:
 
         return joint
 
+    @property
+    def _is_bare(self) -> bool:
+        """Whether `densities` are the emissions' own, with no state ruled out or repeated."""
+        return self.known is None and not self.spec.silent and self.histories == self.spec.states
+
     def summands(self, tensors: Tensors) -> Densities:
         """As `densities`, but a lone mixture has a row for each component, which spares a log and its undoing."""
         first, *others = self.emissions
-        is_alone = not others and self.known is None and self.histories == self.spec.states
-        return first.summands(tensors) if is_alone and isinstance(first, Mixed) else self.densities(tensors)
+        return (
+            first.summands(tensors)
+            if not others and self._is_bare and isinstance(first, Mixed)
+            else self.densities(tensors)
+        )
 
     @cached_property
     def joint_cases(self) -> Array | None:
         """Each step's combination of the emissions' cases, from -1; None unless all are discrete and few."""
         cases = [item.case_of_step for item in self.emissions if item.family.discrete]
         numbered = [codes for codes in cases if codes is not None]
-        if len(numbered) < len(self.emissions) or self.known is not None or self.histories > self.spec.states:
+        if len(numbered) < len(self.emissions) or not self._is_bare:
             return None
         if math.prod(item.cases + 1 for item in self.emissions) * self.histories > _MOST_TABULATED:
             return None
@@ -164,6 +179,14 @@ class Problem:
         for other in others:
             table = (table[:, :, None] + other[:, None]).reshape(len(table), -1)
         return table
+
+
+def _unless_shown(emission: Emission, steps: slice) -> Array:
+    """Log-densities that rule out the states that never show a column wherever it is scored."""
+    ruled_out = (
+        np.isin(np.arange(emission.states), emission.blocks[0].silent)[:, None] & emission.scored[steps]
+    )
+    return np.where(ruled_out, -np.inf, 0)
 
 
 def steps_of(spec: Spec, data: Any, also: Iterable[str] = ()) -> Steps:

@@ -1,5 +1,6 @@
 """Spec: a model as checked, JSON-ready data."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -36,12 +37,28 @@ class Spec:
     sequence: tuple[str, ...] = ()
     known_states: str | None = None
     fixed: Mapping[str, Any] = field(default_factory=dict)  # nested lists by key; None where free
+    order_by: str | None = None  # a parameter's key or a response
+    initial_unsaid: bool = False  # if so, estimation may free a stationary start; a file never has it
+    # The rest is learned from the fitted data.
     learned: Mapping[str, Facts] = field(default_factory=dict)  # by the text of each factor
+    latent_classes: bool = False  # no sequence had a second step, so the chain does not move
+    aliased: tuple[int, ...] = ()  # design columns of the transitions that no move informs, held at 0
+    silent: Mapping[str, list[int]] = field(
+        default_factory=dict
+    )  # by emission, the states that never show it
+    held: Mapping[str, Any] = field(default_factory=dict)  # as `fixed`: spreads that too few values inform
 
     @property
     def labels(self) -> list[Any]:
         """What tables call the states."""
         return list(self.names or range(self.states))
+
+    @property
+    def forbidden(self) -> list[tuple[int, int]]:
+        """The moves of probability 0."""
+        if self.latent_classes:
+            return list(itertools.permutations(range(self.states), 2))
+        return list(self.transitions.forbid)
 
     @property
     def histories(self) -> int:
@@ -162,7 +179,8 @@ class Spec:
 
     def arguments(self) -> dict[str, Any]:
         """JSON-ready arguments from which `make_spec` builds this again."""
-        plain = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "names"}
+        plain = {item.name: getattr(self, item.name) for item in fields(self)}
+        del plain["names"], plain["initial_unsaid"]
         plain |= {
             "states": self.names or self.states,
             "emissions": [{"family": item.name, **item.arguments()} for item in self.emissions],

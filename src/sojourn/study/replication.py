@@ -36,7 +36,7 @@ def _message(error: Exception) -> str:
 
 
 def _bind(scenario: Scenario, frame: object) -> Problem:
-    problem = bind_for_estimation(scenario.spec, frame)
+    problem = bind_for_estimation(scenario.spec, frame, as_written=True)
     if problem.layout.shapes != scenario.entries.layout.shapes:
         raise SojournError(
             "These data show other levels than the first replication's. Give the model levels=."

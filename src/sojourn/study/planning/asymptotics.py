@@ -68,7 +68,7 @@ class LargeSample:
         """At the optimum next to the truth; infinite if there is none."""
         scenario = self.scenario
         try:
-            problem = bind_for_estimation(scenario.spec, self._data[0])
+            problem = bind_for_estimation(scenario.spec, self._data[0], as_written=True)
             options = Options(start=scenario.truth, max_iterations=30, tolerance=1e-2)
             estimate = maximise(problem, options, np.random.default_rng(0))
             return scenario.entries.flat(_in_true_order(scenario, estimate, self._data[1]))

@@ -1,0 +1,66 @@
+"""Parameters that rest on a few values or on none, in a state that is otherwise sound."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sojourn.estimation.degeneracy import Flaw, spread_blocks
+from sojourn.estimation.whitening import whitening
+from sojourn.families.links import Logit
+from sojourn.model.evaluate import Evaluation
+from sojourn.model.layout import Tensors
+from sojourn.model.problem import Problem
+
+_NO_INFORMATION = 1e-6  # of the most that any state has about the same parameter
+_NO_LOSS = 1e-4  # in log-likelihood
+
+
+def with_spread_held(evaluation: Evaluation, flaw: Flaw) -> tuple[Problem, Tensors]:
+    """For a state that collapsed onto its few values of a column: the problem with their spread held, and a start.
+
+    The spread is that of the state's own values and one more, which is shared out over all of the column's.
+    """
+    problem = evaluation.problem
+    emission = next(item for item in problem.emissions if item.family.column == flaw.sparse_in)
+    dense = emission.scored & ~np.atleast_2d(emission.family.is_atom(emission.series))[0]
+    with np.errstate(all="ignore"):
+        guess = emission.estimate(evaluation.weights + dense / dense.sum())
+    own = np.arange(problem.spec.states)[:, None, None] == flaw.state
+    tensors = evaluation.tensors | {key: np.where(own, guess[key], evaluation.tensors[key]) for key in guess}
+    tensors, held = problem.to_user(tensors), dict(problem.spec.held)
+    for block in spread_blocks(emission):
+        values = np.array(held.get(block.key, np.full(block.shape, None)), object)
+        values[flaw.state] = block.natural(tensors[block.key])[flaw.state].tolist()
+        held[block.key] = values.tolist()
+    problem = problem.of(replace(problem.spec, held=held))
+    return problem, problem.layout.unpack(problem.layout.pack(problem.to_internal(tensors)))
+
+
+def without_runaways(evaluation: Evaluation) -> Evaluation:
+    """Means, rates and spreads that the likelihood no longer depends on go back to those of all the data.
+
+    Under a vanishing weight, as of a spare mixture component, they can run off far enough to spoil a forecast.
+    """
+    problem = evaluation.problem
+    information = np.append(whitening(evaluation, ridge=0)[1], 0)
+    for emission in problem.emissions:
+        pooled: Tensors = {}
+        for block in emission.blocks:
+            if block.is_shared or isinstance(block.link, Logit) or block.link.unused is not None:
+                continue
+            own = information[block.index[..., 0]]
+            for entry in map(tuple, np.argwhere(block.free[..., 0] & (own < _NO_INFORMATION * own.max()))):
+                with np.errstate(all="ignore"):
+                    pooled = pooled or emission.estimate(np.full(evaluation.weights.shape, 1.0))
+                tensor = evaluation.tensors[block.key].copy()
+                if (
+                    problem.layout.ranges[block.key].may_be_zero
+                    and tensor[entry][0] < pooled[block.key][entry][0]
+                ):
+                    continue
+                tensor[entry] = pooled[block.key][entry]
+                trial = Evaluation(problem, evaluation.tensors | {block.key: tensor})
+                evaluation = (
+                    trial if trial.log_likelihood > evaluation.log_likelihood - _NO_LOSS else evaluation
+                )
+    return evaluation
