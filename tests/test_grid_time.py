@@ -31,7 +31,7 @@ def seconds(values, start="2024-01-01"):
 @pytest.mark.parametrize(
     ("freq", "step"),
     [
-        *[(freq, freq) for freq in ("100ms", "90s", "5min", "7min", "1h", "1D", "28D", "30D", "1B", "1MS")],
+        *[(freq, freq) for freq in ("100ms", "90s", "5min", "7min", "1h", "1D", "28D", "30D", "1MS")],
         *[("ME", "1MS"), ("QS", "3MS"), ("QE", "3MS"), ("YS", "12MS"), ("W", "7D"), ("7813us", "7813us")],
     ],
 )

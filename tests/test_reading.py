@@ -286,7 +286,7 @@ def test_error_cells_are_missing_with_a_note_in_a_workbook_and_its_export():
             found = read(content, columns)
             pd.testing.assert_frame_equal(found, expected)
             assert (
-                f"2 error cell(s) of column 'count' as missing, from row {first} (#DIV/0!)"
+                f"2 error cells of column 'count' as missing, from row {first} (#DIV/0!)"
                 in found.attrs[NOTES]
             )
         assert NOTES not in read(content, ["time", "co2"]).attrs

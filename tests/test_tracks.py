@@ -69,3 +69,44 @@ def test_the_elk(shared):
         assert fit.log_likelihood == pytest.approx(expected["loglik"], abs=1e-4)
         for ours, theirs in keys.items():
             np.testing.assert_allclose(fit.parameters[ours], expected[theirs], atol=5e-4)
+
+
+def test_a_coarser_step_picks_fixes_and_puts_each_step_on_one_row():
+    walk = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)).cumsum(axis=0), columns=["x", "y"])
+    walk["t"] = pd.date_range("2024-01-01", periods=100, freq="2min")
+    expected = sj.steps_and_angles(walk[::5]).reindex(walk.index)
+    for rows in (walk, pd.concat([walk, walk[:3].assign(x=0.0).set_axis([100, 101, 102])]), walk[::-1]):
+        found = sj.steps_and_angles(rows, time="t", step="10min").loc[walk.index]
+        np.testing.assert_allclose(found[["step", "angle"]], expected[["step", "angle"]])
+    late = sj.steps_and_angles(walk.drop(range(10, 14)), time="t", step="10min")
+    assert late.step[[5, 14]].isna().all() and late.step[[0, 15]].notna().all()
+    with pytest.raises(sj.SojournError, match="sequence="):
+        sj.steps_and_angles(pd.concat([walk, walk]), time="t", step="10min")
+
+
+def test_turns_are_never_averaged():
+    track = sj.steps_and_angles({"x": [0, 1, 1, 3, 3], "y": [0, 0, 2, 2, 0], "t": range(5)})
+    with pytest.raises(sj.SojournError, match="turning angles"):
+        sj.Model(1, [sj.Gamma("step"), sj.VonMises("angle")], time="t", step=4).fit(track)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "east"),
+    [
+        ("lon", "lat", 10.2),
+        ("location-long", "location-lat", 10.2),
+        ("Latitude", "Longitude", 10.2),
+        ("x", "y", -179.9),
+    ],
+)
+def test_what_looks_like_degrees_must_be_declared(x, y, east):
+    track = {x: [179.9 if east < 0 else 10.1, east], y: [5.0, 5.0]}
+    with pytest.raises(sj.SojournError, match="degrees=True"):
+        sj.steps_and_angles(track, x, y)
+    assert sj.steps_and_angles(track, x, y, degrees=False).step[0] == abs(np.diff(track[x]))
+
+
+def test_names_alone_do_not_make_degrees():
+    assert sj.steps_and_angles({"lon": [5e5, 5e5], "lat": [4e6, 4e6 + 3]}, "lon", "lat").step[0] == 3
+    with pytest.raises(sj.SojournError, match="give x='lon'"):
+        sj.steps_and_angles({"lon": [1, 2], "lat": [3, 4]}, "lat", "lon", degrees=True)

@@ -10,7 +10,9 @@ import pandas as pd
 
 from sojourn.cli.flags import ModelFlags, ReadingFlags
 from sojourn.cli.outputs import note
-from sojourn.data.reading import NOTES, read_table
+from sojourn.data.order import refuse_newest_first
+from sojourn.data.reading import ANY_TIMES, read_table
+from sojourn.data.rows import NOTES
 from sojourn.errors import SojournError
 from sojourn.families.base import FAMILIES
 from sojourn.formulas.response import Response
@@ -21,7 +23,14 @@ from sojourn.model.spec import Spec
 
 
 def read_for(spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, ...] = ()) -> pd.DataFrame:
-    """The columns that a model needs."""
+    """The columns that a model needs. What was skipped is printed, for a command that has no summary."""
+    data = _read(spec, path, reading, optional)
+    if NOTES in data.attrs:
+        note(data.attrs[NOTES])
+    return data
+
+
+def _read(spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, ...] = ()) -> pd.DataFrame:
     request = spec.request
     optional = (*optional, *filter(None, [spec.known_states]))
     columns = [name for name in (*request.columns, *request.sequence, request.time) if name is not None]
@@ -29,10 +38,12 @@ def read_for(spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, 
     options = {name: value for name, value in asdict(reading).items() if value is not None}
     required = [name for name in dict.fromkeys(columns) if name not in optional]
     labels += options.pop("labels", [])
-    data = read_table(path, required, time=request.time, labels=labels, optional=list(optional), **options)
-    if NOTES in data.attrs:
-        note(data.attrs[NOTES])
-    return data
+    unordered = request.time is None and spec.responses[0] in required
+    wanted = [*optional, *[ANY_TIMES] * unordered]
+    data = read_table(path, required, time=request.time, labels=labels, optional=wanted, **options)
+    if unordered:
+        refuse_newest_first(data, request)
+    return data[[name for name in data if name in (*required, *optional, request.time)]]
 
 
 def read_covariates(spec: Spec, path: Path | None, reading: ReadingFlags) -> pd.DataFrame | None:
@@ -61,7 +72,7 @@ def specs_and_data(flags: ModelFlags, path: str, reading: ReadingFlags) -> tuple
         counts = _state_choices(settings.get("states", "1-5"))
         return [described_spec(settings | {"emissions": chosen, "states": states}) for states in counts]
 
-    data = read_for(specs(dict.fromkeys(bare, "Normal"))[0], path, reading)
+    data = _read(specs(dict.fromkeys(bare, "Normal"))[0], path, reading)
     return specs({k: _family_for(response, data[response.column]) for k, response in bare.items()}), data
 
 
@@ -120,6 +131,8 @@ def _response(text: str) -> Response:
 
 def _family_for(response: Response, column: pd.Series) -> str:
     values = column.dropna()
+    if isinstance(values.dtype, pd.StringDtype) and values.str.isdecimal().all():  # padded with zeros
+        values = values.astype(float)
     if values.dtype.kind not in "iuf":
         family, reason = "Categorical", "holds text"
     elif response.transformed or not len(values) or (values % 1 != 0).any():

@@ -4,8 +4,10 @@ import datetime
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any, Literal
 
@@ -13,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
+from sojourn.data.rows import counted
 from sojourn.errors import SojournError
 
 # Stamps are counted in microseconds, which reach every year that people write.
@@ -23,6 +26,7 @@ DAY = 24 * HOUR
 YEAR = 1461 * DAY // 4
 MONDAY = np.datetime64("1970-01-05")
 LONGEST_CYCLE = 1_000_000
+MOST_HOLIDAYS = 5  # in a row: markets close for up to a week
 
 Unit = Literal["number", "microsecond", "workday", "month"]
 _UNITS: list[tuple[str, Unit, int]] = [
@@ -34,11 +38,13 @@ _UNITS: list[tuple[str, Unit, int]] = [
     ("(?i:d|days?|daily)", "microsecond", DAY),
     ("(?i:w|weeks?|weekly)", "microsecond", 7 * DAY),
     ("(?i:b|(work|working ?|business ?|week)days?)", "workday", 1),
-    ("M[SE]?|(?i:mo|months?|monthly)", "month", 1),
-    ("(?i:q[se]?|quarters?|quarterly)", "month", 3),
-    ("(?i:y[se]?|a|years?|yearly)", "month", 12),
+    ("B?M[SE]?|(?i:mo|months?|monthly)", "month", 1),
+    ("(?i:b?q[se]?|quarters?|quarterly)", "month", 3),
+    ("(?i:b?y[se]?|a|years?|yearly)", "month", 12),
 ]
 _NAMES = {"D": DAY, "h": HOUR, "min": MINUTE, "s": SECOND, "ms": 1000, "us": 1}
+_WEEKDAYS = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"]
+_MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 
 
 @dataclass(frozen=True)
@@ -47,10 +53,14 @@ class Step:
 
     size: float
     unit: Unit
+    # Where those do not say all: "1C" for working days whose holidays the data show; "1B-1111100 2024-12-25" for
+    # a week and holidays that are given; or one of pandas' anchored names, such as "W-FRI".
+    text: str = ""
+    anchor: int = 0  # bins begin this many days after Monday, or months after January
 
     @classmethod
     def parse(cls, value: Any, role: str = "step") -> "Step":
-        """From a number, a timedelta, or text such as "5min", "1B" (working day) or "3 months"."""
+        """From a number, a timedelta, a pandas offset, or text such as "5min", "1B" (working day) or "3 months"."""
         step = _parse(value)
         if step is None or not 0 < step.length < (math.inf if step.unit == "number" else 1000 * YEAR):
             raise SojournError(
@@ -70,8 +80,26 @@ class Step:
         return self.unit in ("workday", "month") or (self.unit == "microsecond" and self.size % DAY == 0)
 
     @property
+    def skips_holidays(self) -> bool:
+        """Whether a few absent working days are no steps."""
+        return self.text == "1C"
+
+    @cached_property
+    def calendar(self) -> np.busdaycalendar:
+        """Of working days."""
+        week, *holidays = self.text.partition("-")[2].split() or ["1111100"]
+        return np.busdaycalendar(week, np.array(holidays, "M8[D]"))
+
+    def __str__(self) -> str:
+        if self.unit in ("workday", "month"):
+            return counted(int(self.size), "month" if self.unit == "month" else "working day")
+        return str(self.setting)
+
+    @property
     def setting(self) -> str | float:
-        """The form that `parse` and pandas take back."""
+        """The form that `parse` takes back."""
+        if self.text:
+            return self.text
         if self.unit == "number":
             return int(self.size) if float(self.size).is_integer() else float(self.size)
         if self.unit != "microsecond":
@@ -86,8 +114,37 @@ def _parse(value: Any) -> Step | None:
         return Step(pd.Timedelta(value) // pd.Timedelta(1, "us"), "microsecond")
     if isinstance(value, Real) and not isinstance(value, bool):
         return Step(float(value), "number")
+    if type(value) is pd.DateOffset and len(value.kwds) == 1:
+        ((unit, count),) = value.kwds.items()
+        return _parse_text(f"{value.n * count} {unit}") if unit.endswith("s") else None  # day=3 is no length
+    if isinstance(value, pd.offsets.CustomBusinessDay):
+        days = ["".join(map(str, value.calendar.weekmask * 1)), *map(str, value.calendar.holidays)]
+        return _parse_text(f"{value.n}B-{' '.join(days)}")
     text = getattr(value, "freqstr", value)
-    parts = isinstance(text, str) and re.fullmatch(r"(\d{0,15}\.?\d{1,20})? *([A-Za-z ]*)", text.strip())
+    return _parse_text(text.strip()) if isinstance(text, str) else None
+
+
+@lru_cache(64)
+def _parse_text(text: str) -> Step | None:
+    if text in ("C", "1C"):
+        return Step(1, "workday", "1C")
+    head, dash, tail = text.partition("-")
+    if not dash or (step := _parse_text(head)) is None:
+        return None if dash else _parse_length(text)
+    if step.unit == "workday" and not step.text:
+        with suppress(ValueError):
+            np.busdaycalendar(tail[:7], np.array(tail[7:].split(), "M8[D]"))
+            return step if tail == "1111100" else replace(step, text=text)
+    names = _MONTHS if step.unit == "month" else _WEEKDAYS if head.endswith("W") else []
+    if tail not in names:
+        return None
+    # pandas names a period by its last day or month, but QS and YS by their first.
+    anchor = (names.index(tail) + (not head.endswith("S"))) % (int(step.size) if names is _MONTHS else 7)
+    return replace(step, text=text, anchor=anchor) if anchor else step
+
+
+def _parse_length(text: str) -> Step | None:
+    parts = re.fullmatch(r"(\d{0,15}\.?\d{1,20})? *([A-Za-z ]*)", text)
     if not parts or not parts[0]:
         return None
     count = float(parts[1] or 1)
@@ -107,7 +164,7 @@ def period_length(period: str | float) -> float:
 
 def cycle_steps(step: Step, periods: Iterable[str | float] | None) -> int | None:
     """The steps in which all periods come round together, or None if they do not."""
-    if periods is None:
+    if periods is None or (periods and step.unit == "workday" and "-" in step.text):
         return None
     length = step.length if step.unit == "number" else step.length / SECOND
     if step.unit == "workday":
@@ -171,7 +228,7 @@ def times_after(last: Any, step: str | float, count: int) -> pd.DatetimeIndex | 
         return np.add.outer(start.to_numpy(float), ahead * float(parsed.size)).ravel()
     if start.max().year + count * parsed.length / YEAR > 9999:
         raise SojournError(
-            f"{count:,} steps of {step} from {start.max()} go past the year 9999. Ask for fewer."
+            f"{count:,} steps of {parsed} from {start.max()} go past the year 9999. Ask for fewer."
         )
     ahead *= int(parsed.size)
     if not parsed.follows_calendar:
@@ -183,7 +240,7 @@ def times_after(last: Any, step: str | float, count: int) -> pd.DatetimeIndex | 
             date.astype("M8[M]") + ahead, np.where(start.is_month_end, 31, start.day)[:, None]
         )
     elif parsed.unit == "workday":
-        days = np.busday_offset(date, ahead, roll="backward")
+        days = np.busday_offset(date, ahead, roll="backward", busdaycal=parsed.calendar)
     else:
         days = date + ahead // DAY
     return at_wall((days.astype(np.int64) * DAY + time_of_day).ravel(), start.tz)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from sojourn.arrays import Array
 from sojourn.data.frames import Raw
-from sojourn.data.rows import Rows
+from sojourn.data.rows import REAL_VALUES, Rows
 from sojourn.data.steps import Column, Kind
 from sojourn.errors import SojournError
 
@@ -20,6 +20,9 @@ MISSING_NUMBERS = (
     *MISSING_LABELS,
     *("none", "nil", "missing", "n.a", "-nan", ".", "..", "...", "?", "-", "--", "---", "\u2013", "\u2014"),
 )
+# What loggers and surveys write for a missing value: all nines, or an end of the 16-bit integers.
+_NINES = [float("9" * whole + "." + "9" * decimals) for whole in range(2, 8) for decimals in range(4)]
+MISSING_CODES = frozenset([*_NINES, *(-code for code in _NINES), -32768, -32767, 32767, 65535])
 
 
 def convert(name: str, raw: Raw, kind: Kind, rows: Rows) -> Column:
@@ -67,6 +70,32 @@ def as_numbers(name: str, raw: Raw, rows: Rows) -> Array:
     return values
 
 
+def refuse_missing_code(name: str, values: Column, rows: Rows, least: float = 99) -> None:
+    """Refuse a usual code for "missing" that lies far beyond all other values; if positive, from `least` up."""
+    if isinstance(values, pd.Categorical):
+        if not len(values.categories) or values.categories[0] not in MISSING_CODES:
+            return
+        values, least = numbers_in(pd.Series(values))[0], np.inf
+    for side, end in ((-1, np.fmin), (1, np.fmax)):
+        code = float(f"{(extreme := end.reduce(values)):.7g}")  # float32 holds -999.9 to seven digits
+        if code not in MISSING_CODES or code * side < (least if side > 0 else 0):
+            continue
+        others = side * values[side * values < side * extreme]
+        # Real data end on 99, or a few values on 999, often enough that these must stand further out.
+        ratio = 10 if side > 0 and (code < 999 or len(others) < 20) else 2
+        if (others < abs(code) / ratio).all() and (side < 0 or len(others) > 1):
+            remedy = (
+                f"read it with missing='{code:.7g}' (--missing={code:.7g}); if it is real, add 'NA' to "
+                "missing= (--missing NA)"
+                if rows.source
+                else f"replace it with NaN; if it is real, pass a pandas frame with attrs[{REAL_VALUES!r}] = True"
+            )
+            raise SojournError(
+                f"Column {name!r} has {code:.7g} in {rows.name((values == extreme).argmax())}, far "
+                f"{'above' if side > 0 else 'below'} its other values. If that marks a missing value, {remedy}."
+            )
+
+
 def numbers_in(raw: Raw) -> tuple[Array, Array]:
     """The numbers among cells of any type, and which cells are neither numbers nor missing."""
     codes, cells = _distinct(raw)
@@ -95,6 +124,9 @@ def _holds_labels(raw: Raw) -> bool:
         return True
     if pd.api.types.infer_dtype(raw) == "boolean":
         return True
+    cells = [cell for cell in _distinct(raw)[1].tolist() if cell != ""]
+    if cells and all(isinstance(cell, str) and cell.removeprefix("-").isdecimal() for cell in cells):
+        return True  # no stray cell made these digits text, so they are codes
     values, stray = numbers_in(raw)
     return bool(stray.sum() > np.count_nonzero(~np.isnan(values)))
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sojourn.arrays import Array
-from sojourn.data.rows import LIST_LEVELS, SOURCE, Rows
+from sojourn.data.rows import LIST_LEVELS, SOURCE, Rows, counted
 from sojourn.data.steps import Request, Steps
 from sojourn.errors import SojournError, unknown
 
@@ -53,9 +53,14 @@ def has_column(data: Any, name: str) -> bool:
 def _holds_sequences(data: Sequence[Any], responses: int) -> bool:
     if not data or not hasattr(data[0], "__len__") or isinstance(data[0], str):
         return False
-    if isinstance(data[0], list | tuple) and data[0] and np.ndim(data[0][0]) == 0:
-        return responses <= 1  # with several responses, a list of flat lists is a list of rows
-    return True
+    if isinstance(data[0], list | tuple) and responses > 1 and data[0] and np.ndim(data[0][0]) == 0:
+        return False  # rows, even if they differ in length
+    return not all(_is_row(member, responses) for member in data)
+
+
+def _is_row(member: Any, responses: int) -> bool:
+    is_flat = isinstance(member, list | tuple | np.ndarray) and len(member) == responses
+    return is_flat and all(cell is None or np.isscalar(cell) for cell in member)
 
 
 def _are_alike(members: Sequence[Any]) -> bool:
@@ -125,13 +130,24 @@ def _as_column(values: Any) -> Raw:
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return pd.Series(values)
     if hasattr(values, "to_pandas"):  # polars and Arrow
-        return values.to_pandas()
+        return from_arrow(values)
     try:
         array = np.asarray(values)
     except ValueError:
         raise SojournError("The data's rows differ in length. Give every row the same columns.") from None
     # Beside text, numpy would turn numbers and NaN into text too.
     return np.asarray(values, dtype=object) if array.dtype.kind == "U" else array
+
+
+def from_arrow(data: Any) -> Any:
+    """A column or table of polars or Arrow for pandas. Their unordered categories come in the order of the rows."""
+
+    def sort(column: pd.Series) -> pd.Series:
+        is_unordered = isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered
+        return column.cat.reorder_categories(column.cat.categories.sort_values()) if is_unordered else column
+
+    held = data.to_pandas()
+    return held.apply(sort) if held.ndim == 2 else sort(held)
 
 
 def _from_array(data: Any, names: list[str], responses: tuple[str, ...]) -> Table:
@@ -150,7 +166,7 @@ def _from_array(data: Any, names: list[str], responses: tuple[str, ...]) -> Tabl
     width = 1 if array.ndim == 1 else array.shape[1]
     if width != len(responses) and len(array):
         raise SojournError(
-            f"The array has {width} column(s), but the model has {len(responses)}: {', '.join(responses)}. "
+            f"The array has {counted(width, 'column')}, but the model has {len(responses)}: {', '.join(responses)}. "
             "Give a row for each step and a column for each response; several sequences go in a list."
         )
     for name in names:

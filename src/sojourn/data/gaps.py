@@ -1,13 +1,13 @@
 """Absent steps: how many to keep, and when a gap is rather a wrong stamp."""
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.data import clock
-from sojourn.data.clock import DAY, HOUR, YEAR, Step
+from sojourn.data.clock import DAY, HOUR, MOST_HOLIDAYS, YEAR, Step
 from sojourn.data.lattice import Lattice
 from sojourn.data.rows import Rows
 from sojourn.data.stamps import Stamps
@@ -29,6 +29,7 @@ class Spread(NamedTuple):
     omitted: Array
     positions: Array  # (steps,) on the lattice
     absent: int  # steps without a row, those omitted included
+    holidays: int
 
 
 def refuse_wild_stamp(stamps: Stamps, moves: Array, ends: Array, rows: Rows) -> None:
@@ -52,6 +53,11 @@ def refuse_wild_stamp(stamps: Stamps, moves: Array, ends: Array, rows: Rows) -> 
             )
 
 
+def holidays_in(moves: Any) -> Any:
+    """How many of the working days that each move passes over are holidays."""
+    return (moves - 1) * ((moves > 1) & (moves <= MOST_HOLIDAYS + 1))
+
+
 def spread(
     lattice: Lattice, stamps: Stamps, ends: Array, step: Step, cycle: int | None, rows: Rows
 ) -> Spread:
@@ -59,6 +65,8 @@ def spread(
     starts = np.append(0, ends[:-1])
     moves = np.diff(lattice.positions, prepend=0)
     moves[starts] = 1
+    holidays = holidays_in(moves) if step.skips_holidays else 0
+    moves -= holidays
     absent = int(moves.sum()) - int(np.count_nonzero(moves))
     cuts = _cuts(lattice, stamps, moves, ends, step, cycle)
     row, resumes, cycles = cuts.T
@@ -67,7 +75,7 @@ def spread(
     if (total := moves.sum(dtype=np.float64)) > MOST_STEPS:
         widest = moves.argmax()
         raise SojournError(
-            f"At a step of {step.setting} the data need {total:,.0f} steps, and the limit is {MOST_STEPS:,}. "
+            f"At a step of {step} the data need {total:,.0f} steps, and the limit is {MOST_STEPS:,}. "
             f"The longest gap ends at {stamps.show(widest)} in {rows.name(widest)}. Correct that time if it is "
             "wrong, give a coarser step= (--step), or split the data with sequence= (--sequence)."
         )
@@ -78,9 +86,18 @@ def spread(
     resumed = step_of_row[row] - (lattice.positions[row] - resumes - later)
     advance = np.ones(int(total), np.int64)
     advance[resumed] += left_out
+    if step.skips_holidays:
+        np.add.at(advance, step_of_row, holidays)
     advance[step_of_row[starts]] = lattice.positions[starts] - np.append(0, lattice.positions[ends[:-1] - 1])
     omitted = np.column_stack([resumed, cycles])
-    return Spread(step_of_row, step_of_row[ends - 1] + 1, omitted, np.cumsum(advance, out=advance), absent)
+    return Spread(
+        step_of_row,
+        step_of_row[ends - 1] + 1,
+        omitted,
+        np.cumsum(advance, out=advance),
+        absent,
+        int(np.sum(holidays)),
+    )
 
 
 def _cuts(

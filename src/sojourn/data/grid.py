@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.columns import convert
+from sojourn.data.columns import convert, refuse_missing_code
 from sojourn.data.frames import Table, gather
+from sojourn.data.order import refuse_newest_first
+from sojourn.data.rows import NOTES, REAL_VALUES
 from sojourn.data.stamps import read_stamps
 from sojourn.data.steps import Kind, Request, Steps
 from sojourn.data.timeline import put_on_grid
@@ -25,12 +27,19 @@ def arrange(data: object, request: Request) -> Steps:
     kinds: dict[str, Kind] = {**request.columns, **dict.fromkeys(request.sequence, "label")}
     columns = {name: convert(name, table.columns[name], kind, rows) for name, kind in kinds.items()}
     ends = np.array([len(rows.labels)]) if table.lengths is None else np.cumsum(table.lengths)
-    steps = Steps(columns, ends, rows.labels, source=rows.source)
+    parts = [data] if table.lengths is None else cast(list[object], data)
+    held = (*parts, *table.columns.values())
+    marks = [part.attrs for part in held if isinstance(part, pd.DataFrame | pd.Series)]
+    for name in () if any(mark.get(REAL_VALUES) for mark in marks) else request.columns:
+        refuse_missing_code(name, columns[name], rows)
+    notes = dict.fromkeys(note for mark in marks for note in mark.get(NOTES, "").splitlines())
+    steps = Steps(columns, ends, rows.labels, notes=tuple(notes), source=rows.source)
     order = None
     if request.sequence:
         order, ends = _sequences(steps, request.sequence, table)
         steps = replace(steps if order is None else steps.take(order), ends=ends)
     if request.time is None:
+        refuse_newest_first(parts[0], request)
         return steps
     stamps = read_stamps(table.columns[request.time], request, rows)
     return put_on_grid(steps, stamps.take(order), request, rows.take(order))

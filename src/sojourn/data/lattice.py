@@ -40,9 +40,9 @@ def place(stamps: Stamps, ends: Array, step: Step, own: Step | None, rows: Rows)
     if own is not None:
         stamps = _rounded(stamps, ends, own, rows)
     if step.unit == "month":
-        return _months(stamps.wall, ends, int(step.size), binned=own is not None)
+        return _months(stamps.wall, ends, step, binned=own is not None)
     if step.unit == "workday":
-        return _workdays(stamps, int(step.size), rows)
+        return _workdays(stamps, step, rows)
     lengths = np.diff(ends, prepend=0)
     # A logger that writes at 0, 6, 12 and 18 o'clock keeps to those hours through a clock change.
     on_wall = step.follows_calendar or (
@@ -53,7 +53,7 @@ def place(stamps: Stamps, ends: Array, step: Step, own: Step | None, rows: Rows)
     first = stamps.take(ends - lengths)
     midnight = np.zeros_like(first.ticks) if on_wall else first.ticks - first.wall
     if stamps.dated and size % (7 * DAY) == 0:
-        midnight += MONDAY.astype(np.int64) * DAY
+        midnight += (MONDAY.astype(np.int64) + step.anchor) * DAY
     if own is None:
         origins = _origins(ticks, lengths, size, midnight, step.follows_calendar)
         positions = _nearest(ticks, lengths, size, origins)
@@ -116,13 +116,13 @@ def _origins(ticks: Array, lengths: Array, size: float, midnight: Array, whole_d
     return np.where(slips(midnight) > 2 * slips(steady) + 1, steady, midnight)
 
 
-def _months(wall: Array, ends: Array, size: int, binned: bool) -> Lattice:
-    dates = (wall // DAY).view("M8[D]")
+def _months(wall: Array, ends: Array, step: Step, binned: bool) -> Lattice:
+    dates, size = (wall // DAY).view("M8[D]"), int(step.size)
     months = dates.astype("M8[M]")
     days = (dates - months).view(np.int64) + 1
     lengths = np.diff(ends, prepend=0)
     numbers = months.view(np.int64)
-    origins = np.zeros(len(ends), np.int64) if binned else numbers[ends - lengths] % size
+    origins = np.full(len(ends), step.anchor) if binned else numbers[ends - lengths] % size
     at_end = days.min() > 23 and (np.ptp(days) or (dates + 1 == months + 1).all())
     day = 1 if binned else 31 if at_end else days.min()
 
@@ -134,16 +134,18 @@ def _months(wall: Array, ends: Array, size: int, binned: bool) -> Lattice:
     return Lattice(positions, ticks_at, on_wall=True)
 
 
-def _workdays(stamps: Stamps, size: int, rows: Rows) -> Lattice:
-    dates = (stamps.wall // DAY).view("M8[D]")
-    if (weekend := ~np.is_busday(dates)).any():
-        row = weekend.argmax()
+def _workdays(stamps: Stamps, step: Step, rows: Rows) -> Lattice:
+    dates, size, calendar = (stamps.wall // DAY).view("M8[D]"), int(step.size), step.calendar
+    if (closed := ~np.is_busday(dates, busdaycal=calendar)).any():
+        row = closed.argmax()
+        day = "holiday" if dates[row] in calendar.holidays else "weekend"
         raise SojournError(
-            f"The steps are working days, but {rows.name(row)} ({dates[row]}) falls on a weekend. Drop the "
-            "weekends, or fit with step='1D' (--step 1D)."
+            f"The steps are working days, but {rows.name(row)} ({dates[row]}) falls on a {day}. Drop the "
+            f"{day}s, or fit with step='1D' (--step 1D)."
         )
+    origin = np.busday_offset(MONDAY, 0, "forward", busdaycal=calendar)
     return Lattice(
-        np.busday_count(MONDAY, dates) // size,
-        lambda at, _: np.busday_offset(MONDAY, at * size).view(np.int64) * DAY,
+        np.busday_count(origin, dates, busdaycal=calendar) // size,
+        lambda at, _: np.busday_offset(origin, at * size, busdaycal=calendar).view(np.int64) * DAY,
         on_wall=True,
     )

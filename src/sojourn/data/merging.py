@@ -6,7 +6,7 @@ import pandas as pd
 from sojourn.arrays import Array
 from sojourn.data.rows import Rows
 from sojourn.data.stamps import Stamps
-from sojourn.data.steps import Column, Kind
+from sojourn.data.steps import Column, Request
 from sojourn.errors import SojournError
 
 
@@ -54,10 +54,16 @@ def drop_duplicates(
     return merged
 
 
-def average(name: str, column: Column, kind: Kind, groups: Array, binned: bool, rows: Rows) -> Column:
-    """One value for each run of rows in the same step. Labels and counts are never averaged."""
+def average(name: str, column: Column, request: Request, groups: Array, binned: bool, rows: Rows) -> Column:
+    """One value for each run of rows in the same step. Labels, counts and a track's turns are never averaged."""
     firsts = np.flatnonzero(np.diff(groups, prepend=-1))
     values = _values(column)
+    kind = request.columns.get(name, "label")
+    if kind == "angle" and "step" in request.responses and (clash := _clash(values, groups)):
+        raise SojournError(
+            f"Two turning angles fall in one step, in {rows.name(clash[0])} and {rows.name(clash[1])}, and their "
+            "mean is not the turn over that step. Give step= to steps_and_angles, which picks positions."
+        )
     if kind == "count" or isinstance(column, pd.Categorical):
         # Equal counts in one bin are still two counts; whether to add them is the user's choice.
         if clash := _clash(values, groups, differing=not (binned and kind == "count")):
@@ -70,6 +76,9 @@ def average(name: str, column: Column, kind: Kind, groups: Array, binned: bool, 
     lowest, highest = np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
     if kind == "angle":
         mean = np.arctan2(_mean(np.sin(values), firsts), _mean(np.cos(values), firsts))
+    elif period := request.wraps.get(name):  # 350 and 10 degrees average to 0
+        turns = (values - lowest.repeat(np.diff(firsts, append=len(values)))) / period
+        mean = lowest + period * _mean(turns - np.rint(turns), firsts)
     else:
         mean = _mean(values, firsts)
     return np.where(lowest == highest, lowest, mean)  # ties stay exact, as at an instrument's limit

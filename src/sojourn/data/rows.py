@@ -8,8 +8,13 @@ import pandas as pd
 
 from sojourn.arrays import Array
 
-SOURCE = "sojourn.source"  # the key in a frame's `attrs`
+# Keys in a frame's `attrs`: its place in a file; what reading skipped, a line each; that -999 is no code.
+SOURCE, NOTES, REAL_VALUES = "sojourn.source", "sojourn.notes", "sojourn.real_values"
 LIST_LEVELS = ["sequence", "row"]  # of the index of a list of sequences
+
+
+def counted(count: float | np.integer, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def describe_source(file: str, lines: Array) -> str:

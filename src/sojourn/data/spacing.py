@@ -1,10 +1,14 @@
 """The step at which a series was recorded."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.data.clock import DAY, HOUR, MINUTE, MONDAY, SECOND, Step
-from sojourn.data.stamps import Stamps
+
+if TYPE_CHECKING:
+    from sojourn.data.stamps import Stamps
 
 _SIXTIETHS = (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)
 _ROUND = np.array(
@@ -25,7 +29,7 @@ def typical_gaps(moves: Array) -> Array:
     return np.sort(moves[moves > 0])
 
 
-def infer_step(stamps: Stamps, moves: Array) -> Step | None:
+def infer_step(stamps: "Stamps", moves: Array) -> Step | None:
     """The step of sorted stamps, or None if they keep to none. `moves` are zero between sequences."""
     gaps = typical_gaps(moves)
     if not len(gaps):
@@ -41,7 +45,7 @@ def infer_step(stamps: Stamps, moves: Array) -> Step | None:
         return None
     size = _round_duration(size)
     if size == DAY and _on_workdays(stamps.wall, moves):
-        return Step(1, "workday")
+        return Step.parse("1C")
     return Step(size, "microsecond")
 
 

@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sojourn.arrays import Array
-from sojourn.data import clock
-from sojourn.data.clock import DAY, SECOND, Step
+from sojourn.data import clock, digits
+from sojourn.data.clock import DAY, MINUTE, SECOND, Step
 from sojourn.data.columns import MISSING_NUMBERS, as_numbers, blanked, numbers_in
 from sojourn.data.dates import NO_DATE, Parsed, parse_dates
 from sojourn.data.frames import Raw
 from sojourn.data.rows import Rows
+from sojourn.data.spacing import infer_step
 from sojourn.data.steps import Request
 from sojourn.errors import SojournError
 
@@ -136,21 +137,64 @@ def _from_numbers(name: str, values: Array, request: Request, rows: Rows) -> Sta
     needed = _needs_dates(request)
     if (_in_clock_time(request) and not needed) or np.isnan(values).any():
         return Stamps(values)
-    # At random, as every hundredth of the steps from 100001 on would spell a January.
-    sample = values if len(values) < 200 else np.random.default_rng(0).choice(values, 100)
-    typical = np.sort(sample)[len(sample) // 2]
-    for digits in (4, 6, 8, 10, 12, 14) if needed else (6, 8, 10, 12, 14):
-        # Where many cells spell dates, one that does not is a slip, and is named as one.
-        if _spell_dates(sample, digits) and (len(set(sample)) > 60 or _spell_dates(values, digits)):
-            text = pa.chunked_array([np.clip(values, -1e15, 1e15).astype(np.int64)]).cast(pa.string())
-            text = pc.binary_join_element_wise(text, "01", "-") if digits == 4 else text
-            return Stamps(parse_dates(name, text, rows).wall)
+    distinct = values if (values[1:] > values[:-1]).all() else np.sort(pd.unique(values))
+    if layout := _layout(name, distinct, request, needed):
+        if (slips := (ticks := digits.spelt(values, layout)) == NO_DATE).any():
+            raise SojournError(
+                f"Column {name!r} has '{values[slips.argmax()]:.15g}' in {rows.name(slips.argmax())}, which is "
+                "not a date like the others. Correct it."
+            )
+        return Stamps(ticks)
+    sample = distinct[:: len(distinct) // 100 | 1]
+    typical = sample[len(sample) // 2]
     if 20_000 < typical < 70_000 and _are_spreadsheet_days(name, sample, needed):
         return Stamps(_scaled(values - _SPREADSHEET_1970, DAY // 1000, 1000))
     for unit in (SECOND, 1000, 1, 0.001):
-        if 1e8 <= typical * unit / SECOND < 5e9:  # from 1973 to 2128
+        # From 1973 to 2128. Before 2001 and after 2039 they are rather step numbers, unless minutes apart.
+        if 1e8 <= (seconds := typical * unit / SECOND) < 5e9 and (
+            needed
+            or 1e9 <= seconds < 2.2e9
+            or np.median(np.diff(distinct[:200], prepend=0)) * unit % MINUTE == 0
+        ):
             return Stamps(_scaled(values, unit, 1), datetime.UTC, unix_unit=unit)
     return Stamps(values)
+
+
+def _layout(name: str, distinct: Array, request: Request, needed: bool) -> str | None:
+    """How the digits spell times: by the jumps that this explains, by the step, or by their sheer number."""
+    if not needed and distinct[0] < 1e5 and np.ptp(np.diff(distinct, n=int(len(distinct) > 1))) == 0:
+        return None  # step numbers, as a rule
+    layouts = digits.layouts_for(distinct[len(distinct) * 9 // 10])
+    possible = {item: gaps for item in layouts if (gaps := digits.gaps_in(distinct, item))}
+    for layout in (item for item, gaps in possible.items() if digits.explains_jumps(*gaps)):
+        if layout in digits.READ and (needed or layout.startswith("YYYY")):
+            return layout
+        found = infer_step(Stamps(np.sort(digits.spelt(distinct, layout))), possible[layout][0])
+        step = (found or Step(digits.resolution(layout), "microsecond")).setting
+        remedy = (
+            f"give step='{step}' (--step {step})"
+            if layout in digits.READ
+            else "write them as 2024-01-31 13:05"
+        )
+        raise SojournError(
+            f"The numbers in {name!r} jump as times written {layout} do. If they are such times, {remedy}. If "
+            "they are plain numbers, give step= (--step) as a number."
+        )
+    length = Step.parse(request.step).length if needed and request.step is not None else 0
+    for layout, (apart, _) in possible.items():
+        grain = digits.resolution(layout)
+        fits = abs(length - apart.min()) < 0.15 * length if len(apart) else grain <= length < 60 * grain
+        if fits and len(layout) < 8 and layout not in digits.REFUSED:
+            return layout
+    years = ["YYYY"] * (needed and not 0 < length < DAY)
+    for layout in (item for item in (*years, *digits.PLAIN) if item in layouts):
+        # 100001 is a step number, and 1704030100 Unix time. Among many dates, a number that is none is a slip.
+        earliest = 1900 if len(layout) == 10 else 1000 if needed else 1600
+        sample = distinct[:: len(distinct) // 2000 | 1]
+        dated = (digits.spelt(sample, layout) != NO_DATE) & (sample >= earliest * 10 ** (len(layout) - 4))
+        if dated.mean() >= (0.95 if len(sample) > 60 else 1):
+            return layout
+    return None
 
 
 def _scaled(values: Array, unit: float, grain: int) -> Array:
@@ -167,16 +211,3 @@ def _are_spreadsheet_days(name: str, sample: Array, needed: bool) -> bool:
 
     named = name.lower() in ("date", "datetime", "datum")
     return named or (needed and whole(sample * 1440) and not whole(sample * 1000))
-
-
-def _spell_dates(values: Array, digits: int) -> bool:
-    """Whether every number reads as a year, month, day, hour, minute and second, as far as it goes."""
-    earliest = 1900 if digits == 10 else 1000  # 1704030100 is Unix time, not an hour of the year 1704
-    if not earliest <= values[0] / 10 ** (digits - 4) < 2200:
-        return False
-    ranges = [(1, 12), (1, 31), (0, 24), (0, 59), (0, 59)][: digits // 2 - 2]
-    for low, high in reversed(ranges):
-        values, part = np.divmod(values, 100)
-        if ((part < low) | (part > high) | (part % 1 != 0)).any():
-            return False
-    return bool(((values >= 1000) & (values < 2200) & (values % 1 == 0)).all())

@@ -9,7 +9,7 @@ from sojourn.arrays import Array
 from sojourn.data import clock, gaps, merging, zones
 from sojourn.data.clock import DAY, Step
 from sojourn.data.lattice import Lattice, place, sequence_numbers
-from sojourn.data.rows import Rows
+from sojourn.data.rows import Rows, counted
 from sojourn.data.spacing import infer_step, typical_gaps
 from sojourn.data.stamps import Stamps
 from sojourn.data.steps import Request, Steps
@@ -46,7 +46,15 @@ def put_on_grid(steps: Steps, stamps: Stamps, request: Request, rows: Rows) -> S
     lattice = place(stamps, steps.ends, step, finer, rows)
     spread = gaps.spread(lattice, stamps, steps.ends, step, steps.cycle, rows)
     if finer is None and (moved := _count_moved(lattice, stamps, steps.ends, step)):
-        steps = _note(steps, f"{moved:,} time(s) moved by over a quarter of a step to the nearest step.")
+        steps = _note(
+            steps, f"Moved {counted(moved, 'time')} to the nearest step, by over a quarter of a step."
+        )
+    if spread.holidays:
+        steps = _note(
+            steps,
+            f"Left out {counted(spread.holidays, 'holiday')}: up to {clock.MOST_HOLIDAYS} absent working days in a row "
+            "are no steps. To count them as missing, give step='1B' (--step 1B).",
+        )
     steps = _fill(steps, spread, request, finer is not None, rows)
     return replace(steps, time=_times(lattice, spread, stamps))
 
@@ -72,7 +80,7 @@ def _without_duplicates(steps: Steps, fresh: Array, stamps: Stamps, rows: Rows) 
     columns = merging.drop_duplicates(steps.columns, fresh, stamps, rows)
     kept = np.cumsum(fresh) - 1
     steps = replace(steps, columns=columns, ends=kept[steps.ends - 1] + 1, step_of_row=steps.to_rows(kept))
-    return _note(steps, f"{len(fresh) - len(steps):,} duplicate row(s) were counted once.")
+    return _note(steps, f"Dropped {counted(len(fresh) - len(steps), 'duplicate row')}.")
 
 
 def _choose_step(stamps: Stamps, moves: Array, request: Request) -> tuple[Step, Step | None]:
@@ -115,20 +123,25 @@ def _fill(steps: Steps, spread: gaps.Spread, request: Request, binned: bool, row
     """Move the columns to their steps."""
     columns, taken, length = steps.columns, spread.step_of_row, int(spread.ends[-1])
     shared = np.diff(taken) == 0
+    step = Step.parse(steps.step)
+    size = f"A step is {step}" + f" in units of {request.time}" * (step.unit == "number")
     if shared.any():
         columns = {
-            name: merging.average(name, column, request.columns.get(name, "label"), taken, binned, rows)
+            name: merging.average(name, column, request, taken, binned, rows)
             for name, column in columns.items()
         }
         taken = taken[np.append(True, ~shared)]
         involved = np.count_nonzero(np.append(shared, False) | np.append(False, shared))
         merged = involved - np.count_nonzero(shared)
-        steps = _note(steps, f"{involved:,} rows were averaged into {merged:,} step(s) of {steps.step}.")
+        steps = _note(steps, f"Averaged {involved:,} rows into {counted(merged, 'step')}. {size}.")
     if spread.absent:
         columns = {name: merging.scatter(column, taken, length) for name, column in columns.items()}
         for name in request.sequence:
             columns[name] = steps.columns[name][steps.starts].repeat(np.diff(spread.ends, prepend=0))
-        steps = _note(steps, f"{spread.absent:,} step(s) of {steps.step} have no row, and count as missing.")
+        total = len(taken) + spread.absent
+        steps = _note(
+            steps, f"The data have no row for {spread.absent:,} of {total:,} steps, taken as missing. {size}."
+        )
     unmoved = not spread.absent and not shared.any()
     step_of_row = steps.step_of_row if unmoved else steps.to_rows(spread.step_of_row)
     return replace(steps, columns=columns, ends=spread.ends, step_of_row=step_of_row, omitted=spread.omitted)

@@ -40,9 +40,20 @@ def observed_levels(values: Column, owner: str) -> list[Any]:
 
 
 def positions(labels: Iterable[Any], known: list[Any]) -> Array:
-    """Each label's place among the known ones, or -1. A file cannot tell 1 from "1", so text counts too."""
+    """Each label's place among the known ones, or -1. A file cannot tell 1 from "1" or "01", so text counts too."""
     place = {str(label): k for k, label in enumerate(known)} | {label: k for k, label in enumerate(known)}
-    return np.array([place.get(label, place.get(str(label), -1)) for label in map(plain_label, labels)], int)
+    by_number = {_number(label): k for k, label in enumerate(known) if isinstance(label, str)}
+
+    def find(label: Any) -> int:
+        if (k := place.get(label, place.get(str(label)))) is not None:
+            return k
+        return place.get(_number(label), -1) if isinstance(label, str) else by_number.get(label, -1)
+
+    return np.array([find(plain_label(label)) for label in labels], int)
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 20 else None
 
 
 def level_codes(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sojourn.data.clock import times_after
+from sojourn.data.clock import MOST_HOLIDAYS, Step, times_after, wall_seconds
 from sojourn.data.grid import arrange
 from sojourn.data.steps import Request, Steps
 from sojourn.errors import SojournError, whole_number
@@ -48,12 +48,14 @@ def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None
                 owners, new_labels(spec, name, sequences), validate=False
             )
     if spec.covariates:
-        columns |= arrange(columns, Request(spec.covariates)).columns
+        given = pd.DataFrame(columns, copy=False)
+        given.attrs = getattr(covariates, "attrs", {})
+        columns |= arrange(given, Request(spec.covariates)).columns
     ends = np.arange(1, sequences + 1) * length
     if spec.time is None:
         return Steps(columns, ends, pd.RangeIndex(total))
     step = 1 if spec.step is None else spec.step
-    time = _times(spec, start, length)[np.tile(np.arange(length), sequences)]
+    time = _times(spec, start, length, table)[np.tile(np.arange(length), sequences)]
     return Steps(columns, ends, pd.RangeIndex(total), time=time, step=step, timezone=spec.timezone)
 
 
@@ -105,7 +107,24 @@ def _fitted_start(spec: Spec) -> Any:
     return pd.Timestamp(first, unit="s") if spec.has_stamps else first
 
 
-def _times(spec: Spec, start: Any, length: int) -> Any:
+def with_holidays(spec: Spec, step: Any, table: Mapping[Any, Any], before: Any = ()) -> Any:
+    """The step, with any holidays that the table's dates leave out, among themselves or after those `before`."""
+    if not Step.parse(step).skips_holidays or spec.time not in table or not np.ndim(table[spec.time]):
+        return step
+    given = arrange({spec.time: table[spec.time]}, Request({}, (), spec.time, step, spec.timezone)).time
+    seconds = np.concatenate([wall_seconds(pd.DatetimeIndex(days)) for days in (given, before)])
+    working = np.unique(seconds // 86_400).astype(np.int64).view("M8[D]")
+    absent = np.busday_count(working[:-1], working[1:]) - 1
+    holidays = [
+        np.busday_offset(day, k + 1)
+        for day, n in zip(working, absent, strict=False)
+        if n <= MOST_HOLIDAYS
+        for k in range(n)
+    ]
+    return Step.parse(pd.offsets.CustomBusinessDay(holidays=holidays)).setting
+
+
+def _times(spec: Spec, start: Any, length: int, table: Mapping[Any, Any]) -> Any:
     start = _fitted_start(spec) if start is None else start
     if not spec.has_stamps and isinstance(start, int | float | np.number | None):
         return float(start or 0) + np.arange(length) * float(spec.step or 1)
@@ -113,12 +132,17 @@ def _times(spec: Spec, start: Any, length: int) -> Any:
         raise SojournError("To simulate time stamps the model needs their spacing, such as step='5min'.")
     try:
         first = pd.Timestamp(_DEFAULT_START if start is None else start)
+        if (grid := Step.parse(spec.step)).unit == "workday":
+            first += np.busday_offset(first.date(), 0, "forward", busdaycal=grid.calendar) - np.datetime64(
+                first.date()
+            )
         if spec.timezone:
             first = first.tz_convert(spec.timezone) if first.tz else first.tz_localize(spec.timezone)
-        return pd.DatetimeIndex(times_after(first, spec.step, length - 1)).insert(0, first)
+        step = with_holidays(spec, spec.step, table)
+        return pd.DatetimeIndex(times_after(first, step, length - 1)).insert(0, first)
     except (ValueError, KeyError, OverflowError) as error:
         raise SojournError(
-            f"Cannot lay out {length:,} steps of {spec.step} from start={start!r}: {error}"
+            f"Cannot lay out {length:,} steps of {Step.parse(spec.step)} from start={start!r}: {error}"
         ) from error
 
 

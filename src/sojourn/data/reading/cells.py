@@ -1,17 +1,28 @@
 """A column of cells as numbers, dates or labels."""
 
 import re
+from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sojourn.data import clock
-from sojourn.data.columns import MISSING_NUMBERS, as_labels, blanked, cell_number, stray_text
+from sojourn.data.columns import (
+    MISSING_NUMBERS,
+    as_labels,
+    blanked,
+    cell_number,
+    refuse_missing_code,
+    stray_text,
+)
 from sojourn.data.dates import parse_dates
+from sojourn.data.order import HEAD, TIME_NAMES
 from sojourn.data.reading import numerals
 from sojourn.data.reading.labels import read_labels
 from sojourn.data.reading.sheet import ERROR_CELLS, Options, Sheet, where
+from sojourn.data.rows import counted
 from sojourn.data.stamps import from_parsed
 from sojourn.data.writing import with_offsets
 from sojourn.errors import SojournError
@@ -21,7 +32,6 @@ _ANY_DATE = (
     _FULL_DATE
     + r"|^\d{4}[-/MQWq ]+\d|^(\d\d?|Q\d)[-/ ]\d{4}$|\pL{3}.*\b\d{4}\b|^\d\d?[- ]\pL{3}[- ]\d\d|^\d{8}T"
 )
-_CODES = (-999, -9999, -99999, -999.9, -999.99, -9999.9)  # what loggers write for a missing value
 
 
 def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series:
@@ -36,7 +46,9 @@ def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options
         are_codes = share == 1 and len(some) and not where(pc.equal(text, "none")).any()
         codes = _codes(name, values, sheet, options) if are_codes else None
         return pd.Series(as_labels(read_labels(name, text, sheet, options) if codes is None else codes))
-    if share >= 0.5:
+    # Site 01 is a code. A model that needs numbers still reads it as one.
+    padded = name != options.time and _share(some, r"^0\d+$") > 0 and _share(some, r"^\d+$") == 1
+    if share >= 0.5 and not padded:
         return _numbers(name, values, sheet, options)
     if name == options.time or _share(some, _ANY_DATE) > 0.5:
         try:
@@ -45,6 +57,17 @@ def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options
             if name == options.time or (options.required and _share(some, f"^({_FULL_DATE})") > 0.5):
                 raise
     return read_labels(name, text, sheet, options)
+
+
+def read_times(name: str, cells: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series | None:
+    """The first rows of a column that nobody asked for, if they may be times."""
+    head = cells[:HEAD]
+    is_dated = (
+        _share(head[:20], _ANY_DATE) > 0.5 if head.type == pa.string() else pa.types.is_temporal(head.type)
+    )
+    with suppress(SojournError):
+        return read_column(name, head, sheet, options) if is_dated or name.lower() in TIME_NAMES else None
+    return None
 
 
 def _typed(name: str, values: pd.Series, sheet: Sheet, options: Options) -> pd.Series:
@@ -61,14 +84,14 @@ def _without_errors(name: str, text: pa.ChunkedArray, sheet: Sheet) -> pa.Chunke
     if not len(rows := where(failed).nonzero()[0]):
         return text
     sheet.notes.append(
-        f"Took {len(rows):,} error cell(s) of column {name!r} as missing, from row {sheet.lines[rows[0]]} "
+        f"Took {counted(len(rows), 'error cell')} of column {name!r} as missing, from row {sheet.lines[rows[0]]} "
         f"({text[rows[0]].as_py()})."
     )
     return pc.if_else(failed, "", text)
 
 
 def _share(text: pa.ChunkedArray, pattern: str) -> float:
-    return float(where(pc.match_substring_regex(text, pattern)).mean())
+    return float(where(pc.match_substring_regex(text, pattern)).sum() / max(len(text), 1))
 
 
 def _numbers(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series:
@@ -114,23 +137,15 @@ def _decimal(name: str, text: pa.ChunkedArray, sheet: Sheet) -> str:
 def _without_missing_codes(
     name: str, numbers: pd.Series, decimal: str, sheet: Sheet, options: Options
 ) -> pd.Series:
-    """A number in `missing` counts by its value, so -999 is -999.0 too. Without any, a usual code is refused."""
-    if options.missing is None:
-        _refuse_missing_code(name, numbers, sheet)
+    """A number in `missing` counts by its value, so -999 is -999.0 too. Any other usual code is refused."""
     for spelling in options.missing or ():
         if (code := cell_number(spelling.replace(decimal, "."))) is not None:
             numbers = numbers.mask(numbers == code)
+    if not options.real_values:
+        # A label or a time may well be 999; and 99 is refused only if a model uses the column.
+        least = np.inf if name in (*options.labels, options.time) else 999
+        refuse_missing_code(name, numbers.to_numpy(), sheet.rows, least)
     return numbers
-
-
-def _refuse_missing_code(name: str, numbers: pd.Series, sheet: Sheet) -> None:
-    lowest = numbers.min()
-    if lowest in _CODES and not numbers[numbers > lowest].min() < lowest / 3:
-        raise SojournError(
-            f"Column {name!r} has {lowest:g} in {sheet.rows.name(numbers.argmin())}, far below its other values. "
-            f"If that marks a missing value, give missing='{lowest:g}' (--missing={lowest:g}); if it is a "
-            "real value, give missing='NA' (--missing NA)."
-        )
 
 
 def _codes(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series | None:

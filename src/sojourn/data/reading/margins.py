@@ -10,6 +10,7 @@ from sojourn.arrays import Array
 from sojourn.data.dates import MONTHS
 from sojourn.data.reading.header import filled, is_value
 from sojourn.data.reading.sheet import NO_VALUE, Sheet, where
+from sojourn.data.rows import counted
 from sojourn.errors import SojournError
 
 _FOOTER_ROWS = 40
@@ -53,8 +54,8 @@ def _skip_empty(sheet: Sheet, keep_inner: bool) -> None:
         inner[:] = True
     elif not inner.all():
         sheet.notes.append(
-            f"Skipped {np.count_nonzero(~inner):,} empty row(s). If they are steps without a value, give "
-            "keep_empty_rows=True (--keep-empty-rows)."
+            f"Skipped {counted(np.count_nonzero(~inner), 'empty row')}. If an empty row is a step without a value, "
+            "give keep_empty_rows=True (--keep-empty-rows)."
         )
     sheet.keep(kept)
 
@@ -64,7 +65,7 @@ def _skip(sheet: Sheet, skipped: Array, what: str) -> None:
         row = int(skipped.argmax())
         words = " ".join(filter(None, sheet.records(row, row + 1)[0]))[:40]
         sheet.notes.append(
-            f"Skipped {skipped.sum():,} row(s) of {what}, from row {sheet.lines[row]} ({words!r})."
+            f"Skipped {counted(skipped.sum(), 'row')} of {what}, from row {sheet.lines[row]} ({words!r})."
         )
         sheet.keep(~skipped)
 

@@ -37,6 +37,11 @@ class Options:
     keep_empty_rows: bool
     exact_labels: bool
 
+    @property
+    def real_values(self) -> bool:
+        """Whether the caller says that a value such as -999 is no code, unless `missing` lists it."""
+        return "NA" in (self.missing or ())
+
 
 @dataclass
 class Sheet:

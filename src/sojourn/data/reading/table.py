@@ -14,16 +14,18 @@ import pyarrow as pa
 
 from sojourn.data.escaping import unescaped
 from sojourn.data.files import PathLike, expanded
+from sojourn.data.frames import from_arrow
+from sojourn.data.order import TIME_NAMES
 from sojourn.data.reading import header
-from sojourn.data.reading.cells import read_column
+from sojourn.data.reading.cells import read_column, read_times
 from sojourn.data.reading.delimited import read_delimited
 from sojourn.data.reading.margins import keep_data
 from sojourn.data.reading.sheet import Options, Sheet, trimmed, where
 from sojourn.data.reading.workbook import read_workbook
-from sojourn.data.rows import SOURCE
+from sojourn.data.rows import NOTES, REAL_VALUES, SOURCE
 from sojourn.errors import SojournError
 
-NOTES = "sojourn.notes"  # the key in a frame's `attrs` for what was skipped, a line each
+ANY_TIMES = "\0"  # among `optional`, asks for the first rows of any other column of times
 Names = str | Iterable[str]
 
 
@@ -55,6 +57,7 @@ def read_table(
         decimal: "." or ",", for a file that does not settle it.
         day_first: Whether 01/02/2024 is in February, for a file that does not settle it.
         missing: More spellings of a missing value. Among labels, only these and an empty cell are then missing.
+            With "NA" among them, a lone value such as -999 or 9999 is taken as real.
         sheet: A workbook's sheet, by name or by number from 1.
         keep_empty_rows: Take an empty row as a step without values.
         exact_labels: Take labels that differ only in letter case as different categories.
@@ -155,12 +158,22 @@ def _read_parquet(content: bytes, file: str, options: Options) -> Sheet:
         opened = parquet.ParquetFile(pa.BufferReader(content))
         names = [name for name in opened.schema_arrow.names if not name.startswith("__index_level_")]
         places = header.choose(names, options.required, options.optional, file).values()
-        table = opened.read([names[place] for place in dict.fromkeys(places)])
+        wanted = [names[place] for place in places]
+        if ANY_TIMES in options.optional:
+            fields = (field for field in opened.schema_arrow if field.name in names)
+            wanted += [f.name for f in fields if pa.types.is_temporal(f.type) or f.name.lower() in TIME_NAMES]
+        table = opened.read(list(dict.fromkeys(wanted)))
     except (pa.ArrowException, OSError) as error:
         raise SojournError(
             f"{file} is a damaged Parquet file ({str(error)[:100]}). Export it again."
         ) from None
+    if not table.schema.pandas_metadata:  # only pandas stores categories in an order that someone chose
+        table = pa.table([_sorted_categories(c) for c in table.columns], table.column_names)
     return Sheet(file, table.column_names, list(map(_plain_type, table.columns)), np.arange(len(table)) + 1)
+
+
+def _sorted_categories(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pa.chunked_array([from_arrow(column)]) if pa.types.is_dictionary(column.type) else column
 
 
 def _plain_type(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -182,7 +195,13 @@ def _frame(sheet: Sheet, options: Options) -> pd.DataFrame:
     columns = {
         name: read_column(name, sheet.columns[place], sheet, options) for name, place in places.items()
     }
-    frame = pd.DataFrame(columns, copy=False)
+    for place, name in enumerate(sheet.names if ANY_TIMES in options.optional else ()):
+        unused = place not in places.values() and name not in columns
+        if unused and (times := read_times(name, sheet.columns[place], sheet, options)) is not None:
+            columns[name] = times
+    frame = pd.DataFrame(columns, copy=True)  # Arrow's own memory is read-only
+    if options.real_values:
+        frame.attrs[REAL_VALUES] = True
     frame.attrs[SOURCE] = sheet.rows.source
     if sheet.notes:
         frame.attrs[NOTES] = "\n".join(sheet.notes)

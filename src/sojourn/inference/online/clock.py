@@ -9,6 +9,7 @@ import pandas as pd
 
 from sojourn.data import clock
 from sojourn.data.clock import SECOND, Step
+from sojourn.data.gaps import holidays_in
 from sojourn.data.grid import arrange
 from sojourn.data.lattice import place
 from sojourn.data.rows import Rows
@@ -90,7 +91,7 @@ class Clock:
             return math.floor((ticks - self._ticks) / self.step.size + 0.5)
         walls = Stamps(np.array([_ticks(item.replace(tzinfo=None)) for item in (self.now, time)]))
         before, after = place(walls, np.array([2]), self.step, None, _ROWS).positions
-        return int(after - before)
+        return int(after - before - self.step.skips_holidays * holidays_in(after - before))
 
     def _inferred(self, ticks: float) -> Step:
         both = np.array([self._ticks, ticks])
@@ -127,7 +128,8 @@ class Clock:
         assert self.step is not None
         if clock.cycle_steps(self.step, periods) is None:
             first = max(first, last - _LONGEST_UNEVEN_GAP)
-        request = Request({}, (), "time", self.step.setting, self.spec.timezone, periods=periods)
+        step = "1B" if self.step.skips_holidays else self.step.setting  # no part of a gap is a holiday
+        request = Request({}, (), "time", step, self.spec.timezone, periods=periods)
         return arrange({"time": pd.Series([self.ahead(first), self.ahead(last)])}, request)
 
 

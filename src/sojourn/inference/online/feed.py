@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from sojourn.data.columns import MISSING_CODES
 from sojourn.errors import SojournError
 from sojourn.inference.online.cells import OUT_OF_RANGE, UNREADABLE
 from sojourn.inference.online.clock import Clock, Time
@@ -11,6 +14,9 @@ from sojourn.inference.online.filter import Filter, Machinery
 _LONGEST_GAP = 10**12
 _YEARS = range(1000, 3000)
 _LEAP = 50  # steps; a stamp that far from those before and after it is taken to be wrong
+# A feed has no column to compare a code such as -999 with, so its residual decides. 99 and 999 may be real alarms.
+_CODES = frozenset(code for code in MISSING_CODES if not 0 < code < 9999)
+_WILD_RESIDUAL = 6
 
 
 def _steps_to(clock: Clock, time: Time) -> int | None:
@@ -43,7 +49,7 @@ class Feed:
                 raise SojournError(
                     f"The model follows the clock, so a reading needs its time under {column!r}."
                 )
-            self.filter.advance(machinery.cells.read(reading, flags), clock.ahead(1), 1, flags)
+            self._advance(reading, clock.ahead(1), 1, flags)
             return True
         if (time := clock.read(reading[column])) is None:
             flags.append(f"{column}: {UNREADABLE}")
@@ -57,8 +63,19 @@ class Feed:
         self._objection = None
         if steps > 1:
             flags.append(f"{column}: gap of {steps - 1}")
-        self.filter.advance(machinery.cells.read(reading, flags), time, steps, flags)
+        self._advance(reading, time, steps, flags)
         return True
+
+    def _advance(self, reading: Mapping[str, Any], time: Time, steps: int, flags: list[str]) -> None:
+        row = self.filter.machinery.cells.read(reading, flags)
+        if not _CODES.isdisjoint(row.values()):
+            trial = self.filter.copy()
+            trial.advance(dict(row), time, steps, [])
+            for name, residual in trial.residuals(np.random.default_rng(0)).items():
+                if row[name] in _CODES and abs(residual) > _WILD_RESIDUAL:
+                    flags.append(f"{name}: {OUT_OF_RANGE}")
+                    del row[name]
+        self.filter.advance(row, time, steps, flags)
 
     def _take_late(self, reading: Mapping[str, Any], time: Time, steps: int, flags: list[str]) -> bool:
         earlier, objection, column = self._before_leap, self._objection, self.filter.machinery.spec.time
