@@ -22,7 +22,7 @@ def test_a_missing_value_keeps_its_step():
 
 
 def test_sequences_are_not_joined():
-    assert shoes().score([["low"], ["high"]]) == pytest.approx(-2.275106, abs=1e-6)
+    assert shoes().score([{"sales": ["low"]}, {"sales": ["high"]}]) == pytest.approx(-2.275106, abs=1e-6)
     table = {"id": [1, 2], "sales": ["low", "high"]}
     assert shoes(sequence="id").score(table) == pytest.approx(-2.275106, abs=1e-6)
 
