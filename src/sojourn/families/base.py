@@ -11,7 +11,8 @@ from sojourn.arrays import Array
 from sojourn.data.steps import Kind
 from sojourn.errors import SojournError, unknown
 from sojourn.families.guessing import guess_parameters
-from sojourn.families.links import IDENTITY, Link, link_named
+from sojourn.families.links import IDENTITY, Link, in_logs, link_named
+from sojourn.families.tails import FAR_TAIL, summed_tail
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.design import factors_of
 from sojourn.formulas.response import Response
@@ -20,6 +21,7 @@ from sojourn.formulas.terms import read_formula
 FAMILIES: dict[str, type["Family"]] = {}
 # By keyword, what builds a family that has it: a function of the class, its arguments and its options.
 MODIFIERS: dict[str, Callable[..., "Family"]] = {}
+_COARSE_TAIL = 1e-7  # below it, 1 less the distribution function has under nine digits
 
 
 @dataclass(frozen=True)
@@ -92,11 +94,16 @@ class Family:
         sharable = [*defaults, *["ar"] * bool(self.ar)]
         for names, choices in ((self.formulas, defaults), (self.links, defaults), (self.shared, sharable)):
             for name in names:
-                if str(name).partition(":")[0] not in choices:
+                if (name.partition(":")[0] if names is self.shared else name) not in choices:
                     raise unknown(f"parameter of {self.name} called", name, choices)
         for name, link in self.links.items():
             if not isinstance(link, str) or link not in defaults[name].alternatives():
                 raise unknown(f"link for {name} called", link, defaults[name].alternatives())
+        for name, text in self.formulas.items():
+            if not isinstance(text, str):
+                raise SojournError(
+                    f"{name}= takes a formula, such as 'x', not {text!r}. A value goes in Model(fixed=) or given()."
+                )
         factors_of(map(read_formula, self.formulas.values()), {})
         if self.response.transformed and self.discrete:
             raise SojournError(f"{self.name} takes a bare column, not {self.response.text!r}.")
@@ -126,12 +133,24 @@ class Family:
         return 1 - self.cdf(y, **values)
 
     def log_tail(self, y: Array, upper: bool, **values: Any) -> Array:
-        """The log of `survival` if `upper`, else of `cdf`: what a censored value contributes."""
-        return np.log(np.maximum((self.survival if upper else self.cdf)(y, **values), 1e-300))
+        """The log of `survival` if `upper`, else of `cdf`: what a censored value contributes.
+
+        Where those have lost their digits it sums the density, which is slow.
+        """
+        tail = (self.survival if upper else self.cdf)(y, **values)
+        result, is_coarse = in_logs(tail), upper and type(self).survival is Family.survival
+        is_far = (tail < (_COARSE_TAIL if is_coarse else FAR_TAIL)) & (self.kind in ("number", "count"))
+        for point in np.unique(np.broadcast_to(y, tail.shape)[is_far]):
+            states, cases = np.nonzero(is_far & (y == point))
+            own = {name: v[states, ..., cases % v.shape[-1], None] for name, v in values.items()}
+            result[states, cases] = summed_tail(self, own, point, upper)
+        return result
 
     def tail_derivatives(self, y: Array, upper: bool, **values: Any) -> dict[str, Array]:
         """As `derivatives`, of `log_tail`."""
-        return self.differences(partial(self.log_tail, y, upper), values)
+        with np.errstate(invalid="ignore"):  # a tail of exactly 0 has no slope
+            slopes = self.differences(partial(self.log_tail, y, upper), values)
+        return {name: np.where(np.isfinite(slope), slope, 0) for name, slope in slopes.items()}
 
     def differences(
         self, function: Callable[..., Array], values: dict[str, Array], names: Iterable[str] | None = None
@@ -310,13 +329,22 @@ class Family:
 
 
 def shared_names(shared: Any) -> tuple[str, ...]:
-    if not isinstance(shared, Iterable | None):
-        raise SojournError(f"shared must list parameters, as ['sd'], not {shared!r}.")
-    return (shared,) if isinstance(shared, str) else () if shared is None else tuple(shared)
+    is_list = isinstance(shared, Iterable) and not isinstance(shared, str | Mapping)
+    names = tuple(shared) if is_list else () if shared is None else (shared,)
+    if not all(isinstance(name, str) for name in names):
+        raise SojournError(
+            f"shared must list parameters, as ['sd'], not {shared!r}. Each is then the same in all states."
+        )
+    return names
+
+
+def check_ordered(name: str, items: Any) -> None:
+    if isinstance(items, set | frozenset | Mapping):
+        raise SojournError(f"{name} must be a list, as their order matters, not {items!r:.60}.")
 
 
 def chosen_links(links: Any) -> dict[str, str]:
-    if not isinstance(links or None, Mapping | None):
+    if not isinstance(links, Mapping | None):
         raise SojournError(f"links must map parameters to links, as {{'mean': 'log'}}, not {links!r}.")
     return dict(links or {})
 

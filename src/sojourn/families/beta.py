@@ -11,6 +11,7 @@ from sojourn.families.dispersed import Dispersed
 from sojourn.families.functions import affine, beta_cdf, digamma_excess, log_gamma_excess
 from sojourn.families.links import LOGIT
 from sojourn.families.moments import weighted_mean, weighted_moments
+from sojourn.families.tails import log_beta_cdf
 
 
 class Beta(Dispersed):
@@ -54,6 +55,10 @@ class Beta(Dispersed):
     def survival(self, y: Array, mean: Array, **spread: Array) -> Array:
         b, a = self._shapes(mean, self.dispersion_of(mean, **spread))[1::-1]
         return beta_cdf(b, a, np.clip(1 - y, 0, 1))
+
+    def log_tail(self, y: Array, upper: bool, mean: Array, **spread: Array) -> Array:
+        (a, b, _), y = self._shapes(mean, self.dispersion_of(mean, **spread)), np.clip(y, 0, 1)
+        return log_beta_cdf(b, a, 1 - y, y) if upper else log_beta_cdf(a, b, y, 1 - y)
 
     def sample(self, rng: np.random.Generator, mean: Array, **spread: Array) -> Array:
         a, b, _ = self._shapes(mean, self.dispersion_of(mean, **spread))

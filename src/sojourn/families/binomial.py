@@ -12,6 +12,7 @@ from sojourn.families.functions import beta_cdf
 from sojourn.families.links import IDENTITY, LOGIT
 from sojourn.families.moments import weighted_mean
 from sojourn.families.rising import log_factorial
+from sojourn.families.tails import log_beta_cdf
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.syntax import parse, quote
 
@@ -64,6 +65,12 @@ class Binomial(Counts):
     def survival(self, y: Array, prob: Array, trials: Array | None = None) -> Array:
         failures = self._trials(trials) - y
         return np.where(failures > 0, beta_cdf(y + 1, np.maximum(failures, 1), prob), 0)
+
+    def log_tail(self, y: Array, upper: bool, prob: Array, trials: Array | None = None) -> Array:
+        failures = self._trials(trials) - y
+        a, b = np.maximum(failures, 1), y + 1
+        logs = log_beta_cdf(b, a, prob, 1 - prob) if upper else log_beta_cdf(a, b, 1 - prob, prob)
+        return np.where(failures > 0, logs, -np.inf if upper else 0)
 
     def sample(self, rng: np.random.Generator, prob: Array, trials: Array | None = None) -> Array:
         count = self._trials(trials).ravel()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array, kernel_view
-from sojourn.families.base import Family, Parameter
+from sojourn.families.base import Family, Parameter, check_ordered
 from sojourn.families.links import SOFTMAX
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.levels import checked_levels, level_codes, observed_levels
@@ -26,6 +26,7 @@ class Categorical(Family):
     settings = ("levels",)
 
     def __init__(self, response: str, levels: Iterable[Any] | None = None, **options: Any) -> None:
+        check_ordered("levels", levels)
         self.levels: list[Any] | None = None if levels is None else checked_levels(levels, response)
         self.parameters = (self.probabilities(len(self.levels or ())),)
         super().__init__(response, **options)

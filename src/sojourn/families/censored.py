@@ -94,6 +94,11 @@ class Censored(Wrapper, listed=False):
         low, high = self.limits
         return np.where(y < low, 1, np.where(y >= high, 0, self.base.survival(y, **values)))
 
+    def log_tail(self, y: Array, upper: bool, **values: Array) -> Array:
+        (low, high), none, whole = self.limits, -np.inf, 0
+        inner = np.where(y < low, whole if upper else none, self.base.log_tail(y, upper, **values))
+        return np.where(y >= high, none if upper else whole, inner)
+
     def component_densities(self, y: Array, **values: Array) -> tuple[Array, Array]:
         return self.base.component_densities(y, **values)
 
@@ -116,7 +121,7 @@ def _checked(base: Family, name: str, limit: Any, default: float) -> float:
         raise SojournError(
             f"{name} must be a number on the scale of the column {base.column!r}, not {limit!r}."
         )
-    return int(float(limit)) if float(limit).is_integer() else float(limit)
+    return int(float(limit)) if float(limit).is_integer() and abs(float(limit)) < 2**53 else float(limit)
 
 
 def _modelled(base: Family, bound: float) -> float:

@@ -7,6 +7,7 @@ from sojourn.arrays import Array
 from sojourn.families.dispersed import Dispersed
 from sojourn.families.functions import affine, digamma_excess, gamma_tail, log_gamma_excess
 from sojourn.families.moments import weighted_mean
+from sojourn.families.tails import log_gamma_tail
 
 _LARGE_SHAPE = 1e4  # beyond it, the terms of the usual log-density cancel to too few digits
 
@@ -37,6 +38,10 @@ class Gamma(Dispersed):
     def survival(self, y: Array, mean: Array, **spread: Array) -> Array:
         shape = 1 / self.dispersion_of(mean, **spread)
         return gamma_tail(shape, y * (shape / mean), upper=True)
+
+    def log_tail(self, y: Array, upper: bool, mean: Array, **spread: Array) -> Array:
+        shape = 1 / self.dispersion_of(mean, **spread)
+        return log_gamma_tail(shape, y * (shape / mean), upper)
 
     def sample(self, rng: np.random.Generator, mean: Array, **spread: Array) -> Array:
         dispersion = self.dispersion_of(mean, **spread)

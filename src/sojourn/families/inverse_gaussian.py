@@ -6,6 +6,7 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.families.dispersed import Dispersed
 from sojourn.families.functions import normal_cdf
+from sojourn.families.links import in_logs
 from sojourn.families.moments import weighted_mean
 
 
@@ -38,6 +39,13 @@ class InverseGaussian(Dispersed):
     def survival(self, y: Array, mean: Array, **spread: Array) -> Array:
         z, reflected = self._terms(y, mean, spread)
         return np.maximum(normal_cdf(-z) - reflected, 0)
+
+    def log_tail(self, y: Array, upper: bool, mean: Array, **spread: Array) -> Array:
+        """Beyond the mean both terms hold exp(-z² / 2), which is taken out before it underflows."""
+        root = 1 / np.sqrt(2 * self.dispersion_of(mean, **spread) * y)
+        z, reflected = root * (y / mean - 1), special.erfcx(root * (y / mean + 1))
+        outer = in_logs(0.5 * np.maximum(special.erfcx(np.abs(z)) - np.copysign(reflected, z), 0)) - z * z
+        return np.where((z >= 0) == upper, outer, in_logs(-np.expm1(outer)))
 
     def sample(self, rng: np.random.Generator, mean: Array, **spread: Array) -> Array:
         return np.maximum(rng.wald(mean, 1 / self.dispersion_of(mean, **spread)), np.finfo(float).tiny)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown
-from sojourn.families.base import Family, Parameter
+from sojourn.families.base import Family, Parameter, check_ordered
 from sojourn.families.covariance import Covariance, cholesky, inverse_root
 from sojourn.families.links import IDENTITY, LOG
 from sojourn.families.normal import Normal
@@ -28,6 +28,7 @@ class MultivariateNormal(Family):
     def __init__(
         self, columns: Iterable[str], covariance: str = "full", *, name: str | None = None, **options: Any
     ) -> None:
+        check_ordered("columns", columns)
         texts = list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else []
         if len(texts) < 2:
             raise SojournError(f"MultivariateNormal takes a list of at least two columns, not {columns!r}.")

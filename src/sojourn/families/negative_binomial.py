@@ -11,6 +11,7 @@ from sojourn.families.functions import beta_cdf
 from sojourn.families.links import LOG
 from sojourn.families.moments import weighted_moments
 from sojourn.families.rising import at_counts, log_factorial, log_rising, log_rising_slope
+from sojourn.families.tails import log_beta_cdf
 
 _POISSON = 1e-100  # stands in for a dispersion of 0
 
@@ -38,6 +39,11 @@ class NegativeBinomial(Counts):
     def survival(self, y: Array, rate: Array, dispersion: Array) -> Array:
         size = np.minimum(_size(dispersion), 1e15)
         return beta_cdf(y + 1, size, rate / (rate + size))
+
+    def log_tail(self, y: Array, upper: bool, rate: Array, dispersion: Array) -> Array:
+        size = np.minimum(_size(dispersion), 1e15 if upper else 1e9 * (1 + rate))  # as in those two
+        chance, rest = rate / (rate + size), size / (rate + size)
+        return log_beta_cdf(y + 1, size, chance, rest) if upper else log_beta_cdf(size, y + 1, rest, chance)
 
     def sample(self, rng: np.random.Generator, rate: Array, dispersion: Array) -> Array:
         size = _size(dispersion)

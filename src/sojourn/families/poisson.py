@@ -9,6 +9,7 @@ from sojourn.families.functions import gamma_tail
 from sojourn.families.links import LOG
 from sojourn.families.moments import weighted_mean
 from sojourn.families.rising import log_factorial
+from sojourn.families.tails import log_gamma_tail
 
 
 class Poisson(Counts):
@@ -28,6 +29,9 @@ class Poisson(Counts):
 
     def survival(self, y: Array, rate: Array) -> Array:
         return gamma_tail(y + 1, rate, upper=False)
+
+    def log_tail(self, y: Array, upper: bool, rate: Array) -> Array:
+        return log_gamma_tail(y + 1, rate, not upper)
 
     def sample(self, rng: np.random.Generator, rate: Array) -> Array:
         return rng.poisson(rate)

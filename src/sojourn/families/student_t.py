@@ -12,8 +12,10 @@ from sojourn.families.functions import student_cdf
 from sojourn.families.links import IDENTITY, LOG
 from sojourn.families.moments import weighted_mean, weighted_moments
 from sojourn.families.rising import log_rising, log_rising_slope
+from sojourn.families.tails import log_beta_cdf
 
 _FIRST_DF = 6.0
+_NORMAL_DF = 1e12  # beyond it the tails are a Normal's, and their ratio would round to 1
 
 
 class StudentT(Autoregressive):
@@ -44,6 +46,12 @@ class StudentT(Autoregressive):
 
     def survival(self, y: Array, mean: Array, sd: Array, df: Array) -> Array:
         return student_cdf(df, (mean - y) / sd)
+
+    def log_tail(self, y: Array, upper: bool, mean: Array, sd: Array, df: Array) -> Array:
+        t, df = (mean - y if upper else y - mean) / sd, np.minimum(df, _NORMAL_DF)
+        scale = 1 / (df + t * t)
+        both = log_beta_cdf(df / 2, np.array(0.5), df * scale, t * t * scale, 2 * student_cdf(df, t))
+        return both - math.log(2)
 
     def tail_derivatives(self, y: Array, upper: bool, **values: Array) -> dict[str, Array]:
         hazard = np.exp(self.log_density(y, **values) - self.log_tail(y, upper, **values))

@@ -48,6 +48,9 @@ class Untransformed(Wrapper, listed=False):
     def survival(self, y: Array, **values: Array) -> Array:
         return self.base.survival(self._modelled(y), **values)
 
+    def log_tail(self, y: Array, upper: bool, **values: Array) -> Array:
+        return self.base.log_tail(self._modelled(y), upper, **values)
+
     def component_densities(self, y: Array, **values: Array) -> tuple[Array, Array]:
         own, shares = self.base.component_densities(self._modelled(y), **values)
         return own + self.base.response.log_slope(y), shares

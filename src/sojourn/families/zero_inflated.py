@@ -7,7 +7,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.families.base import MODIFIERS, Family, Parameter, chosen_links, shared_names
-from sojourn.families.links import LOGIT
+from sojourn.families.links import LOGIT, in_logs
 from sojourn.families.moments import weighted_mean
 from sojourn.families.untransformed import Untransformed
 from sojourn.families.wrapper import Wrapper, at_cases
@@ -89,6 +89,11 @@ class ZeroInflated(Wrapper, listed=False):
     def survival(self, y: Array, zero: Array, **values: Array) -> Array:
         above = np.where((y > 0) | self.discrete, self.base.survival(self._stand_in(y), **values), 1)
         return np.where(y < 0, 1, (1 - zero) * above)
+
+    def log_tail(self, y: Array, upper: bool, zero: Array, **values: Array) -> Array:
+        own = self.base.log_tail(self._stand_in(y), upper, **values)
+        own = np.where((y > 0) | self.discrete, own, 0 if upper else -np.inf) + in_logs(1 - zero)
+        return own if upper else np.logaddexp(in_logs(zero), own)
 
     def component_densities(self, y: Array, zero: Array, **values: Array) -> tuple[Array, Array]:
         return self.base.component_densities(self._stand_in(y), **values)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
+from sojourn.families.base import Family
 from sojourn.families.wrapper import at_cases
 from sojourn.inference.decoding import state_probabilities
 from sojourn.kernels.cases import weighted_by_step
@@ -17,6 +18,8 @@ from sojourn.model.pieces import case_blocks, each_block
 from sojourn.model.problem import Problem
 
 LEAST_TAIL = 1e-300
+FAR_SCORE = 37.0  # about the Normal score of that tail
+FAR_KINDS = ("number", "count")  # whose residuals go beyond it
 UPPER_TAIL = 0.99  # past this, 1 less the distribution function would lose digits
 # An exact about-turn lies where the circle is cut, which is no outlier. It is spread over half a degree.
 ABOUT_TURN, ABOUT_TURN_ARC = np.pi - 1e-9, 0.01
@@ -25,6 +28,25 @@ ABOUT_TURN, ABOUT_TURN_ARC = np.pi - 1e-9, 0.01
 def normal_score(below: Array, above: Array) -> Array:
     """The Normal quantile of a probability that is given with its complement. It stops at ±37."""
     return np.copysign(special.ndtri(np.maximum(np.minimum(below, above), LEAST_TAIL)), below - above)
+
+
+def far_residuals(
+    family: Family, y: Array, values: dict[str, Array], predicted: Array, uniforms: Array
+) -> Array:
+    """The same from logs, for values whose tail underflows. `predicted` is (states, values).
+
+    An atom lies `uniforms` of the way down its step. Where even the log is infinite, the residual is ±37.
+    """
+    with np.errstate(all="ignore"):
+
+        def mixed(logs: Array) -> Array:
+            return special.logsumexp(np.where(predicted > 0, logs + np.log(predicted), -np.inf), axis=0)
+
+        below, above = (mixed(family.log_tail(y, upper, **values)) for upper in (False, True))
+        mass = np.where(family.is_atom(y), mixed(family.log_density(y, **values)), -np.inf) + np.log(uniforms)
+        below, above = below + np.log1p(-np.exp(mass - below)), np.logaddexp(above, mass)
+        scores = -special.ndtri_exp(np.fmin(below, above))
+    return np.where(np.isfinite(scores), scores, FAR_SCORE) * np.where(above < below, 1, -1)
 
 
 def own_stream(rng: np.random.Generator) -> np.random.Generator:
@@ -68,6 +90,13 @@ class _Forecast:
             each_block(lambda b: weighted_by_step(table, codes[b], predicted, b.start), blocks)
         )
 
+    def values_at(self, steps: Array) -> dict[str, Array]:
+        """The column's parameters at a few scored steps."""
+        emission, codes = self.emission, self.emission.case_of_step
+        cases = steps if codes is None else codes[steps]
+        values = emission.values(self.tensors, slice(cases.min(), cases.max() + 1))
+        return emission.family.margin_values(self.position, at_cases(values, cases - cases.min()))
+
     def _at(self, function: Callable[..., Array], wanted: Array | None, cases: slice) -> tuple[Any, Array]:
         """The places of the wanted cases within a block, and the function there."""
         chosen: Any = slice(None) if wanted is None else np.flatnonzero(wanted[cases])
@@ -104,6 +133,11 @@ def emission_residuals(
         return np.where(column.scored[steps], normal_score(below[steps], above[steps]), np.nan)
 
     result = np.concatenate(each_block(scores, case_blocks(len(below), 4)))
+    if family.kind in FAR_KINDS and len(far := np.flatnonzero(np.abs(result) >= FAR_SCORE)):
+        shares = np.broadcast_to(uniforms, result.shape)[far]
+        result[far] = far_residuals(
+            family, column.series[far], forecast.values_at(far), predicted[:, far], shares
+        )
     return result if family.response.increasing else -result
 
 
