@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.data.clock import Step, period_length
 from sojourn.data.steps import Steps
+from sojourn.errors import SojournError
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Design, Inputs
 from sojourn.formulas.factors import Cyclic
@@ -36,6 +38,28 @@ def filled_inputs(design: Design, scope: Scope) -> tuple[Inputs, Array, int]:
         first_complete = _first_present(filled, scope)
         filled[starts] = False  # no move leads into a first step
     return inputs, first_complete, int(np.count_nonzero(filled))
+
+
+def check_filling(design: Design, scope: Scope, observed: Array, of_start: bool = False) -> None:
+    """Refuse to estimate from a covariate that `filled_inputs` would mostly make up.
+
+    `observed` marks the steps with a response, so gaps in time do not count. A value that is given just in
+    each sequence's first row, as sex may be, is not made up; nor does the start of a sequence need more than that.
+    """
+    for name in dict.fromkeys(name for factor in design.factors.values() for name, _ in factor.reads):
+        if (present := ~pd.isna(scope.columns[name])).all():
+            continue
+        values = pd.Series(scope.columns[name]).groupby(scope.owners).nunique().to_numpy()
+        if of_start or (values.max() == 1 and present[scope.starts].sum() == values.sum()):
+            have, need, unit = np.count_nonzero(values), len(values), "sequences"
+        else:
+            have, need, unit = np.count_nonzero(present), np.count_nonzero(observed), "rows"
+        if 2 * have < need:
+            raise SojournError(
+                f"{name!r} has a value in only {have:,} of {need:,} {unit}, too few to estimate its effect on the "
+                f"{'first state' if of_start else 'transitions'}. Leave it out, or fill it in"
+                + (" with ffill() if each value holds until the next." if unit == "rows" else ".")
+            )
 
 
 def _first_present(missing: Array, scope: Scope) -> Array:

@@ -9,7 +9,19 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown
 from sojourn.families.base import Parameter
+from sojourn.families.links import Logit
+from sojourn.formulas.factors import Basis, Factor, Offset
+from sojourn.formulas.syntax import function_name
 from sojourn.model.block import Block
+
+_NUMBER = re.compile(r"(?<![\w.])(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?(?![\w.])")
+# A probability this near 1 gives its link value to six digits, and a value this near 0 has begun to underflow.
+_NEAR_ONE, _NEAR_ZERO = 1e-10, 1e-300
+_HARMLESS_REACH = 10  # on the link scale: from such a value, terms can only move to within 1e-5 of the edge
+_FAR_FROM_ZERO = (
+    "It is the value where every term is 0, which rounds off if a covariate lies far from 0. Centre the "
+    "covariate, or keep the fitted model itself: fit.hmm and save() lose nothing."
+)
 
 
 def as_numbers(key: str, values: Any) -> Array:
@@ -20,8 +32,10 @@ def as_numbers(key: str, values: Any) -> Array:
 
 
 def squeezed(key: Any) -> str:
-    """A key without spaces and quotes, in which users' spellings of it differ."""
-    return re.sub(r"""[\s'"`]""", "", str(key))
+    """A key without what users' spellings of it differ in: spaces, quotes, ^ for ** and the form of numbers."""
+    text = re.sub(r"""[\s'"`]""", "", str(key))
+    head, bracket, calls = text.partition("(")
+    return head + bracket + _NUMBER.sub(lambda match: repr(float(match[0])), calls.replace("^", "**"))
 
 
 def check_probabilities(key: str, values: Array) -> None:
@@ -82,7 +96,9 @@ def _check_range(block: Block, values: Array, parameter: Parameter | None) -> No
         return check_probabilities(block.key, values)
     for link in (block.link, parameter.link) if block.design.size == 1 else (block.link,):
         if not (link.allows(values) | (parameter.may_be_zero & (values == 0))).all():
-            raise SojournError(f"{block.key!r} must be {link.expects}, not {values.tolist()}.")
+            has_overflowed = block.design.size > 1 and np.isin(values, (0, np.inf)).any()
+            remedy = f" {_FAR_FROM_ZERO}" * bool(has_overflowed)
+            raise SojournError(f"{block.key!r} must be {link.expects}, not {values.tolist()}.{remedy}")
 
 
 def structured(block: Block, tensor: Array) -> Array:
@@ -95,3 +111,43 @@ def structured(block: Block, tensor: Array) -> Array:
         if differs[slot.where].any():
             raise SojournError(f"{key!r} does not fit the model, which shares or fixes some of its entries.")
     return tensor
+
+
+def check_intercepts(block: Block, tensor: Array) -> None:
+    """Refuse an intercept that has rounded to the edge of its range, if terms could bring it back from there."""
+    if block.design.size == 1 or not block.link.has_edge:
+        return
+    with np.errstate(all="ignore"):
+        values, slopes = block.link.inverse(tensor[..., :1])[..., 0], tensor[..., 1:]
+    is_lost = values < _NEAR_ZERO
+    if block.reference is not None:  # a softmax: an entry comes back only if it can gain on all that are left
+        gains = _reach(block, slopes[:, :, None] - slopes[:, None])
+        reach = np.where(is_lost[:, None], np.inf, gains).min(axis=-1)
+    elif block.link.sums_to_one:  # terms move all thresholds together
+        is_lost, reach = values > 1 - _NEAR_ONE, _reach(block, slopes[:, :1])
+    else:
+        is_lost, reach = (
+            is_lost | (values > 1 - _NEAR_ONE) & isinstance(block.link, Logit),
+            _reach(block, slopes),
+        )
+    is_lost &= np.isnan(block.constraints[block.key]).reshape(values.shape) & (reach > _HARMLESS_REACH)
+    for value in values[is_lost][:1]:
+        raise SojournError(
+            f"{block.key!r} has an entry of {value:.12g} that its terms should move, but from that value they "
+            f"cannot be worked out. {_FAR_FROM_ZERO} If {value:.0f} is meant, give that entry's terms 0."
+        )
+
+
+def _reach(block: Block, slopes: Array) -> Array:
+    """About how far these coefficients, on the last axis, can move a predictor."""
+    sizes = np.ones(block.design.size)
+    for term in block.design.terms:
+        if not all(_is_moderate(block.design.factors[text]) for text in term.term):
+            sizes[term.columns] = 1e100
+    return np.abs(slopes) @ sizes[1:]
+
+
+def _is_moderate(factor: Factor) -> bool:
+    """Whether its columns are of the order of 1, whatever the data."""
+    is_exposure = isinstance(factor, Offset) and function_name(factor.operand) == "log"
+    return isinstance(factor, Basis) or factor.levels is not None or is_exposure
