@@ -59,7 +59,7 @@ class Continuation:
 
     @cached_property
     def _covariates(self) -> Covariates:
-        return Covariates(self.feedback, self.problem.scope)
+        return Covariates.of(self.feedback, self.problem.scope)
 
     def run(self, sequence: int, tensors: Tensors, draws: int, rng: np.random.Generator) -> Lanes:
         """`tensors` have a leading axis of models."""

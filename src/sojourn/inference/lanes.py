@@ -17,15 +17,20 @@ from sojourn.model.moves import filled_inputs
 from sojourn.model.predictor import Predictor
 
 
+@dataclass(frozen=True)
 class Covariates:
     """The inputs that no simulation changes, by step and with their gaps filled."""
 
-    def __init__(self, feedback: Feedback, scope: Scope) -> None:
-        self.scope = scope
-        self.inputs: Inputs = {}
+    scope: Scope
+    inputs: Inputs
+
+    @classmethod
+    def of(cls, feedback: Feedback, scope: Scope) -> "Covariates":
+        inputs: Inputs = {}
         for key, block in feedback.layout.blocks.items():
             if key != "initial" and block.design.factors.keys() - feedback.reads.keys():
-                self.inputs |= filled_inputs(block.design, scope)[0]
+                inputs |= filled_inputs(block.design, scope)[0]
+        return cls(scope, inputs)
 
 
 @dataclass

@@ -16,6 +16,7 @@ from sojourn.formulas.arithmetic import Scope
 from sojourn.inference.feedback import Feedback
 from sojourn.inference.inversion import LARGEST_COUNT
 from sojourn.inference.lanes import Covariates, Lanes
+from sojourn.inference.overflow import check_recordable
 from sojourn.inference.quantiles import Values, state_quantile
 from sojourn.kernels.sampling import add_autoregression, walk
 from sojourn.model.chain import Chain
@@ -32,18 +33,20 @@ _WINDOW_CELLS = 1024  # iterated at once where steps depend on each other
 _SHORTEST_WINDOW = 16  # with more lanes than that leaves room for, one step at a time is as quick
 
 
-def draw(model: Parameterised, steps: Steps, rng: np.random.Generator) -> tuple[Array, Drawn]:
+def draw(
+    model: Parameterised, steps: Steps, rng: np.random.Generator, checked: bool = False
+) -> tuple[Array, Drawn]:
     """A state and the responses for every step. Only the covariates of `steps` are read.
 
     A response is missing where a covariate that it needs is. A group that the model does not know draws
-    new effects.
+    new effects. Values may overflow, unless they are `checked`.
     """
     spec, feedback = model.spec, Feedback(model.layout)
     blank = {family.column: family.recorded(np.full(len(steps), np.nan)) for family in spec.margins}
     scope = spec.scope(replace(steps, columns=steps.columns | blank))
     tensors, grouped = _sequence_tensors(model, steps, rng), bool(model.layout.random.groupings)
     dynamics = model.steady or Chain(model.layout, steps, scope, grouped, standardise=False).dynamics(tensors)
-    covariates, lead = Covariates(feedback, scope), feedback.reach
+    covariates, lead = Covariates.of(feedback, scope), feedback.reach
     path, drawn = np.empty(len(steps), np.int64), {name: np.empty(len(steps)) for name in spec.responses}
     for chosen, grid, kept in _side_by_side(steps, lead):
         own = {key: tensor[chosen] if grouped else tensor[None] for key, tensor in tensors.items()}
@@ -56,7 +59,10 @@ def draw(model: Parameterised, steps: Steps, rng: np.random.Generator) -> tuple[
         for name, y in lanes.y.items():
             drawn[name][cells] = y[kept]
     for name, family in feedback.family_of.items():
-        drawn[name][_lacks_covariate(feedback, family, scope)] = np.nan
+        lacking = _lacks_covariate(feedback, family, scope)
+        if checked:
+            check_recordable(model, steps, path, feedback.margin_of[name], drawn[name], ~lacking)
+        drawn[name][lacking] = np.nan
     return path, drawn
 
 
