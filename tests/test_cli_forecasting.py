@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from driven import MODELS, SHOES, STICKY, covariates, simulate
+from scipy import stats
 
 import sojourn as sj
 from sojourn.cli import run
@@ -69,7 +70,9 @@ def test_track_reads_each_form_of_feed(command, write, flags):
     hmm, data = MODELS["daily-ar"], simulate("daily-ar", 60).drop([7, 8])
     found = table(command("track", hmm, write(data), *flags))
     np.testing.assert_allclose(found[["probability_0", "probability_1"]], hmm.filtered(data), atol=1e-6)
-    np.testing.assert_allclose(found.residual, hmm.residuals(data).y, atol=1e-6)
+    np.testing.assert_allclose(found.residual.drop(7), hmm.residuals(data).y.drop(9), atol=1e-6)
+    below = 1 - hmm.forecast(3, data[:7]).probability_above(data.y[9]).iloc[-1]
+    assert stats.norm.cdf(found.residual[7]) == pytest.approx(below, abs=0.01)
     assert found["flags"].dropna().tolist() == ["time: gap of 2"]
 
 

@@ -16,7 +16,8 @@ def track(hmm, data):
 
 
 def assert_equals_filtered(hmm, data, first=0):
-    np.testing.assert_allclose(track(hmm, data)[0][first:], hmm.filtered(data)[first:], rtol=1e-7, atol=1e-10)
+    expected = hmm.filtered(data, known_states=True)
+    np.testing.assert_allclose(track(hmm, data)[0][first:], expected[first:], rtol=1e-7, atol=1e-10)
 
 
 @pytest.mark.parametrize("name", MODELS)

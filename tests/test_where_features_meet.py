@@ -17,7 +17,7 @@ LABELLED = pd.DataFrame({"y": [0.0, 0.1, 3.0, 2.5], "known": [1, 0, 0, 1]})
 )
 def test_known_states_count_however_the_data_are_held(held):
     hmm = sj.Model(2, sj.Normal("y"), known_states="known").given(VALUES)
-    assert hmm.decode(held).tolist() == [1, 0, 0, 1]
+    assert hmm.decode(held, known_states=True).tolist() == [1, 0, 0, 1]
 
 
 def test_known_states_of_a_later_sequence_are_not_dropped():

@@ -20,6 +20,8 @@ from sojourn.diagnostics.inspection import Inspection, Source
 from sojourn.errors import SojournError, whole_number
 from sojourn.inference import decoding, settings
 from sojourn.inference.forecasting import Outlook
+from sojourn.inference.long_gaps import with_gaps_restored
+from sojourn.inference.new_data import check_informative, with_known_states
 from sojourn.inference.scaffold import scaffold, simulate_frame
 from sojourn.inference.sequential import forecast_residuals, without_peeking
 from sojourn.inference.spells import spell_table
@@ -37,7 +39,8 @@ from sojourn.study.distinctiveness import distinctiveness
 class Queries:
     """Results with a row per observation have the rows, order and index of `data`.
 
-    After estimation, `data` defaults to the fitted data.
+    After estimation, `data` defaults to the fitted data. If other data hold known states, a query that returns
+    states must be told whether to use them, with `known_states=True` or `False`.
     """
 
     @property
@@ -56,14 +59,17 @@ class Queries:
     def _inspection(self) -> Inspection:
         return Inspection(self._model, self._source, self._fitted_steps)
 
-    def _bind(self, data: Any, lengths: Any = None) -> Problem:
-        return self._model.bind(self._steps(data, lengths))
+    def _bind(self, data: Any, lengths: Any = None, known_states: bool | None = True) -> Problem:
+        problem = self._model.bind(self._steps(data, lengths, known_states))
+        check_informative(problem)
+        return problem
 
-    def _steps(self, data: Any, lengths: Any = None) -> Steps:
+    def _steps(self, data: Any, lengths: Any = None, known_states: bool | None = True) -> Steps:
         refuse_lengths(lengths)
         if data is None and self._fitted_steps is None:
             raise SojournError("An HMM holds no data. Pass the data as the first argument.")
-        return steps_of(self._model.spec, self._fitted_steps if data is None else data)
+        spec, fitted = self._model.spec, self._fitted_steps
+        return with_known_states(spec, steps_of(spec, fitted if data is None else data), known_states, fitted)
 
     @property
     def parameters(self) -> Parameters:
@@ -92,47 +98,69 @@ class Queries:
         """The long-run probability of each state: one row, or one for each step of the cycle."""
         return settings.stationary(self._model, at)
 
-    def score(self, data: Any = None, lengths: None = None) -> float:
-        """The log-likelihood of the data as recorded, with any random effects integrated out."""
-        if self._model.layout.random.groupings:
-            return Groups(self._model, self._steps(data, lengths)).log_likelihood()
-        return float(decoding.log_likelihoods(self._bind(data, lengths), self._model.tensors).sum())
+    def score(self, data: Any = None, lengths: None = None, *, known_states: bool = True) -> float:
+        """The log-likelihood of the data as recorded, with any random effects integrated out.
 
-    def decode(self, data: Any = None, lengths: None = None, *, method: str = "viterbi") -> pd.Series:
+        It is that of the responses and the known states together, unless `known_states` is false.
+        """
+        if self._model.layout.random.groupings:
+            groups = Groups(self._model, self._steps(data, lengths, known_states))
+            check_informative(groups.problem)
+            return groups.log_likelihood()
+        problem = self._bind(data, lengths, known_states)
+        return float(decoding.log_likelihoods(problem, self._model.tensors).sum())
+
+    def decode(
+        self,
+        data: Any = None,
+        lengths: None = None,
+        *,
+        method: str = "viterbi",
+        known_states: bool | None = None,
+    ) -> pd.Series:
         """The most probable path; or with method="local", the most probable state of each step."""
         if isinstance(lengths, str):
             method, lengths = lengths, None
-        problem = self._bind(data, lengths)
+        problem = self._bind(data, lengths, known_states)
         return decoding.path_series(problem, self._path(problem, method))
 
     def _path(self, problem: Problem, method: str) -> Array:
         return decoding.decode(problem, self._model.tensors, method)
 
-    def spells(self, data: Any = None, *, method: str = "viterbi") -> pd.DataFrame:
+    def spells(
+        self, data: Any = None, *, method: str = "viterbi", known_states: bool | None = None
+    ) -> pd.DataFrame:
         """A row for each visit of the decoded path to a state: its `start`, `end` (inclusive) and `duration`.
 
         `steps` counts its steps and `observed` those with a value. It is `complete` unless its sequence
         starts or ends in it.
         """
-        problem = self._bind(data)
+        problem = self._bind(with_gaps_restored(self._steps(data, None, known_states)))
         return spell_table(problem, self._path(problem, method))
 
-    def filtered(self, data: Any = None, lengths: None = None) -> pd.DataFrame:
+    def filtered(
+        self, data: Any = None, lengths: None = None, *, known_states: bool | None = None
+    ) -> pd.DataFrame:
         """P(state at t | observations up to t), a column a state."""
-        return self._probabilities(self._bind(data, lengths), FILTERED)
+        return self._probabilities(self._bind(data, lengths, known_states), FILTERED)
 
-    def smoothed(self, data: Any = None, lengths: None = None) -> pd.DataFrame:
+    def smoothed(
+        self, data: Any = None, lengths: None = None, *, known_states: bool | None = None
+    ) -> pd.DataFrame:
         """P(state at t | the whole sequence), a column a state."""
-        return self._probabilities(self._bind(data, lengths), SMOOTHED)
+        return self._probabilities(self._bind(data, lengths, known_states), SMOOTHED)
 
     def _probabilities(self, problem: Problem, kind: int) -> pd.DataFrame:
         compute = partial(decoding.state_probabilities, tensors=self._model.tensors, kind=kind)
         values = without_peeking(self._model, problem, compute) if kind == FILTERED else compute(problem)
         return decoding.probability_frame(problem, values)
 
-    def residuals(self, data: Any = None, seed: Seed = 0) -> pd.DataFrame:
-        """Forecast pseudo-residuals, a column a response; NaN where a value is missing or not scored."""
-        problem = self._bind(data)
+    def residuals(self, data: Any = None, seed: Seed = 0, *, known_states: bool = True) -> pd.DataFrame:
+        """Forecast pseudo-residuals, a column a response; NaN where a value is missing or not scored.
+
+        Each forecast uses the known states of earlier rows, unless `known_states` is false.
+        """
+        problem = self._bind(data, None, known_states)
         residuals = forecast_residuals(self._model, problem, generator(seed))
         return pd.DataFrame(
             {name: problem.steps.to_rows(z) for name, z in residuals.items()}, problem.steps.index
@@ -158,18 +186,24 @@ class Queries:
         *,
         draws: int | None = None,
         seed: Seed = 0,
+        known_states: bool = True,
     ) -> Forecast:
         """The states and responses of the next `steps` steps of each sequence, given the data.
 
         covariates: their future values, a row a step or one value for all. Cycles continue by themselves.
         draws: how many paths to simulate, where past responses drive the model and nothing exact is known.
+        known_states: whether to go on from the known states in the data.
         """
         steps, models = whole_number("steps", steps), self._plausible_models()
-        return Forecast(Outlook(models, self._steps(data), steps, covariates, draws, generator(seed)))
+        past = self._steps(data, None, known_states)
+        return Forecast(Outlook(models, past, steps, covariates, draws, generator(seed)))
 
-    def tracker(self, seed: Seed = 0) -> Tracker:
-        """A filter for a live feed, which starts a new sequence. `seed` is for the residuals of discrete values."""
-        return Tracker(self._model, generator(seed))
+    def tracker(self, seed: Seed = 0, *, known_states: bool | None = None) -> Tracker:
+        """A filter for a live feed, which starts a new sequence. `seed` is for the residuals of discrete values.
+
+        known_states: whether to use the state that a reading gives. Left unsaid, it is used and flagged.
+        """
+        return Tracker(self._model, generator(seed), known_states)
 
     def _plausible_models(self) -> list[Parameterised]:
         """Equally likely values of the parameters."""

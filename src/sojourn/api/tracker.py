@@ -8,6 +8,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
+from sojourn.inference.new_data import checked_choice
 from sojourn.inference.online.feed import Feed
 from sojourn.inference.online.feeds import Feeds
 from sojourn.inference.residuals import own_stream
@@ -21,11 +22,15 @@ class Tracker:
     skipped: whether the last reading was ignored, as its time was late, repeated or unreadable.
     """
 
-    def __init__(self, model: Parameterised, rng: np.random.Generator) -> None:
+    def __init__(
+        self, model: Parameterised, rng: np.random.Generator, known_states: bool | None = None
+    ) -> None:
+        self._known_states = checked_choice(known_states)
         self._spec, self._feeds, self._rng = model.spec, Feeds(model), own_stream(rng)
         self._columns = model.spec.responses
         self._feed: Feed | None = None
         self._residuals: dict[str, float] | None = {}
+        self._alarms: dict[str, float] | None = {}
         self.flags: tuple[str, ...] = ()
         self.skipped = False
 
@@ -37,9 +42,14 @@ class Tracker:
         """
         reading = row if type(row) is dict else self._as_mapping(row)
         flags: list[str] = []
+        if (column := self._spec.known_states) and self._known_states is False:
+            reading = {name: cell for name, cell in reading.items() if name != column}
         self._feed = feed = self._feeds.of(reading, flags)
         self.skipped = feed is None or not feed.take(reading, flags)
-        self.flags, self._residuals = tuple(flags), {} if self.skipped else None
+        if column and self._known_states is None and feed and not self.skipped and feed.filter.is_known:
+            flags.append(f"{column}: used as the state")
+        self.flags = tuple(flags)
+        self._residuals = self._alarms = {} if self.skipped else None
         return self.probabilities
 
     def _as_mapping(self, row: Any) -> Mapping[str, Any]:
@@ -85,9 +95,16 @@ class Tracker:
         return dict.fromkeys(self._columns, math.nan) | (self._residuals or {})
 
     @property
+    def alarms(self) -> dict[str, float]:
+        """As `residuals`, but a value whose lags are missing is judged too, by its forecast over the gap."""
+        if self._alarms is None and self._feed is not None:
+            self._alarms = self._feed.filter.gap_residuals(self._rng)
+        return self.residuals | (self._alarms or {})
+
+    @property
     def residual(self) -> float:
-        """Standard Normal while the model holds, so one beyond ±4 is an alarm. Of several, the largest in size."""
-        return max((z for z in self.residuals.values() if z == z), key=abs, default=math.nan)
+        """Standard Normal while the model holds, so one beyond ±4 is an alarm. The largest in size of `alarms`."""
+        return max((z for z in self.alarms.values() if z == z), key=abs, default=math.nan)
 
     def __repr__(self) -> str:
         shares = ", ".join(

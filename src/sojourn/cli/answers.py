@@ -32,13 +32,18 @@ class Answers:
         for column in (margin.column for margin in spec.margins if margin.kind != "label"):
             if (number := read_number(reading.get(column))[0]) is not None:
                 given[column] = number
-        several = ["residuals"] if len(spec.responses) > 1 else []
-        names = ["state", "probabilities", "residual", *several, "flags", "skipped"]
-        return json_text(given | {name: getattr(self._tracker, name) for name in names})
+        tracker = self._tracker
+        given |= {
+            "state": tracker.state,
+            "probabilities": tracker.probabilities,
+            "residual": tracker.residual,
+        }
+        given |= {"residuals": tracker.alarms} if len(spec.responses) > 1 else {}
+        return json_text(given | {"flags": tracker.flags, "skipped": tracker.skipped})
 
     def _csv_lines(self, given: Reading, is_first: bool) -> str:
         spec, tracker = self._spec, self._tracker
-        residuals = tracker.residuals if len(spec.responses) > 1 else {}
+        residuals = tracker.alarms if len(spec.responses) > 1 else {}
         figures = [*tracker.probabilities.tolist(), tracker.residual, *residuals.values()]
         cells = [*map(_shown, given.values()), _shown(tracker.state)]
         cells += [round(figure, 6) if figure == figure else "" for figure in figures]

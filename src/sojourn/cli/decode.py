@@ -1,6 +1,9 @@
 """sojourn decode."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from sojourn.cli.flags import NO_READING_FLAGS, DataPath, ReadingFlags
 
@@ -12,6 +15,7 @@ def decode(
     *,
     reading: ReadingFlags = NO_READING_FLAGS,
     method: str = "viterbi",
+    known_states: Annotated[bool | None, Parameter(negative="--no-known-states")] = None,
     output: Path | None = None,
     json: bool = False,
 ) -> None:
@@ -25,6 +29,8 @@ def decode(
         A CSV, TSV, xlsx or Parquet file, or - for standard input.
     method
         viterbi for the most probable path, or local for the most probable state of each step.
+    known_states
+        Whether to use the data's known states. It must be said if they hold any.
     output
         Write to this file instead of standard output.
     json
@@ -42,6 +48,7 @@ def decode(
     with outputs.working():
         table = inputs.read_for(hmm._model.spec, data, reading)
         steps = steps_of(hmm._model.spec, table)
-        results = [hmm.decode(steps, method=method), hmm.smoothed(steps).add_prefix("probability_").round(6)]
+        states = hmm.decode(steps, method=method, known_states=known_states)
+        probabilities = hmm.smoothed(steps, known_states=known_states).add_prefix("probability_").round(6)
     table = table.rename(columns={"state": "given_state"})
-    outputs.write_table(pd.concat([table, *results], axis=1), output, json)
+    outputs.write_table(pd.concat([table, states, probabilities], axis=1), output, json)

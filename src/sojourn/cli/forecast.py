@@ -1,6 +1,9 @@
 """sojourn forecast."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from sojourn.cli.flags import NO_READING_FLAGS, DataPath, ReadingFlags
 
@@ -15,6 +18,7 @@ def forecast(
     level: float = 0.95,
     draws: int | None = None,
     seed: int = 0,
+    known_states: Annotated[bool, Parameter(negative="--no-known-states")] = True,
     reading: ReadingFlags = NO_READING_FLAGS,
     output: Path | None = None,
     json: bool = False,
@@ -37,6 +41,8 @@ def forecast(
         How many paths to simulate, where no exact forecast is possible.
     seed
         For those paths.
+    known_states
+        Whether to go on from the data's known states.
     output
         Write to this file instead of standard output.
     json
@@ -53,7 +59,7 @@ def forecast(
     spec = hmm._model.spec
     with outputs.working():
         table, ahead = inputs.read_for(spec, data, reading), inputs.read_covariates(spec, covariates, reading)
-        result = hmm.forecast(steps, table, ahead, draws=draws, seed=seed)
+        result = hmm.forecast(steps, table, ahead, draws=draws, seed=seed, known_states=known_states)
         summaries = {name: result.summary(level, name) for name in spec.responses}
         labels = {
             item.column: result.probabilities(item.column) for item in spec.margins if item.kind == "label"

@@ -2,7 +2,9 @@
 
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
 
 
 def track(
@@ -12,6 +14,7 @@ def track(
     separator: str | None = None,
     decimal: Literal[".", ","] = ".",
     seed: int = 0,
+    known_states: Annotated[bool | None, Parameter(negative="--no-known-states")] = None,
     json: bool = False,
 ) -> None:
     """Follow a live feed from standard input, answering each line at once on standard output.
@@ -31,6 +34,8 @@ def track(
         The decimal mark.
     seed
         For the residuals of counts and labels.
+    known_states
+        Whether to use the state that a line gives. Left unsaid, it is used and flagged.
     json
         Write a JSON object a line instead of CSV.
     """
@@ -39,7 +44,7 @@ def track(
     from sojourn.cli.answers import Answers
 
     hmm = load(model)
-    spec, tracker = hmm._model.spec, hmm.tracker(seed)
+    spec, tracker = hmm._model.spec, hmm.tracker(seed, known_states=known_states)
     lines = (line.decode("utf-8-sig", "replace") for line in sys.stdin.buffer)
     answers = Answers(spec, tracker, json)
     with outputs.working():

@@ -31,6 +31,11 @@ class Feedback:
         terms = [term for block in blocks for term in block.design.terms if not (but_ar and term.source == 1)]
         return {read for term in terms for text in term.term for read in self.reads.get(text, ())}
 
+    @property
+    def drivers(self) -> set[str]:
+        """The responses that something reads other than their own additive autoregression."""
+        return self.steering.union(*self._driving.values())
+
     def is_driven(self, family: Family) -> bool:
         return bool(self._driving[family.column])
 

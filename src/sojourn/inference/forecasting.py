@@ -17,6 +17,7 @@ from sojourn.inference.decoding import checked_pass
 from sojourn.inference.feedback import Feedback
 from sojourn.inference.horizon import extend
 from sojourn.inference.lanes import Lanes
+from sojourn.inference.new_data import check_history
 from sojourn.inference.predictive import Exact, Predictive, Sampled, component_means
 from sojourn.model.block import Block
 from sojourn.model.dynamics import by_state
@@ -57,6 +58,7 @@ class Outlook:
         self.ahead = self.horizon.ahead.ravel()
         self.shown = range(len(self.ahead))  # the rows whose distributions are wanted
         self.problem = problem = models[0].bind(self.horizon.steps)
+        check_history(problem, steps, self.feedback.sources)
         self.continuation = Continuation(self.feedback, problem, self.horizon.ahead)
         weights, own = [], []
         for model in models:

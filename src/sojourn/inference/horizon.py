@@ -92,7 +92,9 @@ def _labels(time: str | None, keys: pd.DataFrame, times: Any, count: int) -> pd.
 
 def _joined(past: Column, future: Column) -> Column:
     if isinstance(past, pd.Categorical):
-        return union_categoricals([past, future], ignore_order=True)
+        # Labels may be held as text on one side and as objects on the other.
+        parts = (part.rename_categories(part.categories.astype(object)) for part in (past, future))
+        return union_categoricals(list(parts), ignore_order=True)
     return np.concatenate([past, future])
 
 

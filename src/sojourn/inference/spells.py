@@ -9,7 +9,9 @@ from sojourn.arrays import Array
 from sojourn.data.clock import times_after
 from sojourn.data.rows import LIST_LEVELS
 from sojourn.data.steps import Steps
+from sojourn.errors import SojournError
 from sojourn.inference.decoding import labelled_path
+from sojourn.inference.long_gaps import times_before
 from sojourn.model.problem import Problem
 from sojourn.model.spec import Spec
 
@@ -50,12 +52,13 @@ def spell_table(problem: Problem, path: Array) -> pd.DataFrame:
     """A row for each run of one state within a sequence."""
     steps, (first, last, lengths, observed) = problem.steps, find_spells(problem, path)
     sequence = steps.ends.searchsorted(first, "right")
+    _check_vast_gaps(steps, path)
     places = _places(steps)
     table = pd.DataFrame(
         {
             "state": labelled_path(path[first], problem.spec.names),
             "start": places[first],
-            "end": places[last],
+            "end": _ends(steps, places, last),
             "duration": _durations(steps, first, last, lengths),
             "steps": lengths,
             "observed": observed,
@@ -64,6 +67,25 @@ def spell_table(problem: Problem, path: Array) -> pd.DataFrame:
     )
     keys = sequence_keys(problem.spec, steps).iloc[sequence].reset_index(drop=True)
     return keys.rename(columns={name: f"{name}_" for name in table}).join(table)
+
+
+def _check_vast_gaps(steps: Steps, path: Array) -> None:
+    """What is left out of a gap goes to the visit before it, which is wrong if the path follows a cycle."""
+    for after in steps.omitted[:, 0]:
+        if np.ptp(path[after - (steps.cycle or 1) : after]):
+            assert steps.time is not None
+            raise SojournError(
+                f"In the gap after {steps.time[after - 1]} the path changes state in every cycle, which makes too "
+                "many visits to list. Split the data there, with sequence=."
+            )
+
+
+def _ends(steps: Steps, places: Any, last: Array) -> Any:
+    """A visit that runs into the steps left out of a gap ends with the last of them."""
+    ends = pd.Series(places[last])
+    for gap in np.flatnonzero(np.isin(steps.omitted[:, 0] - 1, last)).tolist():
+        ends[last.searchsorted(steps.omitted[gap, 0] - 1)] = times_before(steps, gap, 1)[0]
+    return ends
 
 
 def _places(steps: Steps) -> Any:

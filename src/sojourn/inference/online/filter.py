@@ -3,6 +3,7 @@
 import copy
 import math
 from collections import deque
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,16 @@ from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.inference.online.cells import OUT_OF_RANGE, Cells, Row
 from sojourn.inference.online.clock import Clock, Time, wall
+from sojourn.inference.online.gap_forecast import LONGEST_GAP, GapForecast, GapModel
 from sojourn.inference.online.moves import Moves
-from sojourn.inference.residuals import ABOUT_TURN, ABOUT_TURN_ARC, LEAST_TAIL, UPPER_TAIL
+from sojourn.inference.residuals import (
+    ABOUT_TURN,
+    ABOUT_TURN_ARC,
+    FAR_KINDS,
+    LEAST_TAIL,
+    UPPER_TAIL,
+    far_residuals,
+)
 from sojourn.kernels.log_space import log_step
 from sojourn.model.parameterised import Parameterised
 
@@ -68,6 +77,7 @@ class Machinery:
         self.cells, self.moves = cells, Moves(model, cells)
         self.emitters = [Emitter(model, family) for family in spec.emissions]
         self.reach = max((lag for factor in spec.factors.values() for _, lag in factor.reads), default=0)
+        self.gaps = GapModel(model, cells)
         self.no_evidence = np.zeros((spec.states, 1))
         masks = np.where(np.eye(spec.states), 0, -np.inf)[..., None]
         self.known = dict(enumerate(masks)) | dict(zip(spec.labels, masks, strict=True))
@@ -82,14 +92,18 @@ class Filter:
         self.log_filtered, self.log_predicted = np.zeros((2, machinery.moves.histories))
         self.probabilities = np.full(spec.states, np.nan)
         self.scored: list[Scored] = []
+        self.is_known = False  # whether the last row gave its state
         self._recent: deque[Row] = deque([{}] * (machinery.reach + 1), machinery.reach + 1)  # newest first
         self._held = {text: spec.factors[text].typical for text in machinery.moves.texts}
         self._opening: list[tuple[Row, Array]] | None = []
+        self._gap: GapForecast | None = None
+        self._unbroken = 0  # the latest rows that have every response that an emission reads
 
     def copy(self) -> "Filter":
         twin = copy.copy(self)
         for name in ("clock", "log_filtered", "log_predicted", "_recent", "_held", "_opening"):
             setattr(twin, name, copy.copy(getattr(self, name)))
+        twin._gap = self._gap and self._gap.copy()
         return twin
 
     def advance(self, row: Row, time: Time, steps: int, flags: list[str]) -> None:
@@ -117,6 +131,11 @@ class Filter:
             else:
                 matrix = moves.repeated(self._held, absent - walked)
             self._recur(matrix, self.machinery.no_evidence)
+            if self._gap is not None:
+                for step in range(max(walked, absent - LONGEST_GAP), absent):
+                    self._gap.add(
+                        self._timed({}, self.clock.ahead(step + 1)) if self.machinery.spec.reads_time else {}
+                    )
 
     def _step(self, row: Row, flags: list[str]) -> None:
         machinery = self.machinery
@@ -131,7 +150,22 @@ class Filter:
             for name in responses:
                 flags.append(f"{name}: impossible")
                 del row[name]
-            self.scored = []
+            if self.is_known:
+                flags.append(f"{machinery.spec.known_states}: impossible")
+            self.scored, self.is_known = [], False
+        if machinery.gaps.lagged:
+            self._follow_gap(row)
+
+    def _follow_gap(self, row: Row) -> None:
+        """A gap lasts from a missing response until no lag reaches back to one."""
+        gaps = self.machinery.gaps
+        self._unbroken = self._unbroken + 1 if gaps.lagged <= row.keys() else 0
+        if self._unbroken > gaps.feedback.reach:
+            self._gap = None
+        elif self._gap is not None:
+            self._gap.add(row)
+        elif not self._unbroken:
+            self._gap = GapForecast(gaps, self._recent, self.log_predicted)
 
     def _recur(self, log_matrix: Array, evidence: Array) -> bool:
         self.probabilities = np.zeros(len(evidence))
@@ -181,8 +215,10 @@ class Filter:
                 y = np.array([responses.get(name, math.nan) for name in emitter.columns])
                 evidence = evidence + emitter.family.log_density(y if len(y) == 1 else y[:, None], **values)
                 self.scored.append(Scored(emitter.family, y, values))
+        self.is_known = False
         if (column := machinery.spec.known_states) in row:
             if row[column] in machinery.known:
+                self.is_known = True
                 return evidence + machinery.known[row[column]]
             flags.append(f"{column}: {OUT_OF_RANGE}")
         return evidence
@@ -208,28 +244,50 @@ class Filter:
         predicted = np.exp(self.log_predicted)
         if len(predicted) > len(self.probabilities):
             predicted = predicted.reshape(-1, len(self.probabilities)).sum(axis=0)
-        residuals = {}
-        with np.errstate(all="ignore"):
-            for family, ys, values in self.scored:
-                for position, margin in enumerate(family.margins):
-                    if ys[position] == ys[position]:
-                        y, own = ys[position : position + 1], family.margin_values(position, values)
-                        residuals[margin.column] = _residual(margin, y, own, predicted, rng)
-        return residuals
+        return _residuals(self.scored, predicted, rng)
+
+    def gap_residuals(self, rng: np.random.Generator) -> dict[str, float]:
+        """Of the responses that the last step could not score, as their lags are missing. Ask once a step."""
+        if self._gap is None:
+            return {}
+        scored = {margin.column for item in self.scored for margin in item.family.margins}
+        if scored.issuperset(self._recent[0].keys() & self.machinery.cells.responses.keys()):
+            return {}
+        weights, forecasts = self._gap.latest()
+        return _residuals(
+            [item for item in forecasts if item[0].margins[0].column not in scored], weights, rng
+        )
+
+
+def _residuals(
+    scored: Iterable[tuple[Family, Array, dict[str, Array]]], predicted: Array, rng: np.random.Generator
+) -> dict[str, float]:
+    residuals = {}
+    with np.errstate(all="ignore"):
+        for family, ys, values in scored:
+            for position, margin in enumerate(family.margins):
+                if ys[position] == ys[position]:
+                    y, own = ys[position : position + 1], family.margin_values(position, values)
+                    residuals[margin.column] = _residual(margin, y, own, predicted, rng)
+    return residuals
 
 
 def _residual(
     family: Family, y: Array, values: dict[str, Array], predicted: Array, rng: np.random.Generator
 ) -> float:
     """As `pseudo_residuals`, but with only the tail that is needed, as each call on arrays costs a microsecond."""
-    mass, least = 0.0, LEAST_TAIL
+    mass, least, uniform = 0.0, LEAST_TAIL, 1.0
     if family.is_atom(y)[0]:
-        mass = rng.random() * _density(family, y, values, predicted)
+        uniform = rng.random()
+        mass = uniform * _density(family, y, values, predicted)
     elif family.kind == "angle" and abs(y[0]) > ABOUT_TURN:
         least = max((1 - rng.random()) * ABOUT_TURN_ARC * _density(family, y, values, predicted), least)
     sign, tail = 1 if family.response.increasing else -1, predicted.dot(family.cdf(y, **values)).item() - mass
-    if tail > UPPER_TAIL:
-        sign, tail = -sign, predicted.dot(family.survival(y, **values)).item() + mass
+    if is_high := tail > UPPER_TAIL:
+        tail = predicted.dot(family.survival(y, **values)).item() + mass
+    if tail < LEAST_TAIL and family.kind in FAR_KINDS:
+        return sign * far_residuals(family, y, values, predicted[:, None], np.array([uniform])).item()
+    sign = -sign if is_high else sign
     return sign * float(special.ndtri(max(tail, least)))
 
 
