@@ -93,7 +93,8 @@ def _labels(time: str | None, keys: pd.DataFrame, times: Any, count: int) -> pd.
 def _joined(past: Column, future: Column) -> Column:
     if isinstance(past, pd.Categorical):
         # Labels may be held as text on one side and as objects on the other.
-        parts = (part.rename_categories(part.categories.astype(object)) for part in (past, future))
+        both = map(pd.Categorical, (past, future))
+        parts = (part.rename_categories(part.categories.astype(object)) for part in both)
         return union_categoricals(list(parts), ignore_order=True)
     return np.concatenate([past, future])
 

@@ -51,9 +51,9 @@ def check_filling(design: Design, scope: Scope, observed: Array, of_start: bool 
             continue
         values = pd.Series(scope.columns[name]).groupby(scope.owners).nunique().to_numpy()
         if of_start or (values.max() == 1 and present[scope.starts].sum() == values.sum()):
-            have, need, unit = np.count_nonzero(values), len(values), "sequences"
+            have, need, unit = int((values > 0).sum()), len(values), "sequences"
         else:
-            have, need, unit = np.count_nonzero(present), np.count_nonzero(observed), "rows"
+            have, need, unit = int(present.sum()), int(observed.sum()), "rows"
         if 2 * have < need:
             raise SojournError(
                 f"{name!r} has a value in only {have:,} of {need:,} {unit}, too few to estimate its effect on the "

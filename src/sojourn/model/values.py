@@ -18,8 +18,8 @@ _NUMBER = re.compile(r"(?<![\w.])(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?(?![\w.])")
 # A probability this near 1 gives its link value to six digits, and a value this near 0 has begun to underflow.
 _NEAR_ONE, _NEAR_ZERO = 1e-10, 1e-300
 _HARMLESS_REACH = 10  # on the link scale: from such a value, terms can only move to within 1e-5 of the edge
-_FAR_FROM_ZERO = (
-    "It is the value where every term is 0, which rounds off if a covariate lies far from 0. Centre the "
+FAR_FROM_ZERO = (
+    "An intercept is the value where every term is 0, which rounds off if a covariate lies far from 0. Centre the "
     "covariate, or keep the fitted model itself: fit.hmm and save() lose nothing."
 )
 
@@ -97,7 +97,7 @@ def _check_range(block: Block, values: Array, parameter: Parameter | None) -> No
     for link in (block.link, parameter.link) if block.design.size == 1 else (block.link,):
         if not (link.allows(values) | (parameter.may_be_zero & (values == 0))).all():
             has_overflowed = block.design.size > 1 and np.isin(values, (0, np.inf)).any()
-            remedy = f" {_FAR_FROM_ZERO}" * bool(has_overflowed)
+            remedy = f" {FAR_FROM_ZERO}" * bool(has_overflowed)
             raise SojournError(f"{block.key!r} must be {link.expects}, not {values.tolist()}.{remedy}")
 
 
@@ -134,7 +134,7 @@ def check_intercepts(block: Block, tensor: Array) -> None:
     for value in values[is_lost][:1]:
         raise SojournError(
             f"{block.key!r} has an entry of {value:.12g} that its terms should move, but from that value they "
-            f"cannot be worked out. {_FAR_FROM_ZERO} If {value:.0f} is meant, give that entry's terms 0."
+            f"cannot be worked out. {FAR_FROM_ZERO} If {value:.0f} is meant, give that entry's terms 0."
         )
 
 
