@@ -15,10 +15,10 @@ class SojournWarning(UserWarning):
     """A result was produced, but there is a stated reason to doubt it."""
 
 
-def warn(doubts: Iterable[str]) -> None:
-    """For a public function to call, so that the warnings point at its caller."""
+def warn(doubts: Iterable[str], depth: int = 1) -> None:
+    """The warnings point at the user's line, which is `depth` calls above the caller."""
     for doubt in doubts:
-        warnings.warn(doubt, SojournWarning, stacklevel=3)
+        warnings.warn(doubt, SojournWarning, stacklevel=2 + depth)
 
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> SojournError:

@@ -135,14 +135,33 @@ class Model:
         data: Any,
         states: Iterable[int] = range(1, 6),
         *,
+        criterion: str | None = None,
         holdout: Any = None,
         seed: Seed = 0,
         **options: Any,
     ) -> Ranking:
-        """Fit this model with each number of states. `holdout` and `options` are as in `compare`."""
+        """Fit this model with each number of states, and choose one.
+
+        Parameters
+        ----------
+        data
+            As for `fit`.
+        states : iterable of int
+            The numbers of states to try.
+        criterion : {"aic", "bic", "icl"}, optional
+            Choose by this alone. By default the choice starts from BIC's, and goes up towards AIC's while a
+            parametric bootstrap test at 5% says so.
+        holdout, seed, **options
+            As for `compare`.
+
+        Returns
+        -------
+        Ranking
+            Its `best` is the chosen fit, and its `reason` says why.
+        """
         counts = states if isinstance(states, Iterable) else [states]
         specs = [resized(self._spec, count) for count in counts]
-        return rank(specs, data, seed, _search_options(options), holdout)
+        return rank(specs, data, seed, _search_options(options), holdout, criterion)
 
     def __hash__(self) -> int:
         return hash(repr(self))
@@ -162,17 +181,40 @@ def _search_options(options: dict[str, Any]) -> Options:
 
 
 def compare(
-    models: Iterable[Model], data: Any, *, holdout: Any = None, seed: Seed = 0, **options: Any
+    models: Iterable[Model],
+    data: Any,
+    *,
+    criterion: str | None = None,
+    holdout: Any = None,
+    seed: Seed = 0,
+    **options: Any,
 ) -> Ranking:
     """Fit any models of the same columns to the same observations, and rank them.
 
-    holdout: rank by the log-likelihood of observations that a model was not fitted to, instead of by AIC. It
-        is a share or a number of the last observations, or other data.
-    options: `fit`'s starts, max_iterations and tolerance.
+    Parameters
+    ----------
+    models : iterable of Model
+    data
+        As for `Model.fit`.
+    criterion : {"aic", "bic", "icl"}, optional
+        By default AIC if all models have one number of states, and else BIC.
+    holdout : float, int or data, optional
+        Rank by the log-likelihood of observations that a model was not fitted to: a share or a number of the
+        last ones, or other data.
+    seed : int
+        For the random starts.
+    **options
+        `Model.fit`'s starts, max_iterations and tolerance.
+
+    Returns
+    -------
+    Ranking
+        Its `best` is the chosen fit, and its `reason` says why.
     """
     models = list(models) if isinstance(models, Iterable) else [models]
     if not all(isinstance(model, Model) for model in models):
         raise SojournError(
             "compare takes a list of Models, and fits them itself so that they score the same rows."
         )
-    return rank([model._spec for model in models], data, seed, _search_options(options), holdout)
+    specs = [model._spec for model in models]
+    return rank(specs, data, seed, _search_options(options), holdout, criterion, tests_states=False)

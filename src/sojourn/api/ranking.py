@@ -1,6 +1,5 @@
 """Ranking: several models fitted to the same observations."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +12,9 @@ from sojourn.api.fit import Fit
 from sojourn.api.reporting import write_report
 from sojourn.arrays import Seed
 from sojourn.diagnostics import selection, text
-from sojourn.diagnostics.holdout import HeldOut, is_amount, score_last_part, score_other_data
-from sojourn.errors import SojournError
+from sojourn.diagnostics.choice import CRITERIA, Choice, by_criterion, by_holdout, by_test
+from sojourn.diagnostics.holdout import is_amount, score_last_part, score_other_data
+from sojourn.errors import SojournError, unknown, warn
 from sojourn.estimation.maximum_likelihood import Options
 from sojourn.model.estimable import bind_for_estimation
 from sojourn.model.spec import Spec
@@ -31,29 +31,36 @@ class Ranking:
     """Made by `Model.select` and `compare`. `fits` and the rows of `table` are in the order given."""
 
     fits: tuple[Fit, ...]
-    _held_out: HeldOut | None = None
+    _table: pd.DataFrame
+    _choice: Choice
 
     @property
     def table(self) -> pd.DataFrame:
-        """Log-likelihood, parameter count, AIC and BIC of each model; with a holdout, its `held_out` score."""
-        table = selection.ranking_table([fit._estimate for fit in self.fits])
-        return table if self._held_out is None else table.assign(held_out=self._held_out.scores)
+        """Each model's log-likelihood, parameter count, AIC, BIC and ICL; with a holdout, its `held_out` score.
+
+        `p_value` is that of the bootstrap test against the next smaller model, and NaN where none was needed.
+        """
+        return self._table.copy()
 
     @property
     def best(self) -> Fit:
-        """The fit with the lowest AIC; with a holdout, the one that scores it best, as fitted to all the data."""
-        if self._held_out is not None and max(self._held_out.scores) > -math.inf:
-            return self.fits[self._held_out.best]
-        return min(self.fits, key=lambda fit: fit.aic)
+        """The chosen fit, to all the data. `reason` says why."""
+        return self.fits[self._choice.best]
+
+    @property
+    def reason(self) -> str:
+        """Why `best` was chosen, in one sentence."""
+        return self._choice.reason
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = selection.ranking_notes(self.table, [fit._estimate for fit in self.fits])
-        return notes if self._held_out is None else (self._held_out.note(self.table), *notes)
+        """`reason`, and what else there is to say about the fits."""
+        estimates = [fit._estimate for fit in self.fits]
+        return (self.reason, *selection.ranking_notes(self._table, estimates, self._choice.best))
 
     @property
     def _comparison(self) -> printing.Comparison:
-        return printing.Comparison(self.table, self.notes, self.fits.index(self.best))
+        return printing.Comparison(self.table, self.notes, self._choice.best)
 
     def plot(self, *, ax: Any = None) -> "Figure":
         """AIC and BIC by the number of states, with a line for each form of model."""
@@ -70,12 +77,36 @@ class Ranking:
         return text.paragraphs(selection.ranking_text(self.table), text.bullets(self.notes))
 
 
-def rank(specs: Sequence[Spec], data: Any, seed: Seed, options: Options, holdout: Any = None) -> Ranking:
+def rank(
+    specs: Sequence[Spec],
+    data: Any,
+    seed: Seed,
+    options: Options,
+    holdout: Any = None,
+    criterion: str | None = None,
+    tests_states: bool = True,
+) -> Ranking:
+    """`tests_states` says that the specs differ only in their states, so that the bootstrap test can choose."""
     if not specs:
         raise SojournError("There is nothing to compare: give at least one model, or one number of states.")
+    if criterion is not None and not (isinstance(criterion, str) and criterion.lower() in CRITERIA):
+        raise unknown("criterion", criterion, CRITERIA)
+    if criterion is not None and holdout is not None:
+        raise SojournError("criterion and holdout are two ways to choose. Give one of them.")
     problems = selection.on_same_observations([bind_for_estimation(spec, data) for spec in specs])
-    held_out = score_last_part(problems, holdout, options, generator(seed)) if is_amount(holdout) else None
-    estimates = selection.fit_all(problems, options, generator(seed))
-    if held_out is None and holdout is not None:
-        held_out = score_other_data(estimates, holdout)
-    return Ranking(tuple(map(Fit, estimates)), held_out)
+    problems, estimates = selection.fit_with_starts(problems, options, generator(seed))
+    table = selection.ranking_table(estimates)
+    if holdout is not None:
+        if is_amount(holdout):
+            held_out = score_last_part(problems, holdout, options, generator(seed))
+        else:
+            held_out = score_other_data(estimates, holdout)
+        table["held_out"] = held_out.scores
+        choice = by_holdout(table, estimates, held_out)
+    elif criterion is None and tests_states:
+        choice = by_test(table, estimates, options, generator(seed))
+        table["p_value"] = pd.Series(choice.p_values, dtype=float)
+    else:
+        choice = by_criterion(table, estimates, criterion and criterion.lower())
+    warn(estimates[choice.best].doubts, depth=2)
+    return Ranking(tuple(map(Fit, estimates)), table, choice)

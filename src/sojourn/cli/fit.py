@@ -16,6 +16,7 @@ def fit(
     *,
     model: ModelFlags = NO_MODEL_FLAGS,
     reading: ReadingFlags = NO_READING_FLAGS,
+    criterion: str | None = None,
     holdout: float | None = None,
     seed: int = 0,
     starts: int | None = None,
@@ -32,14 +33,16 @@ def fit(
     ----------
     data
         A CSV, TSV, xlsx or Parquet file, or - for standard input.
+    criterion
+        Choose the states by aic, bic or icl alone. By default a bootstrap test decides between BIC and AIC.
     holdout
         Choose the states by the score of the last observations, held out: a share such as 0.2, or a number.
     seed
-        For the random starts.
+        For the random starts and the bootstrap.
     starts
         How many starts to draw from the data.
     start
-        A saved model to start from.
+        A saved model to start from, whose order of states is kept.
     max_iterations
         The most steps that one start may take.
     tolerance
@@ -63,7 +66,8 @@ def fit(
     options = Options(starts, read_model(start) if start else None, max_iterations, tolerance)
     with outputs.working():
         specs, table = inputs.specs_and_data(model, data, reading)
-        ranking = rank(specs, table, seed, options, int(holdout) if holdout and holdout % 1 == 0 else holdout)
+        amount = int(holdout) if holdout and holdout % 1 == 0 else holdout
+        ranking = rank(specs, table, seed, options, amount, criterion)
         best = ranking.best
         if save:
             best.save(save)
@@ -72,6 +76,6 @@ def fit(
             outputs.note(f"Wrote {write_report(best, report, seed, check, ranking._comparison)}.")
     if json:
         extra = {"states": len(best.states), "notes": summary.notes, "check": check, "table": ranking.table}
-        outputs.print_json(best, _ATTRIBUTES, **extra)
+        outputs.print_json(best, _ATTRIBUTES, **extra, choice=ranking.reason, doubts=best._estimate.doubts)
     else:
         print(paragraphs(repr(ranking) if len(specs) > 1 or holdout else "", repr(summary), repr(check)))

@@ -6,12 +6,10 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.data.steps import Steps
 from sojourn.diagnostics.selection import fit_all, unshared_observations
-from sojourn.diagnostics.text import counted
 from sojourn.errors import SojournError
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.maximum_likelihood import Options
@@ -28,16 +26,6 @@ from sojourn.model.random.groups import learn_groups
 class HeldOut:
     scores: tuple[float, ...]  # each model's log-likelihood of them, as recorded, given all that came before
     what: str  # completes "On ..."
-
-    @property
-    def best(self) -> int:
-        return int(np.argmax(self.scores))
-
-    def note(self, table: pd.DataFrame) -> str:
-        if not np.isfinite(self.scores).any():
-            return f"Some of {self.what} are impossible under every model, so they decide nothing."
-        name = counted(table.states[self.best], "state") if table.states.is_unique else f"model {self.best}"
-        return f"On {self.what}, the best score is that of {name}."
 
 
 def _score(model: Parameterised, steps: Steps, unscored: Mapping[str, Array]) -> float:

@@ -1,6 +1,7 @@
 """Fitting several models to the same observations, and ranking them."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,15 @@ import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.diagnostics.summary import describe
-from sojourn.diagnostics.text import counted
+from sojourn.diagnostics.text import counted, listed
 from sojourn.errors import SojournError
 from sojourn.estimation.estimate import Estimate
+from sojourn.estimation.initial import start_is_rejected, with_free_start
 from sojourn.estimation.maximum_likelihood import Options, maximise
+from sojourn.inference.decoding import decode
 from sojourn.model.arguments import read_states, with_states
 from sojourn.model.estimable import check_estimable
+from sojourn.model.passes import NOTHING, run_pass
 from sojourn.model.problem import Problem
 from sojourn.model.spec import Spec
 
@@ -24,6 +28,8 @@ _HEADINGS = {
     "n_parameters": "parameters",
     "aic": "AIC",
     "bic": "BIC",
+    "icl": "ICL",
+    "p_value": "p-value",
     "held_out": "held out",
 }
 
@@ -49,7 +55,27 @@ def resized(spec: Spec, states: Any) -> Spec:
 def on_same_observations(problems: Sequence[Problem]) -> list[Problem]:
     """The problems, each scoring only the values that all of them can score."""
     unscored = unshared_observations(problems)
+    _refuse_a_sliver(problems)
     return [_narrowed(problem, masks) for problem, masks in zip(problems, unscored, strict=True)]
+
+
+def _refuse_a_sliver(problems: Sequence[Problem]) -> None:
+    """Gaps in one model's covariates must not cost the others most of their data, nor the winner its own."""
+    rows = [problem.steps.to_rows(problem.scored) for problem in problems]
+    widest = max(rows, key=np.count_nonzero)
+    gaps = {
+        name: problem.steps.to_rows(pd.isna(problem.steps.columns[name])) & widest & ~scored
+        for problem, scored in zip(problems, rows, strict=True)
+        for name in problem.spec.covariates
+        if (widest & ~scored).any()
+    }
+    names = [repr(name) for name, missing in gaps.items() if missing.any()]
+    if names and (lost := np.any(list(gaps.values()), axis=0).sum()) > widest.sum() / 2:
+        raise SojournError(
+            f"The gaps in {listed(names)} leave {widest.sum() - lost:,} of {widest.sum():,} rows on which to rank "
+            "these models, as all must score the same ones. Fill the gaps, leave out the models that need them, or "
+            "mark the responses of those rows as missing to rank on the rest."
+        )
 
 
 def unshared_observations(problems: Sequence[Problem]) -> list[dict[str, Array]]:
@@ -90,7 +116,31 @@ def _narrowed(problem: Problem, unscored: dict[str, Array]) -> Problem:
 
 
 def _differs_in_states_only(a: Problem, b: Problem) -> bool:
-    return a.spec.arguments() | {"states": 0} == b.spec.arguments() | {"states": 0}
+    by_state = dict.fromkeys(("states", "aliased", "silent", "held"))
+    return a.spec.arguments() | by_state == b.spec.arguments() | by_state
+
+
+def fit_with_starts(
+    problems: Sequence[Problem], options: Options, rng: np.random.Generator
+) -> tuple[list[Problem], list[Estimate]]:
+    """The problems with their unsaid starts settled, and their fits.
+
+    Models that differ only in their states share one kind of start, which the one with the lowest BIC decides.
+    """
+    unused = deepcopy(rng)
+    estimates, settled = fit_all(problems, options, rng), list(problems)
+    free: dict[int, Estimate] = {}
+    for position, problem in enumerate(problems):
+        versions = [k for k, other in enumerate(problems) if _differs_in_states_only(problem, other)]
+        if position == min(versions, key=lambda k: estimates[k].bic) and start_is_rejected(
+            problem, options, estimates[position]
+        ):
+            freed = [with_free_start(problems[k]) for k in versions]
+            for k, one, estimate in zip(
+                versions, freed, fit_all(freed, options, deepcopy(unused)), strict=True
+            ):
+                settled[k], free[k] = one, estimate
+    return settled, [free.get(k, estimate) for k, estimate in enumerate(estimates)]
 
 
 def fit_all(problems: Sequence[Problem], options: Options, rng: np.random.Generator) -> list[Estimate]:
@@ -127,6 +177,8 @@ def ranking_table(estimates: Sequence[Estimate]) -> pd.DataFrame:
                 "n_observations": estimate.problem.observations,
                 "aic": estimate.aic,
                 "bic": estimate.bic,
+                "icl": _icl(estimate),
+                "p_value": np.nan,
                 "converged": estimate.converged,
                 "adds_nothing": smaller is not None
                 and estimate.log_likelihood < smaller.log_likelihood + _ADDS_NOTHING,
@@ -135,23 +187,36 @@ def ranking_table(estimates: Sequence[Estimate]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def ranking_notes(table: pd.DataFrame, estimates: Sequence[Estimate]) -> tuple[str, ...]:
-    varies_in_states = all(_differs_in_states_only(estimates[0].problem, item.problem) for item in estimates)
-    names = [
-        counted(count, "state") if varies_in_states else f"model {k}" for k, count in enumerate(table.states)
-    ]
-    best, by_bic = int(table.aic.argmin()), int(table.bic.argmin())
-    notes = [
-        f"AIC chooses {names[best]}"
-        + (", and so does BIC." if best == by_bic else f"; BIC chooses {names[by_bic]}.")
-    ]
+def _icl(estimate: Estimate) -> float:
+    """The integrated completed likelihood: BIC, with the Viterbi states of the observed steps taken as data."""
+    problem = estimate.problem
+    tensors = problem.layout.unpack(estimate.coefficients)
+    completed = problem.knowing(np.where(problem.scored, decode(problem, tensors), -1))
+    both = (run_pass(item, tensors, NOTHING).log_likelihoods.sum() for item in (problem, completed))
+    return estimate.bic + 2 * float(np.subtract(*both))
+
+
+def model_names(estimates: Sequence[Estimate]) -> list[str]:
+    """What a sentence calls each."""
+    if all(_differs_in_states_only(estimates[0].problem, item.problem) for item in estimates):
+        return [counted(item.problem.spec.states, "state") for item in estimates]
+    return [f"model {position}" for position in range(len(estimates))]
+
+
+def ranking_notes(table: pd.DataFrame, estimates: Sequence[Estimate], best: int) -> tuple[str, ...]:
+    names, notes = model_names(estimates), []
     if table.states[best] == table.states.max() > table.states.min():
         notes.append("The winner is the largest model tried, so one with more states may fit better still.")
     notes += [f"With {names[k]}, the extra state adds nothing." for k in table.index[table.adds_nothing]]
     notes += [f"The fit of {names[k]} did not converge." for k in table.index[~table.converged]]
     for note in dict.fromkeys(note for item in estimates for note in item.notes):
-        concerned = (name for name, item in zip(names, estimates, strict=True) if note in item.notes)
-        notes.append(f"With {' and '.join(concerned)}: {note}")
+        concerned = [name for name, item in zip(names, estimates, strict=True) if note in item.notes]
+        notes.append(note if len(concerned) == len(names) else f"With {listed(concerned)}: {note}")
+    if any(mask.any() for item in estimates for mask in item.problem.unscored.values()):
+        notes.append(
+            f"All models are fitted to the {table.n_observations[0]:,} observations that each can score; some "
+            "could score more alone."
+        )
     kinds = {(e.family.column, e.family.discrete) for item in estimates for e in item.problem.columns}
     if len(kinds) > len(estimates[0].problem.columns):
         notes.append(
@@ -169,13 +234,14 @@ def model_forms(table: pd.DataFrame) -> pd.Series:
 def figures_to_show(table: pd.DataFrame) -> pd.DataFrame:
     """Without what the notes say, and without a transformed log-likelihood that repeats the other."""
     shown = table.drop(columns=["model", "n_observations", "converged", "adds_nothing"])
+    shown = shown.drop(columns=["p_value"] * bool(table.p_value.isna().all()))
     is_repeat = (table.log_likelihood == table.transformed_log_likelihood).all()
     return shown.drop(columns=["transformed_log_likelihood"] * bool(is_repeat)).rename(columns=_HEADINGS)
 
 
 def ranking_text(table: pd.DataFrame) -> str:
-    shown, legend = figures_to_show(table).rename(columns={"parameters": "p"}), ""
+    shown, legend = figures_to_show(table), ""
     if model_forms(table).nunique() > 1:
         shown.insert(0, "model", table.index)
         legend = "".join(f"\nmodel {k}: {model}" for k, model in enumerate(table.model))
-    return shown.to_string(index=False, float_format="{:.2f}".format) + legend
+    return shown.to_string(index=False, float_format="{:.2f}".format, na_rep="") + legend

@@ -23,7 +23,7 @@ _NO_CHANCE = 1e-3  # that a column is missing at every step of a state by accide
 
 def as_latent_classes(spec: Spec, steps: Steps) -> Spec:
     """The spec itself, unless every sequence has one step. Then the chain only starts, and never moves."""
-    if len(steps) > len(steps.ends) or len(steps) == 1 or spec.states == 1 or "transitions" in spec.fixed:
+    if len(steps) > len(steps.ends) or len(steps) == 1 or "transitions" in spec.fixed:
         return spec
     if spec.transitions.arguments():
         raise SojournError(

@@ -1,5 +1,6 @@
 """Problem: a spec bound to data, once."""
 
+import copy
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -68,6 +69,13 @@ class Problem:
         """Another model, bound for estimation to the same scored steps."""
         layout = Layout(spec, spreads=bool(self.layout.random))
         return Problem(layout, self.steps, standardise=True, unscored=self.unscored)
+
+    def knowing(self, states: Array) -> "Problem":
+        """A copy in which these states are known too; -1 stands for none."""
+        result = copy.copy(self)
+        result.known = (states if self.known is None else np.maximum(states, self.known)).astype(np.int32)
+        result.joint_cases = None
+        return result
 
     @cached_property
     def chain(self) -> Chain:

@@ -1,0 +1,76 @@
+"""The parametric bootstrap test of the number of states (McLachlan, 1987), where no chi-square holds."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from sojourn.data.steps import Steps
+from sojourn.errors import SojournError
+from sojourn.estimation.estimate import Estimate
+from sojourn.estimation.maximum_likelihood import Options, maximise
+from sojourn.inference.simulation import draw
+from sojourn.model.arguments import with_states
+from sojourn.model.layout import Layout
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.problem import Problem
+from sojourn.progress import announce, listening
+
+REPLICATES = 19  # the fewest that allow a test at 5%
+_ROUGH = 0.01  # in log-likelihood; gains differ by whole units
+_MOST_SEARCHES = 3
+_FOUND = 1.0  # a brief search this close to the full one has found the same gain
+
+
+def replicate(model: Parameterised, steps: Steps, rng: np.random.Generator) -> Steps:
+    """New responses, with the same covariates, gaps and labelled steps. Every group draws new random effects."""
+    spec, columns = model.spec, dict(steps.columns)
+    path, drawn = draw(replace(model, effects={}), steps, rng)
+    for family in spec.margins:
+        values = np.where(pd.isna(columns[family.column]), np.nan, drawn[family.column])
+        columns[family.column] = family.recorded(values)
+    if spec.known_states in columns:
+        known = np.where(pd.isna(columns[spec.known_states]), -1, path)
+        columns[spec.known_states] = pd.Categorical.from_codes(known, spec.labels)
+    return replace(steps, columns=columns)
+
+
+def states_p_value(smaller: Estimate, larger: Estimate, options: Options, rng: np.random.Generator) -> float:
+    """How often data from the smaller model let the extra states gain as much. NaN if it cannot be simulated.
+
+    It stops at the first replicate that does, for which p is 1 over the number drawn (Besag and Clifford, 1991).
+    A full search of each would cost 15 times as much, so the data and the replicates get the same brief one.
+    """
+    brief = replace(options, starts=1, start=None, tolerance=max(options.tolerance, _ROUGH))
+    # Spreads that were held for the real data need not be for a replicate.
+    specs = with_states(larger.problem.spec, smaller.problem.spec.states), larger.problem.spec
+    layouts = [Layout(replace(spec, held={}, silent=smaller.problem.spec.silent)) for spec in specs]
+
+    def bound(layout: Layout, steps: Steps) -> Problem:
+        return Problem(layout, steps, standardise=True, unscored=smaller.problem.unscored)
+
+    def gain(null: Estimate) -> float:
+        try:
+            problem = bound(layouts[1], null.problem.steps)
+            return maximise(problem, brief, rng, null).log_likelihood - null.log_likelihood
+        except SojournError:  # no optimum is sound
+            return 0.0
+
+    with listening(None):
+        gains = [gain(smaller)]
+        while (
+            len(gains) < _MOST_SEARCHES
+            and max(gains) < larger.log_likelihood - smaller.log_likelihood - _FOUND
+        ):
+            gains.append(gain(smaller))
+    for drawn in range(1, REPLICATES + 1):
+        announce(f"Testing {specs[1].states} states against {specs[0].states}", drawn / (REPLICATES + 1))
+        with listening(None):
+            try:
+                problem = bound(layouts[0], replicate(smaller.model, smaller.problem.steps, rng))
+                null = maximise(problem, replace(brief, start=smaller.model), rng)
+            except SojournError:
+                return np.nan
+            if any(gain(null) >= max(gains) - _ROUGH for _ in gains):
+                return 1 / drawn
+    return 1 / (REPLICATES + 1)
