@@ -140,6 +140,11 @@ class Spec:
             self.timezone,
             self.sequence,
             periods=tuple(cycles) if len(cycles) == len(timed) else None,
+            wraps={
+                name: factor.period
+                for factor in self.factors.values()
+                if isinstance(factor.period, int | float) and (name := column_name(factor.operand))
+            },
         )
 
     def scope(self, steps: Steps) -> Scope:
