@@ -128,6 +128,8 @@ def test_a_value_can_be_declared_real():
     [
         DATA.assign(when=TIMES),
         DATA.assign(when=TIMES.astype(str)),
+        DATA.assign(when=TIMES.strftime("%m/%d/%Y")),
+        DATA.assign(when=TIMES.strftime("%b %d, %Y")),
         DATA.assign(when=TIMES.date),
         DATA.assign(year=np.arange(1900, 2020)),
         DATA.set_index(TIMES),
@@ -140,6 +142,11 @@ def test_rows_that_are_newest_first_are_refused(data):
     for table in (data[::-1], [data[::-1], data]):
         with pytest.raises(sj.SojournError, match="run backwards"):
             TRUTH.score(table)
+
+
+@pytest.mark.parametrize("junk", [3, [], [[1], [1, 2]], ["2024-01-01", None, 3.0], {"a": 1}, np.ones((2, 2))])
+def test_a_column_that_no_model_reads_may_hold_anything(junk):
+    assert len(arrange({"y": [1, 2, 3], "time": junk}, NUMBER)) == 3
 
 
 def test_the_order_is_judged_within_sequences():
