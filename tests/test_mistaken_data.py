@@ -120,7 +120,10 @@ def test_a_value_can_be_declared_real():
     for table in (data, [data, data], data.y, read(text, missing="NA")):
         assert arrange(table, NUMBER).columns["y"][3] == 9999
     with pytest.raises(sj.SojournError, match="--missing=9999"):
-        read(text, missing="unavailable")
+        read(text, columns="y", missing="unavailable")
+    table = read(text)  # its owner may be about to recode it
+    with pytest.raises(sj.SojournError, match="--missing=9999"):
+        TRUTH.score(table)
 
 
 @pytest.mark.parametrize(

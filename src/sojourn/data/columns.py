@@ -70,15 +70,15 @@ def as_numbers(name: str, raw: Raw, rows: Rows) -> Array:
     return values
 
 
-def refuse_missing_code(name: str, values: Column, rows: Rows, least: float = 99) -> None:
-    """Refuse a usual code for "missing" that lies far beyond all other values; if positive, from `least` up."""
+def refuse_missing_code(name: str, values: Column, rows: Rows, positive: bool = True) -> None:
+    """Refuse a usual code for "missing" that lies far beyond all other values, below them or also above."""
     if isinstance(values, pd.Categorical):
         if not len(values.categories) or values.categories[0] not in MISSING_CODES:
             return
-        values, least = numbers_in(pd.Series(values))[0], np.inf
-    for side, end in ((-1, np.fmin), (1, np.fmax)):
+        values, positive = numbers_in(pd.Series(values))[0], False
+    for side, end in [(-1, np.fmin), (1, np.fmax)][: 1 + positive]:
         code = float(f"{(extreme := end.reduce(values)):.7g}")  # float32 holds -999.9 to seven digits
-        if code not in MISSING_CODES or code * side < (least if side > 0 else 0):
+        if code not in MISSING_CODES or code * side < 0:
             continue
         others = side * values[side * values < side * extreme]
         # Real data end on 99, or a few values on 999, often enough that these must stand further out.

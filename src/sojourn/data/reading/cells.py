@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -142,9 +141,8 @@ def _without_missing_codes(
         if (code := cell_number(spelling.replace(decimal, "."))) is not None:
             numbers = numbers.mask(numbers == code)
     if not options.real_values:
-        # A label or a time may well be 999; and 99 is refused only if a model uses the column.
-        least = np.inf if name in (*options.labels, options.time) else 999
-        refuse_missing_code(name, numbers.to_numpy(), sheet.rows, least)
+        is_measure = name in options.required and name not in (*options.labels, options.time)
+        refuse_missing_code(name, numbers.to_numpy(), sheet.rows, positive=is_measure)
     return numbers
 
 
