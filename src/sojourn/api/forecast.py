@@ -52,7 +52,8 @@ class Forecast:
         """`mean`, `median`, and the `lower` and `upper` ends of the equal-tailed interval.
 
         The mean is missing where it does not exist. Labels have their `mode` and its `probability`. With
-        several responses and no `column`, the columns are (response, figure).
+        several responses and no `column`, the columns are (response, figure). If some state never shows the
+        response, `present` is the probability that it has a value, and every figure is given that it has.
         """
         if isinstance(level, str):
             level, column = 0.95 if column is None else column, level

@@ -65,9 +65,13 @@ def forecast(
             item.column: result.probabilities(item.column) for item in spec.margins if item.kind == "label"
         }
     for name, summary in summaries.items():
-        if "mean" in summary and summary["mean"].isna().any():
+        if "mean" in summary and (summary["mean"].isna() & summary["median"].notna()).any():
             outputs.note(
                 f"Where the mean of {name} is empty, the forecast's tails are too heavy to have one."
+            )
+        if "present" in summary:
+            outputs.note(
+                f"The figures of {name} are given that it has a value; present is the chance of that."
             )
     several = len(summaries) > 1
     summary = pd.concat([part.add_prefix(f"{name}_" * several) for name, part in summaries.items()], axis=1)

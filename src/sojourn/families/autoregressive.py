@@ -46,4 +46,5 @@ class Autoregressive(Family, listed=False):
 
 def largest_roots(coefficients: Array) -> Array:
     """For each row of lag coefficients, the factor by which a disturbance grows in a step, in the long run."""
-    return np.array([np.abs(np.roots([1, *-row])).max(initial=0) for row in coefficients])
+    rows = np.nan_to_num(coefficients)  # a silent state has none
+    return np.array([np.abs(np.roots([1, *-row])).max(initial=0) for row in rows])

@@ -69,7 +69,7 @@ class Beta(Dispersed):
     def check_values(self, parameters: Mapping[str, Array]) -> None:
         if not self.formulas and not self.by_dispersion:
             mean, sd = (parameters[f"{self.column}.{name}"] for name in ("mean", "sd"))
-            for wrong in mean[~(sd**2 < mean * (1 - mean))][:1]:
+            for wrong in mean[sd**2 >= mean * (1 - mean)][:1]:
                 raise self._too_wide(wrong)
 
     def _too_wide(self, mean: float) -> SojournError:

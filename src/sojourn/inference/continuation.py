@@ -75,6 +75,9 @@ class Continuation:
             lanes.y[name] = np.full(path.shape, np.nan)
             lanes.y[name][:first] = self._past(name, start, grid[:first])[:, None]
         fill(lanes, first_move, firsts, rng)
+        for name, family in self.feedback.family_of.items():
+            if silence := self.feedback.silences.get(family.column):
+                lanes.y[name][~silence.shows[lanes.states(slice(None))]] = np.nan
         return lanes
 
     def _with_gaps_restored(self, grid: Array, origin: int) -> Array:

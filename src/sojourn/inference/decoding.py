@@ -47,6 +47,13 @@ def impossible(problem: Problem, tensors: Tensors) -> SojournError:
         if emission.family.links:
             emission.family.check_range(emission.values(tensors))
     step = int(np.isnan(run_pass(problem, tensors, FILTERED).probabilities[0]).argmax())
+    state = -1 if problem.known is None else problem.known[step]
+    for emission in problem.emissions:
+        if emission.scored[step] and state in emission.blocks[0].silent:
+            return SojournError(
+                f"In {problem.steps.name_row(step)} the known state is {problem.spec.labels[state]}, yet "
+                f"{emission.family.column!r} has a value, which that state never shows. Correct one of them."
+            )
     return SojournError(
         f"The observation in {problem.steps.name_row(step)} has probability 0 under this model: no state that "
         "the chain can be in there gives it. Correct it, mark it as missing, or fit the model with it."

@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from sojourn.families.autoregressive import Autoregressive
 from sojourn.families.base import Family
 from sojourn.families.multivariate_normal import MultivariateNormal
+from sojourn.inference.silence import silences
 from sojourn.model.block import Block
 from sojourn.model.layout import Layout
 
@@ -21,6 +22,7 @@ class Feedback:
         self.reads = {text: read for text, read in reads.items() if read}  # the responses, by factor
         self.sources = {name for read in self.reads.values() for name in read}
         self.reach = max((lag for text in self.reads for _, lag in spec.factors[text].reads), default=0)
+        self.silences = silences(spec)
         self.steering = self._read_by([layout.blocks["transitions"]], False)
         self._driving = {
             family.column: self._read_by(layout.of_family(family).values(), family.is_additive)

@@ -14,11 +14,14 @@ from sojourn.inference.forecasting import MAX_CELLS, Outlook
 from sojourn.inference.predictive import Predictive, on_own_scale, recorded_quantile
 
 
-def _by_row(outlook: Outlook, family: Family, figures: Callable[[Predictive, int], list[Array]]) -> Array:
-    """(rows, figures), from a function of a distribution and its number of steps."""
-    parts = [(rows, np.column_stack(figures(part, len(rows)))) for rows, part in outlook.predictive(family)]
-    rows, tables = zip(*parts, strict=True)
-    return np.concatenate(tables)[np.argsort(np.concatenate(rows))]
+def _by_row(
+    outlook: Outlook, family: Family, figures: Callable[[Predictive, int], list[Array]], count: int
+) -> Array:
+    """(rows, `count` figures), from a function of a distribution and its number of steps; NaN without one."""
+    table = np.full((len(outlook.shown), count), np.nan)
+    for rows, part in outlook.predictive(family):
+        table[rows - outlook.shown.start] = np.column_stack(figures(part, len(rows)))
+    return table
 
 
 def _check_probability(name: str, value: Any) -> None:
@@ -33,7 +36,8 @@ def _levels(family: Family) -> list[Any]:
 def _as_recorded(family: Family, table: Array, index: pd.Index, columns: Iterable[Any]) -> pd.DataFrame:
     if family.kind == "label":
         return pd.DataFrame(dict(zip(columns, map(family.recorded, table.T), strict=True)), index)
-    return pd.DataFrame(table.astype(np.int64) if family.discrete else table, index, list(columns))
+    is_whole = family.discrete and not np.isnan(table).any()
+    return pd.DataFrame(table.astype(np.int64) if is_whole else table, index, list(columns))
 
 
 def _figures(outlook: Outlook, family: Family, probabilities: list[float], with_mean: bool) -> Array:
@@ -42,7 +46,7 @@ def _figures(outlook: Outlook, family: Family, probabilities: list[float], with_
         means = [predictive.mean() if centres is None else centres] if with_mean else []
         return [*(recorded_quantile(predictive, p, steps, centres) for p in probabilities), *means]
 
-    return _by_row(outlook, family, figures)
+    return _by_row(outlook, family, figures, len(probabilities) + with_mean)
 
 
 def quantiles(outlook: Outlook, family: Family, wanted: list[float]) -> pd.DataFrame:
@@ -53,6 +57,13 @@ def quantiles(outlook: Outlook, family: Family, wanted: list[float]) -> pd.DataF
 
 def summary(outlook: Outlook, family: Family, level: Any) -> pd.DataFrame:
     _check_probability("level", level)
+    frame = _summary(outlook, family, level)
+    if silence := outlook.silence(family):
+        frame["present"] = outlook.state_probabilities()[outlook.shown] @ silence.shows
+    return frame
+
+
+def _summary(outlook: Outlook, family: Family, level: float) -> pd.DataFrame:
     is_label = family.kind == "label"
     table = _figures(outlook, family, [0.5, (1 - level) / 2, (1 + level) / 2], not is_label)
     frame = _as_recorded(family, table[:, :3], outlook.index, ["median", "lower", "upper"])
@@ -62,7 +73,8 @@ def summary(outlook: Outlook, family: Family, level: Any) -> pd.DataFrame:
     masses = probabilities(outlook, family, None).to_numpy()
     if not any(isinstance(label, str) for label in _levels(family)):
         frame.insert(0, "mean", masses @ np.array(_levels(family), float))
-    return frame.assign(mode=family.recorded(masses.argmax(axis=1)), probability=masses.max(axis=1))
+    mode = np.where(np.isnan(masses[:, 0]), np.nan, masses.argmax(axis=1))
+    return frame.assign(mode=family.recorded(mode), probability=masses.max(axis=1))
 
 
 def probabilities(outlook: Outlook, family: Family, values: Iterable[Any] | None) -> pd.DataFrame:
@@ -83,7 +95,7 @@ def probabilities(outlook: Outlook, family: Family, values: Iterable[Any] | None
         pairs = zip(points, possible, strict=True)
         return [part.mass(np.full(steps, y)) if is_possible else np.zeros(steps) for y, is_possible in pairs]
 
-    return pd.DataFrame(_by_row(outlook, family, masses), outlook.index, labels)
+    return pd.DataFrame(_by_row(outlook, family, masses, len(labels)), outlook.index, labels)
 
 
 def _point(family: Family, value: Any) -> float:
@@ -100,6 +112,8 @@ def _point(family: Family, value: Any) -> float:
 def _likely_counts(outlook: Outlook, family: Family) -> list[int]:
     """From 0, unless that is far below them, to where under 1e-12 is left."""
     ends = _figures(outlook, family, [1e-12, 1 - 1e-12], False)
+    if not len(ends := ends[~np.isnan(ends[:, 0])]):
+        return [0]
     counts = range(0 if ends.min() < 1000 else int(ends.min()), int(ends.max()) + 1)
     if len(counts) > min(200_000, MAX_CELLS // len(ends)):
         raise SojournError(
@@ -117,7 +131,7 @@ def probability_above(outlook: Outlook, family: Family, value: Any) -> pd.Series
             return [part.above(np.full(steps, y))]
         return [part.below(np.full(steps, np.nextafter(y, -np.inf)))]  # without a point mass at y itself
 
-    above = _by_row(outlook, family, beyond)[:, 0].clip(0, 1)
+    above = _by_row(outlook, family, beyond, 1)[:, 0].clip(0, 1)
     return pd.Series(above, outlook.index, name=family.column)
 
 
@@ -138,5 +152,7 @@ def paths(outlook: Outlook, family: Family) -> pd.DataFrame:
         raise SojournError(f"The paths would hold over {MAX_CELLS:,} values. Forecast with fewer draws=.")
     y = np.concatenate([outlook.paths(sequence).y[family.column][-outlook.count :] for sequence in sequences])
     if family.kind == "label":
-        return pd.DataFrame(np.array(_levels(family), object)[y.astype(int)], outlook.horizon.index)
+        return pd.DataFrame(
+            np.array([*_levels(family), None], object)[np.fmax(y, -1).astype(int)], outlook.horizon.index
+        )
     return _as_recorded(family, on_own_scale(family, y), outlook.horizon.index, range(outlook.draws))

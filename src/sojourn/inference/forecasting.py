@@ -19,6 +19,7 @@ from sojourn.inference.horizon import extend
 from sojourn.inference.lanes import Lanes
 from sojourn.inference.new_data import check_history
 from sojourn.inference.predictive import Exact, Predictive, Sampled, component_means
+from sojourn.inference.silence import Silence
 from sojourn.model.block import Block
 from sojourn.model.dynamics import by_state
 from sojourn.model.layout import Tensors
@@ -132,17 +133,27 @@ class Outlook:
         return probabilities
 
     def predictive(self, family: Family) -> Iterator[tuple[Array, Predictive]]:
-        """Sets of rows with their distributions. Each row is in one."""
+        """Sets of rows with their distributions, given that the response has a value; none where it cannot."""
         exact, hidden = self.is_exact(family), np.ones(len(self.ahead), bool)
         hidden[self.shown.start : self.shown.stop] = False
-        rows = np.flatnonzero(exact & ~hidden)
-        for part in case_blocks(len(rows), len(self.weights) // 40 + 1):
-            yield rows[part], Exact(family, self.weights[:, rows[part]], self._values(family, rows[part]))
-        has_mean = exact.all() or self._has_mean(family)
+        silence = self.silence(family)
+        weights = silence.given_shown(self.weights) if silence else self.weights
+        rows = np.flatnonzero(exact & ~hidden & weights.any(axis=0))
+        for part in case_blocks(len(rows), len(weights) // 40 + 1) if len(rows) else ():
+            yield rows[part], Exact(family, weights[:, rows[part]], self._values(family, rows[part]))
+        has_mean = bool(exact.all() or self._has_mean(family))
         for lanes, rows, steps in self._simulated(exact | hidden):
             draws = lanes.y[family.column][steps]
             draws.sort()
-            yield rows, Sampled(family, draws, bool(has_mean))
+            if not silence:
+                yield rows, Sampled(family, draws, has_mean)
+                continue
+            counts = silence.shows[lanes.states(slice(None))[steps]].sum(axis=1)
+            for k in np.flatnonzero(counts):  # the missing values were sorted last
+                yield rows[k : k + 1], Sampled(family, draws[k : k + 1, : counts[k]], has_mean)
+
+    def silence(self, margin: Family) -> Silence | None:
+        return self.feedback.silences.get(self.feedback.family_of[margin.column].column)
 
     def _values(self, margin: Family, rows: Array, typical: bool = False) -> dict[str, Array]:
         """The parameters of one column, (models * states, ..., rows or 1)."""
@@ -155,6 +166,8 @@ class Outlook:
                 predictor.bounds = (rows // self.count).searchsorted(np.arange(own.shape[1] + 1))
             table = np.concatenate([predictor.values(tensor) for tensor in own])
             values[name] = table.reshape(len(table), *block.shape[1:], -1)
+        if silence := self.silence(margin):
+            values = silence.with_stand_ins(values)
         if not typical:
             family.check_range(values)
         return family.margin_values([item.column for item in family.margins].index(margin.column), values)

@@ -83,6 +83,8 @@ class Lanes:
         The lags of an additive autoregression are left out.
         """
         zeroed = self.feedback.ar_texts(family) if family.is_additive else []
+        if silence := self.feedback.silences.get(family.column):
+            states = silence.stand_ins[states]
         values: dict[str, Array] = {}
         for name, block in self.feedback.layout.of_family(family).items():
             table, cases = self.table(block, window, [] if values else zeroed)
@@ -127,6 +129,8 @@ class Lanes:
         """Where each lane's autoregression starts: the long-run mean of its state, within the data's range."""
         block, texts = self.feedback.first_block(family), self.feedback.ar_texts(family)
         lag, states = block.design.factors[texts[0]], self.states(slice(step, step + 1))[0]
+        if silence := self.feedback.silences.get(family.column):
+            states = silence.stand_ins[states]
         if not family.is_additive:
             return np.full(len(states), lag.typical)
         table, cases = self.table(block, slice(step, step + 1), texts)

@@ -10,6 +10,7 @@ from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.families.wrapper import at_cases
 from sojourn.inference.decoding import state_probabilities
+from sojourn.inference.silence import silence_of
 from sojourn.kernels.cases import weighted_by_step
 from sojourn.model.emission import Emission
 from sojourn.model.layout import Tensors
@@ -59,6 +60,9 @@ class _Forecast:
 
     def __init__(self, emission: Emission, position: int, tensors: Tensors, predicted: Array) -> None:
         self.emission, self.position, self.tensors, self.predicted = emission, position, tensors, predicted
+        self.silence = silence_of(emission.states, emission.blocks[0].silent)
+        if self.silence:
+            self.predicted = self.silence.given_shown(predicted)
         self.y = np.atleast_2d(emission.y)[position]
 
     def mean(self, function: Callable[..., Array], wanted: Array | None = None) -> Array:
@@ -92,18 +96,21 @@ class _Forecast:
 
     def values_at(self, steps: Array) -> dict[str, Array]:
         """The column's parameters at a few scored steps."""
-        emission, codes = self.emission, self.emission.case_of_step
+        codes = self.emission.case_of_step
         cases = steps if codes is None else codes[steps]
-        values = emission.values(self.tensors, slice(cases.min(), cases.max() + 1))
-        return emission.family.margin_values(self.position, at_cases(values, cases - cases.min()))
+        return self._values(slice(cases.min(), cases.max() + 1), cases - cases.min())
+
+    def _values(self, cases: slice, chosen: Any) -> dict[str, Array]:
+        values = at_cases(self.emission.values(self.tensors, cases), chosen)
+        values = self.silence.with_stand_ins(values) if self.silence else values
+        return self.emission.family.margin_values(self.position, values)
 
     def _at(self, function: Callable[..., Array], wanted: Array | None, cases: slice) -> tuple[Any, Array]:
         """The places of the wanted cases within a block, and the function there."""
         chosen: Any = slice(None) if wanted is None else np.flatnonzero(wanted[cases])
         if not len(y := self.y[cases][chosen]):
             return chosen, np.zeros((len(self.predicted), 0))
-        values = at_cases(self.emission.values(self.tensors, cases), chosen)
-        return chosen, function(y, **self.emission.family.margin_values(self.position, values))
+        return chosen, function(y, **self._values(cases, chosen))
 
 
 def emission_residuals(
@@ -136,7 +143,7 @@ def emission_residuals(
     if family.kind in FAR_KINDS and len(far := np.flatnonzero(np.abs(result) >= FAR_SCORE)):
         shares = np.broadcast_to(uniforms, result.shape)[far]
         result[far] = far_residuals(
-            family, column.series[far], forecast.values_at(far), predicted[:, far], shares
+            family, column.series[far], forecast.values_at(far), forecast.predicted[:, far], shares
         )
     return result if family.response.increasing else -result
 

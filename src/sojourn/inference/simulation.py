@@ -38,8 +38,8 @@ def draw(
 ) -> tuple[Array, Drawn]:
     """A state and the responses for every step. Only the covariates of `steps` are read.
 
-    A response is missing where a covariate that it needs is. A group that the model does not know draws
-    new effects. Values may overflow, unless they are `checked`.
+    A response is missing where a covariate that it needs is, and in a state that never shows it. A group that
+    the model does not know draws new effects. Values may overflow, unless they are `checked`.
     """
     spec, feedback = model.spec, Feedback(model.layout)
     blank = {family.column: family.recorded(np.full(len(steps), np.nan)) for family in spec.margins}
@@ -60,6 +60,8 @@ def draw(
             drawn[name][cells] = y[kept]
     for name, family in feedback.family_of.items():
         lacking = _lacks_covariate(feedback, family, scope)
+        if silence := feedback.silences.get(family.column):
+            lacking |= ~silence.shows[path]
         if checked:
             check_recordable(model, steps, path, feedback.margin_of[name], drawn[name], ~lacking)
         drawn[name][lacking] = np.nan
@@ -149,17 +151,27 @@ class _Block:
             raise _ran_off(family) from error
 
     def _emit(self, window: slice, emit: Emit) -> None:
-        """Draws are censored last, after whatever is added to them."""
+        """Draws are censored last, after whatever is added to them.
+
+        In a silent state a response keeps its last value, as lags in the transitions do for a missing one.
+        """
         lanes = self.lanes
         for family in self.families:
             for name, values in family.by_column(emit(family, window)).items():
                 lanes.y[name][window] = values.reshape(-1, self.shape[1])
-            y = lanes.y[family.margins[0].column]
+            y, silence = lanes.y[family.margins[0].column], lanes.feedback.silences.get(family.column)
             if family.ar and family.is_additive:
                 lagged, slopes = y[window.start - family.ar : window.stop], lanes.ar_coefficients(family)
+                if silence:
+                    slopes[:, ~silence.shows] = np.eye(family.ar)[0]
+                    y[window] = np.where(silence.shows[lanes.states(window)], y[window], 0)
                 add_autoregression(lagged, lanes.states(window), slopes, lanes.owners, *family.limits)
-            elif family.uncensored is not family:
+                continue
+            if family.uncensored is not family:
                 np.clip(y[window], *family.limits, out=y[window])
+            if silence and window.start:
+                for margin in family.margins:
+                    _hold(lanes.y[margin.column], window, silence.shows[lanes.states(window)])
 
     def _settle(self, uniforms: Array | None) -> None:
         """Repeat whole passes with the same random numbers, which is far quicker than a step at a time.
@@ -233,6 +245,11 @@ class _Inversion:
             self._draws[cells[changed]] = state_quantile(self._family, self._scores[cells[changed]], own)
             self._last[:, cells] = stacked
         return self._draws[cells]
+
+
+def _hold(y: Array, window: slice, is_shown: Array) -> None:
+    steps = np.where(is_shown, np.arange(window.start, window.stop)[:, None], window.start - 1)
+    y[window] = np.take_along_axis(y, np.maximum.accumulate(steps), axis=0)
 
 
 def _ran_off(family: Family) -> SojournError:

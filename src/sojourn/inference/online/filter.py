@@ -4,7 +4,7 @@ import copy
 import math
 from collections import deque
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -13,7 +13,7 @@ from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.inference.online.cells import OUT_OF_RANGE, Cells, Row
 from sojourn.inference.online.clock import Clock, Time, wall
-from sojourn.inference.online.gap_forecast import LONGEST_GAP, GapForecast, GapModel
+from sojourn.inference.online.gap_forecast import LONGEST_GAP, GapForecast, GapModel, Scored
 from sojourn.inference.online.moves import Moves
 from sojourn.inference.residuals import (
     ABOUT_TURN,
@@ -23,19 +23,12 @@ from sojourn.inference.residuals import (
     UPPER_TAIL,
     far_residuals,
 )
+from sojourn.inference.silence import silences
 from sojourn.kernels.log_space import log_step
 from sojourn.model.parameterised import Parameterised
 
 _LONGEST_OPENING = 100
 _SHORT_GAP = 8  # is walked through; a longer one is crossed in one product
-
-
-class Scored(NamedTuple):
-    """A family's part in the last step."""
-
-    family: Family
-    y: Array
-    values: dict[str, Array]
 
 
 class Emitter:
@@ -44,12 +37,14 @@ class Emitter:
     def __init__(self, model: Parameterised, family: Family) -> None:
         self.family, self.columns = family, [margin.column for margin in family.margins]
         blocks = model.layout.of_family(family)
-        self._coefficients = {
-            name: np.split(model.tensors[b.key], [1], axis=-1) for name, b in blocks.items()
-        }
+        tensors = {name: model.tensors[block.key] for name, block in blocks.items()}
+        if silence := silences(model.spec).get(family.column):
+            tensors = silence.with_stand_ins(tensors)
+        self.shows = silence.shows if silence else None
+        self._coefficients = {name: np.split(tensor, [1], axis=-1) for name, tensor in tensors.items()}
         self._varying = {name: block for name, block in blocks.items() if block.design.factors}
         self._constant = {
-            name: block.natural(model.tensors[block.key])[..., None]
+            name: block.natural(tensors[name])[..., None]
             for name, block in blocks.items()
             if name not in self._varying
         }
@@ -214,7 +209,9 @@ class Filter:
                     continue
                 y = np.array([responses.get(name, math.nan) for name in emitter.columns])
                 evidence = evidence + emitter.family.log_density(y if len(y) == 1 else y[:, None], **values)
-                self.scored.append(Scored(emitter.family, y, values))
+                if emitter.shows is not None:
+                    evidence[~emitter.shows] = -np.inf
+                self.scored.append(Scored(emitter.family, y, values, emitter.shows))
         self.is_known = False
         if (column := machinery.spec.known_states) in row:
             if row[column] in machinery.known:
@@ -255,20 +252,19 @@ class Filter:
             return {}
         weights, forecasts = self._gap.latest()
         return _residuals(
-            [item for item in forecasts if item[0].margins[0].column not in scored], weights, rng
+            [item for item in forecasts if item.family.margins[0].column not in scored], weights, rng
         )
 
 
-def _residuals(
-    scored: Iterable[tuple[Family, Array, dict[str, Array]]], predicted: Array, rng: np.random.Generator
-) -> dict[str, float]:
+def _residuals(scored: Iterable[Scored], predicted: Array, rng: np.random.Generator) -> dict[str, float]:
     residuals = {}
     with np.errstate(all="ignore"):
-        for family, ys, values in scored:
+        for family, ys, values, shows in scored:
+            weights = predicted if shows is None else predicted * shows / predicted.dot(shows)
             for position, margin in enumerate(family.margins):
                 if ys[position] == ys[position]:
                     y, own = ys[position : position + 1], family.margin_values(position, values)
-                    residuals[margin.column] = _residual(margin, y, own, predicted, rng)
+                    residuals[margin.column] = _residual(margin, y, own, weights, rng)
     return residuals
 
 

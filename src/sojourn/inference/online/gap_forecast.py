@@ -8,6 +8,7 @@ import copy
 import math
 from collections import deque
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -23,7 +24,14 @@ from sojourn.model.parameterised import Parameterised
 LONGEST_GAP = 1000  # steps that are followed, which bounds time and memory; earlier ones are left out
 _PARTICLES = 2000  # so a simulated forecast's probabilities are good to about 0.01
 
-Forecasts = list[tuple[Family, Array, dict[str, Array]]]  # y, and parameters with a first axis of particles
+
+class Scored(NamedTuple):
+    """A family's part in a step. The first axis of `values` runs over states, or over particles."""
+
+    family: Family
+    y: Array
+    values: dict[str, Array]
+    shows: Array | None  # which of those can have a value; None if all can
 
 
 class GapModel:
@@ -43,10 +51,20 @@ class GapModel:
         }
         reads = self.feedback.reads
         self.lagged = {name for own in self.factors.values() for text in own for name in reads.get(text, ())}
+        if any(_can_resume(model, self.feedback, name) for name in self.lagged):
+            self.lagged = set()
         linear = (family for family in self.order if isinstance(family, Normal) and family.is_additive)
         self.linear = {family.column for family in linear if family.ar} - self.feedback.drivers
         self.reach = max((lag for factor in self.spec.factors.values() for _, lag in factor.reads), default=0)
         self.state_of = {state: k for k, label in enumerate(self.spec.labels) for state in (k, label)}
+
+
+def _can_resume(model: Parameterised, feedback: Feedback, name: str) -> bool:
+    """Whether a response can come back from a silent state. The model does not say with what value."""
+    if not (silence := feedback.silences.get(feedback.family_of[name].column)):
+        return False
+    moves = model.parameters["transitions"][..., ~silence.shows, :][..., silence.shows]
+    return bool(moves.any())
 
 
 class GapForecast:
@@ -71,9 +89,9 @@ class GapForecast:
     def copy(self) -> "GapForecast":
         return copy.deepcopy(self, {id(self._model): self._model})
 
-    def latest(self) -> tuple[Array, Forecasts]:
+    def latest(self) -> tuple[Array, list[Scored]]:
         """The particles' weights before the last row, and the forecast of each family that has a value there."""
-        result: tuple[Array, Forecasts] = np.ones(1), []
+        result: tuple[Array, list[Scored]] = np.ones(1), []
         try:
             with np.errstate(all="ignore"):
                 while self._waiting and not self._is_lost:
@@ -82,7 +100,7 @@ class GapForecast:
             self._is_lost, result = True, (np.ones(1), [])
         return result
 
-    def _step(self, row: Row) -> tuple[Array, Forecasts]:
+    def _step(self, row: Row) -> tuple[Array, list[Scored]]:
         model, spec = self._model, self._model.spec
         if is_first := not self._y:
             self._begin()
@@ -97,10 +115,8 @@ class GapForecast:
         lanes, weights, forecasts = self._lanes(covariates), special.softmax(self._log_weights), []
         for family in model.order:
             y = np.array([self._response(row, margin.column) for margin in family.margins])
-            if values := self._emit(lanes, family, y, lacking.isdisjoint(model.factors[family.column])):
-                forecasts.append(
-                    (family, y, {k: np.moveaxis(v, -1, 0)[..., None] for k, v in values.items()})
-                )
+            if scored := self._emit(lanes, family, y, lacking.isdisjoint(model.factors[family.column])):
+                forecasts.append(scored)
         if (state := model.state_of.get(row.get(spec.known_states or ""))) is not None:
             self._weigh(np.log(self._path % spec.states == state))
         return weights, forecasts
@@ -174,8 +190,8 @@ class GapForecast:
         if (weights := np.fmax(self._log_weights + log_density, -np.inf)).max() > -np.inf:
             self._log_weights = weights - weights.max()
 
-    def _emit(self, lanes: Lanes, family: Family, y: Array, has_covariates: bool) -> dict[str, Array] | None:
-        """Weigh by the values that the row has and draw the others. Returns the parameters, if they judge a value."""
+    def _emit(self, lanes: Lanes, family: Family, y: Array, has_covariates: bool) -> Scored | None:
+        """Weigh by the values that the row has and draw the others. Returns what judges those that it has."""
         model, names, is_missing = self._model, [margin.column for margin in family.margins], np.isnan(y)
         reads = (read for factor in model.factors[family.column].values() for read in factor.reads)
         has_lags = not any(np.isnan(self._y[name][-1 - lag, 0]) for name, lag in reads if name in self._y)
@@ -197,8 +213,13 @@ class GapForecast:
             return None
         each = np.repeat(y[:, None], len(self._path), axis=1)
         as_one_state = {name: value[None] for name, value in values.items()}
-        self._weigh(family.log_density(each if len(y) > 1 else each[0], **as_one_state)[0])
-        return values
+        log_density = family.log_density(each if len(y) > 1 else each[0], **as_one_state)[0]
+        silence = model.feedback.silences.get(family.column)
+        shows = silence.shows[states[0]] if silence else None
+        self._weigh(log_density if shows is None else log_density + np.log(shows))
+        return Scored(
+            family, y, {name: np.moveaxis(v, -1, 0)[..., None] for name, v in values.items()}, shows
+        )
 
     def _lags(self, family: Family) -> Array:
         """A view, nearest lag first."""
