@@ -358,3 +358,11 @@ def test_cycles_without_a_common_period_continue_below_zero():
     data = {"y": [0.0, 1, 2], "day": [-9, -8, -7]}
     expected = hmm.forecast(2, data, {"day": [-6, -5]}).summary()
     pd.testing.assert_frame_equal(hmm.forecast(2, data).summary(), expected)
+
+
+def test_a_forecast_passes_over_the_holidays_that_its_covariates_leave_out():
+    days = pd.bdate_range("2024-01-01", periods=60).delete([10, 33, 57])
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"day": days, "x": rng.normal(size=57), "y": rng.normal(size=57)})
+    fit = sj.Model(1, sj.Normal("y", mean="x"), time="day").fit(data[:52])
+    assert fit.forecast(5, covariates=data[52:][["day", "x"]]).index.tolist() == days[52:].tolist()

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from sojourn.data.rows import counted
 from sojourn.diagnostics import text
 from sojourn.errors import SojournError, unknown
 from sojourn.families.base import Family
@@ -86,5 +87,5 @@ class Forecast:
         return self._outlook.feedback.margin_of[column or self.columns[0]]
 
     def __repr__(self) -> str:
-        title = f"Forecast of {self._outlook.count:,} step(s), with 95% intervals"
+        title = f"Forecast of {counted(self._outlook.count, 'step')}, with 95% intervals"
         return text.paragraphs(title, self.summary().to_string(max_rows=12, float_format=text.number))

@@ -38,6 +38,17 @@ class Feedback:
         """The responses that something reads other than their own additive autoregression."""
         return self.steering.union(*self._driving.values())
 
+    def conditions(self, family: Family) -> set[str]:
+        """The emissions whose value at the same step the family reads, itself or through others."""
+        factors = (
+            f for block in self.layout.of_family(family).values() for f in block.design.factors.values()
+        )
+        read = {
+            name for factor in factors for name, lag in factor.reads if not lag and name in self.family_of
+        }
+        sources = [self.family_of[name] for name in read]
+        return {source.column for source in sources}.union(*map(self.conditions, sources))
+
     def is_driven(self, family: Family) -> bool:
         return bool(self._driving[family.column])
 

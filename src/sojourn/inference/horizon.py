@@ -11,11 +11,13 @@ from pandas.api.types import union_categoricals
 from sojourn.arrays import Array
 from sojourn.data.clock import times_after, to_ticks, wall_seconds
 from sojourn.data.grid import arrange
+from sojourn.data.rows import counted
 from sojourn.data.steps import Column, Kind, Request, Steps
 from sojourn.errors import SojournError, unknown
-from sojourn.inference.scaffold import as_columns, cycle_of
+from sojourn.inference.scaffold import as_columns, cycle_of, with_holidays
 from sojourn.inference.spells import sequence_keys
 from sojourn.model.layout import Layout
+from sojourn.model.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def covariate_lags(layout: Layout) -> dict[str, int]:
 def extend(layout: Layout, steps: Steps, count: int, covariates: Any) -> Horizon:
     """The data with `count` more steps in each sequence."""
     spec, sequences = layout.spec, len(steps.ends)
-    keys, times = sequence_keys(spec, steps), _times_ahead(steps, count)
+    keys, times = sequence_keys(spec, steps), _times_ahead(spec, steps, count, covariates)
     ahead = (steps.ends + np.arange(sequences) * count)[:, None] + np.arange(count)
     moved = np.arange(len(steps)) + steps.owners * count
     order = np.argsort(np.concatenate([moved, ahead.ravel()]), kind="stable")
@@ -73,10 +75,12 @@ def _check_terms(layout: Layout, steps: Steps, ahead: Array) -> None:
             factor.inputs(scope)
 
 
-def _times_ahead(steps: Steps, count: int) -> Any:
+def _times_ahead(spec: Spec, steps: Steps, count: int, covariates: Any) -> Any:
     if steps.time is None or steps.step is None:
         return None
-    return times_after(steps.time[steps.ends - 1], steps.step, count)
+    last = steps.time[steps.ends - 1]
+    table = covariates[0] if isinstance(covariates, list | tuple) and covariates else covariates
+    return times_after(last, with_holidays(spec, steps.step, as_columns(table, spec.time), last), count)
 
 
 def _labels(time: str | None, keys: pd.DataFrame, times: Any, count: int) -> pd.Index:
@@ -129,7 +133,7 @@ def _future_columns(layout: Layout, steps: Steps, target: _Target, covariates: A
     if absent := [name for name in lags if name not in given and wanted[name].any()]:
         raise SojournError(
             f"The forecast needs the future values of {' and '.join(map(repr, absent))}. Pass them in covariates= "
-            f"(--covariates): a row for each of the {count:,} step(s), or one value for all."
+            f"(--covariates): a row for each step ahead, or one value for all."
         )
     for name, missing in wanted.items():
         for sequence, step in np.argwhere(missing)[:1]:
@@ -200,7 +204,7 @@ def _spans(given: Steps, target: _Target, keyed: tuple[str, ...]) -> list[range]
         return [range(start, start + target.count) for start in range(0, len(given), target.count)]
     if len(spans) not in (1, sequences):
         raise SojournError(
-            f"covariates lists {len(spans)} tables, but the data have {sequences} sequence(s)."
+            f"covariates lists {len(spans)} tables, but the data have {counted(sequences, 'sequence')}."
         )
     return spans * (sequences // len(spans))
 
@@ -217,7 +221,7 @@ def _rows_of(given: Steps, span: range, target: _Target, sequence: int, lags: Ma
         return np.full(count, span.start)
     if not count - min(lags[name] for name in given.columns if name in lags) <= len(span) <= count:
         raise SojournError(
-            f"covariates has {len(span):,} rows, but the forecast has {count:,} step(s). Give a row for each "
+            f"covariates has {len(span):,} rows, but the forecast has {counted(count, 'step')}. Give a row for each "
             "step ahead, and none for the past."
         )
     return np.append(np.array(span), np.full(count - len(span), -1))

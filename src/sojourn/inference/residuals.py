@@ -8,8 +8,10 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.families.base import Family
+from sojourn.families.links import in_logs
 from sojourn.families.wrapper import at_cases
 from sojourn.inference.decoding import state_probabilities
+from sojourn.inference.feedback import Feedback
 from sojourn.inference.silence import silence_of
 from sojourn.kernels.cases import weighted_by_step
 from sojourn.model.emission import Emission
@@ -149,11 +151,24 @@ def emission_residuals(
 
 
 def pseudo_residuals(problem: Problem, tensors: Tensors, rng: np.random.Generator) -> dict[str, Array]:
-    """By response column, from the distribution of each step given the steps before it."""
+    """By response column, from the distribution of each step given earlier steps and the responses that it reads."""
     predicted = state_probabilities(problem, tensors, PREDICTED)
     uniforms = iter(own_stream(rng).random((predicted.shape[1], len(problem.columns))).T)
-    return {
-        column.family.column: emission_residuals(emission, tensors, predicted, next(uniforms), position)
-        for emission in problem.emissions
-        for position, column in enumerate(emission.columns)
-    }
+    feedback, residuals = Feedback(problem.layout), {}
+    for emission in problem.emissions:
+        weights, conditions = predicted, feedback.conditions(emission.family)
+        for source in (item for item in problem.emissions if item.family.column in conditions):
+            weights = _updated(weights, source, tensors)
+        for position, column in enumerate(emission.columns):
+            residuals[column.family.column] = emission_residuals(
+                emission, tensors, weights, next(uniforms), position
+            )
+    return residuals
+
+
+def _updated(predicted: Array, source: Emission, tensors: Tensors) -> Array:
+    """The states' probabilities once this emission has been seen at the same step."""
+    logs = in_logs(predicted) + source.densities(tensors)(slice(0, predicted.shape[1]))
+    for state in source.blocks[0].silent:
+        logs[state] = np.where(source.scored, -np.inf, logs[state])
+    return special.softmax(logs, axis=0)

@@ -3,7 +3,6 @@
 import copy
 import math
 from collections import deque
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -73,6 +72,7 @@ class Machinery:
         self.emitters = [Emitter(model, family) for family in spec.emissions]
         self.reach = max((lag for factor in spec.factors.values() for _, lag in factor.reads), default=0)
         self.gaps = GapModel(model, cells)
+        self.conditions = {family.column: self.gaps.feedback.conditions(family) for family in spec.emissions}
         self.no_evidence = np.zeros((spec.states, 1))
         masks = np.where(np.eye(spec.states), 0, -np.inf)[..., None]
         self.known = dict(enumerate(masks)) | dict(zip(spec.labels, masks, strict=True))
@@ -208,10 +208,11 @@ class Filter:
                     flags.append(f"{emitter.family.column}: {OUT_OF_RANGE}")
                     continue
                 y = np.array([responses.get(name, math.nan) for name in emitter.columns])
-                evidence = evidence + emitter.family.log_density(y if len(y) == 1 else y[:, None], **values)
+                own = emitter.family.log_density(y if len(y) == 1 else y[:, None], **values)
                 if emitter.shows is not None:
-                    evidence[~emitter.shows] = -np.inf
-                self.scored.append(Scored(emitter.family, y, values, emitter.shows))
+                    own = np.where(emitter.shows[:, None], own, -np.inf)
+                evidence = evidence + own
+                self.scored.append(Scored(emitter.family, y, values, own, emitter.shows))
         self.is_known = False
         if (column := machinery.spec.known_states) in row:
             if row[column] in machinery.known:
@@ -241,7 +242,7 @@ class Filter:
         predicted = np.exp(self.log_predicted)
         if len(predicted) > len(self.probabilities):
             predicted = predicted.reshape(-1, len(self.probabilities)).sum(axis=0)
-        return _residuals(self.scored, predicted, rng)
+        return self._residuals(self.scored, self.scored, predicted, rng)
 
     def gap_residuals(self, rng: np.random.Generator) -> dict[str, float]:
         """Of the responses that the last step could not score, as their lags are missing. Ask once a step."""
@@ -251,21 +252,25 @@ class Filter:
         if scored.issuperset(self._recent[0].keys() & self.machinery.cells.responses.keys()):
             return {}
         weights, forecasts = self._gap.latest()
-        return _residuals(
-            [item for item in forecasts if item.family.margins[0].column not in scored], weights, rng
-        )
+        wanted = [item for item in forecasts if item.family.margins[0].column not in scored]
+        return self._residuals(wanted, forecasts, weights, rng)
 
-
-def _residuals(scored: Iterable[Scored], predicted: Array, rng: np.random.Generator) -> dict[str, float]:
-    residuals = {}
-    with np.errstate(all="ignore"):
-        for family, ys, values, shows in scored:
-            weights = predicted if shows is None else predicted * shows / predicted.dot(shows)
-            for position, margin in enumerate(family.margins):
-                if ys[position] == ys[position]:
-                    y, own = ys[position : position + 1], family.margin_values(position, values)
-                    residuals[margin.column] = _residual(margin, y, own, weights, rng)
-    return residuals
+    def _residuals(
+        self, wanted: list[Scored], seen: list[Scored], predicted: Array, rng: np.random.Generator
+    ) -> dict[str, float]:
+        """Each is given that it has a value, and given those of `seen` that its formulas read."""
+        residuals = {}
+        with np.errstate(all="ignore"):
+            for family, ys, values, _, shows in wanted:
+                weights = predicted if shows is None else predicted * shows / predicted.dot(shows)
+                if conditions := self.machinery.conditions[family.column]:
+                    logs = [item.log_density.ravel() for item in seen if item.family.column in conditions]
+                    weights = special.softmax(sum(logs, np.log(weights)))
+                for position, margin in enumerate(family.margins):
+                    if ys[position] == ys[position]:
+                        y, own = ys[position : position + 1], family.margin_values(position, values)
+                        residuals[margin.column] = _residual(margin, y, own, weights, rng)
+        return residuals
 
 
 def _residual(

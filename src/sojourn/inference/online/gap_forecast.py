@@ -31,6 +31,7 @@ class Scored(NamedTuple):
     family: Family
     y: Array
     values: dict[str, Array]
+    log_density: Array  # -inf in a silent state
     shows: Array | None  # which of those can have a value; None if all can
 
 
@@ -216,9 +217,13 @@ class GapForecast:
         log_density = family.log_density(each if len(y) > 1 else each[0], **as_one_state)[0]
         silence = model.feedback.silences.get(family.column)
         shows = silence.shows[states[0]] if silence else None
-        self._weigh(log_density if shows is None else log_density + np.log(shows))
+        self._weigh(log_density := log_density if shows is None else log_density + np.log(shows))
         return Scored(
-            family, y, {name: np.moveaxis(v, -1, 0)[..., None] for name, v in values.items()}, shows
+            family,
+            y,
+            {name: np.moveaxis(v, -1, 0)[..., None] for name, v in values.items()},
+            log_density,
+            shows,
         )
 
     def _lags(self, family: Family) -> Array:
