@@ -15,7 +15,11 @@ def test_it_is_given_the_responses_that_it_reads():
     data = hmm.simulate(40, seed=0)
     y, b, c = (data[[name]].to_numpy() for name in "ybc")
     weights, expected = np.full((40, 2), 0.5), []
-    for value, mean, sd in ((y, [0, 2], [1, 0.6]), (b, [0, 3] + y * [0.8, -0.5], 0.6), (c, [0, 1] + b, 1)):
+    for value, mean, sd in (
+        (y, [0, 2], [1, 0.6]),
+        (b, [0, 3] + y * [0.8, -0.5], 0.6),
+        (c, b + np.arange(2), 1),
+    ):
         expected.append(stats.norm.ppf((weights * stats.norm.cdf(value, mean, sd)).sum(axis=1)))
         weights *= stats.norm.pdf(value, mean, sd)
         weights /= weights.sum(axis=1, keepdims=True)

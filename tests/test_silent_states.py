@@ -23,7 +23,7 @@ PLAIN, AR = given(sj.Normal("y"), NORMAL), given(sj.Normal("y", ar=1), NORMAL | 
 EMISSIONS = {
     "normal": (sj.Normal("y"), NORMAL),
     "ar": (sj.Normal("log(y)", ar=2), NORMAL | {"y.ar": [[0.5, 0.2], [0.3, -0.2], [NAN, NAN]]}),
-    "beta": (sj.Beta("y"), {"y.mean": [0.2, 0.7, None], "y.sd": [0.1, 0.1, None]}),
+    "beta": (sj.Beta("y", dispersion=True), {"y.mean": [0.2, 0.7, None], "y.dispersion": [0.1, 0.1, None]}),
     "counts": (
         sj.Poisson("y", rate="log1p(lag(y))"),
         {"y.rate": [1, 4, None], "y.rate:log1p(lag(y))": [0.5, 0.3, None]},
