@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,11 +21,12 @@ from sojourn.diagnostics.covariates import (
 from sojourn.diagnostics.inspection import Inspection
 from sojourn.diagnostics.tables import axis_labels
 from sojourn.errors import SojournError, unknown
-from sojourn.families.links import LOGIT
+from sojourn.estimation.scales import Quantity, at_predictor, log_odds
+from sojourn.families.links import LOGIT, in_logs
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Design
 from sojourn.formulas.terms import Formula
-from sojourn.inference.settings import setting_scope, values_at
+from sojourn.inference.settings import predictor_at, setting_scope, values_at
 from sojourn.model.block import Block
 from sojourn.model.chain import expand_histories
 from sojourn.model.layout import Tensors
@@ -56,11 +56,10 @@ def effects_table(
     parts = []
     for key in [parameter] if parameter else _affected(model, chosen):
         if key == STATIONARY:
-            band = _stationary_band(model, bands, scope, chosen)
+            quantity = _stationary(model, scope, chosen)
         else:
-            block = model.layout.blocks[key]
-            values_of = partial(_values, block, intercept_rows(block, scope))
-            band = bands.off_edge(bands.of(values_of, block.link), key)
+            quantity = _values(model.layout.blocks[key], scope)
+        band = bands.of(quantity, _grid(index))
         parts.append(_tidy(key, _entries(model, key), index.rename(chosen.name), band))
     return pd.concat(parts)
 
@@ -99,8 +98,17 @@ def _held(model: Parameterised, covariate: Covariate, steps: Steps | None, at: A
     return held
 
 
-def _values(block: Block, rows: Array, tensors: Tensors) -> Array:
-    return values_at(block, tensors[block.key], rows)
+def _grid(index: pd.Index) -> Array | None:
+    is_grid = index.dtype.kind in "iufmM" and index.is_monotonic_increasing and index.is_unique
+    return (
+        np.asarray((index - index[0]) / (index[-1] - index[0]), float) if is_grid and len(index) > 1 else None
+    )
+
+
+def _values(block: Block, scope: Scope) -> Quantity:
+    rows = intercept_rows(block, scope)
+    shape = (*block.index.shape[:2], rows.shape[1])
+    return at_predictor(block, lambda tensors: predictor_at(tensors[block.key], rows), shape)
 
 
 def _cycle(model: Parameterised, covariate: Covariate) -> Cycle | None:
@@ -114,7 +122,7 @@ def _chain(model: Parameterised) -> Block:
     return model.layout.blocks["transitions"]
 
 
-def _stationary_band(model: Parameterised, bands: Bands, scope: Scope, covariate: Covariate) -> Band:
+def _stationary(model: Parameterised, scope: Scope, covariate: Covariate) -> Quantity:
     """Periodically stationary for a cycle; otherwise the long run at each value."""
     if not _all_states_meet(model):
         raise SojournError(
@@ -135,7 +143,10 @@ def _stationary_band(model: Parameterised, bands: Bands, scope: Scope, covariate
         histories = Stationary(expand_histories(values_at(block, tensor, rows)), rings).distributions[:, :-1]
         return histories.reshape(rows.shape[1], -1, model.spec.states).sum(axis=1)[places].T
 
-    return bands.of(lambda tensors: np.array([shares(tensor) for tensor in tensors["transitions"]]), LOGIT)
+    def function(tensors: Tensors) -> Array:
+        return log_odds(in_logs(np.array([shares(tensor) for tensor in tensors["transitions"]])))
+
+    return Quantity(block, function, LOGIT, is_entry=False)
 
 
 def _entries(model: Parameterised, key: str) -> list[tuple[Any, Any]]:

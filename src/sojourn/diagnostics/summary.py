@@ -11,6 +11,7 @@ from sojourn.diagnostics import text
 from sojourn.diagnostics.groups import random_notes
 from sojourn.diagnostics.tables import parameter_table, state_table
 from sojourn.estimation.estimate import Estimate
+from sojourn.estimation.intervals import Bounds, Intervals
 from sojourn.inference.settings import model_cycle, stationary
 from sojourn.model.evaluate import evaluate
 from sojourn.model.parameterised import Parameterised
@@ -121,29 +122,26 @@ def _heading(estimate: Estimate) -> str:
 
 
 def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
-    model, uncertainty = estimate.model, estimate.uncertainty
-    lower, upper = uncertainty.intervals(estimate.standard_errors, level)
-    boundary = {key: ~np.isnan(trials) for key, trials in uncertainty.trials.items()}
-    columns = {
-        "estimate": model.parameters,
-        "standard_error": estimate.standard_errors,
-        "lower": lower,
-        "upper": upper,
-    }
-    parameters = parameter_table(model.layout, columns | {"boundary": boundary})
+    model, bounds = estimate.model, Intervals(estimate.uncertainty, level).of_parameters()
+    columns = {"estimate": model.parameters, "standard_error": estimate.standard_errors}
+    columns |= {name: {key: getattr(own, name) for key, own in bounds.items()} for name in Bounds._fields}
+    parameters = parameter_table(model.layout, columns)
+    rough = parameters.index[parameters.pop("rough")]
     weights = evaluate(estimate.problem, estimate.coefficients).weights
     notes = [*estimate.notes, *random_notes(estimate), *data_notes(estimate.problem)]
     for family in model.spec.emissions:
         notes += family.notes(model.parameters, model.spec.labels)
-    for state in np.flatnonzero(weights.sum(axis=1) < 1):
-        notes.append(f"State {model.spec.labels[state]} is all but empty. Fewer states will do.")
     if parameters.boundary.any():
         notes.append(
-            "An estimate marked boundary lies on the edge of its range. It has no standard error, and "
-            "its interval is one-sided."
+            "An estimate marked boundary lies on the edge of its range. It has an interval, but no standard error."
         )
     if len(loose := parameters.index[np.isinf(parameters.standard_error)]):
-        notes.append(f"The data do not determine {', '.join(loose[:4])}{' and others' * (len(loose) > 4)}.")
+        notes.append(f"The data do not determine {text.some(loose)}.")
+    if len(rough):
+        notes.append(
+            f"The intervals of {text.some(rough)} may be too narrow. They call for the profile likelihood, which "
+            "ran out of its allowance of work or did not settle."
+        )
     if not has_stationary_shares(model):
         notes.append(
             "A state's share is its share of these data, and the first table is for typical covariates."

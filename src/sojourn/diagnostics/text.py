@@ -40,6 +40,12 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def some(items: Iterable[str], most: int = 4) -> str:
+    """As `listed`, with the end of a long list counted."""
+    items = list(items)
+    return listed(items if len(items) <= most + 1 else [*items[:most], f"{len(items) - most:,} more"])
+
+
 def listed(items: Iterable[str]) -> str:
     *others, last = items
     return f"{', '.join(others)} and {last}" if others else last

@@ -79,9 +79,14 @@ def design_rows(design: Design, scope: Scope) -> Array:
     return rows
 
 
+def predictor_at(tensor: Array, rows: Array) -> Array:
+    """A block's linear predictor, (..., rows, components, settings), for the result of `design_rows`."""
+    return tensor[..., :1] + tensor[..., 1:] @ rows[1:]
+
+
 def values_at(block: Block, tensor: Array, rows: Array) -> Array:
-    """A block's natural values, (..., rows, components, settings), for the result of `design_rows`."""
-    return block.link.inverse(tensor[..., :1] + tensor[..., 1:] @ rows[1:])
+    """Its natural values."""
+    return block.link.inverse(predictor_at(tensor, rows))
 
 
 def _transition_rows(model: Parameterised, scope: Scope) -> Array:

@@ -13,6 +13,7 @@ from sojourn.diagnostics.posterior import MOST_R_HAT
 from sojourn.diagnostics.text import counted
 from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.estimation.estimate import Estimate
+from sojourn.estimation.intervals import Intervals
 from sojourn.estimation.maximum_likelihood import Options, maximise
 from sojourn.estimation.mcmc import is_conjugate, sample_problems
 from sojourn.estimation.mcmc.convergence import r_hat
@@ -90,14 +91,15 @@ def _from_estimate(estimate: Estimate) -> Finding:
     problem = model.bind(estimate.problem.steps)
     probabilities = state_probabilities(problem, model.tensors, SMOOTHED)
     layout, uncertainty = model.layout, estimate.uncertainty
-    columns = (model.parameters, *uncertainty.intervals(estimate.standard_errors, LEVEL))
+    bounds = Intervals(uncertainty, LEVEL).of_parameters()
 
     def contrast(key: str, order: Array, tensors: Tensors) -> Array:
         return relabelled(layout, key, layout.parameters(tensors)[key], order)
 
     def conclude(entries: Entries, order: Array) -> tuple[Array, bool]:
         named = {
-            key: relabelled(layout, key, np.stack([c[key] for c in columns]), order) for key in layout.keys
+            key: relabelled(layout, key, np.stack([values, *bounds[key][:2]]), order)
+            for key, values in model.parameters.items()
         }
         for key in filter(partial(moves_reference, layout), layout.keys):
             margin = QUANTILE * uncertainty.of(partial(contrast, key, order))

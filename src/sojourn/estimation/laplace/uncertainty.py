@@ -11,16 +11,17 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.errors import interval_level
 from sojourn.estimation.laplace.chart import Chart
-from sojourn.estimation.uncertainty import FLAT, Uncertainty, edge_trials
+from sojourn.estimation.scales import Quantity
+from sojourn.estimation.uncertainty import FLAT, Linearised, Uncertainty, expected_trials
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.block import Block
 from sojourn.model.evaluate import Evaluation
-from sojourn.model.layout import Parameters, Tensors
+from sojourn.model.layout import Parameters
 from sojourn.model.random.modes import EXACT
 
 _DRAWS = 1000
+_PASSES = 30  # about what the modes and one gradient of the marginal likelihood take
 _PERFECT = 1 - 1e-5  # a correlation on the edge of its range
 _STEP = 4e-3  # on the chart, so in standard errors
 _UNDETERMINED = 1e-3  # of the curvature that the chart expects
@@ -32,21 +33,52 @@ class MarginalUncertainty(Uncertainty):
 
     chart: Chart
     effect_errors: dict[str, Array]  # (groups, effects) by grouping column
+    vanished: Parameters  # by the key of each block of sds or correlations, which entries are on the edge
 
-    def tensors(self, coefficients: Array) -> Tensors:
+    def flat(self, coefficients: Array) -> Array:
         chart, latent = self.chart, self.chart.latent
         flat = chart.spreads.write(*chart.locate(coefficients[..., : chart.size]))
         flat[..., latent.bends] = latent.bends_of(chart.origin.mode.effects) + coefficients[..., chart.size :]
-        return super().tensors(flat)
+        return flat
 
-    def intervals(self, errors: Parameters, level: float = 0.95) -> tuple[Parameters, Parameters]:
-        widened, level = errors, interval_level(level)
-        if self.problem.layout.random.groupings:
-            widened = {key: error * self._widening(key, error, level) for key, error in errors.items()}
-        lower, upper = self._with_sds(*super().intervals(widened, level), errors, level)
+    @cached_property
+    def _flat_moves(self) -> Array:
+        return self.flat(self.axes) - self.flat(self.coefficients)
+
+    def log_likelihood(self, coefficients: Array) -> tuple[float, Array]:
+        chart, gradient = self.chart, np.zeros(len(coefficients))
+        point = coefficients[: chart.size]
+        marginal = chart.origin.moved(*chart.locate(point))
+        is_possible = np.isfinite(marginal.value)
+        gradient[: chart.size] = (
+            chart.gradient(point, marginal) * (point >= chart.lower) if is_possible else np.nan
+        )
+        return marginal.value, gradient
+
+    def basis(self, coefficients: Array) -> Array:
+        return np.eye(self.chart.size, len(coefficients))
+
+    @property
+    def pass_cost(self) -> float:
+        return _PASSES * (super().pass_cost + 50_000)
+
+    @cached_property
+    def vanishing(self) -> list[Block]:
+        """None, as the chart mixes their coefficients with the rest."""
+        return []
+
+    def is_pooled(self, block: Block) -> bool:
+        return not self.chart.latent.loadings[:, block.index[block.free]].any()
+
+    def linearise(self, quantity: Quantity) -> Linearised:
+        near = super().linearise(quantity)
+        return near._replace(on_edge=self.vanished.get(quantity.block.key, near.on_edge))
+
+    def own_intervals(self, level: float) -> dict[str, tuple[Array, Array]]:
+        bounds = self._sd_intervals(level)
         for block, effects in self.chart.spreads.correlated:
-            lower[block.key], upper[block.key] = self._correlation_interval(block, effects, level)
-        return lower, upper
+            bounds[block.key] = self._correlation_interval(block, effects, level)
+        return bounds
 
     def _correlation_interval(self, block: Block, effects: Array, level: float) -> tuple[Array, Array]:
         """Quantiles over draws on the chart. Near ±1 a correlation is no straight function of it."""
@@ -59,17 +91,19 @@ class MarginalUncertainty(Uncertainty):
         return np.minimum(low, estimate), np.maximum(high, estimate)
 
     @cached_property
-    def _errors_given_effects(self) -> Parameters:
+    def _given_effects(self) -> "MarginalUncertainty":
         chart = self.chart
         count, bends = len(chart.axes), len(chart.latent.bends)
         axes = np.zeros((count + bends, len(self.coefficients)))
         axes[:count, :count], axes[count:] = chart.axes_given_effects, self.axes[len(self.axes) - bends :]
-        return replace(self, axes=axes, flat_axes=np.zeros(len(axes), bool)).standard_errors()
+        return replace(self, axes=axes, flat_axes=np.zeros(len(axes), bool))
 
-    def _widening(self, key: str, errors: Array, level: float) -> Array:
+    def widening(self, quantity: Quantity, errors: Array, level: float) -> Array | float:
         """Satterthwaite's t over the Normal quantile, times the correction of a variance by maximum likelihood."""
         layout, parts = self.problem.layout, [part for part in self.chart.latent.parts if part.column]
-        block = layout.keys[key]
+        if not parts:
+            return 1.0
+        block, known = quantity.block, self._given_effects.linearise(quantity).errors
         acting = [
             p
             for p in parts
@@ -77,16 +111,15 @@ class MarginalUncertainty(Uncertainty):
         ]
         freedom = max(min((p.groups for p in acting), default=max(p.groups for p in parts)) - 1, 1)
         with np.errstate(all="ignore"):
-            between = np.clip(np.nan_to_num(1 - (self._errors_given_effects[key] / errors) ** 2), 1e-3, 1)
+            between = np.clip(np.nan_to_num(1 - (known / errors) ** 2), 1e-3, 1)
         quantile = special.stdtrit(freedom / between**2, 0.5 + level / 2)
         return np.sqrt(1 + between / freedom) * quantile / special.ndtri(0.5 + level / 2)
 
-    def _with_sds(
-        self, lower: Parameters, upper: Parameters, errors: Parameters, level: float
-    ) -> tuple[Parameters, Parameters]:
+    def _sd_intervals(self, level: float) -> dict[str, tuple[Array, Array]]:
         """An sd's square plus that of a group's noise is taken to be a scaled chi-square."""
         chart, spreads, layout = self.chart, self.chart.spreads, self.problem.layout
-        values = layout.parameters(self.tensors(self.coefficients))
+        values, errors = layout.parameters(self.tensors(self.coefficients)), self.standard_errors()
+        bounds = {}
         noise = np.linalg.norm(chart.latent.mixing * chart.noise, axis=1)
         effect_at = np.zeros(layout.size + 1, int)
         effect_at[spreads.sd_place[::-1]] = np.arange(len(spreads.sd_place))[::-1]
@@ -96,11 +129,11 @@ class MarginalUncertainty(Uncertainty):
                 groups = (
                     np.full(block.shape, 1e3) if key in layout.random.smooth_keys else spreads.groups[effects]
                 )
-                at_zero = np.maximum(spreads.groups[effects], 3) * ~np.isnan(self.trials[key])
+                at_zero = np.maximum(spreads.groups[effects], 3) * self.vanished[key]
                 low, high = _sd_interval(values[key], errors[key], noise[effects], groups, at_zero, level)
                 fixed = np.nan_to_num(block.constraints[key])
-                lower[key], upper[key] = np.where(free, low, fixed), np.where(free, high, fixed)
-        return lower, upper
+                bounds[key] = np.where(free, low, fixed), np.where(free, high, fixed)
+        return bounds
 
 
 def _sd_interval(
@@ -153,16 +186,22 @@ def marginal_uncertainty(chart: Chart, evaluation: Evaluation) -> MarginalUncert
     axes = np.zeros((len(free) + len(variances), chart.size + len(variances)))
     axes[: len(free), free], axes[: len(free), chart.size :] = steps, latent.bends_of(following)
     axes[len(free) :, chart.size :] = (shapes * np.sqrt(np.maximum(variances, 0))).T * latent.bend_scales
-    trials = edge_trials(evaluation)
-    vanished = spreads.sd_place[spreads.leaders[chart.at_zero]]
-    for key, block in latent.structure.spreads.items():
-        trials[key] = np.where(np.isin(block.index, vanished), 1.0, np.nan).reshape(block.shape)
+    at_zero = spreads.sd_place[spreads.leaders[chart.at_zero]]
+    vanished = {
+        key: np.isin(block.index, at_zero).reshape(block.shape)
+        for key, block in latent.structure.spreads.items()
+    }
     for block, _ in spreads.correlated:
-        is_perfect = np.abs(block.natural(evaluation.tensors[block.key])) > _PERFECT
-        trials[block.key] = np.where(is_perfect & block.free[..., 0], 1.0, np.nan)
-        trials[block.key] = np.fmax(trials[block.key], trials[block.key].T)
-    flat_axes = np.append(flat, np.zeros(len(variances), bool))
-    origin = np.zeros(axes.shape[1])
+        is_perfect = (np.abs(block.natural(evaluation.tensors[block.key])) > _PERFECT) & block.free[..., 0]
+        vanished[block.key] = is_perfect | is_perfect.T
     return MarginalUncertainty(
-        evaluation.problem, origin, axes, flat_axes, trials, chart, latent.by_group(errors)
+        evaluation.problem,
+        np.zeros(axes.shape[1]),
+        axes,
+        np.append(flat, np.zeros(len(variances), bool)),
+        expected_trials(evaluation),
+        chart,
+        latent.by_group(errors),
+        vanished,
+        idle=np.zeros(axes.shape[1], bool),
     )
