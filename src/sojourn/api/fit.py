@@ -81,13 +81,21 @@ class Fit(Queries):
         return self._estimate.reason
 
     @property
+    def doubts(self) -> tuple[str, ...]:
+        """The reasons not to rely on this fit, of each of which `fit` gave a warning. Mostly there are none."""
+        return self._estimate.doubts
+
+    @property
     def iterations(self) -> int:
         """The steps of EM and of the quasi-Newton method that the winning start took."""
         return self._estimate.iterations
 
     @property
     def standard_errors(self) -> Parameters:
-        """By key, from the observed information; computed when first asked for."""
+        """By key, from the observed information; computed when first asked for.
+
+        0 for what is fixed or on the edge of its range, and infinite for what the data do not determine.
+        """
         return dict(self._estimate.standard_errors)
 
     @property
@@ -100,7 +108,10 @@ class Fit(Queries):
         return self.hmm.for_group(label, **labels)
 
     def summary(self, level: float = 0.95) -> Summary:
-        """The table of the states, and every parameter with its standard error and interval."""
+        """The table of the states, and every estimated parameter with its standard error and interval.
+
+        Near the edge of a parameter's range, the interval comes from the profile likelihood.
+        """
         return printing.Summary(**vars(summarise(self._estimate, level)))
 
     def rename_states(self, names: Names) -> "Fit":

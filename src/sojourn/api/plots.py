@@ -54,6 +54,12 @@ class Plots:
     def _spec(self) -> Spec:
         return self._inspection.model.spec
 
+    def _need_moves(self) -> None:
+        if self._spec.latent_classes:
+            raise SojournError(
+                "A latent class model has no moves to draw. For its classes, use plot.histogram()."
+            )
+
     def _timeline(self, sequence: Any) -> Timeline:
         return Timeline.of(self._spec, self._inspection.steps, sequence)
 
@@ -130,6 +136,7 @@ class Plots:
 
         Constant transitions are drawn as `graph`.
         """
+        self._need_moves()
         if covariate is None and not self._moves_with():
             return self.graph(ax=ax)
         name = choose_covariate(self._inspection.model, covariate, "transitions").name
@@ -148,6 +155,7 @@ class Plots:
 
         For constant transitions, the states' shares of the data by time of day.
         """
+        self._need_moves()
         inspection, model = self._inspection, self._inspection.model
         if covariate is None and not self._moves_with() and (rhythm := portraits.rhythm(inspection)):
             return arrange([effects.rhythm_panel(self._spec, rhythm)], ax)
@@ -156,12 +164,14 @@ class Plots:
 
     def graph(self, *, ax: Any = None) -> Figure:
         """The states and the moves between them. Probabilities that vary are averaged over the data."""
+        self._need_moves()
         size = 1 + (self._spec.states > 6) / 2
         panel = chain.graph_panel(self._spec, self._inspection.usual_matrix)
         return arrange([panel], ax, 1, size * figures.HALF, size * 3.6)
 
     def dwell_times(self, state: Any = None, *, seed: Seed = 0, ax: Any = None) -> Figure:
         """How long decoded visits last, against those decoded from data that the model simulates."""
+        self._need_moves()
         chosen = range(self._spec.states) if state is None else [state_number(state, self._spec.labels)]
         curves = dwell_curves(self._inspection, generator(seed))
         if state is None and ax is None:

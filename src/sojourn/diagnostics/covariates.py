@@ -15,6 +15,7 @@ from sojourn.formulas.factors import Cyclic, Factor, Spline
 from sojourn.formulas.syntax import column_name
 from sojourn.inference.settings import design_rows, model_cycle
 from sojourn.model.block import Block
+from sojourn.model.layout import Layout
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.spec import Spec
 
@@ -48,21 +49,26 @@ def _is_autoregressive(block: Block, source: int) -> bool:
 
 def intercept_rows(block: Block, scope: Scope) -> Array:
     """The design, with an autoregression's lags at zero so that its parameter is the intercept."""
-    rows = design_rows(block.design, scope)
+    rows = design_rows(block, scope)
     for term in block.design.terms:
         if _is_autoregressive(block, term.source):
             rows[term.columns] = 0
     return rows
 
 
+def own_factors(layout: Layout, block: Block) -> list[Factor]:
+    """Those of its formula. An autoregression's lags do not count, nor a column of data such as a count of trials."""
+    if block.key in layout.ranges and layout.ranges[block.key].source:
+        return []
+    terms = [term for term in block.design.terms if not _is_autoregressive(block, term.source)]
+    return [block.design.factors[text] for term in terms for text in term.term]
+
+
 def covariates(model: Parameterised) -> dict[str, Covariate]:
-    """By name, those of the transitions first. An autoregression's own lags do not count."""
+    """By name, those of the transitions first."""
     found: dict[str, tuple[dict[str, None], dict[str, Factor]]] = {}
-    # A parameter that is read from a column, such as a count of trials, is data.
-    read = {key for key, parameter in model.layout.ranges.items() if parameter.source}
-    for block in (block for key, block in model.layout.blocks.items() if key not in read):
-        terms = [term for term in block.design.terms if not _is_autoregressive(block, term.source)]
-        for factor in (block.design.factors[text] for term in terms for text in term.term):
+    for block in model.layout.blocks.values():
+        for factor in own_factors(model.layout, block):
             for name, _ in factor.reads:
                 keys, factors = found.setdefault(name, ({}, {}))
                 keys[block.key], factors[factor.text] = None, factor

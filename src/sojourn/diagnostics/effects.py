@@ -22,11 +22,11 @@ from sojourn.diagnostics.inspection import Inspection
 from sojourn.diagnostics.tables import axis_labels
 from sojourn.errors import SojournError, unknown
 from sojourn.estimation.scales import Quantity, at_predictor, log_odds
-from sojourn.families.links import LOGIT, in_logs
+from sojourn.families.links import LOGIT, Softmax, in_logs
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Design
 from sojourn.formulas.terms import Formula
-from sojourn.inference.settings import predictor_at, setting_scope, values_at
+from sojourn.inference.settings import idle_levels, predictor_at, setting_scope, values_at
 from sojourn.model.block import Block
 from sojourn.model.chain import expand_histories
 from sojourn.model.layout import Tensors
@@ -60,8 +60,32 @@ def effects_table(
         else:
             quantity = _values(model.layout.blocks[key], scope)
         band = bands.of(quantity, _grid(index))
-        parts.append(_tidy(key, _entries(model, key), index.rename(chosen.name), band))
+        if key != STATIONARY:
+            band = Band(band.estimate, *np.where(_is_fixed(model.layout.blocks[key]), np.nan, band[1:]))
+        table = _tidy(key, _entries(model, key), index.rename(chosen.name), band)
+        is_shown = _has_value(model, key, scope)
+        parts.append(table[np.broadcast_to(is_shown, band.estimate.shape).ravel()])
     return pd.concat(parts)
+
+
+def _is_fixed(block: Block) -> Array:
+    """(rows, components, 1): the entries that no estimated coefficient moves."""
+    if block.link.sums_to_one:
+        is_pinned = ~np.isnan(block.constraints[block.key]).reshape(*block.index.shape[:2], 1)
+        return ~block.free.any(axis=(1, 2), keepdims=True) | (is_pinned & isinstance(block.link, Softmax))
+    return ~block.free.any(axis=(1, 2) if block.link.unused is not None else 2, keepdims=True)
+
+
+def _has_value(model: Parameterised, key: str, scope: Scope) -> Array:
+    """A mask, in which a state that never shows a column has none, nor a level that no move enters."""
+    block = _chain(model) if key == STATIONARY else model.layout.blocks[key]
+    entered = np.ones(scope.ends[-1], bool)
+    for text, idle in idle_levels(block).items():
+        if all(name in scope.columns for name, _ in block.design.factors[text].reads):
+            entered &= ~idle[block.design.factors[text].inputs(scope).astype(int)]
+    if not block.silent:
+        return entered
+    return entered & ~np.isin(np.arange(model.spec.states), block.silent)[:, None, None]
 
 
 def _listed(values: Any) -> Any:
@@ -85,11 +109,12 @@ def _all_states_meet(model: Parameterised) -> bool:
 
 
 def _held(model: Parameterised, covariate: Covariate, steps: Steps | None, at: Any) -> dict[str, Any]:
-    """The other covariates' values. One that shares a factor with ours, as in I(x * z), needs its own."""
+    """The other covariates' values. One that shares a factor with ours, as in I(x * z), must have some value."""
     if not isinstance(at, Mapping | None) or any(np.ndim(value) for value in (at or {}).values()):
         raise SojournError("at= must be a dict with one value for each of the other covariates, by name.")
     held = dict(at or {})
-    for name in {name for item in covariate.factors for name, _ in item.reads} - {covariate.name, *held}:
+    unknowns = {name for item in covariate.factors for name, _ in item.reads if name not in item.means}
+    for name in unknowns - {covariate.name, *held}:
         if steps is None:
             raise SojournError(
                 f"The effect of {covariate.name!r} depends on {name!r}. Give its value in at=."

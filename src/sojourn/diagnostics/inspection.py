@@ -1,5 +1,6 @@
 """A model beside its data, with what several tables and plots need computed once."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from sojourn.errors import SojournError, unknown
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.families.base import Family
+from sojourn.inference.averaging import mean_probabilities
 from sojourn.inference.decoding import decode, state_probabilities
 from sojourn.inference.settings import transition_matrix
 from sojourn.model.evaluate import Evaluation
@@ -21,6 +23,7 @@ from sojourn.model.problem import Problem
 
 Source = Estimate | Sampled | None  # where a model's values came from; None if they were given
 _DRAWS = 1000
+DRAWS_AVERAGED = 200  # for a posterior's state probabilities
 
 
 @dataclass(frozen=True)
@@ -81,8 +84,11 @@ class Inspection:
 
     @cached_property
     def shares(self) -> Array:
-        """Each state's share of the observed steps."""
-        return self.weights @ self.observed / max(self.observed.sum(), 1)
+        """Each state's share of the rows of the data: the mean of what `smoothed` gives."""
+        if isinstance(self.source, Sampled):
+            models = self.source.models(min(DRAWS_AVERAGED, math.prod(self.source.shape)))
+            return self.steps.to_rows(mean_probabilities(self.problem, models, SMOOTHED)).mean(axis=1)
+        return self.steps.to_rows(self.weights).mean(axis=1)
 
     @cached_property
     def moves(self) -> Array:
@@ -91,11 +97,14 @@ class Inspection:
         return Evaluation(self.problem, self.model.tensors).moves.reshape(-1, states, states).sum(axis=0)
 
     @property
+    def moves_are_averaged(self) -> bool:
+        varies = self.model.layout.blocks["transitions"].design.size > 1
+        return self.model.spec.transitions.order > 1 or (varies and self.data is not None)
+
+    @property
     def usual_matrix(self) -> Array:
         """One matrix of transitions. Those that vary are averaged over the data, if there are any."""
-        spec = self.model.spec
-        is_constant = self.model.layout.blocks["transitions"].design.size == 1
-        if spec.transitions.order == 1 and (is_constant or self.data is None):
+        if not self.moves_are_averaged:
             return transition_matrix(self.model, None)
         return self.moves / np.maximum(self.moves.sum(axis=1, keepdims=True), 1e-300)
 

@@ -57,6 +57,7 @@ def variations(
 def _values(model: Parameterised, key: str, changes: Array) -> Array:
     block = model.layout.keys[key]
     tensor = model.tensors[block.key] + as_tensors(model.layout, changes)[block.key]
+    tensor[:, list(block.silent)] = np.nan
     if key != block.key:
         return tensor[block.slots[key].where]
     return values_at(block, tensor, intercept_rows(block, setting_scope(model.spec, None)))

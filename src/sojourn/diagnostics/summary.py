@@ -8,12 +8,13 @@ import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.diagnostics import text
+from sojourn.diagnostics.captions import reference_levels
 from sojourn.diagnostics.groups import random_notes
-from sojourn.diagnostics.tables import parameter_table, state_table
+from sojourn.diagnostics.inspection import Inspection
+from sojourn.diagnostics.tables import count_of_states, parameter_table, state_table
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.intervals import Bounds, Intervals
-from sojourn.inference.settings import model_cycle, stationary
-from sojourn.model.evaluate import evaluate
+from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import Problem
 from sojourn.model.spec import Spec
@@ -23,7 +24,10 @@ _MOST_ROWS = 120
 
 @dataclass(frozen=True)
 class Summary:
-    """`states` has a row a state; `parameters` has estimate, standard_error, lower, upper and boundary."""
+    """`states` has a row a state; `parameters` has estimate, standard_error, lower, upper and boundary.
+
+    Where a table depends on covariates, its `attrs["caption"]` says at which it holds.
+    """
 
     heading: str
     states: pd.DataFrame
@@ -32,10 +36,18 @@ class Summary:
 
     def __repr__(self) -> str:
         shown = with_boundaries_marked(self.parameters.head(_MOST_ROWS))
-        parameters = text.table(shown.rename_axis(None), index=True)
+        parameters = parameters_text(shown)
         if left_out := len(self.parameters) - len(shown):
             parameters += f"\n... and {left_out} more"
         return text.paragraphs(self.heading, states_text(self.states), parameters, text.bullets(self.notes))
+
+
+def _captioned(table: pd.DataFrame, body: str) -> str:
+    return "\n".join(filter(None, [text.wrapped(table.attrs.get("caption", "")), body]))
+
+
+def parameters_text(table: pd.DataFrame) -> str:
+    return _captioned(table, text.table(table.rename_axis(None), index=True)) if len(table) else ""
 
 
 def with_boundaries_marked(table: pd.DataFrame) -> pd.DataFrame:
@@ -53,30 +65,32 @@ def probability_columns(states: pd.DataFrame) -> list[str]:
 
 
 def states_text(states: pd.DataFrame) -> str:
-    shown = states.assign(**{name: states[name].map("{:.3f}".format) for name in probability_columns(states)})
-    return text.folded_table(shown.reset_index())
+    rounded = {
+        name: states[name].map("{:.3f}".format, na_action="ignore") for name in probability_columns(states)
+    }
+    return _captioned(states, text.folded_table(states.assign(**rounded).reset_index()))
 
 
 def describe(spec: Spec) -> str:
     """The model in one line."""
-    parts = [text.counted(spec.states, "state"), *map(repr, spec.emissions)]
+    parts = [count_of_states(spec), *map(repr, spec.emissions)]
     parts += [repr(spec.transitions)] * bool(spec.transitions.arguments())
-    return ", ".join(parts + [f"initial={spec.initial!r}"] * (spec.initial != "stationary"))
-
-
-def has_stationary_shares(model: Parameterised) -> bool:
-    """Whether the long run is well defined: no covariate but a cycle, and no forbidden way back."""
-    is_regular = model.layout.blocks["transitions"].design.size == 1 or model_cycle(model) is not None
-    return is_regular and (model.spec.initial == "stationary" or model.parameters["transitions"].min() > 0)
+    return ", ".join(
+        parts
+        + [f"initial={spec.initial!r}"] * (spec.initial != ("free" if spec.latent_classes else "stationary"))
+    )
 
 
 def state_shares(model: Parameterised, weights: Array) -> Array:
-    """The stationary share of each state, averaged over any cycle; failing that, its share of the data."""
-    return stationary(model).to_numpy().mean(axis=0) if has_stationary_shares(model) else weights.mean(axis=1)
+    return weights.mean(axis=1)
+
+
+def fitted_states(source: Estimate | Sampled) -> pd.DataFrame:
+    return state_table(source.model, Inspection(source.model, source, source.problem.steps).shares)
 
 
 def data_notes(problem: Problem) -> list[str]:
-    """All that was filled, averaged or left unscored."""
+    """All that was filled, averaged or left unscored, and how labels were coded."""
     notes = list(problem.steps.notes)
     omitted = int(problem.steps.omitted_lengths.sum())
     for emission in problem.columns:
@@ -96,11 +110,13 @@ def data_notes(problem: Problem) -> list[str]:
         notes.append(
             f"At {problem.chain.filled:,} steps a missing transition covariate took its last value in the sequence."
         )
-    return notes
+    references = reference_levels(problem.layout)
+    return notes + [f"The reference level of {name} is {level}." for name, level in references.items()]
 
 
 def data_size(problem: Problem) -> str:
-    sequences = f" in {len(problem.ends):,} sequences" if len(problem.ends) > 1 else ""
+    has_several = len(problem.ends) > 1 and not problem.spec.latent_classes
+    sequences = f" in {len(problem.ends):,} sequences" if has_several else ""
     return f"{problem.observations:,} observations{sequences}"
 
 
@@ -127,7 +143,6 @@ def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
     columns |= {name: {key: getattr(own, name) for key, own in bounds.items()} for name in Bounds._fields}
     parameters = parameter_table(model.layout, columns)
     rough = parameters.index[parameters.pop("rough")]
-    weights = evaluate(estimate.problem, estimate.coefficients).weights
     notes = [*estimate.notes, *random_notes(estimate), *data_notes(estimate.problem)]
     for family in model.spec.emissions:
         notes += family.notes(model.parameters, model.spec.labels)
@@ -142,20 +157,12 @@ def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
             f"The intervals of {text.some(rough)} may be too narrow. They call for the profile likelihood, which "
             "ran out of its allowance of work or did not settle."
         )
-    if not has_stationary_shares(model):
-        notes.append(
-            "A state's share is its share of these data, and the first table is for typical covariates."
-        )
-    return Summary(
-        _heading(estimate), state_table(model, state_shares(model, weights)), parameters, tuple(notes)
-    )
+    return Summary(_heading(estimate), fitted_states(estimate), parameters, tuple(notes))
 
 
 def outline(estimate: Estimate) -> tuple[str, pd.DataFrame, tuple[str, ...]]:
     """The heading, the states and the notes: the summary without what needs standard errors."""
-    weights = evaluate(estimate.problem, estimate.coefficients).weights
-    states = state_table(estimate.model, state_shares(estimate.model, weights))
-    return _heading(estimate), states, estimate.notes
+    return _heading(estimate), fitted_states(estimate), estimate.notes
 
 
 def brief(estimate: Estimate) -> str:

@@ -160,11 +160,12 @@ class Uncertainty:
     def standard_errors(self) -> Parameters:
         """By key: 0 for what is fixed or on the edge of its range, and infinite where the data are silent."""
         with np.errstate(all="ignore"):
+            values = self.problem.layout.parameters(self.tensors(self.coefficients))
             errors = {
                 key: np.where(near.on_edge, 0, quantity.natural_errors(near.values, near.errors))
                 for key, quantity, near in self.parameters()
             }
-        return read_only(errors)
+        return read_only({key: np.where(np.isnan(values[key]), np.nan, errors[key]) for key in errors})
 
 
 @serial_algebra

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
+from sojourn.data.columns import cell_number
 from sojourn.data.steps import Column, EndToEnd
 from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.formulas.syntax import arguments, column_name, function_name, render
@@ -128,11 +129,11 @@ def numbers(node: ast.expr, scope: Scope) -> Any:
     values = evaluate(node, scope)
     if not isinstance(values, pd.Categorical):
         return values
-    if any(isinstance(label, str) for label in values.categories):
-        raise SojournError(
-            f"{render(node)!r} holds labels such as {values.categories[0]!r}, where the model needs numbers."
-        )
-    return np.append(np.asarray(values.categories, float), np.nan)[values.codes]
+    spelt = [cell_number(label) for label in values.categories]
+    if None in spelt:
+        label = values.categories[spelt.index(None)]
+        raise SojournError(f"{render(node)!r} holds labels such as {label!r}, where the model needs numbers.")
+    return np.array([*spelt, np.nan], float)[values.codes]
 
 
 def _apply(function: Callable[..., Any], operands: list[ast.expr], node: ast.expr, scope: Scope) -> Any:
@@ -149,7 +150,7 @@ def _apply(function: Callable[..., Any], operands: list[ast.expr], node: ast.exp
 def _undefined(node: ast.expr, steps: Array, scope: Scope) -> SojournError:
     step = int(steps[0])
     found = ", ".join(
-        f"{name} is {scope.columns[name][step if scope.steady else step - lag]:g}"
+        f"{name} is {float(scope.columns[name][step if scope.steady else step - lag]):g}"
         for name, lag in dict.fromkeys(reads(node))
     )
     others = f" and in {len(steps) - 1:,} more" if len(steps) > 1 else ""

@@ -1,6 +1,6 @@
 """The factors of a term. Each reads one number a step from the data, and turns it into design columns.
 
-What a factor learns from the fitted data (levels, range, a typical value) is kept as JSON-ready `facts`,
+What a factor learns from the fitted data (levels, range, its columns' means) is kept as JSON-ready `facts`,
 so that new data get the same columns.
 """
 
@@ -19,7 +19,7 @@ from sojourn.formulas.arithmetic import Scope, evaluate, numbers, reads
 from sojourn.formulas.levels import checked_levels, level_codes, observed_levels
 from sojourn.formulas.penalised import open_smooth, periodic_smooth
 from sojourn.formulas.splines import open_basis, periodic_basis
-from sojourn.formulas.syntax import arguments, column_name, function_name, parse
+from sojourn.formulas.syntax import arguments, column_name, function_name, parse, quote, render
 
 Facts = Mapping[str, Any]
 MAX_COLUMNS = 500
@@ -32,6 +32,10 @@ def checked_facts(text: str, facts: Facts) -> Facts:
             case "levels", list() if all(isinstance(level, str | int | float) for level in value):
                 pass
             case "typical", int() | float() if abs(value) < 1e300:
+                pass
+            case "means", dict() if all(
+                isinstance(m, int | float) and abs(m) < 1e300 for m in value.values()
+            ):
                 pass
             case "range", [int() | float() as low, int() | float() as high] if -1e300 < low <= high < 1e300:
                 pass
@@ -60,8 +64,31 @@ class Factor:
 
     @property
     def typical(self) -> float:
-        """The input to use where none is known: the fitted data's mean, or the first level."""
+        """The input to use where none is known: its value at `means`, or the first level.
+
+        Where that is undefined, and in files of format 1, it is the input's own mean.
+        """
         return float(self.facts.get("typical", 0.0))
+
+    @property
+    def means(self) -> Mapping[str, float]:
+        """Of the columns that it reads, in the fitted data; empty if they are not known."""
+        return self.facts.get("means", {})
+
+    @property
+    def is_at_means(self) -> bool:
+        return bool(self.means) and bool(np.isclose(self._at(self.means), self.typical, 1e-9, 0))
+
+    @property
+    def operand_text(self) -> str:
+        return column_name(self.operand) or render(self.operand)
+
+    def _at(self, values: Mapping[str, float]) -> float:
+        columns = {name: np.array([values.get(name, np.nan)]) for name, _ in self.reads}
+        try:
+            return float(numbers(self.operand, Scope(columns, np.ones(1, int), str, steady=True))[0])
+        except SojournError:
+            return np.nan
 
     @property
     def kind(self) -> Kind:
@@ -72,13 +99,15 @@ class Factor:
         values = evaluate(self.operand, scope)
         if isinstance(values, pd.Categorical):
             return {"levels": observed_levels(values, self.text)}
-        return self._describe(values)
+        return self._describe(values, scope)
 
-    def _describe(self, values: Array) -> Facts:
+    def _describe(self, values: Array, scope: Scope) -> Facts:
         values = values[~np.isnan(values)]
         if not len(values):
             raise SojournError(f"The term {self.text!r} has no value in any row. Leave it out.")
-        return {"typical": float(values.mean()), "range": [float(values.min()), float(values.max())]}
+        means = {name: float(np.nanmean(numbers(parse(quote(name)), scope))) for name, _ in self.reads}
+        typical = float(np.nan_to_num(self._at(means), nan=values.mean()))
+        return {"typical": typical, "range": [float(values.min()), float(values.max())], "means": means}
 
     def inputs(self, scope: Scope) -> Array:
         """One number a step, NaN where it is missing."""
@@ -104,7 +133,7 @@ class Offset(Factor):
         super().__init__(text, arguments(call)[0], facts)
 
     def learn(self, scope: Scope) -> Facts:
-        return self._describe(numbers(self.operand, scope))
+        return self._describe(numbers(self.operand, scope), scope)
 
 
 class Levels(Factor):
@@ -195,7 +224,7 @@ class Spline(Basis):
         if (ends := options["range"]) is not None:
             match ends:
                 case [int() | float() as low, int() | float() as high] if low < high:
-                    facts = {"range": [low, high], "typical": (low + high) / 2}
+                    facts = {"typical": (low + high) / 2, **facts, "range": [low, high]}
                 case _:
                     raise SojournError(f"The range in {text!r} must be [low, high].")
         super().__init__(text, operand, facts, options["df"], least=3)
@@ -205,7 +234,9 @@ class Spline(Basis):
         return arguments(call, df=4, range=None)
 
     def learn(self, scope: Scope) -> Facts:
-        return self.facts or self._describe(numbers(self.operand, scope))
+        facts = dict(self._describe(numbers(self.operand, scope), scope))
+        facts["range"] = self.facts.get("range", facts["range"])
+        return facts | {"typical": float(np.clip(facts["typical"], *facts["range"]))}
 
     @property
     def range(self) -> list[float]:

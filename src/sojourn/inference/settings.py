@@ -11,7 +11,8 @@ from sojourn.arrays import Array
 from sojourn.data.clock import wall_seconds
 from sojourn.errors import SojournError, unknown
 from sojourn.formulas.arithmetic import Scope
-from sojourn.formulas.design import Design
+from sojourn.formulas.design import Inputs
+from sojourn.formulas.factors import Factor
 from sojourn.model.block import Block
 from sojourn.model.chain import expand_histories
 from sojourn.model.moves import Cycle, find_cycle
@@ -64,17 +65,41 @@ def setting_scope(spec: Spec, at: Any) -> Scope:
     return Scope(columns, np.array([count]), lambda _: "at=", spec.time if spec.has_stamps else None, True)
 
 
-def design_rows(design: Design, scope: Scope) -> Array:
-    """The design for each setting. A covariate left out is typical, and a cycle left out is averaged."""
-    count = int(scope.ends[-1])
-    absent = {
-        text for text, f in design.factors.items() if any(name not in scope.columns for name, _ in f.reads)
+def idle_levels(block: Block) -> dict[str, Array]:
+    """By factor, a mask of the levels that have columns of their own, but which no move enters."""
+    has_values = block.free.any(axis=(0, 1)) | block.constant.any(axis=(0, 1))
+    terms = [term for term in block.design.terms if term.full == (True,) and block.key == "transitions"]
+    return {
+        term.name: ~has_values[term.columns]
+        for term in terms
+        if block.design.factors[term.name].levels and block.free[..., term.columns].any()
     }
-    inputs = design.typical_inputs(count)
-    inputs |= {text: factor.inputs(scope) for text, factor in design.factors.items() if text not in absent}
+
+
+def typical_inputs(block: Block, count: int) -> Inputs:
+    firsts = {text: np.full(count, float(idle.argmin())) for text, idle in idle_levels(block).items()}
+    return block.design.typical_inputs(count) | firsts
+
+
+def _completed(factor: Factor, scope: Scope) -> Scope | None:
+    """The scope with all the factor's columns; None if the factor is simply typical."""
+    absent = {name for name, _ in factor.reads} - scope.columns.keys()
+    is_of_format_1 = "typical" in factor.facts and not factor.means
+    if absent and (is_of_format_1 or absent == {name for name, _ in factor.reads}):
+        return None
+    filled = {name: np.full(scope.ends[-1], factor.means.get(name, 0.0)) for name in absent}
+    return replace(scope, columns={**scope.columns, **filled})
+
+
+def design_rows(block: Block, scope: Scope) -> Array:
+    """The design for each setting. A covariate left out is typical, and a cycle left out is averaged."""
+    design, count = block.design, int(scope.ends[-1])
+    scopes = {text: _completed(factor, scope) for text, factor in design.factors.items()}
+    inputs = typical_inputs(block, count)
+    inputs |= {text: design.factors[text].inputs(own) for text, own in scopes.items() if own is not None}
     rows = np.concatenate([np.ones((1, count)), design.matrix(inputs, count)])
     for term in design.terms:
-        if any(text in absent and design.factors[text].period for text in term.term):
+        if any(scopes[text] is None and design.factors[text].period for text in term.term):
             rows[term.columns] = 0
     return rows
 
@@ -91,7 +116,7 @@ def values_at(block: Block, tensor: Array, rows: Array) -> Array:
 
 def _transition_rows(model: Parameterised, scope: Scope) -> Array:
     block = model.layout.blocks["transitions"]
-    return values_at(block, model.tensors["transitions"], design_rows(block.design, scope))
+    return values_at(block, model.tensors["transitions"], design_rows(block, scope))
 
 
 def _by_group(model: Parameterised, at: Any) -> list[tuple[Parameterised, dict[str, Any]]]:

@@ -10,6 +10,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.diagnostics.histograms import Histogram, histogram, simulated_histograms, state_curves
 from sojourn.diagnostics.inspection import Inspection, Series
+from sojourn.diagnostics.tables import state_noun
 from sojourn.report import axes, style, words
 from sojourn.report.panels import Mark, Panel, state_marks
 
@@ -77,10 +78,10 @@ def _histogram_panel(inspection: Inspection, series: Series) -> Panel:
         ax.set_ylim(bottom=0)
 
     summed = spec.states > 1 and not series.levels
-    marks = [*state_marks(spec), _OBSERVED] + [Mark("all states", style.INK, "--")] * summed
+    marks = [*state_marks(spec), _OBSERVED] + [Mark("together", style.INK, "--")] * summed
     caption = (
-        f"How often each value of {series.name} occurs, and the part that the model gives to each state. "
-        "Together the states should match the grey bars."
+        f"How often each value of {series.name} occurs, and the part that the model gives to each {state_noun(spec)}. "
+        "Together they should match the grey bars."
     )
     return Panel(draw, caption, marks)
 

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.diagnostics import portraits
+from sojourn.diagnostics.captions import typical_setting
 from sojourn.diagnostics.checks import Check
 from sojourn.diagnostics.covariates import covariates
-from sojourn.diagnostics.dwell import Dwell, dwell_curves
+from sojourn.diagnostics.dwell import dwell_curves
 from sojourn.diagnostics.effects import STATIONARY, effects_table
 from sojourn.diagnostics.inspection import Inspection, Series
 from sojourn.diagnostics.posterior import posterior_summary
@@ -17,9 +18,10 @@ from sojourn.diagnostics.subjects import variations
 from sojourn.diagnostics.summary import Summary, summarise
 from sojourn.diagnostics.text import counted, listed
 from sojourn.errors import SojournError
+from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.progress import announce
-from sojourn.report import chain, draws, effects, figures, findings, page, printing, subjects, words
+from sojourn.report import chain, draws, effects, figures, findings, page, printing, subjects
 from sojourn.report.distributions import histogram_panels, marginal_panels
 from sojourn.report.panels import Panel, arrange
 from sojourn.report.ranking import ranking_panel
@@ -56,7 +58,7 @@ class Report:
     def html(self) -> str:
         parts = {
             "What was found": self._found,
-            "The states": self._states,
+            "The classes" if self.inspection.model.spec.latent_classes else "The states": self._states,
             "What changes them" if covariates(self.inspection.model) else "When they occur": self._effects,
             "Spread between subjects": self._subjects,
             "Checks": self._checks,
@@ -75,16 +77,20 @@ class Report:
 
     @cached_property
     def _rhythm(self) -> portraits.Rhythm | None:
-        return portraits.rhythm(self.inspection) if self.inspection.model.spec.states > 1 else None
+        return portraits.rhythm(self.inspection) if self._has_moves else None
 
-    @cached_property
-    def _dwell(self) -> list[Dwell]:
-        return dwell_curves(self.inspection, self.rng) if self.inspection.model.spec.states > 1 else []
+    @property
+    def _has_moves(self) -> bool:
+        return self.inspection.model.spec.states > 1 and not self.inspection.model.spec.latent_classes
+
+    @property
+    def _source(self) -> Estimate | Sampled:
+        assert self.inspection.source is not None
+        return self.inspection.source
 
     @cached_property
     def _summary(self) -> Summary:
-        source = self.inspection.source
-        assert source is not None
+        source = self._source
         return posterior_summary(source) if isinstance(source, Sampled) else summarise(source)
 
     def _found(self) -> Blocks:
@@ -92,12 +98,11 @@ class Report:
         if self.ranking is not None and len(self.ranking.table) > 1:
             tried = f" It is the best of {len(self.ranking.table)} models tried. {self.ranking.notes[0]}"
         yield page.Text(findings.introduction(inspection) + tried)
-        names = words.state_names(inspection.model.spec)
-        odd_stays = [names[state] for state, curve in enumerate(self._dwell) if curve.departs]
-        yield findings.verdict(inspection.source, self.check, odd_stays)
+        yield findings.verdict(self._source, self.check)
         yield findings.state_cards(inspection, self._rhythm)
         yield page.Text(findings.key_to_cards(inspection), quiet=True)
-        yield self._series()
+        if not inspection.model.spec.latent_classes:
+            yield self._series()
         if (count := len(inspection.columns)) > _MOST_COLUMNS:
             yield page.Text(f"The figures show the first {_MOST_COLUMNS} of {count} columns.", quiet=True)
 
@@ -113,8 +118,10 @@ class Report:
     def _states(self) -> Blocks:
         inspection, spec = self.inspection, self.inspection.model.spec
         yield from _pictures(histogram_panels(inspection, self._columns))
-        if spec.states > 1:
-            yield from _pictures([chain.graph_panel(spec, inspection.usual_matrix)])
+        if self._has_moves:
+            yield from _pictures(
+                [chain.graph_panel(spec, inspection.usual_matrix, inspection.moves_are_averaged)]
+            )
 
     def _effects(self) -> Blocks:
         inspection, model, panels = self.inspection, self.inspection.model, []
@@ -133,9 +140,8 @@ class Report:
         if self._rhythm is not None and not follows_cycle:
             panels.insert(0, effects.rhythm_panel(model.spec, self._rhythm))
         if len(covariates(model)) > 1:
-            yield page.Text(
-                "Each figure varies one covariate, and holds the others at their mean or first level."
-            )
+            held = typical_setting(model.layout, model.layout.blocks.values())
+            yield page.Text(f"Each figure varies one covariate, and holds the others at {held}.")
         yield from _pictures(panels)
 
     def _subjects(self) -> Blocks:
@@ -146,22 +152,27 @@ class Report:
                 f"Each {listed(model.layout.random.groupings)} has its own version of the model. The rest of "
                 "this report describes the data as a whole, or a typical one."
             )
+            if held := typical_setting(model.layout, model.layout.blocks.values()):
+                yield page.Text(f"These figures are for {held}.", quiet=True)
             yield from _pictures(subjects.subject_panels(model, spread))
             yield _folded_if_long("The spread in numbers", page.Table(subjects.subject_table(model, spread)))
 
     def _checks(self) -> Blocks:
         inspection, spec = self.inspection, self.inspection.model.spec
+        given = "" if spec.latent_classes else ", given those before it"
         yield page.Text(
-            "A residual says how surprising a value was, given those before it. If the model is right, residuals "
+            f"A residual says how surprising a value was{given}. If the model is right, residuals "
             "look like independent draws from a bell curve, and simulated data look like the real data."
         )
         yield from self._findings()
-        if spec.states > 1:
-            yield from _pictures(chain.dwell_panels(spec, self._dwell))
+        if self._has_moves:
+            yield from _pictures(chain.dwell_panels(spec, dwell_curves(inspection, self.rng)))
         few = len(self._columns) <= 2
         panels = marginal_panels(inspection, self._columns, self.rng)
+        kinds = KINDS if few else ("qq", "autocorrelation")
+        timeless = [kind for kind in kinds if kind in ("histogram", "qq")]
         panels += residual_panels(
-            inspection, self._columns, KINDS if few else ("qq", "autocorrelation"), self.rng
+            inspection, self._columns, timeless if spec.latent_classes else kinds, self.rng
         )
         pictures = list(_pictures(panels))
         yield from pictures if few else [page.Folded("Simulations and residuals for each column", pictures)]
@@ -186,11 +197,7 @@ class Report:
 
     def _estimates(self) -> Blocks:
         yield from printing.overview(self._summary.heading, self._summary.states, self._summary.notes)
-        caption = "Each parameter with its 95% interval, from lower to upper."
-        if covariates(self.inspection.model):
-            caption += (
-                " A name with a colon is an effect on the link scale. The others hold with all terms at zero."
-            )
+        caption = "Each estimated parameter with its 95% interval, from lower to upper."
         table = printing.parameters(self._summary.parameters, caption)
         yield _folded_if_long(f"All {len(self._summary.parameters):,} estimates", table)
 

@@ -12,6 +12,7 @@ from sojourn.arrays import Array
 from sojourn.diagnostics.covariates import Covariate
 from sojourn.diagnostics.effects import STATIONARY
 from sojourn.diagnostics.portraits import Rhythm
+from sojourn.diagnostics.tables import state_noun
 from sojourn.errors import SojournError, unknown
 from sojourn.formulas.factors import Cyclic, Spline
 from sojourn.formulas.splines import open_basis, periodic_basis
@@ -120,14 +121,16 @@ def effect_panels(
 ) -> list[Panel]:
     """From a table of `effects`."""
     spec, panels, against = model.spec, [], covariate_name(covariate)
+    noun = state_noun(spec)
     bands = f" With {100 * level:g}% intervals." * bool(table.lower.notna().any())
     for key, part in table.rename_axis(None).groupby("parameter", sort=False):
         if key == "transitions":
             panels += _transition_panels(spec, covariate, part, bands)
         elif key in (STATIONARY, "initial"):
-            title = "In the long run" if key == STATIONARY else "At a sequence's start"
+            start = "Before the values are seen" if spec.latent_classes else "At a sequence's start"
+            title = "In the long run" if key == STATIONARY else start
             draw = partial(_draw_probabilities, covariate, _coloured(spec, part, "state"), "chance", title)
-            caption = f"The chance of each state {title.lower()}, by {against}.{bands}"
+            caption = f"The chance of each {noun} {title.lower()}, by {against}.{bands}"
             panels.append(Panel(draw, caption, state_marks(spec)))
         else:
             for component, entry in part.groupby("component", sort=False, dropna=False):
@@ -136,7 +139,7 @@ def effect_panels(
                 if model.layout.blocks[key].link.circular:
                     curves = [(colour, _unwrapped(curve)) for colour, curve in curves]
                 draw = partial(_draw_curves, covariate, curves, name, "")
-                panels.append(Panel(draw, f"{name} in each state, by {against}.{bands}", state_marks(spec)))
+                panels.append(Panel(draw, f"{name} in each {noun}, by {against}.{bands}", state_marks(spec)))
     return panels
 
 
@@ -159,10 +162,10 @@ def profile_panel(spec: Spec, covariate: Covariate, table: pd.DataFrame) -> Pane
 
     def draw(ax: Axes) -> None:
         x = np.arange(len(index)) if _is_labelled(index) else axes.as_numbers(index)
-        draw_stack(ax, x, shares, "share of the time", _is_labelled(index))
+        draw_stack(ax, x, shares, "chance in the long run", _is_labelled(index))
         _covariate_axis(ax, covariate, index)
 
-    caption = f"How the model shares out the time between the states, by {covariate_name(covariate)}."
+    caption = f"The chance of each state in the long run, by {covariate_name(covariate)}."
     return Panel(draw, caption, state_marks(spec))
 
 

@@ -7,9 +7,10 @@ from sojourn.arrays import Array
 from sojourn.diagnostics import portraits
 from sojourn.diagnostics.checks import Check
 from sojourn.diagnostics.dwell import mean_stays
-from sojourn.diagnostics.inspection import Inspection, Series, Source
+from sojourn.diagnostics.inspection import Inspection, Series
 from sojourn.diagnostics.portraits import Rhythm
 from sojourn.diagnostics.posterior import doubts
+from sojourn.diagnostics.tables import count_of_states, state_noun
 from sojourn.diagnostics.text import counted, listed
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.mcmc.sampled import Sampled
@@ -24,6 +25,12 @@ _FAULTS = {  # by a word in the name of the check
     "autocorrelation": _MISSES_DYNAMICS,
     "repeats": _MISSES_DYNAMICS,
     "stability": "has a state in which values can run away",
+    "stays": "misjudges how long visits to a state last",
+    "between columns": "misses a correlation between columns",
+    "daily": "leaves out a daily rhythm",
+    "weekly": "leaves out a weekly rhythm",
+    "drift": "misses a change over the waves",
+    "number of states": "has more states than the data call for",
 }
 
 
@@ -34,13 +41,13 @@ def title(inspection: Inspection) -> str:
         if len(spec.responses) <= 4
         else [*spec.responses[:2], f"{len(spec.responses) - 2} more columns"]
     )
-    return f"{counted(spec.states, 'state')} in {listed(names)}"
+    return f"{count_of_states(spec)} in {listed(names)}"
 
 
 def subtitle(inspection: Inspection) -> str:
     steps, spec = inspection.steps, inspection.model.spec
     parts = [counted(int(inspection.observed.sum()), "observation")]
-    if len(steps.ends) > 1:
+    if len(steps.ends) > 1 and not spec.latent_classes:
         parts[0] += f" in {len(steps.ends):,} sequences"
     if isinstance(steps.time, pd.DatetimeIndex):
         dates = dict.fromkeys(f"{t.day} {t:%B %Y}" for t in (steps.time.min(), steps.time.max()))
@@ -56,7 +63,7 @@ def _labels(series: Series, weights: Array) -> list[dict[str, str]]:
     for shares in portraits.level_shares(series, weights):
         common = [k for k in np.argsort(-shares, kind="stable")[:_NAMED_LEVELS] if shares[k] >= 0.05]
         said = [f"{levels[k]} ({words.percent(shares[k])})" for k in common]
-        facts.append({series.name: ", ".join(said) or "no common value"})
+        facts.append({series.name: ", ".join(said) or ("no common value" if shares.any() else "no values")})
     return facts
 
 
@@ -100,7 +107,8 @@ def state_cards(inspection: Inspection, rhythm: Rhythm | None) -> page.Cards:
         facts = [fact for column in levels for fact in column[state].items()]
         stay = words.duration(spec, stays[state]) if np.isfinite(stays[state]) else "never seen to end"
         if spec.states > 1:
-            facts += [("Share of time", words.percent(inspection.shares[state])), ("Typical stay", stay)]
+            facts.append(("Share of the data", words.percent(inspection.shares[state])))
+            facts += [("Typical stay", stay)] * (not spec.latent_classes)
         if rhythm is not None:
             when = words.cycle_name(rhythm.column, rhythm.period, rhythm.stamped)
             facts.append((when.capitalize() if rhythm.stamped else when, _when(rhythm, state)))
@@ -110,46 +118,45 @@ def state_cards(inspection: Inspection, rhythm: Rhythm | None) -> page.Cards:
 
 def introduction(inspection: Inspection) -> str:
     spec = inspection.model.spec
+    noun = state_noun(spec)
     if spec.states == 1:
-        return "The model has one state: it takes the data to behave in the same way throughout."
+        return f"The model has one {noun}: it takes the data to behave in the same way throughout."
     sure = portraits.share_decided(inspection, 0.9)
+    premise = (
+        f"A latent class model takes each row to belong to one of {spec.states} classes"
+        if spec.latent_classes
+        else f"A hidden Markov model takes the data to switch between {spec.states} states"
+    )
+    recorded = "recorded only in part" if spec.known_states else "not recorded"
+    if (known := inspection.problem.known) is not None and (known >= 0).all():
+        return f"{premise}, which here are all recorded."
     return (
-        f"A hidden Markov model takes the data to switch between {spec.states} states, which are not recorded but "
-        f"show in how the values behave. For {words.percent(sure)} of the observations it is at least 90% sure of "
-        "the state."
+        f"{premise}, which are {recorded} but show in how the values behave. For {words.percent(sure)} of the "
+        f"observations it is at least 90% sure of the {noun}."
     )
 
 
 def key_to_cards(inspection: Inspection) -> str:
-    columns = inspection.chosen(None)
+    columns, spec = inspection.chosen(None), inspection.model.spec
     sentences = []
     if not all(series.levels for series in columns):
         sentences.append(
-            "A column's figure is its mean in that state, with the middle 80% of its values in brackets."
+            f"A column's figure is its mean in that {state_noun(spec)}, with the middle 80% of its values in brackets."
         )
     if any(series.family.ar for series in columns):
         sentences.append("A change is given as mean ± sd.")
-    if inspection.model.spec.states > 1:
+    if spec.states > 1 and not spec.latent_classes:
         sentences.append("The typical stay is the mean length of a visit.")
     if len(columns) > _MOST_COLUMNS:
         sentences.append(f"The first {_MOST_COLUMNS} columns are shown.")
     return " ".join(sentences)
 
 
-def verdict(source: Source, check: Check, odd_stays: list[str]) -> page.Verdict:
-    """`odd_stays` names the states whose visits do not last as the model implies."""
-    if isinstance(source, Sampled) and (reasons := doubts(source)):
+def verdict(source: Estimate | Sampled, check: Check) -> page.Verdict:
+    if reasons := doubts(source) if isinstance(source, Sampled) else source.doubts:
         return page.Verdict(False, "Do not rely on this yet.", " ".join(reasons))
-    if isinstance(source, Estimate) and not source.converged:
-        return page.Verdict(False, "Do not rely on this yet.", f"The fit did not converge: {source.reason}.")
-    aside = f" Visits to {listed(odd_stays)} do not last as it implies." if odd_stays else ""
     if check.passed:
-        passes = (
-            "The estimation converged, and the model passes the checks of its residuals and simulated values."
-        )
-        return page.Verdict(
-            not aside, "Use it with care." if aside else "No fault was found.", passes + aside
-        )
+        return page.Verdict(True, "No fault was found.", f"The estimation converged. {check.verdict}")
     faults = dict.fromkeys(
         next((fault for name, fault in _FAULTS.items() if name in item.check), _UNLIKE_THE_DATA)
         for item in check.findings
@@ -158,6 +165,6 @@ def verdict(source: Source, check: Check, odd_stays: list[str]) -> page.Verdict:
     return page.Verdict(
         False,
         "Use it with care.",
-        f"The model {listed(faults)}.{aside} Its states may still be a useful description, but its intervals, "
+        f"The model {listed(faults)}. It may still be a useful description, but its intervals, "
         "forecasts and simulations may mislead. The checks below say more.",
     )

@@ -13,15 +13,16 @@ _MOST_ROWS = 2000
 
 def overview(heading: str, states: pd.DataFrame, notes: Sequence[str] = ()) -> list[page.Block]:
     formats = dict.fromkeys(summary.probability_columns(states), "{:.3f}")
-    table = states.reset_index(allow_duplicates=True).astype({"state": str})
+    table = states.reset_index(allow_duplicates=True).astype({states.index.name: str})
     return [
         page.Lines(heading.splitlines()),
-        page.Table(table, formats=formats, colours=style.colours(len(states))),
+        page.Table(table, states.attrs.get("caption", ""), formats, colours=style.colours(len(states))),
         page.Bullets(notes),
     ]
 
 
 def parameters(table: pd.DataFrame, caption: str = "") -> page.Table:
+    caption = f"{caption} {table.attrs.get('caption', '')}".strip()
     if "boundary" in table:
         table = summary.with_boundaries_marked(table)
     names = {"standard_error": "standard error", "ess": "effective draws", "r_hat": "R-hat"}

@@ -29,7 +29,8 @@ def _entries(model: Parameterised, variation: Variation) -> list[tuple[int, int,
     for place, entry in enumerate(itertools.product(*(range(len(axis)) for axis in labels))):
         names = [str(axis[k]) for axis, k in zip(labels, entry, strict=True)]
         stays = count > 1 and entry[count - 1] == entry[count - 2]
-        if not stays and (np.ptp(variation.limits[:, place]) > 0 or len(labels) == 1):
+        varies = np.ptp(variation.limits[:, place]) > 0 or len(labels) == 1
+        if varies and not stays and not np.isnan(variation.typical[place]):
             states = " → ".join(names[:count]) if count > 1 else words.state_names(spec)[entry[0]]
             found.append((place, entry[max(count - 2, 0)], ", ".join([states, *names[count:]])))
     return found

@@ -6,6 +6,7 @@ import pandas as pd
 
 from sojourn.data.clock import Step, period_length
 from sojourn.diagnostics.portraits import DAY
+from sojourn.diagnostics.tables import state_noun
 from sojourn.model.spec import Spec
 
 WEEK, YEAR = 7 * DAY, 365.25 * DAY
@@ -14,7 +15,9 @@ _SAYS_LITTLE = 1.5  # a unit is used from this many of it
 
 
 def state_names(spec: Spec) -> list[str]:
-    return [f"state {k}" if str(label) == str(k) else label for k, label in enumerate(spec.labels)]
+    return [
+        f"{state_noun(spec)} {k}" if str(label) == str(k) else label for k, label in enumerate(spec.labels)
+    ]
 
 
 def amount(value: float, scale: float | None = None) -> str:
