@@ -56,12 +56,11 @@ def effects_table(
     parts = []
     for key in [parameter] if parameter else _affected(model, chosen):
         if key == STATIONARY:
-            quantity = _stationary(model, scope, chosen)
+            band = bands.of(_stationary(model, scope, chosen), _grid(index))
         else:
-            quantity = _values(model.layout.blocks[key], scope)
-        band = bands.of(quantity, _grid(index))
-        if key != STATIONARY:
-            band = Band(band.estimate, *np.where(_is_fixed(model.layout.blocks[key]), np.nan, band[1:]))
+            block = model.layout.blocks[key]
+            band = bands.of(_values(block, scope), _grid(index))
+            band = Band(band.estimate, *np.where(_is_fixed(block), np.nan, band[1:]))
         table = _tidy(key, _entries(model, key), index.rename(chosen.name), band)
         is_shown = _has_value(model, key, scope)
         parts.append(table[np.broadcast_to(is_shown, band.estimate.shape).ravel()])
@@ -73,7 +72,7 @@ def _is_fixed(block: Block) -> Array:
     if block.link.sums_to_one:
         is_pinned = ~np.isnan(block.constraints[block.key]).reshape(*block.index.shape[:2], 1)
         return ~block.free.any(axis=(1, 2), keepdims=True) | (is_pinned & isinstance(block.link, Softmax))
-    return ~block.free.any(axis=(1, 2) if block.link.unused is not None else 2, keepdims=True)
+    return ~np.asarray(block.free.any(axis=2 if block.link.unused is None else (1, 2), keepdims=True))
 
 
 def _has_value(model: Parameterised, key: str, scope: Scope) -> Array:

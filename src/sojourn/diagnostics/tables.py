@@ -80,7 +80,8 @@ def estimated(layout: Layout, key: str) -> Array:
 
 def _fixed_entries(layout: Layout) -> dict[str, float]:
     """By name, what the user fixed or forbade, or what follows from that."""
-    spec, found = layout.spec, {}
+    spec = layout.spec
+    found: dict[str, float] = {}
     for key, block in layout.keys.items():
         if key not in block.constraints or (
             key == "transitions" and (spec.latent_classes or spec.states == 1)

@@ -63,6 +63,9 @@ class _Draft:
             margins = [0 * rate, link.forward(rate) - self.values]
         return np.where((self.errors > 0) & (np.array(margins) > 0), margins, 0)
 
+    def doubtful_entries(self) -> "list[tuple[_Draft, int]]":
+        return [(self, int(place)) for place in np.flatnonzero(self.doubtful)]
+
     def scalar(self, place: int, sign: int) -> Scalar:
         return lambda tensors: sign * self.quantity.function(tensors).reshape(-1, len(self.values))[:, place]
 
@@ -92,12 +95,10 @@ class Intervals:
     def of_parameters(self) -> dict[str, Bounds]:
         with np.errstate(all="ignore"):
             drafts = {
-                key: _Draft(self.uncertainty, *rest, self.level)
-                for key, *rest in self.uncertainty.parameters()
+                key: _Draft(self.uncertainty, quantity, near, self.level)
+                for key, quantity, near in self.uncertainty.parameters()
             }
-            self._refine(
-                (draft, place) for draft in drafts.values() for place in np.flatnonzero(draft.doubtful)
-            )
+            self._refine(entry for draft in drafts.values() for entry in draft.doubtful_entries())
             bounds = {key: draft.bounds() for key, draft in drafts.items()}
         for key, (lower, upper) in self.uncertainty.own_intervals(self.level).items():
             bounds[key] = bounds[key]._replace(lower=lower, upper=upper)
@@ -109,7 +110,7 @@ class Intervals:
         with np.errstate(all="ignore"):
             draft = _Draft(self.uncertainty, quantity, self.uncertainty.linearise(quantity), self.level)
             if grid is None:
-                self._refine((draft, place) for place in np.flatnonzero(draft.doubtful))
+                self._refine(draft.doubtful_entries())
             else:
                 for curve in np.arange(len(draft.values)).reshape(-1, len(grid)):
                     self._refine_curve(draft, curve, grid)

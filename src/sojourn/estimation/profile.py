@@ -25,12 +25,12 @@ _NUDGE = 1e-5
 _TOLERANCE = 2e-3  # on the link scale and in log-likelihood
 
 
-class OutOfWork(Exception):  # noqa: N818  (not an error)
+class OutOfWork(Exception):
     """The allowance is spent."""
 
 
-class _Unbounded(Exception):  # noqa: N818
-    pass
+class _Unbounded(Exception):
+    """The function has no greatest value."""
 
 
 class Profile:

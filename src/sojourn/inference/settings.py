@@ -67,7 +67,7 @@ def setting_scope(spec: Spec, at: Any) -> Scope:
 
 def idle_levels(block: Block) -> dict[str, Array]:
     """By factor, a mask of the levels that have columns of their own, but which no move enters."""
-    has_values = block.free.any(axis=(0, 1)) | block.constant.any(axis=(0, 1))
+    has_values = np.asarray((block.free | (block.constant != 0)).any(axis=(0, 1)))
     terms = [term for term in block.design.terms if term.full == (True,) and block.key == "transitions"]
     return {
         term.name: ~has_values[term.columns]

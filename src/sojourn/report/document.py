@@ -170,7 +170,7 @@ class Report:
         few = len(self._columns) <= 2
         panels = marginal_panels(inspection, self._columns, self.rng)
         kinds = KINDS if few else ("qq", "autocorrelation")
-        timeless = [kind for kind in kinds if kind in ("histogram", "qq")]
+        timeless = tuple(kind for kind in kinds if kind in ("histogram", "qq"))
         panels += residual_panels(
             inspection, self._columns, timeless if spec.latent_classes else kinds, self.rng
         )

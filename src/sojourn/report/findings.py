@@ -107,8 +107,12 @@ def state_cards(inspection: Inspection, rhythm: Rhythm | None) -> page.Cards:
         facts = [fact for column in levels for fact in column[state].items()]
         stay = words.duration(spec, stays[state]) if np.isfinite(stays[state]) else "never seen to end"
         if spec.states > 1:
-            facts.append(("Share of the data", words.percent(inspection.shares[state])))
-            facts += [("Typical stay", stay)] * (not spec.latent_classes)
+            share = words.percent(inspection.shares[state])
+            facts += (
+                [("Share of rows", share)]
+                if spec.latent_classes
+                else [("Share of time", share), ("Typical stay", stay)]
+            )
         if rhythm is not None:
             when = words.cycle_name(rhythm.column, rhythm.period, rhythm.stamped)
             facts.append((when.capitalize() if rhythm.stamped else when, _when(rhythm, state)))
