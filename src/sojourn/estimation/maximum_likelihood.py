@@ -1,6 +1,7 @@
 """Maximum likelihood from start to finish."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 
 import numpy as np
@@ -19,13 +20,14 @@ from sojourn.estimation.ordering import (
     with_sorted_components,
 )
 from sojourn.estimation.search import Search, default_starts
-from sojourn.estimation.sparse import with_spread_held, without_runaways
+from sojourn.estimation.sparse import with_spreads_held, without_runaways
 from sojourn.estimation.subsets import scouting_subset
 from sojourn.estimation.wording import COPIES, form_notes, no_optimum, rejections, state_doubts, stop_reason
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.arguments import with_states
 from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.informed import idle_parameters, silent_states
+from sojourn.model.layout import Tensors
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import Problem
 
@@ -61,10 +63,9 @@ def maximise(
         evaluation = evaluate(estimate.problem, estimate.coefficients)
         if (silent := silent_states(evaluation)) != problem.spec.silent:
             leaner = problem.of(replace(estimate.problem.spec, silent=silent))
-            searched = {name: getattr(estimate, name) for name in ("starts", "starts_at_optimum", "notes")}
-            estimate = replace(
-                run(leaner, replace(options, start=estimate.model, starts=None), rng, None), **searched
-            )
+            of_search = {name: getattr(estimate, name) for name in ("starts", "starts_at_optimum", "notes")}
+            estimate = run(leaner, replace(options, start=estimate.model, starts=None), rng, None)
+            estimate = replace(estimate, **of_search)
             evaluation = evaluate(estimate.problem, estimate.coefficients)
     stopped = [] if estimate.converged else [f"The fit did not converge: {estimate.reason}."]
     doubts = state_doubts(evaluation)
@@ -84,47 +85,15 @@ def _maximise_plain(
         _plain_em(search, options)
     else:
         _search(search, options, smaller)
-        search = _with_spreads_held(search, options)
-    if not search.optima and search.flaws and options.start is not None and options.method != "em":
-        _explore(search, options, default_starts(problem.spec.states), smaller)
-        search = _with_spreads_held(search, options)
+        search = with_spreads_held(search, partial(_order, search, options))
     notes = rejections(search.flaws, search.optima[0].log_likelihood if search.optima else -np.inf)
-    if (
-        smaller is None
-        and not search.optima
-        and search.tried > (options.start is not None)
-        and _can_shrink(problem)
-    ):
+    has_searched = search.tried > (options.start is not None)
+    if smaller is None and not search.optima and has_searched and _can_shrink(problem):
         smaller = _fit_smaller(search, options)
     doubts = [COPIES] if smaller is not None and _falls_back_on(smaller, search) else []
     if not search.optima:
         raise no_optimum(search.flaws)
     return replace(_conclude(search, options, notes + doubts), doubts=tuple(doubts))
-
-
-def _with_spreads_held(search: Search, options: Options) -> Search:
-    """The search, or a better one in which a state with few values of a column cannot collapse onto them."""
-    best = search
-    for run in search.sparse:
-        if best.is_hopeless(run) or run.flaw is None:
-            continue
-        order = _order(Evaluation(search.problem, run.tensors), options, search.tried)
-        ordered = Evaluation(search.problem, search.problem.layout.permute(run.tensors, order))
-        problem, tensors = with_spread_held(
-            ordered, replace(run.flaw, state=order.tolist().index(run.flaw.state))
-        )
-        if problem.layout.size == search.problem.layout.size:  # held already, and terms made it collapse
-            continue
-        held = Search(Climber(problem, options.max_iterations, options.tolerance), search.rng)
-        held.tried, held.flaws = search.tried, [pair for pair in search.flaws if not pair[1].sparse_in]
-        held.finish([Run(tensors)])
-        held.sparse = held.sparse[:1]
-        held = _with_spreads_held(held, options)
-        if held.optima and (
-            not best.optima or held.optima[0].log_likelihood > best.optima[0].log_likelihood + SAME_OPTIMUM
-        ):
-            best = held
-    return best
 
 
 def _falls_back_on(smaller: Estimate, search: Search) -> bool:
@@ -172,12 +141,11 @@ def _search(search: Search, options: Options, smaller: Estimate | None) -> None:
         start = Run(given_start(problem, options.start))
         search.finish([search.climber.em(start, steps=5, enough=1e-3, prior=0)])
     count = (options.starts or (1 if options.start else default_starts(problem.spec.states))) - search.tried
-    if count:
-        _explore(search, options, count, smaller)
-
-
-def _explore(search: Search, options: Options, count: int, smaller: Estimate | None) -> None:
-    if (subset := scouting_subset(search.problem, 100_000)) is not None:
+    if not count and search.flaws and not search.optima:  # the lone start ended degenerate
+        count = default_starts(problem.spec.states)
+    if not count:
+        return
+    if (subset := scouting_subset(problem, 100_000)) is not None:
         _scout(search, subset, options, count)
         if search.optima:
             return
@@ -216,27 +184,27 @@ def _fit_smaller(search: Search, options: Options) -> Estimate | None:
         return None
 
 
-def _order(evaluation: Evaluation, options: Options, tried: int) -> Array:
+def _order(search: Search, options: Options, tensors: Tensors) -> Array:
     """A start says which state is which. Only where other starts were tried can its order have been lost."""
-    problem, weights = evaluation.problem, evaluation.weights
-    if options.start is None:
-        return standard_order(problem, ordering_values(problem, evaluation.tensors, weights))
-    if tried == 1:
+    problem = search.problem
+    if options.start is not None and search.tried == 1:
         return np.arange(problem.spec.states)
+    weights = Evaluation(problem, tensors).weights
+    if options.start is None:
+        return standard_order(problem, ordering_values(problem, tensors, weights))
     return order_of_start(problem, weights, Evaluation(problem, given_start(problem, options.start)).weights)
 
 
 def _conclude(search: Search, options: Options, notes: list[str]) -> Estimate:
     problem, best = search.problem, search.optima[0]
-    evaluation = Evaluation(problem, best.tensors)
-    evaluation = evaluation if options.method == "em" or not best.converged else without_runaways(evaluation)
-    order = _order(evaluation, options, search.tried)
+    if best.converged and options.method != "em":
+        tidied = without_runaways(Evaluation(problem, best.tensors))
+        best = replace(best, tensors=tidied.tensors, log_likelihood=tidied.log_likelihood)
+    tensors = with_sorted_components(problem, best.tensors)
     return Estimate(
         problem,
-        problem.layout.pack(
-            problem.layout.permute(with_sorted_components(problem, evaluation.tensors), order)
-        ),
-        evaluation.log_likelihood + float(problem.log_jacobian.sum()),
+        problem.layout.pack(problem.layout.permute(tensors, _order(search, options, tensors))),
+        best.log_likelihood + float(problem.log_jacobian.sum()),
         bool(best.converged),
         stop_reason(best.converged, options.tolerance, options.max_iterations),
         best.iterations,

@@ -1,10 +1,14 @@
 """Parameters that rest on a few values or on none, in a state that is otherwise sound."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from sojourn.arrays import Array
+from sojourn.estimation.climbing import Climber, Run
 from sojourn.estimation.degeneracy import Flaw, spread_blocks
+from sojourn.estimation.search import Search
 from sojourn.estimation.whitening import whitening
 from sojourn.families.links import Logit
 from sojourn.model.evaluate import Evaluation
@@ -15,8 +19,33 @@ _NO_INFORMATION = 1e-6  # of the most that any state has about the same paramete
 _NO_LOSS = 1e-4  # in log-likelihood
 
 
-def with_spread_held(evaluation: Evaluation, flaw: Flaw) -> tuple[Problem, Tensors]:
-    """For a state that collapsed onto its few values of a column: the problem with their spread held, and a start.
+def with_spreads_held(search: Search, order_of: Callable[[Tensors], Array] | None = None) -> Search:
+    """The search, or a better one in which a state with few values of a column cannot collapse onto them.
+
+    A held spread ties a state to its number, so the states are first put in their final order.
+    """
+    best, problem, climber = search, search.problem, search.climber
+    for run in search.sparse:
+        if run.flaw is None or best.is_hopeless(run):
+            continue
+        order = order_of(run.tensors) if order_of else np.arange(problem.spec.states)
+        ordered = Evaluation(problem, problem.layout.permute(run.tensors, order))
+        narrower, tensors = _held(ordered, replace(run.flaw, state=order.tolist().index(run.flaw.state)))
+        if narrower.layout.size == problem.layout.size:  # it was held already, and its terms made it collapse
+            continue
+        held = Search(Climber(narrower, climber.max_iterations, climber.tolerance), search.rng)
+        held.tried, held.flaws = search.tried, [pair for pair in search.flaws if not pair[1].sparse_in]
+        held.finish([Run(tensors)])
+        best = max(best, with_spreads_held(held), key=_best_value)
+    return best
+
+
+def _best_value(search: Search) -> float:
+    return round(search.optima[0].log_likelihood, 2) if search.optima else -np.inf
+
+
+def _held(evaluation: Evaluation, flaw: Flaw) -> tuple[Problem, Tensors]:
+    """The problem in which the spread of the flawed state is held, and a start for it.
 
     The spread is that of the state's own values and one more, which is shared out over all of the column's.
     """
