@@ -9,6 +9,7 @@ import numpy as np
 from sojourn.errors import SojournError
 from sojourn.model.informed import as_latent_classes, suited
 from sojourn.model.layout import Layout
+from sojourn.model.moves import check_filling
 from sojourn.model.problem import Problem, steps_of
 from sojourn.model.random.groups import known_labels
 from sojourn.model.spec import Spec
@@ -44,6 +45,9 @@ def check_estimable(problem: Problem) -> None:
             raise SojournError(
                 f"The column {column!r} is constant ({found}), so it says nothing about states. Leave it out."
             )
+    for key in ("transitions", "initial"):
+        if (block := problem.layout.blocks.get(key)) and block.design.factors:
+            check_filling(block.design, problem.scope, problem.observed, of_start=key == "initial")
     scored = sum(np.count_nonzero(item.scored) for item in problem.columns)
     if problem.layout.size > scored:
         raise SojournError(

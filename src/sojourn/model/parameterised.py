@@ -18,7 +18,7 @@ from sojourn.model.problem import Problem, steps_of
 from sojourn.model.random.binding import bind_groups
 from sojourn.model.spec import Spec
 from sojourn.model.stationary import Stationary, all_meet
-from sojourn.model.values import as_numbers, squeezed
+from sojourn.model.values import FAR_FROM_ZERO, as_numbers, check_intercepts, squeezed
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,8 @@ def given(spec: Spec, parameters: Mapping[str, Any]) -> Parameterised:
         family.check_values(model.parameters)
     if spec.initial == "stationary":
         _check_stationary(model, stated)
+    for key, block in layout.blocks.items():
+        check_intercepts(block, model.tensors[key])
     return model
 
 
@@ -101,6 +103,7 @@ def _check_stationary(model: Parameterised, stated: Any) -> None:
         raise SojournError(
             "These transitions split the states into groups that never meet, so there is no single stationary "
             'distribution. Use initial="free", "uniform" or fixed probabilities.'
+            + f" {FAR_FROM_ZERO}" * bool(model.layout.blocks["transitions"].design.factors)
         )
     if stated is not None:
         shares = Stationary(matrices, np.zeros((1, 1), np.int32)).distributions[0, 0]
