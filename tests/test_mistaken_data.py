@@ -47,6 +47,14 @@ def test_digits_as_text_are_levels(sites, from_file):
     assert fit.score(data.astype({"site": int})) == pytest.approx(fit.log_likelihood)
 
 
+def test_digits_as_text_are_numbers_where_a_model_needs_them():
+    numbers = DATA.assign(x=np.arange(1, 121))
+    text = numbers.astype({"x": str})
+    for formula, fitted in (("log(x)", text), ("I(x)", text), ("x", numbers)):
+        model = sj.Model(1, sj.Normal("y", mean=formula))
+        assert model.fit(fitted).score(text) == pytest.approx(model.fit(numbers).log_likelihood)
+
+
 def test_a_label_is_matched_as_a_number_only_against_text():
     assert positions(["01", 2, "002", "x", 1], [1, "02"]).tolist() == [0, 1, -1, -1, 0]
     assert positions([1, "01"], ["01", "1"]).tolist() == [1, 0]
@@ -113,6 +121,13 @@ def test_a_tracker_takes_a_wild_code_as_missing():
     assert deep.update(-999)[0] == 1 and not deep.flags
 
 
+def test_a_code_after_a_gap_reaches_no_lag():
+    hmm = sj.Model(2, sj.Normal("y", ar=1)).given(dict(TRUTH.parameters) | {"y.ar": 0.5})
+    tracker = hmm.tracker()
+    tracked = [tracker.update(y) for y in (0.1, 0.2, np.nan, -999, 0.3, 0.1)]
+    np.testing.assert_allclose(tracked, hmm.filtered([0.1, 0.2, np.nan, np.nan, 0.3, 0.1]))
+
+
 def test_a_value_can_be_declared_real():
     data = DATA.assign(y=DATA.y.mask(DATA.index == 3, 9999))
     text = data.to_csv(index=False)
@@ -162,8 +177,8 @@ def test_the_order_is_judged_within_sequences():
 
 
 def test_averaged_phases_go_round_the_cycle():
-    request = Request({"wind": "either"}, time="t", step=2, wraps={"wind": 360})
-    steps = arrange({"t": range(4), "wind": [350, 20, 100, 120]}, request)
+    model = sj.Model(1, sj.Normal("y", mean="cyclic(wind, period=360)"), time="t", step=2)
+    steps = arrange({"t": range(4), "y": range(4), "wind": [350, 20, 100, 120]}, model._spec.request)
     assert steps.columns["wind"] == pytest.approx([5, 110])
 
 

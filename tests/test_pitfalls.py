@@ -49,7 +49,7 @@ def test_a_missing_value_keeps_its_step():
 
 
 def test_sequences_are_not_joined():
-    assert shoes().score([["low"], ["high"]]) == pytest.approx(-2.275106, abs=1e-6)
+    assert shoes().score([["low", None], ["high"]]) == pytest.approx(-2.275106, abs=1e-6)
     values = {"transitions": [[0.9, 0.1], [0.2, 0.8]], "y.mean": [0, 1], "y.ar": [0.5, 0.7], "y.sd": 1}
     hmm, parts = sj.Model(2, sj.Normal("y", ar=1)).given(values), np.split(blocks(), 2)
     together = hmm.residuals(parts).y.to_numpy()

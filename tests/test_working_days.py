@@ -87,10 +87,12 @@ def test_a_given_calendar_holds_for_gaps_simulation_and_forecasts():
         on_grid(pd.date_range("2024-01-07", periods=4), week)
 
 
-def test_a_simulation_takes_its_holidays_from_the_dates_of_its_covariates():
+def test_simulations_and_forecasts_take_holidays_from_the_dates_of_covariates():
     hmm = sj.Model(2, sj.Normal("y", mean="x"), time="day", step="1C").given(VALUES | {"y.mean:x": 1})
     covariates = pd.DataFrame({"day": DAYS[:30].delete([7, 20, 21]), "x": np.arange(27.0)})
-    assert hmm.simulate(27, covariates=covariates, seed=0).day.tolist() == covariates.day.tolist()
+    data = hmm.simulate(27, covariates=covariates, seed=0)
+    assert data.day.tolist() == covariates.day.tolist()
+    assert hmm.forecast(20, data[:7], covariates[7:]).index.tolist() == covariates.day[7:].tolist()
 
 
 @pytest.mark.parametrize(

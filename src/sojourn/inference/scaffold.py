@@ -149,7 +149,7 @@ def _times(spec: Spec, start: Any, length: int, table: Mapping[Any, Any]) -> Any
 def simulate_frame(model: Parameterised, steps: Steps, rng: np.random.Generator) -> pd.DataFrame:
     """A frame that the model can fit as it is, with the true states."""
     spec = model.spec
-    path, drawn = draw(model, steps, rng)
+    path, drawn = draw(model, steps, rng, checked=True)
     columns: dict[str, Any] = {
         name: np.asarray(steps.columns[name]) for name in (*spec.sequence, *spec.groups)
     }

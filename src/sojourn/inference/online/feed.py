@@ -71,8 +71,9 @@ class Feed:
         if not _CODES.isdisjoint(row.values()):
             trial = self.filter.copy()
             trial.advance(dict(row), time, steps, [])
-            for name, residual in trial.residuals(np.random.default_rng(0)).items():
-                if row[name] in _CODES and abs(residual) > _WILD_RESIDUAL:
+            rng = np.random.default_rng(0)
+            for name, residual in (trial.residuals(rng) | trial.gap_residuals(rng)).items():
+                if row.get(name) in _CODES and abs(residual) > _WILD_RESIDUAL:
                     flags.append(f"{name}: {OUT_OF_RANGE}")
                     del row[name]
         self.filter.advance(row, time, steps, flags)
