@@ -38,7 +38,7 @@ class Ranking:
     def table(self) -> pd.DataFrame:
         """Each model's log-likelihood, parameter count, AIC, BIC and ICL; with a holdout, its `held_out` score.
 
-        `p_value` is that of the bootstrap test against the next smaller model, and NaN where none was needed.
+        `p_value` is an upper limit from the bootstrap test against the next smaller model; NaN where none was run.
         """
         return self._table.copy()
 

@@ -2,21 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from sojourn.diagnostics.holdout import HeldOut
 from sojourn.diagnostics.selection import model_names
-from sojourn.estimation.bootstrap import REPLICATES, states_p_value
+from sojourn.estimation.bootstrap import LEVEL, states_p_value
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.maximum_likelihood import Options
 
 CRITERIA = ("aic", "bic", "icl")
-LEVEL = 0.05
-# A replicate costs about (steps + _OVERHEAD) x parameters x 2 microseconds, so all tests take a minute at most.
-_OVERHEAD, _MOST_WORK = 3000, 30_000_000
+# A replicate costs about 2 microseconds x (steps + _OVERHEAD) x parameters, so a test takes two minutes at most.
+_OVERHEAD, _MOST_WORK = 3000, 1_000_000
 _LAPLACE = 10  # times the work, with random effects or smooths
 
 
@@ -59,31 +57,25 @@ def by_test(
     best, by_aic = int(table.bic.argmin()), int(table.aic.argmin())
     if table.states[by_aic] <= table.states[best]:
         return by_criterion(table, estimates, "bic")
-    names, budget = model_names(estimates), float(_MOST_WORK)
+    states = table.states
+    opening = f"BIC prefers {model_names(estimates)[best]} and AIC {states[by_aic]}; the choice is"
     p_values: dict[int, float] = {}
-    opening = f"BIC prefers {names[best]} and AIC {table.states[by_aic]}; the choice is"
-    between = table.states[table.states.between(table.states[best], table.states[by_aic])]
-    for smaller, larger in pairwise(between.drop_duplicates().sort_values().index):
-        count, step = table.states[smaller], f"{table.states[larger]} states"
-        work = _work(estimates[larger])
-        if work * REPLICATES > budget:
-            return Choice(
-                smaller, f"{opening} {count}, as a bootstrap test of {step} would take too long.", p_values
-            )
-        p_value = states_p_value(estimates[smaller], estimates[larger], options, rng)
-        if np.isnan(p_value):
-            cause = f"data simulated from it cannot be fitted, so {step} could not be tested"
-            return Choice(smaller, f"{opening} {count}, as {cause}.", p_values)
-        p_values[larger], budget = p_value, budget - work * REPLICATES
+    for larger in (
+        states[states.between(states[best] + 1, states[by_aic])].drop_duplicates().sort_values().index
+    ):
+        step = f"{states[larger]} states against {states[best]}"
+        if _work(estimates[larger]) > _MOST_WORK:
+            cause = f"a bootstrap test of {step} would take too long"
+            break
+        if np.isnan(p_value := states_p_value(estimates[best], estimates[larger], options, rng)):
+            cause = f"a bootstrap test of {step} could not fit its simulated data"
+            break
+        p_values[larger] = p_value
         if p_value > LEVEL:
-            cause = (
-                f"in a bootstrap test {step} gain no more over {count} than chance gives (p = {p_value:.2g})"
-            )
-            return Choice(smaller, f"{opening} {count}, as {cause}.", p_values)
-    cause = (
-        f"in a bootstrap test {step} gain more over {count} than in any of {REPLICATES} simulated data sets"
-    )
-    return Choice(larger, f"{opening} {table.states[larger]}, as {cause} (p = {LEVEL}).", p_values)
+            cause = f"a bootstrap test of {step} finds a gain that chance can explain"
+            break
+        best, cause = larger, f"a bootstrap test of {step} finds a gain beyond chance, at the 5% level"
+    return Choice(best, f"{opening} {states[best]}, as {cause}.", p_values)
 
 
 def _work(estimate: Estimate) -> float:

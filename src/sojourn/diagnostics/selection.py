@@ -29,7 +29,7 @@ _HEADINGS = {
     "aic": "AIC",
     "bic": "BIC",
     "icl": "ICL",
-    "p_value": "p-value",
+    "p_value": "p at most",
     "held_out": "held out",
 }
 

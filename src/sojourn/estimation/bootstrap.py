@@ -16,7 +16,12 @@ from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import Problem
 from sojourn.progress import announce, listening
 
-REPLICATES = 19  # the fewest that allow a test at 5%
+LEVEL = 0.05
+_MOST = 59  # replicates: if none of so many reaches the gain, p is under 5% with 95% confidence
+_FEWEST, _CLEAR = (
+    19,
+    1.5,
+)  # so many suffice for a gain of 1.5 times their largest, which further ones all but never reach
 _ROUGH = 0.01  # in log-likelihood; gains differ by whole units
 _MOST_SEARCHES = 3
 _FOUND = 1.0  # a brief search this close to the full one has found the same gain
@@ -36,10 +41,11 @@ def replicate(model: Parameterised, steps: Steps, rng: np.random.Generator) -> S
 
 
 def states_p_value(smaller: Estimate, larger: Estimate, options: Options, rng: np.random.Generator) -> float:
-    """How often data from the smaller model let the extra states gain as much. NaN if it cannot be simulated.
+    """At most how often data from the smaller model let the extra states gain as much. NaN if they cannot be fitted.
 
-    It stops at the first replicate that does, for which p is 1 over the number drawn (Besag and Clifford, 1991).
-    A full search of each would cost 15 times as much, so the data and the replicates get the same brief one.
+    It stops at the first replicate that does (Besag and Clifford, 1991). If that is the k-th, it gives the upper
+    95% limit 3 / k, so that a lucky run of replicates adds no state. A full search of each would cost 15 times as
+    much, so the data and the replicates get the same brief one.
     """
     brief = replace(options, starts=1, start=None, tolerance=max(options.tolerance, _ROUGH))
     # Spreads that were held for the real data need not be for a replicate.
@@ -63,14 +69,18 @@ def states_p_value(smaller: Estimate, larger: Estimate, options: Options, rng: n
             and max(gains) < larger.log_likelihood - smaller.log_likelihood - _FOUND
         ):
             gains.append(gain(smaller))
-    for drawn in range(1, REPLICATES + 1):
-        announce(f"Testing {specs[1].states} states against {specs[0].states}", drawn / (REPLICATES + 1))
+    largest = 0.0
+    for drawn in range(1, _MOST + 1):
+        announce(f"Testing {specs[1].states} states against {specs[0].states}", drawn / _MOST)
         with listening(None):
             try:
                 problem = bound(layouts[0], replicate(smaller.model, smaller.problem.steps, rng))
                 null = maximise(problem, replace(brief, start=smaller.model), rng)
             except SojournError:
                 return np.nan
-            if any(gain(null) >= max(gains) - _ROUGH for _ in gains):
-                return 1 / drawn
-    return 1 / (REPLICATES + 1)
+            largest = max(largest, *(gain(null) for _ in gains))
+        if largest >= max(gains) - _ROUGH:
+            return min(3 / drawn, 1)
+        if drawn >= _FEWEST and max(gains) > _CLEAR * largest:
+            break
+    return LEVEL

@@ -103,7 +103,8 @@ def _check_stationary(model: Parameterised, stated: Any) -> None:
         raise SojournError(
             "These transitions split the states into groups that never meet, so there is no single stationary "
             'distribution. Use initial="free", "uniform" or fixed probabilities.'
-            + f" {FAR_FROM_ZERO}" * bool(model.layout.blocks["transitions"].design.factors)
+            + f" {FAR_FROM_ZERO}"
+            * bool(model.layout.blocks["transitions"].design.factors)
         )
     if stated is not None:
         shares = Stationary(matrices, np.zeros((1, 1), np.int32)).distributions[0, 0]
