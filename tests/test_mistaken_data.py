@@ -225,3 +225,11 @@ def test_the_command_refuses_a_file_that_is_newest_first(command, file):
         assert code == 2 and "'Zeit' run backwards" in printed.err and "--time" in printed.err
     write(DATA.assign(Zeit=TIMES))
     assert command(f"decode model.json {file}")[1].out.startswith("y,state,")
+
+
+def test_a_limit_of_censoring_is_no_missing_code():
+    co2 = np.append(np.random.default_rng(0).normal(800, 100, 50), 9999)
+    values = {"transitions": [[1]], "co2.mean": 800, "co2.sd": 3000}
+    assert np.isfinite(sj.Model(1, sj.Normal("co2", censored_above=9999)).given(values).score(co2))
+    with pytest.raises(sj.SojournError, match="9999"):
+        sj.Model(1, sj.Normal("co2")).given(values).score(co2)

@@ -123,3 +123,10 @@ def test_a_latent_class_stays():
     twice = pd.DataFrame({"id": 0, "y": [2.5, 4.0]})
     assert fit.decode(twice).nunique() == 1
     np.testing.assert_allclose(fit.forecast(3, twice).states, fit.smoothed(twice).iloc[[0, 0, 0]])
+
+
+def test_a_value_without_its_lag_still_shows_that_the_subject_lives():
+    data, tracker = pd.DataFrame({"id": 1, "y": [0, 1, NAN, NAN, 2]}), AR.tracker()
+    live = [tracker.update(row) for row in data.to_dict("records")]
+    assert live[3][2] > 0.1 and live[4][2] == 0
+    np.testing.assert_allclose(live, AR.filtered(data), atol=1e-12)

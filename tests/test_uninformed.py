@@ -33,7 +33,9 @@ FAMILIES = [
     sj.Normal("y"),
     sj.Normal("y", mean="x", shared=["sd"]),
     sj.Normal("y", ar=1),
+    sj.Normal("y", ar=1, stable=True),
     sj.Gamma("y"),
+    sj.Gamma("y", links={"mean": "identity"}),
     sj.StudentT("y"),
     sj.Poisson("count", zero_inflated=True),
     sj.Categorical("grade"),
@@ -63,8 +65,7 @@ def test_a_silent_state_survives_the_file_and_given(family, tmp_path):
     assert sj.load(tmp_path / "model.json").score(COHORT) == pytest.approx(fit.log_likelihood, abs=1e-6)
     if "x" not in repr(family).replace("Mixture", "") and family.kind != "label":
         assert model.given(fit.parameters).score(COHORT) == pytest.approx(fit.log_likelihood, abs=1e-6)
-    if not family.ar:  # a value without its lag is not scored, so it rules nothing out
-        assert (fit.smoothed()["dead"] > 0).tolist() == (COHORT.label == "dead").tolist()
+    assert (fit.smoothed()["dead"] > 0).tolist() == (COHORT.label == "dead").tolist()
 
 
 def test_a_fixed_column_can_tell_the_silent_state():

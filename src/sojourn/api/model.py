@@ -34,7 +34,8 @@ class Model:
     initial: "stationary", "free", "uniform", fixed probabilities, or a formula. Left out, it is stationary,
         unless there is no stationary distribution or the first steps of many sequences speak against it.
     time: the column of time stamps or step numbers. Absent steps count as missing.
-    step: the grid, such as "5min"; inferred if left out.
+    step: the grid, such as "5min" or a pandas offset; inferred if left out. Up to five absent working days in
+        a row are then holidays, and no steps; "1B" counts them as missing.
     timezone: the clock that cycles follow, if not the stamps' own.
     sequence: the column or columns that separate independent sequences.
     known_states: a column that holds the state where it is known, and is missing elsewhere.

@@ -1,7 +1,7 @@
 """Ranking: several models fitted to the same observations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -106,6 +106,9 @@ def rank(
     elif criterion is None and tests_states:
         choice = by_test(table, estimates, options, generator(seed))
         table["p_value"] = pd.Series(choice.p_values, dtype=float)
+        estimates = [
+            replace(item, states_p_value=p) for item, p in zip(estimates, table.p_value, strict=True)
+        ]
     else:
         choice = by_criterion(table, estimates, criterion and criterion.lower())
     warn(estimates[choice.best].doubts, depth=2)

@@ -34,7 +34,7 @@ class ModelFlags:
     time
         The column of time stamps or step numbers.
     step
-        The grid, such as 5min. Inferred if left out.
+        The grid, such as 5min. Inferred if left out; 1B counts absent working days as missing, not as holidays.
     timezone
         The clock that cycles follow, such as Europe/Copenhagen.
     sequence
@@ -77,7 +77,7 @@ class ReadingFlags:
     separator
         The character between cells, or tab or space.
     missing
-        Another spelling of a missing value, such as -999. Repeat it for more.
+        Another spelling of a missing value, such as -999. Repeat it for more. NA says that such a value is real.
     labels
         A column of categories in which text stands beside numbers. Repeat it for more.
     sheet

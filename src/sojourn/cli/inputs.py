@@ -38,6 +38,8 @@ def _read(spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, ...
     options = {name: value for name, value in asdict(reading).items() if value is not None}
     required = [name for name in dict.fromkeys(columns) if name not in optional]
     labels += options.pop("labels", [])
+    if request.real_values:
+        options["missing"] = [*options.get("missing", ()), "NA"]
     unordered = request.time is None and spec.responses[0] in required
     wanted = [*optional, *[ANY_TIMES] * unordered]
     data = read_table(path, required, time=request.time, labels=labels, optional=wanted, **options)

@@ -31,7 +31,8 @@ def arrange(data: object, request: Request) -> Steps:
     held = (*parts, *table.columns.values())
     marks = [part.attrs for part in held if isinstance(part, pd.DataFrame | pd.Series)]
     for name in () if any(mark.get(REAL_VALUES) for mark in marks) else request.columns:
-        refuse_missing_code(name, columns[name], rows)
+        if name not in request.real_values:
+            refuse_missing_code(name, columns[name], rows)
     notes = dict.fromkeys(note for mark in marks for note in mark.get(NOTES, "").splitlines())
     steps = Steps(columns, ends, rows.labels, notes=tuple(notes), source=rows.source)
     order = None

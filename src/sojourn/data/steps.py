@@ -29,9 +29,11 @@ class Request:
     # Lengths of the cycles that follow `time`, such as "1D" or 24. None if time enters a formula in another
     # way, so that no part of a gap may be left out.
     periods: tuple[str | float, ...] | None = ()
-    wraps: dict[str, float] = field(
-        default_factory=dict
-    )  # the period of each other column that a cycle reads
+    # The period of each other column that a cycle reads.
+    wraps: dict[str, float] = field(default_factory=dict)
+    real_values: tuple[
+        str, ...
+    ] = ()  # columns censored at a limit such as 9999, which is then no missing code
 
 
 class EndToEnd:

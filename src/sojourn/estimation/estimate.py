@@ -24,6 +24,7 @@ class Estimate:
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()  # all that a user must be warned of
     idle_parameters: int = 0  # of the layout's, on which the data have no bearing
+    states_p_value: float = math.nan  # of select's bootstrap test against the next smaller model, if it ran
 
     @cached_property
     def model(self) -> Parameterised:

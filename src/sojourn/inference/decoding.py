@@ -49,7 +49,7 @@ def impossible(problem: Problem, tensors: Tensors) -> SojournError:
     step = int(np.isnan(run_pass(problem, tensors, FILTERED).probabilities[0]).argmax())
     state = -1 if problem.known is None else problem.known[step]
     for emission in problem.emissions:
-        if emission.scored[step] and state in emission.blocks[0].silent:
+        if emission.present[step] and state in emission.blocks[0].silent:
             return SojournError(
                 f"In {problem.steps.name_row(step)} the known state is {problem.spec.labels[state]}, yet "
                 f"{emission.family.column!r} has a value, which that state never shows. Correct one of them."

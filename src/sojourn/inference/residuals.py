@@ -170,5 +170,5 @@ def _updated(predicted: Array, source: Emission, tensors: Tensors) -> Array:
     """The states' probabilities once this emission has been seen at the same step."""
     logs = in_logs(predicted) + source.densities(tensors)(slice(0, predicted.shape[1]))
     for state in source.blocks[0].silent:
-        logs[state] = np.where(source.scored, -np.inf, logs[state])
+        logs[state] = np.where(source.present, -np.inf, logs[state])
     return special.softmax(logs, axis=0)

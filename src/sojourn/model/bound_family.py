@@ -147,6 +147,11 @@ class BoundFamily:
             )
         return slopes
 
+    @cached_property
+    def present(self) -> Array:
+        """The steps with a value, scored or not."""
+        return np.any([~np.isnan(column.series) for column in self.columns], axis=0)
+
     @property
     def cases(self) -> int:
         return self.y.shape[-1]
@@ -173,7 +178,12 @@ class BoundFamily:
         return self._unfolded(self._values(tensors, cases))
 
     def _values(self, tensors: Tensors, cases: slice | None) -> dict[str, Array]:
-        return {name: item.values(tensors[item.block.key], cases) for name, item in self.predictors.items()}
+        values = {name: item.values(tensors[item.block.key], cases) for name, item in self.predictors.items()}
+        if silent := list(self.blocks[0].silent):  # their place holders need not make a distribution
+            rows = np.arange(self.states)
+            rows[silent] = np.delete(rows, silent)[0]
+            return {name: value[rows] for name, value in values.items()}
+        return values
 
     def _unfolded(self, values: dict[str, Array]) -> dict[str, Array]:
         return {

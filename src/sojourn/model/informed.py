@@ -83,11 +83,11 @@ def _known_to_be_silent(problem: Problem) -> Iterator[tuple[str, list[int]]]:
     goes_on[problem.ends - 1] = False
     is_final = np.bincount(known[goes_on], minlength=states) == 0
     for emission in problem.emissions:
-        shown = np.bincount(known[labelled & emission.scored], minlength=states)
-        missing_elsewhere = (len(known) - emission.scored.sum() - counts + 1) / (len(known) - counts + 2)
+        shown = np.bincount(known[labelled & emission.present], minlength=states)
+        missing_elsewhere = (len(known) - emission.present.sum() - counts + 1) / (len(known) - counts + 2)
         is_no_accident = np.clip(missing_elsewhere, 0, 1) ** counts < _NO_CHANCE
         is_silent = (
-            (counts > 0) & (shown == 0) & (labelled[emission.scored].all() | is_final & is_no_accident)
+            (counts > 0) & (shown == 0) & (labelled[emission.present].all() | is_final & is_no_accident)
         )
         if is_silent.any() and not is_silent.all():
             yield emission.family.column, np.flatnonzero(is_silent).tolist()
@@ -100,9 +100,9 @@ def silent_states(evaluation: Evaluation) -> dict[str, list[int]]:
         return silent
     informed = problem.scored if problem.known is None else problem.scored | (problem.known >= 0)
     for emission in problem.emissions:
-        if (informed & ~emission.scored).any():
+        if (informed & ~emission.present).any():
             weights = evaluation.weights
-            is_silent = (weights @ emission.scored < _UNSHOWN) & (weights @ informed > IN_USE)
+            is_silent = (weights @ emission.present < _UNSHOWN) & (weights @ informed > IN_USE)
             is_silent[list(emission.blocks[0].silent)] = True
             silent |= {emission.family.column: np.flatnonzero(is_silent).tolist()} if is_silent.any() else {}
     return silent

@@ -190,9 +190,9 @@ class Problem:
 
 
 def _unless_shown(emission: Emission, steps: slice) -> Array:
-    """Log-densities that rule out the states that never show a column wherever it is scored."""
+    """Log-densities that rule out the states that never show a column wherever it has a value."""
     ruled_out = (
-        np.isin(np.arange(emission.states), emission.blocks[0].silent)[:, None] & emission.scored[steps]
+        np.isin(np.arange(emission.states), emission.blocks[0].silent)[:, None] & emission.present[steps]
     )
     return np.where(ruled_out, -np.inf, 0)
 

@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 from sojourn.data.clock import wall_seconds
+from sojourn.data.columns import MISSING_CODES
 from sojourn.data.steps import Kind, Request, Steps
 from sojourn.errors import SojournError, unknown
 from sojourn.families.base import Family
@@ -140,6 +141,9 @@ class Spec:
             self.timezone,
             self.sequence,
             periods=tuple(cycles) if len(cycles) == len(timed) else None,
+            real_values=tuple(
+                family.column for family in self.margins if MISSING_CODES & {*getattr(family, "bounds", ())}
+            ),
             wraps={
                 name: factor.period
                 for factor in self.factors.values()

@@ -98,7 +98,7 @@ class Stable(Emission):
         name, predictor = next(iter(plain.predictors.items()))
         block, key = predictor.block, f"{plain.family.column}.ar"
         lags = block.slots[key].columns
-        if not block.free[..., lags].all():
+        if not np.delete(block.free, list(block.silent), axis=0)[..., lags].all():
             raise SojournError(f"stable=True cannot go with fixed values of {key!r}. Leave one of them out.")
         self.plain, self.mean, self.key = plain, _StablePredictor(predictor, lags), block.key
         self.predictors = plain.predictors | {name: self.mean}

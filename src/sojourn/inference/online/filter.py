@@ -202,7 +202,11 @@ class Filter:
         evidence = machinery.no_evidence
         with np.errstate(all="ignore"):
             for emitter in machinery.emitters:
-                if responses.keys().isdisjoint(emitter.columns) or (values := emitter.values(inputs)) is None:
+                if responses.keys().isdisjoint(emitter.columns):
+                    continue
+                if emitter.shows is not None:  # any value rules the silent states out, scored or not
+                    evidence = np.where(emitter.shows[:, None], evidence, -np.inf)
+                if (values := emitter.values(inputs)) is None:
                     continue
                 if emitter.family.links and any(emitter.family.strays(values)):
                     flags.append(f"{emitter.family.column}: {OUT_OF_RANGE}")
