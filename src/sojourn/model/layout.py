@@ -108,10 +108,13 @@ class Layout:
             slot = block.slots[key]
             if key in given:
                 parameter = self.ranges.get(block.key)
-                values = _with_place_holders(block, key, given[key]) if block.silent else given[key]
+                values = _with_stand_ins(block, key, given[key]) if block.silent else given[key]
                 tensors[block.key][slot.where] = link_values(block, key, values, parameter)
             elif block.free[slot.where].any():
                 raise SojournError(f"A value for {key!r}, of shape {slot.shape}, is missing.")
+        for key, block in self.blocks.items():
+            for row in block.silent:
+                tensors[key][row] = np.where(block.free[row], tensors[key][row], block.constant[row])
         return {key: structured(block, tensors[key]) for key, block in self.blocks.items()}
 
     def permute(self, tensors: Tensors, order: Array) -> Tensors:
@@ -137,11 +140,7 @@ def _silent_entries(block: Block, key: str) -> Array:
     return np.isin(np.arange(shape[0]), block.silent).reshape(-1, *[1] * (len(shape) - 1))
 
 
-def _with_place_holders(block: Block, key: str, values: Any) -> Array:
-    """A user's values, in which the states without parameters have what the layout holds for them."""
-    slot = block.slots[key]
-    values, coefficients = shaped(key, values, slot.shape), block.constant[slot.where]
-    holders = block.natural(block.constant) if key == block.key else coefficients.reshape(slot.shape)
-    if block.free[slot.where][list(block.silent)].any():  # shared with the other states
-        holders = np.delete(values, list(block.silent), axis=0)[:1]
-    return np.where(_silent_entries(block, key), holders, values)
+def _with_stand_ins(block: Block, key: str, values: Any) -> Array:
+    """A user's values, in which the states without parameters have another's, so that they can be checked."""
+    values = shaped(key, values, block.slots[key].shape)
+    return np.where(_silent_entries(block, key), np.delete(values, list(block.silent), axis=0)[:1], values)
