@@ -212,7 +212,7 @@ def test_tied_values_capture_no_chain(fixed, count):
     assert not ((abs(draws["y.mean"]) < 0.02) & (draws["y.sd"] < 0.05)).any()
 
 
-@pytest.mark.parametrize("fixed", [None, {"y.sd": [None, 1]}])
+@pytest.mark.parametrize("fixed", [None, {"transitions": [[0.98, 0.02], [None, None]]}])
 def test_ties_that_leave_no_sound_posterior_are_named(fixed):
     with pytest.raises(sj.SojournError, match="one value y = 0"):
         sj.Model(2, sj.Normal("y"), fixed=fixed).sample(BLOCKS.mul(STATES, axis=0), draws=100, burn_in=100)
@@ -334,3 +334,10 @@ def test_starts_found_on_a_subset_carry_over_to_long_data():
     fit = model.fit(truth.simulate(12_000, seed=0), start=truth)
     for key in ("y.mean", "y.ar", "y.sd"):
         assert (np.abs(posterior.draws[key] - fit.parameters[key]) < 6 * fit.standard_errors[key]).all()
+
+
+@pytest.mark.filterwarnings("ignore:The chains disagree")
+def test_a_state_whose_sd_is_fixed_may_hold_tied_values():
+    model = sj.Model(2, sj.Normal("y"), fixed={"y.sd": [None, 1]})
+    posterior = model.sample(BLOCKS.mul(STATES, axis=0), draws=100, burn_in=100)
+    assert posterior.parameters["y.mean"] == pytest.approx([3, 0], abs=0.2)

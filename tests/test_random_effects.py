@@ -197,7 +197,7 @@ def test_units_do_not_matter(scale, offset, fit, data):
     np.testing.assert_allclose(sds, fit.parameters["y.mean:sd(id)"], rtol=2e-3)
 
 
-def test_a_start_with_the_states_reversed_ends_in_the_standard_order(data):
+def test_a_start_with_the_states_reversed_keeps_that_order_and_finds_the_same_model(data):
     model = sj.Model(
         2, sj.Normal("y", mean="(1 | p | id)"), sj.Transitions(stay="(1 | p | id)"), sequence="id"
     )
@@ -209,9 +209,11 @@ def test_a_start_with_the_states_reversed_ends_in_the_standard_order(data):
         "cor(p)": 0,
     }
     plain, backwards = (model.fit(data, start=model.given(values | {"y.mean": m})) for m in ([0, 4], [4, 0]))
-    for key, expected in plain.parameters.items():
+    layout = plain._model.layout
+    for key, expected in layout.parameters(layout.permute(plain._model.tensors, np.array([1, 0]))).items():
         np.testing.assert_allclose(backwards.parameters[key], expected, atol=0.01, err_msg=key)
-    np.testing.assert_allclose(backwards.smoothed(), plain.smoothed(), atol=0.01)
+    np.testing.assert_allclose(backwards.smoothed()[1], plain.smoothed()[0], atol=0.01)
+    assert backwards.parameters["y.mean"] == pytest.approx([4, 0], abs=0.5)
 
 
 def test_without_spread_the_fit_is_the_pooled_one(data):

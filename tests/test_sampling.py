@@ -9,9 +9,8 @@ from scipy import stats
 
 import sojourn as sj
 from sojourn.estimation.mcmc.general.joint import Joint
-from sojourn.estimation.mcmc.general.labels import find_symmetry
 from sojourn.estimation.mcmc.general.metric import rough_metric
-from sojourn.estimation.mcmc.general.modes import find_modes, guesses
+from sojourn.estimation.mcmc.general.modes import find_modes, guesses, labelled_starts
 from sojourn.estimation.mcmc.general.prior import Prior
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.estimation.mcmc.schedule import Schedule
@@ -136,7 +135,7 @@ def test_with_known_states_the_rough_metric_is_the_curvature(mean):
     given = Priors(problem.layout, {"y.mean:x": {"mean": 0, "sd": 0.01}})
     found = guesses(problem, np.random.default_rng(0), Schedule(100, 100, 1))
     joint = Joint(problem, Prior(problem, given), found[0].flat, 1)
-    mode = find_modes(joint, found, find_symmetry(problem, given), is_trial=False)[0]
+    mode = find_modes(joint, labelled_starts(joint, found), is_trial=False)[0]
     rough, exact = (
         np.linalg.norm(metric.stretch(np.eye(joint.size)), axis=0)
         for metric in (rough_metric(joint, mode.position), mode.metric)

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from sojourn.arrays import Array, Seed
 from sojourn.data.steps import Steps
 from sojourn.diagnostics.checks import Check
 from sojourn.diagnostics.groups import random_effects_table
+from sojourn.diagnostics.inspection import DRAWS_AVERAGED
 from sojourn.diagnostics.posterior import (
     disagreement,
     doubts,
@@ -29,11 +31,13 @@ from sojourn.diagnostics.posterior import (
 from sojourn.diagnostics.predictive import predictive_findings
 from sojourn.diagnostics.tables import dimensions
 from sojourn.errors import SojournError, SojournWarning, whole_number
+from sojourn.estimation.initial import with_start_settled
 from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
 from sojourn.inference import decoding
 from sojourn.inference.averaging import mean_probabilities, sample_path, with_own_effects
 from sojourn.inference.pointwise import log_likelihood_terms
 from sojourn.model.estimable import bind_for_estimation
+from sojourn.model.informed import silent_states
 from sojourn.model.layout import Parameters
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.passes import SMOOTHED
@@ -42,8 +46,9 @@ from sojourn.model.renaming import Names, renamed_problem
 from sojourn.model.spec import Spec
 from sojourn.report import page, printing
 
-_DRAWS_USED = 200  # for state probabilities and predictive checks
+_DRAWS_USED = 200  # for forecasts and predictive checks
 _DRAWS_SCORED = 1000  # for the terms of the log-likelihood
+_STEPS_EXPORTED = 20_000_000  # draws times steps, in the terms for ArviZ: 160 MB
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,9 +61,9 @@ class Posterior(Queries):
 
     _sampled: Sampled
 
-    @property
+    @cached_property
     def _model(self) -> Parameterised:
-        return self._sampled.model
+        return replace(self._sampled.model, doubts=tuple(doubts(self._sampled)))
 
     @property
     def _fitted_steps(self) -> Steps:
@@ -80,7 +85,7 @@ class Posterior(Queries):
 
     @property
     def converged(self) -> bool:
-        """Whether every R-hat is at most 1.05."""
+        """Whether every R-hat is at most 1.05, those of each group's own parameters included."""
         return disagreement(self._sampled) is None
 
     @property
@@ -101,7 +106,7 @@ class Posterior(Queries):
         return decoding.probability_frame(problem, self._averaged(problem, kind))
 
     def _averaged(self, problem: Problem, kind: int) -> Array:
-        models = self._sampled.models(min(_DRAWS_USED, math.prod(self._sampled.shape)))
+        models = self._sampled.models(min(DRAWS_AVERAGED, math.prod(self._sampled.shape)))
         return mean_probabilities(problem, models, kind)
 
     def _plausible_models(self) -> list[Parameterised]:
@@ -112,10 +117,12 @@ class Posterior(Queries):
             return super()._path(problem, method)
         return self._averaged(problem, SMOOTHED).argmax(axis=0)
 
-    def paths(self, count: int = 100, data: Any = None, seed: Seed = 0) -> pd.DataFrame:
+    def paths(
+        self, count: int = 100, data: Any = None, seed: Seed = 0, *, known_states: bool | None = None
+    ) -> pd.DataFrame:
         """Sampled paths of the states, a column a path, each under another draw of the parameters."""
         models = self._sampled.models(whole_number("count", count))
-        problem, rng = self._bind(data), generator(seed)
+        problem, rng = self._bind(data, None, known_states), generator(seed)
         drawn = (sample_path(with_own_effects(problem, model), model.tensors, rng) for model in models)
         paths = (decoding.path_series(problem, path).array for path in drawn)
         return pd.DataFrame(dict(enumerate(paths)), problem.steps.index).rename_axis(columns="path")
@@ -126,11 +133,14 @@ class Posterior(Queries):
         return printing.Check((*super().check(data, seed).findings, *predictive))
 
     def log_likelihood(self, by: str = "step") -> Array:
-        """(chain, draw, term), for 1,000 draws: each scored step given the earlier ones, or each sequence."""
-        chains, draws = self._sampled.shape
-        models = self._sampled.models(chains * min(max(_DRAWS_SCORED // chains, 1), draws))
-        terms = log_likelihood_terms(self._bind(None), models, by)
-        return terms.reshape(chains, -1, terms.shape[1])
+        """(chain, draw, term), for up to 1,000 draws: each scored step given the earlier ones, or each sequence."""
+        return self._terms(by, _DRAWS_SCORED)[1]
+
+    def _terms(self, by: str, most: int) -> tuple[Array, Array]:
+        """The numbers of evenly spaced draws within their chains, and the log-likelihood at them."""
+        chains = self._sampled.shape[0]
+        numbers, models = self._sampled.thinned(most // chains)
+        return numbers, log_likelihood_terms(self._bind(None), models, by).reshape(chains, len(numbers), -1)
 
     @property
     def random_effects(self) -> pd.DataFrame:
@@ -147,19 +157,25 @@ class Posterior(Queries):
 
     def loo(self, by: str = "step") -> Any:
         """ArviZ's Pareto-smoothed leave-one-out estimate of the log predictive density. Higher is better."""
-        return _arviz().loo(self.to_arviz(by))
+        return _arviz().loo(self._for_arviz(by, _DRAWS_SCORED))
 
     def to_arviz(self, log_likelihood: str | None = "step") -> Any:
         """The draws for ArviZ, with the states, levels and terms as coordinates.
 
         log_likelihood: "step" or "sequence", the terms that its loo, waic and compare read; or None for none.
+            With terms, both groups hold the same draws, which are thinned beyond 20 million draws times steps.
         """
+        return self._for_arviz(log_likelihood, max(_STEPS_EXPORTED // len(self._fitted_steps), _DRAWS_SCORED))
+
+    def _for_arviz(self, by: str | None, most: int) -> Any:
         arviz = _arviz()
         dims, coords = dimensions(self._model.layout)
         groups = {"posterior": self.draws}
-        if log_likelihood is not None:
-            groups["log_likelihood"] = {"data": self.log_likelihood(log_likelihood)}
-            dims["data"] = [log_likelihood]
+        if by is not None:
+            numbers, terms = self._terms(by, most)
+            draws = {key: values[:, numbers] for key, values in self.draws.items()}
+            groups = {"posterior": draws, "log_likelihood": {"data": terms}}
+            dims["data"], coords["draw"] = [by], numbers.tolist()
         if arviz.__version__.startswith("0."):
             return arviz.from_dict(**groups, dims=dims, coords=coords)
         return arviz.from_dict(groups, dims=dims, coords=coords)
@@ -196,9 +212,12 @@ def sample(
             f"sample draws parameters from the posterior, and takes data. For {data} simulated steps, use "
             f"model.given({{...}}).simulate({data}), or fit.simulate({data})."
         )
-    sampled = sample_posterior(
-        bind_for_estimation(spec, data), generator(seed), draws, burn_in, chains, priors
-    )
-    for doubt in doubts(sampled):
+    problem, rng = with_start_settled(bind_for_estimation(spec, data)), generator(seed)
+    sampled = sample_posterior(problem, rng, draws, burn_in, chains, priors)
+    if (silent := silent_states(sampled.at_mean())) != problem.spec.silent:
+        leaner = problem.of(replace(problem.spec, silent=silent))
+        sampled = sample_posterior(leaner, rng, draws, burn_in, chains, priors)
+    posterior = Posterior(sampled)
+    for doubt in posterior._model.doubts:
         warnings.warn(doubt, SojournWarning, stacklevel=3)
-    return Posterior(sampled)
+    return posterior

@@ -33,7 +33,7 @@ def random_effects_table(source: Estimate | Sampled) -> pd.DataFrame:
 
 def _uncertainty(source: Estimate | Sampled, column: str) -> list[Array]:
     if isinstance(source, MarginalEstimate):
-        values, errors = source.effects[column], source.uncertainty.effect_errors[column]
+        values, errors = source.effects[column], source.effect_errors[column]
         return [errors, *(values + special.ndtri(tail) * errors for tail in (0.025, 0.975))]
     assert isinstance(source, Sampled) and source.coefficients is not None
     draws = source.coefficients.effects[column]

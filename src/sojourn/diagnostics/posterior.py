@@ -4,12 +4,22 @@ import numpy as np
 import pandas as pd
 
 from sojourn.diagnostics import text
-from sojourn.diagnostics.summary import Summary, data_notes, data_size, describe, state_shares, states_text
-from sojourn.diagnostics.tables import entry_names, parameter_table, state_table
+from sojourn.diagnostics.summary import (
+    Summary,
+    data_notes,
+    data_size,
+    describe,
+    fitted_states,
+    parameters_text,
+    states_text,
+)
+from sojourn.diagnostics.tables import entry_names, parameter_table
 from sojourn.errors import interval_level
 from sojourn.estimation.degeneracy import Judge
 from sojourn.estimation.mcmc.sampled import Sampled
+from sojourn.estimation.wording import form_notes, state_doubts
 from sojourn.families.links import wrapped
+from sojourn.model.random.groups import known_labels
 
 MOST_R_HAT = 1.05
 _LEAST_EFFECTIVE = 100
@@ -46,16 +56,28 @@ def draws_table(sampled: Sampled) -> pd.DataFrame:
     return pd.concat(parts, axis=1).reset_index()
 
 
+def _r_hats(sampled: Sampled) -> pd.Series:
+    """By name: every parameter's, and the highest of each key among the groups of each column."""
+    layout = sampled.problem.layout
+    r_hats = parameter_table(layout, {"r_hat": sampled.r_hat}).r_hat.dropna()
+    for column, by_key in sampled.group_r_hat.items():
+        for key, values in ((k, v.reshape(len(v), -1)) for k, v in by_key.items() if not np.isnan(v).all()):
+            group, entry = np.unravel_index(np.nanargmax(values), values.shape)
+            label = known_labels(layout.spec, column)[group]
+            r_hats[f"{entry_names(layout, key)[entry]} of {column} {label!r}"] = values[group, entry]
+    return r_hats
+
+
 def disagreement(sampled: Sampled) -> str | None:
     """Why the chains cannot be said to have converged, if they cannot."""
-    r_hats = parameter_table(sampled.problem.layout, {"r_hat": sampled.r_hat}).r_hat.dropna()
+    r_hats = _r_hats(sampled)
     if r_hats.empty:
         return "There are too few draws to tell whether the chains have converged. Ask for more."
     if r_hats.max() <= MOST_R_HAT:
         return None
     who = "The chains" if sampled.shape[0] > 1 else "The chain's two halves"
     return (
-        f"{who} disagree: R-hat is {r_hats.max():.2f} for {r_hats.idxmax()}, and should be under {MOST_R_HAT}. "
+        f"{who} disagree: R-hat is {r_hats.max():.3f} for {r_hats.idxmax()}, and should be at most {MOST_R_HAT}. "
         "Do not rely on these results. Try more draws and burn_in; if that does not help, the data support "
         "several solutions, and fewer states or firmer priors may settle on one."
     )
@@ -63,27 +85,24 @@ def disagreement(sampled: Sampled) -> str | None:
 
 def doubts(sampled: Sampled) -> list[str]:
     """All that a user must be warned of."""
-    found = list(filter(None, [disagreement(sampled)]))
-    if flaw := Judge(sampled.problem).flaw(sampled.at_mean()):
+    of_run = " ".join(filter(None, [disagreement(sampled), *sampled.doubts]))
+    found, at_mean = [of_run] * bool(of_run), sampled.at_mean()
+    if flaw := Judge(sampled.problem).flaw(at_mean):
         found.append(
             f"State {sampled.problem.spec.labels[flaw.state]} has {flaw.cause}, so only the prior sets its spread. "
             "Use fewer states, or mark such values as missing or censored."
         )
-    return found
+    return [*found, *state_doubts(at_mean)]
 
 
 def posterior_notes(sampled: Sampled) -> list[str]:
-    notes, labels = doubts(sampled), sampled.problem.spec.labels
+    notes = doubts(sampled)
     sizes = parameter_table(sampled.problem.layout, {"ess": sampled.effective_size}).ess.dropna()
     if len(sizes) and sizes.min() < _LEAST_EFFECTIVE:
         notes.append(
             f"The draws of {sizes.idxmin()} are worth only {sizes.min():.0f} independent ones. Ask for more."
         )
-    for state in np.flatnonzero(sampled.at_mean().weights.sum(axis=1) < 1):
-        notes.append(
-            f"State {labels[state]} is all but empty, so its draws follow the prior. Fewer states will do."
-        )
-    return [*notes, *sampled.notes, *data_notes(sampled.problem)]
+    return [*notes, *sampled.notes, *form_notes(sampled.problem.layout), *data_notes(sampled.problem)]
 
 
 def posterior_summary(sampled: Sampled) -> Summary:
@@ -95,10 +114,11 @@ def posterior_summary(sampled: Sampled) -> Summary:
         describe(problem.spec),
         f"{sampled.sampler} sampler: {text.counted(chains, 'chain')} of {draws:,} draws, after a burn-in of "
         f"{sampled.burn_in:,}; {data_size(problem)}",
-        f"{'NOT converged' if disagreement(sampled) else 'Converged'}: R-hat at most {table.r_hat.max():.3f}, "
-        f"effective sample size at least {table.ess.min():,.0f}.",
+        f"{'NOT converged' if disagreement(sampled) else 'Converged'}: R-hat at most {_r_hats(sampled).max():.3f}"
+        + (" with the groups' own; the population's " if problem.spec.groups else ", ")
+        + f"effective sample size at least {table.ess.min():,.0f}.",
     ]
-    states = state_table(sampled.model, state_shares(sampled.model, sampled.at_mean().weights))
+    states = fitted_states(sampled)
     return Summary("\n".join(heading), states, table, tuple(posterior_notes(sampled)))
 
 
@@ -109,6 +129,6 @@ def posterior_text(sampled: Sampled, parameters: bool = False) -> str:
     return text.paragraphs(
         summary.heading,
         states_text(summary.states),
-        text.table(shown.rename_axis(None), index=True) if parameters else "",
+        parameters_text(shown) if parameters else "",
         text.bullets(summary.notes),
     )

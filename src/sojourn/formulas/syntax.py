@@ -8,11 +8,22 @@ from sojourn.errors import SojournError, unknown
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 200
-_TOKEN = re.compile(r"""(?P<text>'[^']*'|"[^"]*")|(?P<name>`[^`]+`|(?<![\w.])[^\W\d]\w*)|[:^#;\n]""")
+_TOKEN = re.compile(r"""(?P<text>'[^']*'|"[^"]*")|(?P<name>`[^`]+`|(?<![\w.])[^\W\d]\w*)|\|\||[:^#;\n]""")
 _LITERALS = ("True", "False", "None")
-# Python has no `:`. As `**+` it binds tighter than `*`, and nothing else spells it.
-_SYMBOLS = {":": "**+", "^": "**", "\n": " ", "#": "$", ";": "$"}
-_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.Mod, ast.BitOr, ast.USub, ast.UAdd)
+# Python has no `:`. As `**+` it binds tighter than `*`, and nothing else spells it. Python's `^` is free for `||`.
+_SYMBOLS = {":": "**+", "^": "**", "||": "^", "\n": " ", "#": "$", ";": "$"}
+_OPERATORS = (
+    ast.Add,
+    ast.Sub,
+    ast.Mult,
+    ast.Div,
+    ast.Pow,
+    ast.Mod,
+    ast.BitOr,
+    ast.BitXor,
+    ast.USub,
+    ast.UAdd,
+)
 _NODES = (
     ast.BinOp,
     ast.UnaryOp,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache, reduce
 
 from sojourn.errors import SojournError
-from sojourn.formulas.syntax import column_name, parse, render
+from sojourn.formulas.syntax import column_name, function_name, parse, render
 
 MAX_TERMS = 200
 Term = tuple[str, ...]  # the texts of the factors that are multiplied; () is the intercept
@@ -13,11 +13,12 @@ Term = tuple[str, ...]  # the texts of the factors that are multiplied; () is th
 
 @dataclass(frozen=True)
 class RandomTerm:
-    """(terms | group), or (terms | tag | group): effects with the same tag are correlated."""
+    """(terms | group), (terms || group), or (terms | tag | group): effects with the same tag are correlated."""
 
     terms: tuple[Term, ...]
     group: str
     tag: str | None = None
+    by_state: bool = False  # whether each state's intercept and slopes are correlated, and no others
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,32 @@ def read_formula(text: str | None) -> Formula:
     """The terms of a right-hand side, such as "oil * season + (1 | id)"."""
     if text is None:
         return Formula()
-    return _read_sum(parse(text.strip().removeprefix("~") if isinstance(text, str) else text))
+    return _read_sum(_tree(text))
+
+
+def _tree(text: str) -> ast.expr:
+    return parse(text.strip().removeprefix("~") if isinstance(text, str) else text)
+
+
+def check_offsets(text: str) -> None:
+    """Refuse an offset that is not simply added: it would be estimated like any covariate, or dropped.
+
+    It is no part of reading a formula, as stored models may hold such terms.
+    """
+    for added, node in _summands(_tree(text), True):
+        for inner in ast.walk(node):
+            if function_name(inner) == "offset" and not (added and inner is node):
+                raise SojournError(
+                    f"In {text!r}, {render(inner)} must be added as a term of its own, as its coefficient is 1. "
+                    "Arithmetic goes inside it: offset(-x), offset(x * z). To estimate a slope, leave out offset()."
+                )
 
 
 def _read_sum(tree: ast.expr) -> Formula:
     terms: list[Term] = [()]
     random = []
     for added, node in _summands(tree, True):
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr) and added:
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr | ast.BitXor) and added:
             random.append(_read_random(node))
         elif isinstance(node, ast.Constant) and node.value == 0:
             terms = _without(terms, [()])
@@ -51,17 +70,19 @@ def _read_sum(tree: ast.expr) -> Formula:
 
 
 def _read_random(node: ast.BinOp) -> RandomTerm:
-    left, tag = node.left, None
-    if isinstance(left, ast.BinOp) and isinstance(left.op, ast.BitOr) and (tag := column_name(left.right)):
+    left, tag, is_single = node.left, None, isinstance(node.op, ast.BitOr)
+    has_two_bars = is_single and isinstance(left, ast.BinOp) and isinstance(left.op, ast.BitOr)
+    if isinstance(left, ast.BinOp) and has_two_bars and (tag := column_name(left.right)):
         left = left.left
     group, inner = column_name(node.right), _read_sum(left)
     if group is None or inner.random or not (inner.intercept or inner.terms):
         raise SojournError(
-            f"Cannot read ({render(node)}). Write (1 | id), (x | id), or (x | p | id) for "
-            "correlated effects, with one column as the group. For nested groups write (1 | site) + (1 | id), "
-            "with ids that differ between sites."
+            f"Cannot read ({render(node).replace(' ^ ', ' || ')}). Write (1 | id), (x | id), (x || id) or "
+            "(x | p | id), with one column as the group. For nested groups write (1 | site) + (1 | id), with ids "
+            "that differ between sites."
         )
-    return RandomTerm(((),) * inner.intercept + inner.terms, group, tag)
+    by_state = is_single and tag is None and bool(inner.terms)
+    return RandomTerm(((),) * inner.intercept + inner.terms, group, tag, by_state)
 
 
 def without_random(text: str | None) -> str | None:

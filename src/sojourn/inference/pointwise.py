@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown
@@ -22,7 +21,7 @@ def step_terms(problem: Problem, model: Parameterised) -> Array:
     problem = with_own_effects(problem, model)
     predicted = run_pass(problem, model.tensors, PREDICTED).probabilities
     densities = problem.densities(model.tensors)(slice(0, len(problem.steps)))
-    return special.logsumexp(in_logs(predicted) + densities, axis=0)
+    return np.logaddexp.reduce(in_logs(predicted) + densities, axis=0)
 
 
 def log_likelihood_terms(problem: Problem, models: list[Parameterised], by: str) -> Array:

@@ -9,6 +9,7 @@ from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.inference.scaffold import MAX_STEPS
 from sojourn.model import file
 from sojourn.model.arguments import make_spec
+from sojourn.model.migration import arguments_from_format_1
 from sojourn.model.parameterised import Parameterised
 from sojourn.study.covariates import Covariates
 from sojourn.study.estimators import make_estimator, settings_of
@@ -107,11 +108,14 @@ def to_document(design: Design) -> dict[str, Any]:
 
 
 def from_document(document: Mapping[str, Any]) -> Design:
-    given = document["conditions"]
+    given, model = document["conditions"], document["conditions"]["model"]
+    # The model to fit states no format of its own: it has that of the truths, which were written with it.
+    if model and any(truth["version"] == 1 for truth in document["truths"].values()):
+        model = arguments_from_format_1(model)
     made = {
         "estimator": make_estimator(given["estimator"], []),
         "covariates": Covariates(**given["covariates"]),
-        "model": given["model"] and make_spec(**given["model"]),
+        "model": model and make_spec(**model),
     }
     return Design(
         {name: file.from_document(truth) for name, truth in document["truths"].items()},

@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 
 from sojourn.arrays import Array
-from sojourn.model.block import take_states
 from sojourn.model.layout import Layout
+from sojourn.model.random.order import is_exchangeable
 from sojourn.model.random.spreads import Correlations, effect_order
 from sojourn.study.entries import Entries
 
@@ -24,12 +24,12 @@ def match_states(layout: Layout, path: Array, true_states: int, probabilities: A
     shares = np.array([np.bincount(path, row, true_states) / visits for row in probabilities]).T
     order = np.full(true_states, -1)
     rows, order[rows] = scipy.optimize.linear_sum_assignment(shares, maximize=True)
-    if len(probabilities) != true_states or _may_relabel(layout, order):
+    if len(probabilities) != true_states or is_exchangeable(layout, order):
         return order
     each = np.arange(true_states)
     others = map(np.array, itertools.permutations(each)) if true_states <= _MOST_TO_ENUMERATE else [each]
     ranked = sorted(others, key=lambda other: -shares[each, other].sum())
-    return next(other for other in ranked if _may_relabel(layout, other))
+    return next(other for other in ranked if is_exchangeable(layout, other))
 
 
 def with_matched_components(entries: Entries, values: Array) -> Array:
@@ -51,16 +51,6 @@ def with_matched_components(entries: Entries, values: Array) -> Array:
                 costs = np.log1p(np.nan_to_num(gaps**2)).sum(axis=2)
             values[:, own] = values[:, own[scipy.optimize.linear_sum_assignment(costs)[1]]]
     return values
-
-
-def _may_relabel(layout: Layout, order: Array) -> bool:
-    """Constraints give states their names, but for initial probabilities, which one step in a sequence reads."""
-    return all(
-        np.array_equal(values, take_states(values, order, layout.state_axes(key)), equal_nan=True)
-        for block in layout.blocks.values()
-        for key, values in block.constraints.items()
-        if key != "initial" and key in layout.keys
-    )
 
 
 def permuted(layout: Layout, key: str, values: Array, order: Array) -> Array:

@@ -20,6 +20,7 @@ from sojourn.data.files import PathLike, expanded, write_atomically
 from sojourn.errors import SojournError
 from sojourn.model.parameterised import Parameterised
 from sojourn.study.design import Design, from_document, to_document
+from sojourn.study.entries import Entries
 from sojourn.study.records import Records
 from sojourn.study.scenario import Scenario
 
@@ -79,7 +80,7 @@ class Store:
 
     def _extended(self, stored: Design, design: Design) -> Design:
         before, now = (to_document(replace(item, truths={}))["conditions"] for item in (stored, design))
-        differences = [name for name in now if _checksum(now[name]) != _checksum(before[name])]
+        differences = [name for name in now if _spelt_alike(now[name]) != _spelt_alike(before[name])]
         common = [name for name in design.truths if name in stored.truths]
         differences += [
             f"truth {name!r}" for name in common if not _same(stored.truths[name], design.truths[name])
@@ -89,6 +90,14 @@ class Store:
                 f"{self.root} holds a different study: it differs in its {', '.join(differences or ['truths'])}. "
                 "Use another directory. Only replications, lengths, sequences and further truths can be added."
             )
+        # Whether the bars matter shows only in the parameters: (0 + x | id) has no correlation if x is a number.
+        cells = {cell[0]: cell for cell in stored.replications if cell[0] in common}
+        for cell in cells.values() if "||" in json.dumps([to_document(stored), to_document(design)]) else ():
+            if _keys(stored.scenario(cell)) != _keys(design.scenario(cell)):
+                raise SojournError(
+                    f"{self.root} holds a different study: it differs in which random effects of {cell[0]!r} are "
+                    "correlated. If release 0.3 began it, write its (x | id) as (x || id). Or use another directory."
+                )
         counts = dict(stored.replications)
         counts |= {cell: max(count, counts.get(cell, 0)) for cell, count in design.replications.items()}
         truths = {**stored.truths, **design.truths}
@@ -155,7 +164,17 @@ def _read_records(path: Path, scenario: Scenario) -> Records:
 
 def _same(first: Parameterised, second: Parameterised) -> bool:
     """Up to rounding, which differs between machines."""
-    return _checksum(first.spec.arguments()) == _checksum(second.spec.arguments()) and all(
-        np.allclose(values, second.parameters[key], rtol=1e-12, atol=0)
-        for key, values in first.parameters.items()
+    return _spelt_alike(first.spec.arguments()) == _spelt_alike(second.spec.arguments()) and all(
+        np.allclose(first.parameters[key], second.parameters[key], rtol=1e-12, atol=0)
+        for key in first.parameters.keys() & second.parameters.keys()
     )
+
+
+def _spelt_alike(settings: Any) -> str:
+    """With one bar for two, which `_keys` tells apart."""
+    return json.dumps(settings, sort_keys=True).replace("||", "|")
+
+
+def _keys(scenario: Scenario) -> list[list[str]]:
+    """The entries of the truth, and of the model that is fitted."""
+    return [Entries(scenario.truth.layout, scenario.truth).names.tolist(), scenario.entries.names.tolist()]

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.estimation.laplace.marginal import Latent, Marginal, triangular
+from sojourn.estimation.laplace.marginal import Latent, Marginal
 from sojourn.estimation.whitening import whitening
 from sojourn.model.random.sequences import evaluate_rows
 from sojourn.model.random.spreads import sds_of
@@ -28,10 +28,10 @@ class Spreads:
         places.append(sds_of(penalties.members)[0][penalties.curves])
         self.sd_place = np.concatenate(places)  # by effect; -1 if it is fixed
         self.groups = np.repeat([part.groups for part in latent.parts], [part.size for part in latent.parts])
-        self.correlated = latent.correlated
+        self.correlated, self.sets = latent.correlated, latent.sets
         linked = np.zeros((len(self.sd_place),) * 2, bool)
-        for _, effects in self.correlated:
-            linked[np.ix_(effects, effects)] = True
+        for item in self.sets:
+            linked[np.ix_(item.effects, item.effects)] = True
         self.entries = np.nonzero(np.tril(linked))
         self.alone = np.flatnonzero((self.sd_place >= 0) & ~linked.diagonal())
         # The bends of one curve share an sd, and the first of them is the smoothest.
@@ -43,13 +43,8 @@ class Spreads:
         flat, free = flat.copy(), self.sd_place >= 0
         sds = np.maximum(np.linalg.norm(root, axis=-1), 1e-150)
         flat[..., self.sd_place[free]] = np.log(sds[..., free])
-        for block, effects in self.correlated:
-            own = triangular(root[..., effects[:, None], effects] / sds[..., effects, None])
-            diagonal = np.diagonal(own, axis1=-2, axis2=-1)
-            ratios = (
-                own * np.copysign(1, diagonal)[..., None, :] / np.maximum(np.abs(diagonal), 1e-7)[..., None]
-            )
-            flat[..., block.index[block.free]] = ratios[..., block.free[..., 0]]
+        for item in self.sets:
+            item.write(flat, root[..., item.effects[:, None], item.effects])
         return flat
 
 
@@ -129,7 +124,7 @@ class Chart:
         spreads = self.spreads
         root = np.broadcast_to(self.root, (*points.shape[:-1], *self.root.shape)).copy()
         root[..., spreads.alone, spreads.alone] = self._sds(points)[..., spreads.owner]
-        if spreads.correlated:
+        if spreads.sets:
             change = np.zeros(root.shape)
             change[..., spreads.entries[0], spreads.entries[1]] = (
                 points[..., self.of_sds.stop :] * self._entry_unit

@@ -15,9 +15,14 @@ from sojourn.kernels.threads import serial_algebra
 from sojourn.model.evaluate import evaluate
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random.binding import Groups
-from sojourn.model.random.modes import EXACT, climb
+from sojourn.model.random.modes import EXACT, Point, climb
+from sojourn.model.random.rivals import best_ordered_mode, order_notes
 from sojourn.model.random.shifts import shifted
 
+_ORDERED = (
+    "Their effects are the most probable that keep the population's order, while the log-likelihood and the "
+    "population's estimates allow for either order."
+)
 _CAUTION = 4.0  # a spike spoils second derivatives from further off than it moves the maximum
 
 
@@ -30,11 +35,15 @@ class MarginalEstimate(Estimate):
 
     chart: Chart = field(kw_only=True)
     effects: dict[str, Array] = field(kw_only=True)
+    ordered: Point = field(
+        kw_only=True
+    )  # the mode that they come from, in which no group's states are exchanged
 
     @cached_property
     def model(self) -> Parameterised:
         layout = self.problem.layout
-        return Parameterised(layout, self.problem.to_user(layout.unpack(self.coefficients)), self.effects)
+        tensors = self.problem.to_user(layout.unpack(self.coefficients))
+        return Parameterised(layout, tensors, self.effects, self.doubts)
 
     @cached_property
     @serial_algebra
@@ -43,6 +52,19 @@ class MarginalEstimate(Estimate):
         if (erratic := chart.origin.erratic(chart.axes, _CAUTION)).any():
             chart = Chart(chart.latent, chart.spreads, chart.origin.holding(erratic))
         return marginal_uncertainty(chart, evaluate(self.problem, self.coefficients))
+
+    @cached_property
+    def effect_errors(self) -> dict[str, Array]:
+        """(groups, effects) by grouping column, with the uncertainty of the parameters."""
+        errors, likeliest = self.uncertainty.effect_errors, self.chart.origin
+        if self.ordered is likeliest.mode:
+            return errors
+        root = self.ordered.setting.root
+        old, new = (
+            self.chart.latent.by_group((root @ arrow.covariances @ root.T).diagonal(axis1=1, axis2=2))
+            for arrow in (likeliest.arrow, self.ordered.arrow)
+        )
+        return {c: np.sqrt(new[c] + np.maximum(errors[c] ** 2 - old[c], 0)) for c in errors}
 
     @cached_property
     @serial_algebra
@@ -73,11 +95,11 @@ class MarginalEstimate(Estimate):
     @property
     def n_parameters(self) -> float:
         """A smooth counts its effective degrees of freedom, in place of its coefficients and its sd."""
-        layout = self.problem.layout
+        layout, informed = self.problem.layout, super().n_parameters
         if not layout.random.smooth_keys:
-            return layout.size
+            return informed
         sds = sum(len(np.unique(b.index[b.free])) for b, _ in layout.random.penalties.members)
-        return layout.size - sds - float((1 - self._bend_freedom).sum())
+        return informed - sds - float((1 - self._bend_freedom).sum())
 
 
 def estimate_at(
@@ -88,12 +110,14 @@ def estimate_at(
     chart = Chart(latent, spreads, Marginal(mode, ascent.marginal.held))
     flat, vanished = mountaineer.flat(mode), spreads.alone[chart.at_zero[spreads.owner]]
     flat[spreads.sd_place[vanished]] = -np.inf
-    by_sequence = mode.effects
+    ordered = best_ordered_mode(mode, flat)
+    by_sequence = ordered.effects
     by_sequence[:, vanished] = 0
     effects = latent.by_group(by_sequence)
     value = mode.log_integral + float(problem.log_jacobian.sum())
     if len(latent.bends) and effects:
-        model = Parameterised(problem.layout, problem.to_user(problem.layout.unpack(flat)), effects)
+        tensors = problem.to_user(problem.layout.unpack(flat))
+        model = Parameterised(problem.layout, tensors, latent.by_group(mode.effects))
         value = Groups(model, problem.steps, problem.unscored).log_likelihood(search=False)
     elif len(latent.bends):
         value = float(mode.log_likelihoods.sum() + problem.log_jacobian.sum())
@@ -106,7 +130,8 @@ def estimate_at(
         ascent.iterations,
         starts,
         ascent.starts,
-        tuple(notes),
+        (*notes, *order_notes(mode, ordered, _ORDERED)),
         chart=chart,
         effects=effects,
+        ordered=ordered,
     )

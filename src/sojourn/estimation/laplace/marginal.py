@@ -1,6 +1,6 @@
 """Laplace's approximation of the marginal likelihood of a fit's data, with its gradient."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,13 +13,9 @@ from sojourn.model.random.arrow import Arrow, Part
 from sojourn.model.random.groups import membership
 from sojourn.model.random.modes import Point, Setting, Space, climb, unmixing
 from sojourn.model.random.shifts import loadings
+from sojourn.model.random.spreads import triangular
 
 CLOSE = 1e-8  # as `modes.EXACT`. The rest of the way is allowed for to first order.
-
-
-def triangular(roots: Array) -> Array:
-    """Lower triangular roots of the same covariances."""
-    return np.linalg.qr(roots.swapaxes(-1, -2)).R.swapaxes(-1, -2)
 
 
 class Latent:
@@ -49,9 +45,14 @@ class Latent:
             for grouping, start in zip(self.structure.groupings.values(), starts, strict=False)
             for key, effects in grouping.correlated.items()
         ]
+        self.sets = [
+            replace(item, effects=item.effects + start)
+            for grouping, start in zip(self.structure.groupings.values(), starts, strict=False)
+            for item in grouping.sets
+        ]
         # Correlated effects are mixing @ centred ones, whose intercepts hold at the mean of the covariates.
         self.mixing = np.eye(len(self.loadings))
-        for _, effects in self.correlated:
+        for effects in (item.effects for item in self.sets):
             self.mixing[np.ix_(effects, effects)] = unmixing(self.loadings[effects]).T
         self.centring = linalg.solve_triangular(self.mixing, np.eye(len(self.mixing)))
 
@@ -70,8 +71,8 @@ class Latent:
             own = slice(start, start := start + grouping.size)
             root[own, own] = grouping.root(tensors)
         root[self.of_bends, self.of_bends] = np.diag(self.structure.penalties.sds(tensors))
-        for _, effects in self.correlated:
-            cells = np.ix_(effects, effects)
+        for item in self.sets:
+            cells = np.ix_(item.effects, item.effects)
             root[cells] = self.mixing[cells] @ triangular(self.centring[cells] @ root[cells])
         return root
 

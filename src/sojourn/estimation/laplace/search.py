@@ -6,16 +6,18 @@ from functools import partial
 
 import numpy as np
 
+from sojourn.arrays import Array
 from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
 from sojourn.estimation.climbing import Climber
 from sojourn.estimation.degeneracy import Flaw, Judge
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.growth import splits
+from sojourn.estimation.labelling import in_standard_order
 from sojourn.estimation.laplace.ascent import ROUGH, ROUGH_STEPS, Ascent, Mountaineer
 from sojourn.estimation.laplace.estimate import MarginalEstimate, estimate_at
 from sojourn.estimation.laplace.pooled import levelled, off_the_edges, pooled_layout
-from sojourn.estimation.ordering import standard_order, state_means
+from sojourn.estimation.ordering import order_of_start, ordering_values, standard_order
 from sojourn.estimation.search import Search, default_starts
 from sojourn.estimation.starts import Starts
 from sojourn.estimation.subsets import spread_subset
@@ -44,18 +46,22 @@ class MarginalSearch:
         self.starts: list[Ascent] = []
         self.optima: list[Ascent] = []  # sound, distinct and best first
         self.flaws: list[tuple[float, Flaw]] = []
+        self._given: Ascent | None = None  # the user's start, whose order of states is kept
 
     def start_at(self, tensors: Tensors, source: Parameterised) -> None:
         """From the user's tensors, which were taken from `source`. Sds are guessed unless it has them all."""
         spreads = self.problem.layout.random.spreads
         if all(
-            key in source.tensors and np.isfinite(source.tensors[key][b.free]).all()
+            key in source.tensors
+            and source.tensors[key].shape == b.index.shape
+            and np.isfinite(source.tensors[key][b.free]).all()
             for key, b in spreads.items()
         ):
             flat = self.problem.layout.pack(self.problem.to_internal(tensors))
             self.starts.append(self.mountaineer.begin(flat, guess_sds=False))
         else:
             self._add([tensors])
+        self._given = self.starts[-1]
 
     def explore(self, count: int | None, smaller: Estimate | None) -> None:
         """`count` is how many starts the pooled model gets."""
@@ -71,7 +77,9 @@ class MarginalSearch:
             if not search.optima and not rearrange and count > 1:
                 search.explore(default_starts(states))
             self.flaws += search.flaws if steps is problem.steps else []
-            return [pooled.to_user(run.tensors) for run in search.optima[:kept]]
+            return [
+                pooled.to_user(in_standard_order(search.climber, run).tensors) for run in search.optima[:kept]
+            ]
 
         kept = 1 if is_easy or count == 1 else 2
         found = optima(problem.steps, count, not is_easy and count > 1, kept)
@@ -114,8 +122,18 @@ class MarginalSearch:
                 return
             self.flaws.append((np.inf, flaw))
 
+    def _order(self, ascent: Ascent, weights: Array) -> Array:
+        problem = self.problem
+        if self._given is None:
+            population = problem.layout.unpack(self.mountaineer.flat(ascent.marginal.mode))
+            return standard_order(problem, ordering_values(problem, population, weights))
+        if len(self.starts) == 1:
+            return np.arange(len(weights))
+        of_start = evaluate_rows(problem, self._given.marginal.mode.coefficients).weights
+        return order_of_start(problem, weights, of_start)
+
     def _in_order(self, ascent: Ascent, evaluation: Evaluation) -> Ascent:
-        order = standard_order(self.problem, state_means(self.problem, evaluation.weights))
+        order = self._order(ascent, evaluation.weights)
         if (order == np.arange(len(order))).all():
             return ascent
         layout, latent, mode = self.problem.layout, self.mountaineer.latent, ascent.marginal.mode
@@ -138,12 +156,14 @@ class MarginalSearch:
                 "it stopped where a group's most probable effects jump, so Laplace's approximation is poor and "
                 "the standard errors cannot be trusted. Try fewer random effects, or model.sample"
             )
+        doubts = []
         if count := int(self.optima[0].marginal.is_held.sum()):
-            notes.append(
+            doubts.append(
                 f"In {count} sequence{'s' * (count > 1)} the random effects are far from Normal given the data, "
                 "as when two states all but coincide, so the log-likelihood may be off by about 1 for each."
             )
-        return estimate_at(self.mountaineer, self.optima[0], reason, len(self.starts), notes)
+        estimate = estimate_at(self.mountaineer, self.optima[0], reason, len(self.starts), notes + doubts)
+        return replace(estimate, doubts=tuple(doubts))
 
 
 def _merged(ascents: list[Ascent]) -> list[Ascent]:

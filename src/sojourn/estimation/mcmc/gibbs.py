@@ -1,6 +1,5 @@
 """Gibbs sampling of conjugate problems, from their starts to their relabelled draws."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from sojourn.arrays import Array, Seed
 from sojourn.errors import SojournError
+from sojourn.estimation.labelling import order_under_initial, unequal_initial
 from sojourn.estimation.mcmc.batch import Chain
 from sojourn.estimation.mcmc.chains import (
     Progress,
@@ -18,16 +18,16 @@ from sojourn.estimation.mcmc.chains import (
     run_chains,
 )
 from sojourn.estimation.mcmc.priors import Priors
-from sojourn.estimation.mcmc.relabelling import align
+from sojourn.estimation.mcmc.relabelling import Symmetry, align
 from sojourn.estimation.mcmc.schedule import Schedule
 from sojourn.estimation.mcmc.search import find_starts, launch
 from sojourn.estimation.mcmc.spikes import is_captured, run_guarded
 from sojourn.estimation.mcmc.target import Target, is_conjugate
-from sojourn.estimation.ordering import state_means
+from sojourn.estimation.ordering import ordering_values
 from sojourn.estimation.subsets import scouting_subset
 from sojourn.kernels.matching import permute_tables
 from sojourn.kernels.threads import in_parallel, serial_algebra
-from sojourn.model.layout import Parameters
+from sojourn.model.layout import Parameters, Tensors
 from sojourn.model.problem import Problem
 
 _PATHS = 200  # sampled for the probabilities of the states
@@ -79,7 +79,9 @@ def sample_alone(
         weights = target.evaluate(run.draws.mean(axis=0)).weights
     else:
         weights = _state_shares([target], [run], [rng])[0]
-    return _named_in_order(target, run.draws, _conventional_order(target, weights), schedule.chains)
+    return _named_in_order(
+        target, run.draws, _conventional_order(target, run.draws, weights), schedule.chains
+    )
 
 
 def _sample(
@@ -98,7 +100,9 @@ def _sample(
     schedule.check_room(sum(target.prior[0].size for target in targets), _MAX_VALUES)
     scouted = [_scouted(target, schedule.scouted_steps, priors) for target in targets]
     found = find_starts(scouted, rngs, chains, thorough=alone and not schedule.is_trial)
-    starts = [_moved(chain, targets[number // chains]) for number, chain in enumerate(found)]
+    starts = [
+        _suited_to_zeros(_moved(chain, targets[number // chains])) for number, chain in enumerate(found)
+    ]
     runs = run_chains(starts, draws, burn_in, progress, folded=alone and gains_by_folding(targets[0], chains))
     for number, rng in enumerate(rngs):
         own = slice(number * chains, (number + 1) * chains)
@@ -144,7 +148,7 @@ def _aligned(target: Target, runs: Sequence[Trace]) -> Trace:
 
 
 def _in_order(target: Target, tables: Array, weights: Array, chains: int) -> Sample:
-    order = _conventional_order(target, weights)
+    order = _conventional_order(target, tables, weights)
     return Sample(_named_in_order(target, tables, order, chains), weights.T[:, order])
 
 
@@ -153,19 +157,28 @@ def _named_in_order(target: Target, tables: Array, order: Array, chains: int) ->
     return target.named(tables.reshape(chains, -1, *tables.shape[1:]))
 
 
-def _conventional_order(target: Target, weights: Array) -> Array:
-    means = state_means(target.problem, weights)
-    order = target.symmetry.sorted_by(means)
-    if len(target.swaps):
-        return _suited_to_initial(target, order, means, weights[:, target.problem.steps.starts].sum(axis=1))
-    return order
+def _conventional_order(target: Target, tables: Array, weights: Array) -> Array:
+    tensors = target.tensors(tables.mean(axis=0))
+    values = ordering_values(target.problem, tensors, weights)
+    if not len(target.swaps):
+        return target.symmetry.sorted_by(values)
+    return _order_under_initial(target, tensors, values, target.symmetry)
 
 
-def _suited_to_initial(target: Target, order: Array, means: Array, firsts: Array) -> Array:
-    """The usual order, unless the first states make another twenty times as likely under fixed probabilities."""
-    initial, groups = np.asarray(target.fixed_initial), target.symmetry.groups
-    best = order.copy()
-    best[np.lexsort((initial, groups))] = order[np.lexsort((firsts[order], groups))]
-    best[np.lexsort((initial, groups))] = best[np.lexsort((means[best], initial, groups))]
-    gain = (firsts[best] - firsts[order]) @ np.log(np.where(initial > 0, initial, 1))
-    return best if gain > math.log(20) else order
+def _suited_to_zeros(chain: Chain) -> Chain:
+    """Sweeps cannot pass an initial probability of 0 from state to state, so a chain must begin in a fit's order."""
+    target = chain.target
+    if (initial := unequal_initial(target.problem.layout)) is None or initial.all():
+        return chain
+    evaluation, tables = target.evaluate(chain.parameters), chain.parameters[None].copy()
+    values = ordering_values(target.problem, evaluation.tensors, evaluation.weights)
+    order = _order_under_initial(
+        target, evaluation.tensors, values, target.symmetry_given(np.ones(len(values)))
+    )
+    permute_tables(tables, order[None])
+    tables[0, target.states] = initial
+    return chain._replace(parameters=tables[0])
+
+
+def _order_under_initial(target: Target, tensors: Tensors, values: Array, symmetry: Symmetry) -> Array:
+    return order_under_initial(target.problem, tensors, values, lambda order: symmetry.keeps(order[None])[0])

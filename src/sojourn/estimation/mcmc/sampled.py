@@ -1,5 +1,6 @@
 """What sampling found, by whichever sampler."""
 
+import math
 import threading
 from collections.abc import Mapping
 from contextvars import copy_context
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sojourn.arrays import Array
 from sojourn.errors import unknown
 from sojourn.estimation.degeneracy import Judge
 from sojourn.estimation.mcmc.chains import Progress
@@ -34,6 +36,7 @@ class Sampled:
     burn_in: int
     sampler: str
     coefficients: Coefficients | None = None  # from a sampler that works on the link scale
+    doubts: tuple[str, ...] = ()  # the sampler's own
     notes: tuple[str, ...] = ()
 
     @property
@@ -41,27 +44,51 @@ class Sampled:
         """Chains, and draws in each."""
         return self.draws["transitions"].shape[:2]
 
-    def _with(self, parameters: Parameters) -> Parameterised:
-        return Parameterised(self.problem.layout, self.problem.layout.tensors(parameters))
-
     @cached_property
     def model(self) -> Parameterised:
         """At the posterior mean."""
         if self.coefficients is not None:
             return self.coefficients.mean(self.problem.layout)
-        return self._with({key: values.mean(axis=(0, 1)) for key, values in self.draws.items()})
+        means = {key: values.mean(axis=(0, 1)) for key, values in self.draws.items()}
+        return Parameterised(self.problem.layout, self.problem.layout.tensors(means))
 
     def at_mean(self) -> Evaluation:
         return Evaluation(self.problem, self.problem.to_internal(self.model.tensors))
 
     def models(self, count: int) -> list[Parameterised]:
         """At this many draws, spread evenly over the chains."""
+        each = len(self._whole)
+        return self._models_at(((np.arange(count) + 0.5) * self.shape[0] * each / count).astype(int))
+
+    def thinned(self, most: int) -> tuple[Array, list[Parameterised]]:
+        """The numbers of at most this many evenly spaced draws of a chain, and the models at them, chain by chain."""
+        each = len(self._whole)
+        places = np.arange(0, each, math.ceil(each / max(most, 1)))
+        return self._whole[places], self._models_at(
+            np.add.outer(np.arange(self.shape[0]) * each, places).ravel()
+        )
+
+    @cached_property
+    def _whole(self) -> Array:
+        """The numbers of a chain's draws that were kept with their effects."""
+        return np.arange(0, self.shape[1], 1 if self.coefficients is None else self.coefficients.stride)
+
+    def _models_at(self, places: Array) -> list[Parameterised]:
+        """Among those draws, with the chains end to end."""
+        layout = self.problem.layout
         if self.coefficients is not None:
-            numbers = (np.arange(count) + 0.5) * len(self.coefficients) / count
-            return [self.coefficients.model(self.problem.layout, int(number)) for number in numbers]
-        chains, draws = self.shape
-        places = (divmod(int(place), draws) for place in (np.arange(count) + 0.5) * chains * draws / count)
-        return [self._with({key: values[place] for key, values in self.draws.items()}) for place in places]
+            return [self.coefficients.model(layout, place) for place in places.tolist()]
+        # All at once, and without the checks of a user's values, which would cost more than a pass over short data.
+        tensors = {key: np.repeat(b.constant[None], len(places), axis=0) for key, b in layout.blocks.items()}
+        for key, block in layout.keys.items():
+            where = block.slots[key].where
+            values = self.draws[key][np.divmod(places, self.shape[1])].reshape(
+                tensors[block.key][where].shape
+            )
+            with np.errstate(divide="ignore"):
+                tensors[block.key][where] = block.link.forward(values) if key == block.key else values
+        tensors = {key: block.referenced(tensors[key]) for key, block in layout.blocks.items()}
+        return [Parameterised(layout, {key: t[k] for key, t in tensors.items()}) for k in range(len(places))]
 
     def of_groups(self, column: str | None) -> Parameters:
         """The parameters that vary by a grouping column, which may be left out if there is only one."""
@@ -77,6 +104,14 @@ class Sampled:
     @cached_property
     def r_hat(self) -> Parameters:
         return {key: r_hat(values) for key, values in self.draws.items()}
+
+    @cached_property
+    def group_r_hat(self) -> dict[str, Parameters]:
+        """By grouping column, of each group's own parameters."""
+        return {
+            column: {key: r_hat(values) for key, values in self.of_groups(column).items()}
+            for column in self.problem.layout.random.groupings
+        }
 
     @cached_property
     def effective_size(self) -> Parameters:
@@ -95,14 +130,16 @@ def sample_posterior(
     schedule = Schedule.checked(draws, burn_in, chains)
     if not is_conjugate(problem.spec):
         found = sample_general(problem, rng, schedule, priors)
-        named, notes = read_only(found.parameters), found.notes + schedule.notes
-        sampled = Sampled(found.problem, named, burn_in, found.sampler, found.coefficients, notes)
+        named, doubts = read_only(found.parameters), found.doubts + schedule.doubts
+        sampled = Sampled(
+            found.problem, named, burn_in, found.sampler, found.coefficients, doubts, found.notes
+        )
         if (judge := Judge(sampled.problem)).has_ties and (spike := judge.spike(sampled.at_mean())):
             raise refusal(spike)
         return sampled
     announce("Looking for starts", 0)
     named = sample_alone(problem, rng, schedule, priors, _announcer())
-    return Sampled(problem, read_only(named), burn_in, "Gibbs", notes=schedule.notes)
+    return Sampled(problem, read_only(named), burn_in, "Gibbs", doubts=schedule.doubts)
 
 
 def _announcer() -> Progress:

@@ -39,12 +39,12 @@ class Schedule:
         return 5_000 if self.is_trial else 50_000
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        note = (
+    def doubts(self) -> tuple[str, ...]:
+        doubt = (
             f"With under {_LEAST_IN_EARNEST} draws and burn_in in all, this is a trial run. Its search for starts "
             "was brief, so all chains may have missed the best mode."
         )
-        return (note,) if self.is_trial else ()
+        return (doubt,) if self.is_trial else ()
 
     def check_room(self, numbers_a_draw: int, most: int) -> None:
         if numbers_a_draw * self.chains * self.draws > most:

@@ -32,7 +32,7 @@ def is_conjugate(spec: Spec) -> bool:
     plain_arguments = {"response", "shared", "levels", "ar", "mean"}
     return (
         spec.transitions.order == 1
-        and not spec.fixed
+        and not (spec.fixed or spec.held or spec.silent)
         and not any(formula.terms for formula in (*spec.transitions.formulas, spec.initial_formula))
         and all(formula.intercept and not formula.random for formula in spec.formulas)
         and not any(text.startswith(("smooth(", "offset(")) for text in spec.factors)
@@ -141,8 +141,13 @@ class Target:
     @cached_property
     def symmetry(self) -> Symmetry:
         """Fixed initial probabilities count only as zero or not: the sweeps exchange the others freely."""
+        return self.symmetry_given(
+            self.prior[0, self.states] if self.fixed_initial is None else self.fixed_initial > 0
+        )
+
+    def symmetry_given(self, start: Array) -> Symmetry:
+        """If the start of the chain said this of each state."""
         m, known = self.states, self.problem.known
-        start = self.prior[0, m] if self.fixed_initial is None else self.fixed_initial > 0
         named = np.zeros(m) if known is None else np.isin(np.arange(m), known) * np.arange(1, m + 1)
         return Symmetry(
             np.vstack([start, named, *(column.marks for column in self.columns)]), self.prior[0, :m].T
@@ -205,12 +210,16 @@ class Target:
         return self._judge.spike(self.evaluate(table)) if self._judge.has_ties else None
 
     def evaluate(self, table: Array) -> Evaluation:
+        return Evaluation(self.problem, self.tensors(table))
+
+    def tensors(self, table: Array) -> Tensors:
+        """The problem's internal coefficients."""
         layout = self.problem.layout
         tensors = layout.tensors(self.named(table))
         if len(self.swaps):  # the table's states may bear one another's initial probabilities
             link = layout.blocks["initial"].link
             tensors["initial"] = link.forward(link.inside(table[None, self.states, :, None]))
-        return Evaluation(self.problem, self.problem.to_internal(tensors))
+        return self.problem.to_internal(tensors)
 
     def features(self, tables: Array) -> Array:
         """(..., features, states): what relabelling goes by."""

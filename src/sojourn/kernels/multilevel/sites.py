@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined
 
-SOFTMAX, POISSON, NORMAL, STATIONARY = range(4)
+SOFTMAX, POISSON, NORMAL, STATIONARY, PENALTY = range(5)
 _FEW = 0.3  # added to a count, which leaves an unseen outcome a finite scale
 
 
@@ -81,6 +81,8 @@ def site_height(
         mean, precision = links[first], math.exp(-2 * links[first + 1])
         naturals[first] = -0.5 * mean * mean * precision - links[first + 1]
         naturals[first + 1], naturals[first + 2] = mean * precision, -0.5 * precision
+    elif kind == PENALTY:
+        naturals[first] = -0.5 * min(links[first], 0.0) ** 2
     elif kind == SOFTMAX:
         _log_softmax(links, naturals, first, end)
     else:
@@ -116,7 +118,7 @@ def set_bends(sites: Sites) -> None:
             count = statistics[first]
             squares = statistics[first + 2] - statistics[first + 1] ** 2 / max(count, 1.0)
             bends[first], bends[first + 1] = count * count / (max(squares, 0.0) + 1), 2 * count
-        else:
+        elif kind != PENALTY:  # which is flat but for a few groups
             total = 0.0
             for slot in range(first, end):
                 bends[slot] = statistics[slot] + _FEW

@@ -46,6 +46,7 @@ class Jumps(NamedTuple):
     changes: Array  # (attempts, groups, effects)
     gains: Array  # (attempts, groups): exponential random numbers at first
     of_sequence: Array  # each sequence's group
+    penalties: int  # how many of the last sites each sequence has
 
 
 class Noise(NamedTuple):
@@ -185,6 +186,10 @@ def _jump(
         _locate(size, design, offsets, sites, values)
         for sequence in range(len(cases.ends)):
             height = filter_sequence(size, cases, sequence, sites.naturals, sites.matrix)
+            for pair in range(jumps.penalties):
+                height += sites.heights[
+                    len(sites.kinds) - (len(cases.ends) - sequence) * jumps.penalties + pair
+                ]
             jumps.gains[attempt, jumps.of_sequence[sequence]] += sign * height
         for group in range(groups):
             is_kept = sign > 0 and jumps.gains[attempt, group] > 0

@@ -1,8 +1,9 @@
 """Random effects and penalised smooths: how they sit in a model.
 
-Formulas. `(1 | id)` and `(x | id)` give each group its own, independent Normal departures from the
-coefficients, on the link scale. Terms written `(1 | p | id)` with one tag `p` are correlated, across states
-and parameters too. `smooth(x)` is an ordinary term whose coefficients share a Normal prior.
+Formulas. `(1 | id)` and `(x || id)` give each group its own, independent Normal departures from the
+coefficients, on the link scale. In `(x | id)` each state's intercept and slopes are correlated. Terms written
+`(1 | p | id)` with one tag `p` are correlated across states and parameters too. `smooth(x)` is an ordinary term
+whose coefficients share a Normal prior.
 
 Spec. `spec.groups` names the grouping columns, which `steps.columns` holds. Each sequence lies within one
 group of each. `spec.learn` records the fitted groups, and `groups.known_labels(spec, column)` lists them.
@@ -14,6 +15,7 @@ them in `layout.blocks`, `layout.keys` and the flat vector come the `Spread` blo
         sds, shaped like the key before ":sd"; log link; 0 where nothing varies, as on the diagonal
     "y.mean:sd(smooth(x))"      the sd of a smooth's coefficients
     "cor(p)"                    the correlation matrix of the effects tagged p; it has no state axes
+    "y.mean:cor(id)"            the same for the effects of (x | id); 0 between states
 
 So `parameters`, `given`, `fixed`, `pack`, `unpack`, `permute` and the model file treat them like any other.
 `layout.random` (a `structure.Structure`, false if the model has none) describes them:
@@ -36,7 +38,8 @@ To set effects yourself, use `Problem(layout, steps, standardise=True, per_seque
 
     flat + effects[groups.membership(steps, column).of_sequence] @ shifts.loadings(problem, grouping)
 
-The effects at given parameters are found in `modes` and `rivals`; `estimation.laplace` finds the parameters.
+The effects at given parameters are found in `modes` and `rivals`, and `order` keeps each group's states in the
+population's order. `estimation.laplace` finds the parameters.
 
 Simulation. `scaffold` labels its sequences as new groups unless `covariates` names them. `draw` keeps a known
 group's effects, and draws new ones for any other.

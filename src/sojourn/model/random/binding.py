@@ -21,7 +21,7 @@ from sojourn.model.random.modes import (
     information_by_coefficient,
     standard_values,
 )
-from sojourn.model.random.rivals import best_mode
+from sojourn.model.random.rivals import best_mode, best_ordered_mode
 from sojourn.model.random.shifts import loadings, shifted
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Groups:
 
     @serial_algebra
     def estimated(self, each_alone: bool = False) -> Array:
-        """The stored effects of known groups, and the most probable ones of the others.
+        """The stored effects of known groups, and for the others the most probable that keep the states' order.
 
         With `each_alone`, a sequence learns nothing from the others in its groups.
         """
@@ -104,7 +104,21 @@ class Groups:
         alone = [Part(part.column, part.size, np.arange(len(self.stored))) for part in self.parts]
         setting = self._setting(alone if each_alone else self.parts, self.stored, self.unseen)
         mode = best_mode(climb(Point(setting, np.zeros(setting.space.pattern.size))))
+        population = self.model.layout.pack(setting.space.problem.to_internal(self.model.tensors))
+        mode = best_ordered_mode(mode, population)
         return np.where(self.unseen, mode.effects, self.stored)
+
+    @serial_algebra
+    def drawn(self, rng: np.random.Generator) -> Array:
+        """The effects of all groups, drawn given these data from Laplace's approximation."""
+        setting = self._setting(self.parts, np.zeros_like(self.stored), None)
+        pattern = setting.space.pattern
+        mode = climb(Point(setting, standard_values(pattern, setting.root, self.estimated())))
+        # Noise whose covariance is the curvature, solved by the curvature, has its inverse for covariance.
+        values, vectors = np.linalg.eigh(setting.in_z(mode.curvatures))
+        noise = vectors @ (np.sqrt(np.maximum(values, 0)) * rng.standard_normal(values.shape))[..., None]
+        z = mode.z + mode.arrow.solve(pattern.collect(noise) + rng.standard_normal(pattern.size))
+        return z[pattern.places] @ setting.root.T
 
     @serial_algebra
     def log_likelihood(self, search: bool = True) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.problem import Problem
+from sojourn.model.random.order import OrderPenalty
 from sojourn.model.random.sequences import copies_of, evaluate_rows
 
 _BATCH_STEPS = 50_000  # below this a pass is mostly overhead, so copies of the data go through side by side
@@ -21,9 +22,9 @@ _SLOPE = 0.005  # and of a first difference, in standard errors
 class Derivatives:
     """Points are (sequences, flat vector). A problem that is not per sequence counts as one sequence."""
 
-    def __init__(self, problem: Problem, directions: int) -> None:
-        """`directions` is how many a derivative usually takes."""
-        self.problem = problem
+    def __init__(self, problem: Problem, directions: int, penalty: OrderPenalty | None = None) -> None:
+        """`directions` is how many a derivative usually takes. A `penalty` counts as part of the likelihood."""
+        self.problem, self.penalty = problem, penalty
         self.count = len(problem.ends) if problem.per_sequence else 1
         most = max(_BATCH_STEPS // len(problem.steps), 1) if problem.per_sequence else 1
         self.copies = math.ceil(2 * directions / math.ceil(2 * directions / most))
@@ -37,6 +38,9 @@ class Derivatives:
         evaluation = evaluate_rows(self.problem, points)
         values = evaluation.log_likelihoods.reshape(self.count, -1).sum(axis=1)
         gradients = evaluation.gradient.reshape(points.shape)
+        if self.penalty:
+            heights, slopes = self.penalty.at(points)
+            values, gradients = values + heights, gradients + slopes
         sound = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
         return np.where(sound, values, -np.inf), np.where(sound[:, None], gradients, 0)
 
@@ -55,7 +59,8 @@ class Derivatives:
         # A power of two is added without rounding, even to a mean of 1e9.
         step = 2.0 ** math.floor(math.log2(_SLOPE))
         up, down = self._either_side(points, step * directions[:, None])
-        return (down - up).swapaxes(0, 1) / (2 * step)
+        second = (down - up).swapaxes(0, 1) / (2 * step)
+        return second + self.penalty.second(points, directions) if self.penalty else second
 
     def third(self, points: Array, gradients: Array, axes: Array) -> Array:
         """The gradient of the sum of the second derivatives along `axes`, (sequences, axes, flat)."""

@@ -16,6 +16,7 @@ from sojourn.model.evaluate import evaluate
 from sojourn.model.problem import Problem
 from sojourn.model.random.arrow import Arrow, Part, Pattern
 from sojourn.model.random.derivatives import Derivatives
+from sojourn.model.random.order import OrderPenalty
 
 EXACT = 1e-14  # the squared length of a Newton step that counts as none, in posterior sds
 _MOST_STEPS = 80
@@ -51,7 +52,14 @@ def unmixing(rows: Array) -> Array:
 class Space:
     """The latent values of some parts. `loadings`, (effects of all parts, flat), is what each effect adds."""
 
-    def __init__(self, problem: Problem, parts: Sequence[Part], loadings: Array, information: Array) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        parts: Sequence[Part],
+        loadings: Array,
+        information: Array,
+        penalty: OrderPenalty | None = None,
+    ) -> None:
         """`information` is by coefficient, for all sequences together."""
         self.problem, self.pattern, self.loadings = problem, Pattern(parts), loadings
         self.information = information / len(parts[0].of_sequence)
@@ -63,7 +71,7 @@ class Space:
         units = 2.0 ** -np.round(np.log2(apart**2 @ self.information) / 2)
         self.basis = apart * units[:, None]  # at right angles, each about one sequence's standard error long
         self.in_basis = (loadings * self.information) @ self.basis.T / (self.basis**2 @ self.information)
-        self.derivatives = Derivatives(problem, len(chosen))
+        self.derivatives = Derivatives(problem, len(chosen), penalty)
 
 
 @dataclass(frozen=True, eq=False)

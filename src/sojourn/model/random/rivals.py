@@ -7,6 +7,7 @@ way back to the present mode drops out.
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,16 @@ from sojourn.arrays import Array
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.layout import Layout
 from sojourn.model.random.arrow import Part, Spectrum
-from sojourn.model.random.modes import EXACT, Point, Setting, Space, climb, climb_for
+from sojourn.model.random.modes import (
+    EXACT,
+    Point,
+    Setting,
+    Space,
+    climb,
+    climb_for,
+    information_by_coefficient,
+)
+from sojourn.model.random.order import order_penalty
 from sojourn.model.random.sequences import of_sequences
 
 _GAIN = 0.005  # in log-probability, for a mode to count as a better one
@@ -47,6 +57,40 @@ def best_mode(point: Point, tolerance: float = EXACT, at_brink: bool = False) ->
             break
         point = rival
     return point
+
+
+def best_ordered_mode(point: Point, population: Array, tolerance: float = EXACT) -> Point:
+    """After `best_mode`: the best in which every group's states keep the order of this flat vector.
+
+    The very same object if they do already. Otherwise its heights include the penalty, so they are no likelihood.
+    """
+    setting, space = point.setting, point.setting.space
+    problem, parts = space.problem, space.pattern.parts
+    if parts[0].column is None or not np.isfinite(point.heights).all():
+        return point
+    information = information_by_coefficient(problem, point.coefficients)
+    groups = max(part.groups for part in parts)
+    penalty = order_penalty(problem, population, information, setting.root.T @ space.loadings, groups)
+    latent = slice(None) if setting.active is None else setting.active.any(axis=1)
+    if not penalty.shortfalls(point.coefficients[latent]).any():
+        return point
+    penalised = Space(problem, parts, space.loadings, space.information * len(problem.ends), penalty)
+    return best_mode(climb(Point(replace(setting, space=penalised), point.z), tolerance), tolerance)
+
+
+def order_notes(likeliest: Point, ordered: Point, remedy: str) -> list[str]:
+    """For a mode and its `best_ordered_mode`."""
+    space = ordered.setting.space
+    if not (penalty := space.derivatives.penalty):
+        return []
+    finest = max(space.pattern.parts, key=lambda part: part.groups)
+    is_exchanged = (likeliest.coefficients @ penalty.contrasts.T < 0).any(axis=1)
+    note = (
+        f"The data of {len(np.unique(finest.of_sequence[is_exchanged]))} of the {finest.groups} groups of "
+        f"{finest.column} fit better with two states the other way round. {remedy} If the states are meant to "
+        "differ in something else, such as their sd, name it in order_by."
+    )
+    return [note] * bool(is_exchanged.any())
 
 
 class _Contest:
@@ -137,7 +181,13 @@ class _Contest:
         sequences = self.members[offsets[rivals] + np.arange(len(rivals))]
         part = Part(self.part.column, self.part.size, rivals)
         problem = of_sequences(whole.problem, sequences)
-        space = Space(problem, [part], whole.loadings[self.own], whole.information * len(rivals))
+        space = Space(
+            problem,
+            [part],
+            whole.loadings[self.own],
+            whole.information * len(rivals),
+            whole.derivatives.penalty,
+        )
         active = None if active is None else active[sequences, self.own]
         setting = Setting(space, self.centre[sequences], self.root, active)
         point, arrow = Point(setting, z.ravel()), None

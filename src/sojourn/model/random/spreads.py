@@ -14,6 +14,7 @@ from sojourn.model.block import Block, Slot, take_states
 from sojourn.model.values import as_numbers
 
 _CONSTANT = Design([Formula()], {})
+_LEAST_DIAGONAL = 1e-7  # of a root; its square just keeps a correlation from rounding to ±1
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,7 @@ class CorrelationLink(Link):
         return np.where(np.eye(root.shape[-1]), 1, root @ root.swapaxes(-1, -2))[..., None]
 
     def forward(self, value: Array) -> Array:
-        root = np.linalg.cholesky(value[..., 0] + 1e-14 * np.eye(value.shape[-2]))
+        root = np.linalg.cholesky(value[..., 0] + _LEAST_DIAGONAL**2 * np.eye(value.shape[-2]))
         return np.tril(root / np.diagonal(root, axis1=-2, axis2=-1)[..., None], -1)[..., None]
 
     def allows(self, value: Array) -> Array:
@@ -86,18 +87,67 @@ CORRELATION = CorrelationLink()
 
 @dataclass(frozen=True, eq=False)
 class Correlations(Spread):
-    """`members` holds, for each sd block in turn, the number of each entry's effect among these, or -1."""
+    """`members` holds, for each sd block in turn, the number of each entry's effect among these, or -1.
+
+    Effects are correlated only within each of the `sets`.
+    """
 
     members: tuple[tuple[Spread, Array], ...] = ()
+    sets: tuple[Array, ...] = ()
 
     def read(self, values: Any) -> Array:
-        """One number stands for every pair."""
-        numbers = as_numbers(self.key, values)
-        return np.where(np.eye(self.shape[0]), 1, numbers) if numbers.ndim == 0 else numbers
+        """The matrix, or one number for every correlated pair, or a list with one for each."""
+        numbers, pairs = as_numbers(self.key, values), self.free[..., 0]
+        if numbers.ndim > 1:
+            return numbers
+        if numbers.size not in (1, pairs.sum()):
+            raise SojournError(
+                f"{self.key!r} must be one number, a list of {pairs.sum()} with one for each correlated pair, or "
+                f"a matrix of shape {self.shape}."
+            )
+        lower = np.zeros(self.shape)
+        lower[pairs] = numbers
+        return lower + lower.T + np.eye(len(lower))
 
     def take_states(self, tensor: Array, order: Array) -> Array:
-        moved = effect_order(self.members, order)
-        return self.link.forward(self.link.inverse(tensor)[np.ix_(moved, moved)])
+        # Through the root, as a correlation near ±1 keeps fewer digits.
+        rows, result = CORRELATION.root(tensor)[effect_order(self.members, order)], np.zeros(tensor.shape)
+        for own in self.sets:
+            result[own[:, None], own, 0] = _ratios(rows[own])
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class CorrelatedSet:
+    """Effects of one grouping that are all correlated with one another, and where the flat vector describes them."""
+
+    effects: Array
+    sd_places: Array
+    index: Array  # (effects, effects, 1), as a block's
+
+    def root(self, flat: Array) -> Array:
+        """Of their covariance. Leading axes are kept."""
+        ratios = np.where(self.index >= 0, flat[..., self.index], 0)
+        return np.exp(flat[..., self.sd_places, None]) * CORRELATION.root(ratios)
+
+    def write(self, flat: Array, root: Array) -> None:
+        """Set the sds and correlations in `flat` to those of any root of the covariance."""
+        sds, free = np.maximum(np.linalg.norm(root, axis=-1), 1e-150), self.index[..., 0] >= 0
+        flat[..., self.sd_places] = np.log(sds)
+        flat[..., self.index[free, 0]] = _ratios(root / sds[..., None])[..., free]
+
+
+def triangular(roots: Array) -> Array:
+    """Lower triangular roots of the same covariances."""
+    return np.linalg.qr(roots.swapaxes(-1, -2)).R.swapaxes(-1, -2)
+
+
+def _ratios(root: Array) -> Array:
+    """The predictor of `CorrelationLink`, from any root of a correlation matrix."""
+    lower = triangular(root)
+    diagonal = np.diagonal(lower, axis1=-2, axis2=-1)
+    signed = lower * np.copysign(1, diagonal)[..., None, :]
+    return np.tril(signed / np.maximum(np.abs(diagonal), _LEAST_DIAGONAL)[..., None], -1)
 
 
 def effect_count(members: tuple[tuple[Spread, Array], ...]) -> int:
@@ -125,12 +175,17 @@ def effect_order(members: tuple[tuple[Spread, Array], ...], order: Array) -> Arr
     return moved
 
 
-def correlation_block(key: str, members: tuple[tuple[Spread, Array], ...], first: int) -> Correlations:
-    size = effect_count(members)
-    index = np.full((size, size, 1), -1)
-    index[(*np.tril_indices(size, -1), 0)] = first + np.arange(size * (size - 1) // 2)
-    slots, known = {key: Slot(slice(0, 1), (size, size), ())}, np.where(np.eye(size), 1, np.nan)
+def correlation_block(
+    key: str, members: tuple[tuple[Spread, Array], ...], labels: Array, first: int
+) -> Correlations:
+    """Effects are correlated if their `labels` are equal."""
+    size, together = len(labels), labels[:, None] == labels
+    index, pairs = np.full((size, size, 1), -1), np.tril(together, -1)
+    index[pairs, 0] = first + np.arange(pairs.sum())
+    slots = {key: Slot(slice(0, 1), (size, size), ())}
+    known = np.where(np.eye(size), 1, np.where(together, np.nan, 0))
     arrays = (index, np.zeros(index.shape))
+    sets = tuple(np.flatnonzero(labels == label) for label in np.unique(labels))
     return Correlations(
-        key, CORRELATION, (size, size), 0, _CONSTANT, slots, *arrays, None, {key: known}, "", members
+        key, CORRELATION, (size, size), 0, _CONSTANT, slots, *arrays, None, {key: known}, "", members, sets
     )

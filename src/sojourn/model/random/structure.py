@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
@@ -15,11 +16,14 @@ from sojourn.formulas.terms import RandomTerm, Term
 from sojourn.model.block import Block, Slot
 from sojourn.model.random.spreads import (
     CORRELATION,
+    CorrelatedSet,
+    Correlations,
     Spread,
     correlation_block,
     effect_count,
     effect_order,
     sd_block,
+    sds_of,
 )
 from sojourn.model.spec import Spec
 from sojourn.model.values import squeezed
@@ -35,6 +39,7 @@ class Grouping:
     members: tuple[tuple[Spread, Array], ...]  # sd blocks, with the number of each entry's effect, or -1
     loadings: Array  # (effects, flat vector), in the user's units
     correlated: dict[str, Array]  # by the key of each correlation matrix, its effects
+    sets: tuple[CorrelatedSet, ...]
 
     @property
     def size(self) -> int:
@@ -82,7 +87,8 @@ def _gathered(members: tuple[tuple[Spread, Array], ...], tensors: Mapping[str, A
 class _Draft:
     spread: Spread
     moves: Array  # (entries of the spread, coefficients): what a unit effect adds to the flat vector
-    tag: str | None
+    effect: RandomTerm
+    correlations: str | None  # the key of the matrix that it is part of
 
 
 class Structure:
@@ -93,6 +99,7 @@ class Structure:
         # With one state the transitions have nothing to vary, which must not stop a search over states.
         blocks = {key: block for key, block in blocks.items() if key != "transitions" or spec.states > 1}
         self.spreads: dict[str, Spread] = {}
+        self._by_state: list[str] = []
         self._fixed = {squeezed(key): values for key, values in spec.fixed.items()}
         self._shared = {squeezed(f"{item.column}.{name}") for item in spec.emissions for name in item.shared}
         drafts: dict[str, list[_Draft]] = {}
@@ -102,8 +109,8 @@ class Structure:
         self.penalties = self._penalties(blocks)
         joined = {column: self._join(column, items) for column, items in drafts.items()}
         self.groupings = {
-            column: Grouping(column, members, np.pad(moves, ((0, 0), (0, self.size - first))), correlated)
-            for column, (members, moves, correlated) in joined.items()
+            column: Grouping(column, members, np.pad(moves, ((0, 0), (0, self.size - first))), *correlated)
+            for column, (members, moves, *correlated) in joined.items()
         }
 
     def __bool__(self) -> bool:
@@ -114,8 +121,12 @@ class Structure:
         return [block.key for block, _ in self.penalties.members]
 
     def complete(self, given: dict[str, Any]) -> dict[str, Any]:
-        """A user's values by key, with those of spreads in full. A smooth's sd may be left out."""
+        """A user's values by key, with those of spreads in full.
+
+        A smooth's sd may be left out, and so may the correlations of (x | id), which are then 0.
+        """
         defaults = {key: 1.0 for key in self.smooth_keys if self.spreads[key].free.any()}
+        defaults |= dict.fromkeys(self._by_state, 0.0)
         return {k: self.spreads[k].read(v) if k in self.spreads else v for k, v in (defaults | given).items()}
 
     def _register(self, spread: Spread) -> None:
@@ -132,6 +143,7 @@ class Structure:
 
     def _draft(self, block: Block, source: int, effect: RandomTerm, term: Term) -> _Draft:
         stem = "transitions.stay" if source else block.key
+        correlations = f"{stem}:cor({quote(effect.group)})" if effect.by_state else None
         if term:
             columns = next(t for t in block.design.terms if set(t.term) == set(term) and t.source == source)
             if columns.penalised.any():
@@ -160,29 +172,51 @@ class Structure:
                 f"{key!r} has nothing to vary: the model fixes or omits all those coefficients."
             )
         spread = self._add_sds(key, block, like, _numbered(moves).reshape(slot.shape), slot.labels)
-        return _Draft(spread, moves, effect.tag)
+        return _Draft(spread, moves, effect, f"cor({quote(effect.tag)})" if effect.tag else correlations)
 
-    def _join(self, column: str, drafts: list[_Draft]) -> tuple[Any, Array, dict[str, Array]]:
+    def _join(self, column: str, drafts: list[_Draft]) -> tuple[Any, Array, Any, Any]:
         members, moves = _stacked(drafts)
         if len(moves) > MAX_EFFECTS:
             raise SojournError(
                 f"Each {column!r} has {len(moves):,} random effects; the limit is {MAX_EFFECTS}."
             )
-        correlated = {}
-        for tag in dict.fromkeys(draft.tag for draft in drafts if draft.tag):
-            key = f"cor({quote(tag)})"
-            keys = [key, *(draft.spread.key for draft in drafts if draft.tag == tag)]
-            if key in self.spreads or any(squeezed(name) in self._fixed for name in keys):
-                raise SojournError(
-                    f"The tag {tag!r} must go with one group, and its sds and correlations cannot be fixed."
-                )
-            own = _stacked([draft for draft in drafts if draft.tag == tag])[0]
-            self._register(correlation_block(key, own, self.size))
-            tagged = [
-                owners[owners >= 0] for d, (_, owners) in zip(drafts, members, strict=True) if d.tag == tag
+        correlated, sets, sd_places = {}, [], sds_of(members)[0]
+        for key in dict.fromkeys(draft.correlations for draft in drafts if draft.correlations):
+            chosen = [number for number, draft in enumerate(drafts) if draft.correlations == key]
+            if (block := self._correlations(key, [drafts[number] for number in chosen])) is None:
+                continue
+            self._register(block)
+            effects = np.concatenate([members[number][1].ravel() for number in chosen])
+            correlated[key] = effects = np.unique(effects[effects >= 0])
+            sets += [
+                CorrelatedSet(effects[own], sd_places[effects[own]], block.index[np.ix_(own, own)])
+                for own in block.sets
+                if len(own) > 1
             ]
-            correlated[key] = np.unique(np.concatenate(tagged))
-        return members, moves, correlated
+        return members, moves, correlated, tuple(sets)
+
+    def _correlations(self, key: str, drafts: list[_Draft]) -> Correlations | None:
+        """None if no two effects are correlated, as with (0 + x | id) for a number x."""
+        members, effect = _stacked(drafts)[0], drafts[0].effect
+        places, logs = sds_of(members)
+        is_fixed = squeezed(key) in self._fixed
+        if effect.tag:
+            if key in self.spreads or is_fixed or (places < 0).any():
+                raise SojournError(
+                    f"The tag {effect.tag!r} must go with one group, and its sds and correlations cannot be fixed."
+                )
+            return correlation_block(key, members, np.zeros(len(places)), self.size)
+        labels = _by_state(drafts, members, (places >= 0) | np.isfinite(logs))
+        is_paired = np.bincount(labels)[labels] > 1
+        if is_fixed or (places[is_paired] < 0).any():
+            raise SojournError(
+                f"{key!r} cannot be fixed, and the sds of its effects only at 0. For independent effects, whose "
+                f"sds can be fixed, write two bars: (x || {quote(effect.group)})."
+            )
+        if not is_paired.any():
+            return None
+        self._by_state.append(key)
+        return correlation_block(key, members, labels, self.size)
 
     def _penalties(self, blocks: Mapping[str, Block]) -> Penalties:
         members, places, curves = [], [np.zeros(0, int)], [np.zeros(0, int)]
@@ -207,7 +241,25 @@ class Structure:
 def _random_terms(block: Block) -> Iterator[tuple[int, RandomTerm, Term]]:
     for source, formula in enumerate(block.design.formulas):
         for effect in formula.random:
-            yield from ((source, effect, term) for term in effect.terms)
+            terms = _for_every_level(block, source, effect) if effect.by_state else effect.terms
+            yield from ((source, effect, term) for term in terms)
+
+
+def _for_every_level(block: Block, source: int, effect: RandomTerm) -> list[Term]:
+    """The terms that give each level of a factor one effect, as in lme4, however the fixed part codes it.
+
+    With all their correlations, an intercept and contrasts are the same model as one effect for each level.
+    """
+    design, terms = block.design, {frozenset(term): term for term in effect.terms}
+    columns = {frozenset(item.term): item for item in design.terms if item.source == source}
+    for item in [columns[key] for key in terms if key]:
+        for text, is_full in zip(item.term, item.full, strict=True):
+            rest = frozenset(item.term) - {text}
+            if design.factors[text].levels and is_full:
+                terms.pop(rest, None)
+            elif design.factors[text].levels and (not rest or rest in columns):
+                terms = {rest: columns[rest].term if rest else ()} | terms
+    return list(terms.values())
 
 
 def _smooth_terms(blocks: Mapping[str, Block]) -> list[tuple[Block, TermColumns]]:
@@ -249,6 +301,22 @@ def _numbered(rows: Array) -> Array:
     """The distinct rows' numbers in order of appearance, and -1 for a row of zeros."""
     seen: dict[bytes, int] = {}
     return np.array([seen.setdefault((row + 0).tobytes(), len(seen)) if row.any() else -1 for row in rows])
+
+
+def _by_state(drafts: list[_Draft], members: tuple[tuple[Spread, Array], ...], varies: Array) -> Array:
+    """Equal labels for the effects that one term puts on one entry of a parameter, such as a state's mean.
+
+    An effect that states share joins their sets into one.
+    """
+    by_term: dict[RandomTerm, list[Array]] = {}
+    for draft, (spread, owners) in zip(drafts, members, strict=True):
+        columns = len(spread.slots[spread.key].labels) or 1
+        by_term.setdefault(draft.effect, []).append(owners.reshape(-1, columns))
+    together = np.zeros((len(varies),) * 2, bool)
+    for entry in (row for parts in by_term.values() for row in np.hstack(parts)):
+        own = entry[(entry >= 0) & varies[entry]]
+        together[np.ix_(own, own)] = True
+    return connected_components(together)[1]
 
 
 def _stacked(drafts: list[_Draft]) -> tuple[tuple[tuple[Spread, Array], ...], Array]:

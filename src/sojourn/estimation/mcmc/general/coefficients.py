@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.model.block import Block
 from sojourn.model.layout import Layout, Parameters, Tensors
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random.shifts import as_tensors
@@ -16,9 +17,8 @@ class Coefficients:
 
     tensors: Tensors  # each (draws, ...), the chains end to end
     effects: dict[str, Array]  # by grouping column, (draws, groups, effects)
-
-    def __len__(self) -> int:
-        return len(self.tensors["transitions"])
+    stride: int  # each chain keeps its first draw, and one in this many
+    mean_spreads: Tensors  # the sds and correlations, averaged at average covariates
 
     def model(self, layout: Layout, draw: int) -> Parameterised:
         tensors = {key: values[draw] for key, values in self.tensors.items()}
@@ -35,15 +35,17 @@ class Coefficients:
             own = self.tensors[block.key][:, None] + np.tensordot(effects, changes[block.key], 1)
             values = block.natural(own) if key == block.key else own[block.slots[key].where]
             named[key] = values.reshape(*effects.shape[:2], *block.slots[key].shape)
+            named[key][:, :, list(block.silent)] = np.nan
         return named
 
     def mean(self, layout: Layout) -> Parameterised:
-        """A parameter with terms or effects is averaged on the link scale, where they add to it."""
-        tensors = {}
-        for key, block in layout.blocks.items():
-            values = self.tensors[key]
-            if block.design.size == 1 and not block.link.circular and not block.design.formulas[0].random:
-                tensors[key] = block.from_natural(block.natural(values).mean(axis=0))
-            else:
-                tensors[key] = np.where(block.free, values.mean(axis=0), values[0])
-        return Parameterised(layout, tensors, {column: u.mean(axis=0) for column, u in self.effects.items()})
+        tensors = {key: mean_tensor(block, self.tensors[key]) for key, block in layout.blocks.items()}
+        effects = {column: u.mean(axis=0) for column, u in self.effects.items()}
+        return Parameterised(layout, tensors | self.mean_spreads, effects)
+
+
+def mean_tensor(block: Block, draws: Array) -> Array:
+    """A parameter with terms or effects is averaged on the link scale, where they add to it."""
+    if block.design.size == 1 and not block.link.circular and not block.design.formulas[0].random:
+        return block.from_natural(block.natural(draws).mean(axis=0))
+    return np.where(block.free, draws.mean(axis=0), draws[0])

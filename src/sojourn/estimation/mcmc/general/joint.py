@@ -1,9 +1,10 @@
 """The posterior's log-density and gradient, for several chains at once.
 
-A row of `values` holds the flat vector and then each grouping's effects. A `position` holds the same, but with
-the effects and the bends of smooths as `latents` describes.
+A row of `values` holds the flat vector and then each grouping's effects, as `centring` describes. A `position`
+holds the same, but with the effects and the bends of smooths as `latents` describes.
 """
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from sojourn.arrays import Array
 from sojourn.estimation.degeneracy import Judge
+from sojourn.estimation.mcmc.general.centring import Centring
 from sojourn.estimation.mcmc.general.latents import Latents, Transport
 from sojourn.estimation.mcmc.general.prior import Prior
 from sojourn.kernels.threads import in_parallel
@@ -18,8 +20,8 @@ from sojourn.model.evaluate import Evaluation, evaluate
 from sojourn.model.problem import Problem
 from sojourn.model.random.groups import membership
 from sojourn.model.random.modes import information_by_coefficient
+from sojourn.model.random.order import OrderPenalty, order_penalty
 from sojourn.model.random.sequences import copies_of, evaluate_rows
-from sojourn.model.random.shifts import loadings
 from sojourn.model.random.spreads import sds_of
 
 _BATCH_STEPS = 40_000  # below this a pass is mostly overhead, so chains go through side by side
@@ -49,7 +51,9 @@ class Joint:
         self.members = {
             column: membership(problem.steps, column).of_sequence for column in layout.random.groupings
         }
-        self.loadings = {column: loadings(problem, item) for column, item in layout.random.groupings.items()}
+        self.centring = Centring(problem, prior.given)
+        self.loadings = self.centring.loadings
+        self.penalty = OrderPenalty(np.zeros((0, layout.size)), np.zeros(0))
         for column in sorted(self.members, key=lambda name: self.members[name].max()):
             self._add_grouping(column)
         ones, sequences = np.ones(self.sequences), np.arange(self.sequences)
@@ -73,10 +77,24 @@ class Joint:
         shares = np.bincount(self.members[column], steps.lengths) / len(steps)
         places = self.size + np.arange(len(shares) * grouping.size).reshape(len(shares), -1)
         precisions = np.outer(shares, self.loadings[column] ** 2 @ self.information)
-        correlated = [(effects, layout.blocks[key].index) for key, effects in grouping.correlated.items()]
+        correlated = [(item.effects, item.index) for item in grouping.sets]
         self.groupings[column] = Latents(places, *sds_of(grouping.members), precisions, correlated)
         self.latents.append(self.groupings[column])
         self.size += places.size
+
+    def keeping_order(self, position: Array) -> "Joint":
+        """The posterior given that every group's states have the order that the population's have here."""
+        if not self.groupings:
+            return self
+        values, result = self.values(position[None]), copy.copy(self)
+        information = information_by_coefficient(self.problem, self.coefficients(values)[0])
+        groups = max(len(latents.places) for latents in self.groupings.values())
+        layout, flat = self.problem.layout, values[0, : self.flat_size]
+        spreads = [
+            g.root(layout.unpack(flat)).T @ self.loadings[c] for c, g in layout.random.groupings.items()
+        ]
+        result.penalty = order_penalty(self.problem, flat, information, np.concatenate(spreads), groups)
+        return result
 
     def values(self, positions: Array) -> Array:
         return self._transported(positions)[0]
@@ -117,7 +135,11 @@ class Joint:
         """The log-density at each row, and its gradient. Where either is not finite: -inf and 0."""
         with np.errstate(all="ignore"):
             (values, transports), size = self._transported(positions), self.flat_size
-            heights, by_sequence = (likelihood or self._likelihood)(self.coefficients(values))
+            coefficients = self.coefficients(values)
+            heights, by_sequence = (likelihood or self._likelihood)(coefficients)
+            if self.penalty:
+                penalties, slopes = self.penalty.at(coefficients)
+                heights, by_sequence = heights + penalties.sum(axis=1), by_sequence + slopes
             gradients = np.empty(positions.shape)
             priors, gradients[:, :size] = self.prior.at(values[:, :size])
             gradients[:, :size] = (gradients[:, :size] + by_sequence.sum(axis=1)) * self.units

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.estimation.labelling import unequal_initial
 from sojourn.estimation.mcmc.general.joint import Joint
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.estimation.mcmc.relabelling import Symmetry, align
-from sojourn.estimation.ordering import state_means, with_sorted_components
+from sojourn.estimation.ordering import ordering_key, ordering_values, with_sorted_components
 from sojourn.families.covariance import Covariance
 from sojourn.families.links import mean_direction
 from sojourn.model.problem import Problem
@@ -17,20 +18,23 @@ from sojourn.model.problem import Problem
 _ORDERING_DRAWS, _ORDERING_STEPS = 25, 500_000  # the most that the states' means are taken over
 
 
-def _statements(problem: Problem, given: Priors) -> Iterator[tuple[Array, int]]:
+def _statements(problem: Problem, given: Priors, but_for_initial: bool) -> Iterator[tuple[Array, int]]:
     """All that the model and the priors say of particular states, and over how many axes."""
     layout = problem.layout
     for key, block in layout.keys.items():
-        for values in [*given.stated(key), *([block.constraints[key]] if key in block.constraints else [])]:
+        is_skipped = but_for_initial and key == "initial" and unequal_initial(layout) is not None
+        fixed = [block.constraints[key]] if key in block.constraints and not is_skipped else []
+        for values in [*given.stated(key), *fixed]:
             yield np.nan_to_num(values, nan=-1e300), layout.state_axes(key)
 
 
-def find_symmetry(problem: Problem, given: Priors) -> Symmetry:
+def find_symmetry(problem: Problem, given: Priors, but_for_initial: bool = False) -> Symmetry:
     states = problem.spec.states
     each = np.arange(states)
-    marks = [np.isin(each, () if problem.known is None else problem.known) * (each + 1)]
+    marks: list[Array] = [np.isin(each, () if problem.known is None else problem.known) * (each + 1)]
+    marks += [np.isin(each, silent) for silent in problem.spec.silent.values()]
     moves = [np.eye(states)]
-    for values, axes in _statements(problem, given):
+    for values, axes in _statements(problem, given, but_for_initial):
         if axes == 1:
             marks += list(values.reshape(states, -1).T)
         elif axes > 1:
@@ -53,12 +57,9 @@ def permuted(joint: Joint, values: Array, order: Array) -> Array:
     return result
 
 
-def _state_means(joint: Joint, values: Array) -> Array:
-    return state_means(joint.problem, joint.evaluate(joint.coefficients(values[None])[0]).weights)
-
-
-def order_by_mean(joint: Joint, values: Array) -> Array:
-    return np.argsort(_state_means(joint, values), kind="stable")
+def _ordering_values(joint: Joint, values: Array) -> Array:
+    weights = joint.evaluate(joint.coefficients(values[None])[0]).weights
+    return ordering_values(joint.problem, joint.problem.layout.unpack(values[: joint.flat_size]), weights)
 
 
 def _features(problem: Problem, flats: Array) -> Array:
@@ -99,9 +100,10 @@ def relabel(
     count = min(len(kept), _ORDERING_DRAWS, math.ceil(_ORDERING_STEPS / len(joint.problem.steps)))
     some = np.linspace(len(kept) - 1, 0, count).astype(int)
     means = np.array(
-        [_state_means(joint, row) for row in _in_orders(joint, values[some], orders[kept[some]])]
+        [_ordering_values(joint, row) for row in _in_orders(joint, values[some], orders[kept[some]])]
     )
-    is_angle = joint.problem.columns[0].family.kind == "angle"
+    key = ordering_key(joint.problem.layout)
+    is_angle = any(family.column == key and family.kind == "angle" for family in joint.problem.spec.margins)
     middle = mean_direction(means) if is_angle else np.median(means, axis=0)
     orders = orders[:, symmetry.sorted_by(middle)]
     values = _in_orders(joint, values, orders[kept])

@@ -10,11 +10,12 @@ import scipy
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.estimation.climbing import Climber, wall
+from sojourn.estimation.climbing import Climber, Run, wall
+from sojourn.estimation.labelling import STRONG_EVIDENCE, in_standard_order
 from sojourn.estimation.laplace.pooled import off_the_edges, pooled_layout
 from sojourn.estimation.laplace.search import MarginalSearch
 from sojourn.estimation.mcmc.general.joint import Joint
-from sojourn.estimation.mcmc.general.labels import order_by_mean, permuted
+from sojourn.estimation.mcmc.general.labels import find_symmetry, permuted
 from sojourn.estimation.mcmc.general.metric import Metric, curvature_metric, rough_metric
 from sojourn.estimation.mcmc.relabelling import Symmetry, exchanges
 from sojourn.estimation.mcmc.schedule import Schedule
@@ -24,12 +25,12 @@ from sojourn.estimation.subsets import scouting_subset
 from sojourn.families.ordinal import Cumulative
 from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
-from sojourn.model.random.rivals import best_mode
+from sojourn.model.random.rivals import best_mode, best_ordered_mode, order_notes
 
 _ROUGH = 0.01  # in log-likelihood
 _CANDIDATES, _CANDIDATE_GAP = 3, 10.0  # optima of the likelihood, and how far below the best they may lie
 _RIVAL = math.log(5)  # a mode with this much less mass than the best gets no chain
-_OTHER_ORDER = math.log(20)  # how much higher another order of the states must be, to replace that by mean
+_MOST_RATIO = 3.0  # in the root of a start's correlations, which is a correlation of 0.95
 _SHARE = 1e-3  # the least of an ordered level, at a start
 _STEEP = 10.0  # a prior's slope, over the data's information
 _CLIMB, _TRIAL_CLIMB = (6, 40), (2, 3)  # the most rounds, and steps in each
@@ -41,6 +42,7 @@ _SCATTER = 2.0  # of the starts, in posterior sds
 class Guess:
     flat: Array
     effects: dict[str, Array]
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,11 @@ class Mode:
 def guesses(problem: Problem, rng: np.random.Generator, schedule: Schedule) -> list[Guess]:
     """The likelihood's sound optima, best first. Without any, the prior alone must keep a chain from a spike."""
     found = _with_effects(problem, rng) if problem.layout.random and not schedule.is_trial else []
-    found = found or [(tensors, {}) for tensors in _pooled_optima(problem, rng, schedule)]
-    return [Guess(off_the_edges(problem, _with_all_levels(problem, own)), effects) for own, effects in found]
+    return found or [Guess(_inside(problem, own), {}) for own in _pooled_optima(problem, rng, schedule)]
+
+
+def _inside(problem: Problem, tensors: Tensors) -> Array:
+    return off_the_edges(problem, _with_all_levels(problem, tensors))
 
 
 def _with_all_levels(problem: Problem, tensors: Tensors) -> Tensors:
@@ -74,7 +79,7 @@ def _with_all_levels(problem: Problem, tensors: Tensors) -> Tensors:
     return problem.to_user(internal)
 
 
-def _with_effects(problem: Problem, rng: np.random.Generator) -> list[tuple[Tensors, dict[str, Array]]]:
+def _with_effects(problem: Problem, rng: np.random.Generator) -> list[Guess]:
     """The starts of a fit, in which no group has been left with its states swapped."""
     search = MarginalSearch(problem, 0, _ROUGH, rng)
     search.explore(None, None)
@@ -82,23 +87,31 @@ def _with_effects(problem: Problem, rng: np.random.Generator) -> list[tuple[Tens
     for start in sorted(search.starts, key=lambda start: -start.value)[:_CANDIDATES]:
         if np.isfinite(start.value) and start.value < last - 1:
             mode, last = best_mode(start.marginal.mode, _ROUGH), start.value
-            tensors = search.problem.to_user(problem.layout.unpack(mountaineer.flat(mode)))
-            found.append((tensors, mountaineer.latent.by_group(mode.effects)))
+            flat = mountaineer.flat(mode)
+            ordered = best_ordered_mode(mode, flat, _ROUGH)
+            notes = order_notes(
+                mode, ordered, "The posterior is given that every group keeps the population's order."
+            )
+            tensors, effects = search.problem.to_user(problem.layout.unpack(flat)), ordered.effects
+            found.append(Guess(_inside(problem, tensors), mountaineer.latent.by_group(effects), tuple(notes)))
     return found
 
 
 def _pooled_optima(problem: Problem, rng: np.random.Generator, schedule: Schedule) -> list[Tensors]:
-    pooled = (
+    whole = (
         Problem(pooled_layout(problem), problem.steps, standardise=True) if problem.layout.random else problem
     )
-    pooled = scouting_subset(pooled, schedule.scouted_steps) or pooled
+    pooled = scouting_subset(whole, schedule.scouted_steps) or whole
     search = Search(Climber(pooled, 30 if schedule.is_trial else 300, _ROUGH), rng)
     search.explore(
         3 if schedule.is_trial else default_starts(problem.spec.states), rearrange=not schedule.is_trial
     )
     runs = search.optima[:_CANDIDATES]
     found = [run.tensors for run in runs if run.log_likelihood > runs[0].log_likelihood - _CANDIDATE_GAP]
-    return list(map(pooled.to_user, found or [Starts(pooled).draw(k, rng) for k in range(_CANDIDATES)]))
+    found = found or [Starts(pooled).draw(k, rng) for k in range(_CANDIDATES)]
+    # On all the data, as a subset has other first steps.
+    climber, starts = Climber(whole, 30, _ROUGH), (whole.to_internal(pooled.to_user(own)) for own in found)
+    return [whole.to_user(in_standard_order(climber, Run(start)).tensors) for start in starts]
 
 
 def _off_the_walls(joint: Joint, flat: Array) -> Array:
@@ -116,11 +129,16 @@ def _off_the_walls(joint: Joint, flat: Array) -> Array:
 
 
 def _as_values(joint: Joint, guess: Guess) -> Array:
-    """A vanished sd is brought back to where the data could just notice it."""
-    values = np.append(_off_the_walls(joint, guess.flat), np.zeros(joint.size - joint.flat_size))
-    for column, effects in guess.effects.items():
+    """A vanished sd is brought back to where the data could just notice it, and a perfect correlation eased."""
+    flat, by_column = (
+        joint.centring.from_user(guess.flat, guess.effects) if guess.effects else (guess.flat, {})
+    )
+    values = np.append(_off_the_walls(joint, flat), np.zeros(joint.size - joint.flat_size))
+    for column, effects in by_column.items():
         values[joint.groupings[column].places] = effects
     for latents in joint.latents:
+        for ratios in (index[index >= 0] for _, index in latents.correlated):
+            values[ratios] = np.clip(values[ratios], -_MOST_RATIO, _MOST_RATIO)
         free = latents.sd_places >= 0
         least = -0.5 * np.log(latents.precisions.sum(axis=0))
         places = latents.sd_places[free]
@@ -131,24 +149,33 @@ def _as_values(joint: Joint, guess: Guess) -> Array:
 
 
 def _labellings(symmetry: Symmetry, states: int) -> Array:
-    """The orders to try, the present one first."""
-    if symmetry.is_complete:
-        return np.arange(states)[None]
+    """The present order, and others to try that make a difference."""
+    each = np.arange(states)
     if states <= 5:
-        return np.array(list(itertools.permutations(range(states))))
-    return np.vstack(
-        [np.arange(states), np.arange(states)[::-1], exchanges(states)[np.triu_indices(states, 1)]]
-    )
+        orders = np.array(list(itertools.permutations(each)))
+    else:
+        orders = np.vstack([each[::-1], exchanges(states)[np.triu_indices(states, 1)]])
+    return np.vstack([each, orders[~symmetry.keeps(orders)]])
 
 
-def _best_labelled(joint: Joint, values: Array, symmetry: Symmetry) -> tuple[Array, float]:
-    """A position and its height. The likelihood cannot say which state a prior was meant for."""
-    by_mean = permuted(joint, values[None], order_by_mean(joint, values))
-    orders = _labellings(symmetry, joint.problem.spec.states)
-    positions = joint.positions(np.vstack([*(permuted(joint, by_mean, order) for order in orders), values]))
-    heights = joint.at(positions)[0]
-    best = np.argmax([heights[0] + _OTHER_ORDER, *heights[1:]])
-    return positions[best], heights[best]
+def labelled_starts(joint: Joint, found: list[Guess]) -> Array:
+    """A position for each guess, in a fit's order unless another is far more probable.
+
+    The likelihood cannot say which state a prior was meant for. It has already weighed fixed initial probabilities.
+    """
+    symmetry = find_symmetry(joint.problem, joint.prior.given, but_for_initial=True)
+    orders, starts = _labellings(symmetry, joint.problem.spec.states), []
+    for values in (_as_values(joint, guess)[None] for guess in found):
+        positions = joint.positions(np.vstack([permuted(joint, values, order) for order in orders]))
+        heights = joint.at(positions)[0]
+        best = np.argmax([heights[0] + STRONG_EVIDENCE, *heights[1:]])
+        starts += [positions[best]] * bool(np.isfinite(heights[best]))
+    if not starts:
+        raise SojournError(
+            "The data are impossible at every start. Check that forbid, fixed values, known states and the "
+            "priors allow them, and that the links keep each parameter in its range."
+        )
+    return np.array(starts)
 
 
 def _climb(
@@ -204,18 +231,9 @@ def _mode_from(joint: Joint, position: Array, height: float, is_trial: bool) -> 
     return _climb(joint, position, height, curvature_metric, _CLIMB)
 
 
-def find_modes(joint: Joint, found: list[Guess], symmetry: Symmetry, is_trial: bool) -> list[Mode]:
+def find_modes(joint: Joint, starts: Array, is_trial: bool) -> list[Mode]:
     """The mode with the most mass, and then its rivals."""
-    labelled = [
-        _best_labelled(joint, _as_values(joint, guess), symmetry)
-        for guess in found[: 1 if is_trial else None]
-    ]
-    modes = [_mode_from(joint, start, height, is_trial) for start, height in labelled if np.isfinite(height)]
-    if not modes:
-        raise SojournError(
-            "The data are impossible at every start. Check that forbid, fixed values, known states and the "
-            "priors allow them, and that the links keep each parameter in its range."
-        )
+    modes = [_mode_from(joint, start, joint.at(start[None])[0][0], is_trial) for start in starts]
     modes.sort(key=lambda mode: -mode.log_mass)
     return [mode for mode in modes if mode.log_mass >= modes[0].log_mass - _RIVAL]
 
@@ -223,7 +241,7 @@ def find_modes(joint: Joint, found: list[Guess], symmetry: Symmetry, is_trial: b
 def scatter(joint: Joint, mode: Mode, rng: np.random.Generator) -> Array:
     """A position further out than the posterior's own draws, but not down a cliff."""
     step = mode.metric.stretch(_SCATTER * rng.standard_normal((1, joint.size)))
-    lowest = mode.height - _SCATTER**2 * (joint.size + 3)
+    lowest = joint.at(mode.position[None])[0][0] - _SCATTER**2 * (joint.size + 3)
     sound = not joint.on_spike(mode.position[None])[0]
     while joint.at(mode.position + step)[0][0] < lowest or (
         sound and joint.on_spike(mode.position + step)[0]

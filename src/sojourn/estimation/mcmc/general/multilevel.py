@@ -109,13 +109,14 @@ class Multilevel:
         shape = rng.binomial(sweeps, _JUMP_SHARE * self.leaps.any()), len(self.leaps)
         signed = rng.uniform(-1, 1, (*shape, 1))
         changes = np.copysign(np.sqrt(np.abs(signed)), signed) * self.leaps
-        return Jumps(np.ascontiguousarray(changes), rng.standard_exponential(shape), self.members)
+        pairs = len(self.joint.penalty.contrasts)
+        return Jumps(np.ascontiguousarray(changes), rng.standard_exponential(shape), self.members, pairs)
 
 
 def _exchange_within_groups(joint: Joint, column: str, values: Array, rng: np.random.Generator) -> None:
     """A Metropolis step, in place, in which each group may exchange two states while all else stays.
 
-    Where groups differ about as much as states do, it is open which of a group's states is which, and no small
+    Between states that the penalty keeps in no order, it can be open which is which in a group, and no small
     step leads from one answer to the other. The effects must be independent.
     """
     layout, latents, states = joint.problem.layout, joint.groupings[column], joint.problem.spec.states
@@ -128,7 +129,7 @@ def _exchange_within_groups(joint: Joint, column: str, values: Array, rng: np.ra
     pair[1, latents.places] = grouping.permute(values[latents.places] - shift / 2, order) + shift / 2
     with np.errstate(all="ignore"):
         heights = [
-            np.bincount(joint.members[column], joint.evaluate(own).log_likelihoods)
+            np.bincount(joint.members[column], joint.evaluate(own).log_likelihoods + joint.penalty.at(own)[0])
             for own in joint.coefficients(pair)
         ] - np.nansum((pair[:, latents.places] / latents.sds(pair)) ** 2, axis=-1) / 2
         taken = latents.places[heights[1] - heights[0] + rng.standard_exponential(len(latents.places)) > 0]

@@ -92,7 +92,9 @@ class Prior:
             functions = as_functions(block, self.size)[:, :, 0]
             if isinstance(block, Correlations):
                 concentration = self.given.concentration(key).flat[0] if key in self.given else 2.0
-                self.add(forms.Lkj(concentration), functions)
+                for size in {len(own) for own in block.sets} - {1}:
+                    rows = [functions[np.ix_(own, own)] for own in block.sets if len(own) == size]
+                    self.add(forms.Lkj(concentration), np.concatenate(rows))
             elif len(kept := _distinct(block.index.reshape(-1, 1))):
                 df, scale = self.given.settings(key, df=3.0, scale=scale_of[key])
                 form = forms.HalfT(df.ravel()[kept], scale.ravel()[kept])

@@ -10,7 +10,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.estimation.mcmc.general.coefficients import Coefficients
+from sojourn.estimation.mcmc.general.coefficients import Coefficients, mean_tensor
 from sojourn.estimation.mcmc.general.hamiltonian import Hamiltonian
 from sojourn.estimation.mcmc.general.joint import Joint
 from sojourn.estimation.mcmc.general.labels import (
@@ -19,7 +19,7 @@ from sojourn.estimation.mcmc.general.labels import (
     round_their_mean,
     with_components_sorted,
 )
-from sojourn.estimation.mcmc.general.modes import Mode, find_modes, guesses, scatter
+from sojourn.estimation.mcmc.general.modes import Mode, find_modes, guesses, labelled_starts, scatter
 from sojourn.estimation.mcmc.general.multilevel import Multilevel
 from sojourn.estimation.mcmc.general.prior import Prior
 from sojourn.estimation.mcmc.general.tables import has_tables
@@ -42,6 +42,7 @@ class Draws:
     parameters: Parameters  # each (chains, draws, ...)
     coefficients: Coefficients
     sampler: str
+    doubts: tuple[str, ...]
     notes: tuple[str, ...]
 
 
@@ -62,7 +63,11 @@ def sample_general(
     found = guesses(problem, rng, schedule)
     joint = Joint(problem, prior, found[0].flat, chains)
     stride = min(math.ceil(chains * draws * joint.size / _KEPT_EFFECTS), draws) if joint.groupings else 1
-    modes = find_modes(joint, found, symmetry, schedule.is_trial)
+    starts = labelled_starts(joint, found[: 1 if schedule.is_trial else None])
+    joint = joint.keeping_order(starts[0])
+    modes = find_modes(joint, starts, schedule.is_trial)
+    if joint.penalty:  # priors may have moved the population far from its start
+        joint = joint.keeping_order(modes[0].position)
     for sampler in _samplers(joint, modes, chains, rng):
         try:
             flats, values = _collect(joint, sampler.run(schedule.burn_in, draws), schedule, stride)
@@ -72,17 +77,18 @@ def sample_general(
             continue
     kept = np.arange(chains * draws).reshape(chains, draws)[:, ::stride].ravel()
     flats, values = relabel(joint, flats, values, kept, symmetry)
-    tensors = _centred_angles(
-        layout, problem.to_user(layout.unpack(with_components_sorted(problem, flats, given)))
-    )
+    mean_spreads = _mean_spreads(joint, flats)
     effects = {column: values[:, latents.places] for column, latents in joint.groupings.items()}
+    flats, effects = joint.centring.to_user(with_components_sorted(problem, flats, given), effects)
+    tensors = _centred_angles(layout, problem.to_user(layout.unpack(flats)))
     means = {column: u.mean(axis=0)[joint.members[column]] for column, u in effects.items()}
     return Draws(
         shifted(joint.problem, means) if effects else problem,
         {key: v.reshape(chains, draws, *v.shape[1:]) for key, v in _named(layout, tensors).items()},
-        Coefficients({key: tensor[kept] for key, tensor in tensors.items()}, effects),
+        Coefficients({key: tensor[kept] for key, tensor in tensors.items()}, effects, stride, mean_spreads),
         sampler.name,
-        _notes(sampler.divergences / (chains * draws)),
+        _doubts(sampler.divergences / (chains * draws)),
+        found[0].notes * bool(joint.penalty),
     )
 
 
@@ -113,6 +119,16 @@ def _end_to_end(parts: list[Array]) -> Array:
     return np.concatenate(np.concatenate(parts).swapaxes(0, 1))
 
 
+def _mean_spreads(joint: Joint, flats: Array) -> Tensors:
+    """Averaged at a far x = 0, sds and correlations would no longer cancel where the data lie."""
+    layout = joint.problem.layout
+    if not any(grouping.sets for grouping in layout.random.groupings.values()):
+        return {}
+    means = {key: mean_tensor(layout.blocks[key], draws) for key, draws in layout.unpack(flats).items()}
+    tensors = layout.unpack(joint.centring.to_user(layout.pack(means), {})[0])
+    return {key: tensors[key] for key in layout.random.spreads}
+
+
 def _centred_angles(layout: Layout, tensors: Tensors) -> Tensors:
     """Each angle within half a turn of its circular mean, so that plain means and quantiles are right."""
     for key, block in layout.blocks.items():
@@ -125,10 +141,11 @@ def _named(layout: Layout, tensors: Tensors) -> Parameters:
     with np.errstate(over="ignore"):
         named = layout.parameters(tensors)
     angles = [key for key, block in layout.blocks.items() if block.link.circular]
-    return named | {key: tensors[key][..., 0].reshape(named[key].shape) for key in angles}
+    unwrapped = {key: tensors[key][..., 0].reshape(named[key].shape) for key in angles}
+    return named | {key: np.where(np.isnan(named[key]), np.nan, unwrapped[key]) for key in angles}
 
 
-def _notes(divergent: float) -> tuple[str, ...]:
+def _doubts(divergent: float) -> tuple[str, ...]:
     if divergent <= _DIVERGENT_SHARE:
         return ()
     return (

@@ -19,7 +19,7 @@ from sojourn.families.normal import Normal
 from sojourn.families.poisson import Poisson
 from sojourn.formulas.design import distinct_rows
 from sojourn.kernels.multilevel.paths import Cases
-from sojourn.kernels.multilevel.sites import NORMAL, POISSON, SOFTMAX, STATIONARY, Sites
+from sojourn.kernels.multilevel.sites import NORMAL, PENALTY, POISSON, SOFTMAX, STATIONARY, Sites
 from sojourn.model.emission import Emission
 from sojourn.model.predictor import Predictor
 from sojourn.model.problem import Problem
@@ -36,7 +36,7 @@ def has_tables(joint: Joint) -> bool:
         bool(random.groupings)
         and not (random.smooth_keys or any(item.correlated for item in random.groupings.values()))
         and problem.spec.transitions.order == 1
-        and not len(problem.steps.omitted)
+        and not (len(problem.steps.omitted) or problem.spec.silent)
         and (problem.chain.start is not None or connected_components(possible, connection="strong")[0] == 1)
         and all(map(_has_sums, problem.emissions))
         and all(getattr(item.block.link, "pinned", None) is None for item in problem.predictors.values())
@@ -76,7 +76,7 @@ class _Site:
 
 
 class Tables:
-    """Link values are `design` times the values, plus `offsets`: each sequence's slots, and then the priors'."""
+    """Link values are `design` times the values, plus `offsets`: the sequences' slots, then priors and penalty."""
 
     def __init__(self, joint: Joint) -> None:
         self.joint, self.problem, self.states = joint, joint.problem, joint.problem.spec.states
@@ -94,6 +94,8 @@ class Tables:
         for factor in joint.prior.factors:
             if not isinstance(factor.form, forms.HalfT):
                 self._add_prior(factor)
+        if joint.penalty:
+            self._add_penalty()
         self.bounds = np.cumsum([0, *(site.size for site in self._sites)])
         self._cases = self._find_cases()
 
@@ -145,11 +147,27 @@ class Tables:
                 placed = np.zeros((self.width, size))
                 placed[slots] = weights[:, :, term].reshape(len(slots), size) / unit
                 by_coefficient += sparse.kron(sparse.diags_array(covariate), sparse.csr_array(placed), "csr")
-        parts = [sparse.kron(np.ones((joint.sequences, 1)), sparse.eye_array(size), "csr")]
+        return sparse.csr_array(by_coefficient @ self._coefficients()), offsets.ravel()
+
+    def _coefficients(self) -> Any:
+        """From the values to each sequence's flat vector in turn."""
+        joint = self.joint
+        parts = [sparse.kron(np.ones((joint.sequences, 1)), sparse.eye_array(joint.flat_size), "csr")]
         for column, latents in joint.groupings.items():
             members = sparse.eye_array(len(latents.places), format="csr")[joint.members[column]]
             parts.append(sparse.kron(members, sparse.csr_array(joint.loadings[column].T), "csr"))
-        return sparse.csr_array(by_coefficient @ sparse.hstack(parts)), offsets.ravel()
+        return sparse.hstack(parts)
+
+    def _add_penalty(self) -> None:
+        penalty = self.joint.penalty
+        contrasts = sparse.kron(
+            sparse.eye_array(self.joint.sequences), sparse.csr_array(penalty.contrasts), "csr"
+        )
+        count = contrasts.shape[0]
+        self.design = sparse.vstack([self.design, contrasts @ self._coefficients()], "csr")
+        self.offsets = np.append(self.offsets, np.tile(-penalty.margins, self.joint.sequences))
+        self.statistics = np.append(self.statistics, np.ones(count))
+        self._sites += [_Site(PENALTY, 1, 1)] * count
 
     def _add_prior(self, factor: Factor) -> None:
         """A prior is a site whose statistics are made-up data."""
