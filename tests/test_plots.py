@@ -116,7 +116,6 @@ def test_dwell_times_allow_for_visits_that_are_cut_off():
     inspection = hmm.plot(hmm.simulate(15, 1500, seed=0))._inspection
     for stay, curve in zip([0.9, 0.8], dwell.dwell_curves(inspection, np.random.default_rng(0)), strict=True):
         seen = curve.lengths <= 12
-        assert not curve.departs
         np.testing.assert_allclose(curve.decoded[seen], stay ** (curve.lengths[seen] - 1), atol=0.04)
         np.testing.assert_allclose(
             curve.simulated.mean(axis=0)[seen], stay ** (curve.lengths[seen] - 1), atol=0.01
@@ -129,7 +128,6 @@ def test_dwell_times_show_visits_that_are_not_geometric():
     inspection = sj.Model(2, sj.Normal("y")).fit(y, starts=1).plot._inspection
     curve = dwell.dwell_curves(inspection, np.random.default_rng(0))[0]
     assert (curve.decoded - curve.simulated.max(axis=0))[curve.lengths == 9] > 0.3
-    assert curve.departs
 
 
 def test_a_time_of_day_is_named_only_where_there_is_one():

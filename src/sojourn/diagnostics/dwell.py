@@ -9,7 +9,7 @@ import pandas as pd
 from sojourn.arrays import Array
 from sojourn.data.steps import Steps
 from sojourn.diagnostics.inspection import Inspection
-from sojourn.estimation.subsets import spread_subset
+from sojourn.diagnostics.replicates import representative
 from sojourn.inference.decoding import decode
 from sojourn.inference.simulation import draw
 from sojourn.inference.spells import find_spells
@@ -34,14 +34,6 @@ class Dwell:
     decoded: Array
     simulated: Array  # (data sets, lengths); only those that visit the state
 
-    @property
-    def departs(self) -> bool:
-        """Whether the decoded visits lie much further from the simulated ones than any of those do."""
-        if not self.visits or len(self.simulated) < _REPLICATES // 2:
-            return False
-        seen, *by_chance = np.abs([self.decoded, *self.simulated] - self.simulated.mean(axis=0)).max(axis=1)
-        return bool(seen > max(0.1, 1.5 * max(by_chance)))
-
 
 class _Visits(NamedTuple):
     steps: Array
@@ -50,7 +42,8 @@ class _Visits(NamedTuple):
 
 def dwell_curves(inspection: Inspection, rng: np.random.Generator) -> list[Dwell]:
     """Decoding misses short visits even under the true model, so simulated data are decoded too."""
-    model, steps = inspection.model, spread_subset(inspection.steps, _MOST_STEPS)
+    model = inspection.model
+    steps = representative(model.spec, inspection.steps, _MOST_STEPS)
     seen = _visits(model, steps)
     simulated = [_visits(model, _simulated(item, steps, rng)) for item in inspection.simulators(_REPLICATES)]
     curves = []

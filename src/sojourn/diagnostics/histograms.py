@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.checks import replicates
 from sojourn.diagnostics.inspection import Inspection, Series
+from sojourn.diagnostics.replicates import comparable_replicates
 from sojourn.families.base import Family
 from sojourn.model.emission import Emission
 from sojourn.model.layout import Tensors
@@ -130,7 +130,7 @@ def simulated_histograms(
     inspection: Inspection, rng: np.random.Generator
 ) -> Iterator[tuple[Histogram, Array]]:
     """For each column its histogram, and (data sets, bins) for data simulated at the same steps."""
-    for family, observed, simulated in replicates(inspection.simulators(_REPLICATES), inspection.steps, rng):
-        if len(observed):
-            bins = histogram(Series(family, observed))
-            yield bins, np.array([bin_shares(values, bins.edges) for values in simulated])
+    models = inspection.simulators(_REPLICATES)
+    for family, observed, simulated, _ in comparable_replicates(models, inspection.problem, rng)[1]:
+        bins = histogram(Series(family, observed))
+        yield bins, np.array([bin_shares(values, bins.edges) for values in simulated])

@@ -5,10 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.checks import Finding, replicates
-from sojourn.families.base import Family
+from sojourn.diagnostics.checks import SIGNIFICANT, Finding
+from sojourn.diagnostics.replicates import Replicates, comparable_replicates
+from sojourn.errors import SojournError
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import Problem
 
@@ -16,47 +18,56 @@ _LAGS = (1, 2, 10)
 Statistic = tuple[str, Callable[[Array], Any], float]  # its name, its value by row, and a gap that matters
 
 
-def _autocorrelation(rows: Array, lag: int) -> Array:
+def _autocorrelation(rows: Array, lag: int, paired: Array) -> Array:
     centred = rows - rows.mean(axis=1, keepdims=True)
-    return (centred[:, lag:] * centred[:, :-lag]).mean(axis=1) / centred.var(axis=1)
+    late, early = centred[:, lag:], centred[:, :-lag]
+    sums = [np.einsum("dt,dt,t->d", *pair, paired) for pair in ((late, early), (late, late), (early, early))]
+    return sums[0] / np.sqrt(sums[1] * sums[2])
 
 
-def _repeats(rows: Array, lag: int) -> Array:
-    return (rows[:, lag:] == rows[:, :-lag]).mean(axis=1)
+def _repeats(rows: Array, lag: int, paired: Array) -> Array:
+    return ((rows[:, lag:] == rows[:, :-lag]) & paired).sum(axis=1) / paired.sum()
 
 
-def _statistics(family: Family, observed: Array) -> Iterator[Statistic]:
-    lags = [lag for lag in _LAGS if 5 * lag <= len(observed)]
-    if family.kind == "label":
-        yield from ((f"share of repeats at lag {lag}", partial(_repeats, lag=lag), 0.01) for lag in lags)
-        return
-    yield "mean", partial(np.mean, axis=1), 0.05 * observed.std()
-    yield "sd", partial(np.std, axis=1), 0.05 * observed.std()
-    yield from ((f"autocorrelation at lag {lag}", partial(_autocorrelation, lag=lag), 0.02) for lag in lags)
+def _statistics(item: Replicates, one_step: bool) -> Iterator[Statistic]:
+    """Values that are drawn one step ahead do not follow each other, so they have no statistics with a lag."""
+    name, function, matters = "share of repeats", _repeats, 0.01
+    if item.family.kind != "label":
+        yield "mean", partial(np.mean, axis=1), 0.05 * item.observed.std()
+        yield "sd", partial(np.std, axis=1), 0.05 * item.observed.std()
+        name, function, matters = "autocorrelation", _autocorrelation, 0.02
+    for lag in () if one_step else _LAGS:
+        if (paired := item.sequences[lag:] == item.sequences[:-lag]).sum() >= 4 * lag:
+            yield f"{name} at lag {lag}", partial(function, lag=lag, paired=paired), matters
 
 
-def _finding(family: Family, statistic: Statistic, observed: Array, simulated: Array) -> Finding:
+def _finding(item: Replicates, statistic: Statistic, count: int) -> Finding:
+    """As one of `count`. The draws are too few for so small a level, so their spread must agree."""
     name, function, matters = statistic
     with np.errstate(all="ignore"):  # an explosive autoregression simulates infinite values
-        seen, expected = float(function(observed[None])[0]), np.nan_to_num(function(simulated))
+        seen, expected = float(function(item.observed[None])[0]), np.nan_to_num(function(item.simulated))
+        low, middle, high = np.quantile(expected, [0.025, 0.5, 0.975], method="nearest")
+        gap = max(low - seen, seen - high)
+        score = 1.96 * abs(seen - middle) / (high - middle if seen > middle else middle - low)
     beyond = min((expected <= seen).sum(), (expected >= seen).sum())
-    low, high = np.quantile(expected, [0.025, 0.975], method="nearest")
-    passed = bool(beyond > 0 or max(low - seen, seen - high) < matters)
+    p_value = min(count * 2 * (beyond / len(expected) if beyond else float(special.ndtr(-score))), 1.0)
     message = (
-        f"The {name} of {family.response.text} is {seen:.3g}; 95% of data sets simulated from the posterior "
+        f"The {name} of {item.family.response.text} is {seen:.3g}; 95% of data sets simulated from the posterior "
         f"give {low:.3g} to {high:.3g}."
     )
-    p_value = min(2 * (beyond + 1) / (len(expected) + 1), 1.0)
-    return Finding(f"predicted {name}", family.column, passed, seen, p_value, message)
+    failed = p_value < SIGNIFICANT and gap >= matters
+    if gap > 0 and not failed:
+        message += " That is too near to count against the model."
+    return Finding(f"predicted {name}", item.family.column, not failed, seen, p_value, message)
 
 
 def predictive_findings(
     models: list[Parameterised], problem: Problem, rng: np.random.Generator
 ) -> list[Finding]:
     """One data set is simulated from each model. A statistic fails if it lies beyond them all, and well beyond."""
-    return [
-        _finding(family, statistic, observed, simulated)
-        for family, observed, simulated in replicates(models, problem.steps, rng)
-        if len(observed)
-        for statistic in _statistics(family, observed)
-    ]
+    try:
+        one_step, simulated = comparable_replicates(models, problem, rng)
+    except SojournError as error:
+        return [Finding("predicted values", "", False, np.nan, np.nan, str(error))]
+    each = [(item, statistic) for item in simulated for statistic in _statistics(item, one_step)]
+    return [_finding(item, statistic, len(each)) for item, statistic in each]

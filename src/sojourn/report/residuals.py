@@ -82,7 +82,7 @@ class _Residuals:
         top = 1.15 * max(0.1, np.abs(correlations).max(), reach[0])
         ax.set_ylim(-top, top)
         ax.locator_params(axis="x", integer=True)
-        style.label(ax, x=f"lag of the {self.name}, in steps", y="autocorrelation")
+        style.label(ax, x=f"lag of the {self.name}, in observations", y="autocorrelation")
 
 
 def residual_panels(

@@ -1,0 +1,153 @@
+"""Whether a model with fewer states fits as well, by a short search from the fit with some of its states merged."""
+
+import math
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.diagnostics.checks.findings import NUMBER_OF_STATES, Finding
+from sojourn.diagnostics.inspection import Source
+from sojourn.diagnostics.replicates import representative
+from sojourn.diagnostics.text import counted
+from sojourn.errors import SojournError
+from sojourn.estimation.bootstrap import LEVEL
+from sojourn.estimation.climbing import Climber, Run
+from sojourn.estimation.estimate import Estimate
+from sojourn.estimation.maximum_likelihood import Options, maximise
+from sojourn.estimation.mcmc.sampled import Sampled
+from sojourn.estimation.starts import Starts
+from sojourn.kernels.threads import serial_algebra
+from sojourn.model.arguments import with_states
+from sojourn.model.evaluate import Evaluation
+from sojourn.model.layout import Tensors
+from sojourn.model.problem import Problem
+from sojourn.model.spec import Spec
+from sojourn.model.transitions import Transitions
+
+_SEARCHED = 10_000  # steps of long data; all are used only if these leave a doubt
+_MERGERS = 3
+_MOST_ITERATIONS = 100
+_ROUGH = 0.01  # in log-likelihood
+
+
+@serial_algebra
+def fewer_states(source: Source) -> list[Finding]:
+    """Against one state fewer, and against one state; only the latter where a smaller chain is undefined or slow."""
+    if source is None:
+        return []
+    problem, spec = source.problem, source.problem.spec
+    is_random = bool(problem.layout.random)
+    if spec.states == 1 or spec.known_states or spec.fixed or (is_random and isinstance(source, Sampled)):
+        return []
+    if isinstance(source, Estimate) and source.states_p_value <= LEVEL:
+        message = (
+            f"The bootstrap test of select() found that {spec.states} states gain more than chance gives."
+        )
+        return [Finding(NUMBER_OF_STATES, "", True, np.nan, source.states_p_value, message)]
+    is_free = isinstance(spec.initial, str) and not spec.transitions.forbid and not is_random
+    findings = []
+    with problem.threads():
+        for states in dict.fromkeys([spec.states - 1 if is_free else 1, 1]):
+            try:
+                gain, extra = _gain(source, _with_fewer(spec, states))
+            except SojournError:  # the smaller model cannot be fitted, so it is no rival
+                break
+            if math.isfinite(gain):
+                findings.append(_finding(problem, states, gain, extra))
+            if gain > _penalty(problem, problem.layout.size):
+                break
+    return [item for item in findings if not item.passed][-1:] or findings[:1]
+
+
+def _finding(problem: Problem, states: int, gain: float, extra: float) -> Finding:
+    fewer, count = counted(states, "state") if states > 1 else "one state", problem.spec.states
+    gains = f"{count} states gain {max(gain, 0):,.1f} in log-likelihood, for {extra:.0f} more parameters"
+    passed = gain > min(_by_chance(problem, states, extra), _penalty(problem, extra))
+    if not passed:
+        message = f"For these data {fewer} would do: {gains}, as they often do by chance."
+    elif gain < _penalty(problem, extra):
+        message = f"Over {fewer}, {gains}. BIC would take {fewer}; select() tests between them."
+    else:
+        message = f"A short search finds no fit with {fewer} that comes close: {gains}."
+    return Finding(NUMBER_OF_STATES, "", passed, gain, np.nan, message)
+
+
+def _by_chance(problem: Problem, states: int, extra: float) -> float:
+    """The gain in log-likelihood up to which fewer states would do. docs/checking.md has the evidence.
+
+    Spare states gain about 1 for each parameter, or half that without a density that can narrow onto a few values.
+    Over one state the limit is what they seldom pass. Over several it is what they often pass, as a real state that
+    is hard to see gains no more.
+    """
+    has_density = not all(family.discrete for family in problem.spec.emissions)
+    if states == 1:
+        return extra + (3 if has_density else 1) * math.sqrt(extra)
+    return extra * (1.3 if has_density else 0.9)
+
+
+def _penalty(problem: Problem, parameters: float) -> float:
+    """BIC's, in log-likelihood."""
+    return parameters * math.log(problem.observations) / 2
+
+
+def _with_fewer(spec: Spec, states: int) -> Spec:
+    if states == 1:
+        spec = replace(
+            spec, transitions=Transitions(), initial="stationary", aliased=(), latent_classes=False
+        )
+    return with_states(replace(spec, order_by=None), states)
+
+
+def _gain(source: Estimate | Sampled, spec: Spec) -> tuple[float, float]:
+    """The log-likelihood and the parameters that the source has more than a fit of `spec`.
+
+    On long data the gain may be that on a part of them, if that is enough to settle the matter.
+    """
+    problem, tensors = source.problem, source.model.tensors
+    if problem.layout.random and isinstance(source, Estimate):
+        options = Options(starts=1, max_iterations=_MOST_ITERATIONS, tolerance=_ROUGH)
+        rival = maximise(problem.of(spec), options, np.random.default_rng(0))
+        return source.log_likelihood - rival.log_likelihood, source.n_parameters - rival.n_parameters
+    part = problem
+    if len(problem.steps) > 2 * _SEARCHED:
+        part = Problem(
+            problem.layout, representative(problem.spec, problem.steps, _SEARCHED), standardise=True
+        )
+    fitted, smaller = Evaluation(part, part.to_internal(tensors)), part.of(spec)
+    extra, starts = max(problem.layout.size - smaller.layout.size, 1), Starts(smaller)
+    clear = _penalty(problem, extra)
+    guesses = [starts.from_weights(weights) for weights in _merged(fitted, spec.states)]
+    run = _climb(smaller, guesses, fitted.log_likelihood - clear)
+    if part is not problem and not fitted.log_likelihood - run.log_likelihood > clear:
+        start, smaller = smaller.to_user(run.tensors), problem.of(spec)
+        fitted = Evaluation(problem, problem.to_internal(tensors))
+        run = _climb(smaller, [smaller.to_internal(start)], fitted.log_likelihood - clear)
+    best = fitted.log_likelihood
+    if isinstance(source, Sampled) and best < run.log_likelihood + clear:  # a posterior mean is no maximum
+        best = max(best, _climb(problem, [fitted.tensors], -np.inf).log_likelihood)
+    return best - run.log_likelihood if run.is_sound else np.nan, extra
+
+
+def _merged(fitted: Evaluation, states: int) -> list[Array]:
+    """The states' probabilities with all merged, or with each of the pairs whose emissions differ least."""
+    weights = fitted.weights + 1e-6
+    if states == 1:
+        return [weights.sum(axis=0, keepdims=True)]
+    densities = fitted.problem.densities(fitted.tensors)(slice(0, weights.shape[1]))[: len(weights)]
+    scores = fitted.weights @ np.fmax(densities.T, -1e3)
+    losses = scores.diagonal()[:, None] - scores  # from giving a row's steps to a column's state
+    pairs = sorted(combinations(range(len(weights)), 2), key=lambda pair: min(losses[pair], losses.T[pair]))
+    return [
+        np.vstack([np.delete(weights, pair, axis=0), weights[list(pair)].sum(axis=0)])
+        for pair in pairs[:_MERGERS]
+    ]
+
+
+def _climb(problem: Problem, starts: list[Tensors], bar: float) -> Run:
+    """From the most promising start, until it settles or `bar` is out of reach."""
+    climber = Climber(problem, _MOST_ITERATIONS, _ROUGH)
+    runs = [climber.em(Run(start), steps=6, enough=_ROUGH, prior=0.02) for start in starts]
+    best = max(runs, key=lambda run: (run.is_sound, run.log_likelihood))
+    return best if best.log_likelihood + 100 * abs(best.gain) < bar else climber.polish(best, bar=bar)
