@@ -1,7 +1,8 @@
-"""The order of states that only fixed initial probabilities tell apart: one rule for fits and posteriors.
+"""The order of states that the model's constraints barely tell apart: one rule for fits and posteriors.
 
-Such probabilities bear on one step of each sequence, so other labels give almost the same likelihood, and the
+Fixed initial probabilities bear on one step of each sequence, so other labels give almost the same likelihood, and the
 highest is a matter of chance. The states take the standard order, unless another is twenty times as likely.
+Forbidden moves leave a choice if the data show no sign of some other move either.
 """
 
 import itertools
@@ -22,6 +23,8 @@ from sojourn.model.random.order import is_exchangeable
 
 STRONG_EVIDENCE = math.log(20)  # where Kass and Raftery's scale of Bayes factors begins to say "strong"
 _MOST_TO_ENUMERATE = 6  # states
+_MOST_TO_TRY = 24  # orders, at a pass over the data each
+_NO_LOSS = 1e-4  # in log-likelihood
 
 
 def unequal_initial(layout: Layout) -> Array | None:
@@ -30,6 +33,11 @@ def unequal_initial(layout: Layout) -> Array | None:
         return None
     initial = layout.blocks["initial"].constraints["initial"]
     return initial if np.ptp(initial) > 0 else None
+
+
+def has_rival_orders(layout: Layout) -> bool:
+    """Whether the states may fit about as well in an order that is no mere relabelling."""
+    return unequal_initial(layout) is not None or bool(layout.spec.transitions.forbid)
 
 
 def order_under_initial(
@@ -48,11 +56,8 @@ def order_under_initial(
             is_exchangeable(layout, order) and (order == each)[known].all() and (not allows or allows(order))
         )
 
-    by_value, is_few = np.argsort(values, kind="stable"), len(each) <= _MOST_TO_ENUMERATE
-    # Permutations of a sorted list come in order of their sortedness.
-    orders = list(
-        filter(is_open, map(np.array, itertools.permutations(by_value) if is_few else [by_value, each]))
-    )
+    is_few = len(each) <= _MOST_TO_ENUMERATE
+    orders = list(filter(is_open, _by_sortedness(values)))
     cannot_tell = initial.max() <= initial.min() * math.exp(STRONG_EVIDENCE / len(problem.ends))
     if cannot_tell or (is_few and len(orders) == 1):
         return orders[0]
@@ -64,6 +69,17 @@ def order_under_initial(
         orders += filter(is_open, [likeliest])
     heights = np.array([np.log(initial @ firsts[order] + 1e-300).sum() for order in orders])
     return orders[np.argmax(heights >= heights.max() - STRONG_EVIDENCE)]
+
+
+def _by_sortedness(values: Array) -> list[Array]:
+    """All orders, or for many states the sorted one and the present one."""
+    by_value, each = np.argsort(values, kind="stable"), np.arange(len(values))
+    return list(
+        map(
+            np.array,
+            itertools.permutations(by_value) if len(each) <= _MOST_TO_ENUMERATE else [by_value, each],
+        )
+    )
 
 
 def _first_states(problem: Problem, tensors: Tensors) -> Array:
@@ -90,7 +106,30 @@ def in_standard_order(climber: Climber, run: Run) -> Run:
             # The order was judged at a uniform start, which misleads if that merges states.
             if other.is_sound and other.log_likelihood > evaluation.log_likelihood - 2 * STRONG_EVIDENCE:
                 return other
+    if problem.spec.transitions.forbid:
+        return replace(run, tensors=_past_idle_bans(evaluation, values))
     return replace(run, tensors=layout.permute(run.tensors, standard_order(problem, values)))
+
+
+def _past_idle_bans(evaluation: Evaluation, values: Array) -> Tensors:
+    """In the most sorted order that is as likely, because the moves that it forbids do not occur."""
+    problem, layout, states = evaluation.problem, evaluation.problem.layout, len(values)
+    moves, (origins, targets) = (
+        evaluation.moves.reshape(-1, states, states).sum(axis=0),
+        np.transpose(problem.spec.forbidden),
+    )
+    orders = (
+        order
+        for order in _by_sortedness(values)
+        if moves[order[origins], order[targets]].sum() < SAME_OPTIMUM
+    )
+    for order in itertools.islice(orders, _MOST_TO_TRY):
+        if (order == np.arange(states)).all():
+            break
+        moved = layout.unpack(layout.pack(layout.permute(evaluation.tensors, order)))
+        if Evaluation(problem, moved).log_likelihood > evaluation.log_likelihood - _NO_LOSS:
+            return moved
+    return layout.permute(evaluation.tensors, standard_order(problem, values))
 
 
 def order_cost(best: Run, ordered: Run) -> list[str]:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
 from sojourn.arrays import Array, Seed
 from sojourn.errors import SojournError
-from sojourn.estimation.labelling import order_under_initial, unequal_initial
+from sojourn.estimation.labelling import STRONG_EVIDENCE, order_under_initial
+from sojourn.estimation.maximum_likelihood import Options, maximise
 from sojourn.estimation.mcmc.batch import Chain
 from sojourn.estimation.mcmc.chains import (
     Progress,
@@ -18,7 +20,7 @@ from sojourn.estimation.mcmc.chains import (
     run_chains,
 )
 from sojourn.estimation.mcmc.priors import Priors
-from sojourn.estimation.mcmc.relabelling import Symmetry, align
+from sojourn.estimation.mcmc.relabelling import align
 from sojourn.estimation.mcmc.schedule import Schedule
 from sojourn.estimation.mcmc.search import find_starts, launch
 from sojourn.estimation.mcmc.spikes import is_captured, run_guarded
@@ -27,7 +29,8 @@ from sojourn.estimation.ordering import ordering_values
 from sojourn.estimation.subsets import scouting_subset
 from sojourn.kernels.matching import permute_tables
 from sojourn.kernels.threads import in_parallel, serial_algebra
-from sojourn.model.layout import Parameters, Tensors
+from sojourn.model.evaluate import evaluate
+from sojourn.model.layout import Parameters
 from sojourn.model.problem import Problem
 
 _PATHS = 200  # sampled for the probabilities of the states
@@ -100,9 +103,10 @@ def _sample(
     schedule.check_room(sum(target.prior[0].size for target in targets), _MAX_VALUES)
     scouted = [_scouted(target, schedule.scouted_steps, priors) for target in targets]
     found = find_starts(scouted, rngs, chains, thorough=alone and not schedule.is_trial)
-    starts = [
-        _suited_to_zeros(_moved(chain, targets[number // chains])) for number, chain in enumerate(found)
-    ]
+    starts = [_moved(chain, targets[number // chains]) for number, chain in enumerate(found)]
+    for number, target in enumerate(() if schedule.is_trial else targets):
+        own = slice(number * chains, (number + 1) * chains)
+        starts[own] = _in_order_of_fit(target, starts[own])
     runs = run_chains(starts, draws, burn_in, progress, folded=alone and gains_by_folding(targets[0], chains))
     for number, rng in enumerate(rngs):
         own = slice(number * chains, (number + 1) * chains)
@@ -162,23 +166,35 @@ def _conventional_order(target: Target, tables: Array, weights: Array) -> Array:
     values = ordering_values(target.problem, tensors, weights)
     if not len(target.swaps):
         return target.symmetry.sorted_by(values)
-    return _order_under_initial(target, tensors, values, target.symmetry)
-
-
-def _suited_to_zeros(chain: Chain) -> Chain:
-    """Sweeps cannot pass an initial probability of 0 from state to state, so a chain must begin in a fit's order."""
-    target = chain.target
-    if (initial := unequal_initial(target.problem.layout)) is None or initial.all():
-        return chain
-    evaluation, tables = target.evaluate(chain.parameters), chain.parameters[None].copy()
-    values = ordering_values(target.problem, evaluation.tensors, evaluation.weights)
-    order = _order_under_initial(
-        target, evaluation.tensors, values, target.symmetry_given(np.ones(len(values)))
+    return order_under_initial(
+        target.problem, tensors, values, lambda order: target.symmetry.keeps(order[None])[0]
     )
-    permute_tables(tables, order[None])
-    tables[0, target.states] = initial
-    return chain._replace(parameters=tables[0])
 
 
-def _order_under_initial(target: Target, tensors: Tensors, values: Array, symmetry: Symmetry) -> Array:
-    return order_under_initial(target.problem, tensors, values, lambda order: symmetry.keeps(order[None])[0])
+def _in_order_of_fit(target: Target, chains: list[Chain]) -> list[Chain]:
+    """Sweeps cannot pass a probability of 0 from state to state, so there a chain must begin in a fit's order."""
+    initial = target.fixed_initial
+    if not target.problem.spec.transitions.forbid and (initial is None or initial.all()):
+        return chains
+    try:
+        estimate = maximise(target.problem, Options(), np.random.default_rng(0))
+    except SojournError:
+        return chains
+    fitted = evaluate(estimate.problem, estimate.coefficients).weights
+    return [_matched(chain, fitted) for chain in chains]
+
+
+def _matched(chain: Chain, fitted: Array) -> Chain:
+    """With the labels of these smoothed states, unless priors or the data speak strongly against them."""
+    target, tables = chain.target, np.array([chain.parameters] * 2)
+    order = scipy.optimize.linear_sum_assignment(
+        fitted @ target.evaluate(tables[0]).weights.T, maximize=True
+    )[1]
+    if target.symmetry.keeps(order[None])[0]:
+        return chain
+    permute_tables(tables[1:], order[None])
+    tables[1] = target.as_start(tables[1])
+    # As a density of the values themselves, so that a move that was forbidden costs nothing for being rare.
+    logs = np.log(np.where(target.prior[0] > 0, tables, 1)[:, target.drawn]).sum(axis=(1, 2))
+    old, new = [target.evaluate(table).log_likelihood for table in tables] + target.log_prior(tables) - logs
+    return chain._replace(parameters=tables[1]) if new > old - 2 * STRONG_EVIDENCE else chain

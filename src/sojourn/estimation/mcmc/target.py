@@ -141,13 +141,8 @@ class Target:
     @cached_property
     def symmetry(self) -> Symmetry:
         """Fixed initial probabilities count only as zero or not: the sweeps exchange the others freely."""
-        return self.symmetry_given(
-            self.prior[0, self.states] if self.fixed_initial is None else self.fixed_initial > 0
-        )
-
-    def symmetry_given(self, start: Array) -> Symmetry:
-        """If the start of the chain said this of each state."""
         m, known = self.states, self.problem.known
+        start = self.prior[0, m] if self.fixed_initial is None else self.fixed_initial > 0
         named = np.zeros(m) if known is None else np.isin(np.arange(m), known) * np.arange(1, m + 1)
         return Symmetry(
             np.vstack([start, named, *(column.marks for column in self.columns)]), self.prior[0, :m].T
