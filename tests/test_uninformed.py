@@ -109,6 +109,11 @@ def test_a_level_that_a_state_never_meets_does_not_count():
     assert sj.Model(2, sj.Normal("y", mean="site"), known_states="state").fit(data).n_parameters == 2 + 5 + 2
 
 
+def test_a_state_of_nothing_but_zeros_has_no_mean_or_sd_to_count():
+    rain = np.where(np.arange(400) // 20 % 2, np.random.default_rng(0).gamma(4, 2, 400), 0)
+    assert sj.Model(2, sj.Gamma("rain", zero_inflated=True)).fit({"rain": rain}).n_parameters == 2 + 1 + 3
+
+
 @pytest.mark.parametrize("formula", ["factor(wave)", "0 + factor(wave)"])
 def test_no_move_enters_the_first_wave(formula):
     rng = np.random.default_rng(0)

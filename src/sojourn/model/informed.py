@@ -8,6 +8,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
+from sojourn.families.links import Logit
 from sojourn.model.evaluate import Evaluation
 from sojourn.model.layout import Layout
 from sojourn.model.predictor import Predictor, aliased_columns
@@ -125,9 +126,15 @@ def idle_parameters(evaluation: Evaluation) -> int:
     in_use = weights.sum(axis=1) > IN_USE
     idle = _idle(problem.chain.predictor, evaluation.departures, np.resize(in_use, problem.histories))
     for emission in problem.emissions:
-        if with_terms := [item for item in emission.predictors.values() if len(item.rows)]:
+        family, y = emission.family, np.atleast_2d(emission.y)[0]
+        # An extra zero bears on its own probability alone, where a censored value bears on all parameters.
+        is_extra = np.zeros(1, bool) if family.discrete else np.atleast_2d(family.is_atom(emission.y))[0]
+        if is_extra.any():
+            is_extra &= (y > family.limits[0]) & (y < family.limits[1])
+        if predictors := [item for item in emission.predictors.values() if len(item.rows) or is_extra.any()]:
             exposure = emission.by_case(weights * emission.scored)
-            idle += sum(_idle(predictor, exposure, in_use) for predictor in with_terms)
+            for item in predictors:
+                idle += _idle(item, exposure * (~is_extra | isinstance(item.block.link, Logit)), in_use)
     return idle
 
 
