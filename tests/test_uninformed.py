@@ -88,6 +88,15 @@ def test_an_estimated_column_can_tell_the_silent_state(family):
     assert fit.n_parameters == 2 + len(family.parameters) + 4
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_silent_state_comes_last_and_holds_no_spread(seed):
+    rng, awake = np.random.default_rng(0), np.arange(300) // 25 % 3 > 0
+    data = {"pace": np.where(awake, rng.normal(5, 1, 300), np.nan), "pulse": rng.normal(50 + 30 * awake, 3)}
+    fit = sj.Model(2, [sj.Normal("pace"), sj.Normal("pulse")]).fit(data, seed=seed)
+    np.testing.assert_allclose(fit.parameters["pace.sd"], [np.nanstd(data["pace"]), np.nan], rtol=1e-4)
+    assert "held" not in repr(fit)
+
+
 def test_a_state_that_is_labelled_only_where_nothing_is_measured_may_still_show_the_column():
     first = COHORT.groupby("id").cumcount() == 0
     is_low = first & (COHORT.label == "low")

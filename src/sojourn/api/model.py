@@ -17,7 +17,7 @@ from sojourn.errors import SojournError, warn
 from sojourn.estimation.initial import maximise_with_start
 from sojourn.estimation.maximum_likelihood import Options
 from sojourn.families.base import Family
-from sojourn.model.arguments import make_spec
+from sojourn.model.arguments import written_spec
 from sojourn.model.estimable import bind_for_estimation
 from sojourn.model.parameterised import given
 from sojourn.model.spec import Spec
@@ -60,7 +60,7 @@ class Model:
         fixed: Mapping[str, Any] | None = None,
         order_by: str | None = None,
     ) -> None:
-        spec = make_spec(
+        spec = written_spec(
             states,
             emissions,
             transitions,

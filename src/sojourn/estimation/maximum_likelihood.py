@@ -12,6 +12,7 @@ from sojourn.estimation.climbing import SAME_OPTIMUM, Climber, Run
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.given_start import given_start
 from sojourn.estimation.growth import splits, with_copies
+from sojourn.estimation.labelling import in_standard_order, order_cost, unequal_initial
 from sojourn.estimation.laplace.search import MarginalSearch
 from sojourn.estimation.ordering import (
     order_of_start,
@@ -120,6 +121,9 @@ def _maximise_marginal(
     if options.start is None or (options.starts or 1) > 1:
         search.explore(options.starts, smaller)
     search.race()
+    if not search.optima and search.flaws and options.start is not None and (options.starts or 1) == 1:
+        search.explore(None, smaller)
+        search.race()
     if not search.optima:
         raise no_optimum(search.flaws)
     best = search.optima[0]
@@ -197,6 +201,9 @@ def _order(search: Search, options: Options, tensors: Tensors) -> Array:
 
 def _conclude(search: Search, options: Options, notes: list[str]) -> Estimate:
     problem, best = search.problem, search.optima[0]
+    if options.start is None and options.method != "em" and unequal_initial(problem.layout) is not None:
+        best = in_standard_order(search.climber, best)
+        notes = notes + order_cost(search.optima[0], best)
     if best.converged and options.method != "em":
         tidied = without_runaways(Evaluation(problem, best.tensors))
         best = replace(best, tensors=tidied.tensors, log_likelihood=tidied.log_likelihood)

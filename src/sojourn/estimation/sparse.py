@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.estimation.climbing import Climber, Run
+from sojourn.estimation.climbing import SAME_OPTIMUM, Climber, Run
 from sojourn.estimation.degeneracy import Flaw, spread_blocks
 from sojourn.estimation.search import Search
 from sojourn.estimation.whitening import whitening
 from sojourn.families.links import Logit
 from sojourn.model.evaluate import Evaluation
+from sojourn.model.informed import silent_states
 from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
 
@@ -30,18 +31,25 @@ def with_spreads_held(search: Search, order_of: Callable[[Tensors], Array] | Non
             continue
         order = order_of(run.tensors) if order_of else np.arange(problem.spec.states)
         ordered = Evaluation(problem, problem.layout.permute(run.tensors, order))
-        narrower, tensors = _held(ordered, replace(run.flaw, state=order.tolist().index(run.flaw.state)))
+        flaw = replace(run.flaw, state=order.tolist().index(run.flaw.state))
+        narrower, tensors = _held(ordered, flaw)
         if narrower.layout.size == problem.layout.size:  # it was held already, and its terms made it collapse
             continue
         held = Search(Climber(narrower, climber.max_iterations, climber.tolerance), search.rng)
         held.tried, held.flaws = search.tried, [pair for pair in search.flaws if not pair[1].sparse_in]
         held.finish([Run(tensors)])
-        best = max(best, with_spreads_held(held), key=_best_value)
+        for found in held.optima[:1]:
+            if flaw.state in silent_states(Evaluation(narrower, found.tensors)).get(str(flaw.sparse_in), ()):
+                # It has let go of its last value, so there is no spread to hold.
+                held.problem, held.climber, held.sparse = problem, climber, []
+                held.optima = [replace(found, tensors=problem.to_internal(narrower.to_user(found.tensors)))]
+        if _best_value(held := with_spreads_held(held)) > _best_value(best) + SAME_OPTIMUM:
+            best = held
     return best
 
 
 def _best_value(search: Search) -> float:
-    return round(search.optima[0].log_likelihood, 2) if search.optima else -np.inf
+    return search.optima[0].log_likelihood if search.optima else -np.inf
 
 
 def _held(evaluation: Evaluation, flaw: Flaw) -> tuple[Problem, Tensors]:

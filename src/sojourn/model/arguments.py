@@ -15,6 +15,7 @@ from sojourn.families.base import FAMILIES, Family, family_named
 from sojourn.formulas.design import factors_of
 from sojourn.formulas.factors import checked_facts
 from sojourn.formulas.syntax import function_name, literal, parse
+from sojourn.formulas.terms import check_offsets
 from sojourn.model.spec import INITIAL_KINDS, Spec, state_number
 from sojourn.model.stationary import reachable
 from sojourn.model.transitions import Transitions
@@ -81,6 +82,16 @@ def make_spec(
     _check_columns(spec)
     _check_random(spec)
     _check_chain(spec)
+    return spec
+
+
+def written_spec(*arguments: Any, **options: Any) -> Spec:
+    """As `make_spec`, for a model that a user writes, which may not hold all that a stored one may."""
+    spec = make_spec(*arguments, **options)
+    of_emissions = (text for family in spec.emissions for text in family.formulas.values())
+    for text in (spec.transitions.formula, spec.transitions.stay, spec.initial, *of_emissions):
+        if isinstance(text, str):
+            check_offsets(text)
     return spec
 
 

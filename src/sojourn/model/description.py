@@ -8,7 +8,7 @@ from typing import Any
 from sojourn.data.files import expanded
 from sojourn.errors import SojournError, unknown
 from sojourn.model import file
-from sojourn.model.arguments import make_spec
+from sojourn.model.arguments import written_spec
 from sojourn.model.parameterised import Parameterised, given
 from sojourn.model.spec import Spec
 
@@ -50,7 +50,7 @@ def described_spec(description: Mapping[str, Any]) -> Spec:
     for name in {"states", "emissions"} - settings.keys():
         raise SojournError(f"The model needs the setting {name}.")
     chain = {name: settings[name] for name in _OF_CHAIN if name in settings}
-    return make_spec(transitions=chain, **{name: settings[name] for name in _OF_MODEL if name in settings})
+    return written_spec(transitions=chain, **{name: settings[name] for name in _OF_MODEL if name in settings})
 
 
 def described_model(description: Mapping[str, Any]) -> Parameterised:

@@ -16,6 +16,7 @@ from sojourn.inference.decoding import decode, state_probabilities
 from sojourn.model.estimable import bind_for_estimation
 from sojourn.model.layout import Parameters
 from sojourn.model.passes import SMOOTHED
+from sojourn.model.random.spreads import Correlations
 from sojourn.model.spec import Spec
 from sojourn.study.estimators import FAILURES, QUANTILE
 from sojourn.study.matching import match_states, permuted
@@ -51,7 +52,10 @@ def _by_sequence(scenario: Scenario) -> Array:
                 limited.add(f"{block.key}:{term.name}")
     keys = scenario.entries.keys
     return np.array(
-        [key in limited or layout.keys[key].key == "initial" or key.startswith("cor(") for key in keys]
+        [
+            key in limited or layout.keys[key].key == "initial" or isinstance(layout.keys[key], Correlations)
+            for key in keys
+        ]
     )
 
 
