@@ -36,16 +36,18 @@ _SMALL = (3, 3.3, 2.2)  # columns, and the size of a panel
 class Plots:
     """Each method returns a matplotlib Figure. `ax` takes your own axes, one for each panel.
 
-    `plot(data)` gives the same plots of other data. `column` picks one response; by default all are drawn.
+    `plot(data)` gives the same plots of other data, and takes `known_states` as `decode` does.
+    `column` picks one response; by default all are drawn.
     """
 
     _owner: Queries
     _inspection: Inspection
 
-    def __call__(self, data: Any = None) -> Plots:
+    def __call__(self, data: Any = None, *, known_states: bool | None = None) -> Plots:
         if data is None:
             raise SojournError(f"Choose a plot, as in plot.states(). {self!r}")
-        return replace(self, _inspection=replace(self._inspection, data=steps_of(self._spec, data)))
+        steps = self._owner._steps(data, None, known_states)
+        return replace(self, _inspection=replace(self._inspection, data=steps))
 
     def __repr__(self) -> str:
         return f"Plots: {', '.join(name for name in dir(self) if not name.startswith('_'))}."
@@ -191,13 +193,14 @@ class Plots:
         *,
         sequence: Any = None,
         degrees: bool = False,
+        known_states: bool | None = None,
         ax: Any = None,
     ) -> Figure:
         """The positions in columns `x` and `y` of `data`, with each move coloured by its decoded state.
 
         degrees: whether they are longitude and latitude.
         """
-        plots, located = self(data), steps_of(self._spec, data, also=(x, y))
+        plots, located = self(data, known_states=known_states), steps_of(self._spec, data, also=(x, y))
         positions = {name: located.columns[name] for name in (x, y)}
         panel = series.track_panel(plots._inspection, positions, plots._timeline(sequence).part, degrees)
         return arrange([panel], ax, 1, 6, 5)

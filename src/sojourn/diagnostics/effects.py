@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from sojourn.diagnostics.covariates import (
 from sojourn.diagnostics.inspection import Inspection
 from sojourn.diagnostics.tables import axis_labels
 from sojourn.errors import SojournError, unknown
-from sojourn.estimation.scales import Quantity, at_predictor, log_odds
+from sojourn.estimation.scales import Function, Quantity, at_predictor, log_odds
 from sojourn.families.links import LOGIT, Softmax, in_logs
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Design
@@ -35,6 +36,7 @@ from sojourn.model.parameterised import Parameterised
 from sojourn.model.stationary import Stationary, all_meet
 
 STATIONARY = "stationary"
+_STATIONARY_COST = 3e4  # the interpreter's part in solving for one distribution
 
 
 def effects_table(
@@ -130,9 +132,12 @@ def _grid(index: pd.Index) -> Array | None:
 
 
 def _values(block: Block, scope: Scope) -> Quantity:
+    def at(rows: Array) -> Quantity:
+        shape = (*block.index.shape[:2], rows.shape[1])
+        return at_predictor(block, lambda tensors: predictor_at(tensors[block.key], rows), shape)
+
     rows = intercept_rows(block, scope)
-    shape = (*block.index.shape[:2], rows.shape[1])
-    return at_predictor(block, lambda tensors: predictor_at(tensors[block.key], rows), shape)
+    return replace(at(rows), at_setting=lambda setting: at(rows[:, [setting]]).function)
 
 
 def _cycle(model: Parameterised, covariate: Covariate) -> Cycle | None:
@@ -163,14 +168,26 @@ def _stationary(model: Parameterised, scope: Scope, covariate: Covariate) -> Qua
     block, rings = _chain(model), np.array(rings, np.int32, order="C")
     rows = intercept_rows(block, scope)
 
-    def shares(tensor: Array) -> Array:
-        histories = Stationary(expand_histories(values_at(block, tensor, rows)), rings).distributions[:, :-1]
-        return histories.reshape(rows.shape[1], -1, model.spec.states).sum(axis=1)[places].T
+    def shares(rows: Array, rings: Array, places: Any, tensors: Tensors) -> Array:
+        def of(tensor: Array) -> Array:
+            histories = Stationary(expand_histories(values_at(block, tensor, rows)), rings).distributions[
+                :, :-1
+            ]
+            return histories.reshape(rows.shape[1], -1, model.spec.states).sum(axis=1)[places].T
 
-    def function(tensors: Tensors) -> Array:
-        return log_odds(in_logs(np.array([shares(tensor) for tensor in tensors["transitions"]])))
+        return log_odds(in_logs(np.array([of(tensor) for tensor in tensors["transitions"]])))
 
-    return Quantity(block, function, LOGIT, is_entry=False)
+    def at_setting(setting: int) -> Function:
+        return (
+            partial(shares, rows, rings, places[[setting]])
+            if cycle
+            else partial(shares, rows[:, [setting]], rings[:1], [0])
+        )
+
+    cost = _STATIONARY_COST + rings.shape[1] * model.spec.histories**2 * (10 + model.spec.histories)
+    return Quantity(
+        block, partial(shares, rows, rings, places), LOGIT, is_entry=False, cost=cost, at_setting=at_setting
+    )
 
 
 def _entries(model: Parameterised, key: str) -> list[tuple[Any, Any]]:

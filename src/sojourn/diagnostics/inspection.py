@@ -14,6 +14,7 @@ from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.families.base import Family
 from sojourn.inference.averaging import mean_probabilities
 from sojourn.inference.decoding import decode, state_probabilities
+from sojourn.inference.new_data import check_informative
 from sojourn.inference.settings import transition_matrix
 from sojourn.model.evaluate import Evaluation
 from sojourn.model.layout import Tensors
@@ -66,7 +67,9 @@ class Inspection:
 
     @cached_property
     def problem(self) -> Problem:
-        return self.model.bind(self.steps)
+        problem = self.model.bind(self.steps)
+        check_informative(problem)
+        return problem
 
     @cached_property
     def path(self) -> Array:

@@ -55,7 +55,7 @@ def with_boundaries_marked(table: pd.DataFrame) -> pd.DataFrame:
     if not table.boundary.any():
         return table.drop(columns="boundary")
     return table.assign(
-        estimate=table.estimate.mask(table.boundary, table.estimate.round(6)),
+        estimate=table.estimate.mask(table.boundary, table.estimate.round(5)),
         boundary=table.boundary.map({True: "yes", False: ""}),
     )
 
@@ -154,7 +154,7 @@ def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
         notes.append(f"The data do not determine {text.some(loose)}.")
     if len(rough):
         notes.append(
-            f"The intervals of {text.some(rough)} may be too narrow. They call for the profile likelihood, which "
+            f"For {text.some(rough)} the interval is only approximate: the profile likelihood was called for, but "
             "ran out of its allowance of work or did not settle."
         )
     return Summary(_heading(estimate), fitted_states(estimate), parameters, tuple(notes))

@@ -1,6 +1,6 @@
 """Intervals of a fit: Wald's where the likelihood bears them out, and elsewhere from the profile likelihood."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,15 +9,15 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.errors import interval_level
-from sojourn.estimation.profile import OutOfWork, Profile, Scalar
-from sojourn.estimation.scales import Quantity
+from sojourn.estimation.profile import OutOfWork, Profile
+from sojourn.estimation.scales import Function, Quantity
 from sojourn.estimation.uncertainty import Linearised, Uncertainty
 from sojourn.families.links import Logit
 from sojourn.kernels.threads import serial_algebra
 
 _CURVED = 0.25  # the standard error of a logit or a log that rests on 16 events
 _BENT = 0.5  # and on 4, with which agreement at a Wald bound would be luck
-_PLAIN = 1.6  # times the drop: at the bound for no event, known states would give 1.9 times
+_PLAIN = 0.8  # of the trials; the profile's bound passes that for no event only below about half
 _NO_GUIDE = 1.5  # past this standard error of a logit or a log, the Normal approximation is no guide
 
 
@@ -66,9 +66,6 @@ class _Draft:
     def doubtful_entries(self) -> "list[tuple[_Draft, int]]":
         return [(self, int(place)) for place in np.flatnonzero(self.doubtful)]
 
-    def scalar(self, place: int, sign: int) -> Scalar:
-        return lambda tensors: sign * self.quantity.function(tensors).reshape(-1, len(self.values))[:, place]
-
     def bounds(self) -> Bounds:
         quantity, values = self.quantity, self.values.reshape(self.shape)
         below, above = np.maximum(self.margins, self.least).reshape(2, *self.shape)
@@ -85,7 +82,7 @@ class Intervals:
     def __init__(self, uncertainty: Uncertainty, level: float) -> None:
         self.uncertainty, self.level = uncertainty, interval_level(level)
         self._profile, self._quantile = Profile(uncertainty), special.ndtri(0.5 + self.level / 2)
-        self._found: dict[tuple[float, ...], float] = {}
+        self._found: dict[tuple[object, tuple[float, ...]], float] = {}
         problem = uncertainty.problem
         # Entries that agree at two arbitrary points are one function, as are those of a shared parameter.
         points = np.random.default_rng(0).normal(size=(2, problem.layout.size))
@@ -129,46 +126,67 @@ class Intervals:
             draft.doubtful[curve] = False
 
     def _refine(self, entries: Iterable[tuple[_Draft, int]]) -> None:
-        """Values come before the coefficients of terms, and the nearer an edge the sooner."""
+        """First the cheap checks, then the searches. Values come before terms, and the nearer an edge the sooner."""
 
         def urgency(entry: tuple[_Draft, int]) -> tuple[bool, bool, float]:
             draft, place = entry
             return draft.quantity.link.has_edge, draft.on_edge[place], draft.reach[place]
 
+        ordered = sorted(entries, key=urgency, reverse=True)
         with self.uncertainty.problem.threads(), suppress(OutOfWork):
-            for draft, place in sorted(entries, key=urgency, reverse=True):
-                margins = np.array([self._margin(draft, place, side) for side in (0, 1)])
-                draft.doubtful[place] = np.isnan(margins).any()
-                draft.margins[:, place] = np.where(np.isnan(margins), draft.margins[:, place], margins)
+            for method in (self._check, self._search):
+                for draft, place in ordered:
+                    if draft.doubtful[place]:
+                        margins = np.array([self._margin(method, draft, place, side) for side in (0, 1)])
+                        draft.doubtful[place] = np.isnan(margins).any()
+                        draft.margins[:, place] = np.where(
+                            np.isnan(margins), draft.margins[:, place], margins
+                        )
 
-    def _margin(self, draft: _Draft, place: int, side: int) -> float:
-        """From the estimate to its lower (0) or upper (1) bound."""
-        function = draft.scalar(place, 2 * side - 1)
-        identity = tuple(function(self._arbitrary).round(9))
-        if identity not in self._found:
-            self._found[identity] = self._search(draft, place, side, function)
-        return self._found[identity]
+    def _margin(self, method: Callable[..., float], draft: _Draft, place: int, side: int) -> float:
+        """From the estimate to its lower (0) or upper (1) bound; NaN if the method does not find it."""
+        function = draft.quantity.scalar(draft.shape, place, 2 * side - 1)
+        identity, self._profile.function_cost = tuple(function(self._arbitrary).round(9)), draft.quantity.cost
+        if (method, identity) not in self._found:
+            checked = self._found.get((self._check, identity), np.nan)
+            self._found[method, identity] = (
+                method(draft, place, side, function) if np.isnan(checked) else checked
+            )
+        return self._found[method, identity]
 
-    def _search(self, draft: _Draft, place: int, side: int, function: Scalar) -> float:
-        uncertainty, profile, sign = self.uncertainty, self._profile, 2 * side - 1
-        block, link, value = draft.quantity.block, draft.quantity.link, draft.values[place]
-        margin, least, drop = draft.margins[side, place], draft.least[side, place], self._quantile**2 / 2
-        if draft.reach[place] < _NO_GUIDE:
-            changes, error = sign * draft.changes[~uncertainty.flat_axes, place], draft.errors[place]
-            if draft.reach[place] < _BENT and profile.bears_out(changes, self._quantile):
-                return margin
-            move = self._quantile * changes / error @ uncertainty.axes[~uncertainty.flat_axes]
-        elif not draft.on_edge[place]:
-            move = profile.steepest(function) * (least or 1)
-        elif (link.inverse(value) > 0.5) == side:
+    def _check(self, draft: _Draft, place: int, side: int, function: Function) -> float:
+        """Wald's margin, or that for no event, if one pass over the data bears it out."""
+        uncertainty, profile, least = self.uncertainty, self._profile, draft.least[side, place]
+        if draft.reach[place] < _BENT:
+            changes = (2 * side - 1) * draft.changes[~uncertainty.flat_axes, place]
+            return draft.margins[side, place] if profile.bears_out(changes, self._quantile) else np.nan
+        if draft.on_edge[place] and (draft.quantity.link.inverse(draft.values[place]) > 0.5) == side:
             return np.inf
-        elif not least:
+        if not (draft.on_edge[place] and least and draft.quantity.block.design.size == 1):
+            return np.nan
+        fall = profile.fall(uncertainty.coefficients + least * profile.steepest(function))[0]
+        share = fall / -np.log(0.5 - self.level / 2)  # of the trials, that the hidden states leave
+        # This stands if no search follows.
+        draft.margins[side, place] = least - np.log(share) if share > 0 else np.inf
+        return least if share > _PLAIN else np.nan
+
+    def _search(self, draft: _Draft, place: int, side: int, function: Function) -> float:
+        uncertainty, profile, sign = self.uncertainty, self._profile, 2 * side - 1
+        value, least, drop = sign * draft.values[place], draft.least[side, place], self._quantile**2 / 2
+        if draft.reach[place] < _NO_GUIDE:
+            firm = ~uncertainty.flat_axes
+            move = (
+                sign
+                * self._quantile
+                * draft.changes[firm, place]
+                / draft.errors[place]
+                @ uncertainty.axes[firm]
+            )
+        elif draft.on_edge[place] and not least:
             # The trials that bear on it are not known, but a count of no event needs this drop: the rule of three.
             drop = max(drop, -np.log1p(-self.level))
-            one_event = link.forward(np.array(1 / (uncertainty.problem.observations + 1)))
-            move = profile.steepest(function) * max(one_event - sign * value, 1)
+            one_event = draft.quantity.link.forward(np.array(1 / (uncertainty.problem.observations + 1)))
+            move = profile.steepest(function) * max(one_event - value, 1)
         else:
-            move = profile.steepest(function) * least
-            if block.design.size == 1 and profile.fall(uncertainty.coefficients + move)[0] > _PLAIN * drop:
-                return least
-        return max(profile.highest(function, block, move, drop) - sign * value, 0)
+            move = profile.steepest(function) * (least or 1)
+        return max(profile.highest(function, draft.quantity.block, move, drop) - value, 0)

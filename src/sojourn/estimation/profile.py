@@ -1,6 +1,5 @@
 """Bounds from the profile likelihood: the extremes of a function where the likelihood is near its top."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, lru_cache
 
@@ -8,18 +7,16 @@ import numpy as np
 import scipy
 
 from sojourn.arrays import Array
+from sojourn.estimation.scales import Function
 from sojourn.estimation.uncertainty import Uncertainty
 from sojourn.model.block import Block
-from sojourn.model.layout import Tensors
 
-Scalar = Callable[[Tensors], Array]  # one number for each entry of the tensors' leading axis
-
-WORK = 1e9  # in the units of `Uncertainty.pass_cost`: a few seconds
+WORK = 2e9  # in the units of `Uncertainty.pass_cost`: a few seconds
 _CALL = 1e5  # what the interpreter adds to a pass
 _AGREEMENT = 0.1  # between a Wald bound's distance and the likelihood's, both in standard errors
 _TRUSTED = 5.0  # whitened units, after which the whitening is redone
-_FAR = 10.0  # logits or logs; a function that can go so far has no bound
-_ROUNDS, _STEPS = 6, 20
+_FAR = 7.0  # logits or logs; a function that can go so far has no bound
+_ROUNDS, _STEPS = 6, 20  # of SLSQP; most bounds take one round of under 10 steps
 _VANISHED = 2.0  # logits below one event in all the data
 _NUDGE = 1e-5
 _TOLERANCE = 2e-3  # on the link scale and in log-likelihood
@@ -40,7 +37,8 @@ class Profile:
         self.uncertainty, self.work = uncertainty, WORK
         size = len(uncertainty.coefficients)
         self._cost = _CALL + uncertainty.pass_cost
-        self._step_cost = _CALL + 10 * size**2 + size**3 / 4  # of the function's gradient, and of SLSQP
+        self._step_cost = size**3 / 4  # of SLSQP
+        self.function_cost = 0.0  # of the function being searched, at one point
         self._gradient = np.zeros(size)  # of the latest `fall`
 
     def _spend(self, work: float) -> None:
@@ -59,8 +57,9 @@ class Profile:
         self._gradient = -gradient
         return (self._top - value, -gradient) if np.isfinite(gradient).all() else (np.inf, gradient)
 
-    def _linear(self, function: Scalar, point: Array, directions: Array) -> tuple[float, Array]:
+    def _linear(self, function: Function, point: Array, directions: Array) -> tuple[float, Array]:
         """The function at a point, and its slope in each direction."""
+        self._spend(_CALL + len(directions) * (10 * len(point) + self.function_cost))
         values = function(self.uncertainty.tensors(np.vstack([point, point + _NUDGE * directions])))
         return values[0], np.nan_to_num(values[1:] - values[0]) / _NUDGE
 
@@ -68,9 +67,8 @@ class Profile:
     def _basis(self) -> Array:
         return self.uncertainty.basis(self.uncertainty.coefficients)
 
-    def steepest(self, function: Scalar) -> Array:
+    def steepest(self, function: Function) -> Array:
         """The move that would raise the function by 1 at least cost, if the states were known."""
-        self._spend(self._step_cost)
         slopes = self._linear(function, self.uncertainty.coefficients, self._basis)[1]
         return slopes @ self._basis / (slopes @ slopes)
 
@@ -87,7 +85,7 @@ class Profile:
             (np.abs(np.sqrt(2 * np.array([fall, fall - regained])) / distance - 1) < _AGREEMENT).all()
         )
 
-    def highest(self, function: Scalar, block: Block, move: Array, drop: float) -> float:
+    def highest(self, function: Function, block: Block, move: Array, drop: float) -> float:
         """The greatest value of a function of the block, where the log-likelihood is within `drop` of its top.
 
         `move` leads from the estimate to a guess of that place. NaN if the search does not settle.
@@ -117,7 +115,7 @@ class Profile:
             lifted[block.index[block.free]] = block.constrained(np.where(vanished, floor, logits))[block.free]
         return None if np.allclose(lifted, point) else lifted
 
-    def _settle(self, function: Scalar, point: Array, drop: float, limit: float) -> tuple[Array, float]:
+    def _settle(self, function: Function, point: Array, drop: float, limit: float) -> tuple[Array, float]:
         for _ in range(_ROUNDS):
             point, value, is_settled = self._climb(function, point, drop, limit)
             if is_settled:
@@ -138,7 +136,9 @@ class Profile:
             stride *= 3
         return self.uncertainty.coefficients + length * direction
 
-    def _climb(self, function: Scalar, start: Array, drop: float, limit: float) -> tuple[Array, float, bool]:
+    def _climb(
+        self, function: Function, start: Array, drop: float, limit: float
+    ) -> tuple[Array, float, bool]:
         """Sequential quadratic programming, in coordinates that are whitened at the start."""
         self._spend(3 * self._cost)
         basis = self.uncertainty.basis(start)
@@ -153,7 +153,7 @@ class Profile:
             (fall, gradient), (value, slopes) = self.fall(point), self._linear(function, point, basis)
             if not np.isfinite(fall + value):
                 return 0.0, np.zeros(len(step)), -1e6, np.zeros(len(step))
-            if fall <= drop and value > limit:
+            if fall < 1.5 * drop and value > limit:
                 raise _Unbounded
             return scale * (first - value), -scale * slopes, drop - fall, -basis @ gradient
 

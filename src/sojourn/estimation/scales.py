@@ -1,5 +1,6 @@
 """The scales on which intervals are taken, so that they stay in a parameter's range and keep their digits."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -27,6 +28,16 @@ class Quantity:
     least: Array | float = 0.0  # these two allow for fixed probabilities in a row
     span: Array | float = 1.0
     is_entry: bool = True  # whether they run over the block's rows and components
+    cost: float = 0.0  # of `scalar` at one point, as `Uncertainty.pass_cost` counts, if that matters
+    at_setting: Callable[[int], Function] | None = None  # a cheaper function for one place on the last axis
+
+    def scalar(self, shape: tuple[int, ...], place: int, sign: int) -> Function:
+        """One of the function's raveled entries, or minus that."""
+        function = self.function
+        if self.at_setting is not None:
+            place, setting = divmod(place, shape[-1])
+            function, shape = self.at_setting(setting), shape[:-1]
+        return lambda tensors: sign * function(tensors).reshape(-1, math.prod(shape))[:, place]
 
     def natural(self, values: Array) -> Array:
         return self.least + self.span * self.link.inverse(values) if self.link.has_edge else values
@@ -63,7 +74,7 @@ def at_predictor(block: Block, predictor: Function, shape: tuple[int, ...]) -> Q
         return Quantity(block, shaped(lambda values: log_odds(in_logs(link.inverse(values)))), LOGIT)
     if link.pinned is None:
         return Quantity(block, shaped(log_odds), LOGIT)
-    pinned = link.pinned.repeat(np.prod(shape) // link.pinned.size, axis=-1)
+    pinned = link.pinned.repeat(math.prod(shape) // link.pinned.size, axis=-1)
     span = np.broadcast_to(1 - pinned.sum(axis=-2, keepdims=True), pinned.shape)
     return Quantity(block, shaped(log_odds), LOGIT, pinned.reshape(shape), span.reshape(shape))
 
