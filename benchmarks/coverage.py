@@ -31,8 +31,19 @@ SETTINGS = {
     "dispersion-2": Setting(_COUNTS, {"y.rate": [1, 6], "y.dispersion": 0.05}, 200, _BOTH),
     "zero": Setting(_ZEROS, {"y.rate": [1.5, 8], "y.zero": [0.05, 0.02]}, 400, ("y.zero[0]", "y.zero[1]")),
     "zero-2": Setting(_ZEROS, {"y.rate": [1, 5], "y.zero": 0.05}, 250, ("y.zero[0]", "y.zero[1]")),
-    "category": Setting(_LABELS, {"y.probs": [[0.8, 0.18, 0.02], [0.1, 0.2, 0.7]]}, 400, ("y.probs[0, 2]",)),
+    "category": Setting(
+        _LABELS,
+        {"transitions": [[0.9, 0.1], [0.2, 0.8]], "y.probs": [[0.8, 0.18, 0.02], [0.1, 0.2, 0.7]]},
+        400,
+        ("y.probs[0, 2]",),
+    ),
     "category-2": Setting(
+        _LABELS,
+        {"transitions": [[0.85, 0.15], [0.15, 0.85]], "y.probs": [[0.7, 0.28, 0.02], [0.1, 0.3, 0.6]]},
+        500,
+        ("y.probs[0, 2]",),
+    ),
+    "category-3": Setting(
         _LABELS, {"y.probs": [[0.7, 0.28, 0.02], [0.02, 0.38, 0.6]]}, 200, ("y.probs[0, 2]", "y.probs[1, 0]")
     ),
     "moves": Setting(
@@ -54,6 +65,12 @@ SETTINGS = {
         },
         400,
         ("transitions[0, 2]", "transitions[2, 0]"),
+    ),
+    "moves-3": Setting(
+        sj.Model(2, sj.Poisson("y")),
+        {"transitions": [[0.98, 0.02], [0.1, 0.9]], "y.rate": [2, 5]},
+        200,
+        ("transitions[0, 1]",),
     ),
     "group-sd": Setting(
         sj.Model(1, sj.Normal("y", mean="(1 | id)"), sequence="id"),

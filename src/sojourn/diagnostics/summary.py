@@ -52,6 +52,8 @@ def parameters_text(table: pd.DataFrame) -> str:
 
 def with_boundaries_marked(table: pd.DataFrame) -> pd.DataFrame:
     """For showing: an estimate on an edge is rounded onto it, and the column is left out if there is none."""
+    if "approximate" in table:
+        table = table.assign(approximate=table.approximate.map({True: "yes", False: ""}))
     if not table.boundary.any():
         return table.drop(columns="boundary")
     return table.assign(
@@ -142,7 +144,6 @@ def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
     columns = {"estimate": model.parameters, "standard_error": estimate.standard_errors}
     columns |= {name: {key: getattr(own, name) for key, own in bounds.items()} for name in Bounds._fields}
     parameters = parameter_table(model.layout, columns)
-    rough = parameters.index[parameters.pop("rough")]
     notes = [*estimate.notes, *random_notes(estimate), *data_notes(estimate.problem)]
     for family in model.spec.emissions:
         notes += family.notes(model.parameters, model.spec.labels)
@@ -152,11 +153,13 @@ def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
         )
     if len(loose := parameters.index[np.isinf(parameters.standard_error)]):
         notes.append(f"The data do not determine {text.some(loose)}.")
-    if len(rough):
+    if parameters.approximate.any():
         notes.append(
-            f"For {text.some(rough)} the interval is only approximate: the profile likelihood was called for, but "
-            "ran out of its allowance of work or did not settle."
+            "An interval marked approximate may be too narrow. It called for the profile likelihood, which ran out "
+            "of its allowance of work or did not settle."
         )
+    else:
+        parameters = parameters.drop(columns="approximate")
     return Summary(_heading(estimate), fitted_states(estimate), parameters, tuple(notes))
 
 

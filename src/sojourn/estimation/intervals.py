@@ -27,7 +27,7 @@ class Bounds(NamedTuple):
     lower: Array
     upper: Array
     boundary: Array  # whether the estimate is on the edge of its range
-    rough: Array  # whether the profile likelihood was called for, but not found
+    approximate: Array  # whether the profile likelihood was called for, but not found
 
 
 class _Draft:
@@ -182,7 +182,7 @@ class Intervals:
                 / draft.errors[place]
                 @ uncertainty.axes[firm]
             )
-        elif draft.on_edge[place] and not least:
+        elif draft.on_edge[place] and draft.quantity.block.design.size > 1:
             # The trials that bear on it are not known, but a count of no event needs this drop: the rule of three.
             drop = max(drop, -np.log1p(-self.level))
             one_event = draft.quantity.link.forward(np.array(1 / (uncertainty.problem.observations + 1)))

@@ -13,7 +13,7 @@ from sojourn.model.block import Block
 
 WORK = 2e9  # in the units of `Uncertainty.pass_cost`: a few seconds
 _CALL = 1e5  # what the interpreter adds to a pass
-_AGREEMENT = 0.1  # between a Wald bound's distance and the likelihood's, both in standard errors
+_AGREEMENT = 0.05  # between a Wald bound's distance and the likelihood's, both in standard errors
 _TRUSTED = 5.0  # whitened units, after which the whitening is redone
 _FAR = 7.0  # logits or logs; a function that can go so far has no bound
 _ROUNDS, _STEPS = 6, 20  # of SLSQP; most bounds take one round of under 10 steps
