@@ -92,9 +92,10 @@ class Profile:
         """
         uncertainty = self.uncertainty
         ends = np.array([uncertainty.coefficients, uncertainty.coefficients + move])
-        logits = np.abs(np.diff(uncertainty.flat(ends), axis=0)[0, block.index[block.free]]).max()
+        own = uncertainty.flat(ends)[:, block.index[block.free]]
+        logits = np.abs(own[1] - own[0]).max()
         with suppress(_Unbounded):
-            point = self._cross(move / logits, logits, drop)
+            point = self._cross(move / logits, logits, drop, 10 * _FAR + 2 * np.abs(own[0]).max())
             here, before, after = function(uncertainty.tensors(np.vstack([point, ends])))
             limit = here + _FAR * abs(after - before) / logits
             point, value = self._settle(function, point, drop, limit)
@@ -122,15 +123,15 @@ class Profile:
                 return point, value
         return point, np.nan
 
-    def _cross(self, direction: Array, length: float, drop: float) -> Array:
+    def _cross(self, direction: Array, length: float, drop: float, longest: float) -> Array:
         """A point in this direction at which the log-likelihood has fallen by roughly `drop`."""
         inside, outside, stride = 0.0, np.inf, 0.5
-        for _ in range(20):
+        for _ in range(40):
             fall = self.fall(self.uncertainty.coefficients + length * direction)[0]
             if 0.7 * drop < fall < 3 * drop:
                 break
             inside, outside = (length, outside) if fall < drop else (inside, length)
-            if stride > 100 and outside == np.inf:
+            if inside > longest:
                 raise _Unbounded
             length = inside + stride if outside == np.inf else max((inside + outside) / 2, outside - stride)
             stride *= 3

@@ -135,6 +135,18 @@ class Uncertainty:
         """The standard error of a function of the user's tensors, by the delta method."""
         return self._errors(self._changes(function))
 
+    def _reach(self, block: Block, changes: Array) -> Array:
+        """The largest change in one of the block's predictors, as a root mean square over the cases."""
+        firm, rows = ~self.flat_axes, self.problem.predictors[block.key].rows
+        moves = np.pad(self._flat_moves[firm], [(0, 0), (0, 1)])[
+            :, block.index.reshape(-1, block.design.size)
+        ]
+        moved, moments = np.tensordot(changes[firm], moves, (0, 0)), np.ones((block.design.size,) * 2)
+        if len(rows):
+            moments[1:, 1:] = rows @ rows.T / rows.shape[1]
+            moments[0, 1:] = moments[1:, 0] = rows.mean(axis=1)
+        return np.sqrt(np.abs((moved @ moments * moved).sum(axis=-1)).max(axis=-1))
+
     def linearise(self, quantity: Quantity) -> Linearised:
         block, link = quantity.block, quantity.link
         with np.errstate(all="ignore"):
@@ -142,9 +154,9 @@ class Uncertainty:
             changes = self._changes(quantity.function, link.circular)
             errors, reach = self._errors(changes), np.zeros(values.shape)
             if block.link.has_edge and block.key in self.problem.predictors:
-                moves = self._flat_moves[np.ix_(~self.flat_axes, block.index[block.free])]
-                moved = np.abs(np.tensordot(moves, changes[~self.flat_axes], (0, 0))).max(axis=0, initial=0)
-                reach = np.where(np.isinf(errors), np.inf, np.nan_to_num(moved / errors))
+                reach = np.where(
+                    np.isinf(errors), np.inf, np.nan_to_num(self._reach(block, changes) / errors)
+                )
             # A value may also be tiny because it is far from the data, or in small units.
             on_edge = reach > _NO_EVENT
             if on_edge.any():
