@@ -152,3 +152,42 @@ def test_the_summary_marks_what_the_allowance_of_work_did_not_reach(monkeypatch)
     row = summary.parameters.loc["y.zero[0]"]
     wald = special.logit(row.estimate) + 1.96 * row.standard_error / row.estimate / (1 - row.estimate)
     assert row.upper == pytest.approx(special.expit(wald), rel=1e-3)
+
+
+def varied_data():
+    rng, state = np.random.default_rng(0), np.arange(120) // 15 % 2
+    data = pd.DataFrame({"y": rng.normal(10 + 4 * state), "w": rng.normal(state), "x": rng.uniform(size=120)})
+    data = data.assign(
+        grade=state + (rng.random(120) < 0.3), angle=rng.vonmises(np.pi * state, 0.1 + 4 * state)
+    )
+    return data.assign(n=rng.poisson(0.05 + 5 * state), id=np.arange(120) // 20)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        sj.Model(2, [sj.Normal("y"), sj.Ordinal("grade", probs="x")]),
+        sj.Model(2, [sj.Normal("y", ar=1, stable=True), sj.VonMises("angle")]),
+        sj.Model(2, sj.MultivariateNormal(["y", "w"]), sj.Transitions("spline(x, df=3)"), "free"),
+        sj.Model(2, sj.Mixture(sj.Poisson("n"), 2), sj.Transitions(order=2)),
+        sj.Model(
+            2,
+            [sj.Normal("y"), sj.Categorical("grade")],
+            fixed={"grade.probs": [[None, 0.3, None], [None] * 3]},
+        ),
+        sj.Model(2, [sj.Normal("y", mean="smooth(x)"), sj.Poisson("n", zero_inflated=True)]),
+        sj.Model(1, sj.Normal("w", mean="(x | id)"), sequence="id"),
+    ],
+    ids=["ordinal", "angle", "spline", "mixture", "pinned", "smooth", "slopes"],
+)
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
+def test_every_interval_holds_its_estimate_and_has_a_width(model):
+    fit = model.fit(varied_data(), starts=2)
+    parameters = fit.summary().parameters
+    # A smooth whose sd is 0 holds its penalised coefficients at 0.
+    tables = [parameters[~parameters.index.str.startswith("y.mean:smooth")]]
+    if "x" in fit._model.spec.covariates:
+        tables.append(fit.effects(values=[0.2, 0.8]))
+    for table in tables:
+        assert ((table.lower <= table.estimate + 1e-9) & (table.estimate <= table.upper + 1e-9)).all()
+        assert (table.upper - table.lower > 1e-3).all()

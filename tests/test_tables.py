@@ -26,8 +26,15 @@ def data():
 
 @pytest.mark.parametrize(
     "formula",
-    ["log(x)", "x + I(x^2)", "I(x * z) + sqrt(z)", "log(x):z", "lag(log(z))", "spline(log(x), df=3)"]
-    + ["spline(x, df=3, range=[0, 12])"],
+    [
+        "log(x)",
+        "x + I(x^2)",
+        "I(x * z) + sqrt(z)",
+        "log(x):z",
+        "lag(log(z))",
+        "spline(log(x), df=3)",
+        "spline(x, df=3, range=[0, 12])",
+    ],
 )
 def test_a_covariate_takes_its_mean_and_terms_follow(formula, data, tmp_path):
     fit = sj.Model(2, sj.Normal("y"), sj.Transitions(formula), sequence="id").fit(data, starts=1)

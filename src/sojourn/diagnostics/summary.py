@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from sojourn.arrays import Array
 from sojourn.diagnostics import text
 from sojourn.diagnostics.captions import reference_levels
 from sojourn.diagnostics.groups import random_notes
@@ -15,7 +14,6 @@ from sojourn.diagnostics.tables import count_of_states, parameter_table, state_t
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.intervals import Bounds, Intervals
 from sojourn.estimation.mcmc.sampled import Sampled
-from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import Problem
 from sojourn.model.spec import Spec
 
@@ -81,10 +79,6 @@ def describe(spec: Spec) -> str:
         parts
         + [f"initial={spec.initial!r}"] * (spec.initial != ("free" if spec.latent_classes else "stationary"))
     )
-
-
-def state_shares(model: Parameterised, weights: Array) -> Array:
-    return weights.mean(axis=1)
 
 
 def fitted_states(source: Estimate | Sampled) -> pd.DataFrame:

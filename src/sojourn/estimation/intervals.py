@@ -14,6 +14,7 @@ from sojourn.estimation.scales import Function, Quantity
 from sojourn.estimation.uncertainty import Linearised, Uncertainty
 from sojourn.families.links import Logit
 from sojourn.kernels.threads import serial_algebra
+from sojourn.model.layout import Tensors
 
 _CURVED = 0.25  # the standard error of a logit or a log that rests on 16 events
 _BENT = 0.5  # and on 4, with which agreement at a Wald bound would be luck
@@ -46,6 +47,13 @@ class _Draft:
         self.doubtful &= (self.reach > 0) & (
             self.on_edge | np.isfinite(self.errors) | ~uncertainty.idle.any()
         )
+
+    def open_lost_entries(self, arbitrary: Tensors) -> None:
+        """A probability that was rounded to 0 or 1, and is not so by the model's form, may be anything."""
+        if self.quantity.link.has_edge and not np.isfinite(self.values).all():
+            lost = ~np.isfinite(self.values) & np.isfinite(self.quantity.function(arbitrary)[0].ravel())
+            self.values, self.doubtful = np.where(lost, 0, self.values), self.doubtful & ~lost
+            self.margins[:, lost] = np.inf
 
     def _no_event_margins(self, uncertainty: Uncertainty, level: float) -> Array:
         """(2, entries): the margins that known states and no event would give. Hidden states cannot tell more."""
@@ -88,12 +96,16 @@ class Intervals:
         points = np.random.default_rng(0).normal(size=(2, problem.layout.size))
         self._arbitrary = problem.to_user(problem.layout.unpack(points))
 
+    def _draft(self, quantity: Quantity, near: Linearised) -> _Draft:
+        draft = _Draft(self.uncertainty, quantity, near, self.level)
+        draft.open_lost_entries(self._arbitrary)
+        return draft
+
     @serial_algebra
     def of_parameters(self) -> dict[str, Bounds]:
         with np.errstate(all="ignore"):
             drafts = {
-                key: _Draft(self.uncertainty, quantity, near, self.level)
-                for key, quantity, near in self.uncertainty.parameters()
+                key: self._draft(quantity, near) for key, quantity, near in self.uncertainty.parameters()
             }
             self._refine(entry for draft in drafts.values() for entry in draft.doubtful_entries())
             bounds = {key: draft.bounds() for key, draft in drafts.items()}
@@ -105,7 +117,7 @@ class Intervals:
     def of(self, quantity: Quantity, grid: Array | None = None) -> Bounds:
         """If the last axis runs over a rising `grid`, some of its points are profiled, and the rest interpolated."""
         with np.errstate(all="ignore"):
-            draft = _Draft(self.uncertainty, quantity, self.uncertainty.linearise(quantity), self.level)
+            draft = self._draft(quantity, self.uncertainty.linearise(quantity))
             if grid is None:
                 self._refine(draft.doubtful_entries())
             else:

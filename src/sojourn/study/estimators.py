@@ -170,10 +170,12 @@ class Gibbs:
 
 def _from_sampled(sampled: Sampled) -> Finding:
     problem = sampled.model.bind(sampled.problem.steps)
-    return _from_draws(sampled.draws, mean_probabilities(problem, sampled.models(_DRAWS_TO_DECODE), SMOOTHED))
+    probabilities = mean_probabilities(problem, sampled.models(_DRAWS_TO_DECODE), SMOOTHED)
+    of_groups = (r_hats for by_key in sampled.group_r_hat.values() for r_hats in by_key.values())
+    return _from_draws(sampled.draws, probabilities, not any((own > MOST_R_HAT).any() for own in of_groups))
 
 
-def _from_draws(draws: Parameters, probabilities: Array) -> Finding:
+def _from_draws(draws: Parameters, probabilities: Array, groups_agree: bool = True) -> Finding:
     def conclude(entries: Entries, order: Array) -> tuple[Array, bool]:
         pooled = {key: values.reshape(-1, *values.shape[2:]) for key, values in draws.items()}
         flat = entries.flat({key: relabelled(entries.layout, key, pooled[key], order) for key in pooled})
@@ -183,7 +185,7 @@ def _from_draws(draws: Parameters, probabilities: Array) -> Finding:
         # Sorting is vectorised, and leaves the quantiles nothing to do.
         ranked = np.sort(np.ascontiguousarray(flat.T))
         bounds = np.quantile(ranked, [0.5 - LEVEL / 2, 0.5 + LEVEL / 2], axis=1)
-        return np.vstack([ranked.mean(axis=1), bounds]), not (r_hats > MOST_R_HAT).any()
+        return np.vstack([ranked.mean(axis=1), bounds]), groups_agree and not (r_hats > MOST_R_HAT).any()
 
     return Finding(probabilities, probabilities.argmax(axis=0), conclude)
 

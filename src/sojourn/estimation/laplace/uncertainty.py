@@ -191,8 +191,11 @@ def marginal_uncertainty(chart: Chart, evaluation: Evaluation) -> MarginalUncert
         key: np.isin(block.index, at_zero).reshape(block.shape)
         for key, block in latent.structure.spreads.items()
     }
-    for block, _ in spreads.correlated:
-        is_perfect = (np.abs(block.natural(evaluation.tensors[block.key])) > _PERFECT) & block.free[..., 0]
+    for block, effects in spreads.correlated:
+        # Far from the data, as at the year 0, an intercept and its slope always seem perfectly correlated.
+        rows = (latent.centring @ mode.setting.root)[effects]
+        rows = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-150)
+        is_perfect = (np.abs(rows @ rows.T) > _PERFECT) & block.free[..., 0]
         vanished[block.key] = is_perfect | is_perfect.T
     return MarginalUncertainty(
         evaluation.problem,
