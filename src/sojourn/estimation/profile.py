@@ -8,11 +8,10 @@ import scipy
 
 from sojourn.arrays import Array
 from sojourn.estimation.scales import Function
-from sojourn.estimation.uncertainty import Uncertainty
+from sojourn.estimation.uncertainty import CALL_COST, Uncertainty
 from sojourn.model.block import Block
 
 WORK = 2e9  # in the units of `Uncertainty.pass_cost`: a few seconds
-_CALL = 1e5  # what the interpreter adds to a pass
 _AGREEMENT = 0.05  # between a Wald bound's distance and the likelihood's, both in standard errors
 _TRUSTED = 5.0  # whitened units, after which the whitening is redone
 _FAR = 7.0  # logits or logs; a function that can go so far has no bound
@@ -36,7 +35,7 @@ class Profile:
     def __init__(self, uncertainty: Uncertainty) -> None:
         self.uncertainty, self.work = uncertainty, WORK
         size = len(uncertainty.coefficients)
-        self._cost = _CALL + uncertainty.pass_cost
+        self._cost = CALL_COST + uncertainty.pass_cost
         self._step_cost = size**3 / 4  # of SLSQP
         self.function_cost = 0.0  # of the function being searched, at one point
         self._gradient = np.zeros(size)  # of the latest `fall`
@@ -59,7 +58,7 @@ class Profile:
 
     def _linear(self, function: Function, point: Array, directions: Array) -> tuple[float, Array]:
         """The function at a point, and its slope in each direction."""
-        self._spend(_CALL + len(directions) * (10 * len(point) + self.function_cost))
+        self._spend(CALL_COST + len(directions) * (10 * len(point) + self.function_cost))
         values = function(self.uncertainty.tensors(np.vstack([point, point + _NUDGE * directions])))
         return values[0], np.nan_to_num(values[1:] - values[0]) / _NUDGE
 

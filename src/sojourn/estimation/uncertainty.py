@@ -24,6 +24,7 @@ from sojourn.model.problem import Problem
 _LINK_STEP = 0.01  # the most that a step may change a logit or a log
 FLAT = 1e-7  # curvature below this share of what known states would give is none
 _STEEP = 1e4  # and this multiple of it shows a step so long that it has left a plateau
+CALL_COST = 1e5  # what the interpreter adds to a pass, in the units of `pass_cost`
 _ON_EDGE = 1e-6
 _NO_EVENT = 10.0  # the standard error of a logit or a log that rests on a hundredth of an event
 _RIDGE = 1 / _NO_EVENT**2
@@ -70,7 +71,7 @@ class Uncertainty:
 
     @property
     def pass_cost(self) -> float:
-        """Of `log_likelihood`, in terms of the recursion, which take a few nanoseconds each."""
+        """Of `log_likelihood`, in units of about one term of the recursion, or a nanosecond or two."""
         problem = self.problem
         of_chain = problem.chain.cases * problem.histories * problem.layout.blocks["transitions"].design.size
         of_steps = len(problem.steps) * (4 * len(problem.columns) + problem.histories / 4)

@@ -183,7 +183,7 @@ class Report:
 
     def _findings(self) -> Blocks:
         """Failures first, and the end of a long list folded away."""
-        ordered = sorted(self.check.findings, key=lambda item: item.passed)
+        ordered = sorted(self.check.brief, key=lambda item: item.passed)
         cut = len(ordered) if len(ordered) <= _OPEN_FINDINGS + 2 else _OPEN_FINDINGS
         yield printing.findings(ordered[:cut])
         if rest := ordered[cut:]:

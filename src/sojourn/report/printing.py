@@ -65,4 +65,4 @@ class Check(checks.Check):
     """Likewise."""
 
     def _repr_html_(self) -> str:
-        return page.fragment([findings(self.findings), page.Text(self.verdict)])
+        return page.fragment([findings(self.brief), page.Text(self.verdict)])

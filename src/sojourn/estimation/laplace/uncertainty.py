@@ -13,7 +13,7 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.estimation.laplace.chart import Chart
 from sojourn.estimation.scales import Quantity
-from sojourn.estimation.uncertainty import FLAT, Linearised, Uncertainty, expected_trials
+from sojourn.estimation.uncertainty import CALL_COST, FLAT, Linearised, Uncertainty, expected_trials
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.block import Block
 from sojourn.model.evaluate import Evaluation
@@ -21,7 +21,7 @@ from sojourn.model.layout import Parameters
 from sojourn.model.random.modes import EXACT
 
 _DRAWS = 1000
-_PASSES = 30  # about what the modes and one gradient of the marginal likelihood take
+_PASSES = 10  # over the data, that the modes and the gradient take for each effect, as measured
 _PERFECT = 1 - 1e-5  # a correlation on the edge of its range
 _STEP = 4e-3  # on the chart, so in standard errors
 _UNDETERMINED = 1e-3  # of the curvature that the chart expects
@@ -60,7 +60,7 @@ class MarginalUncertainty(Uncertainty):
 
     @property
     def pass_cost(self) -> float:
-        return _PASSES * (super().pass_cost + 50_000)
+        return _PASSES * (len(self.chart.latent.loadings) + 1) * (super().pass_cost + CALL_COST)
 
     @cached_property
     def vanishing(self) -> list[Block]:
