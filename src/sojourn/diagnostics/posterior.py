@@ -110,13 +110,17 @@ def posterior_summary(sampled: Sampled) -> Summary:
     problem, (chains, draws) = sampled.problem, sampled.shape
 
     table = posterior_table(sampled)
+    r_hats = _r_hats(sampled)
+    of_groups = " with the groups' own; the population's" if problem.spec.groups else ","
+    figures = (
+        f"R-hat at most {r_hats.max():.3f}{of_groups} effective sample size at least {table.ess.min():,.0f}"
+    )
     heading = [
         describe(problem.spec),
         f"{sampled.sampler} sampler: {text.counted(chains, 'chain')} of {draws:,} draws, after a burn-in of "
         f"{sampled.burn_in:,}; {data_size(problem)}",
-        f"{'NOT converged' if disagreement(sampled) else 'Converged'}: R-hat at most {_r_hats(sampled).max():.3f}"
-        + (" with the groups' own; the population's " if problem.spec.groups else ", ")
-        + f"effective sample size at least {table.ess.min():,.0f}.",
+        f"{'NOT converged' if disagreement(sampled) else 'Converged'}: "
+        f"{figures if len(r_hats) else 'too few draws to tell'}.",
     ]
     states = fitted_states(sampled)
     return Summary("\n".join(heading), states, table, tuple(posterior_notes(sampled)))
