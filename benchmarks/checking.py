@@ -1,6 +1,6 @@
 """How often `check()` fails true models and wrong ones, on simulated data, and what it costs.
 
-`python -m benchmarks checking [true|wrong|time] [DATA SETS] [WORD]` runs one part, or its cases with a word.
+`python -m benchmarks checking [true|sampled|wrong|time] [DATA SETS] [WORD]` runs one part, or its cases with a word.
 """
 
 import warnings
@@ -269,6 +269,15 @@ def false_alarms(count: int, word: str) -> None:
     print(f"{'all':34} {totals[0]:3} {totals[1]:3}   of {totals[2]}")
 
 
+def posteriors(count: int) -> None:
+    print(f"Posteriors of true models that fail, of {count}; and on what")
+    for name in ("Normal, hourly", "Poisson", "panel of 5 waves"):
+        problems = (true_models()[name](np.random.default_rng(seed)) for seed in range(count))
+        found = [failures(model.sample(data, draws=500).check()) for model, _, data in problems]
+        tests = Counter(test for each in found for test in each)
+        print(f"{name:34} {sum(map(bool, found)):3}   {dict(tests) or ''}", flush=True)
+
+
 def power(count: int, word: str) -> None:
     print(f"Wrong models that fail, of {count}: on any test, on the test for that fault; and on what else")
     for name, (test, case) in wrong_models().items():
@@ -293,6 +302,8 @@ def main(part: str = "", count: str = "", word: str = "") -> None:
     warnings.simplefilter("ignore", sj.SojournWarning)
     if part in ("", "true"):
         false_alarms(int(count or 40), word)
+    if part in ("", "sampled"):
+        posteriors(int(count or 20))
     if part in ("", "wrong"):
         power(int(count or 20), word)
     if part in ("", "time"):

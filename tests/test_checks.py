@@ -1,6 +1,7 @@
 """check() fails wrong models on the right test, and passes true ones whatever the pattern of visits."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -266,3 +267,9 @@ def test_long_data_of_a_chain_that_cannot_go_back_are_not_entered_in_the_middle(
     model = sj.Model(2, sj.Poisson("n"), sj.Transitions(forbid=[(1, 0)]), [1, 0])
     hmm = model.given({"transitions": [[0.9999, 0.0001], [0, 1]], "n.rate": [0.01, 30]})
     assert hmm.check(hmm.simulate(120_000, seed=0)).passed
+
+
+def test_the_check_never_contradicts_the_bootstrap_test_of_select(rng):
+    fit = PLAIN.fit({"y": rng.normal(size=200)}, starts=2)
+    assert not fit.check().passed
+    assert sj.Fit(replace(fit._estimate, states_p_value=0.05)).check().passed

@@ -73,7 +73,7 @@ def test_madsens_model_is_recovered_and_checked(shared):
         assert (np.abs(estimates[key][place] - values) <= 3 * errors[key][place]).all(), key
     assert fit.check().passed
     without_ar = sj.Model(5, CO2, DAILY, time="time").fit(data, starts=1).check()
-    assert "autocorrelation" in without_ar.verdict
+    assert not without_ar.table.set_index("check").passed["autocorrelation"]
     assert not without_ar.passed
 
 

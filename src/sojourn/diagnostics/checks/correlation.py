@@ -1,6 +1,6 @@
 """Whether columns that the model takes as independent within a state are so."""
 
-from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, special
@@ -14,35 +14,31 @@ from sojourn.model.spec import Spec
 _MATTERS = 0.1  # one column then explains 1% of another's variance
 
 
+class _Sums(NamedTuple):
+    """For each pair of columns, over the steps that have both, weighted by a state's probability."""
+
+    products: Array
+    squares_of_first: Array
+    squares_of_second: Array
+    variances: Array  # of `products`
+
+
 def correlation(residuals: StateResiduals) -> list[Finding]:
     """Rank correlations in all states together; in each, as they may differ in sign; and of all pairs together."""
-    spec, scored = residuals.problem.spec, residuals.scored.astype(float)
+    spec = residuals.problem.spec
     joint = [
         np.full((len(f.margins),) * 2, getattr(f, "covariance", "") != "diagonal") for f in spec.emissions
     ]
     if not len((pairs := np.nonzero(np.triu(~linalg.block_diag(*joint), 1)))[0]):
         return []
-    sums = []
-    for levels, weights in zip(residuals.levels.swapaxes(0, 1), residuals.weights, strict=True):
-        weighted, squares = levels * weights, levels**2
-        own = (weighted * levels) @ scored.T
-        shared, repeated = (scored * weights) @ scored.T, (scored * weights**2) @ scored.T
-        # The larger of two estimates of the variance, as products of rare events may not have occurred yet.
-        independent = own * own.T * repeated / np.maximum(shared, 1e-9) ** 2
-        variance = np.maximum(weighted**2 @ squares.T, independent)
-        # Jensen's inequality bounds this state's part in the variance of the sum over states.
-        part = np.maximum((weights * squares) @ squares.T, own * own.T / np.maximum(shared, 1e-9))
-        sums.append([table[pairs] for table in (weighted @ levels.T, own, own.T, variance, part)])
-    pooled = _misfits(
-        spec, pairs, np.sum(sums, axis=0)[[0, 1, 2, 4]], " within the states" * (spec.states > 1)
-    )
+    alone, as_parts = zip(*(_sums(residuals, state, pairs) for state in range(spec.states)), strict=True)
+    pooled = _misfits(spec, pairs, _Sums(*np.sum(as_parts, axis=0)), " within the states" * (spec.states > 1))
     groups = [pooled]
     if spec.states > 1:
-        each = (
-            _misfits(spec, pairs, np.array(own[:4]), f" in state {k}")
-            for k, own in zip(spec.labels, sums, strict=True)
+        each = zip(alone, spec.labels, strict=True)
+        groups.append(
+            [item for sums, label in each for item in _misfits(spec, pairs, sums, f" in state {label}")]
         )
-        groups.append(list(chain.from_iterable(each)))
     if len(pooled) > 1:  # a fit can spread the dependence of one pair thinly over the others
         total = special.chdtri(1, [item.p_value for item in pooled]).sum()
         groups.append([min(pooled)._replace(p_value=special.chdtrc(len(pooled), total))])
@@ -51,10 +47,26 @@ def correlation(residuals: StateResiduals) -> list[Finding]:
     return judged("correlation between columns", groups, if_passed)
 
 
-def _misfits(spec: Spec, pairs: tuple[Array, ...], sums: Array, where: str) -> list[Misfit]:
-    """`sums` has for each pair the sum of products, the two sums of squares, and the variance of the first."""
+def _sums(residuals: StateResiduals, state: int, pairs: tuple[Array, ...]) -> tuple[_Sums, _Sums]:
+    """A state's own; and the same with a bound, by Jensen's inequality, on its part in the variance of all states'."""
+    scored, weights = residuals.scored.astype(float), residuals.weights[state]
+    levels = residuals.levels[:, state]
+    levels = levels - scored * (levels @ weights / np.maximum(scored @ weights, 1e-9))[:, None]
+    squares = levels**2
+    own, shared = (squares * weights) @ scored.T, np.maximum((scored * weights) @ scored.T, 1e-9)
+
+    def with_variances(scale: Array) -> _Sums:
+        # The larger of two estimates, as products of rare events may not have occurred yet.
+        if_independent = own * own.T / shared**2 * ((scored * scale) @ scored.T)
+        variances = np.maximum((squares * scale) @ squares.T, if_independent)
+        return _Sums(*(table[pairs] for table in ((levels * weights) @ levels.T, own, own.T, variances)))
+
+    return with_variances(weights**2), with_variances(weights)
+
+
+def _misfits(spec: Spec, pairs: tuple[Array, ...], sums: _Sums, where: str) -> list[Misfit]:
     (products, first, second, variances), misfits = sums, []
-    for k in np.flatnonzero(first * second * variances > 0):
+    for k in np.flatnonzero((np.minimum(first, second) > 1e-9) & (variances > 0)):
         a, b = (spec.margins[side[k]] for side in pairs)
         size = products[k] / np.sqrt(first[k] * second[k])
         remedy = f"more states, or {a.column} in a formula of {b.column}"

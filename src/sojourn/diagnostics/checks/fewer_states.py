@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,12 @@ _MOST_ITERATIONS = 100
 _ROUGH = 0.01  # in log-likelihood
 
 
+class _Gain(NamedTuple):
+    size: float  # in log-likelihood
+    parameters: float
+    steps: int  # on which it was found
+
+
 @serial_algebra
 def fewer_states(source: Source) -> list[Finding]:
     """Against one state fewer, and against one state; only the latter where a smaller chain is undefined or slow."""
@@ -51,35 +58,37 @@ def fewer_states(source: Source) -> list[Finding]:
     with problem.threads():
         for states in dict.fromkeys([spec.states - 1 if is_free else 1, 1]):
             try:
-                gain, extra = _gain(source, _with_fewer(spec, states))
+                gain = _gain(source, _with_fewer(spec, states))
             except SojournError:  # the smaller model cannot be fitted, so it is no rival
                 break
-            if math.isfinite(gain):
-                findings.append(_finding(problem, states, gain, extra))
-            if gain > _penalty(problem, problem.layout.size):
+            if math.isfinite(gain.size):
+                findings.append(_finding(problem, states, gain))
+            if gain.size > _penalty(problem, problem.layout.size):  # then one state is far behind too
                 break
     return [item for item in findings if not item.passed][-1:] or findings[:1]
 
 
-def _finding(problem: Problem, states: int, gain: float, extra: float) -> Finding:
-    fewer, count = counted(states, "state") if states > 1 else "one state", problem.spec.states
-    gains = f"{count} states gain {max(gain, 0):,.1f} in log-likelihood, for {extra:.0f} more parameters"
-    passed = gain > min(_by_chance(problem, states, extra), _penalty(problem, extra))
+def _finding(problem: Problem, states: int, gain: _Gain) -> Finding:
+    fewer, (size, extra, steps) = counted(states, "state") if states > 1 else "one state", gain
+    gains = f"{problem.spec.states} states gain {max(size, 0):,.1f} in log-likelihood"
+    gains += f" on {steps:,} of the steps" * (steps < len(problem.steps))
+    gains += f", for {counted(round(extra), 'more parameter')}"
+    passed = size > min(_by_chance(problem, states, extra), _penalty(problem, extra))
     if not passed:
-        message = f"For these data {fewer} would do: {gains}, as they often do by chance."
-    elif gain < _penalty(problem, extra):
+        message = f"For these data {fewer} would do: {gains}, which chance can give."
+    elif size < _penalty(problem, extra):
         message = f"Over {fewer}, {gains}. BIC would take {fewer}; select() tests between them."
     else:
         message = f"A short search finds no fit with {fewer} that comes close: {gains}."
-    return Finding(NUMBER_OF_STATES, "", passed, gain, np.nan, message)
+    return Finding(NUMBER_OF_STATES, "", bool(passed), size, np.nan, message)
 
 
 def _by_chance(problem: Problem, states: int, extra: float) -> float:
     """The gain in log-likelihood up to which fewer states would do. docs/checking.md has the evidence.
 
-    Spare states gain about 1 for each parameter, or half that without a density that can narrow onto a few values.
-    Over one state the limit is what they seldom pass. Over several it is what they often pass, as a real state that
-    is hard to see gains no more.
+    Spare states gain about 1 for each parameter, and less without a density that can narrow onto a few values. Over
+    one state the limit is one that they seldom pass. Over several it is lower, as a real state that is hard to see
+    gains little more.
     """
     has_density = not all(family.discrete for family in problem.spec.emissions)
     if states == 1:
@@ -100,16 +109,14 @@ def _with_fewer(spec: Spec, states: int) -> Spec:
     return with_states(replace(spec, order_by=None), states)
 
 
-def _gain(source: Estimate | Sampled, spec: Spec) -> tuple[float, float]:
-    """The log-likelihood and the parameters that the source has more than a fit of `spec`.
-
-    On long data the gain may be that on a part of them, if that is enough to settle the matter.
-    """
+def _gain(source: Estimate | Sampled, spec: Spec) -> _Gain:
+    """Over a fit of `spec`. NaN if that is degenerate."""
     problem, tensors = source.problem, source.model.tensors
     if problem.layout.random and isinstance(source, Estimate):
         options = Options(starts=1, max_iterations=_MOST_ITERATIONS, tolerance=_ROUGH)
         rival = maximise(problem.of(spec), options, np.random.default_rng(0))
-        return source.log_likelihood - rival.log_likelihood, source.n_parameters - rival.n_parameters
+        extra = max(source.n_parameters - rival.n_parameters, 1)
+        return _Gain(source.log_likelihood - rival.log_likelihood, extra, len(problem.steps))
     part = problem
     if len(problem.steps) > 2 * _SEARCHED:
         part = Problem(
@@ -127,7 +134,7 @@ def _gain(source: Estimate | Sampled, spec: Spec) -> tuple[float, float]:
     best = fitted.log_likelihood
     if isinstance(source, Sampled) and best < run.log_likelihood + clear:  # a posterior mean is no maximum
         best = max(best, _climb(problem, [fitted.tensors], -np.inf).log_likelihood)
-    return best - run.log_likelihood if run.is_sound else np.nan, extra
+    return _Gain(best - run.log_likelihood if run.is_sound else np.nan, extra, len(smaller.steps))
 
 
 def _merged(fitted: Evaluation, states: int) -> list[Array]:

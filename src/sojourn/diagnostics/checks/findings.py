@@ -3,7 +3,7 @@
 Long series make any small misfit significant, so a test fails only if the misfit is also large enough to matter.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
@@ -87,15 +87,15 @@ class Check:
         if not failed:
             if not passed:
                 return "Nothing could be tested on these data."
-            return f"The model passes the tests of {text.listed(passed)}. Nothing else was tested."
-        sentences = [f"The model fails on {text.listed(failed)}."]
+            return f"The model passes {_tests(passed)}. Nothing else was tested."
+        sentences = [f"The model fails {_tests(failed)}."]
         sentences += [
             item.message.partition(":")[0] + "."
             for item in self.findings
             if item.check == NUMBER_OF_STATES and not item.passed
         ]
         if passed:
-            sentences.append(f"It passes the tests of {text.listed(passed)}.")
+            sentences.append(f"It passes {_tests(passed)}.")
         if failed.keys() - {NUMBER_OF_STATES}:
             sentences.append("Treat its standard errors, forecasts and simulations with caution.")
         return " ".join(sentences)
@@ -106,6 +106,10 @@ class Check:
     def __repr__(self) -> str:
         lines = [f"{'ok' if item.passed else 'FAILED'}: {item.message}" for item in self.brief]
         return text.paragraphs(text.bullets(lines), self.verdict)
+
+
+def _tests(names: Collection[str]) -> str:
+    return f"the {'test' if len(names) == 1 else 'tests'} of {text.listed(names)}"
 
 
 def _subject(finding: Finding) -> str:
