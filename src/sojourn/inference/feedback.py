@@ -1,6 +1,7 @@
 """How a model's formulas read its own responses."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from sojourn.families.autoregressive import Autoregressive
@@ -38,15 +39,23 @@ class Feedback:
         """The responses that something reads other than their own additive autoregression."""
         return self.steering.union(*self._driving.values())
 
+    @cached_property
+    def lags_of(self) -> dict[str, set[tuple[str, int]]]:
+        """By emission, the responses that it reads, each with its lag."""
+        return {
+            family.column: {
+                (name, lag)
+                for block in self.layout.of_family(family).values()
+                for factor in block.design.factors.values()
+                for name, lag in factor.reads
+                if name in self.family_of
+            }
+            for family in self.layout.spec.emissions
+        }
+
     def conditions(self, family: Family) -> set[str]:
         """The emissions whose value at the same step the family reads, itself or through others."""
-        factors = (
-            f for block in self.layout.of_family(family).values() for f in block.design.factors.values()
-        )
-        read = {
-            name for factor in factors for name, lag in factor.reads if not lag and name in self.family_of
-        }
-        sources = [self.family_of[name] for name in read]
+        sources = [self.family_of[name] for name, lag in self.lags_of[family.column] if not lag]
         return {source.column for source in sources}.union(*map(self.conditions, sources))
 
     def is_driven(self, family: Family) -> bool:

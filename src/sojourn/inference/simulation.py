@@ -59,7 +59,7 @@ def draw(
         for name, y in lanes.y.items():
             drawn[name][cells] = y[kept]
     for name, family in feedback.family_of.items():
-        lacking = _lacks_covariate(feedback, family, scope)
+        lacking = lacks_covariate(feedback, family, scope)
         if silence := feedback.silences.get(family.column):
             lacking |= ~silence.shows[path]
         if checked:
@@ -87,7 +87,7 @@ def _side_by_side(steps: Steps, lead: int) -> Iterator[tuple[Array, Array, Array
         yield chosen, grid, (places >= 0) & (places < lengths[chosen])
 
 
-def _lacks_covariate(feedback: Feedback, family: Family, scope: Scope) -> Array:
+def lacks_covariate(feedback: Feedback, family: Family, scope: Scope) -> Array:
     """A lag that reaches back before a sequence does not count."""
     lacking = np.zeros(scope.ends[-1], bool)
     for block in feedback.layout.of_family(family).values():

@@ -12,8 +12,9 @@ from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.inference.online.cells import OUT_OF_RANGE, Cells, Row
 from sojourn.inference.online.clock import Clock, Time, wall
-from sojourn.inference.online.gap_forecast import LONGEST_GAP, GapForecast, GapModel, Scored
+from sojourn.inference.online.gap_forecast import GapForecast, GapModel
 from sojourn.inference.online.moves import Moves
+from sojourn.inference.particles import LONGEST_GAP, Scored
 from sojourn.inference.residuals import (
     ABOUT_TURN,
     ABOUT_TURN_ARC,
