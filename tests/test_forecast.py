@@ -226,10 +226,13 @@ def test_covariates_are_matched_by_sequence_and_time():
 def test_each_sequence_is_continued_from_its_own_end():
     hmm, parts = MODELS["ar2"], [SOME, SOME[:3], SOME[:1]]
     together = hmm.forecast(2, parts)
-    for number, part in enumerate(parts):
+    for number, part in enumerate(parts[:2]):
         alone = hmm.forecast(2, part)
         np.testing.assert_allclose(together.states.loc[number], alone.states)
         np.testing.assert_allclose(together.summary().loc[number], alone.summary(), atol=0.12)
+    backwards = hmm.forecast(2, parts[::-1])  # one row alone is too short for the lags
+    np.testing.assert_allclose(together.states.loc[2], backwards.states.loc[0])
+    np.testing.assert_allclose(together.summary().loc[2], backwards.summary().loc[0], atol=0.12)
 
 
 def test_angles_wrap_round_the_circle():

@@ -185,3 +185,21 @@ def test_each_of_several_models_keeps_its_own_share_of_the_paths(as_formula):
     for own, c in zip(np.split(paths.to_numpy(), 2, axis=1), means, strict=True):
         mean, sd = of_one_state(y, 2, 2, c, {1: 0.2, 2: 0.7}, 1)
         assert_normal(own, mean[:, 0], sd[:, 0], 0.06)
+
+
+def test_a_state_that_never_shows_the_response_keeps_its_last_value():
+    values = {"transitions": MOVES, "y.mean": [0, NAN], "y.ar": [[0, 0.9], [NAN, NAN]], "y.sd": [1, NAN]}
+    hmm = sj.Model(2, sj.Normal("y", ar=2), known_states="k").given(values)
+    data = {"y": [0, 1, 5, NAN, 4], "k": [0, 0, 0, 1, 0]}
+    summary = hmm.forecast(1, data, seed=0).summary()
+    assert summary.loc[1, ["mean", "upper"]].tolist() == pytest.approx([4.5, 4.5 + 1.96], abs=0.05)
+
+
+def test_data_shorter_than_a_lag_are_refused():
+    hmm = sj.Model(1, sj.Normal("y", mean="lag(y, 4)")).given(
+        {"y.mean": 0, "y.mean:lag(y, 4)": 0.5, "y.sd": 1}
+    )
+    for y in ([1, 2, 3], [NAN, 1, 2, 3]):
+        with pytest.raises(sj.SojournError, match="4 steps back, but the data hold only 3"):
+            hmm.forecast(1, {"y": y})
+    assert hmm.forecast(1, [{"y": [1, 2, 3, 4]}, {"y": [1]}]).summary()["mean"].iloc[0] == 0.5

@@ -129,4 +129,4 @@ def _count_steps(times: Array, keys: list[Array]) -> tuple[int, int]:
     before, after = times[:-1], times[1:]
     if pairs:
         before, after = before[kept := np.all(pairs, axis=0)], after[kept]
-    return np.count_nonzero(after < before), np.count_nonzero(after > before)
+    return int(np.count_nonzero(after < before)), int(np.count_nonzero(after > before))

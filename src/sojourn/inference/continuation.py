@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.errors import SojournError
 from sojourn.families.categorical import draw_positions
 from sojourn.inference.feedback import Feedback
 from sojourn.inference.lanes import Covariates, Lanes
@@ -46,6 +47,7 @@ class Continuation:
             first = _last_where(present, starts, stops) + 1
             self.firsts |= dict.fromkeys(names, np.maximum(first, stops - _LONGEST_RUN_IN))
         self.begins = np.min([self.origins, *self.firsts.values()], axis=0)
+        self._check_length(stops)
         self._first_holes = self._find_holes() if feedback.reach else {}  # by sequence
         for sequence, hole in self._first_holes.items():
             self.begins[sequence] = hole - 1
@@ -65,6 +67,17 @@ class Continuation:
         seen = {name: np.flatnonzero(~np.isnan(self.series[name])) for name in self.feedback.sources}
         starts, last = self.problem.steps.starts, self.problem.ends[-1]
         return {name: np.append(steps, last)[steps.searchsorted(starts)] for name, steps in seen.items()}
+
+    def _check_length(self, stops: Array) -> None:
+        """The model says nothing of the values before a sequence's first."""
+        for name, lag in sorted(
+            set().union(*self.feedback.lags_of.values()), key=lambda read: (-read[1], read[0])
+        ):
+            if 0 < (longest := (stops - self._first_values[name]).max()) < lag:
+                raise SojournError(
+                    f"The forecast reads {name!r} {lag} steps back, but the data hold only {longest} from its first "
+                    f"value on. Give at least {lag} steps of data."
+                )
 
     def _find_holes(self) -> dict[int, int]:
         """For each sequence whose paths read a hole, the first hole since its lags were last complete."""

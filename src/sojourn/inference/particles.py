@@ -182,8 +182,11 @@ class Particles:
                 values["sd"] = self._kalman(family, slopes, values["mean"], values["sd"], y[0])
         if family.column not in self._linear and is_missing.any() and feedback.sources & set(names):
             for name, drawn in family.by_column(self._completed(family, y, values)).items():
-                is_held = shows is not None and feedback.reach  # in a silent state, as `simulate` does
-                self._y[name][-1] = np.where(shows, drawn, self._y[name][-2]) if is_held else drawn
+                self._y[name][-1] = drawn
+                if (
+                    shows is not None and feedback.reach
+                ):  # a silent state keeps the last value, as in `simulate`
+                    self._y[name][-1, ~shows] = self._y[name][-2, ~shows]
         if is_missing.all() or not is_scored:
             return None
         log_density = _as_one_state(family.log_density, y, values)
