@@ -71,7 +71,8 @@ def test_every_step_is_in_each_state_as_often_as_smoothing_says(data, span, exac
         batch.run(range(sweep, sweep + 1))
         paths.append(unfolded_path(batch, len(data)))
     paths = np.array(paths[5:])
-    assert np.abs(paths.mean(axis=0) - MIXED.given(VALUES).smoothed(data).to_numpy()).max() < 0.05
+    smoothed = MIXED.given(VALUES).smoothed(data, known_states=True)
+    assert np.abs(paths.mean(axis=0) - smoothed.to_numpy()).max() < 0.05
     assert not (paths[:, :-1, 2] & paths[:, 1:, 0])[:, data.id.diff()[1:] == 0].any()
 
 

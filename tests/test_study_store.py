@@ -297,3 +297,17 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_numbers(long_study, t
         assert files_in(output) < 2 * LONG / 16
         assert running.result(timeout=240) == 0
     assert_same(sj.load_study(output), whole)
+
+
+def test_a_study_of_a_state_that_never_shows_a_column_goes_on(tmp_path):
+    values = {
+        "transitions": [[0.9, 0.1], [0.1, 0.9]],
+        "a.mean": [0, None],
+        "a.sd": [1, None],
+        "b.rate": [1, 9],
+    }
+    truth = sj.Model(2, [sj.Normal("a"), sj.Poisson("b")]).given(values)
+    for count in 1, 2:
+        result = sj.Study(truth, lengths=100, replications=count).run(tmp_path)
+    assert result.estimates.replication.max() == 1 and np.isfinite(result.estimates.estimate).all()
+    assert "a.mean[1]" not in set(result.estimates.parameter)

@@ -165,7 +165,7 @@ def _read_records(path: Path, scenario: Scenario) -> Records:
 def _same(first: Parameterised, second: Parameterised) -> bool:
     """Up to rounding, which differs between machines."""
     return _spelt_alike(first.spec.arguments()) == _spelt_alike(second.spec.arguments()) and all(
-        np.allclose(first.parameters[key], second.parameters[key], rtol=1e-12, atol=0)
+        np.allclose(first.parameters[key], second.parameters[key], rtol=1e-12, atol=0, equal_nan=True)
         for key in first.parameters.keys() & second.parameters.keys()
     )
 
