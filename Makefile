@@ -16,7 +16,7 @@ BIN := .venv/bin
 demo: .venv/ready
 	mkdir -p demo
 	$(BIN)/sojourn simulate examples/co2.toml --length 8640 --seed 1 --output demo/co2.csv
-	$(BIN)/sojourn fit demo/co2.csv --emission "Normal('log(co2 - 350)', ar=1)" --states 2-3 --time time \
+	$(BIN)/sojourn fit demo/co2.csv --emission "Normal('log(co2 - 350)', ar=1)" --states 2-5 --time time \
 		--stay "cyclic(time, period='1D', df=4)" --save demo/model.json --report demo/report.html
 
 test: .venv/ready-test

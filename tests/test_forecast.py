@@ -282,6 +282,15 @@ def test_each_group_has_its_own_effects_whether_known_or_not(ar):
     np.testing.assert_allclose(means, data.groupby("id").y.mean(), atol=0.04)
 
 
+def test_a_new_group_is_forecast_with_the_uncertainty_of_its_effect():
+    model = sj.Model(1, sj.Normal("y", mean="(1 | id)"), sequence="id")
+    hmm = model.given({"y.mean": 0, "y.sd": 1, "y.mean:sd(id)": 2})
+    table = hmm.forecast(1, {"id": np.arange(50), "y": np.full(50, 3.0)}).summary(level=0.9)
+    # Given one value, the effect has mean 3 * 4 / 5 and variance 4 / 5.
+    np.testing.assert_allclose(table["mean"], 2.4, atol=1e-3)
+    assert (table.upper - table.lower).mean() == pytest.approx(2 * 1.6449 * np.sqrt(1.8), rel=0.02)
+
+
 def test_a_posterior_allows_for_its_uncertainty():
     """With one state and a Gamma posterior, the forecast of a count is negative binomial."""
     posterior = sj.Model(1, sj.Poisson("n")).sample({"n": [48, 52]}, draws=1000, burn_in=100, seed=0)

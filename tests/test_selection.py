@@ -81,9 +81,9 @@ def test_the_check_passes_true_models_and_fails_wrong_ones():
     truth = sj.Model(2, sj.Normal("y", ar=1)).given(values)
     samples = [truth.simulate(1000, seed=seed) for seed in range(20)]
     assert sum(truth.check(data).passed for data in samples) >= 19
-    assert "autocorrelation" in TWO.fit(samples[0]).check().verdict
+    assert not TWO.fit(samples[0]).check().table.set_index("check").passed["autocorrelation"]
     heavy = np.random.default_rng(0).standard_t(2, 1000)
-    assert "normality" in sj.Model(1, sj.Normal("y")).fit(heavy).check().verdict
+    assert not sj.Model(1, sj.Normal("y")).fit(heavy).check().table.set_index("check").passed["normality"]
     explosive = sj.Model(2, sj.Normal("y", ar=1)).given(values | {"y.ar": [0.7, 1.2]}).check(samples[0])
     assert "explosive in state 1" in str(explosive)
     assert "run far past" in str(explosive)

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from sojourn.study.estimators import Gibbs as Gibbs
     from sojourn.study.estimators import MaximumLikelihood as MaximumLikelihood
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Names load on first use, so that the command's help need not wait for numba and pandas.
 _HOMES = {

@@ -52,7 +52,7 @@ def _candidates(data: Any, request: Request) -> dict[Any, Any]:
                 if level.name not in request.sequence and _could_be(level.name, level.dtype.kind):
                     found[level.name] = index.get_level_values(k)
         if data.ndim == 2 and len(data.columns) > len(request.responses):
-            columns = _of_frame(data)
+            columns = _of_frame(data, request)
     elif isinstance(data, Mapping):
         columns = {name: cells for name, cells in data.items() if _could_be(name, _kind(cells))}
     elif hasattr(data, "get_column"):  # polars
@@ -68,17 +68,16 @@ def _could_be(name: Any, kind: str) -> bool:
     return kind in "MOU" or str(name).lower() in TIME_NAMES
 
 
-def _of_frame(frame: pd.DataFrame) -> dict[Any, Any]:
-    """From pandas' blocks, as `dtypes` and `frame[name]` each build a Series: a fifth of a small `score`."""
-    labels, columns = frame.columns.values, {}
-    is_arrow = isinstance(labels, pd.arrays.ArrowStringArray)
-    names = labels.__arrow_array__().to_pylist() if is_arrow else frame.columns.tolist()
-    for block in frame._mgr.blocks:
-        dtype = block.dtype
-        for k, place in enumerate(block.mgr_locs.as_array.tolist()):
-            if _could_be(names[place], dtype.kind) and not isinstance(dtype, pd.CategoricalDtype):
-                columns[names[place]] = block.iget(k)
-    return columns
+def _of_frame(frame: pd.DataFrame, request: Request) -> dict[Any, Any]:
+    """Its types take a fifth of a small `score` to list, so they are not asked for where the names settle it."""
+    names, settled = frame.columns.tolist(), (*request.responses, *request.sequence, "state")
+    if all(name in settled for name in names):
+        return {}
+    return {
+        name: frame.iloc[:, place]
+        for place, (name, dtype) in enumerate(zip(names, frame.dtypes.tolist(), strict=True))
+        if name not in settled and _could_be(name, dtype.kind) and not isinstance(dtype, pd.CategoricalDtype)
+    }
 
 
 def _kind(cells: Any) -> str:

@@ -29,9 +29,11 @@ from sojourn.model.passes import FILTERED
 from sojourn.model.pieces import case_blocks
 from sojourn.model.predictor import Predictor
 from sojourn.model.problem import Problem
+from sojourn.model.random.binding import Groups
 
 MAX_CELLS = 100_000_000  # steps times sequences, or steps times draws
 _USUAL_CELLS = 3_000_000
+_EFFECT_DRAWS = 200  # as many as a posterior mixes
 _FEWEST_DRAWS, _MOST_DRAWS = 1000, 40_000
 
 
@@ -53,7 +55,8 @@ class Outlook:
         self.layout, self.spec = models[0].layout, models[0].spec
         self.count = whole_number("steps", count, most=MAX_CELLS // (len(steps.ends) * self.spec.states * 4))
         cells = len(models) * self.spec.states * len(steps.ends) * self.count
-        models = models[:: 1 + 2 * cells // MAX_CELLS]  # a very large forecast makes do with fewer
+        most = max(len(models) * MAX_CELLS // (2 * cells), 1)  # a very large forecast makes do with fewer
+        models = models[:: 1 + 2 * cells // MAX_CELLS]
         self.feedback = Feedback(self.layout)
         self.horizon = extend(self.layout, steps, self.count, covariates)
         self.ahead = self.horizon.ahead.ravel()
@@ -62,19 +65,32 @@ class Outlook:
         check_history(problem, steps, self.feedback.sources)
         self.continuation = Continuation(self.feedback, problem, self.horizon.ahead)
         weights, own = [], []
-        for model in models:
-            if self.spec.groups and model is not models[0]:  # each has effects of its own
-                problem = model.bind(self.horizon.steps)
+        for model, problem in self._bound(models, most, rng):
             result = checked_pass(problem, model.tensors, FILTERED)
-            weights.append(by_state(result.probabilities[:, self.ahead], problem.spec.states) / len(models))
+            weights.append(by_state(result.probabilities[:, self.ahead], problem.spec.states))
             self.continuation.remember(result)
             own.append(_own_tensors(problem, model))
-        self.weights = np.concatenate(weights)  # (models * states, rows)
+        self.weights = np.concatenate(weights) / len(own)  # (models * states, rows)
         self.tensors = {key: np.stack([tensors[key] for tensors in own]) for key in own[0]}
-        self.draws = -(-self._draw_count(draws) // len(models)) * len(models)
+        self.draws = -(-self._draw_count(draws) // len(own)) * len(own)
         self._entropy = int(rng.integers(2**63))
         self._last_paths: tuple[int, Lanes] | None = None
         self._known_moves = self._find_known_moves()
+
+    def _bound(
+        self, models: Sequence[Parameterised], most: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Parameterised, Problem]]:
+        """Each model with its groups' effects. Those of a new group are uncertain, so they are drawn many times."""
+        for model in models:
+            if not self.spec.groups:
+                yield model, self.problem
+            elif not (groups := Groups(model, self.horizon.steps)).unseen.any():
+                yield model, groups.with_effects(groups.stored)
+            else:
+                count = max(min(most, _EFFECT_DRAWS) // len(models), 1)
+                yield from (
+                    (model, groups.with_effects(own)) for own in groups.drawn(rng, count, unseen_only=True)
+                )
 
     def of_sequence(self, sequence: int) -> "Outlook":
         """The same, with `predictive` for one sequence only."""

@@ -38,7 +38,7 @@ def check(model: Parameterised, problem: Problem, rng: np.random.Generator, sour
             return problem if chosen is steps else model.bind(chosen)
         # Residuals at the most probable effects would be too small, and negatively correlated within a group.
         groups = Groups(model, chosen)
-        return groups.with_effects(groups.drawn(stream))
+        return groups.with_effects(groups.drawn(stream)[0])
 
     whole = bound(steps)
     part = whole if len(steps) <= size else bound(representative(spec, steps, size))

@@ -109,16 +109,20 @@ class Groups:
         return np.where(self.unseen, mode.effects, self.stored)
 
     @serial_algebra
-    def drawn(self, rng: np.random.Generator) -> Array:
-        """The effects of all groups, drawn given these data from Laplace's approximation."""
-        setting = self._setting(self.parts, np.zeros_like(self.stored), None)
+    def drawn(self, rng: np.random.Generator, count: int = 1, unseen_only: bool = False) -> list[Array]:
+        """Effects drawn given these data, from Laplace's approximation, in opposite pairs round the most probable."""
+        active = self.unseen | (not unseen_only)
+        setting = self._setting(self.parts, self.stored * ~active, active if unseen_only else None)
         pattern = setting.space.pattern
-        mode = climb(Point(setting, standard_values(pattern, setting.root, self.estimated())))
+        mode = climb(Point(setting, standard_values(pattern, setting.root, self.estimated() * active)))
         # Noise whose covariance is the curvature, solved by the curvature, has its inverse for covariance.
         values, vectors = np.linalg.eigh(setting.in_z(mode.curvatures))
-        noise = vectors @ (np.sqrt(np.maximum(values, 0)) * rng.standard_normal(values.shape))[..., None]
-        z = mode.z + mode.arrow.solve(pattern.collect(noise) + rng.standard_normal(pattern.size))
-        return z[pattern.places] @ setting.root.T
+        points: list[Array] = []
+        while len(points) < count:
+            noise = vectors @ (np.sqrt(np.maximum(values, 0)) * rng.standard_normal(values.shape))[..., None]
+            step = mode.arrow.solve(pattern.collect(noise) + rng.standard_normal(pattern.size))
+            points += [mode.z + step, mode.z - step]
+        return [np.where(active, z[pattern.places] @ setting.root.T, self.stored) for z in points[:count]]
 
     @serial_algebra
     def log_likelihood(self, search: bool = True) -> float:
