@@ -109,7 +109,22 @@ def _by_entry(hmm: sj.HMM) -> dict[str, float]:
     }
 
 
+def cost() -> pd.DataFrame:
+    """Of `summary()` beyond the standard errors, for Normal states on a ring that seldom make any other move."""
+    rows = []
+    for states, steps in ((5, 2000), (5, 200_000), (20, 20_000)):
+        model, stay = sj.Model(states, sj.Normal("y")), np.eye(states)
+        moves = 0.899 * stay + 0.07 * np.roll(stay, 1, 1) + 0.03 * np.roll(stay, -1, 1) + 0.001 / states
+        truth = model.given({"transitions": moves, "y.mean": 3 * np.arange(states), "y.sd": 1})
+        fit = model.fit(truth.simulate(steps, seed=0), start=truth)
+        _, begun = fit.standard_errors, process_time()
+        table = fit.summary().parameters
+        sizes = {"states": states, "steps": steps, "seconds": process_time() - begun}
+        rows.append(sizes | {name: np.sum(table.get(name, 0)) for name in ("boundary", "approximate")})
+    return pd.DataFrame(rows)
+
+
 def main(*names: str) -> None:
     warnings.simplefilter("ignore", sj.SojournWarning)
-    for name in names or SETTINGS:
-        show(f"{name}: {SETTINGS[name].steps} steps", coverage(name))
+    for name in names or [*SETTINGS, "cost"]:
+        show(name, cost() if name == "cost" else coverage(name))
