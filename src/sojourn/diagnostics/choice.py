@@ -56,7 +56,7 @@ def by_test(
     """From BIC's number of states towards AIC's, while each step up is significant."""
     best, by_aic = int(table.bic.argmin()), int(table.aic.argmin())
     if table.states[by_aic] <= table.states[best]:
-        return by_criterion(table, estimates, "bic")
+        return by_criterion(table, estimates, "aic" if by_aic == best else "bic")
     states = table.states
     opening = f"BIC prefers {model_names(estimates)[best]} and AIC {states[by_aic]}; the choice is"
     p_values: dict[int, float] = {}
