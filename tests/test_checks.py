@@ -202,7 +202,7 @@ def test_random_effects_in_short_sequences_pass_as_they_are_drawn_from_their_pos
     hmm = model.given({"transitions": [[1]], "y.mean": 0, "y.sd": 1, "y.mean:sd(id)": 2})
     data = hmm.simulate(4, 1000, seed=0)
     assert hmm.check(data).passed and model.fit(data).check().passed
-    drawn = Groups(hmm._model, hmm._steps(data)).drawn(rng)[:, 0]
+    drawn = Groups(hmm._model, hmm._steps(data)).drawn(rng)[0][:, 0]
     precision = 4 + 1 / 2**2
     scores = (drawn - data.groupby("id", sort=False).y.sum() / precision) * np.sqrt(precision)
     assert stats.kstest(scores, "norm").pvalue > 0.01
