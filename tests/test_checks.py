@@ -273,3 +273,14 @@ def test_the_check_never_contradicts_the_bootstrap_test_of_select(rng):
     fit = PLAIN.fit({"y": rng.normal(size=200)}, starts=2)
     assert not fit.check().passed
     assert sj.Fit(replace(fit._estimate, states_p_value=0.05)).check().passed
+
+
+def test_a_true_autoregression_passes_on_a_panel_that_starts_far_from_its_level():
+    rng, y = np.random.default_rng(0), np.zeros((60, 5))
+    y[:, 0] = rng.normal(100, 20, 60)
+    for k in range(1, 5):
+        y[:, k] = 0.6 * y[:, k - 1] + rng.normal(size=60)
+    fit = sj.Model(1, sj.Normal("y", ar=1), sequence="id").fit(
+        {"id": np.repeat(range(60), 5), "y": y.ravel()}
+    )
+    assert fit.check().passed

@@ -276,7 +276,11 @@ def test_parameters_are_recovered(case):
     for key, value in truth.parameters.items():
         assert (np.abs(fit.parameters[key] - value) < 4 * fit.standard_errors[key]).all(), key
     table = fit.summary().parameters
-    assert ((table.lower < table.estimate) & (table.estimate < table.upper) & np.isfinite(table.upper)).all()
+    assert ((table.lower < table.estimate) & (table.estimate < table.upper)).all()
+    for name in table.index[np.isinf(table.upper)]:  # only where a Normal state is not rejected
+        assert name == "y.df[1]"
+        normal = sj.Model(2, case.family, fixed={"y.df": [None, 1e6]}).fit(data, start=fit)
+        assert fit.log_likelihood - normal.log_likelihood < 1.92
 
 
 @every_case

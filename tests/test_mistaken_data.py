@@ -233,3 +233,25 @@ def test_a_limit_of_censoring_is_no_missing_code():
     assert np.isfinite(sj.Model(1, sj.Normal("co2", censored_above=9999)).given(values).score(co2))
     with pytest.raises(sj.SojournError, match="9999"):
         sj.Model(1, sj.Normal("co2")).given(values).score(co2)
+
+
+def test_a_value_that_the_model_expects_is_no_code():
+    moves = {"transitions": [[0.9, 0.1], [0.1, 0.9]]}
+    counts = sj.Model(2, sj.Poisson("y")).given({**moves, "y.rate": [2, 100]})
+    assert counts.decode({"y": [1, 2, 0, 3, 99]}).tolist() == [0, 0, 0, 0, 1]
+    signal = sj.Model(2, sj.Normal("y")).given({**moves, "y.mean": [-95, -40], "y.sd": 5})
+    assert signal.decode({"y": [-41, -38, -45, -99]}).tolist() == [1, 1, 1, 0]
+    for model, y in [(counts, [1, 2, 0, 3, 9999]), (counts, [1, 2, -99]), (signal, [-41, -38, -999])]:
+        with pytest.raises(sj.SojournError, match="marks a missing value"):
+            model.decode({"y": y})
+
+
+def test_neighbouring_codes_do_not_vouch_for_each_other():
+    with pytest.raises(sj.SojournError, match="has -999"):
+        sj.Model(2, sj.Normal("y")).fit({"y": [1, 2, -999, 3, -998, 2, 1, 4]})
+
+
+def test_newest_first_is_seen_in_dates_with_short_years():
+    days = pd.date_range("2020-10-01", periods=60)[::-1].strftime("%m/%d/%y")
+    with pytest.raises(sj.SojournError, match="newest first"):
+        sj.Model(2, sj.Normal("y")).fit(pd.DataFrame({"when": days, "y": np.sin(np.arange(60))}))

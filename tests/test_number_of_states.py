@@ -120,3 +120,10 @@ def test_the_command_takes_a_criterion_and_an_order(tmp_path, capsys):
     printed = json.loads(capsys.readouterr().out)
     assert printed["choice"].startswith("ICL chooses 2 states")
     np.testing.assert_allclose(printed["parameters"]["y.mean"], [3, 0], atol=0.3)
+
+
+def test_the_test_runs_where_draws_can_pass_the_range_of_a_transform():
+    rng = np.random.default_rng(0)
+    state = np.cumsum(rng.random(400) < 0.08) % 2
+    ranking = sj.Model(2, sj.Normal("sqrt(y)")).select({"y": rng.gamma(1.5, 1 + 5 * state)}, [2, 3])
+    assert ranking.table.p_value.notna().any()

@@ -288,5 +288,5 @@ def test_a_clock_may_change_at_midnight(zone, day):
 
 
 def test_a_plot_without_a_panel_is_refused():
-    with pytest.raises(sj.SojournError, match="nothing to draw"):
+    with pytest.raises(sj.SojournError, match="nothing to go on"):
         shown.fit("co2").plot(shown.data("co2")[:1]).residuals()

@@ -159,7 +159,7 @@ def test_a_file_of_format_1_keeps_its_score():
     ("change", "message"),
     [
         (lambda text: text[:200], "cut short"),
-        (lambda text: text.replace('"version": 2', '"version": 9'), "newer"),
+        (lambda text: text.replace('"version": 1', '"version": 9'), "newer"),
     ],
 )
 def test_a_truncated_or_newer_file_is_named_as_such(tmp_path, change, message):

@@ -68,3 +68,12 @@ def test_gaps_in_time_and_values_given_once_a_sequence_are_not_absent():
     model = sj.Model(2, sj.Normal("y"), sj.Transitions("x"), sequence="id")
     once = DATA.assign(id=DATA.index // 10, x=DATA.x[::10])
     assert model.fit(once, starts=1).log_likelihood == model.fit(once.ffill(), starts=1).log_likelihood
+
+
+def test_latent_classes_are_simulated_a_row_a_sequence():
+    rng = np.random.default_rng(0)
+    data = {"id": range(200), "y": rng.normal(6 * (np.arange(200) % 2))}
+    fit = sj.Model(2, sj.Normal("y"), sequence="id").fit(data)
+    assert fit.simulate(1, sequences=300, seed=0).state.mean() == pytest.approx(0.5, abs=0.1)
+    with pytest.raises(sj.SojournError, match="sequences=300"):
+        fit.simulate(300)

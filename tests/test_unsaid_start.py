@@ -57,3 +57,12 @@ def test_the_file_spells_out_the_start(tmp_path):
     fit = model().fit(DRIFTING)
     fit.save(tmp_path / "model.json")
     assert sj.load(tmp_path / "model.json").score(DRIFTING) == pytest.approx(fit.log_likelihood)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_compare_keeps_a_stationary_start_that_was_asked_for_apart_from_an_unsaid_one(order):
+    values = {"transitions": [[0.7, 0.3], [0.05, 0.95]], "y.mean": [0, 3], "y.sd": 1}
+    data = sj.Model(2, sj.Normal("y"), initial=[1, 0], sequence="id").given(values).simulate(5, 80, seed=0)
+    models = [sj.Model(2, sj.Normal("y"), sequence="id", **own) for own in ({"initial": "stationary"}, {})]
+    found = sj.compare(models[::order], data).table.sort_index().log_likelihood
+    assert found.tolist() == pytest.approx([m.fit(data).log_likelihood for m in models[::order]], abs=1e-3)

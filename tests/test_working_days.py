@@ -122,3 +122,14 @@ def test_a_series_takes_its_own_frequency(freq):
 def test_an_offset_that_is_no_grid_is_refused(step):
     with pytest.raises(sj.SojournError, match="length of time"):
         timed(step)
+
+
+def test_working_days_that_are_often_absent_are_missing_steps():
+    values = {"transitions": [[0.9, 0.1], [0.1, 0.9]], "y.mean": [0, 3], "y.sd": 1}
+    data = sj.Model(2, sj.Normal("y")).given(values).simulate(600, seed=0)
+    data["day"] = pd.bdate_range("2022-01-03", periods=600)
+    data = data[np.random.default_rng(0).random(600) < 0.5]
+    inferred, told = (
+        sj.Model(2, sj.Normal("y"), time="day", step=step).given(values) for step in (None, "1B")
+    )
+    assert inferred.score(data) == told.score(data)

@@ -11,6 +11,13 @@ class SojournError(ValueError):
     """Something in the data, the model or the call that the user can put right."""
 
 
+class SuspectedCode(SojournError):
+    """A column's extreme value looks like a code for "missing". A model that expects it may overrule that."""
+
+    column: str
+    value: float
+
+
 class SojournWarning(UserWarning):
     """A result was produced, but there is a stated reason to doubt it."""
 

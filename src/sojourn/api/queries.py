@@ -21,7 +21,7 @@ from sojourn.errors import SojournError, whole_number
 from sojourn.inference import decoding, settings
 from sojourn.inference.forecasting import Outlook
 from sojourn.inference.long_gaps import with_gaps_restored
-from sojourn.inference.new_data import check_informative, with_known_states
+from sojourn.inference.new_data import check_informative, expected_steps, with_known_states
 from sojourn.inference.scaffold import scaffold, simulate_frame
 from sojourn.inference.sequential import forecast_residuals, without_peeking
 from sojourn.inference.spells import spell_table
@@ -29,7 +29,7 @@ from sojourn.model import file
 from sojourn.model.layout import Parameters
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.passes import FILTERED, SMOOTHED
-from sojourn.model.problem import Problem, steps_of
+from sojourn.model.problem import Problem
 from sojourn.model.random.binding import Groups
 from sojourn.report import printing
 from sojourn.study.distinctiveness import distinctiveness
@@ -69,7 +69,8 @@ class Queries:
         if data is None and self._fitted_steps is None:
             raise SojournError("An HMM holds no data. Pass the data as the first argument.")
         spec, fitted = self._model.spec, self._fitted_steps
-        return with_known_states(spec, steps_of(spec, fitted if data is None else data), known_states, fitted)
+        steps = expected_steps(self._model, fitted if data is None else data)
+        return with_known_states(spec, steps, known_states, fitted)
 
     @property
     def parameters(self) -> Parameters:

@@ -251,3 +251,8 @@ def day_in_month(months: Array, day: int | Array) -> Array:
     return np.minimum(
         months.astype("M8[D]") + (np.asarray(day, np.int64) - 1), (months + 1).astype("M8[D]") - 1
     )
+
+
+def holidays_in(moves: Any) -> Any:
+    """How many of the working days that each move passes over are holidays."""
+    return (moves - 1) * ((moves > 1) & (moves <= MOST_HOLIDAYS + 1))

@@ -12,7 +12,7 @@ from sojourn.arrays import Array
 from sojourn.data.frames import Raw
 from sojourn.data.rows import REAL_VALUES, Rows
 from sojourn.data.steps import Column, Kind
-from sojourn.errors import SojournError
+from sojourn.errors import SojournError, SuspectedCode
 
 # In lower case. Among labels, only the first group is missing: "none" or "-" may well be a category.
 MISSING_LABELS = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n", "nat", "#na", "n.a.", "#n/v", "#nv")
@@ -80,7 +80,8 @@ def refuse_missing_code(name: str, values: Column, rows: Rows, positive: bool = 
         code = float(f"{(extreme := end.reduce(values)):.7g}")  # float32 holds -999.9 to seven digits
         if code not in MISSING_CODES or code * side < 0:
             continue
-        others = side * values[side * values < side * extreme]
+        # Surveys number their reasons, as in -999 and -998.
+        others = side * values[side * values < side * extreme - 2 * (code <= -999)]
         # Real data end on 99, or a few values on 999, often enough that these must stand further out.
         ratio = 10 if side > 0 and (code < 999 or len(others) < 20) else 2
         if (others < abs(code) / ratio).all() and (side < 0 or len(others) > 1):
@@ -90,10 +91,12 @@ def refuse_missing_code(name: str, values: Column, rows: Rows, positive: bool = 
                 if rows.source
                 else f"replace it with NaN; if it is real, pass a pandas frame with attrs[{REAL_VALUES!r}] = True"
             )
-            raise SojournError(
+            error = SuspectedCode(
                 f"Column {name!r} has {code:.7g} in {rows.name((values == extreme).argmax())}, far "
                 f"{'above' if side > 0 else 'below'} its other values. If that marks a missing value, {remedy}."
             )
+            error.column, error.value = name, extreme
+            raise error
 
 
 def numbers_in(raw: Raw) -> tuple[Array, Array]:

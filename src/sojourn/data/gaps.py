@@ -1,13 +1,13 @@
 """Absent steps: how many to keep, and when a gap is rather a wrong stamp."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.data import clock
-from sojourn.data.clock import DAY, HOUR, MOST_HOLIDAYS, YEAR, Step
+from sojourn.data.clock import DAY, HOUR, YEAR, Step, holidays_in
 from sojourn.data.lattice import Lattice
 from sojourn.data.rows import Rows
 from sojourn.data.stamps import Stamps
@@ -51,11 +51,6 @@ def refuse_wild_stamp(stamps: Stamps, moves: Array, ends: Array, rows: Rows) -> 
                 f"The time {stamps.show(first)} in {rows.name(first)} lies far from the others, which run "
                 f"from {stamps.show(low)} to {stamps.show(high)}. Correct it, or drop the row."
             )
-
-
-def holidays_in(moves: Any) -> Any:
-    """How many of the working days that each move passes over are holidays."""
-    return (moves - 1) * ((moves > 1) & (moves <= MOST_HOLIDAYS + 1))
 
 
 def spread(

@@ -18,7 +18,7 @@ HEAD = 5000  # the rows that are looked at
 TIME_NAMES = ("time", "timestamp", "date", "datetime", "year")  # under which numbers count as times
 _PANDAS = pd.DataFrame, pd.Series
 _YEAR_FIRST = re.compile(r"\d{4}[-/]\d\d([-/]\d\d|$)")
-_YEAR_LAST = re.compile(r"\w{1,9}[-./ ]\w{1,9}[-./, ]+\d{4}\b")
+_YEAR_LAST = re.compile(r"\w{1,9}[-./ ]\w{1,9}[-./, ]+\d{4}\b|\d\d?/\d\d?/\d\d\b")
 
 
 def refuse_newest_first(data: Any, request: Request) -> None:

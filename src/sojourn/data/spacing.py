@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.data.clock import DAY, HOUR, MINUTE, MONDAY, SECOND, Step
+from sojourn.data.clock import DAY, HOUR, MINUTE, MONDAY, SECOND, Step, holidays_in
 
 if TYPE_CHECKING:
     from sojourn.data.stamps import Stamps
@@ -19,6 +19,7 @@ _ROUND = np.array(
 )
 _SAMPLE = 20_000
 _STRAYS = 0.02  # the share of gaps that may be off the grid
+_MANY_HOLIDAYS, _FEW_DAYS = 0.15, 15  # as a share of the working days, and as a count
 
 
 def typical_gaps(moves: Array) -> Array:
@@ -45,7 +46,7 @@ def infer_step(stamps: "Stamps", moves: Array) -> Step | None:
         return None
     size = _round_duration(size)
     if size == DAY and _on_workdays(stamps.wall, moves):
-        return Step.parse("1C")
+        return Step.parse("1B" if _often_absent(stamps.wall, moves) else "1C")
     return Step(size, "microsecond")
 
 
@@ -109,6 +110,14 @@ def _months(wall: Array, moves: Array, gaps: Array) -> int:
     if not apart.all() or slip.max() > 5 or (fixed and slip.any() and len(gaps) > 1):
         return 0
     return int(np.gcd.reduce(apart))
+
+
+def _often_absent(wall: Array, moves: Array) -> bool:
+    """Whether more working days are absent than any calendar has holidays, so that they are missing steps."""
+    dates = (wall // DAY).view("M8[D]")
+    apart = np.busday_count(dates[:-1], dates[1:])[moves > 0]
+    absent = holidays_in(apart).sum()
+    return bool(absent > max(_MANY_HOLIDAYS * (absent + np.count_nonzero(apart)), _FEW_DAYS))
 
 
 def _on_workdays(wall: Array, moves: Array) -> bool:

@@ -89,8 +89,8 @@ def doubts(sampled: Sampled) -> list[str]:
     found, at_mean = [of_run] * bool(of_run), sampled.at_mean()
     if flaw := Judge(sampled.problem).flaw(at_mean):
         found.append(
-            f"State {sampled.problem.spec.labels[flaw.state]} has {flaw.cause}, so only the prior sets its spread. "
-            "Use fewer states, or mark such values as missing or censored."
+            f"State {sampled.problem.spec.labels[flaw.state]} has {flaw.cause}, so only the prior sets its spread."
+            + " Use fewer states, or mark such values as missing or censored." * (flaw.sparse_in is None)
         )
     return [*found, *state_doubts(at_mean)]
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.data.steps import Steps
@@ -12,6 +13,7 @@ from sojourn.estimation.subsets import spread_subset
 from sojourn.families.base import Family
 from sojourn.families.categorical import draw_positions
 from sojourn.inference.decoding import state_probabilities
+from sojourn.inference.feedback import Feedback
 from sojourn.inference.simulation import Drawn, draw
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.passes import FILTERED, PREDICTED
@@ -20,6 +22,7 @@ from sojourn.model.spec import Spec
 
 MOST_STEPS = 50_000  # with more, a misfit that is large enough to matter is significant already
 FEWEST_SUBJECTS = 10  # that make a panel
+_FEW_GIVEN = 0.01  # of the steps, that start a sequence and only serve as lags
 
 
 class Replicates(NamedTuple):
@@ -46,12 +49,15 @@ def representative(spec: Spec, steps: Steps, size: int) -> Steps:
 def is_selective(problem: Problem, model: Parameterised) -> bool:
     """Whether it may depend on the states or the values when a step is observed, as when follow-up ends at death.
 
-    Free simulation at the same steps then gives other values than the data, even from the true model. A wrong
-    "yes" costs little, so the tests are at 5%.
+    Free simulation at the same steps then gives other values than the data, even from the true model. So it does
+    where many values only serve as lags, as the model says nothing of those. A wrong "yes" costs little, so the
+    tests are at 5%.
     """
     if model.spec.silent:
         return True
     steps, seen = problem.steps, np.flatnonzero(problem.observed)
+    if Feedback(model.layout).reach * len(steps.ends) > _FEW_GIVEN * len(seen) and len(steps.ends) > 1:
+        return True
     places = steps.places[seen]
     is_last = np.diff(steps.owners[seen], append=-1) != 0
     waits = np.diff(seen, append=0)
@@ -67,7 +73,7 @@ def is_selective(problem: Problem, model: Parameterised) -> bool:
     for event, possible, least in events:
         for cause in causes:
             kept = possible & ~np.isnan(cause[seen])
-            pair = stats.rankdata([event[kept], cause[seen][kept]], axis=1)
+            pair = scipy.stats.rankdata([event[kept], cause[seen][kept]], axis=1)
             if kept.any() and np.ptp(pair, axis=1).all():
                 size = abs(np.corrcoef(pair)[0, 1])
                 if size > least and 2 * special.ndtr(-size * np.sqrt(kept.sum())) < 0.05 / len(causes):

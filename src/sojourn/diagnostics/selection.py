@@ -117,7 +117,8 @@ def _narrowed(problem: Problem, unscored: dict[str, Array]) -> Problem:
 
 def _differs_in_states_only(a: Problem, b: Problem) -> bool:
     by_state = dict.fromkeys(("states", "aliased", "silent", "held"))
-    return a.spec.arguments() | by_state == b.spec.arguments() | by_state
+    is_alike = a.spec.arguments() | by_state == b.spec.arguments() | by_state
+    return is_alike and a.spec.initial_unsaid == b.spec.initial_unsaid
 
 
 def fit_with_starts(

@@ -9,6 +9,7 @@ from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.maximum_likelihood import Options, maximise
+from sojourn.inference.overflow import unrecordable
 from sojourn.inference.simulation import draw
 from sojourn.model.arguments import with_states
 from sojourn.model.layout import Layout
@@ -32,8 +33,9 @@ def replicate(model: Parameterised, steps: Steps, rng: np.random.Generator) -> S
     spec, columns = model.spec, dict(steps.columns)
     path, drawn = draw(replace(model, effects={}), steps, rng)
     for family in spec.margins:
-        values = np.where(pd.isna(columns[family.column]), np.nan, drawn[family.column])
-        columns[family.column] = family.recorded(values)
+        y = drawn[family.column]
+        is_missing = pd.isna(columns[family.column]) | unrecordable(family, y)
+        columns[family.column] = family.recorded(np.where(is_missing, np.nan, y))
     if spec.known_states in columns:
         known = np.where(pd.isna(columns[spec.known_states]), -1, path)
         columns[spec.known_states] = pd.Categorical.from_codes(known, spec.labels)

@@ -10,7 +10,7 @@ from sojourn.arrays import Array
 from sojourn.estimation.degeneracy import Flaw, Judge
 from sojourn.estimation.whitening import Whitened
 from sojourn.model.evaluate import Evaluation, evaluate
-from sojourn.model.informed import silent_states
+from sojourn.model.informed import unshown_states
 from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
 
@@ -66,7 +66,9 @@ class Climber:
             # The terms of the transitions cost most, and matter little until the states have taken shape.
             early = has_terms and prior > 0 and run.iterations + done < _EARLY
             following = Evaluation(self.problem, evaluation.update(prior, hold_terms=early))
-            if not np.isfinite(following.log_likelihood) and silent_states(evaluation):
+            if not np.isfinite(following.log_likelihood) and (
+                self.problem.spec.silent or any(unshown_states(evaluation))
+            ):
                 following = Evaluation(self.problem, evaluation.update(prior, early, floor=_FLOOR))
             if not np.isfinite(following.log_likelihood):
                 last = self._arrive(run, evaluation)

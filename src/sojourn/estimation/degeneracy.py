@@ -38,14 +38,15 @@ def spread_blocks(emission: Emission) -> list[Block]:
 class _Column:
     """The distinct values of one continuous response."""
 
-    def __init__(self, emission: Emission, column: Column) -> None:
-        self.family, self.series = column.family, column.series
+    def __init__(self, emission: Emission, column: Column, scored: Array) -> None:
+        self.family, self.series, self.steps_scored = column.family, column.series, scored
         self.dense = column.scored & ~column.family.is_atom(column.series)
         # A censored value has a probability under the same parameters, which a spike would lose.
         low, high = self.family.limits
         self.censored = np.flatnonzero(column.scored & ((self.series <= low) | (self.series >= high)))
         spreads = spread_blocks(emission)
         self.can_narrow = np.any([b.free.any(axis=(1, 2)) for b in spreads or emission.blocks], axis=0)
+        self.is_shared = bool(spreads) and all(block.is_shared for block in spreads)
         self.sorted = column.series[self.dense]
         self.sorted.sort()
         gaps = np.diff(self.sorted)
@@ -65,9 +66,12 @@ class _Column:
         return weights.sum(axis=1) - weights[:, ~self.dense].sum(axis=1)
 
     def _with_censored(self, weights: Array, totals: Array) -> Array:
-        """Infinite where the spread is fixed, as no weight is then too little."""
+        """The weight that bears on each spread. Infinite where it is fixed, as no weight is then too little."""
         can_narrow = self.can_narrow.repeat(len(totals) // len(self.can_narrow))
-        return np.where(can_narrow, totals + weights[:, self.censored].sum(axis=1), np.inf)
+        bearing = (
+            weights @ self.steps_scored if self.is_shared else totals + weights[:, self.censored].sum(axis=1)
+        )
+        return np.where(can_narrow, bearing, np.inf)
 
     def spike(self, weights: Array, totals: Array, least: float) -> Flaw | None:
         """A state with over half its weight on one value, if that is more than `least`."""
@@ -105,7 +109,8 @@ class Judge:
     def __init__(self, problem: Problem) -> None:
         continuous = [emission for emission in problem.emissions if not emission.family.discrete]
         self._columns = {
-            emission: [_Column(emission, c) for c in emission.columns] for emission in continuous
+            emission: [_Column(emission, c, problem.scored) for c in emission.columns]
+            for emission in continuous
         }
 
     @cached_property
@@ -132,6 +137,6 @@ class Judge:
                     cause = "had a component that " * (parts > 1) + flaw.cause
                     row = weights[flaw.state]
                     is_sparse = parts == 1 and row @ column.dense < row @ evaluation.problem.scored / 2
-                    sparse_in = emission.family.column if is_sparse else None
+                    sparse_in = emission.family.column if is_sparse and not column.is_shared else None
                     return Flaw(flaw.state // parts, cause, flaw.is_tied, sparse_in)
         return None

@@ -1,5 +1,6 @@
 """Maximum likelihood from start to finish."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -13,9 +14,11 @@ from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.given_start import given_start
 from sojourn.estimation.growth import splits, with_copies
 from sojourn.estimation.labelling import in_standard_order, order_cost, unequal_initial
+from sojourn.estimation.laplace.pooled import pooled_layout
 from sojourn.estimation.laplace.search import MarginalSearch
 from sojourn.estimation.ordering import (
     order_of_start,
+    ordering_key,
     ordering_values,
     standard_order,
     with_sorted_components,
@@ -31,6 +34,8 @@ from sojourn.model.informed import idle_parameters, silent_states
 from sojourn.model.layout import Tensors
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import Problem
+
+_BORROWED_GAIN = 7.0  # in log-likelihood: a value that is a thousand times likelier in a state belongs to it
 
 
 @dataclass(frozen=True)
@@ -58,16 +63,11 @@ def maximise(
     problem: Problem, options: Options, rng: np.random.Generator, smaller: Estimate | None = None
 ) -> Estimate:
     """The best sound optimum. `smaller` is a solution with fewer states on the same steps, to start from too."""
-    run = _maximise_marginal if problem.layout.random else _maximise_plain
     with problem.threads():
-        estimate = run(problem, options, rng, smaller)
+        estimate = _maximise(problem, options, rng, smaller)
         evaluation = evaluate(estimate.problem, estimate.coefficients)
-        if (silent := silent_states(evaluation)) != problem.spec.silent:
-            leaner = problem.of(replace(estimate.problem.spec, silent=silent))
-            of_search = {name: getattr(estimate, name) for name in ("starts", "starts_at_optimum", "notes")}
-            estimate = run(leaner, replace(options, start=estimate.model, starts=None), rng, None)
-            estimate = replace(estimate, **of_search)
-            evaluation = evaluate(estimate.problem, estimate.coefficients)
+        if (leaner := _with_silent_states(problem, estimate, evaluation, options, rng)) is not None:
+            estimate, evaluation = leaner, evaluate(leaner.problem, leaner.coefficients)
     stopped = [] if estimate.converged else [f"The fit did not converge: {estimate.reason}."]
     doubts = state_doubts(evaluation)
     return replace(
@@ -76,6 +76,37 @@ def maximise(
         doubts=(*stopped, *estimate.doubts, *doubts),
         idle_parameters=idle_parameters(evaluation),
     )
+
+
+def _with_silent_states(
+    problem: Problem, estimate: Estimate, evaluation: Evaluation, options: Options, rng: np.random.Generator
+) -> Estimate | None:
+    """The fit without parameters for the columns that a state never shows, if there are such.
+
+    A free mean always gains a little by taking in a neighbour's value, so a state that has one may still be silent.
+    """
+    sure, likely = silent_states(evaluation), silent_states(evaluation, borrowing=True)
+    for silent in [likely] * (likely != sure) + [sure] * (sure != problem.spec.silent):
+        order, start = np.arange(problem.spec.states), estimate.model
+        if options.start is None and (last := silent.get(ordering_key(problem.layout))):
+            order = standard_order(problem, np.isin(order, last))
+            start = replace(start, tensors=start.layout.permute(start.tensors, order))
+        renumbered = {column: np.flatnonzero(np.isin(order, own)).tolist() for column, own in silent.items()}
+        with suppress(SojournError):  # the data may be impossible without that value
+            spec = replace(problem.spec, silent=renumbered)
+            leaner = _maximise(problem.of(spec), replace(options, start=start, starts=None), rng, None)
+            if silent is sure or leaner.log_likelihood > estimate.log_likelihood - _BORROWED_GAIN:
+                of_search = {
+                    name: getattr(estimate, name) for name in ("starts", "starts_at_optimum", "notes")
+                }
+                return replace(leaner, **of_search)
+    return None
+
+
+def _maximise(
+    problem: Problem, options: Options, rng: np.random.Generator, smaller: Estimate | None
+) -> Estimate:
+    return (_maximise_marginal if problem.layout.random else _maximise_plain)(problem, options, rng, smaller)
 
 
 def _maximise_plain(
@@ -124,6 +155,11 @@ def _maximise_marginal(
     if not search.optima and search.flaws and options.start is not None and (options.starts or 1) == 1:
         search.explore(None, smaller)
         search.race()
+    if not search.optima and not problem.spec.held and any(flaw.sparse_in for _, flaw in search.flaws):
+        pooled = Problem(pooled_layout(problem), problem.steps, standardise=True)
+        if held := _maximise_plain(pooled, replace(options, start=None), rng, None).problem.spec.held:
+            narrower = problem.of(replace(problem.spec, held=held))
+            return _maximise_marginal(narrower, replace(options, start=None), rng, smaller)
     if not search.optima:
         raise no_optimum(search.flaws)
     best = search.optima[0]

@@ -12,12 +12,13 @@ from sojourn.estimation.search import Search
 from sojourn.estimation.whitening import whitening
 from sojourn.families.links import Logit
 from sojourn.model.evaluate import Evaluation
-from sojourn.model.informed import silent_states
+from sojourn.model.informed import unshown_states
 from sojourn.model.layout import Tensors
 from sojourn.model.problem import Problem
 
 _NO_INFORMATION = 1e-6  # of the most that any state has about the same parameter
 _NO_LOSS = 1e-4  # in log-likelihood
+_TRACE = 2e-3  # the most that a state gains from a trace of a value
 
 
 def with_spreads_held(search: Search, order_of: Callable[[Tensors], Array] | None = None) -> Search:
@@ -33,13 +34,14 @@ def with_spreads_held(search: Search, order_of: Callable[[Tensors], Array] | Non
         ordered = Evaluation(problem, problem.layout.permute(run.tensors, order))
         flaw = replace(run.flaw, state=order.tolist().index(run.flaw.state))
         narrower, tensors = _held(ordered, flaw)
-        if narrower.layout.size == problem.layout.size:  # it was held already, and its terms made it collapse
+        if narrower.layout.size == problem.layout.size:  # it was held already
             continue
         held = Search(Climber(narrower, climber.max_iterations, climber.tolerance), search.rng)
         held.tried, held.flaws = search.tried, [pair for pair in search.flaws if not pair[1].sparse_in]
         held.finish([Run(tensors)])
         for found in held.optima[:1]:
-            if flaw.state in silent_states(Evaluation(narrower, found.tensors)).get(str(flaw.sparse_in), ()):
+            unshown = unshown_states(Evaluation(narrower, found.tensors))
+            if any(item.family.column == flaw.sparse_in and states[flaw.state] for item, states in unshown):
                 # It has let go of its last value, so there is no spread to hold.
                 held.problem, held.climber, held.sparse = problem, climber, []
                 held.optima = [replace(found, tensors=problem.to_internal(narrower.to_user(found.tensors)))]
@@ -56,6 +58,7 @@ def _held(evaluation: Evaluation, flaw: Flaw) -> tuple[Problem, Tensors]:
     """The problem in which the spread of the flawed state is held, and a start for it.
 
     The spread is that of the state's own values and one more, which is shared out over all of the column's.
+    Its terms are held at 0.
     """
     problem = evaluation.problem
     emission = next(item for item in problem.emissions if item.family.column == flaw.sparse_in)
@@ -66,11 +69,29 @@ def _held(evaluation: Evaluation, flaw: Flaw) -> tuple[Problem, Tensors]:
     tensors = evaluation.tensors | {key: np.where(own, guess[key], evaluation.tensors[key]) for key in guess}
     tensors, held = problem.to_user(tensors), dict(problem.spec.held)
     for block in spread_blocks(emission):
-        values = np.array(held.get(block.key, np.full(block.shape, None)), object)
-        values[flaw.state] = block.natural(tensors[block.key])[flaw.state].tolist()
-        held[block.key] = values.tolist()
+        for key in (key for key in block.slots if key in problem.layout.keys and not block.is_shared):
+            values = np.array(held.get(key, np.full(block.slots[key].shape, None)), object)
+            is_term = key != block.key
+            values[flaw.state] = 0.0 if is_term else block.natural(tensors[key])[flaw.state].tolist()
+            held[key] = values.tolist()
     problem = problem.of(replace(problem.spec, held=held))
     return problem, problem.layout.unpack(problem.layout.pack(problem.to_internal(tensors)))
+
+
+def _pooled_where_unshown(evaluation: Evaluation) -> Evaluation:
+    """A state that has no value of a column takes the distribution of all of them, so that a later one tells little."""
+    problem = evaluation.problem
+    for emission, is_unshown in list(unshown_states(evaluation)):
+        with np.errstate(all="ignore"):
+            pooled = emission.estimate(np.full(evaluation.weights.shape, 1.0))
+        tensors = dict(evaluation.tensors)
+        for block in (block for block in emission.blocks if not block.is_shared):
+            tensors[block.key] = np.where(
+                is_unshown[:, None, None] & block.free, pooled[block.key], tensors[block.key]
+            )
+        if (trial := Evaluation(problem, tensors)).log_likelihood > evaluation.log_likelihood - _TRACE:
+            evaluation = trial
+    return evaluation
 
 
 def without_runaways(evaluation: Evaluation) -> Evaluation:
@@ -78,6 +99,7 @@ def without_runaways(evaluation: Evaluation) -> Evaluation:
 
     Under a vanishing weight, as of a spare mixture component, they can run off far enough to spoil a forecast.
     """
+    evaluation = _pooled_where_unshown(evaluation)
     problem = evaluation.problem
     information = np.append(whitening(evaluation, ridge=0)[1], 0)
     for emission in problem.emissions:

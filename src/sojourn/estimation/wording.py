@@ -8,7 +8,7 @@ import numpy as np
 from sojourn.errors import SojournError
 from sojourn.estimation.degeneracy import Flaw
 from sojourn.model.evaluate import Evaluation
-from sojourn.model.informed import is_irreducible, never_left
+from sojourn.model.informed import is_irreducible, never_left, unshown_states
 from sojourn.model.layout import Layout
 
 COPIES = "No sound optimum improves on fewer states, so the last states are copies of one."
@@ -45,11 +45,20 @@ def stop_reason(converged: bool, tolerance: float, max_iterations: int) -> str:
 def state_doubts(evaluation: Evaluation) -> list[str]:
     labels = evaluation.problem.spec.labels
     empty = np.flatnonzero(evaluation.weights.sum(axis=1) < 0.9)  # a state of one step has all but 1
-    return [f"State {labels[state]} is all but empty. Fewer states will do." for state in empty] + [
-        f"No step follows state {labels[state]} in these data, so its transitions are arbitrary. If it is never "
-        "left, forbid its moves."
-        for state in never_left(evaluation)
-    ]
+    return (
+        [f"State {labels[state]} is all but empty. Fewer states will do." for state in empty]
+        + [
+            f"No step follows state {labels[state]} in these data, so its transitions are arbitrary. If it is never "
+            "left, forbid its moves."
+            for state in never_left(evaluation)
+        ]
+        + [
+            f"No value of {emission.family.column} happens to fall in state {labels[state]}, so the data say "
+            "nothing of its parameters there."
+            for emission, is_unshown in unshown_states(evaluation)
+            for state in np.flatnonzero(is_unshown)
+        ]
+    )
 
 
 def form_notes(layout: Layout) -> list[str]:
@@ -78,7 +87,7 @@ def form_notes(layout: Layout) -> list[str]:
         notes += [
             f"State {spec.labels[k]} never shows {column}, so it has no parameters for it." for k in states
         ]
-    for key, values in spec.held.items():
+    for key, values in (item for item in spec.held.items() if item[0] in layout.blocks):
         notes += [
             f"State {spec.labels[state]} has too few distinct values to estimate {key}, which is held at a value "
             "between theirs and the whole column's, and is no parameter."

@@ -1,6 +1,7 @@
 """What data must hold, and may not hold unasked, before a model is questioned about them."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +9,29 @@ import numpy as np
 import pandas as pd
 
 from sojourn.data.steps import Steps
-from sojourn.errors import SojournError
-from sojourn.model.problem import Problem
+from sojourn.errors import SojournError, SuspectedCode
+from sojourn.inference.sequential import forecast_residuals
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.problem import Problem, steps_of
 from sojourn.model.spec import Spec
+
+_LIKELY = 3  # the largest residual of a value that a model expects
+
+
+def expected_steps(model: Parameterised, data: Any, real: tuple[str, ...] = ()) -> Steps:
+    """The data on the model's grid. A response that looks like a missing-value code passes if the model expects it."""
+    try:
+        return steps_of(model.spec, data, real=real)
+    except SuspectedCode as doubt:
+        if doubt.column not in model.spec.responses:
+            raise
+        steps = expected_steps(model, data, (*real, doubt.column))
+        with suppress(SojournError):  # such as a negative count
+            residuals = forecast_residuals(model, model.bind(steps), np.random.default_rng(0))[doubt.column]
+            suspect = np.asarray(steps.columns[doubt.column] == doubt.value)
+            if suspect.any() and (np.abs(residuals[suspect]) < _LIKELY).all():
+                return steps
+        raise
 
 
 def checked_choice(known_states: Any) -> bool | None:

@@ -11,15 +11,21 @@ from sojourn.inference.feedback import Feedback
 from sojourn.model.parameterised import Parameterised
 
 
-def check_recordable(
-    model: Parameterised, steps: Steps, path: Array, family: Family, y: Array, wanted: Array
-) -> None:
-    """Refuse draws of one column that the model itself could not read back."""
+def unrecordable(family: Family, y: Array) -> Array:
+    """Which draws no recorded value stands for."""
     response, is_lost = family.response, ~np.isfinite(y)
     if response.transformed:  # what lies beyond the transform's range, or overflows, lands on one of its ends
         ends = response.inverse(np.array([-np.inf, np.inf]))
         is_lost |= np.isin(response.inverse(y), ends) & ~family.is_atom(y)
-    for step in np.flatnonzero(is_lost & wanted)[:1]:
+    return is_lost
+
+
+def check_recordable(
+    model: Parameterised, steps: Steps, path: Array, family: Family, y: Array, wanted: Array
+) -> None:
+    """Refuse draws of one column that the model itself could not read back."""
+    response = family.response
+    for step in np.flatnonzero(unrecordable(family, y) & wanted)[:1]:
         raise SojournError(
             f"Cannot simulate {family.column!r}: at step {steps.places[step] + 1:,}, in state "
             f"{model.spec.labels[path[step]]}, {response.text} comes out as {y[step]:.4g}"

@@ -29,6 +29,10 @@ def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None
     """Steps without responses. Covariates have a row a step, of one sequence or of all, or are single values."""
     length, sequences = whole_number("length", length), whole_number("sequences", sequences)
     total = whole_number("length times sequences", length * sequences, most=MAX_STEPS)
+    if spec.latent_classes and length > 1:
+        raise SojournError(
+            f"A latent class model has one row a sequence. For {length} rows, use simulate(1, sequences={length})."
+        )
     table = as_columns(covariates, spec.time)
     if start is not None and spec.time is None:
         raise SojournError("start= is the first time stamp, but this model has no time column.")
@@ -165,7 +169,15 @@ def simulate_frame(model: Parameterised, steps: Steps, rng: np.random.Generator)
         if family.kind == "count" and np.isfinite(columns[family.column]).all():
             columns[family.column] = columns[family.column].astype(np.int64)
     if spec.known_states:
-        columns[spec.known_states] = np.full(len(steps), np.nan)
+        # A state that shows no column, such as death, could be seen in no other way.
+        unseen = [
+            k for k in range(spec.states) if all(k in spec.silent.get(f.column, ()) for f in spec.emissions)
+        ]
+        columns[spec.known_states] = (
+            np.asarray(pd.Categorical.from_codes(np.where(np.isin(path, unseen), path, -1), spec.labels))
+            if unseen
+            else np.full(len(steps), np.nan)
+        )
     columns[_unused("state", taken)] = labelled_path(path, spec.names)
     frame = pd.DataFrame(columns, copy=False)
     if marked:

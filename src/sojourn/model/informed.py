@@ -9,6 +9,7 @@ from sojourn.arrays import Array
 from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
 from sojourn.families.links import Logit
+from sojourn.model.emission import Emission
 from sojourn.model.evaluate import Evaluation
 from sojourn.model.layout import Layout
 from sojourn.model.predictor import Predictor, aliased_columns
@@ -19,7 +20,8 @@ from sojourn.model.stationary import reachable
 IN_USE = 0.5  # expected steps in a state, below which it is empty
 _NEVER = 1e-6  # an expected count that stands for none
 _UNSHOWN = 1e-3  # the same for a column's values, of which a converged fit leaves a state a trace
-_NO_CHANCE = 1e-3  # that a column is missing at every step of a state by accident
+_BORROWED = 2  # as many values can a state win from its neighbours, with a mean and a spread of its own
+_NO_CHANCE = 0.01  # that a column is missing at every step of a state by accident
 
 
 def as_latent_classes(spec: Spec, steps: Steps) -> Spec:
@@ -85,27 +87,54 @@ def _known_to_be_silent(problem: Problem) -> Iterator[tuple[str, list[int]]]:
     is_final = np.bincount(known[goes_on], minlength=states) == 0
     for emission in problem.emissions:
         shown = np.bincount(known[labelled & emission.present], minlength=states)
-        missing_elsewhere = (len(known) - emission.present.sum() - counts + 1) / (len(known) - counts + 2)
-        is_no_accident = np.clip(missing_elsewhere, 0, 1) ** counts < _NO_CHANCE
-        is_silent = (
-            (counts > 0) & (shown == 0) & (labelled[emission.present].all() | is_final & is_no_accident)
-        )
+        is_silent = (counts > 0) & (shown == 0) & (labelled[emission.present].all() | is_final)
+        if is_silent.any():
+            weights = (known == np.arange(states)[:, None]).astype(float)
+            is_silent &= _is_no_accident(problem, emission, weights)
         if is_silent.any() and not is_silent.all():
             yield emission.family.column, np.flatnonzero(is_silent).tolist()
 
 
-def silent_states(evaluation: Evaluation) -> dict[str, list[int]]:
-    """By emission, the states that other columns or known states put to use, but that never show it."""
-    problem, silent = evaluation.problem, dict(evaluation.problem.spec.silent)
-    if len(problem.emissions) == 1 and problem.known is None:
-        return silent
-    informed = problem.scored if problem.known is None else problem.scored | (problem.known >= 0)
-    for emission in problem.emissions:
-        if (informed & ~emission.present).any():
+def _informed(problem: Problem) -> Array:
+    return problem.scored if problem.known is None else problem.scored | (problem.known >= 0)
+
+
+def _is_no_accident(problem: Problem, emission: Emission, weights: Array) -> Array:
+    """By state, whether a column that is missing as often as elsewhere would hardly miss all of its steps.
+
+    A run of missing values counts once, as a sensor that is off for a month is one accident.
+    """
+    informed = _informed(problem)
+    missing = np.flatnonzero(informed & ~emission.present)
+    runs = np.cumsum(emission.present)[missing] + problem.steps.owners[missing]
+    trials = np.maximum.reduceat(weights[:, missing], np.flatnonzero(np.diff(runs, prepend=-1)), axis=1)
+    elsewhere = (len(missing) - weights[:, missing].sum(axis=1) + 1) / (
+        informed.sum() - weights @ informed + 2
+    )
+    return np.clip(elsewhere, 0, 1) ** trials.sum(axis=1) < _NO_CHANCE
+
+
+def unshown_states(evaluation: Evaluation, least: float = _UNSHOWN) -> Iterator[tuple[Emission, Array]]:
+    """The emissions, and which states in use have parameters for them but expect under `least` of their values."""
+    problem = evaluation.problem
+    if len(problem.emissions) > 1 or problem.known is not None:
+        informed = _informed(problem)
+        for emission in (item for item in problem.emissions if (informed & ~item.present).any()):
             weights = evaluation.weights
-            is_silent = (weights @ emission.present < _UNSHOWN) & (weights @ informed > IN_USE)
-            is_silent[list(emission.blocks[0].silent)] = True
-            silent |= {emission.family.column: np.flatnonzero(is_silent).tolist()} if is_silent.any() else {}
+            is_unshown = (weights @ emission.present < least) & (weights @ informed > IN_USE)
+            is_unshown[list(emission.blocks[0].silent)] = False
+            if is_unshown.any():
+                yield emission, is_unshown
+
+
+def silent_states(evaluation: Evaluation, borrowing: bool = False) -> dict[str, list[int]]:
+    """By emission, the states that never show it, and not by accident. With `borrowing`, all but never."""
+    problem, silent = evaluation.problem, dict(evaluation.problem.spec.silent)
+    for emission, is_unshown in unshown_states(evaluation, _BORROWED if borrowing else _UNSHOWN):
+        if found := np.flatnonzero(
+            is_unshown & _is_no_accident(problem, emission, evaluation.weights)
+        ).tolist():
+            silent[emission.family.column] = sorted([*emission.blocks[0].silent, *found])
     return silent
 
 
@@ -125,14 +154,17 @@ def idle_parameters(evaluation: Evaluation) -> int:
     problem, weights = evaluation.problem, evaluation.weights
     in_use = weights.sum(axis=1) > IN_USE
     idle = _idle(problem.chain.predictor, evaluation.departures, np.resize(in_use, problem.histories))
+    unshown = dict(unshown_states(evaluation))
     for emission in problem.emissions:
         family, y = emission.family, np.atleast_2d(emission.y)[0]
         # An extra zero bears on its own probability alone, where a censored value bears on all parameters.
         is_extra = np.zeros(1, bool) if family.discrete else np.atleast_2d(family.is_atom(emission.y))[0]
         if is_extra.any():
             is_extra &= (y > family.limits[0]) & (y < family.limits[1])
-        if predictors := [item for item in emission.predictors.values() if len(item.rows) or is_extra.any()]:
+        every = is_extra.any() or emission in unshown
+        if predictors := [item for item in emission.predictors.values() if every or len(item.rows)]:
             exposure = emission.by_case(weights * emission.scored)
+            exposure[unshown.get(emission, [])] = 0
             for item in predictors:
                 idle += _idle(item, exposure * (~is_extra | isinstance(item.block.link, Logit)), in_use)
     return idle

@@ -197,11 +197,16 @@ def _unless_shown(emission: Emission, steps: slice) -> Array:
     return np.where(ruled_out, -np.inf, 0)
 
 
-def steps_of(spec: Spec, data: Any, also: Iterable[str] = ()) -> Steps:
-    """The user's data on the model's grid, with `also` any columns of numbers that the model does not read."""
+def steps_of(spec: Spec, data: Any, also: Iterable[str] = (), real: tuple[str, ...] = ()) -> Steps:
+    """The user's data on the model's grid, with `also` any columns of numbers that the model does not read.
+
+    In the columns `real`, no value is taken for a missing-value code.
+    """
     if isinstance(data, Steps):
         return data
     request = spec.request
+    if real:
+        request = replace(request, real_values=request.real_values + real)
     if also or spec.known_states:
         columns = dict(request.columns)
         for name in also:

@@ -79,7 +79,7 @@ class Scenario:
         """The model to fit. It takes levels and ranges from the truth, so that its parameters mean the same."""
         model, truth = self.conditions.model, self.truth.spec
         if model is None:
-            return truth
+            return replace(truth, held={})  # those spreads were held for other data
         for column in set(model.responses) - set(truth.responses):
             raise SojournError(
                 f"model= has the column {column!r}, which the truth {self.name!r} does not simulate."

@@ -9,7 +9,6 @@ import pandas as pd
 
 from sojourn.data import clock
 from sojourn.data.clock import SECOND, Step
-from sojourn.data.gaps import holidays_in
 from sojourn.data.grid import arrange
 from sojourn.data.lattice import place
 from sojourn.data.rows import Rows
@@ -91,7 +90,7 @@ class Clock:
             return math.floor((ticks - self._ticks) / self.step.size + 0.5)
         walls = Stamps(np.array([_ticks(item.replace(tzinfo=None)) for item in (self.now, time)]))
         before, after = place(walls, np.array([2]), self.step, None, _ROWS).positions
-        return int(after - before - self.step.skips_holidays * holidays_in(after - before))
+        return int(after - before - self.step.skips_holidays * clock.holidays_in(after - before))
 
     def _inferred(self, ticks: float) -> Step:
         both = np.array([self._ticks, ticks])
