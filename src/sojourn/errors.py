@@ -10,12 +10,9 @@ from typing import Any
 class SojournError(ValueError):
     """Something in the data, the model or the call that the user can put right."""
 
-
-class SuspectedCode(SojournError):
-    """A column's extreme value looks like a code for "missing". A model that expects it may overrule that."""
-
-    column: str
-    value: float
+    suspect: tuple[str, float] | None = (
+        None  # a column and its value, if that looks like a missing-value code
+    )
 
 
 class SojournWarning(UserWarning):

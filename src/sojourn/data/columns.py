@@ -12,7 +12,7 @@ from sojourn.arrays import Array
 from sojourn.data.frames import Raw
 from sojourn.data.rows import REAL_VALUES, Rows
 from sojourn.data.steps import Column, Kind
-from sojourn.errors import SojournError, SuspectedCode
+from sojourn.errors import SojournError
 
 # In lower case. Among labels, only the first group is missing: "none" or "-" may well be a category.
 MISSING_LABELS = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n", "nat", "#na", "n.a.", "#n/v", "#nv")
@@ -91,11 +91,11 @@ def refuse_missing_code(name: str, values: Column, rows: Rows, positive: bool = 
                 if rows.source
                 else f"replace it with NaN; if it is real, pass a pandas frame with attrs[{REAL_VALUES!r}] = True"
             )
-            error = SuspectedCode(
+            error = SojournError(
                 f"Column {name!r} has {code:.7g} in {rows.name((values == extreme).argmax())}, far "
                 f"{'above' if side > 0 else 'below'} its other values. If that marks a missing value, {remedy}."
             )
-            error.column, error.value = name, extreme
+            error.suspect = name, extreme
             raise error
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.data.steps import Steps
-from sojourn.errors import SojournError, SuspectedCode
+from sojourn.errors import SojournError
 from sojourn.inference.sequential import forecast_residuals
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import Problem, steps_of
@@ -22,13 +22,14 @@ def expected_steps(model: Parameterised, data: Any, real: tuple[str, ...] = ()) 
     """The data on the model's grid. A response that looks like a missing-value code passes if the model expects it."""
     try:
         return steps_of(model.spec, data, real=real)
-    except SuspectedCode as doubt:
-        if doubt.column not in model.spec.responses:
+    except SojournError as error:
+        if error.suspect is None or error.suspect[0] not in model.spec.responses:
             raise
-        steps = expected_steps(model, data, (*real, doubt.column))
+        column, value = error.suspect
+        steps = expected_steps(model, data, (*real, column))
         with suppress(SojournError):  # such as a negative count
-            residuals = forecast_residuals(model, model.bind(steps), np.random.default_rng(0))[doubt.column]
-            suspect = np.asarray(steps.columns[doubt.column] == doubt.value)
+            residuals = forecast_residuals(model, model.bind(steps), np.random.default_rng(0))[column]
+            suspect = np.asarray(steps.columns[column] == value)
             if suspect.any() and (np.abs(residuals[suspect]) < _LIKELY).all():
                 return steps
         raise
