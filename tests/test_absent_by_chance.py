@@ -32,7 +32,11 @@ def test_a_hidden_state_borrows_no_value_of_a_column_that_it_never_shows(seed):
     model = sj.Model(3, [sj.Normal("y"), sj.Poisson("n")])
     values = {"y.mean": [None, 0, 4], "y.sd": [None, 1, 1], "n.rate": [20, 1, 6]}
     truth = model.given({"transitions": np.eye(3) * 0.85 + 0.05, **values})
-    fit = model.fit(truth.simulate(400, seed=seed)[["y", "n"]])
+    data = truth.simulate(400, seed=seed)[["y", "n"]]
+    fit = model.fit(data)
+    if seed == 0:
+        posterior = model.sample(data, draws=200, burn_in=200)
+        np.testing.assert_allclose(posterior.parameters["y.mean"], [0, 4, np.nan], atol=0.4)
     assert fit.n_parameters == 13
     np.testing.assert_allclose(fit.parameters["y.mean"], [0, 4, np.nan], atol=0.4)
     np.testing.assert_allclose(fit.parameters["n.rate"], [1, 6, 20], rtol=0.3)

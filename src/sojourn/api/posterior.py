@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -32,6 +33,7 @@ from sojourn.diagnostics.predictive import predictive_findings
 from sojourn.diagnostics.tables import dimensions
 from sojourn.errors import SojournError, SojournWarning, whole_number
 from sojourn.estimation.initial import with_start_settled
+from sojourn.estimation.maximum_likelihood import Options, maximise
 from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
 from sojourn.inference import decoding
 from sojourn.inference.averaging import mean_probabilities, sample_path, with_own_effects
@@ -214,7 +216,12 @@ def sample(
         )
     problem, rng = with_start_settled(bind_for_estimation(spec, data)), generator(seed)
     sampled = sample_posterior(problem, rng, draws, burn_in, chains, priors)
-    if (silent := silent_states(sampled.at_mean())) != problem.spec.silent:
+    at_mean = sampled.at_mean()
+    silent = silent_states(at_mean)
+    if silent_states(at_mean, borrowing=True) != silent:  # a fit decides whether the value is the state's own
+        with suppress(SojournError):
+            silent = dict(maximise(problem, Options(), rng).problem.spec.silent)
+    if silent != problem.spec.silent:
         leaner = problem.of(replace(problem.spec, silent=silent))
         sampled = sample_posterior(leaner, rng, draws, burn_in, chains, priors)
     posterior = Posterior(sampled)

@@ -39,7 +39,7 @@ def refuse_newest_first(data: Any, request: Request) -> None:
         remedy = f"Give time={name!r} (--time) to have them sorted" if name else "Sort them with sort_index()"
         raise SojournError(
             f"The times in {repr(name) if name else 'the index'} run backwards, so the rows are newest first. "
-            f"{remedy} or, if this order is meant, drop those times."
+            f"{remedy} or, if this order is meant, drop or rename those times."
         )
 
 
