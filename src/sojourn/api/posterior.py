@@ -1,7 +1,6 @@
 """Posterior: the result of Bayesian estimation."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -31,7 +30,7 @@ from sojourn.diagnostics.posterior import (
 )
 from sojourn.diagnostics.predictive import predictive_findings
 from sojourn.diagnostics.tables import dimensions
-from sojourn.errors import SojournError, SojournWarning, whole_number
+from sojourn.errors import SojournError, warn, whole_number
 from sojourn.estimation.initial import with_start_settled
 from sojourn.estimation.maximum_likelihood import Options, maximise
 from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
@@ -225,6 +224,5 @@ def sample(
         leaner = problem.of(replace(problem.spec, silent=silent))
         sampled = sample_posterior(leaner, rng, draws, burn_in, chains, priors)
     posterior = Posterior(sampled)
-    for doubt in posterior._model.doubts:
-        warnings.warn(doubt, SojournWarning, stacklevel=3)
+    warn(posterior._model.doubts, depth=2)
     return posterior

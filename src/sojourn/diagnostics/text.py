@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from sojourn.data.rows import counted as counted
+
 
 def number(value: float) -> str:
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
@@ -34,10 +36,6 @@ def paragraphs(*parts: str) -> str:
 
 def wrapped(sentences: str) -> str:
     return textwrap.fill(sentences, 100)
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def some(items: Iterable[str], most: int = 4) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from sojourn.arrays import Array
+from sojourn.model.informed import IN_USE, UNSHOWN
 from sojourn.model.layout import Layout, Tensors
 from sojourn.model.pieces import case_blocks, sum_blocks
 from sojourn.model.problem import Problem
@@ -61,7 +62,7 @@ def state_means(problem: Problem, weights: Array, column: int = 0) -> Array:
 
     (both,) = sum_blocks(sums, case_blocks(len(present), 2), [np.zeros((len(weights), 2))])
     means = both[:, 0] / np.maximum(both[:, 1], 1e-300)
-    never_shown = (both[:, 1] < 1e-3) & (weights.sum(axis=1) > 0.5)
+    never_shown = (both[:, 1] < UNSHOWN) & (weights.sum(axis=1) > IN_USE)
     return np.where(never_shown, np.inf, means if emission.family.response.increasing else -means)
 
 

@@ -19,7 +19,7 @@ from sojourn.model.stationary import reachable
 
 IN_USE = 0.5  # expected steps in a state, below which it is empty
 _NEVER = 1e-6  # an expected count that stands for none
-_UNSHOWN = 1e-3  # the same for a column's values, of which a converged fit leaves a state a trace
+UNSHOWN = 1e-3  # the same for a column's values, of which a converged fit leaves a state a trace
 _BORROWED = 2  # as many values can a state win from its neighbours, with a mean and a spread of its own
 _NO_CHANCE = 0.01  # that a column is missing at every step of a state by accident
 
@@ -114,7 +114,7 @@ def _is_no_accident(problem: Problem, emission: Emission, weights: Array) -> Arr
     return np.clip(elsewhere, 0, 1) ** trials.sum(axis=1) < _NO_CHANCE
 
 
-def unshown_states(evaluation: Evaluation, least: float = _UNSHOWN) -> Iterator[tuple[Emission, Array]]:
+def unshown_states(evaluation: Evaluation, least: float = UNSHOWN) -> Iterator[tuple[Emission, Array]]:
     """The emissions, and which states in use have parameters for them but expect under `least` of their values."""
     problem = evaluation.problem
     if len(problem.emissions) > 1 or problem.known is not None:
@@ -130,7 +130,7 @@ def unshown_states(evaluation: Evaluation, least: float = _UNSHOWN) -> Iterator[
 def silent_states(evaluation: Evaluation, borrowing: bool = False) -> dict[str, list[int]]:
     """By emission, the states that never show it, and not by accident. With `borrowing`, all but never."""
     problem, silent = evaluation.problem, dict(evaluation.problem.spec.silent)
-    for emission, is_unshown in unshown_states(evaluation, _BORROWED if borrowing else _UNSHOWN):
+    for emission, is_unshown in unshown_states(evaluation, _BORROWED if borrowing else UNSHOWN):
         if found := np.flatnonzero(
             is_unshown & _is_no_accident(problem, emission, evaluation.weights)
         ).tolist():

@@ -1,7 +1,7 @@
 """Layout: the one map between a flat vector, coefficient tensors and named parameters."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -126,12 +126,13 @@ class Layout:
         block = self.keys.get(key) or self.blocks[key.partition(":offset(")[0]]
         return block.state_axes - (block.key == "transitions" and key.startswith("transitions.stay:"))
 
-    def is_symmetric(self, order: Array) -> bool:
-        """Whether the model's constraints are the same after this permutation of the states."""
+    def is_symmetric(self, order: Array, keys: Container[str] | None = None) -> bool:
+        """Whether the model's constraints, or those on `keys`, are the same after this permutation of the states."""
         return all(set(order[states]) == set(states) for states in self.spec.silent.values()) and all(
             np.array_equal(values, take_states(values, order, self.state_axes(key)), equal_nan=True)
             for block in self.blocks.values()
             for key, values in block.constraints.items()
+            if keys is None or key in keys
         )
 
 

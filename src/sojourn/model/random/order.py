@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.model.block import take_states
 from sojourn.model.layout import Layout
 from sojourn.model.problem import Problem
 from sojourn.model.random.groups import known_labels
@@ -26,12 +25,7 @@ _CLEAR = 3  # standard errors of the population's contrast
 
 def is_exchangeable(layout: Layout, order: Array) -> bool:
     """Constraints give states their names, but for initial probabilities, which one step in a sequence reads."""
-    return all(set(order[states]) == set(states) for states in layout.spec.silent.values()) and all(
-        np.array_equal(values, take_states(values, order, layout.state_axes(key)), equal_nan=True)
-        for block in layout.blocks.values()
-        for key, values in block.constraints.items()
-        if key != "initial" and key in layout.keys
-    )
+    return layout.is_symmetric(order, layout.keys.keys() - {"initial"})
 
 
 @dataclass(frozen=True)
