@@ -32,11 +32,15 @@ class ModelFlags:
         stationary, free, uniform, probabilities such as 0.3,0.7, or a formula. By default stationary, or free
         if the model or the first steps of many sequences speak against that.
     time
-        The column of time stamps or step numbers.
+        The column of time stamps or step numbers. Repeat it for a date and a time of day.
     step
         The grid, such as 5min. Inferred if left out; 1B counts absent working days as missing, not as holidays.
     timezone
         The clock that cycles follow, such as Europe/Copenhagen.
+    hold
+        The rows are a log of changes: a value holds until the next row.
+    duplicates
+        Which value a repeated time takes: first, last or mean.
     sequence
         The column that separates independent sequences. Repeat it for more.
     known_states
@@ -54,9 +58,11 @@ class ModelFlags:
     forbid: list[str] | None = None
     order: int | None = None
     initial: str | None = None
-    time: str | None = None
+    time: list[str] | None = None
     step: str | None = None
     timezone: str | None = None
+    hold: bool | None = None
+    duplicates: str | None = None
     sequence: list[str] | None = None
     known_states: str | None = None
     order_by: str | None = None

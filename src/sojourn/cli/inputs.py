@@ -85,6 +85,8 @@ def _settings(flags: ModelFlags) -> dict[str, Any]:
         given["forbid"] = [_items(re.sub("-?>", ",", move).strip("[]() ")) for move in moves]
     if re.fullmatch(r"\[?[\d., ]+\]?", given.get("initial", "")):
         given["initial"] = _items(given["initial"])
+    if len(given.get("time", ())) == 1:
+        given["time"] = given["time"][0]
     if "step" in given:
         given["step"] = number_or_text(given["step"])
     return flat_settings(read_toml(flags.model) if flags.model else {}) | flat_settings(given)
