@@ -22,9 +22,20 @@ _thread = threading.local()
 
 
 def thread_count() -> int:
-    """SOJOURN_THREADS if it is set, else the cores that this process may use."""
-    text = os.environ.get("SOJOURN_THREADS") or str(numba.config.NUMBA_NUM_THREADS)
-    return whole_number("SOJOURN_THREADS", int(text) if text.isdigit() else text)
+    """SOJOURN_THREADS if it is set, else the cores that this process may use, up to OMP_NUM_THREADS."""
+    if text := os.environ.get("SOJOURN_THREADS"):
+        return whole_number("SOJOURN_THREADS", int(text) if text.isdecimal() else text)
+    # OpenMP takes a list, with a number for each level of nesting, and ignores what it cannot read.
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(_cores(), int(outermost)) if outermost.isdecimal() and int(outermost) else _cores()
+
+
+@cache
+def _cores() -> int:
+    """Within the process's affinity and its container's quota."""
+    import loky
+
+    return min(loky.cpu_count(), numba.config.NUMBA_NUM_THREADS)
 
 
 @cache
