@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
+from sojourn.printable import printable
+
 
 class SojournError(ValueError):
     """Something in the data, the model or the call that the user can put right."""
@@ -13,6 +15,9 @@ class SojournError(ValueError):
     suspect: tuple[str, float] | None = (
         None  # a column and its value, if that looks like a missing-value code
     )
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class SojournWarning(UserWarning):
@@ -22,7 +27,7 @@ class SojournWarning(UserWarning):
 def warn(doubts: Iterable[str], depth: int = 1) -> None:
     """The warnings point at the user's line, which is `depth` calls above the caller."""
     for doubt in doubts:
-        warnings.warn(doubt, SojournWarning, stacklevel=2 + depth)
+        warnings.warn(printable(doubt), SojournWarning, stacklevel=2 + depth)
 
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> SojournError:

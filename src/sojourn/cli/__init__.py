@@ -4,8 +4,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
-from io import TextIOWrapper
-from typing import NoReturn, cast
+from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -17,6 +16,7 @@ from sojourn.cli.forecast import forecast
 from sojourn.cli.plan import plan
 from sojourn.cli.sample import sample
 from sojourn.cli.simulate import simulate
+from sojourn.cli.streams import StandardOutput, note
 from sojourn.cli.study import study
 from sojourn.cli.track import track
 from sojourn.errors import SojournError
@@ -46,12 +46,10 @@ def run(arguments: Sequence[str]) -> int:
     try:
         app(list(arguments), print_error=False, exit_on_error=False)
     except (SojournError, CycloptsError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        note(f"Error: {error}")
         return 2
     except MemoryError:
-        print(
-            "Error: there is not enough memory. Use fewer rows or states, or a coarser step.", file=sys.stderr
-        )
+        note("Error: there is not enough memory. Use fewer rows or states, or a coarser step.")
         return 2
     return 0
 
@@ -60,14 +58,17 @@ def main() -> NoReturn:
     # Our own threads use the cores; those of the linear algebra library would only spin against them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(500_000)  # imports make many objects and no garbage
-    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")  # as files are, whatever the locale
+    sys.stdout = StandardOutput(sys.stdout.fileno())
     try:
         code = run(sys.argv[1:])
-        sys.stdout.flush()
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr, flush=True)
+        note("Interrupted.")
         os._exit(130)  # without waiting for threads inside compiled code
     except BrokenPipeError:
         os._exit(141)
+    try:
+        sys.stderr.flush()
+    except OSError:
+        os._exit(code)  # Python's own exit would fail on the unwritten notes, and change the code
     gc.freeze()  # spares a last collection
     sys.exit(code)

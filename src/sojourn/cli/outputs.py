@@ -15,14 +15,12 @@ from numba.core import event
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from sojourn.cli.streams import note as note
 from sojourn.data.files import write_atomically
 from sojourn.data.writing import csv_text, time_text
 from sojourn.diagnostics.checks import Check
+from sojourn.printable import printable
 from sojourn.progress import listening
-
-
-def note(message: object) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 def _plain(value: Any) -> Any:
@@ -72,8 +70,9 @@ def write_table(frame: pd.DataFrame, output: Path | None, as_json: bool) -> None
 
 
 def write_text(content: str, output: Path | None) -> None:
+    """Files and pipes get the data exactly, and a terminal gets control characters spelt out."""
     if output is None or str(output) == "-":
-        sys.stdout.write(content)
+        sys.stdout.write(printable(content) if sys.stdout.isatty() else content)
     else:
         write_atomically(output, content)
 
@@ -99,7 +98,7 @@ def working() -> Iterator[None]:
     task = bar.add_task("", total=1)
 
     def show(description: str, share: float) -> None:
-        bar.update(task, description=description, completed=min(share, 0.999))
+        bar.update(task, description=printable(description), completed=min(share, 0.999))
         if monotonic() - begun > 0.5:
             bar.start()
 

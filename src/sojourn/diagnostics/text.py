@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from sojourn.data.rows import counted as counted
+from sojourn.printable import printable
 
 
 def number(value: float) -> str:
@@ -31,7 +32,8 @@ def bullets(notes: Iterable[str]) -> str:
 
 
 def paragraphs(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))
+    """The last step of all text that a result prints."""
+    return printable("\n\n".join(filter(None, parts)))
 
 
 def wrapped(sentences: str) -> str:
