@@ -12,6 +12,7 @@ from sojourn.api.posterior import Posterior, sample
 from sojourn.api.queries import Queries
 from sojourn.api.ranking import Ranking, rank
 from sojourn.arrays import Seed
+from sojourn.data.steps import Duplicates
 from sojourn.diagnostics.selection import resized
 from sojourn.errors import SojournError, warn
 from sojourn.estimation.initial import maximise_with_start
@@ -33,10 +34,14 @@ class Model:
     emissions: a family, or a list with one for each column.
     initial: "stationary", "free", "uniform", fixed probabilities, or a formula. Left out, it is stationary,
         unless there is no stationary distribution or the first steps of many sequences speak against it.
-    time: the column of time stamps or step numbers. Absent steps count as missing.
-    step: the grid, such as "5min" or a pandas offset; inferred if left out. Up to five absent working days in
-        a row are then holidays, and no steps; "1B" counts them as missing.
+    time: the column of time stamps or step numbers, or a list of a column of dates and one of times of day.
+        Absent steps count as missing.
+    step: the grid, such as "5min", "256Hz" or a pandas offset; inferred if left out. Up to five absent working
+        days in a row are then holidays, and no steps; "1B" counts them as missing.
     timezone: the clock that cycles follow, if not the stamps' own.
+    hold: whether the rows are a log of changes, so that their values last until the next row.
+    duplicates: "first", "last" or "mean": the value of a time that comes more than once. Counts and labels are
+        never averaged.
     sequence: the column or columns that separate independent sequences.
     known_states: a column that holds the state where it is known, and is missing elsewhere.
     fixed: parameter values by key that are not estimated, with None for the entries that are.
@@ -52,9 +57,11 @@ class Model:
         transitions: Transitions | None = None,
         initial: str | Sequence[float] | None = None,
         *,
-        time: str | None = None,
+        time: str | Sequence[str] | None = None,
         step: Any = None,
         timezone: str | None = None,
+        hold: bool = False,
+        duplicates: Duplicates | None = None,
         sequence: str | Sequence[str] | None = None,
         known_states: str | None = None,
         fixed: Mapping[str, Any] | None = None,
@@ -72,6 +79,8 @@ class Model:
             known_states,
             fixed,
             order_by,
+            hold,
+            duplicates,
         )
         object.__setattr__(self, "_spec", spec)
 

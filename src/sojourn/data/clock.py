@@ -25,6 +25,7 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 YEAR = 1461 * DAY // 4
 MONDAY = np.datetime64("1970-01-05")
+NO_DATE = np.iinfo(np.int64).min  # also how numpy writes "not a time"
 LONGEST_CYCLE = 1_000_000
 MOST_HOLIDAYS = 5  # in a row: markets close for up to a week
 
@@ -210,6 +211,15 @@ def at_wall(ticks: Array, zone: datetime.tzinfo | None, summer: bool = True) -> 
     return to_stamps(ticks).tz_localize(
         zone, ambiguous=np.full(len(ticks), summer), nonexistent="shift_forward"
     )
+
+
+def offsets_at(wall: Array, zone: datetime.tzinfo) -> Array:
+    """The offsets of local times, whose order must tell the two passes of a repeated hour apart."""
+    try:
+        return wall - to_ticks(to_stamps(wall).tz_localize(zone, ambiguous="infer"))
+    except ValueError as error:
+        problem = str(error).partition(". ")[0].rstrip(".")
+        raise SojournError(f"In {zone}: {problem}. Give the stamps their offsets, such as +01:00.") from None
 
 
 def wall_seconds(time: pd.DatetimeIndex | Array) -> Array:

@@ -110,6 +110,8 @@ def from_parsed(parsed: Parsed) -> Stamps:
     if parsed.offsets is None or not present.any():
         return Stamps(parsed.wall)
     ticks = np.where(present, parsed.wall - parsed.offsets, NO_DATE)
+    if parsed.zone is not None:
+        return Stamps(ticks, parsed.zone)
     if np.ptp(parsed.offsets[present]):
         return Stamps(ticks, offsets=parsed.offsets)
     offset = datetime.timedelta(microseconds=int(parsed.offsets[present.argmax()]))

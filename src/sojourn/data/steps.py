@@ -1,18 +1,20 @@
 """Data as the rest of the package sees it: whole sequences of equal steps, laid end to end."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.data.rows import Rows
+from sojourn.errors import SojournError
 
 # How a column is read. Only numbers are averaged to a coarser step. "either" is a covariate:
 # numbers, or labels if it holds text, booleans or a pandas categorical. An "angle" is a number in
 # radians, averaged round the circle.
 Kind = Literal["number", "count", "label", "either", "angle"]
+Duplicates = Literal["first", "last", "mean"]
 Column: TypeAlias = Array | pd.Categorical
 
 
@@ -31,9 +33,26 @@ class Request:
     periods: tuple[str | float, ...] | None = ()
     # The period of each other column that a cycle reads.
     wraps: dict[str, float] = field(default_factory=dict)
-    real_values: tuple[
-        str, ...
-    ] = ()  # columns censored at a limit such as 9999, which is then no missing code
+    # Columns censored at a limit such as 9999, which is then no missing code.
+    real_values: tuple[str, ...] = ()
+    time_of_day: str | None = None  # a column to join to the dates in `time`, unless they have their times
+    hold: bool = False  # whether a row's values last until the next row
+    duplicates: Duplicates | None = None
+    known_states: str | None = None  # which of `columns` holds them
+
+
+def read_time(time: Any) -> tuple[str | None, str | None]:
+    """The argument `time` as `Request.time` and `Request.time_of_day`."""
+    names = list(time) if isinstance(time, list | tuple) else [time]
+    if time is not None and not (0 < len(names) <= 2 and all(isinstance(name, str) for name in names)):
+        raise SojournError(f"time must name a column, or one of dates and one of times of day, not {time!r}.")
+    return names[0], names[1] if len(names) == 2 else None
+
+
+def read_duplicates(duplicates: Any) -> Duplicates | None:
+    if duplicates not in (None, *get_args(Duplicates)):
+        raise SojournError(f"duplicates must be 'first', 'last' or 'mean', not {duplicates!r}.")
+    return duplicates
 
 
 class EndToEnd:

@@ -10,6 +10,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.data.clock import Step, parse_zone
+from sojourn.data.steps import read_duplicates, read_time
 from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.families.base import FAMILIES, Family, family_named
 from sojourn.formulas.design import factors_of
@@ -36,6 +37,8 @@ def make_spec(
     known_states: Any = None,
     fixed: Any = None,
     order_by: Any = None,
+    hold: Any = False,
+    duplicates: Any = None,
     learned: Any = None,
     latent_classes: Any = False,
     aliased: Any = (),
@@ -47,10 +50,12 @@ def make_spec(
     families = tuple(map(make_family, emissions if isinstance(emissions, list | tuple) else [emissions]))
     if not isinstance(sequence, list | tuple):
         sequence = () if sequence is None else (sequence,)
-    roles = [("time", time), ("known_states", known_states), *(("sequence", name) for name in sequence)]
-    for name, column in roles:
+    time, time_of_day = read_time(time)
+    for name, column in [("known_states", known_states), *(("sequence", name) for name in sequence)]:
         if column is not None and not isinstance(column, str):
             raise SojournError(f"{name} must name a column, not {column!r}.")
+    if not isinstance(hold, bool | np.bool_):
+        raise SojournError(f"hold must be True or False, not {hold!r}.")
     if not isinstance(fixed, Mapping | None):
         raise SojournError("fixed must map parameter keys to values, with None for the entries left free.")
     if not isinstance(order_by, str | None):
@@ -64,8 +69,11 @@ def make_spec(
         initial="stationary" if initial is None else _initial(initial, count),
         names=names,
         time=time,
+        time_of_day=time_of_day,
         step=None if step is None else Step.parse(step).setting,
         timezone=None if timezone is None else str(parse_zone(timezone) and timezone),
+        hold=bool(hold),
+        duplicates=read_duplicates(duplicates),
         sequence=tuple(sequence),
         known_states=known_states,
         fixed={key: _with_nulls(key, value) for key, value in (fixed or {}).items()},
@@ -175,7 +183,7 @@ def _with_nulls(key: str, values: Any) -> Any:
 
 
 def _check_columns(spec: Spec) -> None:
-    roles = [*spec.responses, *spec.sequence, *filter(None, [spec.time, spec.known_states])]
+    roles = [*spec.responses, *spec.sequence, *filter(None, [spec.time, spec.time_of_day, spec.known_states])]
     if not spec.emissions:
         raise SojournError("A model needs at least one emission.")
     for column in roles:
@@ -184,8 +192,9 @@ def _check_columns(spec: Spec) -> None:
     names = [family.column for family in spec.emissions]
     for name in (name for name in names if names.count(name) > 1):
         raise SojournError(f"Two emissions are called {name!r}. Give MultivariateNormal another name=.")
-    if spec.time is None and (spec.step is not None or spec.timezone is not None):
-        raise SojournError("step and timezone need time, the column of time stamps.")
+    for name in ("step", "timezone", "hold", "duplicates"):
+        if spec.time is None and getattr(spec, name):
+            raise SojournError(f"{name} needs time, the column of time stamps. Name it with time= (--time).")
     # A response may explain only what comes after it: a later step, or a later emission in the list.
     users = [(0, [*spec.transitions.formulas, spec.initial_formula])]
     for family in spec.emissions:

@@ -20,6 +20,8 @@ _OF_MODEL = (
     "time",
     "step",
     "timezone",
+    "hold",
+    "duplicates",
     "sequence",
     "known_states",
     "fixed",

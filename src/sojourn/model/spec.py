@@ -9,7 +9,7 @@ from typing import Any
 
 from sojourn.data.clock import wall_seconds
 from sojourn.data.columns import MISSING_CODES
-from sojourn.data.steps import Kind, Request, Steps
+from sojourn.data.steps import Duplicates, Kind, Request, Steps
 from sojourn.errors import SojournError, unknown
 from sojourn.families.base import Family
 from sojourn.formulas.arithmetic import Scope
@@ -33,8 +33,11 @@ class Spec:
     initial: str | tuple[float, ...] = "stationary"  # a kind, a formula or fixed probabilities
     names: tuple[str, ...] | None = None
     time: str | None = None
+    time_of_day: str | None = None  # the second column of time=["Date", "Time"]
     step: str | float | None = None
     timezone: str | None = None
+    hold: bool = False
+    duplicates: Duplicates | None = None
     sequence: tuple[str, ...] = ()
     known_states: str | None = None
     fixed: Mapping[str, Any] = field(default_factory=dict)  # nested lists by key; None where free
@@ -149,6 +152,10 @@ class Spec:
                 for factor in self.factors.values()
                 if isinstance(factor.period, int | float) and (name := column_name(factor.operand))
             },
+            time_of_day=self.time_of_day,
+            hold=self.hold,
+            duplicates=self.duplicates,
+            known_states=self.known_states,
         )
 
     def scope(self, steps: Steps) -> Scope:
@@ -189,11 +196,12 @@ class Spec:
     def arguments(self) -> dict[str, Any]:
         """JSON-ready arguments from which `make_spec` builds this again."""
         plain = {item.name: getattr(self, item.name) for item in fields(self)}
-        del plain["names"], plain["initial_unsaid"]
+        del plain["names"], plain["initial_unsaid"], plain["time_of_day"]
         plain |= {
             "states": self.names or self.states,
             "emissions": [{"family": item.name, **item.arguments()} for item in self.emissions],
             "transitions": self.transitions.arguments(),
+            "time": (self.time, self.time_of_day) if self.time_of_day else self.time,
         }
         return {
             name: list(value) if isinstance(value, tuple) else value for name, value in plain.items() if value
