@@ -45,7 +45,7 @@ class Fit(Queries):
 
     @property
     def log_likelihood(self) -> float:
-        """Of the data as recorded, so it includes `log_jacobian`."""
+        """Of the data as recorded, so it includes `log_jacobian`. With `diff(...)`, it is of those differences."""
         return self._estimate.log_likelihood
 
     @property

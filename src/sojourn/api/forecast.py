@@ -20,7 +20,8 @@ class Forecast:
     """Made by `forecast`. Tables have a row for each step ahead, labelled by its time, or else from 1.
 
     With several sequences each is continued, and the index starts with the sequence. Values are on the
-    scale of the data as recorded. `column` may be left out if the model has one response.
+    scale of the data as recorded, or of their differences for a response with `diff(...)`, as `scales` says.
+    `column` may be left out if the model has one response.
     """
 
     _outlook: Outlook
@@ -33,6 +34,11 @@ class Forecast:
     def columns(self) -> list[str]:
         """The responses."""
         return list(self._outlook.spec.responses)
+
+    @property
+    def scales(self) -> dict[str, str]:
+        """For each response, what is forecast: the column itself, or such as "diff(log(Close))"."""
+        return {family.column: family.response.label for family in self._outlook.spec.margins}
 
     @cached_property
     def _states(self) -> pd.DataFrame:
@@ -87,5 +93,7 @@ class Forecast:
         return self._outlook.feedback.margin_of[column or self.columns[0]]
 
     def __repr__(self) -> str:
-        title = f"Forecast of {counted(self._outlook.count, 'step')}, with 95% intervals"
+        differences = [scale for name, scale in self.scales.items() if scale != name]
+        of = f" of {text.some(differences)}" if differences else ""
+        title = f"Forecast of {counted(self._outlook.count, 'step')}{of}, with 95% intervals"
         return text.paragraphs(title, self.summary().to_string(max_rows=12, float_format=text.number))

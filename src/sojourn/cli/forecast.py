@@ -46,7 +46,7 @@ def forecast(
     output
         Write to this file instead of standard output.
     json
-        One JSON object with index, states, summary and, for labels, probabilities.
+        One JSON object with index, states, summary, scales and, for labels, probabilities.
     """
     import pandas as pd
 
@@ -65,6 +65,8 @@ def forecast(
             item.column: result.probabilities(item.column) for item in spec.margins if item.kind == "label"
         }
     for name, summary in summaries.items():
+        if result.scales[name] != name:
+            outputs.note(f"The forecast is of {result.scales[name]}, not of {name} itself.")
         if "mean" in summary and (summary["mean"].isna() & summary["median"].notna()).any():
             outputs.note(
                 f"Where the mean of {name} is empty, the forecast's tails are too heavy to have one."
@@ -81,6 +83,7 @@ def forecast(
             "index": index,
             "states": result.states.to_numpy(),
             "summary": summary,
+            "scales": result.scales,
             "probabilities": labels,
         }
         outputs.write_text(outputs.json_text(content), output)

@@ -38,6 +38,11 @@ class Series:
     def name(self) -> str:
         return self.family.column
 
+    @property
+    def label(self) -> str:
+        """What its values are: the column, or its differences."""
+        return self.family.response.label
+
     @cached_property
     def levels(self) -> list[str] | None:
         """The labels of a column that holds them."""

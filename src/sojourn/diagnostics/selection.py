@@ -14,6 +14,7 @@ from sojourn.errors import SojournError
 from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.initial import start_is_rejected, with_free_start
 from sojourn.estimation.maximum_likelihood import Options, maximise
+from sojourn.formulas.response import Response
 from sojourn.inference.decoding import decode
 from sojourn.model.arguments import read_states, with_states
 from sojourn.model.estimable import check_estimable
@@ -92,6 +93,7 @@ def unshared_observations(problems: Sequence[Problem]) -> list[dict[str, Array]]
     unscored: list[dict[str, Array]] = [{} for _ in problems]
     for column in first.spec.responses:
         emissions = [problem.columns[problem.spec.responses.index(column)] for problem in problems]
+        _check_scales(problems, [emission.family.response for emission in emissions])
         common = np.all([p.steps.to_rows(e.scored) for p, e in zip(problems, emissions, strict=True)], axis=0)
         for problem, emission, masks in zip(problems, emissions, unscored, strict=True):
             keep = np.zeros(len(problem.steps), bool)
@@ -105,6 +107,20 @@ def unshared_observations(problems: Sequence[Problem]) -> list[dict[str, Array]]
                 "These models average the rows to different steps, so their likelihoods do not compare."
             )
     return unscored
+
+
+def _check_scales(problems: Sequence[Problem], responses: Sequence[Response]) -> None:
+    """A likelihood of diff(y) is one of y given its past, but that of diff(log(y)) is on a scale of its own."""
+    if len(quantities := dict.fromkeys(response.quantity for response in responses)) == 1:
+        return
+    rows = problems[0].steps.step_of_row
+    is_merged = rows is not None and len(np.unique(rows)) < len(rows)  # to a mean, or to the last reading
+    for level in (item.level for item in responses if item.level and (is_merged or item.level.transformed)):
+        raise SojournError(
+            f"The likelihoods of {listed(list(quantities))} are of different things, so they do not compare. Write "
+            f"each model for {level.column!r} itself: for diff({level.text}), the response {level.text!r} with "
+            f"mean='offset(lag({level.text}))'."
+        )
 
 
 def _narrowed(problem: Problem, unscored: dict[str, Array]) -> Problem:

@@ -94,12 +94,12 @@ def data_notes(problem: Problem) -> list[str]:
         unscored = int((~emission.scored).sum()) - missing
         if missing:
             notes.append(
-                f"{emission.family.column} is missing at {missing + omitted:,} of "
+                f"{emission.family.response.label} is missing at {missing + omitted:,} of "
                 f"{len(problem.steps) + omitted:,} steps, which stay in the chain."
             )
         if unscored:
             notes.append(
-                f"{text.counted(unscored, 'value')} of {emission.family.column} went unscored, for "
+                f"{text.counted(unscored, 'value')} of {emission.family.response.label} went unscored, for "
                 "lack of a lag or a covariate."
             )
     if problem.chain.filled:
@@ -119,11 +119,12 @@ def data_size(problem: Problem) -> str:
 def _heading(estimate: Estimate) -> str:
     problem = estimate.problem
     transformed = f" ({estimate.log_likelihood - estimate.log_jacobian:.3f} on the transformed scale)"
-
+    differences = [item.response.quantity for item in problem.spec.margins if item.response.level]
+    scale = f" on the scale of {text.some(differences)}" if differences else ""
     return "\n".join(
         [
             describe(problem.spec),
-            f"Log-likelihood {estimate.log_likelihood:.3f}{transformed if estimate.log_jacobian else ''}, "
+            f"Log-likelihood {estimate.log_likelihood:.3f}{scale}{transformed if estimate.log_jacobian else ''}, "
             f"AIC {estimate.aic:.2f}, BIC {estimate.bic:.2f}",
             f"{round(estimate.n_parameters, 1):g} parameters, {data_size(problem)}",
             f"{'Converged' if estimate.converged else 'NOT converged'}: {estimate.reason}.",

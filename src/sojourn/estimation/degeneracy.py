@@ -80,7 +80,7 @@ class _Column:
             by_value = collect(weights[state : state + 1], self._ranks, len(self.sorted), 0)[0]
             if by_value.max() > max(totals[state] / 2, least):
                 value = self.family.recorded(self.sorted[by_value.argmax(), None])[0] + 0.0
-                cause = f"collapsed onto the one value {self.family.column} = {value:.10g}"
+                cause = f"collapsed onto the one value {self.family.response.label} = {value:.10g}"
                 return Flaw(int(state), cause, is_tied=True)
         return None
 

@@ -44,9 +44,10 @@ class Family:
     `y`, (cases,), never missing, and each parameter by name: (states, cases), or (states, components, cases)
     for a vector, where the last axis has length 1 if the parameter is constant. They return (states, cases).
 
-    `response` is a column or a monotone transform of one. A keyword named after a parameter gives it a
-    formula. `shared` lists the parameters that do not switch with the state, and `links` maps parameters
-    to other links. `zero_inflated`, `censored_below` and `censored_above` give a `Wrapper` round the family.
+    `response` is a column, its `diff(...)`, or a monotone transform of either. A keyword named after a parameter
+    gives it a formula. `shared` lists the parameters that do not switch with the state, and `links` maps
+    parameters to other links. `zero_inflated`, `censored_below` and `censored_above` give a `Wrapper` round
+    the family.
 
     A family of several columns takes `y` as (columns, cases), with NaN where a row is partly missing. What
     concerns one column (`read`, `recorded`, `cdf`) is asked of its `margins`.
@@ -62,6 +63,7 @@ class Family:
     levels: Sequence[Any] | None = ()  # the labels of a family of that kind; None until they are learned
     components = 1  # of a mixture
     limits = (-np.inf, np.inf)  # y is held between these, by censoring
+    total: str | None = None  # a parameter's source that is the sum of the family's columns
 
     def __init_subclass__(cls, listed: bool = True) -> None:
         if listed:
@@ -107,6 +109,8 @@ class Family:
         factors_of(map(read_formula, self.formulas.values()), {})
         if self.response.transformed and self.discrete:
             raise SojournError(f"{self.name} takes a bare column, not {self.response.text!r}.")
+        if self.response.level and self.kind in ("label", "angle"):
+            raise SojournError(f"{self.name} takes no diff(...): that needs a family of numbers or counts.")
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self):
@@ -209,6 +213,17 @@ class Family:
     @property
     def is_binary(self) -> bool:
         return self.kind == "count" and not self.in_support(np.arange(2.0, 5.0)).any()
+
+    @property
+    def only_rises(self) -> bool:
+        """Whether it takes differences, and none of readings that fall."""
+        if not (level := self.response.level) or not level.increasing:
+            return False
+        try:
+            falls = self.response.transform(np.array([-1e-9, -1.0]))
+        except SojournError:
+            return True
+        return not self.in_support(falls).any()
 
     @property
     def name(self) -> str:

@@ -28,6 +28,11 @@ class Censored(Wrapper, listed=False):
     def __init__(self, base: Family, below: Any, above: Any) -> None:
         if base.kind not in ("number", "count") or len(base.margins) > 1:
             raise SojournError(f"{base.name} cannot be censored: that needs one column of ordered numbers.")
+        if base.response.level:
+            raise SojournError(
+                f"{base.response.quantity} cannot be censored, as a reading at a limit bears on two differences. "
+                "If the limit is on the differences themselves, give them a column of their own."
+            )
         bounds = (_checked(base, _KEYWORDS[0], below, -np.inf), _checked(base, _KEYWORDS[1], above, np.inf))
         if not bounds[0] < bounds[1]:
             raise SojournError(f"censored_below={below} must be less than censored_above={above}.")

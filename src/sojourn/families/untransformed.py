@@ -8,7 +8,6 @@ from sojourn.families.base import Family
 from sojourn.families.wrapper import Wrapper
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.response import Response
-from sojourn.formulas.syntax import quote
 
 
 class Untransformed(Wrapper, listed=False):
@@ -22,7 +21,7 @@ class Untransformed(Wrapper, listed=False):
         is_clipped = lowest and base.response.inverse(np.array([-50.0])) <= 0  # as sqrt's inverse is
         if not base.response.increasing or reach != 0 or is_clipped:
             raise SojournError(f"zero_inflated needs a family of counts or of positive values, not {base!r}.")
-        top, response = float(base.response.inverse(np.array([np.inf]))[0]), Response(quote(base.column))
+        top, response = float(base.response.inverse(np.array([np.inf]))[0]), Response(base.response.quantity)
         support = "positive" if top == np.inf else f"between 0 and {top:g}"
         super().__init__(base, response=response, top=top, support=support, closed_form=base.closed_form)
 

@@ -82,8 +82,8 @@ def reads(node: ast.expr, lag: int = 0) -> Iterator[tuple[str, int]]:
     elif function == "boxcox":
         yield from reads(boxcox_parts(node)[0], lag)
     elif function is not None:
-        if function not in FUNCTIONS:
-            error = unknown("function", function, [*FUNCTIONS, "boxcox", "lag"])
+        if function not in (*FUNCTIONS, "diff"):
+            error = unknown("function", function, [*FUNCTIONS, "boxcox", "diff", "lag"])
             raise SojournError(f"{error} If {render(node)!r} is a column's name, put it in backticks.")
         yield from reads(arguments(node)[0], lag)
     elif isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
@@ -111,7 +111,9 @@ def evaluate(node: ast.expr, scope: Scope) -> Any:
     function = function_name(node)
     if function == "lag":
         operand, k = _lag_parts(node)
-        return _lagged(evaluate(operand, scope), k, scope)
+        return lagged(evaluate(operand, scope), k, scope)
+    if function == "diff":  # such a column holds its differences already
+        return scope.columns[next(reads(node))[0]]
     if function == "boxcox":
         operand, power = boxcox_parts(node)
         return _apply(lambda x: boxcox(x, power), [operand], node, scope)
@@ -147,10 +149,15 @@ def _apply(function: Callable[..., Any], operands: list[ast.expr], node: ast.exp
     return result
 
 
+def _differences_in(node: ast.expr) -> list[ast.Call]:
+    return [item for item in ast.walk(node) if isinstance(item, ast.Call) and function_name(item) == "diff"]
+
+
 def _undefined(node: ast.expr, steps: Array, scope: Scope) -> SojournError:
     step = int(steps[0])
+    spelt = {next(reads(item))[0]: render(item) for item in _differences_in(node)}
     found = ", ".join(
-        f"{name} is {float(scope.columns[name][step if scope.steady else step - lag]):g}"
+        f"{spelt.get(name, name)} is {float(scope.columns[name][step if scope.steady else step - lag]):g}"
         for name, lag in dict.fromkeys(reads(node))
     )
     others = f" and in {len(steps) - 1:,} more" if len(steps) > 1 else ""
@@ -161,11 +168,11 @@ def _undefined(node: ast.expr, steps: Array, scope: Scope) -> SojournError:
     )
 
 
-def _lagged(values: Any, k: int, scope: Scope) -> Any:
+def lagged(values: Any, k: int, scope: Scope) -> Any:
     if scope.steady or np.ndim(values) == 0:
         return values
     if isinstance(values, pd.Categorical):
-        codes = _lagged(values.codes.astype(float), k, scope)
+        codes = lagged(values.codes.astype(float), k, scope)
         return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), dtype=values.dtype)
     result = np.roll(values, k)
     early = scope.starts[:, None] + np.arange(k)

@@ -1,4 +1,4 @@
-"""A response: one column, or a monotone transform of it."""
+"""A response: one column or its differences, or a monotone transform of that."""
 
 import ast
 import math
@@ -10,8 +10,10 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.formulas.arithmetic import Scope, boxcox_parts, constant, evaluate, reads
+from sojourn.formulas.arithmetic import Scope, boxcox_parts, constant, evaluate, lagged, numbers, reads
 from sojourn.formulas.syntax import arguments, column_name, function_name, parse, render
+
+_DIGITS = 14  # of a reading, that its differences keep
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,17 @@ def _stage(node: ast.expr) -> _Stage | None:
     return None
 
 
+def _scale(sizes: Array) -> Array:
+    """The power of ten that makes a whole number of the digits that are kept."""
+    return 10 ** np.maximum(_DIGITS - np.ceil(np.log10(np.maximum(sizes, 1e-200))), 0)
+
+
 class Response:
-    """The left-hand side of an emission, such as log(co2 - 350)."""
+    """The left-hand side of an emission, such as log(co2 - 350) or 100 * diff(log(price)).
+
+    Its `quantity` is what counts as recorded: the column, or its diff(...). Steps hold that under the column's
+    name, and only what stands round it is a transform. `level` is what diff(...) is taken of, if anything.
+    """
 
     def __init__(self, text: str) -> None:
         self.tree = node = parse(text)
@@ -82,12 +93,16 @@ class Response:
         while single and (stage := _stage(node)):
             self._stages.append(stage)
             node = stage.operand
-        if (column := column_name(node)) is None:
+        self.quantity = render(node)
+        self.level = Response(render(arguments(node)[0])) if function_name(node) == "diff" else None
+        column = self.level.column if self.level and not self.level.level else column_name(node)
+        if column is None:
             raise SojournError(
                 f"The response {text!r} must be one column, or log, sqrt, logit or boxcox of it with a shift "
-                "and a scale. If it is a column's name, put it in backticks."
+                "and a scale, and at most one diff(...). If it is a column's name, put it in backticks."
             )
         self.column: str = column
+        self.label = self.quantity if self.level else column  # for a reader
         self.transformed = bool(self._stages)
         self.increasing = sum(not stage.increasing for stage in self._stages) % 2 == 0
 
@@ -111,6 +126,24 @@ class Response:
         with np.errstate(all="ignore"):
             terms = [stage.log_slope(evaluate(stage.operand, scope)) for stage in self._stages]
             return sum(terms, np.zeros(np.shape(recorded)))
+
+    def differences(self, scope: Scope) -> Array:
+        """The `quantity`, from readings. It is missing at a sequence's first step, and after a missing one."""
+        assert self.level is not None
+        now = numbers(self.level.tree, scope)
+        before = lagged(now, 1, scope)
+        # Rounded, so that a meter's equal steps are ties whatever it stood at.
+        scale = _scale(np.maximum(np.abs(now), np.abs(before)))
+        return np.rint((now - before) * scale) / scale + 0.0
+
+    def readings(self, differences: Array) -> Array:
+        """The inverse of `differences`, for (sequences, steps). Each sequence's `level` starts at 0."""
+        assert self.level is not None
+        changes = np.nan_to_num(differences)
+        changes[:, 0] = 0
+        # A change too small for the digits of a reading would be read back as none.
+        changes = np.sign(changes) * np.maximum(np.abs(changes), 2 / _scale(np.abs(changes.cumsum(axis=1))))
+        return np.where(np.isnan(differences), np.nan, self.level.inverse(changes.cumsum(axis=1)))
 
     def _scope(self, recorded: Array) -> Scope:
         return Scope({self.column: recorded}, np.array([np.size(recorded)]), lambda step: f"value {step}")

@@ -7,6 +7,7 @@ from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
 from sojourn.families.autoregressive import largest_roots
 from sojourn.families.base import Family
+from sojourn.formulas.response import Response
 from sojourn.inference.feedback import Feedback
 from sojourn.model.parameterised import Parameterised
 
@@ -14,10 +15,29 @@ from sojourn.model.parameterised import Parameterised
 def unrecordable(family: Family, y: Array) -> Array:
     """Which draws no recorded value stands for."""
     response, is_lost = family.response, ~np.isfinite(y)
-    if response.transformed:  # what lies beyond the transform's range, or overflows, lands on one of its ends
-        ends = response.inverse(np.array([-np.inf, np.inf]))
-        is_lost |= np.isin(response.inverse(y), ends) & ~family.is_atom(y)
+    if response.transformed:
+        is_lost |= _is_at_an_end(response, response.inverse(y)) & ~family.is_atom(y)
     return is_lost
+
+
+def _is_at_an_end(response: Response, recorded: Array) -> Array:
+    """What lies beyond a transform's range, or overflows, lands on one of its ends."""
+    return np.isin(recorded, response.inverse(np.array([-np.inf, np.inf])))
+
+
+def checked_readings(response: Response, differences: Array, steps: Steps) -> Array:
+    """The column that has these differences, unless no column could. The sequences are of one length."""
+    assert response.level is not None
+    readings = response.readings(differences.reshape(len(steps.ends), -1)).ravel()
+    is_lost = _is_at_an_end(response.level, readings) & (steps.places > 0)
+    is_lost |= (readings != 0) & (np.abs(readings) < np.finfo(float).tiny)
+    for step in np.flatnonzero(is_lost)[:1]:
+        raise SojournError(
+            f"Cannot simulate {response.column!r}: by step {steps.places[step] + 1:,}, {response.quantity} adds up "
+            f"to a {response.level.text} that no value of {response.column!r} gives. Simulate shorter sequences, or "
+            "model a column that holds the differences."
+        )
+    return readings
 
 
 def check_recordable(

@@ -15,6 +15,7 @@ from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.factors import Cyclic
 from sojourn.formulas.syntax import column_name
 from sojourn.inference.decoding import labelled_path
+from sojourn.inference.overflow import checked_readings
 from sojourn.inference.simulation import draw
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import SEQUENCE_MARK
@@ -166,6 +167,8 @@ def simulate_frame(model: Parameterised, steps: Steps, rng: np.random.Generator)
     columns |= {name: steps.columns[name] for name in spec.covariates if name not in columns}
     for family in spec.margins:
         columns[family.column] = family.recorded(drawn[family.column])
+        if family.response.level:
+            columns[family.column] = checked_readings(family.response, columns[family.column], steps)
         if family.kind == "count" and np.isfinite(columns[family.column]).all():
             columns[family.column] = columns[family.column].astype(np.int64)
     if spec.known_states:

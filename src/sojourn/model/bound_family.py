@@ -96,6 +96,8 @@ class BoundFamily:
         for step in outside[:1]:
             others = f" (and {len(outside) - 1:,} more)" if len(outside) > 1 else ""
             remedy = "set zero_inflated=True" if self.series[step] == 0 else "choose another family"
+            if self.family.only_rises and self.series[step] < 0:
+                remedy += ". Where a meter was reset, mark its first reading afterwards as missing"
             raise SojournError(
                 f"{self.family.response.text!r} is {self.series[step]:g} in {self.scope.name_row(step)}{others}, "
                 f"but for {self.family.name} it must be {self.family.support}. Correct the value, "

@@ -12,6 +12,7 @@ from sojourn.families.links import SOFTMAX, Link, Softmax
 from sojourn.formulas.design import Design
 from sojourn.formulas.terms import Formula
 from sojourn.model.block import Block, Slot
+from sojourn.model.derived import check_differences
 from sojourn.model.spec import Spec
 from sojourn.model.values import check_probabilities, shaped, squeezed
 
@@ -20,6 +21,7 @@ class Builder:
     """`blocks` and `ranges` are by key, and `size` counts the free coefficients."""
 
     def __init__(self, spec: Spec) -> None:
+        check_differences(spec)
         self.spec = spec
         self.size = 0
         self.blocks: dict[str, Block] = {}

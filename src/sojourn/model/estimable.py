@@ -43,7 +43,8 @@ def check_estimable(problem: Problem) -> None:
         if values.min() == values.max() and len(values) > 1:
             found = item.family.recorded(values[:1])[0]
             raise SojournError(
-                f"The column {column!r} is constant ({found}), so it says nothing about states. Leave it out."
+                f"The column {item.family.response.label!r} is constant ({found}), so it says nothing about states. "
+                "Leave it out."
             )
     for key in ("transitions", "initial"):
         if (block := problem.layout.blocks.get(key)) and block.design.factors:

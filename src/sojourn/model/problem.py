@@ -15,12 +15,14 @@ from sojourn.arrays import Array
 from sojourn.data.frames import has_column
 from sojourn.data.grid import arrange
 from sojourn.data.steps import Steps
+from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.levels import level_codes
 from sojourn.kernels.cases import spread
 from sojourn.kernels.threads import one_thread
 from sojourn.model.binding import bind_emission
 from sojourn.model.bound_family import Densities
 from sojourn.model.chain import Chain
+from sojourn.model.derived import derived_columns, derives, totals
 from sojourn.model.dynamics import Dynamics
 from sojourn.model.emission import Emission
 from sojourn.model.layout import Layout, Tensors
@@ -200,7 +202,8 @@ def _unless_shown(emission: Emission, steps: slice) -> Array:
 def steps_of(spec: Spec, data: Any, also: Iterable[str] = (), real: tuple[str, ...] = ()) -> Steps:
     """The user's data on the model's grid, with `also` any columns of numbers that the model does not read.
 
-    In the columns `real`, no value is taken for a missing-value code.
+    A differenced response's column holds its differences. In the columns `real`, no value is taken for a
+    missing-value code.
     """
     if isinstance(data, Steps):
         return data
@@ -218,7 +221,14 @@ def steps_of(spec: Spec, data: Any, also: Iterable[str] = (), real: tuple[str, .
         request = replace(request, sequence=(marked,))
         if isinstance(data, list | tuple):  # a frame of one simulated sequence has no such column
             data = [part if has_column(part, marked) else part.assign(**{marked: 0}) for part in data]
-    return arrange(data, request)
+    if not derives(spec):
+        return arrange(data, request)
+    absent = totals(spec)
+    steps = arrange(
+        data, replace(request, columns={k: v for k, v in request.columns.items() if k not in absent})
+    )
+    scope = Scope(steps.columns, steps.ends, steps.name_row)
+    return replace(steps, columns=steps.columns | derived_columns(spec, scope))
 
 
 def _marked_column(data: Any) -> str | None:

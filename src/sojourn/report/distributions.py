@@ -34,7 +34,7 @@ def _draw_bars(ax: Axes, bins: Histogram) -> None:
             ax.locator_params(axis="x", integer=True)
         ax.set_xlim(edges.min(), edges.max())
     axes.share_axis(ax.yaxis)
-    style.label(ax, x=series.name, y="share of observations")
+    style.label(ax, x=series.label, y="share of observations")
 
 
 def _stretch(ax: Axes, bins: Histogram) -> None:
@@ -80,7 +80,7 @@ def _histogram_panel(inspection: Inspection, series: Series) -> Panel:
     summed = spec.states > 1 and not series.levels
     marks = [*state_marks(spec), _OBSERVED] + [Mark("together", style.INK, "--")] * summed
     caption = (
-        f"How often each value of {series.name} occurs, and the part that the model gives to each {state_noun(spec)}. "
+        f"How often each value of {series.label} occurs, and the part that the model gives to each {state_noun(spec)}. "
         "Together they should match the grey bars."
     )
     return Panel(draw, caption, marks)
@@ -104,7 +104,7 @@ def _marginal_panel(bins: Histogram, simulated: Array) -> Panel:
             axes.title(ax, f"{words.percent(beyond).capitalize()} of simulated values lie off this axis.")
 
     caption = (
-        f"The values of {bins.series.name} beside data simulated from the model. Most bars should end on their "
+        f"The values of {bins.series.label} beside data simulated from the model. Most bars should end on their "
         "dark line, which spans 90% of the simulated data sets."
     )
     return Panel(draw, caption, [_OBSERVED, Mark("simulated", style.ACCENT, "-")])

@@ -59,4 +59,4 @@ def fan_panel(
             for k, level in enumerate((50, 80, 95))
         ]
         marks = [Mark("median", style.ACCENT, "-"), *bands]
-    return Panel(draw, f"The forecast of {series.name}.", state_marks(inspection.model.spec) + marks)
+    return Panel(draw, f"The forecast of {series.label}.", state_marks(inspection.model.spec) + marks)

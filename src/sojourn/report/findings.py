@@ -36,11 +36,8 @@ _FAULTS = {  # by a word in the name of the check
 
 def title(inspection: Inspection) -> str:
     spec = inspection.model.spec
-    names = (
-        spec.responses
-        if len(spec.responses) <= 4
-        else [*spec.responses[:2], f"{len(spec.responses) - 2} more columns"]
-    )
+    names = [family.response.label for family in spec.margins]
+    names = names if len(names) <= 4 else [*names[:2], f"{len(names) - 2} more columns"]
     return f"{count_of_states(spec)} in {listed(names)}"
 
 
@@ -81,7 +78,7 @@ def _level(series: Series, mean: float, limits: Array) -> str:
 def _numbers(series: Series, inspection: Inspection) -> list[dict[str, str]]:
     weights, spec = inspection.weights, inspection.model.spec
     levels = zip(portraits.state_means(series, weights), portraits.usual_ranges(series, weights), strict=True)
-    facts = [{series.name: _level(series, mean, limits)} for mean, limits in levels]
+    facts = [{series.label: _level(series, mean, limits)} for mean, limits in levels]
     if series.family.ar:
         changes = portraits.changes(series, weights, inspection.steps.starts)
         for own, mean, sd in zip(facts, changes["mean"], changes["sd"], strict=True):

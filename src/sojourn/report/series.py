@@ -47,7 +47,7 @@ def value_axis(ax: Axes, series: Series) -> None:
     if series.levels:
         axes.label_axis(ax.yaxis, series.levels)
         ax.set_ylim(-0.5, len(series.levels) - 0.5)
-    style.label(ax, y=axes.shortened(series.name, 30))
+    style.label(ax, y=axes.shortened(series.label, 30))
 
 
 def draw_points(ax: Axes, inspection: Inspection, series: Series, line: Timeline, shown: slice) -> None:

@@ -64,7 +64,7 @@ def _strays(item: Replicates) -> str:
     for share, typical in zip(shares, (shares[0].mean(), np.quantile(shares[1], 0.25)), strict=True):
         if typical > max(0.002, 2 / len(observed)):
             return (
-                f"{share.mean():.1%} of simulated values of {family.column} run far past the observed range, "
+                f"{share.mean():.1%} of simulated values of {family.response.label} run far past the observed range, "
                 f"{recorded.min():.4g} to {recorded.max():.4g}."
             )
     return ""
@@ -87,7 +87,9 @@ def _marginal(item: Replicates, one_step: bool, columns: int) -> Finding:
     freedom = len(shares) - 1
     p_value = min(1.0, columns * 2 * float(1 + distance**2 / variance / freedom) ** (-freedom / 2))
     differs = p_value < SIGNIFICANT and distance > _MATTERS
-    subject = f"Values of {family.column} simulated {'one step ahead' if one_step else 'from the model'}"
+    subject = (
+        f"Values of {family.response.label} simulated {'one step ahead' if one_step else 'from the model'}"
+    )
     gap = f"(largest gap in distribution {distance:.3f})"
     strays = _strays(item)
     sentences = [f"{subject} are not distributed like the data {gap}."] * differs + [strays] * bool(strays)
