@@ -30,7 +30,8 @@ LONGEST_CYCLE = 1_000_000
 MOST_HOLIDAYS = 5  # in a row: markets close for up to a week
 
 Unit = Literal["number", "microsecond", "workday", "month"]
-_UNITS: list[tuple[str, Unit, int]] = [
+_UNITS: list[tuple[str, Unit, float]] = [
+    ("ns|nanoseconds?", "microsecond", 0.001),
     ("us|microseconds?", "microsecond", 1),
     ("ms|milliseconds?", "microsecond", 1000),
     ("(?i:s|secs?|seconds?)", "microsecond", SECOND),
@@ -52,10 +53,10 @@ _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT",
 class Step:
     """A distance on a time axis."""
 
-    size: float
+    size: float  # an int for stamps, unless it is no whole number of microseconds, as 256 Hz is not
     unit: Unit
     # Where those do not say all: "1C" for working days whose holidays the data show; "1B-1111100 2024-12-25" for
-    # a week and holidays that are given; or one of pandas' anchored names, such as "W-FRI".
+    # a week and holidays that are given; one of pandas' anchored names, such as "W-FRI"; or a rate, "100Hz".
     text: str = ""
     anchor: int = 0  # bins begin this many days after Monday, or months after January
 
@@ -63,12 +64,25 @@ class Step:
     def parse(cls, value: Any, role: str = "step") -> "Step":
         """From a number, a timedelta, a pandas offset, or text such as "5min", "1B" (working day) or "3 months"."""
         step = _parse(value)
-        if step is None or not 0 < step.length < (math.inf if step.unit == "number" else 1000 * YEAR):
+        if step is None or not (
+            0 < step.size < math.inf if step.unit == "number" else 1 <= step.length < 1000 * YEAR
+        ):
             raise SojournError(
                 f"The {role} must be a positive number, or a length of time such as '30s', '5min', '1h', "
-                f"'1D', '1W' or '1 month', not {value!r}."
+                f"'1D', '1W', '1 month' or '256Hz', not {value!r}."
             )
         return step
+
+    @classmethod
+    def of(cls, size: float, dated: bool) -> "Step":
+        """So many microseconds, or a plain number."""
+        is_whole = dated and abs(size - round(size)) < 1e-6
+        return cls(round(size) if is_whole else float(size), "microsecond" if dated else "number")
+
+    def times(self, counts: Array) -> Array:
+        """The length of so many steps. Stamps get the nearest microsecond, so that no error adds up."""
+        is_fraction = self.unit != "number" and isinstance(self.size, float)
+        return np.rint(counts * self.size).astype(np.int64) if is_fraction else counts * self.size
 
     @property
     def length(self) -> float:
@@ -105,14 +119,13 @@ class Step:
             return int(self.size) if float(self.size).is_integer() else float(self.size)
         if self.unit != "microsecond":
             return f"{int(self.size)}{'B' if self.unit == 'workday' else 'MS'}"
-        return next(
-            f"{int(self.size // size)}{name}" for name, size in _NAMES.items() if self.size % size == 0
-        )
+        whole = (f"{int(self.size // size)}{name}" for name, size in _NAMES.items() if self.size % size == 0)
+        return next(whole, f"{SECOND / self.size:.13g}Hz")
 
 
 def _parse(value: Any) -> Step | None:
     if isinstance(value, datetime.timedelta | np.timedelta64):
-        return Step(pd.Timedelta(value) // pd.Timedelta(1, "us"), "microsecond")
+        return Step.of(pd.Timedelta(value) / pd.Timedelta(1, "us"), dated=True)
     if isinstance(value, Real) and not isinstance(value, bool):
         return Step(float(value), "number")
     if type(value) is pd.DateOffset and len(value.kwds) == 1:
@@ -151,9 +164,11 @@ def _parse_length(text: str) -> Step | None:
     count = float(parts[1] or 1)
     if not parts[2]:
         return Step(count, "number")
+    if parts[2].lower() == "hz" and count:
+        return replace(Step.of(SECOND / count, dated=True), text=f"{parts[1] or 1}Hz")
     for pattern, unit, size in _UNITS:
         if re.fullmatch(pattern, parts[2]) and (unit == "microsecond" or (count * size).is_integer()):
-            return Step(round(count * size), unit)
+            return replace(Step.of(count * size, dated=True), unit=unit)
     return None
 
 
@@ -208,9 +223,7 @@ def wall_ticks(ticks: Array, zone: datetime.tzinfo | None) -> Array:
 
 def at_wall(ticks: Array, zone: datetime.tzinfo | None, summer: bool = True) -> pd.DatetimeIndex:
     """The instants at which the local clock shows these ticks; a skipped time moves forward."""
-    return to_stamps(ticks).tz_localize(
-        zone, ambiguous=np.full(len(ticks), summer), nonexistent="shift_forward"
-    )
+    return to_stamps(ticks).tz_localize(zone, np.full(len(ticks), summer), "shift_forward")
 
 
 def offsets_at(wall: Array, zone: datetime.tzinfo) -> Array:
@@ -232,23 +245,21 @@ def wall_seconds(time: pd.DatetimeIndex | Array) -> Array:
 def times_after(last: Any, step: str | float, count: int) -> pd.DatetimeIndex | Array:
     """The next `count` times of the grid after `last`, one element of `Steps.time`; or after each of several."""
     parsed = Step.parse(step)
-    ahead = np.arange(1, count + 1)
+    ahead = parsed.times(np.arange(1, count + 1))
     start = last if isinstance(last, pd.Index) else pd.Index(last if np.ndim(last) else [last])
     if not isinstance(start, pd.DatetimeIndex):
-        return np.add.outer(start.to_numpy(float), ahead * float(parsed.size)).ravel()
+        return np.add.outer(start.to_numpy(float), ahead).ravel()
     if start.max().year + count * parsed.length / YEAR > 9999:
         raise SojournError(
             f"{count:,} steps of {parsed} from {start.max()} go past the year 9999. Ask for fewer."
         )
-    ahead *= int(parsed.size)
     if not parsed.follows_calendar:
         return to_stamps(np.add.outer(to_ticks(start), ahead).ravel(), start.tz)
     day, time_of_day = np.divmod(to_ticks(start.tz_localize(None))[:, None], DAY)
     date = day.astype("M8[D]")
     if parsed.unit == "month":
-        days = day_in_month(
-            date.astype("M8[M]") + ahead, np.where(start.is_month_end, 31, start.day)[:, None]
-        )
+        wanted = np.where(start.is_month_end, 31, start.day)[:, None]
+        days = day_in_month(date.astype("M8[M]") + ahead, wanted)
     elif parsed.unit == "workday":
         days = np.busday_offset(date, ahead, roll="backward", busdaycal=parsed.calendar)
     else:
@@ -258,9 +269,7 @@ def times_after(last: Any, step: str | float, count: int) -> pd.DatetimeIndex | 
 
 def day_in_month(months: Array, day: int | Array) -> Array:
     """That day of each month, or its last day if it is too short."""
-    return np.minimum(
-        months.astype("M8[D]") + (np.asarray(day, np.int64) - 1), (months + 1).astype("M8[D]") - 1
-    )
+    return np.minimum(months.astype("M8[D]") + np.asarray(day, np.int64), (months + 1).astype("M8[D]")) - 1
 
 
 def holidays_in(moves: Any) -> Any:

@@ -19,12 +19,12 @@ from sojourn.data.rows import Rows
 from sojourn.errors import SojournError
 
 _STAMP = (
-    r"(?i)^(?P<date>.*?)(?:(?:^|T|[\s,_]+(?:at\s|-\s)?)(?P<hour>\d{1,2})"
+    r"(?i)^(?P<date>.*?)(?:(?:^|T|[\s,_]+(?:at\s|-\s)?)(?P<hour>\d{1,6})"
     r"(?:[:h](?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]\.?m\.?)?"
     r"|\s*(?P<bare_half>[ap]\.?m\.?))\s*(?P<zone>[a-z]{0,5}\s?(?:[+-]\d{1,2}(?::?\d\d)?)?))?$"
 )
 _ZONE_NAME = r"(?:\s*\[|\s+)(?P<name>[A-Za-z]+/[A-Za-z][\w/+-]*\]?|(?:UTC|GMT)\])$"
-_TIME_OF_DAY = r"(?i)^\s*\d\d?(:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?|\.[0-5]\d\.[0-5]\d)\s*$"
+_TIME_OF_DAY = r"(?i)^\s*\d+(:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?|\.[0-5]\d\.[0-5]\d)\s*$"
 # Spellings that `_STAMP` takes after a small change: Jan 31 09:30:00 2024, 20240131T0930, 31.1.2024 9.30.
 _REWRITES = [
     (r"^(.*) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$", r"\1 \3 \2"),
@@ -97,10 +97,15 @@ def time_of_day_beside(dates: Any, others: Mapping[str, Any], keys: Sequence[Any
     """The one column of times of day, if dates without times repeat in a sequence of `keys`. All are Arrow text."""
     heads = {name: cells[:100].fill_null("") for name, cells in others.items()}
     found = [name for name, cells in heads.items() if 2 * _matches(cells, _TIME_OF_DAY).sum() > len(cells)]
-    if len(found) != 1 or _matches(dates[:100].fill_null(""), r"\d:\d\d").any():
+    if len(found) != 1 or _matches(dates[:100].cast("string").fill_null(""), r"\d:\d\d").any():
         return None
-    table = pa.table({str(place): cells for place, cells in enumerate([dates, *keys])}).drop_null()
-    return found[0] if len(table.group_by(table.column_names).aggregate([])) < len(table) else None
+    return found[0] if repeat([dates, *keys]) else None
+
+
+def repeat(columns: Sequence[Any]) -> bool:
+    """Whether two rows are alike in all of these."""
+    table = pa.table({str(place): cells for place, cells in enumerate(columns)}).drop_null()
+    return bool(len(table.group_by(table.column_names).aggregate([])) < len(table))
 
 
 def _matches(text: Any, pattern: str) -> Array:
@@ -143,7 +148,7 @@ def _split(text: pa.Array, sample: pa.Array) -> pa.StructArray:
 
 
 def _time_of_day(parts: pa.StructArray) -> tuple[Array, Array]:
-    """In microseconds, and whether a clock can show it."""
+    """In microseconds, and whether it is valid. Without a date it may be a time elapsed, of any length."""
 
     def read(field: str, meaning: Any = lambda text: float(text.replace(",", ".") or 0)) -> Array:
         codes, values = _distinct(parts.field(field))
@@ -151,10 +156,10 @@ def _time_of_day(parts: pa.StructArray) -> tuple[Array, Array]:
 
     hour, minute, second = read("hour"), read("minute"), read("second")
     half = sum(read(field, lambda text: " ap".find(text[:1].lower())) for field in ("half", "bare_half"))
-    valid = (minute < 60) & (second < 61) & ((half != 1) | (hour <= 12)) & (hour <= 24)
+    valid = (minute < 60) & (second < 61) & (hour <= np.array([np.inf, 12, 24])[half])
     hour = np.where(half, hour % 12 + 12 * (half == 2), hour)
     ticks = np.rint(hour * HOUR + minute * MINUTE + second * SECOND).astype(np.int64)
-    return ticks, valid & ((hour < 24) | (ticks == DAY))
+    return ticks, valid & ((hour < 24) | (ticks == DAY) | _matches(parts.field("date"), "^$"))
 
 
 def _in_named_zones(parsed: Parsed, cells: _Cells) -> Parsed:

@@ -1,13 +1,11 @@
 """Numbers whose digits spell a date or a time of day."""
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.data.clock import DAY, HOUR, MINUTE, MONDAY, SECOND, YEAR
-from sojourn.data.dates import NO_DATE
+from sojourn.data.clock import DAY, HOUR, MINUTE, MONDAY, NO_DATE, SECOND, YEAR
 
 PLAIN = ("YYYYMM", "YYYYMMDD", "YYYYMMDDhh", "YYYYMMDDhhmm", "YYYYMMDDhhmmss")  # too long to arise by chance
 READ = (*PLAIN, "YYYYDDD", "YYYYQ", "YYYY.Q", "YYYY.MM", "YYMMDD", "YYYYWW", "YYMM", "hhmm", "hhmmss")
@@ -15,23 +13,10 @@ READ = (*PLAIN, "YYYYDDD", "YYYYQ", "YYYY.Q", "YYYY.MM", "YYMMDD", "YYYYWW", "YY
 REFUSED = ("YYMMDDhh", "YYMMDDhhmm", "YYMMDDhhmmss", "DDMMYY", "MMDDYY", "DDMMYYYY", "MMDDYYYY")
 _ALIKE = 1.11  # gaps within this ratio are the same, as 31 days and 28 are
 
-
-class Field(NamedTuple):
-    low: int
-    high: int
-    length: int  # in microseconds, on average
-
-
-_FIELDS = {
-    **{"YYYY": Field(1000, 2199, YEAR), "YY": Field(0, 99, YEAR), "Q": Field(1, 4, YEAR // 4)},
-    **{"MM": Field(1, 12, YEAR // 12), "WW": Field(1, 53, 7 * DAY), "DDD": Field(1, 366, DAY)},
-    **{
-        "DD": Field(1, 31, DAY),
-        "hh": Field(0, 24, HOUR),
-        "mm": Field(0, 59, MINUTE),
-        "ss": Field(0, 59, SECOND),
-    },
-}
+# The lowest and highest value of each field, and its mean length in microseconds.
+_FIELDS = {"YYYY": (1000, 2199, YEAR), "YY": (0, 99, YEAR), "Q": (1, 4, YEAR // 4), "MM": (1, 12, YEAR // 12)}
+_FIELDS |= {"WW": (1, 53, 7 * DAY), "DDD": (1, 366, DAY), "DD": (1, 31, DAY)}
+_FIELDS |= {"hh": (0, 24, HOUR), "mm": (0, 59, MINUTE), "ss": (0, 59, SECOND)}
 
 
 def _fields(layout: str) -> list[str]:
@@ -45,7 +30,7 @@ def layouts_for(largest: float) -> list[str]:
 
 
 def resolution(layout: str) -> int:
-    return min(_FIELDS[field].length for field in _fields(layout))
+    return min(_FIELDS[field][2] for field in _fields(layout))
 
 
 def spelt(values: Array, layout: str) -> Array:
@@ -55,7 +40,7 @@ def spelt(values: Array, layout: str) -> Array:
     valid, part = np.abs(scaled - rest) < 1e-6, {}
     for field in reversed(_fields(layout)):
         rest, part[field] = np.divmod(rest, 10 ** len(field))
-        valid &= (part[field] >= _FIELDS[field].low) & (part[field] <= _FIELDS[field].high)
+        valid &= (part[field] >= _FIELDS[field][0]) & (part[field] <= _FIELDS[field][1])
     if not (valid := valid & (rest == 0)).any():
         return np.full(len(values), NO_DATE)
     years = part.get("YYYY", (part.get("YY", rest + 70) + 31) % 100 + 1969)  # 1969 to 2068, as in POSIX
@@ -64,7 +49,7 @@ def spelt(values: Array, layout: str) -> Array:
     valid &= ("DD" not in part) | (days.astype("M8[M]") == months)
     if "WW" in part:  # the first week holds 4 January
         days = MONDAY + ((days + 3 - MONDAY).view(np.int64) // 7 + part["WW"] - 1) * 7
-    time = sum(part.get(field, 0) * _FIELDS[field].length for field in ("hh", "mm", "ss"))
+    time = sum(part.get(field, 0) * _FIELDS[field][2] for field in ("hh", "mm", "ss"))
     return np.where(valid, days.view(np.int64) * DAY + time, NO_DATE)
 
 

@@ -4,6 +4,7 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.data import clock
@@ -11,6 +12,7 @@ from sojourn.data.clock import DAY, HOUR, YEAR, Step, holidays_in
 from sojourn.data.lattice import Lattice
 from sojourn.data.rows import Rows
 from sojourn.data.stamps import Stamps
+from sojourn.data.steps import Request, Steps
 from sojourn.errors import SojournError
 
 MOST_STEPS = 50_000_000
@@ -30,6 +32,24 @@ class Spread(NamedTuple):
     positions: Array  # (steps,) on the lattice
     absent: int  # steps without a row, those omitted included
     holidays: int
+
+
+def untimed_rows(steps: Steps, stamps: Stamps, request: Request, rows: Rows) -> Array | None:
+    """Rows with no response and no known state, and an empty, zero or wild stamp. Any other needs a time."""
+    ticks, missing = stamps.ticks, stamps.missing
+    names = [name for name in (*request.responses, request.known_states) if name in steps.columns]
+    blank = np.all([pd.isna(steps.columns[name]) for name in names] or [missing & False], axis=0)
+    for row in np.flatnonzero(missing & ~(blank & ~missing.all()))[:1]:
+        raise SojournError(
+            f"Column {request.time!r} has no time in {rows.name(row)}. Fill it in, or drop the row."
+        )
+    if blank.any() and not blank.all():
+        low, high, others = ticks[~blank].min(), ticks[~blank].max(), ticks[blank].astype(float)
+        beyond, span = np.maximum(low - others, others - high), float(high - low)
+        reset = np.abs(others[:, None] - _RESETS).min(axis=1) <= DAY if stamps.dated else others == 0
+        far = beyond > (9 * YEAR if stamps.dated else 1e5)
+        missing[blank] |= far & (reset | (beyond > (3 if stamps.dated else 1e4) * span))
+    return missing if missing.any() else None
 
 
 def refuse_wild_stamp(stamps: Stamps, moves: Array, ends: Array, rows: Rows) -> None:
@@ -53,18 +73,15 @@ def refuse_wild_stamp(stamps: Stamps, moves: Array, ends: Array, rows: Rows) -> 
             )
 
 
-def spread(
-    lattice: Lattice, stamps: Stamps, ends: Array, step: Step, cycle: int | None, rows: Rows
-) -> Spread:
+def spread(lattice: Lattice, stamps: Stamps, steps: Steps, step: Step, rows: Rows) -> Spread:
     """Give each row its step, leaving whole cycles out of long gaps."""
-    starts = np.append(0, ends[:-1])
+    starts, ends, cycle = steps.starts, steps.ends, None if steps.held else steps.cycle
     moves = np.diff(lattice.positions, prepend=0)
     moves[starts] = 1
-    holidays = holidays_in(moves) if step.skips_holidays else 0
+    holidays = holidays_in(moves) if step.skips_holidays and not steps.held else 0
     moves -= holidays
     absent = int(moves.sum()) - int(np.count_nonzero(moves))
-    cuts = _cuts(lattice, stamps, moves, ends, step, cycle)
-    row, resumes, cycles = cuts.T
+    row, resumes, cycles = _cuts(lattice, stamps, moves, ends, step, cycle).T
     left_out = cycles * (cycle or 0)
     np.subtract.at(moves, row, left_out)
     if (total := moves.sum(dtype=np.float64)) > MOST_STEPS:
@@ -84,15 +101,8 @@ def spread(
     if step.skips_holidays:
         np.add.at(advance, step_of_row, holidays)
     advance[step_of_row[starts]] = lattice.positions[starts] - np.append(0, lattice.positions[ends[:-1] - 1])
-    omitted = np.column_stack([resumed, cycles])
-    return Spread(
-        step_of_row,
-        step_of_row[ends - 1] + 1,
-        omitted,
-        np.cumsum(advance, out=advance),
-        absent,
-        int(np.sum(holidays)),
-    )
+    omitted, positions = np.column_stack([resumed, cycles]), np.cumsum(advance, out=advance)
+    return Spread(step_of_row, step_of_row[ends - 1] + 1, omitted, positions, absent, int(np.sum(holidays)))
 
 
 def _cuts(

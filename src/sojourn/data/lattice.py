@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.data import clock
@@ -22,12 +21,8 @@ class Lattice:
     ticks_at: Callable[[Array, Array], Array]  # the ticks of positions, given the sequence of each
     on_wall: bool = False  # whether those are ticks of the local clock
 
-    def stamps_at(self, positions: Array, sequences: Array, like: Stamps) -> pd.DatetimeIndex | Array:
-        """The times of steps, on the clock of the data."""
-        ticks = self.ticks_at(positions, sequences)
-        if not like.dated:
-            return ticks
-        return clock.at_wall(ticks, like.zone) if self.on_wall else clock.to_stamps(ticks, like.zone)
+    def ticks_of_rows(self, ends: Array) -> Array:
+        return self.ticks_at(self.positions, sequence_numbers(ends))
 
 
 def sequence_numbers(ends: Array) -> Array:
@@ -37,58 +32,62 @@ def sequence_numbers(ends: Array) -> Array:
 
 def place(stamps: Stamps, ends: Array, step: Step, own: Step | None, rows: Rows) -> Lattice:
     """Put sorted stamps on the nearest step or, given their `own` finer step, in bins from each step on."""
-    if own is not None:
-        stamps = _rounded(stamps, ends, own, rows)
+    if own is not None and not own.follows_calendar:  # a reading late in the day still belongs to that day
+        fine = place(stamps, ends, own, None, rows)
+        stamps = stamps if fine.on_wall else replace(stamps, ticks=fine.ticks_of_rows(ends))
     if step.unit == "month":
         return _months(stamps.wall, ends, step, binned=own is not None)
     if step.unit == "workday":
         return _workdays(stamps, step, rows)
-    lengths = np.diff(ends, prepend=0)
+    lengths, size = np.diff(ends, prepend=0), step.size
     # A logger that writes at 0, 6, 12 and 18 o'clock keeps to those hours through a clock change.
     on_wall = step.follows_calendar or (
-        stamps.dated and step.size > HOUR and own is None and _exact(stamps.wall, lengths, step.size)
+        stamps.dated and size > HOUR and own is None and _exact(stamps.wall, lengths, size)
     )
     ticks = stamps.wall if on_wall else stamps.ticks
-    size = int(step.size) if stamps.dated else step.size
     first = stamps.take(ends - lengths)
-    midnight = np.zeros_like(first.ticks) if on_wall else first.ticks - first.wall
+    origins = np.zeros_like(first.ticks) if on_wall else first.ticks - first.wall
     if stamps.dated and size % (7 * DAY) == 0:
-        midnight += (MONDAY.astype(np.int64) + step.anchor) * DAY
+        origins += (MONDAY.astype(np.int64) + step.anchor) * DAY
     if own is None:
-        origins = _origins(ticks, lengths, size, midnight, step.follows_calendar)
-        positions = _nearest(ticks, lengths, size, origins)
+        origins = _origins(ticks, lengths, size, origins, step.follows_calendar)
+        positions = _nearest(ticks, lengths, size, origins, steady=True)
     else:
-        origins = midnight
-        positions = _floor(ticks - np.repeat(origins, lengths) + (0 if stamps.dated else size * 1e-6), size)
-    return Lattice(positions, lambda at, sequences: origins[sequences] + at * size, on_wall)
-
-
-def _rounded(stamps: Stamps, ends: Array, own: Step, rows: Rows) -> Stamps:
-    if own.follows_calendar:  # a reading late in the day still belongs to that day
-        return stamps
-    lattice = place(stamps, ends, own, None, rows)
-    ticks = lattice.ticks_at(lattice.positions, sequence_numbers(ends))
-    return stamps if lattice.on_wall else replace(stamps, ticks=ticks)
+        slack = size * 1e-6 if not stamps.dated else int(size % 1 > 0)
+        positions = _floor(ticks - np.repeat(origins, lengths) + slack, size)
+    return Lattice(positions, lambda at, sequences: origins[sequences] + step.times(at), on_wall)
 
 
 def _floor(ticks: Array, size: float) -> Array:
-    if ticks.dtype.kind == "i":
+    if ticks.dtype.kind == "i" and isinstance(size, int):
         return ticks // size
     if np.abs(ticks).max() / 2**52 > size:
         raise SojournError(f"The times are too large to count in steps of {size:g}. Look for a wrong value.")
     return np.floor(ticks / size).astype(np.int64)
 
 
-def _nearest(ticks: Array, lengths: Array, size: float, origins: Array) -> Array:
-    half = size // 2 if ticks.dtype.kind == "i" else size / 2
-    return _floor(ticks - np.repeat(origins - half, lengths), size)
+def _nearest(ticks: Array, lengths: Array, size: float, origins: Array, steady: bool = False) -> Array:
+    """If `steady`, a run of stamps that scatter about the middle between two steps all go the way of its first."""
+    shifted = ticks - np.repeat(origins - (size // 2 if ticks.dtype.kind == "i" else size / 2), lengths)
+    positions = _floor(shifted, size)
+    if (
+        not steady
+        or not (doubt := np.abs((past := shifted / size - positions) - 0.5))[1:].max(initial=0) > 0.3
+    ):
+        return positions
+    errors = (np.diff(past) + 0.5) % 1 - 0.5
+    unclear = doubt > 0.5 - min(np.quantile(np.abs(errors - np.median(errors)), 0.9), 0.2)
+    follows = unclear & np.roll(unclear, 1)
+    follows[np.cumsum(lengths) - lengths] = False
+    leaders = np.maximum.accumulate(np.where(follows, 0, np.arange(len(ticks))))
+    return positions + np.rint(past - past[leaders]).astype(np.int64)
 
 
 def _exact(ticks: Array, lengths: Array, size: float) -> bool:
     """Whether every stamp is a whole number of steps after its sequence's first."""
     elapsed = ticks - np.repeat(ticks[np.cumsum(lengths) - lengths], lengths)
-    if ticks.dtype.kind == "i":
-        return not (elapsed % int(size)).any()
+    if ticks.dtype.kind == "i" and isinstance(size, int):
+        return not (elapsed % size).any()
     return bool(np.abs(elapsed / size - np.rint(elapsed / size)).max() < 1e-3)
 
 
@@ -103,7 +102,7 @@ def _origins(ticks: Array, lengths: Array, size: float, midnight: Array, whole_d
     grain = HOUR / size if whole_days else 1 / 20
     shift = np.rint(phase.astype(np.float64) / (2 * np.pi) / grain) * grain * size
     steady = midnight + (np.rint(shift).astype(np.int64) if ticks.dtype.kind == "i" else shift)
-    if whole_days:
+    if whole_days or (ticks.dtype.kind == "i" and size % 1):  # a rate such as 256 Hz has no round times
         return steady
     # Stamps that scatter about the middle between two round times would fall now left, now right.
     expected = np.rint(np.diff(ticks) / size)

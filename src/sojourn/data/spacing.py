@@ -1,5 +1,6 @@
 """The step at which a series was recorded."""
 
+from fractions import Fraction
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,15 +11,14 @@ from sojourn.data.clock import DAY, HOUR, MINUTE, MONDAY, SECOND, Step, holidays
 if TYPE_CHECKING:
     from sojourn.data.stamps import Stamps
 
-_SIXTIETHS = (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)
 _ROUND = np.array(
-    [count * 1000 for count in (1, 2, 5, 10, 50, 100, 200, 250, 500)]
-    + [count * unit for unit in (SECOND, MINUTE) for count in _SIXTIETHS]
+    [count * 1000 for count in (1, 2, 4, 5, 10, 20, 25, 40, 50, 100, 200, 250, 500)]
+    + [count * unit for unit in (SECOND, MINUTE) for count in (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)]
     + [count * HOUR for count in (1, 2, 3, 4, 6, 8, 12)]
     + [count * DAY for count in (1, 2, 3, 4, 5, 6, 7, 14)]
 )
 _SAMPLE = 20_000
-_STRAYS = 0.02  # the share of gaps that may be off the grid
+_FAST = 0.9 * SECOND  # a shorter step is that of a sampling rate
 _MANY_HOLIDAYS, _FEW_DAYS = 0.15, 15  # as a share of the working days, and as a count
 
 
@@ -32,95 +32,112 @@ def typical_gaps(moves: Array) -> Array:
 
 def infer_step(stamps: "Stamps", moves: Array) -> Step | None:
     """The step of sorted stamps, or None if they keep to none. `moves` are zero between sequences."""
-    gaps = typical_gaps(moves)
-    if not len(gaps):
+    if not len(gaps := typical_gaps(moves)):
         return None
-    if not stamps.dated:
-        whole = gaps[len(gaps) // 2] <= 5 and not (gaps % 1).any()
-        size = _common_divisor(gaps if gaps[0] == 1 else moves) if whole else _spacing(gaps)
-        return None if size is None else Step(_round_number(size), "number")
-    if gaps[0] > 25 * DAY and (months := _months(stamps.wall, moves, gaps)):
+    dated, median = stamps.dated, gaps[(len(gaps) - 1) // 2]
+    if not dated and median <= 5 and not (gaps % 1).any():
+        return Step(1 if gaps[0] == 1 else _common_divisor(moves, dated), "number")
+    if dated and gaps[0] > 25 * DAY and (months := _months(stamps.wall, moves, gaps)):
         return Step(months, "month")
-    size = _spacing(gaps)
-    if size is None:
+    size = _rounded_rate(moves, gaps, median, dated) or _spacing(gaps, median, dated)
+    if dated and size == DAY and (workdays := _workdays(stamps.wall, moves)):
+        return workdays
+    return Step.of(size, dated) if size else None
+
+
+def step_of_changes(stamps: "Stamps", moves: Array) -> Step | None:
+    """The common divisor of a log's gaps, unless it is so fine that it is only the precision of the stamps."""
+    size = _common_divisor(moves, stamps.dated)
+    return Step.of(size, stamps.dated) if size and np.median(moves[moves > 0]) <= 1000 * size else None
+
+
+def _common_divisor(gaps: Array, dated: bool) -> float:
+    if dated or not (gaps % 1).any():
+        return float(np.gcd.reduce(np.minimum(gaps, 2**62).astype(np.int64)))
+    return _common_divisor(np.rint(gaps * 1e5), False) / 1e5
+
+
+def _rounded_rate(moves: Array, gaps: Array, median: float, dated: bool) -> float | None:
+    """The step of evenly spaced times that were rounded, as 256 Hz gives gaps of 3 and 4 ms."""
+    single = gaps[np.abs(gaps / median - 1) < 0.55]
+    grain, second = np.ptp(single), SECOND if dated else 1
+    is_rounding = 0 < grain <= (10_000 * (median < _FAST) if dated else 1.01)
+    if (
+        not is_rounding
+        or len(single) < max(20, len(gaps) / 2)
+        or len(np.unique((single / median).round(3))) > 3
+    ):
         return None
-    size = _round_duration(size)
-    if size == DAY and _on_workdays(stamps.wall, moves):
-        return Step.parse("1B" if _often_absent(stamps.wall, moves) else "1C")
-    return Step(size, "microsecond")
+    near = np.abs(moves / median - 1) < 0.55
+    size = moves[near].mean()
+    # Errors of rounding cancel along each unbroken run, and those of a changing schedule add up.
+    error = 1.001 * grain * np.sqrt(1 + np.count_nonzero(np.diff(near)))
+    if np.ptp(np.cumsum(moves[near] - size)) > 2 * error:
+        return None
+    rates = [Fraction(second / size).limit_denominator(10**digits) for digits in range(7)]
+    sizes = [_simplest(size, dated)[0], *(float(second / rate) for rate in rates if rate)]
+    return next((item for item in sizes if abs(item - size) <= error / near.sum() + 1e-12 * size), size)
 
 
-def _common_divisor(gaps: Array) -> float:
-    return float(np.gcd.reduce(np.minimum(gaps, 2**53).astype(np.int64)))
-
-
-def _spacing(gaps: Array) -> float | None:
-    """The longest distance of which nearly all short gaps are close to a multiple."""
-    median = gaps[(len(gaps) - 1) // 2]
-    short = gaps[gaps <= 8.5 * float(median)]
-    for share in (0.5, 0.25, 0.1, _STRAYS / 2):
-        guess = gaps[int(share * (len(gaps) - 1))]
-        if guess < median / 20:
-            break
-        size = _mean_near(short, guess, 0.3)
-        multiples = np.maximum(np.rint(short / size), 1)
-        if np.mean(np.abs(short / size - multiples) > 0.2) <= _STRAYS:
+def _spacing(gaps: Array, median: float, dated: bool) -> float | None:
+    """A distance of which most short gaps are whole multiples. A long gap may well change the phase."""
+    short = gaps[gaps <= 3.5 * float(median)]
+    guesses = [gaps[int(share * (len(gaps) - 1))] for share in (0.5, 0.25, 0.1, 0.01)]
+    # Each with the share of gaps that must lie within a distance of its multiples, in steps.
+    trials = [(guess, 0.98, 0.201) for guess in guesses if guess >= median / 20]
+    trials += [(median, 0.98, 0.4)]  # stamps that scatter widely
+    trials += [(median / parts, 0.98, 0.1) for parts in (2, 3, 4)]  # several schedules
+    trials += [(median, 0.75, 0.3)]  # extra readings, and changes of phase
+    for guess, share, within in trials:
+        multiples = np.maximum(np.rint(short / guess), 1)
+        near = np.abs(short / guess - multiples) < max(within, 0.3)
+        size, is_round = _simplest(short[near].sum(dtype=float) / multiples[near].sum(), dated)
+        if not is_round and np.mean(short == guess) > 0.5:
+            size = _simplest(float(guess), dated)[0]
+        # The mean of any gaps is some length, so one that nobody would set must fit three times as well.
+        errors = np.abs(short / size - np.maximum(np.rint(short / size), 1)) * (1 if is_round else 3)
+        if np.mean(errors <= within) >= share and np.mean(errors <= 0.1) >= 0.25:
             return size
-    size = _mean_near(short, median, 0.4)  # stamps that scatter widely, or a few extra readings
-    scattered = np.mean(np.abs(gaps / size - 1) < 0.4) > 0.7
-    divisor = 0 if (short % 1).any() else _common_divisor(short)
-    if divisor >= median / 4 and not (scattered and len(gaps) >= 20):
-        return divisor
-    return size if scattered else None
+    return None
 
 
-def _mean_near(gaps: Array, guess: float, within: float) -> float:
-    return float(gaps[np.abs(gaps / guess - 1) < within].mean())
-
-
-def _round_duration(size: float) -> int:
-    nearest = _ROUND[np.abs(size / _ROUND - 1).argmin()]
-    if abs(size / nearest - 1) <= 0.025:
-        return int(nearest)
-    for unit in (DAY, HOUR, MINUTE, SECOND):
-        if round(size / unit) <= 120 and abs(round(size / unit) * unit / size - 1) <= 0.004:
-            return round(size / unit) * unit
-    return max(1, round(size))
-
-
-def _round_number(size: float) -> float:
-    if size == round(size):
-        return float(size)
-    if abs((rounded := float(f"{size:.0e}")) / size - 1) <= 0.01:
-        return rounded
-    if 1e-3 < size < 1 and abs(round(1 / size) * size - 1) <= 1e-3:  # hours or years, with few decimals
-        return 1 / round(1 / size)
-    return float(f"{size:.12g}")
+def _simplest(size: float, dated: bool) -> tuple[float, bool]:
+    """The step that a logger with this mean gap was set to, and whether that is a round one."""
+    second, is_slow = SECOND if dated else 1, dated and size > _FAST
+    usual = _ROUND if dated else np.append(_ROUND / SECOND, float(f"{size:.0e}"))
+    nearest = usual[np.abs(size / usual - 1).argmin()]
+    if size % 1 == 0 and not is_slow:
+        return size, size == nearest
+    if abs(size / nearest - 1) <= (0.025 if is_slow else 0.01):
+        return nearest, True
+    if size < second and abs(round(second / size) * size / second - 1) <= 1e-3:
+        return second / round(second / size), False
+    for unit in (DAY, HOUR, MINUTE, SECOND) if dated else (1,):
+        if round(size / unit) <= 1000 and abs(round(size / unit) * unit / size - 1) <= 0.002:
+            return round(size / unit) * unit, False
+    return round(size) if dated else float(f"{size:.12g}"), False
 
 
 def _months(wall: Array, moves: Array, gaps: Array) -> int:
     """The months in a step, if the stamps keep their place in the month; else 0."""
     dates = (wall // DAY).view("M8[D]")
     months = dates.astype("M8[M]")
-    apart = np.diff(months.view(np.int64))[moves > 0]
-    since = np.diff((dates - months).view(np.int64))[moves > 0]
-    until = np.diff((months + 1 - dates).view(np.int64))[moves > 0]
+    apart, since, until = (
+        np.diff(item.view(np.int64))[moves > 0] for item in (months, dates - months, months + 1 - dates)
+    )
     slip = np.minimum(np.abs(since), np.abs(until))
     fixed = not (np.rint(gaps / DAY) % np.rint(gaps[0] / DAY)).any()  # such as every 28 or 30 days
-    if not apart.all() or slip.max() > 5 or (fixed and slip.any() and len(gaps) > 1):
-        return 0
-    return int(np.gcd.reduce(apart))
+    is_monthly = apart.all() and slip.max() <= 5 and not (fixed and slip.any() and len(gaps) > 1)
+    return int(np.gcd.reduce(apart)) if is_monthly else 0
 
 
-def _often_absent(wall: Array, moves: Array) -> bool:
-    """Whether more working days are absent than any calendar has holidays, so that they are missing steps."""
+def _workdays(wall: Array, moves: Array) -> Step | None:
+    """The step of days that pass over weekends. More absences than any calendar has holidays are missing steps."""
     dates = (wall // DAY).view("M8[D]")
+    weekday = (dates - MONDAY).view(np.int64) % 7
+    weekends = (weekday[:-1] == 4) & (weekday[1:] == 0) & (moves > 0) & (moves < 4 * DAY)
+    if weekday.max() > 4 or np.count_nonzero(weekends) < 2:
+        return None
     apart = np.busday_count(dates[:-1], dates[1:])[moves > 0]
     absent = holidays_in(apart).sum()
-    return bool(absent > max(_MANY_HOLIDAYS * (absent + np.count_nonzero(apart)), _FEW_DAYS))
-
-
-def _on_workdays(wall: Array, moves: Array) -> bool:
-    weekday = (wall // DAY - MONDAY.astype(np.int64)) % 7
-    weekends = (weekday[:-1] == 4) & (weekday[1:] == 0) & (moves > 0) & (moves < 4 * DAY)
-    return bool(weekday.max() < 5 and np.count_nonzero(weekends) >= 2)
+    return Step.parse("1B" if absent > max(_MANY_HOLIDAYS * (absent + len(apart)), _FEW_DAYS) else "1C")

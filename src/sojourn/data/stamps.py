@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from sojourn.arrays import Array
 from sojourn.data import clock, digits
-from sojourn.data.clock import DAY, MINUTE, SECOND, Step
+from sojourn.data.clock import DAY, MINUTE, NO_DATE, SECOND, Step
 from sojourn.data.columns import MISSING_NUMBERS, as_numbers, blanked, numbers_in
-from sojourn.data.dates import NO_DATE, Parsed, parse_dates
+from sojourn.data.dates import Parsed, parse_dates
 from sojourn.data.frames import Raw
 from sojourn.data.rows import Rows
 from sojourn.data.spacing import infer_step
@@ -35,6 +35,10 @@ class Stamps:
     def dated(self) -> bool:
         """Whether these are dates and times, not plain numbers."""
         return self.ticks.dtype.kind == "i"
+
+    @property
+    def missing(self) -> Array:
+        return self.ticks == NO_DATE if self.dated else np.isnan(self.ticks)
 
     @property
     def wall(self) -> Array:
@@ -64,23 +68,35 @@ class Stamps:
 
 
 def read_stamps(raw: Raw, request: Request, rows: Rows) -> Stamps:
-    """The time column, which must have no empty cell."""
-    name = str(request.time)
-    stamps = _read(name, raw, request, rows)
-    missing = stamps.ticks == NO_DATE if stamps.dated else np.isnan(stamps.ticks)
-    if missing.any():
+    """The time column, with `NO_DATE` or NaN for an empty cell."""
+    stamps = _read(str(request.time), raw, request, rows)
+    if not stamps.dated and _needs_dates(request) and not stamps.missing.all():
         raise SojournError(
-            f"Column {name!r} has no time in {rows.name(missing.argmax())}. Fill it in, or drop the row."
-        )
-    if not stamps.dated and _needs_dates(request):
-        raise SojournError(
-            f"Column {name!r} holds plain numbers, but the step, a period or the timezone is given in clock "
+            f"Column {request.time!r} holds plain numbers, but the step, a period or the timezone is given in clock "
             "time. Give the step and periods as numbers in the column's own unit, or use a column of dates."
         )
     return stamps
 
 
+def with_times_of_day(dates: Stamps, name: str, raw: Raw, rows: Rows) -> Stamps:
+    """Dates joined to a column of text, times, timedeltas, or stamps whose own dates do not count."""
+    if (raw := pd.Series(raw).infer_objects()).dtype.kind not in "mM":
+        raw = raw.astype("string").str.replace(r"^\s*(\d\d?)\.(\d\d)\.(\d\d)\s*$", r"\1:\2:\3", regex=True)
+    if not (times := _read(name, raw, Request({}), rows)).dated and not times.missing.all():
+        raise SojournError(f"Column {name!r} must hold times of day such as 13:05, not plain numbers.")
+    wall = np.where(times.missing, 0, times.wall).astype(np.int64)
+    wall = np.where((wall >= 0) & (wall < 2 * DAY), wall, wall % DAY)  # timetables go on to 25:30
+    wall = np.where(dates.missing | times.missing, NO_DATE, dates.wall + wall)
+    if dates.zone is not None:
+        return from_parsed(Parsed(wall, clock.offsets_at(wall, dates.zone), dates.zone))
+    return from_parsed(
+        Parsed(wall, None if times.zone is None and times.offsets is None else times.wall - times.ticks)
+    )
+
+
 def _read(name: str, raw: Raw, request: Request, rows: Rows) -> Stamps:
+    if raw.dtype == object:
+        raw = pd.Series(raw).infer_objects()
     if isinstance(raw.dtype, pd.PeriodDtype):
         raw = pd.PeriodIndex(raw).to_timestamp()
     if raw.dtype.kind == "M":
@@ -90,13 +106,9 @@ def _read(name: str, raw: Raw, request: Request, rows: Rows) -> Stamps:
         return Stamps(pd.TimedeltaIndex(raw).as_unit("us").asi8)
     if raw.dtype.kind in "fiu" or _mostly_numbers(pd.Series(raw).dropna().iloc[:20]):
         return _from_numbers(name, as_numbers(name, raw, rows), request, rows)
-    series = pd.Series(raw)
-    if pd.api.types.infer_dtype(series) == "datetime":
-        zones = {getattr(cell, "tzinfo", None) for cell in series.dropna()}
-        if len(zones) == 1:
-            return _read(name, pd.DatetimeIndex(series), request, rows)
-    text = pa.table({name: series.astype("string")})[name]
-    return from_parsed(parse_dates(name, blanked(pc.utf8_trim_whitespace(text), MISSING_NUMBERS), rows))
+    text = pa.table({name: pd.Series(raw).astype("string")})[name]
+    text = blanked(pc.utf8_trim_whitespace(text), MISSING_NUMBERS)
+    return from_parsed(parse_dates(name, text, rows, within_days=request.time_of_day is not None))
 
 
 def _mostly_numbers(cells: pd.Series) -> bool:
@@ -137,18 +149,26 @@ def _from_numbers(name: str, values: Array, request: Request, rows: Rows) -> Sta
             f"Column {name!r} is too large for a time in {rows.name(wild.argmax())}. Correct it."
         )
     needed = _needs_dates(request)
-    if (_in_clock_time(request) and not needed) or np.isnan(values).any():
+    if (_in_clock_time(request) and not needed) or np.isnan(values).all():
         return Stamps(values)
-    distinct = values if (values[1:] > values[:-1]).all() else np.sort(pd.unique(values))
+    distinct = values if (values[1:] > values[:-1]).all() else np.sort(pd.unique(values[~np.isnan(values)]))
+    if len(distinct) > 1 and distinct[0] == 0 and distinct[1] > 1e5:  # a zero that stands for no time
+        distinct = distinct[1:]
+    sample = distinct[:: len(distinct) // 100 | 1]
+    typical, is_rate = sample[len(sample) // 2], str(request.step).endswith("Hz")
+    if is_rate and typical < 1e8:  # seconds, unless sample numbers or milliseconds would be mostly absent
+        apart = np.diff(distinct[:200]).min(initial=np.inf) * SECOND / Step.parse(request.step).size
+        return Stamps(values if 2 <= apart < np.inf else _scaled(values, SECOND, 1))
     if layout := _layout(name, distinct, request, needed):
-        if (slips := (ticks := digits.spelt(values, layout)) == NO_DATE).any():
+        if (
+            slips := ((ticks := digits.spelt(np.nan_to_num(values, nan=-1), layout)) == NO_DATE)
+            & (abs(values) > 0)
+        ).any():
             raise SojournError(
                 f"Column {name!r} has '{values[slips.argmax()]:.15g}' in {rows.name(slips.argmax())}, which is "
                 "not a date like the others. Correct it."
             )
         return Stamps(ticks)
-    sample = distinct[:: len(distinct) // 100 | 1]
-    typical = sample[len(sample) // 2]
     if 20_000 < typical < 70_000 and _are_spreadsheet_days(name, sample, needed):
         return Stamps(_scaled(values - _SPREADSHEET_1970, DAY // 1000, 1000))
     for unit in (SECOND, 1000, 1, 0.001):
@@ -174,9 +194,8 @@ def _layout(name: str, distinct: Array, request: Request, needed: bool) -> str |
         found = infer_step(Stamps(np.sort(digits.spelt(distinct, layout))), possible[layout][0])
         step = (found or Step(digits.resolution(layout), "microsecond")).setting
         remedy = (
-            f"give step='{step}' (--step {step})"
-            if layout in digits.READ
-            else "write them as 2024-01-31 13:05"
+            f"give step='{step}' (--step {step})" * (layout in digits.READ)
+            or "write them as 2024-01-31 13:05"
         )
         raise SojournError(
             f"The numbers in {name!r} jump as times written {layout} do. If they are such times, {remedy}. If "
@@ -202,14 +221,13 @@ def _layout(name: str, distinct: Array, request: Request, needed: bool) -> str |
 def _scaled(values: Array, unit: float, grain: int) -> Array:
     """Ticks, rounded to `grain`, from values of `unit` grains each; wild ones stop at the years 1 and 9999."""
     first, last = (day * DAY / (unit * grain) for day in (-719_160, 2_932_890))
-    return np.rint(np.clip(values, first, last) * unit).astype(np.int64) * grain
+    ticks = np.rint(np.clip(np.nan_to_num(values), first, last) * unit).astype(np.int64) * grain
+    return np.where(np.isnan(values), NO_DATE, ticks)
 
 
 def _are_spreadsheet_days(name: str, sample: Array, needed: bool) -> bool:
     """By the column's name or, if dates are needed, by fractions that only whole minutes explain."""
-
-    def whole(values: Array) -> bool:
-        return bool(np.abs(values - np.rint(values)).max() < 0.01)
-
-    named = name.lower() in ("date", "datetime", "datum")
-    return named or (needed and whole(sample * 1440) and not whole(sample * 1000))
+    minutes, decimals = (
+        np.abs(sample * parts - np.rint(sample * parts)).max() < 0.01 for parts in (1440, 1000)
+    )
+    return name.lower() in ("date", "datetime", "datum") or (needed and minutes and not decimals)

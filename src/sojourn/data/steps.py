@@ -100,6 +100,9 @@ class Steps(EndToEnd):
     omitted: Array = field(default_factory=lambda: np.zeros((0, 2), np.int64))
     notes: tuple[str, ...] = ()  # what was sorted, dropped, averaged or filled, in plain words
     source: str | None = None  # where in a file the rows stand, as `Rows.source`
+    time_of_day: str | None = None  # the column that was joined to the dates
+    held: bool = False  # whether the rows were changes, whose values fill the steps between them
+    untimed: Array | None = None  # (rows,) which have neither time nor value, and only borrow a step
 
     def __len__(self) -> int:
         return int(self.ends[-1])
@@ -112,6 +115,21 @@ class Steps(EndToEnd):
     def to_rows(self, values: Array) -> Array:
         """Values by step, on the last axis, as values by row of the user's data."""
         return values if self.step_of_row is None else values[..., self.step_of_row]
+
+    def observations_to_rows(self, values: Array) -> Array:
+        """As `to_rows`, for what an observation has, such as a residual."""
+        return (
+            self.to_rows(values)
+            if self.untimed is None
+            else np.where(self.untimed, np.nan, self.to_rows(values))
+        )
+
+    def to_counted(self, values: Array) -> Array:
+        """As `to_rows`, for shares and comparisons, in which a log of changes counts by its steps."""
+        return values if self.held else self.to_rows(values)
+
+    def noting(self, note: str) -> "Steps":
+        return replace(self, notes=(*self.notes, note))
 
     def take(self, order: Array) -> "Steps":
         """The columns in another order of steps, with the rows following them."""
@@ -136,9 +154,11 @@ class Steps(EndToEnd):
             time=None if self.time is None else self.time[taken],
             omitted=np.column_stack([after_gaps, cycles]),
             source=None,
+            untimed=None,
         )
 
     def name_row(self, step: int) -> str:
         """Words that let the user find the row behind a step, such as "row 17"."""
-        rows = [step] if self.step_of_row is None else np.flatnonzero(self.step_of_row == step)
+        places = self.to_rows(np.arange(len(self)))
+        rows = np.flatnonzero(places == (places[places <= step].max() if self.held else step))
         return Rows(self.index, self.source).name(rows[0]) if len(rows) else f"step {step}"

@@ -10,18 +10,16 @@ import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.data.clock import Step
-from sojourn.data.frames import from_arrow, gather
-from sojourn.data.grid import arrange
+from sojourn.data.frames import from_arrow
+from sojourn.data.grid import arrange, timed_rows
 from sojourn.data.merging import scatter
-from sojourn.data.stamps import read_stamps
-from sojourn.data.steps import Request, Steps
+from sojourn.data.steps import Duplicates, Request, Steps, read_duplicates, read_time
+from sojourn.data.timeline import put_on_grid
 from sojourn.errors import SojournError
 
 _EARTH_RADIUS = 6371.0088  # the mean, in kilometres
-_LONGITUDE, _LATITUDE = (
-    r"(?i)longitude|(?<![a-z])(long?|lng)(?![a-z])",
-    r"(?i)latitude|(?<![a-z])lat(?![a-z])",
-)
+_LONGITUDE = r"(?i)longitude|(?<![a-z])(long?|lng)(?![a-z])"
+_LATITUDE = r"(?i)latitude|(?<![a-z])lat(?![a-z])"
 
 
 def steps_and_angles(
@@ -31,8 +29,9 @@ def steps_and_angles(
     *,
     degrees: bool | None = None,
     sequence: str | Sequence[str] | None = None,
-    time: str | None = None,
+    time: str | Sequence[str] | None = None,
     step: Any = None,
+    duplicates: Duplicates | None = None,
 ) -> pd.DataFrame:
     """A copy of the data with the columns `step` and `angle`.
 
@@ -41,19 +40,19 @@ def steps_and_angles(
 
     degrees: whether x and y are longitude and latitude; steps are then great-circle kilometres. It must be
         given where they look so.
-    sequence, time: as in `Model`. With `time`, no step spans an absent fix.
+    sequence, time, duplicates: as in `Model`. With `time`, no step spans an absent fix.
     step: the grid. Of the fixes in one step the first is picked, and the other rows get no step or angle.
     """
     if isinstance(data, list | tuple):
-        raise SojournError(
-            "Give the tracks as one table, and name the column that separates them in sequence=."
-        )
+        raise SojournError("Give the tracks as one table, and name the column of their ids in sequence=.")
     groups = (sequence,) if isinstance(sequence, str) else tuple(sequence or ())
-    request = Request({x: "number", y: "number"}, (x, y), time, step, None, groups)
-    if time is None or step is None:
-        steps, picked, is_regular = arrange(data, request), True, True
-    else:
-        steps, picked, is_regular = _picked_fixes(data, request)
+    time, time_of_day = read_time(time)
+    request = Request({x: "number", y: "number"}, (x, y), time, step, None, groups, time_of_day=time_of_day)
+    request = replace(request, duplicates=read_duplicates(duplicates))
+    is_picked = time is not None and step is not None
+    steps, picked, is_regular = (
+        _picked_fixes(data, request) if is_picked else (arrange(data, request), True, True)
+    )
     east, north = np.asarray(steps.columns[x]), np.asarray(steps.columns[y])
     _check_degrees(steps, x, y, degrees)
     length, leaving, arriving = (_on_sphere if degrees else _on_plane)(east, north)
@@ -61,7 +60,9 @@ def steps_and_angles(
     length[steps.ends - 1] = np.nan
     moves = length > 0
     angle = np.where(moves & np.roll(moves, 1), np.angle(leaving * np.roll(arriving, 1).conj()), np.nan)
-    length, angle = (np.where(picked, steps.to_rows(values), np.nan) for values in (length, angle))
+    length, angle = (
+        np.where(picked, steps.observations_to_rows(values), np.nan) for values in (length, angle)
+    )
     return _as_frame(data, x, y).assign(step=length, angle=angle)
 
 
@@ -70,23 +71,30 @@ def _picked_fixes(data: Any, request: Request) -> tuple[Steps, Any, Any]:
 
     The mean of several positions is a place that the animal never was, and makes its track look straighter.
     """
-    grid = arrange(data, replace(request, columns={}))
-    fixes = arrange(data, replace(request, time=None, step=None, sequence=(), responses=())).columns
-    table = gather(data, request)
-    ticks = read_stamps(table.columns[str(request.time)], request, table.rows).ticks
-    places = grid.to_rows(np.arange(len(grid)))
-    order = np.lexsort((ticks, places))
-    order = order[~np.isnan(sum(map(np.asarray, fixes.values())))[order]]
-    if np.mean((np.diff(ticks[order]) == 0) & (np.diff(places[order]) == 0)) > 0.25:
+    fixes, stamps, rows = timed_rows(data, replace(request, duplicates=request.duplicates or "first"))
+    if request.duplicates is None and len(fixes) < 0.75 * len(fixes.index):
         raise SojournError(
             "Many times come twice. Name the column that tells the animals apart with sequence=."
         )
-    first = order[np.diff(places[order], prepend=-1) > 0]
-    columns = {name: scatter(column[first], places[first], len(grid)) for name, column in fixes.items()}
-    elapsed = np.diff(np.asarray(scatter(ticks[first], places[first], len(grid))), append=np.nan)
-    step = Step.parse(grid.step)
+    grid = put_on_grid(
+        replace(fixes, columns={}, step_of_row=None), stamps, rows, replace(request, sequence=())
+    )
+    places, columns = (
+        grid.to_rows(np.arange(len(grid))),
+        {name: fixes.columns[name] for name in request.responses},
+    )
+    whole = np.flatnonzero(~np.isnan(sum(map(np.asarray, columns.values()))))
+    first = whole[np.diff(places[whole], prepend=-1) > 0]
+    columns = scatter(
+        {name: v[first] for name, v in (columns | {"": stamps.ticks}).items()}, places[first], len(grid)
+    )
+    step, elapsed = Step.parse(grid.step), np.diff(np.asarray(columns.pop("")), append=np.nan)
     is_regular = (step.unit == "workday") | (np.abs(elapsed / step.length - 1) <= 0.5)
-    return replace(grid, columns=columns), np.isin(np.arange(len(ticks)), first), is_regular
+    fix_of_row = pd.Index(fixes.observations_to_rows(np.arange(len(fixes))))
+    picked = fix_of_row.isin(first) & ~fix_of_row.duplicated(
+        "last" if request.duplicates == "last" else "first"
+    )
+    return replace(grid, columns=columns, step_of_row=fixes.to_rows(places)), picked, is_regular
 
 
 def _on_plane(east: Array, north: Array) -> tuple[Array, Array, Array]:
@@ -112,11 +120,7 @@ def _check_degrees(steps: Steps, x: str, y: str, degrees: bool | None) -> None:
     if degrees and is_swapped:
         raise SojournError(f"x is the longitude and y the latitude, so give x={y!r} and y={x!r}.")
     is_named = is_swapped or (re.search(_LONGITUDE, x) and re.search(_LATITUDE, y))
-    if (
-        degrees is None
-        and not (np.abs(east) > 360).any()
-        and not (np.abs(north) > (360 if is_swapped else 90)).any()
-    ):
+    if degrees is None and not ((np.abs(east) > 360) | (np.abs(north) > (360 if is_swapped else 90))).any():
         # From 179.9 to -179.9, or from 359.9 to 0.1, among far shorter moves.
         moves = np.delete(np.abs(np.diff(east)), steps.ends[:-1] - 1)
         if is_named or ((np.abs(moves - 360) < 5).any() and not ((moves > 30) & (moves < 330)).any()):

@@ -7,8 +7,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.data import clock
-from sojourn.data.clock import DAY, HOUR
-from sojourn.data.dates import NO_DATE
+from sojourn.data.clock import DAY, HOUR, NO_DATE
 from sojourn.data.rows import Rows
 from sojourn.data.stamps import Stamps
 from sojourn.errors import SojournError
@@ -73,8 +72,8 @@ def refuse_false_order(stamps: Stamps, moves: Array, rows: Rows) -> None:
         return
     if len(back) and ticks.min() >= 0 and ticks.max() <= DAY and abs(moves[back[0]]) > 12 * HOUR:
         raise SojournError(
-            f"The times have no date, and pass midnight at {rows.name(back[0] + 1)}. Join the date and the "
-            "time of day in one column."
+            f"The times have no date, and pass midnight at {rows.name(back[0] + 1)}. Name the column of "
+            "dates too, as in time=['Date', 'Time'] (--time Date --time Time)."
         )
     back = back[(back > 0) & (back < len(moves) - 1)]
     usual = moves[back - 1] * forward

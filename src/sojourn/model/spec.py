@@ -187,6 +187,7 @@ class Spec:
             emissions=tuple(family.learn(scope) for family in self.emissions),
             step=steps.step,
             timezone=steps.timezone,
+            time_of_day=self.time_of_day or steps.time_of_day,
             learned={
                 text: self.learned.get(text) or factor.learn(scope) for text, factor in self.factors.items()
             }
