@@ -164,7 +164,8 @@ class Queries:
         problem = self._bind(data, None, known_states)
         residuals = forecast_residuals(self._model, problem, generator(seed))
         return pd.DataFrame(
-            {name: problem.steps.to_rows(z) for name, z in residuals.items()}, problem.steps.index
+            {name: problem.steps.observations_to_rows(z) for name, z in residuals.items()},
+            problem.steps.index,
         )
 
     def check(self, data: Any = None, seed: Seed = 0) -> Check:

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -25,6 +26,7 @@ _STAMP = (
 )
 _ZONE_NAME = r"(?:\s*\[|\s+)(?P<name>[A-Za-z]+/[A-Za-z][\w/+-]*\]?|(?:UTC|GMT)\])$"
 _TIME_OF_DAY = r"(?i)^\s*\d+(:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?|\.[0-5]\d\.[0-5]\d)\s*$"
+_MIDNIGHT = r"(?i)[ T](0?0:00(:00(\.0+)?)?(Z|[+-][\d:]+)?|12:00(:00)? ?am)$"
 # Spellings that `_STAMP` takes after a small change: Jan 31 09:30:00 2024, 20240131T0930, 31.1.2024 9.30.
 _REWRITES = [
     (r"^(.*) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$", r"\1 \3 \2"),
@@ -93,23 +95,39 @@ def are_dates(text: pa.Array) -> Array:
     return (dated[codes] & _time_of_day(parts)[1]) | _matches(text, _TIME_OF_DAY)
 
 
+def as_text(cells: Any) -> pa.Array:
+    """Dates or times of any type. They repeat, so each distinct one is spelt once."""
+    codes, distinct = pd.factorize(pd.Series(cells))
+    text = pa.array([str(cell).strip().removeprefix("0 days ") for cell in distinct], pa.string())
+    return text.take(pa.array(codes, mask=codes < 0))
+
+
+def has_times(dates: Any) -> bool:
+    """Whether some of these have a time of day, other than midnight. Here and below, all is Arrow text."""
+    return bool(_matches(pc.replace_substring_regex(dates[:100], _MIDNIGHT, ""), r"\d:\d\d").any())
+
+
+def dates_repeat(dates: Any, keys: Sequence[Any] = ()) -> bool:
+    """Whether they have no times, and one comes twice in a sequence of `keys`."""
+    table = pa.table({str(place): cells for place, cells in enumerate([dates, *keys])}).drop_null()
+    return not has_times(dates) and len(table.group_by(table.column_names).aggregate([])) < len(table)
+
+
 def time_of_day_beside(dates: Any, others: Mapping[str, Any], keys: Sequence[Any] = ()) -> str | None:
-    """The one column of times of day, if dates without times repeat in a sequence of `keys`. All are Arrow text."""
-    heads = {name: cells[:100].fill_null("") for name, cells in others.items()}
+    """The one column that holds times of day, if the dates repeat."""
+    heads = {name: cells[:100] for name, cells in others.items()}
     found = [name for name, cells in heads.items() if 2 * _matches(cells, _TIME_OF_DAY).sum() > len(cells)]
-    if len(found) != 1 or _matches(dates[:100].cast("string").fill_null(""), r"\d:\d\d").any():
-        return None
-    return found[0] if repeat([dates, *keys]) else None
+    return found[0] if len(found) == 1 and dates_repeat(dates, keys) else None
 
 
-def repeat(columns: Sequence[Any]) -> bool:
-    """Whether two rows are alike in all of these."""
-    table = pa.table({str(place): cells for place, cells in enumerate(columns)}).drop_null()
-    return bool(len(table.group_by(table.column_names).aggregate([])) < len(table))
+def joined(dates: Any, times: Any) -> Any:
+    """Whole stamps. A spreadsheet gives its dates a time, and its times a date, and neither counts."""
+    times = pc.replace_substring_regex(times, r"^\d{4}-\d\d-\d\d[ T]", "")
+    return pc.binary_join_element_wise(pc.replace_substring_regex(dates, _MIDNIGHT, ""), times, " ")
 
 
 def _matches(text: Any, pattern: str) -> Array:
-    return np.asarray(pc.match_substring_regex(text, pattern), bool)
+    return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False), bool)
 
 
 def _distinct(text: pa.Array) -> tuple[Array, list[str]]:

@@ -66,7 +66,11 @@ def refuse_wild_stamp(stamps: Stamps, moves: Array, ends: Array, rows: Rows) -> 
         span, gap = float(ticks[high] - ticks[low]), float(moves[row])
         isolated = many >= 5 and few <= max(2, many / 100) and gap > (3 if stamps.dated else 1e4) * span
         reset = stamps.dated and many > 1 and np.abs(ticks[first] - _RESETS).min() <= DAY
-        if isolated or (reset and ticks[last] - ticks[first] < 30 * DAY and gap > 50 * span / (many - 1)):
+        if (
+            isolated
+            or (ticks[last] == 0 and ticks[low] > 1e8 > span)
+            or (reset and ticks[last] - ticks[first] < 30 * DAY and gap > 50 * span / (many - 1))
+        ):
             raise SojournError(
                 f"The time {stamps.show(first)} in {rows.name(first)} lies far from the others, which run "
                 f"from {stamps.show(low)} to {stamps.show(high)}. Correct it, or drop the row."

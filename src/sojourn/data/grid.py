@@ -6,78 +6,60 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from sojourn.arrays import Array
-from sojourn.data.clock import DAY
 from sojourn.data.columns import convert, refuse_missing_code
-from sojourn.data.dates import repeat, time_of_day_beside
+from sojourn.data.dates import as_text, dates_repeat, has_times, joined, time_of_day_beside
 from sojourn.data.frames import Table, gather, has_column
-from sojourn.data.order import possible_times, refuse_newest_first
+from sojourn.data.order import HEAD, possible_times, refuse_newest_first
 from sojourn.data.rows import NOTES, REAL_VALUES, Rows
-from sojourn.data.stamps import Stamps, read_stamps, with_times_of_day
+from sojourn.data.stamps import Stamps, read_stamps
 from sojourn.data.steps import Kind, Request, Steps
 from sojourn.data.timeline import in_time_order, put_on_grid
 from sojourn.errors import SojournError
 
 
-def arrange(data: object, request: Request) -> Steps:
+def arrange(data: Any, request: Request) -> Steps:
     """Check and convert the requested columns, gather each sequence's rows, and put them on the time grid."""
     if request.time is not None:
         return put_on_grid(*timed_rows(data, request), request)
     if request.step is not None or request.timezone is not None or request.duplicates:
-        raise SojournError(
-            "step, timezone and duplicates need a column of times. Name it with time= (--time)."
-        )
+        raise SojournError("step, timezone and duplicates need the column of times, in time= (--time).")
     steps, table = _by_sequence(data, request)
-    refuse_newest_first(_first_table(data, table), request)
+    refuse_newest_first(data if table.lengths is None else data[0], request)
     return steps
 
 
-def timed_rows(data: object, request: Request) -> tuple[Steps, Stamps, Rows]:
+def timed_rows(data: Any, request: Request) -> tuple[Steps, Stamps, Rows]:
     """A step for each distinct time of each sequence, in order, with its stamp and its row."""
     steps, table = _by_sequence(data, request)
-    order = None if steps.step_of_row is None else np.argsort(steps.step_of_row)
-    name, raw = request.time_of_day, table.columns[str(request.time)]
-    stamps = read_stamps(raw, request, table.rows)
-    if stamps.dated and not any(
-        (part.wall[~part.missing] % DAY).any() for part in (stamps.take(slice(99)), stamps)
-    ):
-        keys = [steps.to_rows(steps.owners)] * (len(steps.ends) > 1)
-        others = {} if name else _as_text(possible_times(_first_table(data, table), request))
-        if found := others and time_of_day_beside(pa.array(stamps.ticks), others, keys):
-            steps = steps.noting(f"Joined the dates in {request.time} to the times of day in {found}.")
-        # Without that column, dates that do not repeat can still be whole stamps, as a simulation's are.
-        if name := found or ((has_column(data, str(name)) or repeat([stamps.ticks, *keys])) and name):
-            times = gather(data, Request({}, time=name)).columns[name]
-            stamps, steps = (
-                with_times_of_day(stamps, name, times, table.rows),
-                replace(steps, time_of_day=name),
+    raw, name = table.columns[str(request.time)], request.time_of_day
+    if not (name and has_column(data, name)) and pd.Index(raw[:HEAD]).has_duplicates:
+        dates, keys = as_text(raw[:HEAD]), [steps.to_rows(steps.owners)[:HEAD]]
+        others = possible_times(data if table.lengths is None else data[0], request)
+        heads = {key: as_text(cells[:100]) for key, cells in others.items() if np.ndim(cells) == 1}
+        if name is None and (name := time_of_day_beside(dates, heads, keys)):
+            steps = steps.noting(f"Joined the dates in {request.time} to the times of day in {name}.")
+        elif name and dates_repeat(dates, keys):
+            raise SojournError(
+                f"The dates in {request.time!r} repeat, and their times of day, {name!r}, are absent."
             )
+    if name and has_column(data, name) and not has_times(as_text(raw[:100])):
+        times = gather(data, Request({}, time=name)).columns[name]
+        raw, steps = joined(as_text(raw), as_text(times)).to_pandas(), replace(steps, time_of_day=name)
+    order = None if steps.step_of_row is None else np.argsort(steps.step_of_row)
+    stamps = read_stamps(raw, request, table.rows)
     return in_time_order(steps, stamps.take(order), request, table.rows.take(order))
 
 
-def _as_text(columns: dict[Any, Any]) -> dict[Any, pa.Array]:
-    """The first cells of each, with timedeltas as times of day."""
-    heads = {name: cells[:100] for name, cells in columns.items() if np.ndim(cells) == 1}
-    return {
-        name: pa.array([str(cell).removeprefix("0 days ") for cell in pd.Series(cells)])
-        for name, cells in heads.items()
-    }
-
-
-def _first_table(data: Any, table: Table) -> Any:
-    return data if table.lengths is None else data[0]
-
-
-def _by_sequence(data: object, request: Request) -> tuple[Steps, Table]:
+def _by_sequence(data: Any, request: Request) -> tuple[Steps, Table]:
     """A step for each row, with each sequence's together."""
     table = gather(data, request)
     rows = table.rows
     kinds: dict[str, Kind] = {**request.columns, **dict.fromkeys(request.sequence, "label")}
     columns = {name: convert(name, table.columns[name], kind, rows) for name, kind in kinds.items()}
     ends = np.array([len(rows.labels)]) if table.lengths is None else np.cumsum(table.lengths)
-    parts = [data] if table.lengths is None else cast(list[object], data)
+    parts = [data] if table.lengths is None else data
     held = (*parts, *table.columns.values())
     marks = [part.attrs for part in held if isinstance(part, pd.DataFrame | pd.Series)]
     for name in () if any(mark.get(REAL_VALUES) for mark in marks) else request.columns:

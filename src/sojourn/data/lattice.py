@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -98,9 +99,8 @@ def _origins(ticks: Array, lengths: Array, size: float, midnight: Array, whole_d
     if deliberate and _exact(ticks, lengths, size):
         return ticks[starts]
     angles = ((ticks - np.repeat(midnight, lengths)) % size * (2 * np.pi / size)).astype(np.float32)
-    phase = np.arctan2(np.add.reduceat(np.sin(angles), starts), np.add.reduceat(np.cos(angles), starts))
-    grain = HOUR / size if whole_days else 1 / 20
-    shift = np.rint(phase.astype(np.float64) / (2 * np.pi) / grain) * grain * size
+    sums = (np.add.reduceat(part(angles), starts).astype(np.float64) for part in (np.sin, np.cos))
+    shift = mean_phase(*sums, grain=HOUR / size if whole_days else 1 / 20) * size
     steady = midnight + (np.rint(shift).astype(np.int64) if ticks.dtype.kind == "i" else shift)
     if whole_days or (ticks.dtype.kind == "i" and size % 1):  # a rate such as 256 Hz has no round times
         return steady
@@ -112,7 +112,17 @@ def _origins(ticks: Array, lengths: Array, size: float, midnight: Array, whole_d
         wrong[starts - 1] = False
         return np.add.reduceat(wrong, starts, dtype=np.int64)
 
-    return np.where(slips(midnight) > 2 * slips(steady) + 1, steady, midnight)
+    return np.where(keeps_phase(slips(midnight), slips(steady)), steady, midnight)
+
+
+def mean_phase(sines: Any, cosines: Any, grain: float = 1 / 20) -> Any:
+    """The circular mean of these sums as a share of a step, to the nearest `grain`."""
+    return np.rint(np.arctan2(sines, cosines) / (2 * np.pi) / grain) * grain
+
+
+def keeps_phase(round_slips: Any, steady_slips: Any) -> Any:
+    """Whether the stamps slip so much more often on round times that they keep their own phase."""
+    return round_slips > 2 * steady_slips + 1
 
 
 def _months(wall: Array, ends: Array, step: Step, binned: bool) -> Lattice:

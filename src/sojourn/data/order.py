@@ -25,7 +25,11 @@ def possible_times(data: Any, request: Request) -> dict[Any, Any]:
     """The columns and levels of the index that, by their type or name, could hold times."""
     settled, found = (*request.responses, *request.sequence, request.time, "state"), {}
     if isinstance(data, pd.DataFrame | pd.Series) and not isinstance(index := data.index, pd.RangeIndex):
-        found = {name: index.get_level_values(k) for k, name in enumerate(index.names) if name not in settled}
+        found = {
+            name: index.get_level_values(k)
+            for k, name in enumerate(index.names)
+            if name is None or name not in settled
+        }
     names = data if isinstance(data, Mapping) else getattr(data, "columns", ())
     names = data.column_names if isinstance(data, pa.Table) else list(names)
     names = [name for name in names if name not in settled]

@@ -78,22 +78,6 @@ def read_stamps(raw: Raw, request: Request, rows: Rows) -> Stamps:
     return stamps
 
 
-def with_times_of_day(dates: Stamps, name: str, raw: Raw, rows: Rows) -> Stamps:
-    """Dates joined to a column of text, times, timedeltas, or stamps whose own dates do not count."""
-    if (raw := pd.Series(raw).infer_objects()).dtype.kind not in "mM":
-        raw = raw.astype("string").str.replace(r"^\s*(\d\d?)\.(\d\d)\.(\d\d)\s*$", r"\1:\2:\3", regex=True)
-    if not (times := _read(name, raw, Request({}), rows)).dated and not times.missing.all():
-        raise SojournError(f"Column {name!r} must hold times of day such as 13:05, not plain numbers.")
-    wall = np.where(times.missing, 0, times.wall).astype(np.int64)
-    wall = np.where((wall >= 0) & (wall < 2 * DAY), wall, wall % DAY)  # timetables go on to 25:30
-    wall = np.where(dates.missing | times.missing, NO_DATE, dates.wall + wall)
-    if dates.zone is not None:
-        return from_parsed(Parsed(wall, clock.offsets_at(wall, dates.zone), dates.zone))
-    return from_parsed(
-        Parsed(wall, None if times.zone is None and times.offsets is None else times.wall - times.ticks)
-    )
-
-
 def _read(name: str, raw: Raw, request: Request, rows: Rows) -> Stamps:
     if raw.dtype == object:
         raw = pd.Series(raw).infer_objects()
@@ -108,7 +92,7 @@ def _read(name: str, raw: Raw, request: Request, rows: Rows) -> Stamps:
         return _from_numbers(name, as_numbers(name, raw, rows), request, rows)
     text = pa.table({name: pd.Series(raw).astype("string")})[name]
     text = blanked(pc.utf8_trim_whitespace(text), MISSING_NUMBERS)
-    return from_parsed(parse_dates(name, text, rows, within_days=request.time_of_day is not None))
+    return from_parsed(parse_dates(name, text, rows))
 
 
 def _mostly_numbers(cells: pd.Series) -> bool:

@@ -56,7 +56,7 @@ def score_last_part(
     """Fit each model afresh to the data up to a cut, and score the rest."""
     first = problems[0]
     cut = _cut(first, amount)
-    held_rows = first.steps.to_rows(np.arange(len(first.steps)) >= cut)
+    held_rows = first.steps.to_counted(np.arange(len(first.steps)) >= cut)
     earlier = [_before(problem, held_rows) for problem in problems]
     scores = [
         _score(estimate.model, whole.steps, whole.unscored)
@@ -87,18 +87,20 @@ def _cut(problem: Problem, amount: float) -> int:
 def _before(problem: Problem, held_rows: Array) -> Problem:
     """The problem without the held-out rows. Levels and knots stay those of all the data."""
     steps = problem.steps
-    step_of_row = steps.to_rows(np.arange(len(steps)))
+    step_of_row = steps.to_counted(np.arange(len(steps)))
     cut = int(step_of_row[~held_rows].max()) + 1
     if step_of_row[held_rows].min() < cut:
         raise SojournError(
             "These models put the rows in different orders, so they have no last part in common."
         )
+    kept = steps.to_rows(np.arange(len(steps))) < cut
     earlier = replace(
         steps,
         columns={name: values[:cut] for name, values in steps.columns.items()},
         ends=np.append(steps.ends[steps.ends < cut], cut),
-        index=steps.index[~held_rows],
-        step_of_row=step_of_row[~held_rows],
+        index=steps.index[kept],
+        step_of_row=steps.to_rows(np.arange(len(steps)))[kept],
+        untimed=None,
         time=None if steps.time is None else steps.time[:cut],
         omitted=steps.omitted[steps.omitted[:, 0] < cut],
     )

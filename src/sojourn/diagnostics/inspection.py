@@ -92,11 +92,11 @@ class Inspection:
 
     @cached_property
     def shares(self) -> Array:
-        """Each state's share of the rows of the data: the mean of what `smoothed` gives."""
+        """Each state's share of the rows of the data: the mean of what `smoothed` gives; or of held steps."""
         if isinstance(self.source, Sampled):
             models = self.source.models(min(DRAWS_AVERAGED, math.prod(self.source.shape)))
-            return self.steps.to_rows(mean_probabilities(self.problem, models, SMOOTHED)).mean(axis=1)
-        return self.steps.to_rows(self.weights).mean(axis=1)
+            return self.steps.to_counted(mean_probabilities(self.problem, models, SMOOTHED)).mean(axis=1)
+        return self.steps.to_counted(self.weights).mean(axis=1)
 
     @cached_property
     def moves(self) -> Array:

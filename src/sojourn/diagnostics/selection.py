@@ -62,10 +62,10 @@ def on_same_observations(problems: Sequence[Problem]) -> list[Problem]:
 
 def _refuse_a_sliver(problems: Sequence[Problem]) -> None:
     """Gaps in one model's covariates must not cost the others most of their data, nor the winner its own."""
-    rows = [problem.steps.to_rows(problem.scored) for problem in problems]
+    rows = [problem.steps.to_counted(problem.scored) for problem in problems]
     widest = max(rows, key=np.count_nonzero)
     gaps = {
-        name: problem.steps.to_rows(pd.isna(problem.steps.columns[name])) & widest & ~scored
+        name: problem.steps.to_counted(pd.isna(problem.steps.columns[name])) & widest & ~scored
         for problem, scored in zip(problems, rows, strict=True)
         for name in problem.spec.covariates
         if (widest & ~scored).any()
@@ -88,16 +88,20 @@ def unshared_observations(problems: Sequence[Problem]) -> list[dict[str, Array]]
                 f"Models can be compared only on the same columns, not on {list(first.spec.responses)} "
                 f"and {list(other.spec.responses)}."
             )
+        if other.steps.held != first.steps.held or (first.steps.held and other.spec.step != first.spec.step):
+            raise SojournError("With hold=True, models can be compared only if all hold, at the same step.")
         if other.spec.known_states != first.spec.known_states:
             raise SojournError("Models can be compared only with the same known states.")
     unscored: list[dict[str, Array]] = [{} for _ in problems]
     for column in first.spec.responses:
         emissions = [problem.columns[problem.spec.responses.index(column)] for problem in problems]
         _check_scales(problems, [emission.family.response for emission in emissions])
-        common = np.all([p.steps.to_rows(e.scored) for p, e in zip(problems, emissions, strict=True)], axis=0)
+        common = np.all(
+            [p.steps.to_counted(e.scored) for p, e in zip(problems, emissions, strict=True)], axis=0
+        )
         for problem, emission, masks in zip(problems, emissions, unscored, strict=True):
             keep = np.zeros(len(problem.steps), bool)
-            keep[problem.steps.to_rows(np.arange(len(keep)))[common]] = True
+            keep[problem.steps.to_counted(np.arange(len(keep)))[common]] = True
             masks[column] = emission.scored & ~keep
         counts = {
             int((e.scored & ~masks[column]).sum()) for e, masks in zip(emissions, unscored, strict=True)
