@@ -32,7 +32,7 @@ def fit(
     Parameters
     ----------
     data
-        A CSV, TSV, xlsx or Parquet file, or - for standard input.
+        A text, workbook, Parquet, JSON, zip, Stata, SPSS, SAS or R file, or - for standard input.
     criterion
         Choose the states by aic, bic or icl alone. By default a bootstrap test decides between BIC and AIC.
     holdout
@@ -42,7 +42,7 @@ def fit(
     starts
         How many starts to draw from the data.
     start
-        A saved model to start from, whose order of states is kept.
+        A saved model to start from, whose order of states is kept. Without --emission its settings are kept too.
     max_iterations
         The most steps that one start may take.
     tolerance
@@ -65,7 +65,7 @@ def fit(
     refuse_overwrite([save, report], [data, model.model, start])
     options = Options(starts, read_model(start) if start else None, max_iterations, tolerance)
     with outputs.working():
-        specs, table = inputs.specs_and_data(model, data, reading)
+        specs, table = inputs.specs_and_data(model, data, reading, options.start and options.start.spec)
         amount = int(holdout) if holdout and holdout % 1 == 0 else holdout
         ranking = rank(specs, table, seed, options, amount, criterion)
         best = ranking.best

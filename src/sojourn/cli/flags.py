@@ -72,10 +72,14 @@ class ModelFlags:
 @Parameter(name="*", group="Reading")
 @dataclass(frozen=True)
 class ReadingFlags:
-    """The arguments of `read_table` that settle an ambiguous file.
+    """The arguments of `read_table`.
 
     Parameters
     ----------
+    where
+        Keep the rows with this value, as COLUMN=VALUE. Repeat it for more columns or values.
+    melt
+        Make a row of each wave's column, as NAME=PATTERN, such as "status=wave*", or NAME=A,B,C.
     decimal
         The decimal mark: . or ,
     day_first
@@ -87,7 +91,7 @@ class ReadingFlags:
     labels
         A column of categories in which text stands beside numbers. Repeat it for more.
     sheet
-        A workbook's sheet, by name or by number from 1.
+        A workbook's sheet or a zip file's member, by name or by number from 1.
     keep_empty_rows
         Take an empty row as a step without values.
     exact_labels
@@ -96,6 +100,8 @@ class ReadingFlags:
         Of text that is not UTF-8, UTF-16 or Western Windows text.
     """
 
+    where: list[str] | None = None
+    melt: list[str] | None = None
     decimal: str | None = None
     day_first: Annotated[bool | None, Parameter(negative="--no-day-first")] = None
     separator: str | None = None

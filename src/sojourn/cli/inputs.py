@@ -18,7 +18,9 @@ from sojourn.families.base import FAMILIES
 from sojourn.formulas.response import Response
 from sojourn.formulas.syntax import quote
 from sojourn.model.arguments import MAX_STATES
-from sojourn.model.description import described_spec, flat_settings, read_toml
+from sojourn.model.derived import totals
+from sojourn.model.description import described_spec, description_of, flat_settings, read_toml
+from sojourn.model.problem import steps_of
 from sojourn.model.spec import Spec
 
 
@@ -32,20 +34,33 @@ def read_for(spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, 
 
 def _read(spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, ...] = ()) -> pd.DataFrame:
     request = spec.request
-    optional = (*optional, *filter(None, [spec.known_states]))
-    columns = [name for name in (*request.columns, *request.sequence, request.time) if name is not None]
+    optional = (*optional, *totals(spec), *filter(None, [spec.known_states]))
+    times = [name for name in (request.time, request.time_of_day) if name]
+    columns = [*request.columns, *request.sequence, *times]
     labels = [*request.sequence, *(name for name, kind in request.columns.items() if kind == "label")]
     options = {name: value for name, value in asdict(reading).items() if value is not None}
     required = [name for name in dict.fromkeys(columns) if name not in optional]
     labels += options.pop("labels", [])
+    options |= {"where": pairs("where", reading.where), "melt": pairs("melt", reading.melt, ",")}
     if request.real_values:
         options["missing"] = [*options.get("missing", ()), "NA"]
     unordered = request.time is None and spec.responses[0] in required
     wanted = [*optional, *[ANY_TIMES] * unordered]
-    data = read_table(path, required, time=request.time, labels=labels, optional=wanted, **options)
-    if unordered:
-        refuse_newest_first(data, request)
-    return data[[name for name in data if name in (*required, *optional, request.time)]]
+    data = read_table(path, required, time=times, labels=labels, optional=wanted, **options)
+    if not unordered:
+        return data
+    refuse_newest_first(data, request)
+    return data[[name for name in data if name in (*required, *optional)]]
+
+
+def pairs(flag: str, texts: list[str] | None, mark: str | None = None) -> dict[str, list[str]]:
+    """From NAME=VALUE, where a name may come again, and `mark` sets off several values."""
+    found: dict[str, list[str]] = {}
+    for name, equals, value in (text.partition("=") for text in texts or ()):
+        if not equals:
+            raise SojournError(f"--{flag} takes a name, = and a value, not {name!r}.")
+        found.setdefault(name.strip(), []).extend(map(str.strip, value.split(mark) if mark else [value]))
+    return found
 
 
 def read_covariates(spec: Spec, path: Path | None, reading: ReadingFlags) -> pd.DataFrame | None:
@@ -56,9 +71,17 @@ def read_covariates(spec: Spec, path: Path | None, reading: ReadingFlags) -> pd.
     return read_for(spec, str(path), reading, optional=others)
 
 
-def specs_and_data(flags: ModelFlags, path: str, reading: ReadingFlags) -> tuple[list[Spec], pd.DataFrame]:
-    """A spec for each number of states, with a family chosen for each bare column."""
+def specs_and_data(
+    flags: ModelFlags, path: str, reading: ReadingFlags, start: Spec | None = None
+) -> tuple[list[Spec], pd.DataFrame]:
+    """A spec for each number of states, with a family chosen for each bare column.
+
+    `start` gives the states and, unless emissions are named, all else that the flags leave out.
+    """
     settings = _settings(flags)
+    if start is not None:
+        saved = description_of(start)
+        settings = ({"states": saved["states"]} if "emissions" in settings else saved) | settings
     emissions = settings.get("emissions") or []
     emissions = emissions if isinstance(emissions, list) else [emissions]
     emissions = [_without_prefix(text) if isinstance(text, str) else text for text in emissions]
@@ -74,8 +97,12 @@ def specs_and_data(flags: ModelFlags, path: str, reading: ReadingFlags) -> tuple
         counts = _state_choices(settings.get("states", "1-5"))
         return [described_spec(settings | {"emissions": chosen, "states": states}) for states in counts]
 
-    data = _read(specs(dict.fromkeys(bare, "Normal"))[0], path, reading)
-    return specs({k: _family_for(response, data[response.column]) for k, response in bare.items()}), data
+    first = specs(dict.fromkeys(bare, "Normal"))[0]
+    data = _read(first, path, reading)
+    is_differenced = any(response.level for response in bare.values())
+    columns = steps_of(first, data).columns if is_differenced else data
+    values = {k: pd.Series((columns if r.level else data)[r.column]) for k, r in bare.items()}
+    return specs({k: _family_for(response, values[k]) for k, response in bare.items()}), data
 
 
 def _settings(flags: ModelFlags) -> dict[str, Any]:
@@ -129,7 +156,7 @@ def _is_bare(emission: Any) -> bool:
 
 
 def _response(text: str) -> Response:
-    is_transform = re.search(r"`|\b(log\w*|sqrt|boxcox)\(", text)
+    is_transform = re.search(r"`|\b(log\w*|sqrt|boxcox|diff)\(", text)
     return Response(text if is_transform else quote(text.strip()))
 
 
@@ -141,7 +168,7 @@ def _family_for(response: Response, column: pd.Series) -> str:
         family, reason = "Categorical", "holds text"
     elif response.transformed or not len(values) or (values % 1 != 0).any():
         family, reason = "Normal", "is transformed" if response.transformed else "holds fractions"
-    elif _could_be_codes(distinct := np.unique(values)):
+    elif not response.level and _could_be_codes(distinct := np.unique(values)):
         raise SojournError(
             f"The column {response.column!r} holds {', '.join(f'{value:g}' for value in distinct)}, which could be "
             f'counts or codes. Say which: --emission "Poisson({response.text!r})" or '

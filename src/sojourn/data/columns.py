@@ -18,7 +18,8 @@ from sojourn.errors import SojournError
 MISSING_LABELS = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n", "nat", "#na", "n.a.", "#n/v", "#nv")
 MISSING_NUMBERS = (
     *MISSING_LABELS,
-    *("none", "nil", "missing", "n.a", "-nan", ".", "..", "...", "?", "-", "--", "---", "\u2013", "\u2014"),
+    *("none", "nil", "missing", "unknown", "unavailable", "n.a", "-nan"),
+    *(".", "..", "...", "?", "-", "--", "---", "\u2013", "\u2014"),
 )
 # What loggers and surveys write for a missing value: all nines, or an end of the 16-bit integers.
 _NINES = [float("9" * whole + "." + "9" * decimals) for whole in range(2, 8) for decimals in range(4)]

@@ -55,6 +55,13 @@ def described_spec(description: Mapping[str, Any]) -> Spec:
     return written_spec(transitions=chain, **{name: settings[name] for name in _OF_MODEL if name in settings})
 
 
+def description_of(spec: Spec) -> dict[str, Any]:
+    """The flat settings of a model, without what it learned from its data."""
+    return flat_settings(
+        {name: value for name, value in spec.arguments().items() if name in (*_OF_MODEL, "transitions")}
+    )
+
+
 def described_model(description: Mapping[str, Any]) -> Parameterised:
     if not isinstance(description.get("parameters"), Mapping):
         raise SojournError(

@@ -16,21 +16,15 @@ from sojourn.data.columns import (
     refuse_missing_code,
     stray_text,
 )
-from sojourn.data.dates import parse_dates
+from sojourn.data.dates import are_dates, parse_dates
 from sojourn.data.order import HEAD, TIME_NAMES
 from sojourn.data.reading import numerals
 from sojourn.data.reading.labels import read_labels
-from sojourn.data.reading.sheet import ERROR_CELLS, Options, Sheet, where
+from sojourn.data.reading.sheet import ERROR_CELLS, UNCOMPUTED, Options, Sheet, spelt, where
 from sojourn.data.rows import counted
 from sojourn.data.stamps import from_parsed
 from sojourn.data.writing import with_offsets
 from sojourn.errors import SojournError
-
-_FULL_DATE = r"\d{1,4}[-./]\d\d?[-./]\d{2,4}|\d\d?[-./]\d\d?[-./]\d{4}|\d{4}[-./]\d\d?[-./]\d"
-_ANY_DATE = (
-    _FULL_DATE
-    + r"|^\d{4}[-/MQWq ]+\d|^(\d\d?|Q\d)[-/ ]\d{4}$|\pL{3}.*\b\d{4}\b|^\d\d?[- ]\pL{3}[- ]\d\d|^\d{8}T"
-)
 
 
 def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series:
@@ -49,28 +43,37 @@ def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options
     padded = name != options.time and _share(some, r"^0\d+$") > 0 and _share(some, r"^\d+$") == 1
     if share >= 0.5 and not padded:
         return _numbers(name, values, sheet, options)
-    if name == options.time or _share(some, _ANY_DATE) > 0.5:
+    if name == options.time or holds_dates(some):
         try:
             return _dates(name, values, sheet, options)
         except SojournError:
-            if name == options.time or (options.required and _share(some, f"^({_FULL_DATE})") > 0.5):
+            if name == options.time or options.required:
                 raise
     return read_labels(name, text, sheet, options)
 
 
 def read_times(name: str, cells: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series | None:
     """The first rows of a column that nobody asked for, if they may be times."""
-    head = cells[:HEAD]
-    is_dated = (
-        _share(head[:20], _ANY_DATE) > 0.5 if head.type == pa.string() else pa.types.is_temporal(head.type)
-    )
     with suppress(SojournError):
-        return read_column(name, head, sheet, options) if is_dated or name.lower() in TIME_NAMES else None
+        if name.lower() in TIME_NAMES or holds_dates(cells):
+            return read_column(name, cells[:HEAD], sheet, options)
     return None
+
+
+def holds_dates(cells: pa.ChunkedArray) -> bool:
+    """Whether most of the first cells are dates, and not just times of day."""
+    if cells.type != pa.string():
+        return pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
+    some = cells[:50].drop_null().combine_chunks()
+    return bool((are_dates(some) & ~where(pc.match_substring_regex(some, r"^\d+:"))).sum() > len(some) / 2)
 
 
 def _typed(name: str, values: pd.Series, sheet: Sheet, options: Options) -> pd.Series:
     """A column that Parquet holds as other than text."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.cat.remove_categories(
+            [c for c in values.cat.categories if spelt(c) in (options.missing or ())]
+        )
     if values.dtype.kind not in "fiu":
         return values
     values = _without_missing_codes(name, values, ".", sheet, options)
@@ -79,6 +82,11 @@ def _typed(name: str, values: pd.Series, sheet: Sheet, options: Options) -> pd.S
 
 def _without_errors(name: str, text: pa.ChunkedArray, sheet: Sheet) -> pa.ChunkedArray:
     """A formula that failed has no value, but may be a mistake that its owner can mend."""
+    if cell := text.filter(pc.starts_with(text, UNCOMPUTED))[:1].to_pylist():
+        raise SojournError(
+            f"Cell {cell[0][1:]} of {sheet.file}, in column {name!r}, has a formula but no stored value. Open the "
+            "file in a spreadsheet program and save it, or export it as CSV."
+        )
     failed = pc.is_in(text, pa.array(ERROR_CELLS))
     if not len(rows := where(failed).nonzero()[0]):
         return text
@@ -137,6 +145,8 @@ def _without_missing_codes(
     name: str, numbers: pd.Series, decimal: str, sheet: Sheet, options: Options
 ) -> pd.Series:
     """A number in `missing` counts by its value, so -999 is -999.0 too. Any other usual code is refused."""
+    if numbers.dtype.kind not in "fiu":
+        return numbers
     for spelling in options.missing or ():
         if (code := cell_number(spelling.replace(decimal, "."))) is not None:
             numbers = numbers.mask(numbers == code)
@@ -158,7 +168,7 @@ def _codes(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> 
 
 
 def _dates(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series:
-    parsed = parse_dates(name, text, sheet.rows, options.day_first)
+    parsed = parse_dates(name, text, sheet.rows, options.day_first, within_days=len(options.times) > 1)
     stamps = from_parsed(parsed)
     if stamps.offsets is None:
         return pd.Series(clock.to_stamps(stamps.ticks, stamps.zone), copy=False)

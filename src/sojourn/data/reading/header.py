@@ -2,22 +2,23 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from sojourn.data.columns import MISSING_NUMBERS
+import numpy as np
+
+from sojourn.data.reading.sheet import COMMENT, TEXT, VALUE, Records, hold_values, kinds_of
 from sojourn.errors import SojournError, unknown
 
 HEAD_ROWS = 500  # the header must be among a file's first rows
-MOST_COLUMNS = 20_000
-Records = Sequence[Sequence[str]]
-_VALUE = re.compile(r"[-+\u2212(]?[$€£]?[.,]?\d[\d\s.,:/'\u2019+\-\u2212eETZQ%$€£)]*([AaPp][Mm])?")
-_UNIT = re.compile(r"\[.*\]|\(.*\)|°.*|%.*|\w{1,3}/\w{1,3}|pp[mb]|hPa|mbar|lux")
+_UNIT = re.compile(r"\[.*\]|\(.*\)|°.*|%.*|\w{1,3}/\w{1,3}|pp[mb]|hPa|mbar|lux|-+")
 
 
-def is_value(cell: str) -> bool:
-    """Whether a cell looks like a number or a date, not like a name."""
-    return _VALUE.fullmatch(cell) is not None
+class Header(NamedTuple):
+    row: int
+    names: list[str]
+    is_named: bool  # whether it has the names that were asked for
+    has_values: bool  # whether numbers or dates stand below it
 
 
 def plain(name: str) -> str:
@@ -25,82 +26,86 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_.\ufeff]+", " ", unicodedata.normalize("NFKC", name).casefold()).lstrip(" #'").strip()
 
 
-def filled(record: Sequence[str]) -> int:
-    """The number of cells that hold something."""
-    return sum(map(bool, record))
-
-
-def naming(records: Records, names: Sequence[str]) -> int | None:
-    """The row that has all the names. A title may have them too, but has no data right below it."""
-    wanted = {plain(name) for name in names}
-    word = max(re.findall("[a-z0-9]+", " ".join(wanted)), key=len, default="")  # a quick first test
-    found = [
-        row
-        for row, record in enumerate(records)
-        if word in unicodedata.normalize("NFKC", "".join(record)).casefold()
-        and wanted <= set(map(plain, record))
-    ]
-    best = found[0] if found else 0
-    for row in found[1:5]:
-        below = _usual_shape(records[row + 1 : row + 21])
-        data = [_shape(record) == below for record in records[best + 1 : row] if any(record)]
-        fuller = filled(records[row]) > filled(records[best])
-        stands_out = any(below) and not any(_shape(records[row]))
-        if (fuller or stands_out) and sum(data) <= min(len(data) / 2, 5):
-            best = row
-    return best if found else None
-
-
-def _shape(record: Sequence[str]) -> tuple[bool, ...]:
-    return tuple(map(is_value, record))
-
-
-def _usual_shape(records: Records) -> tuple[bool, ...]:
-    shapes = Counter(_shape(record) for record in records if any(record))
-    return shapes.most_common(1)[0][0] if shapes else ()
-
-
-def guess(records: Records) -> int | None:
-    """The header, where no names are known: the last full row of names before the rows of values."""
+def find_header(records: Records, wanted: Sequence[str]) -> Header | None:
+    """The row that has the wanted names, or else the likeliest. Without one, columns go by their numbers."""
     rows = [row for row, record in enumerate(records) if any(record)]
     if not rows:
         return None
-    body = [records[row] for row in rows[len(rows) // 3 :]]
-    width = sorted(map(filled, body))[len(body) * 3 // 4]
-    full = [row for row in rows if filled(records[row]) >= max(width - 1, min(width, 2))]
-    values = sorted(sum(_shape(record)) for record in body)[len(body) // 2]
-    if not values:
-        return full[0]
-    like_data = [sum(_shape(records[row])) >= max(1, values - 1) for row in rows]
-    start = next((row for place, row in enumerate(rows) if all(like_data[place : place + 3])), len(records))
-    worded = [row for row in rows if row < start and not any(_shape(records[row]))]
-    # pandas and R write a lone column beside an index that has no name.
-    named = [row for row in worded if row in full] or [row for row in worded if _follows_index(records[row])]
-    shape = _usual_shape(body)
-    named = [row for row in named if not _lacks_values(records[row], shape)] or named[:1]
-    while len(named) > 1 and named[-2] == named[-1] - 1 and _are_units(records[named[-1]]):
-        named.pop()
-    # Some names are numbers, such as years, but then the first row has fewer values than the others.
-    numbered = (row for row in full if row <= start and sum(_shape(records[row])) < values)
-    return named[-1] if named else next(numbered, None)
+    head, names = _Head([records[row] for row in rows], rows), set(map(plain, wanted))
+    guess = head.guess()
+    numbers = [str(place + 1) for place in range(head.width)]
+    named = [row for row in head.naming(names) if not head.is_data[row] or row == (guess or 0)]
+    if guess is None and head.start < len(rows):
+        if names and names <= set(numbers):
+            return Header(rows[head.start] - 1, numbers, True, True)
+        if not named and head.width > 2:  # two may be the halves of a number with a decimal comma
+            return Header(rows[head.start] - 1, [""] * head.width, False, True)
+    # A title may have the names too, and so may a row of labels.
+    named = [row for row in named if row < head.start] or named
+    best = max(named, key=lambda row: (head.filled[row], row == guess), default=guess)
+    return (
+        None if best is None else Header(rows[best], list(head.records[best]), bool(named), head.has_values)
+    )
 
 
-def _follows_index(record: Sequence[str]) -> bool:
-    return len(record) == 2 and not record[0]
+class _Head:
+    """A file's first rows, and where among them the numbers and dates start."""
+
+    def __init__(self, records: Records, lines: list[int]) -> None:
+        self.records, self.lines, self.kinds = records, lines, kinds_of(records)
+        # An index has no name, so an empty first cell counts too.
+        self.filled = np.array([1 + sum(map(bool, record[1:])) for record in records])
+        body = slice(len(records) // 3, None)
+        self.width = int(np.quantile(self.filled[body], 0.75, method="higher"))
+        valued = self.kinds[:, hold_values(self.kinds[body])]
+        values = (valued == VALUE).sum(axis=1)
+        self.has_values, self.is_worded = bool(valued.size), (valued == TEXT).any(axis=1)
+        self.is_data = ~self.is_worded & (values >= max(1, np.median(values[body]) - 1))
+        run = 3 if self.width > 1 else 1  # a setting and its value may look like one row of data
+        starts = (row for row in range(len(records)) if self.is_data[row : row + run].all())
+        self.start = next(starts, len(records))
+
+    def naming(self, names: set[str]) -> list[int]:
+        """The rows that have all these plain names."""
+        word = max(re.findall("[a-z0-9]+", " ".join(names)), key=len, default="")  # a quick first test
+        return [
+            row
+            for row, record in enumerate(self.records if names else ())
+            if word in plain("".join(record)) and names <= set(map(plain, record))
+        ]
+
+    def guess(self) -> int | None:
+        """The last full row of names above the values, or the first in a table of labels."""
+        full = np.flatnonzero(self.filled >= max(self.width - 1, min(self.width, 2))).tolist()
+        if not self.has_values:
+            return next((row for row in full if not re.match(COMMENT, self.records[row][0])), None)
+        full = [row for row in full if row < self.start]
+        above = [row for row in full if self.is_worded[row] and VALUE not in self.kinds[row]] or full[:1]
+        if not above:
+            return self.start if any(map(_count_up, self.records[self.start :][:1])) else None
+        # Of rows that touch, the lower hold units; but two cells above may be a setting and its value.
+        last = self.records[above[-1]]
+        if self.width < 3 and len(set(last) - {""}) >= self.width and not any(map(_UNIT.fullmatch, last)):
+            return above[-1]
+        touching = [
+            row for k, row in enumerate(above, 1 - len(above)) if self.lines[row] == self.lines[above[-1]] + k
+        ]
+        return next((row for row in touching if self.filled[row] >= self.width), above[-1])
 
 
-def _lacks_values(record: Sequence[str], shape: tuple[bool, ...]) -> bool:
-    """Whether it could be a row of data in which every number is missing."""
-    return all(cell.lower() in MISSING_NUMBERS for cell, valued in zip(record, shape, strict=False) if valued)
-
-
-def _are_units(record: Sequence[str]) -> bool:
-    return any(_UNIT.fullmatch(cell) or cell.lower() in MISSING_NUMBERS[1:] for cell in record)
+def _count_up(record: Sequence[str]) -> bool:
+    """Whether its numbers could be names: years, waves, or the 0, 1 that pandas writes."""
+    numbers = [int(cell) for cell in record if cell.isascii() and cell.isdecimal() and len(cell) < 10]
+    steps = set(np.diff(numbers))
+    return numbers == [0, 1] or (len(numbers) > 2 and len(steps) == 1 and min(steps) > 0)
 
 
 def no_header(file: str) -> SojournError:
     """The error for a file in which no row could be the header."""
-    return SojournError(f"{file} has no header. Put a row with the columns' names above the data.")
+    return SojournError(
+        f"{file} has no header. Put a row with the columns' names above the data, or name the columns by "
+        "their numbers, from 1."
+    )
 
 
 def locate(name: str, names: Sequence[str], file: str) -> int | None:

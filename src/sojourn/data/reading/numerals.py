@@ -88,7 +88,7 @@ def customary_decimal(text: pa.ChunkedArray, separator: str | None) -> str | Non
 
 
 def to_numbers(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
-    """Whole numbers or floats; None if a cell is no number."""
+    """Whole numbers, floats, or digits too long for either; None if a cell is no number."""
     quick = _cast(text if decimal == "." else pc.replace_substring(text, ",", "."))
     if quick is not None and not (decimal == "," and pc.any(pc.match_substring(text, ".")).as_py()):
         return quick
@@ -108,4 +108,6 @@ def _cast(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
     if any(pc.ascii_is_decimal(pc.ascii_ltrim(chunk, "-")).false_count for chunk in text.chunks):
         return numbers
     largest = pc.max(pc.abs(numbers)).as_py()
-    return numbers if largest is None or largest >= 2.0**63 else text.cast(pa.int64())
+    if (largest or 0) >= (2.0**53 if text.null_count else 2.0**63):
+        return text  # as floats, long ids would merge
+    return text.cast(pa.int64())

@@ -1,7 +1,10 @@
 """A file's cells below its header, and what the caller wants of them."""
 
+import datetime
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +13,7 @@ import pyarrow.compute as pc
 
 from sojourn.arrays import Array
 from sojourn.data.columns import MISSING_NUMBERS
+from sojourn.data.dates import are_dates
 from sojourn.data.rows import Rows, describe_source
 
 # What a spreadsheet shows, and exports, where a formula has no value.
@@ -18,7 +22,14 @@ ERROR_CELLS = (
     *("#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#PYTHON!", "#GETTING_DATA", "#DATA!"),
     *("#WERT!", "#BEZUG!", "#ZAHL!"),
 )
-NO_VALUE = frozenset((*MISSING_NUMBERS, *map(str.lower, ERROR_CELLS)))
+COMMENT = r"#+(\s|$)|#[A-Za-z][a-z]+\s|```"
+UNCOMPUTED = "\x01"  # stands before the address of a formula that has no stored value
+BLANK, VALUE, TEXT = range(3)  # a cell is missing, a number or a date, or anything else
+WAVE, ROW = "wave", "row"  # the columns that melting adds
+Records = Sequence[Sequence[str]]
+_NO_VALUE = frozenset((*MISSING_NUMBERS, *map(str.lower, ERROR_CELLS)))
+_NUMERAL = re.compile(r"[-+\u2212(]?[$€£]?[.,]?\d[\d\s.,:/'\u2019+\-\u2212eETZ%$€£)]*")
+_TELLING = 60  # columns, which are enough to tell a row of data from any other
 
 
 @dataclass(frozen=True)
@@ -27,7 +38,7 @@ class Options:
 
     required: tuple[str, ...]  # empty if every column is wanted
     optional: tuple[str, ...]
-    time: str | None
+    times: tuple[str, ...]
     labels: tuple[str, ...]
     separator: str | None
     decimal: str | None
@@ -36,6 +47,19 @@ class Options:
     sheet: str | int | None
     keep_empty_rows: bool
     exact_labels: bool
+    encoding: str | None
+    where: dict[str, tuple[str, ...]]
+    melt: dict[str, tuple[str, ...]]
+
+    @property
+    def time(self) -> str | None:
+        return self.times[0] if self.times else None
+
+    @property
+    def in_header(self) -> list[str]:
+        """The names that the header must have."""
+        made = (*self.melt, WAVE, ROW) if self.melt else ()
+        return [name for name in (*self.required, *self.where) if name not in made]
 
     @property
     def real_values(self) -> bool:
@@ -59,10 +83,11 @@ class Sheet:
         """The rows, for messages."""
         return Rows(pd.RangeIndex(len(self.lines)), describe_source(self.file, self.lines))
 
-    def records(self, start: int, stop: int) -> list[list[str]]:
-        """Some rows, as lists of text."""
-        columns = [column[start:stop].fill_null("").to_pylist() for column in self.columns]
-        return [list(record) for record in zip(*columns, strict=True)]
+    def records(self, start: int, stop: int | None) -> list[tuple[str, ...]]:
+        """Some rows, as text."""
+        return list(
+            zip(*(column[start:stop].fill_null("").to_pylist() for column in self.columns), strict=True)
+        )
 
     def keep(self, kept: Array) -> None:
         """Drop the other rows."""
@@ -71,14 +96,43 @@ class Sheet:
             self.lines = self.lines[kept]
 
 
-def columns_of(records: Sequence[Sequence[str]], width: int) -> list[pa.ChunkedArray]:
+def columns_of(records: Records, width: int) -> list[pa.ChunkedArray]:
     """Rows of any length as `width` columns of text."""
-    return [
-        pa.chunked_array(
-            [[(record[place] or None) if place < len(record) else None for record in records]], pa.string()
-        )
-        for place in range(width)
-    ]
+    cells = (
+        [(row[place] or None) if place < len(row) else None for row in records] for place in range(width)
+    )
+    return [pa.chunked_array([column], pa.string()) for column in cells]
+
+
+def kinds_of(records: Records) -> Array:
+    """Whether each cell is blank, a value or text: (rows, the first columns)."""
+    width = min(max(map(len, records)), _TELLING)
+    cells = np.array([[*record[:width], *[""] * (width - len(record))] for record in records], object)
+    codes, distinct = pd.factorize(cells.ravel())
+    kinds = np.array(
+        [VALUE if _NUMERAL.fullmatch(c) else TEXT * (c.lower() not in _NO_VALUE) for c in distinct]
+    )
+    text = np.flatnonzero(kinds == TEXT)
+    kinds[text[are_dates(pa.array(distinct[text], pa.string()))]] = VALUE
+    return kinds[codes].reshape(cells.shape)
+
+
+def hold_values(kinds: Array) -> Array:
+    """Which columns are of numbers or dates."""
+    return (kinds == VALUE).sum(axis=0) >= np.maximum((kinds == TEXT).sum(axis=0), 1)
+
+
+def spelt(cell: Any) -> str:
+    """A cell of a workbook or of JSON, as an export to text would have it."""
+    if isinstance(cell, float):
+        text = str(int(cell)) if cell.is_integer() and abs(cell) < 2**63 else repr(cell)
+        return text + "0" if text[-4:-3] == "." else text  # 1.2340 cannot be taken for a thousand
+    if isinstance(cell, datetime.datetime):  # stored as a fraction of a day, so a hair off
+        return (cell + datetime.timedelta(microseconds=500)).isoformat(" ", "milliseconds")
+    if isinstance(cell, datetime.timedelta):
+        minutes, seconds = divmod(round(cell.total_seconds(), 3), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+    return "" if cell is None else str(getattr(cell, "value", cell)).strip()
 
 
 def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:

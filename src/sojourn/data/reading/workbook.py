@@ -1,72 +1,99 @@
 """A sheet of an Excel or OpenDocument workbook, as the same cells that its text export would give."""
 
-import datetime
 import io
-from typing import Any
+import re
+import zipfile
 
 import numpy as np
 import python_calamine as calamine
 
-from sojourn.data.reading import header
-from sojourn.data.reading.sheet import Options, Sheet, columns_of
+from sojourn.data.reading.header import HEAD_ROWS, find_header, no_header
+from sojourn.data.reading.sheet import UNCOMPUTED, Options, Sheet, columns_of, spelt
 from sojourn.errors import SojournError, unknown
+
+_MOST_EMPTY = 5_000_000  # cells, each of which takes memory
 
 
 def read_workbook(content: bytes, file: str, options: Options) -> Sheet:
     """The sheet that has the wanted columns."""
-    try:
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-        candidates = _candidates(book, file, options.sheet)
-        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in candidates}
-    except calamine.CalamineError as error:
-        raise SojournError(
-            f"{file} cannot be read as a workbook ({error}). Save it again as xlsx or CSV."
-        ) from None
-    heads = {name: _records(sheet, header.HEAD_ROWS) for name, sheet in sheets.items() if sheet.height}
-    rows = {name: header.naming(head, options.required) for name, head in heads.items() if options.required}
-    if all(row is None for row in rows.values()):
-        largest = sorted(heads, key=lambda name: -sheets[name].height)[:1]
-        rows = {name: header.guess(heads[name]) for name in largest}
-    found = {name: row for name, row in rows.items() if row is not None}
-    if not found:
-        raise header.no_header(file)
-    # Notes on the variables name the columns too, but are far shorter than the data.
-    most = max(sheets[name].height for name in found)
-    name, *others = [name for name in found if sheets[name].height > min(20, most / 4)]
-    if others:
-        raise SojournError(
-            f"More than one sheet of {file} has these columns: {', '.join(map(repr, [name, *others]))}. "
-            "Choose one with sheet= (--sheet)."
-        )
-    names, *body = _records(sheets[name])[found[name] :]
-    notes = [f"Read the sheet {name!r}."] if len(heads) > 1 else []
-    lines = np.arange(len(body)) + found[name] + 2
-    return Sheet(file, names, columns_of(body, len(names)), lines, notes=notes)
-
-
-def _candidates(book: calamine.CalamineWorkbook, file: str, sheet: str | int | None) -> list[str]:
+    book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
     tables = [entry for entry in book.sheets_metadata if entry.typ == calamine.SheetTypeEnum.WorkSheet]
-    names = [entry.name for entry in tables]
-    if sheet is None:
-        return [entry.name for entry in tables if entry.visible == calamine.SheetVisibleEnum.Visible]
-    by_number = {str(number): name for number, name in enumerate(names, 1)}
-    choices = by_number | {name.casefold(): name for name in names}
+    order = [entry.name for entry in tables]
+    names = [entry.name for entry in tables if entry.visible == calamine.SheetVisibleEnum.Visible]
+    names = names if options.sheet is None else [chosen_sheet(order, options.sheet, file)]
+    uncomputed = {
+        name: _inspect(content, order.index(name) + 1, f"sheet {name!r} of {file}") for name in names
+    }
+    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+    headers = {name: find_header(_records(sheets[name], HEAD_ROWS), options.in_header) for name in names}
+    found = {name: header for name, header in headers.items() if header}
+    if not found:
+        raise no_header(file)
+    name = max(found, key=lambda name: (found[name].is_named, sheets[name].height))
+    # Notes on the variables name the columns too, but are far shorter than the data.
+    rivals = [
+        other
+        for other in found
+        if found[other].is_named and sheets[other].height > min(20, sheets[name].height / 4)
+    ]
+    if len(rivals) > 1:
+        raise several_sheets(rivals, file)
+    header = found[name]
+    width = len(header.names)
+    records = _records(sheets[name])
+    for letters, row in uncomputed[name]:
+        records += [[""] * width for _ in range(row - len(records))]
+        records[row - 1][_column(letters) : _column(letters) + 1] = [f"{UNCOMPUTED}{letters}{row}"]
+    body = records[header.row + 1 :]
+    notes = [f"Read the sheet {name!r}."] * (sum(sheet.height > 0 for sheet in sheets.values()) > 1)
+    return Sheet(
+        file, header.names, columns_of(body, width), np.arange(len(body)) + header.row + 2, notes=notes
+    )
+
+
+def chosen_sheet(names: list[str], sheet: str | int, file: str) -> str:
+    """By name, or by number from 1."""
+    choices = {str(number): name for number, name in enumerate(names, 1)} | {
+        name.casefold(): name for name in names
+    }
     if str(sheet).casefold() not in choices:
         raise unknown(f"sheet in {file} named", sheet, names)
-    return [choices[str(sheet).casefold()]]
+    return choices[str(sheet).casefold()]
+
+
+def several_sheets(names: list[str], file: str) -> SojournError:
+    listed = ", ".join(map(repr, names[:20]))
+    return SojournError(
+        f"More than one table in {file} could be meant: {listed}. Choose one with sheet= (--sheet)."
+    )
 
 
 def _records(sheet: calamine.CalamineSheet, count: int | None = None) -> list[list[str]]:
-    rows = sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True)
-    return [[_text(cell) for cell in row] for row in rows]
+    return [list(map(spelt, row)) for row in sheet.to_python(False, count, preserve_errors=True)]
 
 
-def _text(cell: Any) -> str:
-    if isinstance(cell, float):
-        if cell.is_integer() and abs(cell) < 2**63:
-            return str(int(cell))
-        text = repr(cell)
-        return text + "0" if text[-4:-3] == "." else text  # 1.2340 cannot be taken for a thousand
-    if isinstance(cell, datetime.datetime):  # stored as a fraction of a day, so a hair off
-        return (cell + datetime.timedelta(microseconds=500)).isoformat(" ", "milliseconds")
-    return cell.value if isinstance(cell, calamine.CellError) else str(cell).strip()
+def _column(letters: str) -> int:
+    return sum(26**power * (ord(letter) - 64) for power, letter in enumerate(reversed(letters))) - 1
+
+
+def _inspect(content: bytes, number: int, name: str) -> list[tuple[str, int]]:
+    """The formulas without values in a sheet of an xlsx file, which calamine takes for empty cells."""
+    if (
+        not content.startswith(b"PK")
+        or not (path := zipfile.Path(io.BytesIO(content), f"xl/worksheets/sheet{number}.xml")).exists()
+    ):
+        return []
+    xml = path.read_text("utf-8")
+    # calamine lays out every cell up to the last that has a value.
+    far = re.findall(r'c r="([A-Z]{2,3})(\d+)"[^>]*[^/]>', xml)
+    last = re.match(r'(?s).*c r="([A-Z]+)(\d+)"[^>/]*>', xml)
+    widest = max(far, key=lambda cell: _column(cell[0]), default=("Z", "1"))
+    if last and int(last[2]) * (_column(widest[0]) + 1) > _MOST_EMPTY + 30 * xml.count("</c>"):
+        stray = "".join(widest) if _column(widest[0]) > 1000 else last[1] + last[2]
+        raise SojournError(
+            f"Cell {stray} in {name} lies far from all the others. Delete it, and save the file again."
+        )
+    # A program that computes nothing writes no value, or 0 and a request to compute on opening.
+    zero = "|<v>0</v>" * ("fullCalcOnLoad" in (path.parent.parent / "workbook.xml").read_text("utf-8"))
+    pattern = rf'c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>{zero})?</c>'
+    return [(letters, int(row)) for letters, row in re.findall(pattern, xml)] if "<f" in xml else []
