@@ -191,7 +191,7 @@ def test_a_file_too_large_for_memory_is_not_called_damaged(monkeypatch):
     def full(*_):
         raise pa.ArrowMemoryError("malloc failed")
 
-    monkeypatch.setattr("sojourn.data.reading.formats._typed", full)
+    monkeypatch.setattr("sojourn.data.reading.typed.sheet_of", full)
     with pytest.raises(sj.SojournError, match="too large for the memory"):
         read(TABLE.to_parquet())
 

@@ -65,7 +65,9 @@ def fit(
     refuse_overwrite([save, report], [data, model.model, start])
     options = Options(starts, read_model(start) if start else None, max_iterations, tolerance)
     with outputs.working():
-        specs, table = inputs.specs_and_data(model, data, reading, options.start and options.start.spec)
+        specs, table = inputs.specs_and_data(
+            model, data, reading, options.start.spec if options.start else None
+        )
         amount = int(holdout) if holdout and holdout % 1 == 0 else holdout
         ranking = rank(specs, table, seed, options, amount, criterion)
         best = ranking.best

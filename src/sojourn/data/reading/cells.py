@@ -65,7 +65,7 @@ def holds_dates(cells: pa.ChunkedArray) -> bool:
     if cells.type != pa.string():
         return pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
     some = cells[:50].drop_null().combine_chunks()
-    return bool((are_dates(some) & ~where(pc.match_substring_regex(some, r"^\d+:"))).sum() > len(some) / 2)
+    return _share(some, r"^\d+:") < 0.5 < _share(some, r"\d") and are_dates(some).mean() > 0.5
 
 
 def _typed(name: str, values: pd.Series, sheet: Sheet, options: Options) -> pd.Series:

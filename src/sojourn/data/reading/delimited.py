@@ -89,7 +89,7 @@ def _layout(lines: list[str], separator: str, options: Options) -> _Layout | Non
         return None
     merit = header.is_named, splits, agreement > 0.8, separator != " ", header.has_values
     return _Layout(
-        merit, separator, header._replace(names=names), max(len(names), np.bincount(widths).argmax())
+        merit, separator, header._replace(names=names), max(len(names), int(np.bincount(widths).argmax()))
     )
 
 

@@ -97,7 +97,7 @@ def _count_up(record: Sequence[str]) -> bool:
     """Whether its numbers could be names: years, waves, or the 0, 1 that pandas writes."""
     numbers = [int(cell) for cell in record if cell.isascii() and cell.isdecimal() and len(cell) < 10]
     steps = set(np.diff(numbers))
-    return numbers == [0, 1] or (len(numbers) > 2 and len(steps) == 1 and min(steps) > 0)
+    return numbers == [0, 1] or (len(numbers) > 2 and len(steps) == 1 and numbers[1] > numbers[0])
 
 
 def no_header(file: str) -> SojournError:

@@ -112,8 +112,8 @@ def kinds_of(records: Records) -> Array:
     kinds = np.array(
         [VALUE if _NUMERAL.fullmatch(c) else TEXT * (c.lower() not in _NO_VALUE) for c in distinct]
     )
-    text = np.flatnonzero(kinds == TEXT)
-    kinds[text[are_dates(pa.array(distinct[text], pa.string()))]] = VALUE
+    if (text := np.flatnonzero(kinds == TEXT)).size:
+        kinds[text[are_dates(pa.array(distinct[text]))]] = VALUE
     return kinds[codes].reshape(cells.shape)
 
 

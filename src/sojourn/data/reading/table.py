@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import islice
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from sojourn.data.dates import time_of_day_beside
+from sojourn.data.dates import joined, time_of_day_beside
 from sojourn.data.escaping import unescaped
 from sojourn.data.files import PathLike
 from sojourn.data.order import HEAD
@@ -24,6 +22,7 @@ from sojourn.data.rows import NOTES, REAL_VALUES, SOURCE
 from sojourn.errors import SojournError
 
 ANY_TIMES = "\0"  # among `optional`, asks for the first rows of any other column of times
+_TIMES_OF_DAY = pa.string(), pa.time32("s"), pa.time32("ms"), pa.time64("us"), pa.time64("ns")
 Names = str | Iterable[str]
 
 
@@ -132,11 +131,12 @@ def _frame(sheet: Sheet, options: Options) -> pd.DataFrame:
     if options.melt:
         melt_waves(sheet, options)
     time = options.time or "time"
-    if header.locate(time, sheet.names, sheet.file) is None:  # pandas writes an index of times without a name
-        unnamed = (
-            place for place, name in enumerate(sheet.names) if not name and holds_dates(sheet.columns[place])
-        )
-        for place in islice(unnamed, 1):
+    for place, name in enumerate(sheet.names):  # pandas writes an index of times without a name
+        if (
+            not name
+            and holds_dates(sheet.columns[place])
+            and header.locate(time, sheet.names, sheet.file) is None
+        ):
             sheet.names[place] = time
     places = header.choose(sheet.names, options.required, options.optional, sheet.file)
     if options.time in places:
@@ -167,20 +167,16 @@ def _frame(sheet: Sheet, options: Options) -> pd.DataFrame:
 
 def _with_time_of_day(sheet: Sheet, places: dict[str, int], options: Options) -> Options:
     """Join two named columns. One that was not named comes along, as only a model knows whether dates repeat."""
-    place = places[options.times[0]]
-    if options.times[-1] != options.time and options.times[-1] in places:
-        dates, times = (sheet.columns[places[name]].cast(pa.string()) for name in options.times)
-        sheet.columns[place] = pc.binary_join_element_wise(
-            pc.replace_substring_regex(dates, " 00:00:00.*", ""), times, " "
+    date, time = options.times[0], options.times[-1]
+    dates = sheet.columns[places[date]]
+    if time != date and time in places:
+        sheet.columns[places[date]] = joined(
+            dates.cast(pa.string()), sheet.columns[places[time]].cast(pa.string())
         )
-    elif not pa.types.is_nested(sheet.columns[place].type):
-        columns = zip(sheet.names, sheet.columns, strict=False)
-        text = {
-            name: c[:100].cast(pa.string())
-            for name, c in columns
-            if c.type == pa.string() or pa.types.is_time(c.type)
-        }
-        if name := time_of_day_beside(sheet.columns[place][:HEAD].cast(pa.string()), text):
+    elif holds_dates(dates):
+        named = zip(sheet.names, sheet.columns, strict=False)
+        heads = {name: cells[:20].cast(pa.string()) for name, cells in named if cells.type in _TIMES_OF_DAY}
+        if name := time_of_day_beside(dates[:HEAD].cast(pa.string()), heads):
             places.setdefault(name, sheet.names.index(name))
-            return replace(options, times=(options.times[0], name))
+            return replace(options, times=(date, name))
     return options
