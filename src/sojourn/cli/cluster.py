@@ -1,7 +1,8 @@
 """The connection to a Dask scheduler."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from sojourn.cli.outputs import note
@@ -25,7 +26,11 @@ def cluster(address: str | None) -> Iterator[Any]:
         raise SojournError(
             f"Cannot reach a Dask scheduler at {address} ({error}). Start one with `dask scheduler`."
         ) from error
-    with client:
+    with ExitStack() as stack:
+        # Dask logs a traceback for each call to a scheduler that has died, which our error says in a line.
+        logging.disable(logging.ERROR)
+        stack.callback(logging.disable, logging.NOTSET)
+        stack.enter_context(client)
         if not client.nthreads():
             note(f"The scheduler has no workers yet. Start some with `dask worker {address}`.")
         yield client

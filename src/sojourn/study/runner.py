@@ -7,6 +7,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.data.files import PathLike
+from sojourn.errors import SojournError
 from sojourn.progress import announce
 from sojourn.study.design import Design
 from sojourn.study.records import Records
@@ -21,11 +22,17 @@ def run_study(design: Design, directory: PathLike | None, executor: Any) -> Resu
     store = None if directory is None else Store(directory)
     estimator = design.conditions.estimator
     is_compiled = all(estimator.is_compiled(scenario.spec) for scenario in design.scenarios)
-    with Workers(executor, use_threads=is_compiled) as workers:
-        if store:
-            store.claim(design)
-        done = stored_results(design, store) if store else {}
-        return complete(design.scenarios, done, workers, "Running the study", store)
+    workers = Workers(executor, use_threads=is_compiled)
+    if store:
+        store.claim(design)
+    done = stored_results(design, store) if store else {}
+    try:
+        with workers:
+            return complete(design.scenarios, done, workers, "Running the study", store)
+    except SojournError as error:
+        if store is None:
+            raise
+        raise SojournError(f"{error} Finished work is kept in {store.root}. Run again to go on.") from error
 
 
 def stored_results(design: Design, store: Store) -> Results:

@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 
 from sojourn.data.files import PathLike, expanded, write_atomically
@@ -27,6 +28,7 @@ from sojourn.study.scenario import Scenario
 FORMAT, VERSION = "sojourn study", 1
 MANIFEST, REPLICATIONS = "study.json", "replications"
 RESULT_FILES = ("summary.csv", "by_parameter.csv", "report.html")
+_LOCK, _PATIENCE = ".lock", 60  # seconds
 _DAMAGE = (
     AttributeError,
     EOFError,
@@ -65,7 +67,22 @@ class Store:
             ) from error
 
     def claim(self, design: Design) -> None:
-        """Make it this study's directory, unless it holds something else."""
+        """Make it this study's directory, unless it holds something else.
+
+        Only this needs a lock, which the system frees if its holder is killed. Runs of one study may then go on side
+        by side, as they write the same numbers.
+        """
+        make_directory(self.root)
+        try:
+            with filelock.FileLock(self.root / _LOCK, timeout=_PATIENCE):
+                self._describe(design)
+        except OSError as error:
+            raise SojournError(
+                f"Cannot lock {self.root / _LOCK}: {error.strerror or 'another run holds it'}. Try again, or use "
+                "another directory."
+            ) from error
+
+    def _describe(self, design: Design) -> None:
         if (self.root / MANIFEST).exists():
             design = self._extended(self.design(), design)
         else:

@@ -12,8 +12,17 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
 from contextlib import suppress
+from multiprocessing.connection import Connection
 from typing import Any, Self
 
 from sojourn.errors import SojournError
@@ -31,7 +40,11 @@ class Workers:
     """A context. Each free place for a job is an entry of a queue, which names the executor to submit to."""
 
     def __init__(self, executor: Any, use_threads: bool) -> None:
-        executor = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
+        self._cluster = None
+        if any(kind.__module__.startswith("distributed.") for kind in type(executor).__mro__):
+            from sojourn.study.cluster import Cluster
+
+            executor = self._cluster = Cluster(executor)
         if executor is not None and not hasattr(executor, "submit"):
             raise SojournError(
                 f"executor must be a concurrent.futures.Executor or a Dask client, not {executor!r}."
@@ -53,7 +66,10 @@ class Workers:
         self._waiting, begun = iter(jobs), time.monotonic()
         while self._hand_out():
             # A timeout lets Ctrl-C through on every system.
-            for future in wait(self._running, 0.2, FIRST_COMPLETED).done:
+            done = wait(self._running, 0.2, FIRST_COMPLETED).done
+            if self._cluster:
+                self._cluster.check(done)
+            for future in done:
                 if outcome := self._collect(future):
                     share = finished(*outcome)
                     foreseen = begun - self._begun + (time.monotonic() - begun) / share
@@ -97,7 +113,7 @@ class Workers:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         for future, (place, _job) in self._running.items():
             if place is not self._processes:
                 future.cancel()
@@ -108,22 +124,27 @@ class Workers:
             for thread in threading.enumerate():
                 if thread.name == "QueueFeederThread":
                     thread.join(0.3)
+        if isinstance(error, BrokenExecutor | CancelledError):
+            raise SojournError(str(error) or "The executor dropped its jobs.") from error
 
 
 def process_pool(count: int) -> Any:
     """Unlike the standard pool, loky's needs no guard in the user's script, and can send a family defined there."""
     import loky
 
-    return loky.ProcessPoolExecutor(count, initializer=_serve, initargs=(os.getpid(),))
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    pool = loky.ProcessPoolExecutor(count, initializer=_serve, initargs=(reader,))
+    pool.parent_end = writer  # every system closes it when this process ends, however that happens
+    return pool
 
 
-def _serve(parent: int) -> None:
+def _serve(parent: Connection) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.3)
+        with suppress(EOFError, OSError):
+            parent.recv_bytes()
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
