@@ -1,6 +1,7 @@
 """Posterior: the result of Bayesian estimation."""
 
 import math
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from sojourn.api.arguments import generator
@@ -50,6 +52,8 @@ from sojourn.report import page, printing
 _DRAWS_USED = 200  # for forecasts and predictive checks
 _DRAWS_SCORED = 1000  # for the terms of the log-likelihood
 _STEPS_EXPORTED = 20_000_000  # draws times steps, in the terms for ArviZ: 160 MB
+# Ctrl-C keeps the draws only after this many seconds, so that pressing it twice stops a loop over many samples.
+_LONG_SAMPLE = 1.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,6 +92,11 @@ class Posterior(Queries):
     def converged(self) -> bool:
         """Whether every R-hat is at most 1.05, those of each group's own parameters included."""
         return disagreement(self._sampled) is None
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl-C ended the sampling, so that the chains have fewer draws than were asked for."""
+        return self._sampled.interrupted
 
     @property
     def n_observations(self) -> int:
@@ -213,16 +222,31 @@ def sample(
             f"sample draws parameters from the posterior, and takes data. For {data} simulated steps, use "
             f"model.given({{...}}).simulate({data}), or fit.simulate({data})."
         )
-    problem, rng = with_start_settled(bind_for_estimation(spec, data)), generator(seed)
-    sampled = sample_posterior(problem, rng, draws, burn_in, chains, priors)
+    rng, keeps_from = generator(seed), time.monotonic() + _LONG_SAMPLE
+    try:
+        problem = with_start_settled(bind_for_estimation(spec, data))
+        sampled = sample_posterior(problem, rng, draws, burn_in, chains, priors, keeps_from)
+        if (
+            not sampled.interrupted
+            and (silent := _silent_states(problem, sampled, rng)) != problem.spec.silent
+        ):
+            leaner = problem.of(replace(problem.spec, silent=silent))
+            sampled = sample_posterior(leaner, rng, draws, burn_in, chains, priors, keeps_from)
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note("There is nothing to keep: sampling was in its warm-up, or summing up its draws.")
+        raise
+    posterior = Posterior(sampled)
+    if sampled.interrupted:  # R-hat of many draws takes seconds, so it waits until it is asked for
+        warn([f"{sampled.doubts[0]} Check that they have converged. Ctrl-C twice stops a program."], depth=2)
+    else:
+        warn(posterior._model.doubts, depth=2)
+    return posterior
+
+
+def _silent_states(problem: Problem, sampled: Sampled, rng: np.random.Generator) -> Mapping[str, Any]:
     at_mean = sampled.at_mean()
     silent = silent_states(at_mean)
     if silent_states(at_mean, borrowing=True) != silent:  # a fit decides whether the value is the state's own
         with suppress(SojournError):
             silent = dict(maximise(problem, Options(), rng).problem.spec.silent)
-    if silent != problem.spec.silent:
-        leaner = problem.of(replace(problem.spec, silent=silent))
-        sampled = sample_posterior(leaner, rng, draws, burn_in, chains, priors)
-    posterior = Posterior(sampled)
-    warn(posterior._model.doubts, depth=2)
-    return posterior
+    return silent

@@ -61,8 +61,8 @@ def main() -> NoReturn:
     sys.stdout = StandardOutput(sys.stdout.fileno())
     try:
         code = run(sys.argv[1:])
-    except KeyboardInterrupt:
-        note("Interrupted.")
+    except KeyboardInterrupt as interrupt:
+        note(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]))
         os._exit(130)  # without waiting for threads inside compiled code
     except BrokenPipeError:
         os._exit(141)

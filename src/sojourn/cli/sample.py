@@ -22,7 +22,7 @@ def sample(
     report: Path | None = None,
     json: bool = False,
 ) -> None:
-    """Sample the posterior of a model, and check the result.
+    """Sample the posterior of a model, and check the result. Ctrl-C keeps the draws so far.
 
     Parameters
     ----------
@@ -78,6 +78,8 @@ def sample(
             "summary": posterior.summary().reset_index(),
             "check": check,
         }
-        outputs.print_json(posterior, "parameters converged n_observations notes", **extra)
+        outputs.print_json(posterior, "parameters converged interrupted n_observations notes", **extra)
     else:
         print(paragraphs(posterior_text(posterior._sampled, parameters=True), repr(check)))
+    if posterior.interrupted:
+        raise KeyboardInterrupt  # for the exit code, and so that a shell's loop can stop

@@ -117,8 +117,8 @@ def posterior_summary(sampled: Sampled) -> Summary:
     )
     heading = [
         describe(problem.spec),
-        f"{sampled.sampler} sampler: {text.counted(chains, 'chain')} of {draws:,} draws, after a burn-in of "
-        f"{sampled.burn_in:,}; {data_size(problem)}",
+        f"{sampled.sampler} sampler{', INTERRUPTED' * sampled.interrupted}: {text.counted(chains, 'chain')} of "
+        f"{draws:,} draws, after a burn-in of {sampled.burn_in:,}; {data_size(problem)}",
         f"{'NOT converged' if disagreement(sampled) else 'Converged'}: "
         f"{figures if len(r_hats) else 'too few draws to tell'}.",
     ]

@@ -1,8 +1,10 @@
 """Running any number of chains: in batches, a batch to a core, a fraction of a second at a time."""
 
+import itertools
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,6 @@ from sojourn.kernels.threads import in_parallel
 
 _LEAST_FOLDED = 128 * LANES  # steps; held states would slow the mixing of shorter stretches
 _MOST_FOLDED_CATEGORIES = 100  # lanes that see different data must select among all categories
-Progress = Callable[[float], None]  # told, from any thread, what share of the work was just finished
 
 
 class Trace(NamedTuple):
@@ -31,6 +32,13 @@ def gains_by_folding(target: Target, chains: int) -> bool:
     categories = np.diff(target.simplexes[1:]).sum()
     least = max(_LEAST_FOLDED, 32 * chains * (target.states + 2 + categories))
     return bool(target.steps >= least and categories <= _MOST_FOLDED_CATEGORIES)
+
+
+def path_bytes(target: Target, chains: int, folded: bool) -> int:
+    """What chains hold for their steps: a folded one its own copy of the data, and a batch its float32 weights."""
+    if folded:
+        return chains * target.steps * 8 * 2 * len(target.columns)
+    return -(-chains // LANES) * LANES * target.steps * target.states * 4
 
 
 def in_batches(
@@ -54,60 +62,82 @@ def in_batches(
     return [by_position[position] for position in range(len(shapes))]
 
 
-def chunks(chain: Chain, sweeps: range, abandoned: threading.Event, folded: bool = False) -> Iterator[range]:
-    """Runs of sweeps that take about a tenth of a second."""
+def _chunk_size(chain: Chain, folded: bool) -> int:
+    """As many sweeps as take about a tenth of a second."""
     steps = chain.target.steps // (LANES if folded else 1)
-    size = max(50_000_000 // ((steps + 200) * chain.parameters.size), 1)
+    return max(50_000_000 // ((steps + 200) * chain.parameters.size), 1)
+
+
+def chunks(chain: Chain, sweeps: range, abandoned: threading.Event, folded: bool = False) -> Iterator[range]:
+    size = _chunk_size(chain, folded)
     for first in range(0, len(sweeps), size):
         if abandoned.is_set():
             raise InterruptedError
         yield sweeps[first : first + size]
 
 
-def run_chains(
-    chains: Sequence[Chain],
-    draws: int,
-    burn_in: int,
-    progress: Progress | None = None,
-    exact: bool = False,
-    folded: bool = False,
-) -> list[Trace]:
-    """Each chain's draws. One that the fast path cannot vouch for is run again, whole, on the exact path.
+class _Run:
+    """One batch on its way. A chain that the fast path cannot vouch for is run again, whole, on the exact path.
 
     Redoing only the sweep in doubt would bias the draws against whatever raised the doubt.
     """
 
-    def run(
-        members: list[Chain], exact: bool, abandoned: threading.Event, share: float
-    ) -> list[Trace | None]:
+    def __init__(self, members: list[Chain], draws: int, burn_in: int, exact: bool, folded: bool) -> None:
         # A folded chain's first path may join its stretches by a forbidden move, which only a leak gets past.
-        folds = folded and not (exact and members[0].target.problem.spec.transitions.forbid)
-        batch, doubted = Batch(members, exact, folds), np.zeros(len(members), bool)
-        kept = np.empty((len(members), draws, *members[0].parameters.shape))
-        for is_kept, sweeps in (False, range(-burn_in, 0)), (True, range(draws)):
-            for chunk in chunks(members[0], sweeps, abandoned, folds):
-                batch.run(chunk, kept if is_kept else None)
-                doubted |= batch.take_doubts() & is_kept  # burn-in need not be exact
-                if progress:
-                    progress(share * len(chunk) / (burn_in + draws))
-        return [None if doubt else Trace(own, exact) for own, doubt in zip(kept, doubted, strict=True)]
+        self._folded = folded and not (exact and members[0].target.problem.spec.transitions.forbid)
+        self._members, self._burn_in, self._exact = members, burn_in, exact
+        self._batch, self._next = Batch(members, exact, self._folded), -burn_in
+        self._kept = np.empty((len(members), draws, *members[0].parameters.shape))
+        self._doubted = np.zeros(len(members), bool)
 
-    def work(positions: list[int], abandoned: threading.Event) -> list[Trace | None]:
-        members = [chains[position] for position in positions]
-        runs = run(members, exact, abandoned, len(members) / len(chains))
-        doubted = [lane for lane, result in enumerate(runs) if result is None]
-        if doubted and not exact:
-            again = run([members[lane] for lane in doubted], True, abandoned, 0.0)
-            for lane, result in zip(doubted, again, strict=True):
-                runs[lane] = result
-        if any(result is None for result in runs):
+    @cached_property
+    def _again(self) -> "_Run":
+        return _Run(self._members, self._kept.shape[1], self._burn_in, True, self._folded)
+
+    def until(self, end: int, abandoned: threading.Event) -> list[Trace]:
+        """Each chain's draws before sweep `end`. The sweeps of burn-in have negative numbers."""
+        for sweeps in range(self._next, min(end, 0)), range(max(self._next, 0), end):
+            for chunk in (
+                () if self._doubted.all() else chunks(self._members[0], sweeps, abandoned, self._folded)
+            ):
+                is_kept = chunk.start >= 0
+                self._batch.run(chunk, self._kept if is_kept else None)
+                self._doubted |= self._batch.take_doubts() & is_kept  # burn-in need not be exact
+        self._next = end
+        traces = [Trace(own[: max(end, 0)], self._exact) for own in self._kept]
+        if not self._doubted.any():
+            return traces
+        if self._exact:
             raise SojournError(
                 "No path of states can give these data. Check the known states against the forbidden "
                 "transitions and the initial distribution."
             )
-        return runs
+        again = self._again.until(end, abandoned)
+        return [again[lane] if doubt else traces[lane] for lane, doubt in enumerate(self._doubted)]
 
-    return in_batches(work, range(len(chains)) if folded else [chain.target.shape for chain in chains])
+
+def advancing(
+    chains: Sequence[Chain], draws: int, burn_in: int, exact: bool = False, folded: bool = False
+) -> Iterator[tuple[float, list[Trace]]]:
+    """Again and again, the share that is done and each chain's draws so far. All chains have equally many."""
+    shapes = range(len(chains)) if folded else [chain.target.shape for chain in chains]
+    runs: dict[int, _Run] = {}
+
+    def work(end: int, positions: list[int], abandoned: threading.Event) -> list[Trace]:
+        if positions[0] not in runs:
+            runs[positions[0]] = _Run([chains[i] for i in positions], draws, burn_in, exact, folded)
+        return runs[positions[0]].until(end, abandoned)
+
+    size = _chunk_size(chains[0], folded)
+    for end in itertools.chain(range(size - burn_in, draws, size), [draws]):
+        yield (burn_in + end) / (burn_in + draws), in_batches(partial(work, end), shapes)
+
+
+def run_chains(
+    chains: Sequence[Chain], draws: int, burn_in: int, exact: bool = False, folded: bool = False
+) -> list[Trace]:
+    """Each chain's draws."""
+    return deque(advancing(chains, draws, burn_in, exact, folded), maxlen=1)[0][1]
 
 
 def count_visits(chains: Sequence[Chain], runs: Sequence[Trace]) -> list[Array]:

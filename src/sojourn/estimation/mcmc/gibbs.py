@@ -13,11 +13,11 @@ from sojourn.estimation.labelling import STRONG_EVIDENCE, order_under_initial
 from sojourn.estimation.maximum_likelihood import Options, maximise
 from sojourn.estimation.mcmc.batch import Chain
 from sojourn.estimation.mcmc.chains import (
-    Progress,
     Trace,
+    advancing,
     count_visits,
     gains_by_folding,
-    run_chains,
+    path_bytes,
 )
 from sojourn.estimation.mcmc.priors import Priors
 from sojourn.estimation.mcmc.relabelling import align
@@ -32,9 +32,9 @@ from sojourn.kernels.threads import in_parallel, serial_algebra
 from sojourn.model.evaluate import evaluate
 from sojourn.model.layout import Parameters
 from sojourn.model.problem import Problem
+from sojourn.progress import announce
 
 _PATHS = 200  # sampled for the probabilities of the states
-_MAX_VALUES = 1_000_000_000
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,9 @@ def sample_alone(
     rng: np.random.Generator,
     schedule: Schedule,
     priors: Mapping[str, Any] | None,
-    progress: Progress,
 ) -> Parameters:
     """The draws for one set of real data, whose many poor modes call for a thorough search."""
-    (target,), (run,) = _sample([problem], [rng], schedule, priors, True, progress)
+    (target,), (run,) = _sample([problem], [rng], schedule, priors, alone=True)
     # So much data pin the states down, and more paths would cost as much as many sweeps.
     if gains_by_folding(target, 1):
         weights = target.evaluate(run.draws.mean(axis=0)).weights
@@ -93,25 +92,31 @@ def _sample(
     schedule: Schedule,
     priors: Mapping[str, Any] | None,
     alone: bool = False,
-    progress: Progress | None = None,
 ) -> tuple[list[Target], list[Trace]]:
     """For each problem, its chains end to end under one labelling."""
-    draws, burn_in, chains = schedule.draws, schedule.burn_in, schedule.chains
+    chains = schedule.chains
     if not all(is_conjugate(problem.spec) for problem in problems):
         raise SojournError("Gibbs sampling needs a conjugate model.")
     targets = [Target(problem, Priors(problem.layout, priors)) for problem in problems]
-    schedule.check_room(sum(target.prior[0].size for target in targets), _MAX_VALUES)
+    folded = alone and gains_by_folding(targets[0], chains)
+    paths = path_bytes(targets[0], len(targets) * chains, folded)
+    schedule.check_room(sum(target.prior[0].size for target in targets), paths)
     scouted = [_scouted(target, schedule.scouted_steps, priors) for target in targets]
     found = find_starts(scouted, rngs, chains, thorough=alone and not schedule.is_trial)
     starts = [_moved(chain, targets[number // chains]) for number, chain in enumerate(found)]
     for number, target in enumerate(() if schedule.is_trial else targets):
         own = slice(number * chains, (number + 1) * chains)
         starts[own] = _in_order_of_fit(target, starts[own])
-    runs = run_chains(starts, draws, burn_in, progress, folded=alone and gains_by_folding(targets[0], chains))
+    runs: list[Trace] = []
+    with schedule.interruptible(lambda: bool(runs) and len(runs[0].draws) > 0):
+        for share, runs in advancing(starts, schedule.draws, schedule.burn_in, folded=folded):
+            announce("Sampling", share)
+            if alone and is_captured(targets[0], runs):  # it would never leave, so the rest would be wasted
+                break
     for number, rng in enumerate(rngs):
         own = slice(number * chains, (number + 1) * chains)
         if is_captured(targets[number], runs[own]):
-            runs[own] = run_guarded(starts[own], draws, burn_in, rng)
+            runs[own] = run_guarded(starts[own], schedule, rng)
     return targets, in_parallel(
         lambda i: _aligned(targets[i], runs[i * chains : (i + 1) * chains]), range(len(targets))
     )

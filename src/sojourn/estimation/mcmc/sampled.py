@@ -1,10 +1,8 @@
 """What sampling found, by whichever sampler."""
 
 import math
-import threading
 from collections.abc import Mapping
-from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +11,6 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.errors import unknown
 from sojourn.estimation.degeneracy import Judge
-from sojourn.estimation.mcmc.chains import Progress
 from sojourn.estimation.mcmc.convergence import effective_size, r_hat
 from sojourn.estimation.mcmc.general.coefficients import Coefficients
 from sojourn.estimation.mcmc.general.sampler import sample_general
@@ -38,6 +35,7 @@ class Sampled:
     coefficients: Coefficients | None = None  # from a sampler that works on the link scale
     doubts: tuple[str, ...] = ()  # the sampler's own
     notes: tuple[str, ...] = ()
+    interrupted: bool = False  # whether it has fewer draws than were asked for
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -125,10 +123,15 @@ def sample_posterior(
     burn_in: int,
     chains: int,
     priors: Mapping[str, Any] | None,
+    keeps_from: float = math.inf,
 ) -> Sampled:
-    """As `Model.sample` documents it."""
-    schedule = Schedule.checked(draws, burn_in, chains)
-    if not is_conjugate(problem.spec):
+    """As `Model.sample` documents it. `keeps_from` is the `Schedule`'s."""
+    schedule = Schedule.checked(draws, burn_in, chains, keeps_from)
+    if is_conjugate(problem.spec):
+        announce("Looking for starts", 0)
+        named = sample_alone(problem, rng, schedule, priors)
+        sampled = Sampled(problem, read_only(named), burn_in, "Gibbs", doubts=schedule.doubts)
+    else:
         found = sample_general(problem, rng, schedule, priors)
         named, doubts = read_only(found.parameters), found.doubts + schedule.doubts
         sampled = Sampled(
@@ -136,20 +139,7 @@ def sample_posterior(
         )
         if (judge := Judge(sampled.problem)).has_ties and (spike := judge.spike(sampled.at_mean())):
             raise refusal(spike)
+    if (kept := sampled.shape[1]) == draws:
         return sampled
-    announce("Looking for starts", 0)
-    named = sample_alone(problem, rng, schedule, priors, _announcer())
-    return Sampled(problem, read_only(named), burn_in, "Gibbs", doubts=schedule.doubts)
-
-
-def _announcer() -> Progress:
-    """Passes the progress of any thread on to this thread's listener."""
-    context, lock, done = copy_context(), threading.Lock(), 0.0
-
-    def advance(share: float) -> None:
-        nonlocal done
-        with lock:
-            done += share
-            context.run(announce, "Sampling", done)
-
-    return advance
+    doubt = f"Sampling was interrupted, so each chain has only {kept:,} of the {draws:,} draws asked for."
+    return replace(sampled, doubts=(doubt, *sampled.doubts), interrupted=True)

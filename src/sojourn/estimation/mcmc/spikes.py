@@ -8,6 +8,7 @@ from sojourn.errors import SojournError
 from sojourn.estimation.degeneracy import Flaw
 from sojourn.estimation.mcmc.batch import Chain
 from sojourn.estimation.mcmc.chains import Trace, run_chains
+from sojourn.estimation.mcmc.schedule import Schedule
 from sojourn.estimation.mcmc.search import resume
 from sojourn.estimation.mcmc.target import Target
 from sojourn.progress import announce
@@ -17,28 +18,36 @@ _TRIES = 4  # for each stretch, on average
 
 
 def is_captured(target: Target, runs: Sequence[Trace]) -> bool:
-    return any(target.spike(run.draws[-1]) for run in runs)
+    return any(target.spike(run.draws[-1]) for run in runs if len(run.draws))
 
 
-def run_guarded(starts: Sequence[Chain], draws: int, burn_in: int, rng: np.random.Generator) -> list[Trace]:
+def run_guarded(starts: Sequence[Chain], schedule: Schedule, rng: np.random.Generator) -> list[Trace]:
     """Chains of one target, given that they stay sound.
 
     A stretch that ends on a spike is dropped. So is the one before it, in which the slide may have begun.
     """
-    target, needed = starts[0].target, -(-(burn_in + draws) // _STRETCH)
+    target, needed = starts[0].target, -(-schedule.sweeps // _STRETCH)
     kept: list[list[Trace]] = [[] for _ in starts]
-    for _ in range(_TRIES * needed + 50):
-        going = [number for number, own in enumerate(kept) if len(own) <= needed]
-        if not going:
-            return [_joined(own[:-1], draws) for own in kept]
-        announce("Sampling again, away from tied values", min(map(len, kept)) / needed)
-        places = [kept[n][-1].draws[-1] if kept[n] else starts[n].parameters for n in going]
-        for number, run in zip(going, run_chains(resume(target, places, rng), _STRETCH, 0), strict=True):
-            if found := target.spike(run.draws[-1]):
-                spike, kept[number] = found, kept[number][:-1]
-            else:
-                kept[number].append(run)
-    raise refusal(spike)
+
+    def sound() -> int:
+        """The sweeps that every chain has behind it, less a last stretch that may yet be dropped."""
+        return (min(map(len, kept)) - 1) * _STRETCH
+
+    with schedule.interruptible(lambda: sound() > schedule.burn_in):
+        for _ in range(_TRIES * needed + 50):
+            going = [number for number, own in enumerate(kept) if len(own) <= needed]
+            if not going:
+                break
+            announce("Sampling again, away from tied values", min(map(len, kept)) / needed)
+            places = [kept[n][-1].draws[-1] if kept[n] else starts[n].parameters for n in going]
+            for number, run in zip(going, run_chains(resume(target, places, rng), _STRETCH, 0), strict=True):
+                if found := target.spike(run.draws[-1]):
+                    spike, kept[number] = found, kept[number][:-1]
+                else:
+                    kept[number].append(run)
+        else:
+            raise refusal(spike)
+    return [_joined(own[:-1], min(sound() - schedule.burn_in, schedule.draws)) for own in kept]
 
 
 def _joined(stretches: list[Trace], draws: int) -> Trace:

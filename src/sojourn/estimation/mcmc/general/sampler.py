@@ -31,7 +31,6 @@ from sojourn.model.problem import Problem
 from sojourn.model.random.shifts import shifted
 from sojourn.progress import announce
 
-_MAX_VALUES = 200_000_000
 _KEPT_EFFECTS = 20_000_000  # beyond this many numbers, the groups' effects are kept for some draws only
 _DIVERGENT_SHARE = 0.02
 
@@ -53,16 +52,19 @@ def sample_general(
     schedule: Schedule,
     priors: Mapping[str, Any] | None,
 ) -> Draws:
-    draws, chains, layout = schedule.draws, schedule.chains, problem.layout
+    chains, layout = schedule.chains, problem.layout
     if not layout.size:
         raise SojournError("The model fixes every parameter, so there is nothing to sample.")
-    schedule.check_room(sum(block.index.size for block in layout.blocks.values()), _MAX_VALUES)
+    # With groups, each chain has its own paths, and `_stride` bounds the effects.
+    of_groups = 8 * (chains * len(problem.steps) * problem.spec.states + 4 * _KEPT_EFFECTS)
+    schedule.check_room(
+        sum(block.index.size for block in layout.blocks.values()), of_groups * bool(layout.random.groupings)
+    )
     given = Priors(layout, priors)
     prior, symmetry = Prior(problem, given), find_symmetry(problem, given)
     announce("Looking for starts", 0)
     found = guesses(problem, rng, schedule)
     joint = Joint(problem, prior, found[0].flat, chains)
-    stride = min(math.ceil(chains * draws * joint.size / _KEPT_EFFECTS), draws) if joint.groupings else 1
     starts = labelled_starts(joint, found[: 1 if schedule.is_trial else None])
     joint = joint.keeping_order(starts[0])
     modes = find_modes(joint, starts, schedule.is_trial)
@@ -70,11 +72,15 @@ def sample_general(
         joint = joint.keeping_order(modes[0].position)
     for sampler in _samplers(joint, modes, chains, rng):
         try:
-            flats, values = _collect(joint, sampler.run(schedule.burn_in, draws), schedule, stride)
-            if not joint.on_spike(joint.positions(values.reshape(chains, -1, joint.size)[:, -1])).any():
-                break
+            flats, values = _collect(joint, sampler.run(schedule.burn_in, schedule.draws), schedule)
         except FloatingPointError:  # a path of states was too unlikely for the sweeps to vouch for
             continue
+        if not joint.on_spike(joint.positions(values[:, -1])).any():
+            break
+        if flats.shape[1] < schedule.draws:
+            raise KeyboardInterrupt  # the draws so far are unsound
+    draws = flats.shape[1]
+    flats, values, stride = np.concatenate(flats), np.concatenate(values), _stride(joint, chains, draws)
     kept = np.arange(chains * draws).reshape(chains, draws)[:, ::stride].ravel()
     flats, values = relabel(joint, flats, values, kept, symmetry)
     mean_spreads = _mean_spreads(joint, flats)
@@ -103,20 +109,30 @@ def _samplers(
     yield Hamiltonian(joint, modes[0].metric, starts, rngs, rng)
 
 
-def _collect(joint: Joint, parts: Iterator[Array], schedule: Schedule, stride: int) -> tuple[Array, Array]:
-    """Every draw's flat vector, and the values of one draw in `stride`, with the chains end to end."""
-    flats, values, done = [], [], 0
-    for part in parts:
-        numbers = np.arange(done, done + len(part)) - schedule.burn_in
-        flats.append(part[numbers >= 0, :, : joint.flat_size])
-        values.append(part[(numbers >= 0) & (numbers % stride == 0)])
-        done += len(part)
-        announce("Sampling", done / schedule.sweeps)
-    return _end_to_end(flats), _end_to_end(values)
+def _stride(joint: Joint, chains: int, draws: int) -> int:
+    """One draw in this many keeps its effects. As a power of two, it can grow while the chains run."""
+    least = math.ceil(chains * draws * joint.size / _KEPT_EFFECTS) if joint.groupings else 1
+    return 1 << (least.bit_length() - 1)
 
 
-def _end_to_end(parts: list[Array]) -> Array:
-    return np.concatenate(np.concatenate(parts).swapaxes(0, 1))
+def _collect(joint: Joint, parts: Iterator[Array], schedule: Schedule) -> tuple[Array, Array]:
+    """Each (chains, draws, ...): every draw's flat vector, and the values of one draw in `_stride`."""
+    flats = np.empty((schedule.chains, schedule.draws, joint.flat_size))
+    values: dict[int, Array] = {}
+    done, stride = -schedule.burn_in, 1
+    with schedule.interruptible(lambda: done > 0):
+        for part in parts:
+            for row in part:
+                if done >= 0:
+                    flats[:, done] = row[:, : joint.flat_size]
+                    if done % stride == 0:
+                        values[done] = row.copy()
+                done += 1
+            if done > 0 and (wider := _stride(joint, schedule.chains, done)) > stride:
+                stride, values = wider, {number: values[number] for number in range(0, done, wider)}
+            announce("Sampling", (schedule.burn_in + done) / schedule.sweeps)
+    numbers = range(0, done, _stride(joint, schedule.chains, done))
+    return flats[:, :done], np.stack([values[number] for number in numbers], axis=1)
 
 
 def _mean_spreads(joint: Joint, flats: Array) -> Tensors:
