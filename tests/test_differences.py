@@ -153,7 +153,7 @@ def test_only_likelihoods_of_one_thing_are_compared():
         (lambda: sj.Normal("diff(p, 12)"), r"write diff\(x\)"),
         (lambda: sj.Categorical("diff(p)"), "takes no diff"),
         (lambda: sj.VonMises("diff(p)"), "takes no diff"),
-        (lambda: sj.Binomial("diff(p)", "n"), "takes no diff"),
+        (lambda: sj.Binomial("diff(p)", "x"), "takes no diff"),
         (lambda: sj.Normal("diff(p)", censored_above=3), "cannot be censored"),
         (lambda: sj.Normal("diff(p)", mean="lag(p)"), "keeps only diff"),
         (lambda: sj.Normal("diff(p)", mean="lag(diff(log(p)))"), "keeps only diff"),

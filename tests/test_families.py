@@ -63,6 +63,18 @@ def inflated(law, zero):
     return Built(density, lambda y: zero + (1 - zero) * law.cdf(y))
 
 
+def proportions(law, one=0.0, zero=0.0):
+    def density(y):
+        inner = (1 - one) * law.pdf(np.where((y > 0) & (y < 1), y, 0.5))
+        return np.log(np.where(y == 0, zero, (1 - zero) * np.where(y == 1, one, inner)))
+
+    return Built(density, lambda y: zero + (1 - zero) * np.where(y == 1, 1, (1 - one) * law.cdf(y)))
+
+
+def multinomial(probs):
+    return Built(lambda y: stats.multinomial(12, probs).logpmf(y.T))
+
+
 def censored(law, low=-np.inf, high=np.inf, discrete=False):
     def density(y):
         at_limit = np.where(y <= low, law.cdf(low), 1 - law.cdf(high - discrete))
@@ -120,6 +132,7 @@ COUNTS = {"rate": [2, 15], "dispersion": [0.6, 0.05]}
 PROBS = {"probs": [[0.7, 0.2, 0.1], [0.1, 0.2, 0.7]]}
 PAIR = {"mean": [[0, 1], [2, -1]], "cov": [[[1, 0.6], [0.6, 2]], [[0.5, -0.3], [-0.3, 1]]]}
 MIXED = {"mean": [[0, 6], [3, 10]], "sd": [[1, 0.7], [0.6, 1]], "weights": [[0.7, 0.3], [0.4, 0.6]]}
+SHARES = {"mean": [0.2, 0.7], "dispersion": [0.1, 0.05], "one": [0.1, 0.3]}
 ZERO = {"zero": [0.3, 0.1]}
 CASES = [
     Case(sj.Normal("y"), REAL, stats.norm),
@@ -140,6 +153,7 @@ CASES = [
     Case(sj.Ordinal("y", levels=["low", "medium", "high"]), PROBS, levels),
     Case(sj.MultivariateNormal(["a", "b"]), PAIR, joint),
     Case(sj.MultivariateNormal(["a", "b"], "diagonal"), PAIR | {"cov": [[1, 2], [0.5, 1]]}, joint),
+    Case(sj.Multinomial(["a", "b", "c"], trials=12), {"probs": PROBS["probs"][::-1]}, multinomial),
     Case(sj.Mixture(sj.Normal("y")), MIXED, mixture(stats.norm)),
     Case(
         sj.Mixture(sj.Poisson("y")),
@@ -157,6 +171,16 @@ CASES = [
     ),
     Case(
         sj.Gamma("y", zero_inflated=True), POSITIVE | ZERO, lambda m, sd, zero: inflated(gamma(m, sd), zero)
+    ),
+    Case(
+        sj.Beta("y", dispersion=True, one_inflated=True),
+        SHARES,
+        lambda mean, dispersion, one: proportions(beta(mean, dispersion), one),
+    ),
+    Case(
+        sj.Beta("y", dispersion=True, zero_inflated=True, one_inflated=True),
+        SHARES | ZERO,
+        lambda mean, dispersion, one, zero: proportions(beta(mean, dispersion), one, zero),
     ),
     Case(
         sj.LogNormal("y", zero_inflated=True),

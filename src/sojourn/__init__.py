@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from sojourn.families.inverse_gaussian import InverseGaussian as InverseGaussian
     from sojourn.families.log_normal import LogNormal as LogNormal
     from sojourn.families.mixture import Mixture as Mixture
+    from sojourn.families.multinomial import Multinomial as Multinomial
     from sojourn.families.multivariate_normal import MultivariateNormal as MultivariateNormal
     from sojourn.families.negative_binomial import NegativeBinomial as NegativeBinomial
     from sojourn.families.normal import Normal as Normal
@@ -62,6 +63,7 @@ _HOMES = {
     "MaximumLikelihood": "study.estimators",
     "Mixture": "families.mixture",
     "Model": "api.model",
+    "Multinomial": "families.multinomial",
     "MultivariateNormal": "families.multivariate_normal",
     "NegativeBinomial": "families.negative_binomial",
     "Normal": "families.normal",

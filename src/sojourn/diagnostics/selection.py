@@ -90,6 +90,10 @@ def unshared_observations(problems: Sequence[Problem]) -> list[dict[str, Array]]
             )
         if other.steps.held != first.steps.held or (first.steps.held and other.spec.step != first.spec.step):
             raise SojournError("With hold=True, models can be compared only if all hold, at the same step.")
+        if _given_totals(other.spec) != _given_totals(first.spec):
+            raise SojournError(
+                "A Multinomial takes each row's total as given, so it compares only with one of the same columns."
+            )
         if other.spec.known_states != first.spec.known_states:
             raise SojournError("Models can be compared only with the same known states.")
     unscored: list[dict[str, Array]] = [{} for _ in problems]
@@ -111,6 +115,10 @@ def unshared_observations(problems: Sequence[Problem]) -> list[dict[str, Array]]
                 "These models average the rows to different steps, so their likelihoods do not compare."
             )
     return unscored
+
+
+def _given_totals(spec: Spec) -> set[frozenset[str]]:
+    return {frozenset(m.column for m in family.margins) for family in spec.emissions if family.sums_to_trials}
 
 
 def _check_scales(problems: Sequence[Problem], responses: Sequence[Response]) -> None:

@@ -25,6 +25,9 @@ def features_of(emission: Emission) -> dict[str, Array]:
         return {"level": _smoothed(np.where(np.isnan(series), np.nan, series == commonest[:, None]))}
     if emission.family.kind == "angle":
         return {"level": _smoothed(np.array([np.cos(series), np.sin(series)]))}
+    if emission.family.sums_to_trials:  # roots, as their variance hardly depends on the share
+        with np.errstate(invalid="ignore"):
+            return {"level": _joint_features(np.sqrt(series / series.sum(axis=0)))["level"]}
     if series.ndim > 1:
         return _joint_features(series)
     everyone = np.full((emission.states, len(series)), 1 / emission.states)

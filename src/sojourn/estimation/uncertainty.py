@@ -200,11 +200,13 @@ def observed_uncertainty(problem: Problem, coefficients: Array) -> Uncertainty:
 
 
 def _draws(emission: Emission, evaluation: Evaluation) -> Array:
-    """Each state's expected count of observations or, for a Binomial, of trials."""
-    if not isinstance(emission.family, Binomial):
+    """Each state's expected count of observations or, for a Binomial or a Multinomial, of trials."""
+    if not isinstance(margin := emission.family.margins[0], Binomial):
         return evaluation.weights @ emission.scored
-    if_certain = emission.values(evaluation.tensors) | {"prob": np.ones(1)}
-    return (emission.by_case(evaluation.weights) * emission.family.expectation(**if_certain)).sum(axis=1)
+    if_certain = emission.family.margin_values(0, emission.values(evaluation.tensors)) | {"prob": np.ones(1)}
+    return (emission.by_case(evaluation.weights * emission.scored) * margin.expectation(**if_certain)).sum(
+        axis=1
+    )
 
 
 def expected_trials(evaluation: Evaluation) -> Parameters:

@@ -46,8 +46,8 @@ class Family:
 
     `response` is a column, its `diff(...)`, or a monotone transform of either. A keyword named after a parameter
     gives it a formula. `shared` lists the parameters that do not switch with the state, and `links` maps
-    parameters to other links. `zero_inflated`, `censored_below` and `censored_above` give a `Wrapper` round
-    the family.
+    parameters to other links. `zero_inflated`, `one_inflated`, `censored_below` and `censored_above` give a
+    `Wrapper` round the family.
 
     A family of several columns takes `y` as (columns, cases), with NaN where a row is partly missing. What
     concerns one column (`read`, `recorded`, `cdf`) is asked of its `margins`.
@@ -63,7 +63,8 @@ class Family:
     levels: Sequence[Any] | None = ()  # the labels of a family of that kind; None until they are learned
     components = 1  # of a mixture
     limits = (-np.inf, np.inf)  # y is held between these, by censoring
-    total: str | None = None  # a parameter's source that is the sum of the family's columns
+    sums_to_trials = False  # whether the columns share out a total, which the likelihood takes as given
+    total: str | None = None  # that total's column, if it is worked out from them and data need not hold it
 
     def __init_subclass__(cls, listed: bool = True) -> None:
         if listed:
@@ -71,7 +72,7 @@ class Family:
 
     def __new__(cls, *arguments: Any, **options: Any) -> Any:
         for keyword in sorted(MODIFIERS):
-            if options.get(keyword) is not None and options[keyword] is not False:
+            if is_given(options.get(keyword)):
                 return MODIFIERS[keyword](cls, arguments, options)
         return super().__new__(cls)
 
@@ -341,6 +342,11 @@ class Family:
             first = described_family(first)
         named = [f"{name}={value!r}" for name, value in arguments.items() if (name, value) != ("ar", 0)]
         return f"{self.name}({', '.join([repr(first), *named])})"
+
+
+def is_given(option: Any) -> bool:
+    """A limit of 0 counts."""
+    return option is not None and option is not False
 
 
 def shared_names(shared: Any) -> tuple[str, ...]:

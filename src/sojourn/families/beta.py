@@ -18,10 +18,11 @@ class Beta(Dispersed):
     """Proportions with `mean` and `sd`, where sd² < mean (1 - mean).
 
     With `dispersion=True`, the variance is dispersion · mean (1 - mean), which suits any mean.
+    `zero_inflated=True` and `one_inflated=True` add masses at 0 and at 1: the zero-one-inflated beta.
     """
 
     link_of_range = LOGIT
-    support = "between 0 and 1, and neither of them"
+    support = "strictly between 0 and 1"
 
     def in_support(self, y: Array) -> Array:
         return (y > 0) & (y < 1)

@@ -31,10 +31,6 @@ class Binomial(Counts):
         self.parameters = (Parameter("prob", LOGIT), *known)
         self.support = "0 or 1" if trials == 1 else f"a whole number from 0 to {self.trials}"
         super().__init__(response, **options)
-        if known and self.response.level:
-            raise SojournError(
-                f"With trials in a column, {self.name} takes no diff(...). Give the differences a column of their own."
-            )
 
     def _trials(self, column: Array | None) -> Array:
         return np.full((1, 1), self.trials, float) if column is None else column

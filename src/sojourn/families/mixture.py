@@ -134,12 +134,18 @@ class Mixture(Wrapper):
         slopes = self.base.tail_derivatives(y, upper, **self._folded(values))
         return self._mixed_slopes(self._tail_shares(y, upper, values)[1], slopes, values["weights"])
 
-    def sample(self, rng: np.random.Generator, weights: Array, **values: Array) -> Array:
-        chosen, cases = draw_positions(rng, weights), np.arange(weights.shape[-1])
-        for item in self.base.parameters:
-            if not item.source:
-                values[item.name] = np.moveaxis(values[item.name][chosen, ..., cases], 0, -1)
-        return self.base.sample(rng, **values)
+    def sample(self, rng: np.random.Generator, **values: Array) -> Array:
+        return self.base.sample(rng, **self.of_components(draw_positions(rng, values["weights"]), values))
+
+    def of_components(self, chosen: Array, values: Mapping[str, Array]) -> dict[str, Array]:
+        """The base's parameters in one component for each case, as `sample` takes them."""
+        cases = np.arange(len(chosen))
+        return {
+            item.name: values[item.name]
+            if item.source
+            else np.moveaxis(values[item.name][chosen, ..., cases], 0, -1)
+            for item in self.base.parameters
+        }
 
     def expectation(self, **values: Array) -> Array | None:
         means = self.base.expectation(**self._folded(values))
@@ -166,10 +172,13 @@ def _component(family: Any) -> Family:
         )
     if isinstance(family, Wrapper):
         raise SojournError(
-            "A mixture's components must be a plain family. Give zero_inflated= and censoring to Mixture itself."
+            "A mixture's components must be a plain family. Give zero_inflated=, one_inflated= and censoring to "
+            "Mixture itself."
         )
     if family.kind == "label" or family.is_binary:
         raise SojournError(f"A mixture of {family.name} is itself a {family.name}, so use that.")
+    if family.sums_to_trials:
+        raise SojournError(f"A mixture cannot be of {family.name}. Give the model more states instead.")
     if family.ar:
         raise SojournError("A mixture cannot have ar. Put a term such as lag(y) in mean=.")
     return family

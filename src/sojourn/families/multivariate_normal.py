@@ -7,16 +7,17 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown
-from sojourn.families.base import Family, Parameter, check_ordered
+from sojourn.families.base import Parameter
 from sojourn.families.covariance import Covariance, cholesky, inverse_root
 from sojourn.families.links import IDENTITY, LOG
+from sojourn.families.multivariate import Multivariate
 from sojourn.families.normal import Normal
 from sojourn.formulas.arithmetic import Scope
 
 _COLLINEAR = 1e-10  # the share of a column's variance that the others may leave unexplained
 
 
-class MultivariateNormal(Family):
+class MultivariateNormal(Multivariate):
     """Several columns, jointly Normal with `mean` and `cov`. A partly missing row is scored on what it has.
 
     With covariance="diagonal", `cov` holds just the variances. Parameter keys start with `name`: by default the
@@ -24,41 +25,20 @@ class MultivariateNormal(Family):
     """
 
     closed_form = True
+    settings = ("covariance",)
 
     def __init__(
         self, columns: Iterable[str], covariance: str = "full", *, name: str | None = None, **options: Any
     ) -> None:
-        check_ordered("columns", columns)
-        texts = list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else []
-        if len(texts) < 2:
-            raise SojournError(f"MultivariateNormal takes a list of at least two columns, not {columns!r}.")
+        texts = self.name_columns(columns, name)
         if covariance not in ("full", "diagonal"):
             raise unknown("covariance", covariance, ["full", "diagonal"])
-        if name is not None and not (isinstance(name, str) and name):
-            raise SojournError(f"name must be text, not {name!r}.")
-        self.covariance, self._name, self._margins = covariance, name, tuple(map(Normal, texts))
+        self.covariance, self._margins = covariance, tuple(map(Normal, texts))
         size = len(texts)
         full = Parameter("cov", Covariance(size), (size, size))
         cov = full if covariance == "full" else Parameter("cov", LOG, (size,))
         self.parameters = (Parameter("mean", IDENTITY, (size,)), cov)
         super().__init__(texts[0], **options)
-
-    @property
-    def margins(self) -> tuple[Family, ...]:
-        return self._margins
-
-    @property
-    def column(self) -> str:
-        names = [margin.column for margin in self.margins]
-        return self._name or (",".join(names) if len(names) < 4 else f"{names[0]}..{names[-1]}")
-
-    def arguments(self) -> dict[str, Any]:
-        own: dict[str, Any] = {"columns": [margin.response.text for margin in self.margins]}
-        own |= {"covariance": self.covariance} | ({"name": self._name} if self._name else {})
-        return own | {name: value for name, value in super().arguments().items() if name != "response"}
-
-    def axis_labels(self, name: str) -> list[list[Any]]:
-        return [[margin.column for margin in self.margins] for _ in super().axis_labels(name)]
 
     def margin_values(self, position: int, values: dict[str, Array]) -> dict[str, Array]:
         cov = values["cov"]
@@ -99,6 +79,14 @@ class MultivariateNormal(Family):
         if self.covariance == "diagonal":
             return mean + np.sqrt(cov) * noise
         return mean + np.einsum("tij,jt->it", cholesky(np.moveaxis(cov, -1, 0)), noise)
+
+    def sample_given(self, rng: np.random.Generator, y: Array, **values: Array) -> Array:
+        drawn, seen = self.sample(rng, **values), ~np.isnan(y)
+        if self.covariance == "full":  # each draw moves by its regression on the errors in those
+            cross = np.moveaxis(values["cov"][:, seen], -1, 0)
+            errors = (y[seen, None] - drawn[seen]).T[..., None]
+            drawn += (cross @ np.linalg.solve(cross[:, seen], errors))[..., 0].T
+        return np.where(seen[:, None], y[:, None], drawn)
 
     def estimate(self, y: Array, weights: Array) -> dict[str, Array]:
         """Exact for complete rows. A missing entry counts as its column's mean, with the column's variance."""

@@ -3,7 +3,6 @@
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.errors import SojournError
 from sojourn.families.base import Family
 from sojourn.families.wrapper import Wrapper
 from sojourn.formulas.arithmetic import Scope, numbers
@@ -15,12 +14,14 @@ class Untransformed(Wrapper, listed=False):
 
     top: float
 
-    def __init__(self, base: Family) -> None:
+    @staticmethod
+    def serves(base: Family) -> bool:
         lowest = 0.0 if not base.in_support(np.array([-1.0])).any() else -np.inf
         reach = base.response.inverse(np.array([lowest]))[0]
         is_clipped = lowest and base.response.inverse(np.array([-50.0])) <= 0  # as sqrt's inverse is
-        if not base.response.increasing or reach != 0 or is_clipped:
-            raise SojournError(f"zero_inflated needs a family of counts or of positive values, not {base!r}.")
+        return bool(base.response.increasing and reach == 0 and not is_clipped)
+
+    def __init__(self, base: Family) -> None:
         top, response = float(base.response.inverse(np.array([np.inf]))[0]), Response(base.response.quantity)
         support = "positive" if top == np.inf else f"between 0 and {top:g}"
         super().__init__(base, response=response, top=top, support=support, closed_form=base.closed_form)

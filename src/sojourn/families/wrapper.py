@@ -16,7 +16,7 @@ class Wrapper(Family, listed=False):
     def __init__(self, base: Family, **own: Any) -> None:
         """`own` holds the attributes in which it differs."""
         names: tuple[str, ...] = ("response", "parameters", "shared", "links", "formulas", "kind", "support")
-        names += ("ar", "stable", "components", "total")
+        names += ("ar", "stable", "components")
         vars(self).update({name: getattr(base, name) for name in names} | own, base=base)
 
     @property

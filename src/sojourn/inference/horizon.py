@@ -16,6 +16,7 @@ from sojourn.data.steps import Column, Kind, Request, Steps
 from sojourn.errors import SojournError, unknown
 from sojourn.inference.scaffold import as_columns, cycle_of, with_holidays
 from sojourn.inference.spells import sequence_keys
+from sojourn.model.derived import total_hint
 from sojourn.model.layout import Layout
 from sojourn.model.spec import Spec
 
@@ -133,7 +134,7 @@ def _future_columns(layout: Layout, steps: Steps, target: _Target, covariates: A
     if absent := [name for name in lags if name not in given and wanted[name].any()]:
         raise SojournError(
             f"The forecast needs the future values of {' and '.join(map(repr, absent))}. Pass them in covariates= "
-            f"(--covariates): a row for each step ahead, or one value for all."
+            f"(--covariates): a row for each step ahead, or one value for all.{total_hint(spec, absent)}"
         )
     for name, missing in wanted.items():
         for sequence, step in np.argwhere(missing)[:1]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.families.base import Family
+from sojourn.families.inflated import POINTS
 
 LARGEST_COUNT = 2**53
 _NEAR, _ROUNDING = 1e-9, 1e-16  # in score
@@ -61,7 +62,7 @@ def invert(family: Family, excess: Callable[[Array, Array], Array], trials: Iter
 
 def edges_of_atoms(family: Family) -> list[float]:
     """Each known point mass of a continuous family, and the float below it. No interpolation finds those."""
-    points = np.unique([0.0, *family.limits])
+    points = np.unique([*POINTS.values(), *family.limits])
     points = points[np.isfinite(points)]
     atoms = points[family.is_atom(points) & (not family.discrete)]
     return [*np.nextafter(atoms, -np.inf), *atoms]

@@ -15,6 +15,7 @@ from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.families.categorical import draw_positions
 from sojourn.families.mixture import Mixture
+from sojourn.families.multivariate import Multivariate
 from sojourn.families.normal import Normal
 from sojourn.inference.feedback import Feedback
 from sojourn.inference.lanes import Covariates, Lanes
@@ -195,17 +196,15 @@ class Particles:
         return Scored(family, y, by_particle, log_density, shows)
 
     def _completed(self, family: Family, y: Array, values: dict[str, Array]) -> Array:
-        """Draws given the columns that the row has. Only multivariate Normals and their mixtures have several."""
-        if (seen := ~np.isnan(y)).any() and isinstance(family, Mixture):
+        """Draws given the columns that the row has."""
+        if np.isnan(y).all():
+            return family.checked_sample(self._rng, values)
+        family.check_range(values)
+        if isinstance(family, Mixture):
             shares = _as_one_state(lambda y, **own: family.component_densities(y, **own)[1], y, values)
-            chosen, each, family = draw_positions(self._rng, shares), np.arange(len(self._path)), family.base
-            values = {name: np.moveaxis(values[name][chosen, ..., each], 0, -1) for name in ("mean", "cov")}
-        drawn = family.checked_sample(self._rng, values)
-        if seen.any() and values["cov"].ndim == 3:  # each draw moves by its regression on the errors in those
-            cross = np.moveaxis(values["cov"][:, seen], -1, 0)
-            errors = (y[seen, None] - drawn[seen]).T[..., None]
-            drawn += (cross @ np.linalg.solve(cross[:, seen], errors))[..., 0].T
-        return np.where(seen[:, None], y[:, None], drawn)
+            family, values = family.base, family.of_components(draw_positions(self._rng, shares), values)
+        assert isinstance(family, Multivariate)
+        return family.sample_given(self._rng, y, **values)
 
     def _lags(self, family: Family) -> Array:
         """A view, nearest lag first."""

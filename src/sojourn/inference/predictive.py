@@ -8,6 +8,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.families.base import Family
+from sojourn.families.inflated import Inflated
 from sojourn.families.wrapper import at_cases
 from sojourn.formulas.design import distinct_rows
 from sojourn.inference.inversion import bounds, edges_of_atoms, invert
@@ -38,6 +39,9 @@ def averaged(family: Family, y: Array) -> Array:
 
 def component_means(family: Family, values: Values) -> Array:
     """(components, steps or 1), for parameters as `cdf` takes them."""
+    if isinstance(family, Inflated):  # apart, as a numerical mean loses digits in the gap before the point
+        others = {name: value for name, value in values.items() if name != family.mass}
+        return family.mean_with(values[family.mass], component_means(family.base, others))
     if not family.response.transformed:
         with np.errstate(all="ignore"):
             if (means := family.expectation(**values)) is not None:

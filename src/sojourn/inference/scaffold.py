@@ -17,6 +17,7 @@ from sojourn.formulas.syntax import column_name
 from sojourn.inference.decoding import labelled_path
 from sojourn.inference.overflow import checked_readings
 from sojourn.inference.simulation import draw
+from sojourn.model.derived import total_hint
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.problem import SEQUENCE_MARK
 from sojourn.model.random.groups import new_labels
@@ -92,6 +93,7 @@ def _covariate(spec: Spec, name: str, table: dict[Any, Any], length: int, total:
         if (cycle := cycle_of(spec, name, None)) is None:
             raise SojournError(
                 f"The model needs the covariate {name!r} at every step. Pass it in covariates=."
+                + total_hint(spec, [name])
             )
         return np.tile(np.arange(length) * cycle[0] % cycle[1], total // length)
     values = pd.Series([table[name]] if np.ndim(table[name]) == 0 else table[name]).array

@@ -9,6 +9,7 @@ from sojourn.families.base import Family
 from sojourn.formulas.arithmetic import Scope
 from sojourn.model.block import Block
 from sojourn.model.emission import Emission
+from sojourn.model.linear_multinomial import LinearMultinomial
 from sojourn.model.linear_multivariate import LinearMultivariate
 from sojourn.model.linear_normal import LinearNormal
 from sojourn.model.mixed import Mixed
@@ -34,7 +35,10 @@ def bind_emission(
         return mixed
     if ProportionalOdds.serves(family, groups):
         return ProportionalOdds(family, blocks, scope, groups, standardise, mask)
-    kind = next((kind for kind in (LinearNormal, LinearMultivariate) if kind.serves(family)), Emission)
+    kind = next(
+        (kind for kind in (LinearNormal, LinearMultivariate, LinearMultinomial) if kind.serves(family)),
+        Emission,
+    )
     emission = kind(family, blocks, scope, groups, standardise, mask)
     return Stable(emission) if family.stable and standardise else emission
 

@@ -3,6 +3,7 @@
 import copy
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Self
@@ -13,6 +14,7 @@ import numpy as np
 from sojourn.arrays import Array, kernel_view
 from sojourn.errors import SojournError
 from sojourn.families.base import Family
+from sojourn.families.inflated import POINTS
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Inputs, distinct_rows
 from sojourn.kernels.cases import collect, number_cases, spread
@@ -88,21 +90,20 @@ class BoundFamily:
         return result
 
     def _check_support(self) -> None:
-        if type(self.family).in_support is Family.in_support or self.series.ndim > 1:
+        family = self.family
+        if type(family).in_support is Family.in_support or (
+            self.scored.all() and family.in_support(self.y).all()
+        ):
             return
-        if self.scored.all() and self.family.in_support(self.y).all():
-            return
-        outside = np.flatnonzero(~np.isnan(self.series) & ~self.family.in_support(self.series))
-        for step in outside[:1]:
-            others = f" (and {len(outside) - 1:,} more)" if len(outside) > 1 else ""
-            remedy = "set zero_inflated=True" if self.series[step] == 0 else "choose another family"
-            if self.family.only_rises and self.series[step] < 0:
-                remedy += ". Where a meter was reset, mark its first reading afterwards as missing"
-            raise SojournError(
-                f"{self.family.response.text!r} is {self.series[step]:g} in {self.scope.name_row(step)}{others}, "
-                f"but for {self.family.name} it must be {self.family.support}. Correct the value, "
-                f"mark it as missing, or {remedy}."
-            )
+        for column in self.columns:
+            outside = np.flatnonzero(~np.isnan(column.series) & ~family.in_support(column.series))
+            for step in outside[:1]:
+                others = f" (and {len(outside) - 1:,} more)" if len(outside) > 1 else ""
+                raise SojournError(
+                    f"{column.family.response.text!r} is {column.series[step]:g} in {self.scope.name_row(step)}"
+                    f"{others}, but for {family.name} it must be {family.support}. "
+                    f"{_remedy(column.family, column.series[outside])}"
+                )
 
     def _make_cases(self, inputs: Inputs, groups: Array) -> tuple[Array, Inputs, Array]:
         if self.scored.all() and not self.family.discrete:
@@ -259,3 +260,14 @@ class BoundFamily:
         with np.errstate(all="ignore"):
             table = np.require(self._log_density(tensors, cases), float, ["C", "W"])
         return table if self.case_of_step is None else spread(table, codes - cases.start)
+
+
+def _remedy(family: Family, outside: Array) -> str:
+    """For these values, which the family cannot give."""
+    if family.only_rises and outside[0] < 0:
+        return "If a meter was reset there, mark that reading as missing. Else choose a family that can be negative."
+    if masses := {f"{name}_inflated": True for name, point in POINTS.items() if point in outside}:
+        with suppress(SojournError):
+            if (inflated := family.replace(**masses)).in_support(outside[:1])[0]:
+                return f"If such values are real, give them a probability of their own: {inflated!r}."
+    return "Correct the value, mark it as missing, or choose another family."

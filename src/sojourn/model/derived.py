@@ -17,6 +17,12 @@ def totals(spec: Spec) -> list[str]:
     return [family.total for family in spec.emissions if family.total]
 
 
+def total_hint(spec: Spec, wanted: list[str]) -> str:
+    """A sentence to add where covariates are wanted, if one of them is among the `totals`."""
+    hints = (f" For rows that total 20, that is {{{name!r}: 20}}." for name in totals(spec) if name in wanted)
+    return next(hints, "")
+
+
 def derives(spec: Spec) -> bool:
     return any(family.response.level for family in spec.margins) or bool(totals(spec))
 
@@ -34,6 +40,13 @@ def derived_columns(spec: Spec, scope: Scope) -> dict[str, Array]:
 def check_differences(spec: Spec) -> None:
     """Formulas see a differenced column through its own diff(...) alone, and no other column through one."""
     quantities = {item.column: item.response.quantity for item in spec.margins if item.response.level}
+    for family in spec.emissions:
+        sources = [item.source for item in family.parameters if item.source not in (None, family.total)]
+        if sources and any(margin.response.level for margin in family.margins):
+            raise SojournError(
+                f"With {sources[0]!r} in a column, {family.name} takes no diff(...), as that column may count from "
+                "another time. Give the differences a column of their own."
+            )
     for factor in spec.factors.values():
         _check(factor.operand, factor.text, quantities)
 

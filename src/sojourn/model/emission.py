@@ -122,12 +122,16 @@ class Emission(BoundFamily):
     def _family_estimates(self) -> bool:
         return type(self.family).estimate is not Family.estimate
 
-    def _moment_estimates(self, weights: Array) -> Tensors:
+    def known_values(self) -> dict[str, Array]:
+        """The parameters that are data, as `Family.estimate` takes them."""
         sources = {item.name: self.predictors[item.name] for item in self.family.parameters if item.source}
-        known = {
-            name: predictor.values(predictor.block.constant)[:, 0] for name, predictor in sources.items()
-        }
-        values = self.family.estimate(self.y, self.by_case(weights), **known)
+        return {name: predictor.values(predictor.block.constant)[:, 0] for name, predictor in sources.items()}
+
+    def _natural_estimates(self, weights: Array) -> dict[str, Array]:
+        return self.family.estimate(self.y, self.by_case(weights), **self.known_values())
+
+    def _moment_estimates(self, weights: Array) -> Tensors:
+        values = self._natural_estimates(weights)
         return {
             item.block.key: item.from_natural(values[name]) if name in values else item.block.constant
             for name, item in self.predictors.items()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import SojournError
+from sojourn.model.emission import Emission
 from sojourn.model.informed import as_latent_classes, suited
 from sojourn.model.layout import Layout
 from sojourn.model.moves import check_filling
@@ -33,19 +34,8 @@ def bind_for_estimation(spec: Spec, data: Any, as_written: bool = False) -> Prob
 def check_estimable(problem: Problem) -> None:
     if problem.spec.known_states and problem.known is None:
         raise SojournError(f"The data have no column {problem.spec.known_states!r} of known states.")
-    for item in problem.columns:
-        column, values = item.family.column, item.values
-        if not len(values):
-            raise SojournError(
-                f"No value of {column!r} can be scored: each is missing, or lacks a covariate or a lag that it "
-                "needs. With time stamps, check that step is not finer than the data."
-            )
-        if values.min() == values.max() and len(values) > 1:
-            found = item.family.recorded(values[:1])[0]
-            raise SojournError(
-                f"The column {item.family.response.label!r} is constant ({found}), so it says nothing about states. "
-                "Leave it out."
-            )
+    for emission in problem.emissions:
+        _check_values(emission)
     for key in ("transitions", "initial"):
         if (block := problem.layout.blocks.get(key)) and block.design.factors:
             check_filling(block.design, problem.scope, problem.observed, of_start=key == "initial")
@@ -66,3 +56,22 @@ def check_estimable(problem: Problem) -> None:
                 f"The data hold one {column!r} only, so the spread between groups cannot be estimated. Leave out "
                 "its random effects."
             )
+
+
+def _check_values(emission: Emission) -> None:
+    constant = []
+    for item in emission.columns:
+        if not len(values := item.values):
+            raise SojournError(
+                f"No value of {item.family.column!r} can be scored: each is missing, or lacks a covariate or a lag "
+                "that it needs. With time stamps, check that step is not finer than the data."
+            )
+        if values.min() == values.max() and len(values) > 1:
+            constant.append(item)
+    # One of the counts that share a total may well be constant, as that of a category that never occurs.
+    if constant and not (emission.family.sums_to_trials and len(constant) < len(emission.columns)):
+        family = constant[0].family
+        raise SojournError(
+            f"The column {family.response.label!r} is constant ({family.recorded(constant[0].values[:1])[0]}), so it "
+            "says nothing about states. Leave it out."
+        )

@@ -46,7 +46,7 @@ def _distances_from(model: Parameterised, state: int) -> Array:
     gaps = np.nan_to_num(-np.expm1(np.minimum(logs - logs[state], 0)))
     if all(family.discrete and not family.ar for family in families):
         # Where the draws show nearly every outcome, their probabilities are better weights than their counts.
-        shown = distinct_rows([y for y, _ in drawn], _DRAWS)[0]
+        shown = distinct_rows(np.vstack([y for y, _ in drawn]), _DRAWS)[0]
         if (weights := np.exp(logs[state, shown])).sum() > 0.995:
             return gaps[:, shown] @ weights / weights.sum()
     return gaps.mean(axis=1)

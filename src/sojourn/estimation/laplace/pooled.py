@@ -53,7 +53,8 @@ def levelled(problem: Problem) -> Steps | None:
         for family in problem.spec.emissions
         if any(item.random for block in layout.of_family(family).values() for item in block.design.formulas)
         for margin in family.margins
-        if margin.kind in ("number", "count")
+        # Counts that were moved would no longer suit their trials.
+        if margin.kind in ("number", "count") and not family.sums_to_trials
     }
     return replace(steps, columns=steps.columns | columns) if columns else None
 
