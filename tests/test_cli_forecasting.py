@@ -73,7 +73,7 @@ def test_track_reads_each_form_of_feed(command, write, flags):
     np.testing.assert_allclose(found.residual.drop(7), hmm.residuals(data).y.drop(9), atol=1e-6)
     below = 1 - hmm.forecast(3, data[:7]).probability_above(data.y[9]).iloc[-1]
     assert stats.norm.cdf(found.residual[7]) == pytest.approx(below, abs=0.01)
-    assert found["flags"].dropna().tolist() == ["time: gap of 2"]
+    assert found["flags"].dropna().tolist() == ["y: lacks a lag", "time: gap of 2; y: lacks a lag"]
 
 
 def test_track_goes_on_through_garbage(command):

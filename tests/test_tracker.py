@@ -134,9 +134,10 @@ def test_a_bad_value_counts_as_missing(cell, flag):
     hmm, data = MODELS["daily-ar"], simulate("daily-ar", 8)
     rows, tracker = data.to_dict("records"), hmm.tracker()
     rows[4]["y"], data.loc[4, "y"] = cell, np.nan
-    for row, expected in zip(rows, hmm.filtered(data).to_numpy(), strict=True):
-        assert tracker.update(row) == pytest.approx(expected)
-        assert tracker.flags == ((f"y: {flag}",) if row is rows[4] else ())
+    flags = {0: ("y: lacks a lag",), 4: (f"y: {flag}",), 5: ("y: lacks a lag",)}
+    for k, expected in enumerate(hmm.filtered(data).to_numpy()):
+        assert tracker.update(rows[k]) == pytest.approx(expected)
+        assert tracker.flags == flags.get(k, ())
 
 
 def test_values_that_no_state_gives():
@@ -175,6 +176,7 @@ def test_a_known_group_has_its_own_effects_and_another_is_typical():
 
 def test_an_unseen_level_of_a_covariate_is_flagged():
     tracker = MODELS["covariates"].tracker()
+    tracker.update({"y": 1, "x": "0.5", "kind": "a"})  # which lacks the lag of x
     for kind in ("a", "z", "b"):
         assert tracker.update({"y": 1, "x": "0.5", "kind": kind}).sum() == pytest.approx(1)
         assert bool(tracker.flags) == (kind == "z")

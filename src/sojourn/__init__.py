@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from sojourn.api.fit import Fit as Fit
     from sojourn.api.forecast import Forecast as Forecast
     from sojourn.api.hmm import HMM as HMM
-    from sojourn.api.hmm import load as load
+    from sojourn.api.loading import load as load
     from sojourn.api.model import Model as Model
     from sojourn.api.model import compare as compare
     from sojourn.api.plan import Plan as Plan
@@ -82,7 +82,7 @@ _HOMES = {
     "Transitions": "model.transitions",
     "VonMises": "families.von_mises",
     "compare": "api.model",
-    "load": "api.hmm",
+    "load": "api.loading",
     "load_study": "api.study",
     "plan": "api.plan",
     "read_table": "data.reading",

@@ -62,8 +62,8 @@ class HMM(Queries):
         return HMM(replace(self._model, layout=renamed_layout(self._model.layout, names)))
 
 
-def load(path: str | Path) -> HMM:
+def load(path: str | Path, depth: int = 1) -> HMM:
     """The HMM in a file that `save` wrote, or in a TOML description with a [parameters] table."""
     model = read_model(path)
-    warn(f"When the model in {path} was estimated: {doubt}" for doubt in model.doubts)
+    warn((f"When the model in {path} was estimated: {doubt}" for doubt in model.doubts), depth)
     return HMM(model)

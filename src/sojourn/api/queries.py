@@ -11,7 +11,7 @@ from sojourn.api.arguments import generator
 from sojourn.api.forecast import Forecast
 from sojourn.api.habits import OF_FITTED, refuse_lengths, refusing
 from sojourn.api.plots import Plots
-from sojourn.api.tracker import Tracker
+from sojourn.api.tracker import Tracker, load_tracker
 from sojourn.arrays import Array, Seed
 from sojourn.data.steps import Steps
 from sojourn.diagnostics.checks import Check, check
@@ -200,12 +200,45 @@ class Queries:
         past = self._steps(data, None, known_states)
         return Forecast(Outlook(models, past, steps, covariates, draws, generator(seed)))
 
-    def tracker(self, seed: Seed = 0, *, known_states: bool | None = None) -> Tracker:
-        """A filter for a live feed, which starts a new sequence. `seed` is for the residuals of discrete values.
+    def tracker(
+        self,
+        seed: Seed = 0,
+        *,
+        known_states: bool | None = None,
+        history: Any = None,
+        state: str | Path | None = None,
+        max_sequences: int | None = None,
+    ) -> Tracker:
+        """A filter for a live feed.
 
-        known_states: whether to use the state that a reading gives. Left unsaid, it is used and flagged.
+        Parameters
+        ----------
+        seed : int or None
+            For the residuals of discrete values. A resumed tracker keeps its own.
+        known_states : bool, optional
+            Whether to use the state that a reading gives. Left unsaid, it is used and flagged.
+        history : table, optional
+            Earlier readings, such as the fitted data. The tracker goes on from the end of each sequence.
+        state : str or Path, optional
+            A file that `Tracker.save` wrote, to go on from. If another model of the same columns saved it, this
+            one filters its latest readings again.
+        max_sequences : int, optional
+            Beyond so many, by default 10,000, the sequence that has been silent for longest is forgotten.
+
+        Returns
+        -------
+        Tracker
         """
-        return Tracker(self._model, generator(seed), known_states)
+        if state is None:
+            tracker = Tracker(self._model, int(generator(seed).integers(2**53)))
+        elif history is None:
+            tracker = load_tracker(state, self._model)
+        else:
+            raise SojournError("A tracker goes on from history= or from state=. Give one of them.")
+        tracker._choose(known_states, max_sequences)
+        if history is not None:
+            tracker._take_history(history)
+        return tracker
 
     def _plausible_models(self) -> list[Parameterised]:
         """Equally likely values of the parameters."""

@@ -1,38 +1,68 @@
 """Tracker: the filter for a live feed."""
 
+import hashlib
+import json
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.errors import SojournError
+from sojourn.errors import SojournError, warn, whole_number
 from sojourn.inference.new_data import checked_choice
+from sojourn.inference.online import state_file
 from sojourn.inference.online.feed import Feed
-from sojourn.inference.online.feeds import Feeds
-from sojourn.inference.residuals import own_stream
+from sojourn.inference.online.feeds import MAX_SEQUENCES, Feeds, Key
+from sojourn.inference.online.history import History, plain_rows
+from sojourn.model import file
 from sojourn.model.parameterised import Parameterised
+from sojourn.printable import printable
 
 
 class Tracker:
-    """Made by `tracker()`. Each reading takes constant time and memory, and none stops it.
+    """Made by `tracker()` or `load`. Each reading takes constant time and memory, and none stops it.
 
-    flags: what was amiss with the last reading, such as "co2: unreadable" or "time: late".
-    skipped: whether the last reading was ignored, as its time was late, repeated or unreadable.
+    Attributes
+    ----------
+    flags : tuple of str
+        What was amiss with the last reading, such as "co2: unreadable" or "time: late". A value that was not
+        scored always has one.
+    skipped : bool
+        Whether the last reading was ignored, as its time was late, repeated or unreadable.
+    count : int
+        How many readings `update` has been given, skipped ones included.
     """
 
-    def __init__(
-        self, model: Parameterised, rng: np.random.Generator, known_states: bool | None = None
-    ) -> None:
-        self._known_states = checked_choice(known_states)
-        self._spec, self._feeds, self._rng = model.spec, Feeds(model), own_stream(rng)
-        self._columns = model.spec.responses
-        self._feed: Feed | None = None
+    def __init__(self, model: Parameterised, seed: int) -> None:
+        self._feeds, self._seed = Feeds(model, MAX_SEQUENCES), seed
+        self._spec, self._columns = model.spec, model.spec.responses
+        self._known_states: bool | None = None
+        self._key: Key | None = None
         self._residuals: dict[str, float] | None = {}
         self._alarms: dict[str, float] | None = {}
         self.flags: tuple[str, ...] = ()
-        self.skipped = False
+        self.skipped, self.count = False, 0
+
+    def _choose(self, known_states: bool | None, max_sequences: int | None) -> None:
+        """What is left unsaid stays as it was."""
+        if known_states is not None:
+            self._known_states = checked_choice(known_states)
+        if max_sequences is not None:
+            self._feeds.limit = whole_number("max_sequences", max_sequences)
+
+    def _take_history(self, data: Any) -> None:
+        try:
+            readings = History(self._feeds, data, self._known_states is not False).last_readings()
+        except SojournError as error:
+            readings = plain_rows(self._spec, data)
+            warn(
+                [f"The history is taken row by row, as a feed is, since as a table it is refused: {error}"], 2
+            )
+        for reading in readings:
+            self.update(reading)
+        self.count = 0
 
     def update(self, row: Any) -> Array:
         """P(state now | the readings so far), after one more reading.
@@ -44,13 +74,24 @@ class Tracker:
         flags: list[str] = []
         if (column := self._spec.known_states) and self._known_states is False:
             reading = {name: cell for name, cell in reading.items() if name != column}
-        self._feed = feed = self._feeds.of(reading, flags)
+        self._key = key = self._feeds.key(reading, flags)
+        feed = None if key is None else self._feeds.of(key, flags)
         self.skipped = feed is None or not feed.take(reading, flags)
         if column and self._known_states is None and feed and not self.skipped and feed.filter.is_known:
             flags.append(f"{column}: used as the state")
-        self.flags = tuple(flags)
+        self.flags, self.count = tuple(flags), self.count + 1
         self._residuals = self._alarms = {} if self.skipped else None
-        return self.probabilities
+        return self.probabilities if feed is None else feed.filter.probabilities.copy()
+
+    @property
+    def _feed(self) -> Feed | None:
+        return None if self._key is None else self._feeds.by_key[self._key]
+
+    def _uniform(self, column: str) -> float:
+        """It follows from the reading's place in its sequence, whatever was asked or replayed before."""
+        assert self._feed is not None
+        place = ascii((self._seed, self._key, self._feed.filter.count, column)).encode()
+        return (int.from_bytes(hashlib.blake2b(place, digest_size=6).digest()) + 0.5) / 2**48
 
     def _as_mapping(self, row: Any) -> Mapping[str, Any]:
         if hasattr(row, "keys"):
@@ -72,9 +113,9 @@ class Tracker:
     @property
     def probabilities(self) -> Array:
         """The result of the last `update`; missing before the first reading of a sequence."""
-        if self._feed is None:
+        if (feed := self._feed) is None:
             return np.full(self._spec.states, np.nan)
-        return self._feed.filter.probabilities.copy()
+        return feed.filter.probabilities.copy()
 
     @property
     def state(self) -> Any:
@@ -91,14 +132,14 @@ class Tracker:
     def residuals(self) -> dict[str, float]:
         """The last reading's pseudo-residual for each response; NaN where it was not scored."""
         if self._residuals is None and self._feed is not None:
-            self._residuals = self._feed.filter.residuals(self._rng)
+            self._residuals = self._feed.filter.residuals(self._uniform)
         return dict.fromkeys(self._columns, math.nan) | (self._residuals or {})
 
     @property
     def alarms(self) -> dict[str, float]:
         """As `residuals`, but a value whose lags are missing is judged too, by its forecast over the gap."""
         if self._alarms is None and self._feed is not None:
-            self._alarms = self._feed.filter.gap_residuals(self._rng)
+            self._alarms = self._feed.filter.gap_residuals(self._uniform)
         return self.residuals | (self._alarms or {})
 
     @property
@@ -106,8 +147,86 @@ class Tracker:
         """Standard Normal while the model holds, so one beyond ±4 is an alarm. The largest in size of `alarms`."""
         return max((z for z in self.alarms.values() if z == z), key=abs, default=math.nan)
 
+    def save(self, path: str | Path) -> None:
+        """Write all that the tracker knows to a JSON file, whole or not at all.
+
+        The file holds the model, and up to about 200 of each sequence's latest readings. `sojourn.load(path)`
+        gives the tracker back, and `tracker(state=path)` carries it over to a refitted model.
+
+        Parameters
+        ----------
+        path : str or Path
+            It is refused while `sojourn track` keeps its state there.
+        """
+        with state_file.locked(path):
+            state_file.write(path, self._saved())
+
+    def _saved(self) -> dict[str, Any]:
+        last = {
+            "has_sequence": self._key is not None,
+            "flags": self.flags,
+            "skipped": self.skipped,
+            "residuals": file.json_ready(list(self.residuals.values())),
+            "alarms": file.json_ready(list(self.alarms.values())),
+        }
+        return {
+            "model": file.to_document(self._feeds.model),
+            "seed": self._seed,
+            "known_states": self._known_states,
+            "count": self.count,
+            "last": last,
+        } | self._feeds.saved()
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self._feeds.restore(saved)
+        self._known_states, self.count, last = saved["known_states"], saved["count"], saved["last"]
+        self._key = next(reversed(self._feeds.by_key)) if last["has_sequence"] else None
+        self.flags, self.skipped = tuple(last["flags"]), last["skipped"]
+        self._residuals, self._alarms = (
+            dict(zip(self._columns, map(float, last[name]), strict=True)) for name in ("residuals", "alarms")
+        )
+
+    def _carry_over(self, model: Parameterised) -> None:
+        self._residuals, self._alarms = self.residuals, self.alarms
+        self._feeds, self._spec, self._columns = self._feeds.carried(model), model.spec, model.spec.responses
+
     def __repr__(self) -> str:
         shares = ", ".join(
             f"{state}: {p:.3f}" for state, p in zip(self.states, self.probabilities, strict=True)
         )
-        return f"Tracker({'no reading yet' if self.state is None else shares})"
+        return printable(f"Tracker({'no reading yet' if self.state is None else shares})")
+
+
+def is_refitted(saved: state_file.Saved, model: Parameterised) -> bool:
+    """Whether the state was saved under another model."""
+    old, new = saved.content["model"], json.loads(json.dumps(file.to_document(model)))
+    return any(old.get(part) != new.get(part) for part in ("model", "coefficients", "effects"))
+
+
+def resumed(saved: state_file.Saved, path: str | Path, model: Parameterised | None = None) -> Tracker:
+    """The tracker after all of a file's answered readings, under `model` or else its own."""
+    try:
+        own = (
+            file.from_document(saved.content["model"])
+            if model is None or is_refitted(saved, model)
+            else model
+        )
+        tracker = Tracker(own, saved.content["seed"])
+        tracker._restore(saved.content)
+        for reading in saved.readings:
+            tracker.update(reading)
+        if model is not None and model is not own:
+            tracker._carry_over(model)
+    except SojournError as error:
+        raise SojournError(
+            f"Cannot resume the tracker in {path}. {error} Name another file, and start it from history= (--history)."
+        ) from error
+    return tracker
+
+
+def load_tracker(path: str | Path, model: Parameterised | None = None) -> Tracker:
+    saved = state_file.read(path)
+    tracker = resumed(saved, path, model)
+    if saved.unanswered is not None:
+        tracker.update(saved.unanswered)
+    return tracker

@@ -1,68 +1,145 @@
 """The lines of a live feed as readings."""
 
 import csv
+import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
+import pyarrow as pa
+
+from sojourn.cli.flags import ReadingFlags
+from sojourn.cli.inputs import pairs
+from sojourn.cli.lines import GARBLED, Lines
 from sojourn.cli.outputs import note
+from sojourn.data.clock import to_stamps
+from sojourn.data.dates import parse_dates
 from sojourn.data.reading.header import plain
 from sojourn.data.reading.table import checked_separator
+from sojourn.data.rows import Rows
+from sojourn.data.stamps import from_parsed
 from sojourn.errors import SojournError, unknown
+from sojourn.inference.online.cells import UNREADABLE, read_label, read_number
+from sojourn.model.derived import totals
 from sojourn.model.spec import Spec
 
 Reading = dict[str, Any]
 _MOST_GREETINGS = 10  # lines before the first that can be used
-_GARBLED = "\ufffd"  # a cell that no column can read
 
 
-def readings(lines: Iterable[str], spec: Spec, separator: str | None, decimal: str) -> Iterator[Reading]:
-    """A reading for each line but a header. An empty line is a missing value, if lines hold nothing else."""
-    form = _Form(spec, separator, decimal)
-    for text in (line.strip("\r\n ") for line in lines):
-        if (text or len(form.names) == 1) and (reading := form.read(text)) is not None:
-            yield reading
-    form.refuse_if_unknown()
-
-
-class _Form:
+class Form:
     """What the lines hold. A logger may greet, be joined in mid-line, or start again with its header."""
 
-    def __init__(self, spec: Spec, separator: str | None, decimal: str) -> None:
-        self._spec, self._given, self._decimal = spec, checked_separator(separator), decimal
-        self._separator = self._separator_in("")
-        self._needed = [*filter(None, [spec.time] * spec.reads_time), *spec.responses, *spec.covariates]
+    def __init__(self, spec: Spec, flags: ReadingFlags, saved: dict[str, Any] | None = None) -> None:
+        """`saved` is the form of the feed that this one goes on from. It holds until a header says otherwise."""
+        saved = saved or {}
+        self._spec, self._given = spec, checked_separator(flags.separator)
+        self._decimal = flags.decimal or saved.get("decimal", ".")
+        if self._decimal not in (".", ","):
+            raise unknown("decimal mark", self._decimal, ".,")
+        self._separator = self._given or saved.get("separator") or self._separator_in("")
+        self._where = {name: set(map(_label, values)) for name, values in pairs("where", flags.where).items()}
+        self._day_first = saved.get("day_first") if flags.day_first is None else flags.day_first
+        self._missing = set(map(_label, flags.missing or ())) - {None}
+        self._times = [name for name in (spec.time, spec.time_of_day) if name]
+        self._needed = [*self._times * spec.reads_time, *spec.responses]
+        self._needed += [name for name in spec.covariates if name not in totals(spec)]
+        self._needed += [name for name in self._where if name not in self._needed]
+        self._columns = dict.fromkeys((*self._needed, *spec.request.columns, *spec.sequence, *self._times))
         self._plain_names = list(map(plain, self._needed))
+        self._numbers = {
+            name for name, kind in spec.request.columns.items() if kind not in ("label", "either")
+        }
         self._labels = {
             *spec.sequence,
-            spec.time,
+            *self._times,
+            *self._where,
             *(n for n, kind in spec.request.columns.items() if kind == "label"),
         }
         self._levels = {level for family in spec.margins for level in family.levels or ()}
         self._unusable: list[str] = []
-        self._is_json = self._is_stamped = False
-        self.names: list[str] = []
+        self._has_begun = False  # whether this run has had a header or a reading
+        self._is_json, self.is_stamped = saved.get("is_json", False), saved.get("is_stamped", False)
+        self._names: list[str] = (
+            saved["names"] if {*self._needed} <= {*saved.get("names", ())} and saved else []
+        )
 
-    def read(self, text: str) -> Reading | None:
+    def saved(self) -> dict[str, Any]:
+        return {
+            "names": self._names,
+            "separator": self._separator,
+            "decimal": self._decimal,
+            "day_first": self._day_first,
+            "is_json": self._is_json,
+            "is_stamped": self.is_stamped,
+        }
+
+    def readings(self, lines: Lines) -> Iterator[Reading | None]:
+        """None for a line that is no reading. An empty line is a missing value, if lines hold nothing else."""
+        for line in lines:
+            if '"' in line and not self._is_json and not line.startswith("{") and self._is_open(line):
+                line = lines.joined(line, self._is_open, self._is_row)
+            if (text := line.strip("\r\n ")) or (len(self._names) == 1 and not self._is_json):
+                yield self._read(text)
+        self._refuse_if_unknown()
+
+    def _is_open(self, text: str) -> bool:
+        """Whether it ends inside a quoted cell that could go on, as a number or a time cannot."""
+        cells = _cells(text.rstrip("\r\n") + "\n.", self._separator_of(text))
+        name = self._names[len(cells) - 1] if len(cells) <= len(self._names) else None
+        return cells[-1].endswith("\n.") and name not in self._numbers and name not in self._times
+
+    def _is_row(self, text: str) -> bool:
+        """Whether it is sound CSV with a cell for each column. Without a quote it could be part of a cell, so it must
+        also have a time and numbers where those belong.
+        """
+        cells = _cells(text, self._separator_of(text), strict=True)
+        if cells == [GARBLED] or len(cells) != len(self._names or cells):
+            return False
+        row = _by_name(cells, self._names, self._labels, self._decimal) or {}
+        return '"' in text or (
+            row.get(self._spec.time or "", "")[:1].isdigit()
+            and all(read_number(row.get(name))[1] != UNREADABLE for name in self._numbers)
+        )
+
+    def _read(self, text: str) -> Reading | None:
         if text.startswith("{") and (reading := _json_object(text)) is not None:
-            self._is_json, self._is_stamped = True, self._is_stamped or self._spec.time in reading
-            return self._blank(None) | reading
-        if self._is_json:
-            return self._blank(_GARBLED)
-        if self._take_header(text) or not (self.names or self._guess_names(text)):
+            self._is_json, self.is_stamped = True, self.is_stamped or self._spec.time in reading
+            reading = self._blank(None) | reading
+        elif not (self._is_json and self._has_begun) and self._take_header(text):
             return None
-        reading = _by_name(_cells(text, self._separator), self.names, self._labels, self._decimal)
-        return reading or self._blank(_GARBLED)
+        elif self._is_json:
+            reading = None
+        elif self._names or self._guess_names(text):
+            reading = _by_name(_cells(text, self._separator), self._names, self._labels, self._decimal)
+        else:
+            return None
+        self._has_begun = True
+        return self._blank(GARBLED) if reading is None else self._chosen(reading)
+
+    def _chosen(self, reading: Reading) -> Reading | None:
+        """The model's columns, unless --where leaves the line out."""
+        if any(_label(reading.get(name)) not in values for name, values in self._where.items()):
+            return None
+        reading = {name: reading[name] for name in self._columns if name in reading}
+        for name in self._spec.request.columns if self._missing else ():
+            if _label(reading.get(name)) in self._missing:
+                reading[name] = None
+        if self._day_first is not None and isinstance(date := reading.get(self._spec.time or ""), str):
+            reading[self._times[0]] = _in_iso_form(date, self._day_first)
+        return reading
 
     def _blank(self, cell: str | None) -> Reading:
         """Where lines have stamps, one without is skipped, and the next stamp shows the gap."""
-        return dict.fromkeys(
-            [*self._spec.responses, *filter(None, [self._spec.time] * self._is_stamped)], cell
-        )
+        return dict.fromkeys([*self._spec.responses, *self._times * self.is_stamped], cell)
 
     def _separator_in(self, line: str) -> str:
         usual = "," if self._decimal == "." else ";"
         return self._given or next((mark for mark in "\t;" if mark in line), usual)
+
+    def _separator_of(self, line: str) -> str:
+        return self._separator if self._names else self._separator_in(line)
 
     def _take_header(self, text: str) -> bool:
         spelt = plain(text)
@@ -72,50 +149,65 @@ class _Form:
         written = _cells(text, separator)
         cells = [self._model_name(cell, written) for cell in written]
         if absent := [name for name in self._needed if name not in cells]:
-            if not self.names and len(absent) < len(self._needed) and self._levels.isdisjoint(written):
+            if not self._has_begun and len(absent) < len(self._needed) and self._levels.isdisjoint(written):
                 raise unknown("column", absent[0], cells)
             return False
-        if self.names and self._levels.issuperset(written):  # a column called rain may hold that label
+        if self._names and self._levels.issuperset(written):  # a column called rain may hold that label
             return False
         self._use(cells, separator)
         return True
 
     def _model_name(self, cell: str, header: list[str]) -> str:
         """As in a file, letter case does not matter, unless the header also has the exact name."""
-        names = (*self._needed, *self._spec.request.columns, *self._spec.sequence, self._spec.time)
-        alike = (name for name in names if name and name not in header and plain(name) == plain(cell))
-        return cell if cell in names else next(alike, cell)
+        alike = (name for name in self._columns if name not in header and plain(name) == plain(cell))
+        return cell if cell in self._columns else next(alike, cell)
 
     def _guess_names(self, text: str) -> bool:
         separator = self._separator_in(text)
-        count, time = len(_cells(text, separator)), self._spec.time
-        names = [time, *self._needed] if time and count > len(self._needed) else self._needed
+        count = len(_cells(text, separator))
+        names = [*self._times, *self._needed] if count > len(self._needed) else self._needed
         if len(dict.fromkeys(names)) == count:
             self._use(names, separator)
             return True
         self._unusable.append(text)
         note(f"Skipped the line {text[:60]!r}, which is neither a header nor a reading.")
         if len(self._unusable) >= _MOST_GREETINGS:
-            self.refuse_if_unknown()
+            self._refuse_if_unknown()
         return False
 
     def _use(self, names: list[str], separator: str) -> None:
-        self.names, self._separator, self._is_stamped = names, separator, self._spec.time in names
+        self._names, self._separator, self.is_stamped = names, separator, self._spec.time in names
+        self._is_json, self._has_begun = False, True
 
-    def refuse_if_unknown(self) -> None:
-        if self._unusable and not self.names and not self._is_json:
+    def _refuse_if_unknown(self) -> None:
+        if self._unusable and not self._names and not self._is_json:
             raise SojournError(
                 f"The model needs {', '.join(map(repr, self._needed))}. Start the feed with a header that names "
                 "these, or give just their values, in that order."
             )
 
 
-def _cells(text: str, separator: str) -> list[str]:
-    """Line by line, so that an open quote cannot swallow the lines after it."""
+def _label(cell: Any) -> Any:
+    """With text that spells a number as that number."""
+    return read_label(cell, frozenset())[0]
+
+
+def _in_iso_form(date: str, day_first: bool) -> str:
+    """As it is, if it is no date."""
     try:
-        return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True))]
+        stamps = from_parsed(parse_dates("", pa.chunked_array([[date]]), Rows(pd.RangeIndex(1)), day_first))
+    except (SojournError, UnicodeError):
+        return date
+    return date if stamps.missing[0] else str(to_stamps(stamps.ticks, stamps.zone)[0])
+
+
+def _cells(text: str, separator: str, strict: bool = False) -> list[str]:
+    """Of the first row. Unless `strict`, a quote that stays open takes the rest of the text."""
+    rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+    try:
+        return [cell.strip() for cell in next(rows, ())] or [""]
     except csv.Error:
-        return [_GARBLED]
+        return [GARBLED]
 
 
 def _by_name(cells: list[str], names: list[str], labels: set[Any], decimal: str) -> Reading | None:
@@ -134,4 +226,6 @@ def _json_object(text: str) -> Reading | None:
         reading = json.loads(text)
     except (ValueError, RecursionError):
         return None
-    return reading if isinstance(reading, dict) else None
+    if not isinstance(reading, dict):
+        return None
+    return {name: GARBLED if isinstance(cell, list | dict) else cell for name, cell in reading.items()}

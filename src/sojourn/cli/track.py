@@ -1,18 +1,25 @@
 """sojourn track."""
 
 import sys
+from contextlib import nullcontext
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, cast
 
 from cyclopts import Parameter
+
+from sojourn.cli.flags import NO_READING_FLAGS, ReadingFlags
+from sojourn.errors import SojournError
 
 
 def track(
     model: Path,
     /,
     *,
-    separator: str | None = None,
-    decimal: Literal[".", ","] = ".",
+    state: Path | None = None,
+    history: Path | None = None,
+    reading: ReadingFlags = NO_READING_FLAGS,
+    max_sequences: int | None = None,
     seed: int = 0,
     known_states: Annotated[bool | None, Parameter(negative="--no-known-states")] = None,
     json: bool = False,
@@ -24,14 +31,20 @@ def track(
     probability of every state, the pseudo-residual as an alarm, and flags.
     A bad reading counts as missing, and a late or repeated one is skipped.
 
+    The reading flags are for --history. The feed too follows --where, --missing,
+    --separator, --decimal, --day-first and --encoding.
+
     Parameters
     ----------
     model
         A saved model.
-    separator
-        The character between cells. By default a tab or a semicolon if the first line has one, else a comma.
-    decimal
-        The decimal mark.
+    state
+        A file that is kept current with each line. If it exists the tracker goes on from it, also under a
+        refitted model.
+    history
+        A file of earlier readings to start from, unless there is a state to go on from.
+    max_sequences
+        Beyond so many, by default 10,000, the sequence that has been silent for longest is forgotten.
     seed
         For the residuals of counts and labels.
     known_states
@@ -40,15 +53,46 @@ def track(
         Write a JSON object a line instead of CSV.
     """
     from sojourn.api.hmm import load
-    from sojourn.cli import feed, outputs
+    from sojourn.api.tracker import is_refitted, resumed
+    from sojourn.cli import following, inputs, outputs
     from sojourn.cli.answers import Answers
+    from sojourn.cli.feed import Form
+    from sojourn.cli.lines import Lines
+    from sojourn.data.files import expanded, refuse_overwrite
+    from sojourn.data.rows import counted
+    from sojourn.inference.online import state_file
 
+    is_appended = following.output_has_lines()
+    refuse_overwrite([state], [model, history])
+    if str(history) == "-":
+        raise SojournError("Standard input is the feed. Give --history the name of a file.")
+    try:
+        cast(TextIOWrapper, sys.stdin).reconfigure(
+            encoding=reading.encoding or "utf-8", errors="replace", newline="\n"
+        )
+    except LookupError:
+        raise SojournError(f"There is no encoding {reading.encoding!r}. Give one such as latin-1.") from None
     hmm = load(model)
-    spec, tracker = hmm._model.spec, hmm.tracker(seed, known_states=known_states)
-    lines = (line.decode("utf-8-sig", "replace") for line in sys.stdin.buffer)
-    answers = Answers(spec, tracker, json)
-    with outputs.working():
-        for reading in feed.readings(lines, spec, separator, decimal):
-            tracker.update(reading)
-            sys.stdout.write(answers.line(reading))
-            sys.stdout.flush()
+    spec = hmm._model.spec
+    with outputs.working(), state_file.locked(state) if state else nullcontext():
+        saved = state_file.read(state) if state and expanded(state).exists() else None
+        if state and saved:
+            tracker = resumed(saved, state, hmm._model)
+            tracker._choose(known_states, max_sequences)
+            count = tracker.count + (saved.unanswered is not None)
+            outputs.note(f"Going on from {state}, which has had {counted(count, 'reading')}.")
+            if is_refitted(saved, hmm._model):
+                outputs.note(
+                    "It was saved under another model, so this one has filtered its latest readings again."
+                )
+        else:
+            past = inputs.read_for(spec, str(history), reading) if history else None
+            tracker = hmm.tracker(seed, known_states=known_states, history=past, max_sequences=max_sequences)
+        form, answers = Form(spec, reading, saved and saved.content.get("form")), Answers(spec, tracker, json)
+        if saved and "answers" in saved.content:
+            answers.restore(saved.content["answers"], is_appended)
+        readings = form.readings(Lines(sys.stdin))
+        if state:
+            following.answer_and_save(readings, tracker, answers, form, state, saved and saved.unanswered)
+        else:
+            following.answer(readings, tracker, answers)

@@ -199,11 +199,13 @@ def _unless_shown(emission: Emission, steps: slice) -> Array:
     return np.where(ruled_out, -np.inf, 0)
 
 
-def steps_of(spec: Spec, data: Any, also: Iterable[str] = (), real: tuple[str, ...] = ()) -> Steps:
+def steps_of(
+    spec: Spec, data: Any, also: Iterable[str] = (), real: tuple[str, ...] = (), derive: bool = True
+) -> Steps:
     """The user's data on the model's grid, with `also` any columns of numbers that the model does not read.
 
-    A differenced response's column holds its differences. In the columns `real`, no value is taken for a
-    missing-value code.
+    A differenced response's column holds its differences, if `derive`. In the columns `real`, no value is taken
+    for a missing-value code.
     """
     if isinstance(data, Steps):
         return data
@@ -228,7 +230,7 @@ def steps_of(spec: Spec, data: Any, also: Iterable[str] = (), real: tuple[str, .
         data, replace(request, columns={k: v for k, v in request.columns.items() if k not in absent})
     )
     scope = Scope(steps.columns, steps.ends, steps.name_row)
-    return replace(steps, columns=steps.columns | derived_columns(spec, scope))
+    return replace(steps, columns=steps.columns | derived_columns(spec, scope)) if derive else steps
 
 
 def _marked_column(data: Any) -> str | None:

@@ -15,9 +15,12 @@ from sojourn.errors import SojournError
 from sojourn.families.base import Family
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.factors import Factor
+from sojourn.model.derived import derives, totals
 from sojourn.model.spec import Spec
 
 MISSING, UNREADABLE, OUT_OF_RANGE = "missing", "unreadable", "out of range"
+_LONGEST_LABEL = 1000  # characters; labels are kept, so memory is bounded only if they are
+NO_LAG, NO_COVARIATE = "lacks a lag", "lacks a covariate"
 Row = dict[str, Any]  # numbers and labels by column; one that is missing is left out
 
 
@@ -52,11 +55,15 @@ def read_label(cell: Any, texts: frozenset[str] | None = None) -> tuple[Any, str
     """Given the `texts` that the model knows, other text that spells a number is that number."""
     if not isinstance(cell, str):
         label = None if is_blank(cell) else plain_label(cell)
+        if label in (math.inf, -math.inf):
+            return None, OUT_OF_RANGE
         return (None, MISSING) if is_blank(label) else (label, None)
     if cell in (texts or ()) or (cell := cell.strip()) in (texts or ()):
         return cell, None
     if cell.lower() in MISSING_LABELS:
         return None, MISSING
+    if len(cell) > _LONGEST_LABEL:
+        return None, UNREADABLE
     number = {"true": True, "false": False}.get(cell.lower(), read_number(cell)[0])
     return cell if number is None or texts is None else plain_label(number), None
 
@@ -86,30 +93,59 @@ class Cells:
         self._texts = {
             name: frozenset(v for v in labels if isinstance(v, str)) for name, labels in levels.items()
         }
-        self._names = [
-            name for name in spec.request.columns if name not in spec.groups or name in spec.covariates
-        ]
+        self.reach = max((lag for factor in spec.factors.values() for _, lag in factor.reads), default=0)
+        unread = {*spec.groups} - {*spec.covariates} | {*totals(spec)}
+        self.names = [name for name in spec.request.columns if name not in unread]
+        self.labels = [name for name in self.names if name in self._texts]
+        self.numbers = [name for name in self.names if name not in self._texts]
+        self.derives = derives(spec)
+        self.differenced = {
+            name: item.response for name, item in self._margins.items() if item.response.level
+        }
+        self._totals = {item.total: [m.column for m in item.margins] for item in spec.emissions if item.total}
         self.responses = {name: self._response_reader(family) for name, family in self._margins.items()}
         self.factor_input = Memo(self._factor_input)
 
     def read(self, reading: Mapping[str, Any], flags: list[str]) -> Row:
         row = {}
-        for name in self._names:
+        for name in self.names:
             cell = reading.get(name)
             value, fault = read_label(cell, self._texts[name]) if name in self._texts else read_number(cell)
             if fault is None:
                 row[name] = value
-            elif name != self.spec.known_states:
+            elif name != self.spec.known_states or not self.responses:
                 flags.append(f"{name}: {fault}")
         return row
+
+    def derive(self, row: Row, previous: Row, flags: list[str]) -> Row:
+        """Gives the row its differences and totals, as `derived_columns` would. Returns the readings it replaced."""
+        readings = {}
+        for name, response in self.differenced.items():
+            if name not in row:
+                continue
+            both = np.array([previous.get(name, math.nan), row.pop(name)])
+            try:
+                change = response.differences(Scope({name: both}, np.array([2]), lambda _: "a reading"))[1]
+            except SojournError:
+                flags.append(f"{name}: {OUT_OF_RANGE}")
+                continue
+            readings[name] = float(both[1])
+            if name in previous:
+                row[name] = float(change)
+            else:
+                flags.append(f"{name}: {NO_LAG}")
+        for total, names in self._totals.items():
+            if all(name in row for name in names):
+                row[total] = sum(row[name] for name in names)
+        return readings
 
     def scope(self, columns: Mapping[str, list[Any]], steady: bool = False) -> Scope:
         """Cells as one sequence, with None for missing."""
         length = len(next(iter(columns.values()), [None]))
-        converted = {name: self._column(name, cells) for name, cells in columns.items()}
+        converted = {name: self.column(name, cells) for name, cells in columns.items()}
         return Scope(converted, np.array([length]), lambda _: "a reading", self._stamped, steady)
 
-    def _column(self, name: str, cells: list[Any]) -> Column:
+    def column(self, name: str, cells: list[Any]) -> Column:
         if name in self._texts:
             labels = list(dict.fromkeys(cell for cell in cells if cell is not None))
             return pd.Categorical(cells, pd.Index(labels, object))

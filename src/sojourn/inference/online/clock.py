@@ -8,14 +8,17 @@ import numpy as np
 import pandas as pd
 
 from sojourn.data import clock
-from sojourn.data.clock import SECOND, Step
+from sojourn.data.clock import HOUR, SECOND, YEAR, Step
+from sojourn.data.dates import as_text, has_times, joined
 from sojourn.data.grid import arrange
 from sojourn.data.lattice import place
 from sojourn.data.rows import Rows
 from sojourn.data.spacing import infer_step
 from sojourn.data.stamps import Stamps, read_stamps
 from sojourn.data.steps import Request, Steps
+from sojourn.errors import SojournError
 from sojourn.inference.online.cells import is_blank, read_number
+from sojourn.inference.online.phase import Phase
 from sojourn.model.spec import Spec
 
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -23,6 +26,7 @@ _UTC_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)
 _TICK = datetime.timedelta(microseconds=1)
 _ROWS = Rows(pd.RangeIndex(2))
 _LONGEST_UNEVEN_GAP = 1_000_000  # steps of a gap that are followed, if time is more than a cycle
+_LEAP = 50  # steps
 Time = Any  # a datetime, or a float where steps are numbers
 
 
@@ -36,11 +40,13 @@ class Clock:
         self.dated = True if spec.has_stamps else None if spec.step is None else False
         self.now: Time = None
         self._ticks: float = 0
+        self._phase = Phase(0, 0)
         self._is_unix = False
 
-    def read(self, cell: Any) -> Time:
+    def read(self, cell: Any, time_of_day: Any = ...) -> Time:
         """None if it is no time."""
         try:
+            cell = cell if time_of_day is ... else _joined(cell, time_of_day)
             time = None if is_blank(cell) else self._parsed(cell)
             return self._on_own_clock(time) if isinstance(time, datetime.datetime) else time
         except (ValueError, TypeError, OverflowError):
@@ -62,54 +68,152 @@ class Clock:
             self._is_unix = self._is_unix or self.now is None
             return _at(round(number * SECOND), datetime.UTC)
         stamps = read_stamps(pd.Series([cell]), self.spec.request, _ROWS)
+        if stamps.missing[0]:
+            return None
         if not stamps.dated:
             return None if self.dated else float(stamps.ticks[0])
         return clock.to_stamps(stamps.ticks, stamps.zone)[0].to_pydatetime()
 
     def _on_own_clock(self, time: datetime.datetime) -> datetime.datetime:
         if time.tzinfo is not None:
+            if self.now is not None and self.now.tzinfo is None:  # the stamps so far were local times
+                self.stand_at(self.now.replace(tzinfo=time.tzinfo))
             return time if self.zone is None else time.astimezone(self.zone)
         if (zone := self.zone or getattr(self.now, "tzinfo", None)) is None:
             return time
         if self.now is not None and zone.utcoffset(None) is None:
             # Of an hour that comes twice, the first is meant until the feed has passed it.
             first, second = (time.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
-            return second if _ticks(first) <= self._ticks < _ticks(second) else first
+            return second if ticks_of(first) <= self._ticks < ticks_of(second) else first
         return time.replace(tzinfo=zone)
+
+    @property
+    def leap(self) -> float:
+        """The steps beyond which a gap could be a jump of the clock."""
+        return min(_LEAP, max(2 * YEAR / self.step.length, 2)) if self.dated and self.step else _LEAP
+
+    def step_from(self, time: Time) -> Time:
+        """The first step that `time` does not come after, at which a change shows."""
+        assert self.step is not None
+        if self.step.follows_calendar:
+            wall = Stamps(np.array([ticks_of(time.replace(tzinfo=None))]))
+            lattice = place(wall, np.array([1]), self.step, Step.of(1, dated=True), _ROWS)
+            later = lattice.positions + (wall.ticks > lattice.ticks_of_rows(np.array([1])))
+            return _at(int(lattice.ticks_at(later, np.array([0]))[0]), None).replace(tzinfo=time.tzinfo)
+        size, origin = self.step.size, -_offset(time) if self.now is None else self._ticks
+        ticks = (
+            origin + math.ceil((ticks_of(time) - origin - (1 if self.dated else size * 1e-6)) / size) * size
+        )
+        return _at(ticks, time.tzinfo) if self.dated else ticks
 
     def steps_to(self, time: Time) -> int:
         """From `now`; 0 for the same step, and negative for an earlier one."""
         if self.now is None:
             return 1
-        ticks = _ticks(time)
+        ticks = ticks_of(time)
         if self.step is None:
             if ticks <= self._ticks:
                 return -(ticks < self._ticks)
             self.step = Step.parse(self._inferred(ticks).setting)  # which refuses one of a thousand years
         if not self.step.follows_calendar:
-            return math.floor((ticks - self._ticks) / self.step.size + 0.5)
-        walls = Stamps(np.array([_ticks(item.replace(tzinfo=None)) for item in (self.now, time)]))
+            return self._phase_with(time, ticks).steps_to(ticks, self.step.size)
+        walls = Stamps(np.array([ticks_of(item.replace(tzinfo=None)) for item in (self.now, time)]))
         before, after = place(walls, np.array([2]), self.step, None, _ROWS).positions
         return int(after - before - self.step.skips_holidays * clock.holidays_in(after - before))
+
+    def _phase_with(self, time: Time, ticks: float) -> Phase:
+        """The grid as it lies given this stamp too. One that has been passed changes nothing."""
+        assert self.step is not None
+        phase, size = self._phase, self.step.size
+        if ticks <= phase.last or (phase.midnight is None and self._is_whole(ticks - phase.origin)):
+            return phase
+        if phase.midnight is None and self.dated and size > HOUR:
+            # A logger that writes at 0, 6, 12 and 18 o'clock keeps to those hours through a clock change.
+            last = phase.last + _offset(self.now) - _offset(time)
+            if self._is_whole(ticks - last):
+                return Phase(last, last, phase.stamps)
+        return phase.seeing(ticks, size, -_offset(time))
+
+    def _is_whole(self, elapsed: float) -> bool:
+        assert self.step is not None
+        return abs(math.remainder(elapsed, size := self.step.size)) < (
+            1 if isinstance(size, int) else size / 1000
+        )
 
     def _inferred(self, ticks: float) -> Step:
         both = np.array([self._ticks, ticks])
         step = infer_step(Stamps(both), np.diff(both))
-        return step or Step(ticks - self._ticks, "microsecond" if self.dated else "number")
+        return step or Step.of(ticks - self._ticks, bool(self.dated))
 
-    def move(self, time: Time, steps: int) -> None:
-        """On to the step nearest to `time`, which lies `steps` ahead."""
-        ticks = _ticks(time)
-        self.dated = isinstance(time, datetime.datetime)
-        if self.now is not None and self.step is not None and not self.step.follows_calendar:
-            size = int(self.step.size) if self.dated else self.step.size
-            if ticks != (due := self._ticks + steps * size):
-                # Stamps that drift go to the nearest round time, unless they keep to another phase.
-                on_wall = _ticks(time.replace(tzinfo=None)) if self.dated else ticks
-                past_round = (on_wall + size // 2) % size - size // 2
-                ticks = ticks - past_round if abs(past_round) <= size / 4 else due
-                time = _at(ticks, time.tzinfo) if self.dated else ticks
-        self.now, self._ticks = time, ticks
+    def notice(self, time: Time) -> None:
+        """Learn from a stamp where the grid lies."""
+        if (
+            self.step is not None
+            and not self.step.follows_calendar
+            and (ticks := ticks_of(time)) > self._phase.last
+        ):
+            phase = self._phase_with(time, ticks)
+            self._phase = (
+                Phase(ticks, ticks, phase.stamps + 1) if phase.midnight is None else Phase(ticks, *phase[1:])
+            )
+
+    def move(self, time: Time) -> None:
+        """On to the step nearest to `time`."""
+        if self.now is None or self.step is None or self.step.follows_calendar:
+            return self.stand_at(time)
+        self.notice(time)
+        self.now, self._ticks = time, self._phase.last
+        if self._phase.midnight is not None:
+            self._ticks = self._phase.nearest(self._ticks, self.step.size)
+            self.now = _at(self._ticks, time.tzinfo) if self.dated else self._ticks
+
+    def stand_at(self, time: Time) -> None:
+        """Take `time` to be on the grid."""
+        self.now, self._ticks, self.dated = time, ticks_of(time), isinstance(time, datetime.datetime)
+        self._phase = Phase(self._ticks, self._ticks)
+
+    def take_step(self, other: "Clock") -> None:
+        """Of another model's clock, whose readings this one is to go through."""
+        own, step = self.step, other.step
+        if own and step and (own.length, self.dated) != (step.length, other.dated):
+            raise SojournError(f"It has the step {step}, and this model has {own}.")
+        self.step, self._is_unix = own or step, other._is_unix
+
+    def take_place(self, other: "Clock") -> None:
+        """Once it has gone through them."""
+        if other.now is not None:
+            self.stand_at(self.read(other.now))
+            if abs(self._ticks - other._ticks) < 1:  # unless a timezone has come or gone
+                self._phase = other._phase
+
+    @property
+    def wall(self) -> float:
+        """`wall(now)`, or NaN if no stamp has come."""
+        if self.now is None:
+            return math.nan
+        return (self._ticks + _offset(self.now)) / SECOND if self.dated else self._ticks
+
+    def at_wall(self, seconds: float) -> Time:
+        """The inverse of `wall`."""
+        if math.isnan(seconds):
+            return None
+        return _at(seconds * SECOND, None).replace(tzinfo=self.now.tzinfo) if self.dated else seconds
+
+    def saved(self) -> dict[str, Any]:
+        return {
+            "now": time_to_json(self.now),
+            "zone": getattr(getattr(self.now, "tzinfo", None), "key", None),
+            "ticks": self._ticks,
+            "step": self.step and self.step.setting,
+            "is_unix": self._is_unix,
+            "phase": self._phase._asdict(),
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        if (now := time_from_json(saved["now"])) is not None:
+            self.stand_at(now.astimezone(clock.parse_zone(saved["zone"])) if saved["zone"] else now)
+        self.step = self.step or (saved["step"] and Step.parse(saved["step"]))
+        self._ticks, self._is_unix, self._phase = saved["ticks"], saved["is_unix"], Phase(**saved["phase"])
 
     def ahead(self, steps: int) -> Time:
         """The time of a step after `now`; None if no stamp has come."""
@@ -119,7 +223,7 @@ class Clock:
             return self.now if self.dated else self.now + steps * (self.step.size if self.step else 1)
         if self.step.follows_calendar:
             return clock.times_after(self.now, self.step.setting, steps)[-1].to_pydatetime()
-        return _at(self._ticks + steps * int(self.step.size), self.now.tzinfo)
+        return _at(self._ticks + steps * self.step.size, self.now.tzinfo)
 
     def gap(self, first: int, last: int) -> Steps:
         """The grid between two steps after `now`, with whole cycles left out."""
@@ -134,10 +238,33 @@ class Clock:
 
 def wall(time: Time) -> float:
     """What formulas read, as `wall_seconds` gives it."""
-    return _ticks(time.replace(tzinfo=None)) / SECOND if isinstance(time, datetime.datetime) else time
+    return ticks_of(time.replace(tzinfo=None)) / SECOND if isinstance(time, datetime.datetime) else time
 
 
-def _ticks(time: Time) -> float:
+def _joined(date: Any, time_of_day: Any) -> Any:
+    if (
+        isinstance(date, str) and isinstance(time_of_day, str) and ":" not in date
+    ):  # the rest takes a millisecond
+        return f"{date} {time_of_day}" if time_of_day.strip() else None
+    dates = as_text([date])
+    return date if has_times(dates) else joined(dates, as_text([time_of_day]))[0].as_py()
+
+
+def time_to_json(time: Time) -> str | float | None:
+    return time.isoformat() if isinstance(time, datetime.datetime) else time
+
+
+def time_from_json(saved: str | float | None) -> Time:
+    return datetime.datetime.fromisoformat(saved) if isinstance(saved, str) else saved
+
+
+def _offset(time: Time) -> int:
+    """The ticks by which the local clock is ahead of UTC."""
+    return time.utcoffset() // _TICK if getattr(time, "tzinfo", None) else 0
+
+
+def ticks_of(time: Time) -> float:
+    """Microseconds since 1970, in UTC if that is known; a number as it is."""
     if not isinstance(time, datetime.datetime):
         return time
     if time.tzinfo is None:
@@ -146,4 +273,5 @@ def _ticks(time: Time) -> float:
 
 
 def _at(ticks: float, zone: datetime.tzinfo | None) -> datetime.datetime:
-    return _EPOCH + ticks * _TICK if zone is None else (_UTC_EPOCH + ticks * _TICK).astimezone(zone)
+    elapsed = round(ticks) * _TICK
+    return _EPOCH + elapsed if zone is None else (_UTC_EPOCH + elapsed).astimezone(zone)

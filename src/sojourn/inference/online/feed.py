@@ -1,44 +1,59 @@
 """One sequence's readings in the order in which they arrive."""
 
 from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from sojourn.data.columns import MISSING_CODES
 from sojourn.errors import SojournError
-from sojourn.inference.online.cells import OUT_OF_RANGE, UNREADABLE
-from sojourn.inference.online.clock import Clock, Time
+from sojourn.inference.online.cells import OUT_OF_RANGE, UNREADABLE, Row
+from sojourn.inference.online.clock import Clock, Time, ticks_of, time_from_json, time_to_json
 from sojourn.inference.online.filter import Filter, Machinery
+from sojourn.inference.online.revision import Revision
 
+MOST_LEAPS = 3  # that can be undone
 _LONGEST_GAP = 10**12
 _YEARS = range(1000, 3000)
-_LEAP = 50  # steps; a stamp that far from those before and after it is taken to be wrong
+_WILD_YEARS = 9  # so long before a feed's first stamp, a reading is no replay
 # A feed has no column to compare a code such as -999 with, so its residual decides. 99 and 999 may be real alarms.
 _CODES = frozenset(code for code in MISSING_CODES if not 0 < code < 9999)
 _WILD_RESIDUAL = 6
 
 
-def _steps_to(clock: Clock, time: Time) -> int | None:
-    """None for a time that no grid holds, such as a weekend among working days."""
+def _placed(clock: Clock, stamp: Time) -> tuple[Time, int] | None:
+    """The time at which a reading counts, and the steps to it. None if no grid holds it, as a weekend may not."""
+    if getattr(stamp, "year", 2000) not in _YEARS:
+        return None
     try:
+        time = clock.step_from(stamp) if clock.spec.hold else stamp
         steps = clock.steps_to(time)
     except (SojournError, OverflowError):
         return None
-    return steps if abs(steps) < _LONGEST_GAP and getattr(time, "year", 2000) in _YEARS else None
+    return (time, steps) if abs(steps) < _LONGEST_GAP else None
+
+
+class Leap(NamedTuple):
+    """A long gap, which may turn out to be a jump of the clock."""
+
+    filter: Filter
+    end: Time  # the first stamp after the gap
+    weight: float = 0  # its steps, times the readings since the last: how much it matters to undo it
 
 
 class Feed:
     """Decides which step a reading belongs to, or that it is skipped.
 
-    One stamp far in the future would make every later reading late. So the filter from before a leap is
-    kept until a second stamp confirms it, and comes back if instead two in a row lie well before it.
+    A clock that jumps ahead would make every later reading late. So the filter from before a long gap is kept,
+    and comes back if two readings in a row lie inside that gap, as those of a replay never do. They could also
+    be delayed ones, so the filter that is left comes back in turn if its stamps go on.
     """
 
     def __init__(self, machinery: Machinery) -> None:
         self.filter = Filter(machinery)
-        self._before_leap: Filter | None = None
-        self._objection: tuple[Mapping[str, Any], Time] | None = None  # the last reading from before the leap
+        self.first: Time = None
+        self.leaps: list[Leap] = []  # each with the filter from before it
+        self.revision: Revision | None = None
+        self._undone: Leap | None = None  # with the filter from after it
+        self._objection: tuple[Row, Time] | None = None  # the last reading, if it lay inside a long gap
 
     def take(self, reading: Mapping[str, Any], flags: list[str]) -> bool:
         """False if it was skipped."""
@@ -49,43 +64,148 @@ class Feed:
                 raise SojournError(
                     f"The model follows the clock, so a reading needs its time under {column!r}."
                 )
-            self._advance(reading, clock.ahead(1), 1, flags)
+            self.revision = None
+            self._advance(machinery.cells.read(reading, flags), clock.ahead(1), 1, flags)
             return True
-        if (time := clock.read(reading[column])) is None:
+        beside = machinery.spec.time_of_day
+        cells = (reading[column], reading[beside]) if beside in reading else (reading[column],)
+        if (stamp := clock.read(*cells)) is None:
             flags.append(f"{column}: {UNREADABLE}")
             return False
-        if (steps := _steps_to(clock, time)) is None:
-            flags.append(f"{column}: {OUT_OF_RANGE}")
+        return self._take_at(reading, stamp, flags)
+
+    def _take_at(self, reading: Mapping[str, Any], stamp: Time, flags: list[str]) -> bool:
+        clock, spec = self.filter.clock, self.filter.machinery.spec
+        if (placed := _placed(clock, stamp)) is None:
+            flags.append(f"{spec.time}: {OUT_OF_RANGE}")
             return False
+        time, steps = placed
+        if steps > 1 and steps > clock.leap:
+            steps = self._leap(time, steps)
+        elif steps < 0 and self._goes_back(reading, time, steps):
+            flags.append(f"{spec.time}: went back")
+            return self._take_at(reading, stamp, flags)
+        elif steps == 0:
+            if self._revises(reading, stamp, flags):
+                return True
+            clock.notice(time)
         if steps < 1:
-            return self._take_late(reading, time, steps, flags)
-        self._before_leap = self.filter.copy() if steps > _LEAP or clock.now is None else None
-        self._objection = None
-        if steps > 1:
-            flags.append(f"{column}: gap of {steps - 1}")
-        self._advance(reading, time, steps, flags)
+            flags.append(f"{spec.time}: {'late' if steps else 'repeated'}")
+            return False
+        if steps > 1 and not spec.hold:
+            flags.append(f"{spec.time}: gap of {steps - 1}")
+        if clock.now is None:
+            self.first = time
+        row, self._objection = self.filter.machinery.cells.read(reading, flags), None
+        if spec.hold or spec.duplicates:
+            self.revision = Revision(self.filter.copy(), time, steps, ticks_of(stamp), [dict(row)])
+        self._advance(row, time, steps, flags)
         return True
 
-    def _advance(self, reading: Mapping[str, Any], time: Time, steps: int, flags: list[str]) -> None:
-        row = self.filter.machinery.cells.read(reading, flags)
+    def _revises(self, reading: Mapping[str, Any], stamp: Time, flags: list[str]) -> bool:
+        """Filters the last step again, if the model has a use for a second row in it."""
+        cells = self.filter.machinery.cells
+        revision = self.revision and self.revision.with_row(cells.read(reading, []), ticks_of(stamp))
+        if revision is None or (row := revision.row()) is None:
+            return False
+        if len(revision.rows) > 1:
+            flags.append(f"{cells.spec.time}: repeated")
+        self.revision, self.filter = revision, revision.before.copy()
+        self._advance(cells.read({**reading, **row}, flags), revision.time, revision.steps, flags)
+        return True
+
+    def _advance(self, row: Row, time: Time, steps: int, flags: list[str]) -> None:
         if not _CODES.isdisjoint(row.values()):
             trial = self.filter.copy()
-            trial.advance(dict(row), time, steps, [])
-            rng = np.random.default_rng(0)
-            for name, residual in (trial.residuals(rng) | trial.gap_residuals(rng)).items():
+            trial.advance(row, time, steps, [])
+            for name, residual in (trial.residuals(_middle) | trial.gap_residuals(_middle)).items():
                 if row.get(name) in _CODES and abs(residual) > _WILD_RESIDUAL:
                     flags.append(f"{name}: {OUT_OF_RANGE}")
                     del row[name]
         self.filter.advance(row, time, steps, flags)
 
-    def _take_late(self, reading: Mapping[str, Any], time: Time, steps: int, flags: list[str]) -> bool:
-        earlier, objection, column = self._before_leap, self._objection, self.filter.machinery.spec.time
-        if earlier is not None and steps < -_LEAP and earlier.clock.steps_to(time) > 0:
-            if objection is not None and self.filter.clock.steps_to(objection[1]) < steps:
-                self.filter = earlier
-                flags.append(f"{column}: went back")
-                self.take(objection[0], [])
-                return self.take(reading, flags)
-            self._objection = dict(reading), time
-        flags.append(f"{column}: {'late' if steps else 'repeated'}")
-        return False
+    def _leap(self, time: Time, steps: int) -> int:
+        """The steps to `time`, from the filter that is to go on."""
+        readings = self.filter.count - (self.leaps[-1].filter.count if self.leaps else 0)
+        leap, undone = Leap(self.filter.copy(), time, steps * readings), self._undone
+        if undone and ticks_of(time) >= ticks_of(undone.end):
+            onward = undone.filter.clock.steps_to(time)
+            if onward < 1:
+                return onward
+            if onward <= undone.filter.clock.leap:
+                self.filter, self._undone = undone.filter, None
+                leap, steps = leap._replace(end=undone.end), onward
+        if len(self.leaps) == MOST_LEAPS:
+            self.leaps.remove(min(self.leaps, key=lambda item: item.weight))
+        self.leaps.append(leap)
+        return steps
+
+    def _goes_back(self, reading: Mapping[str, Any], time: Time, steps: int) -> bool:
+        """Undoes the leap over `time`, if the reading before lay in the same gap, and takes that one."""
+        objection, self._objection = self._objection, None
+        clock, machinery = self.filter.clock, self.filter.machinery
+        if -steps <= clock.leap or (place := self._gap_at(time, steps)) is None:
+            return False
+        earlier = 0 if objection is None else clock.steps_to(objection[1])
+        if objection is None or earlier >= steps or self._gap_at(objection[1], earlier) != place:
+            self._objection = machinery.cells.read(reading, []), time
+            return False
+        self._undone = Leap(self.filter, self.leaps[-1].end if self.leaps else self.first)
+        self.filter = self.leaps[place].filter if place >= 0 else Filter(machinery)
+        del self.leaps[max(place, 0) :]
+        self._take_at(*objection, [])
+        return True
+
+    def _gap_at(self, time: Time, steps: int) -> int | None:
+        """The leap that passed over `time`, or -1 if it is too long before the first stamp for a replay."""
+        for place, leap in enumerate(self.leaps):
+            if ticks_of(time) < ticks_of(leap.end) and leap.filter.clock.steps_to(time) > 0:
+                return place
+        clock = self.filter.clock
+        years = getattr(self.first, "year", 0) - getattr(time, "year", 0)
+        if clock.steps_to(self.first) - steps > clock.leap * self.filter.count or years > _WILD_YEARS:
+            return -1
+        return None
+
+    def carried(self, machinery: Machinery) -> "Feed":
+        """Under another model."""
+        feed = Feed(machinery)
+        feed.filter = self.filter.carried(machinery)
+        read = feed.filter.clock.read
+
+        def carried(leap: Leap) -> Leap:
+            return Leap(leap.filter.carried(machinery), read(leap.end), leap.weight)
+
+        feed.first, feed.leaps = read(self.first), list(map(carried, self.leaps))
+        feed._undone = self._undone and carried(self._undone)
+        feed._objection = self._objection and (self._objection[0], read(self._objection[1]))
+        if machinery.spec.hold or machinery.spec.duplicates:
+            feed.revision = self.revision and self.revision.carried(machinery)
+        return feed
+
+    def saved(self) -> dict[str, Any]:
+        def saved(leap: Leap) -> list[Any]:
+            return [leap.filter.saved(), time_to_json(leap.end), leap.weight]
+
+        return {
+            "filter": self.filter.saved(),
+            "first": time_to_json(self.first),
+            "leaps": list(map(saved, self.leaps)),
+            "revision": self.revision and self.revision.saved(),
+            "undone": self._undone and saved(self._undone),
+            "objection": self._objection and [self._objection[0], time_to_json(self._objection[1])],
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        def restored(leap: list[Any]) -> Leap:
+            return Leap(Filter(self.filter.machinery).restore(leap[0]), time_from_json(leap[1]), leap[2])
+
+        self.filter.restore(saved["filter"])
+        self.first, self.leaps = time_from_json(saved["first"]), list(map(restored, saved["leaps"]))
+        self.revision = saved["revision"] and Revision.restored(self.filter.machinery, saved["revision"])
+        self._undone = saved["undone"] and restored(saved["undone"])
+        self._objection = (objection := saved["objection"]) and (objection[0], time_from_json(objection[1]))
+
+
+def _middle(_: str) -> float:
+    return 0.5

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections import deque
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,12 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.families.base import Family
-from sojourn.inference.online.cells import OUT_OF_RANGE, Cells, Row
+from sojourn.families.links import in_logs
+from sojourn.inference.online.cells import NO_COVARIATE, NO_LAG, OUT_OF_RANGE, Cells, Row
 from sojourn.inference.online.clock import Clock, Time, wall
 from sojourn.inference.online.gap_forecast import GapForecast, GapModel
 from sojourn.inference.online.moves import Moves
+from sojourn.inference.online.window import Window
 from sojourn.inference.particles import LONGEST_GAP, Scored
 from sojourn.inference.residuals import (
     ABOUT_TURN,
@@ -25,10 +27,13 @@ from sojourn.inference.residuals import (
 )
 from sojourn.inference.silence import silences
 from sojourn.kernels.log_space import log_step
+from sojourn.model.file import json_ready
 from sojourn.model.parameterised import Parameterised
 
 _LONGEST_OPENING = 100
 _SHORT_GAP = 8  # is walked through; a longer one is crossed in one product
+_LONGEST_HOLD = 20_000  # steps; before those a held row counts as missing, which a chain that mixes forgets
+Uniform = Callable[[str], float]  # by column, the random number for the residual of a discrete value
 
 
 class Emitter:
@@ -71,7 +76,7 @@ class Machinery:
         spec = self.spec = model.spec
         self.cells, self.moves = cells, Moves(model, cells)
         self.emitters = [Emitter(model, family) for family in spec.emissions]
-        self.reach = max((lag for factor in spec.factors.values() for _, lag in factor.reads), default=0)
+        self.reach = cells.reach
         self.gaps = GapModel(model, cells)
         self.conditions = {family.column: self.gaps.feedback.conditions(family) for family in spec.emissions}
         self.no_evidence = np.zeros((spec.states, 1))
@@ -84,12 +89,15 @@ class Filter:
 
     def __init__(self, machinery: Machinery) -> None:
         self.machinery, spec = machinery, machinery.spec
-        self.clock = Clock(spec)
+        self.clock, self.window = Clock(spec), Window(machinery.cells)
+        self.count = 0  # of the rows taken in
         self.log_filtered, self.log_predicted = np.zeros((2, machinery.moves.histories))
         self.probabilities = np.full(spec.states, np.nan)
         self.scored: list[Scored] = []
         self.is_known = False  # whether the last row gave its state
-        self._recent: deque[Row] = deque([{}] * (machinery.reach + 1), machinery.reach + 1)  # newest first
+        self._recent: list[Row] = [{}] * (machinery.reach + 1)  # newest first
+        self._previous: Row = {}  # the last step's readings of the columns that are differenced
+        self._last: Row = {}  # the latest row, if the model holds it until the next
         self._held = {text: spec.factors[text].typical for text in machinery.moves.texts}
         self._opening: list[tuple[Row, Array]] | None = []
         self._gap: GapForecast | None = None
@@ -97,22 +105,116 @@ class Filter:
 
     def copy(self) -> "Filter":
         twin = copy.copy(self)
-        for name in ("clock", "log_filtered", "log_predicted", "_recent", "_held", "_opening"):
+        for name in ("clock", "log_filtered", "log_predicted", "_held", "_opening"):
             setattr(twin, name, copy.copy(getattr(self, name)))
-        twin._gap = self._gap and self._gap.copy()
+        twin.window, twin._gap = self.window.copy(), self._gap and self._gap.copy()
         return twin
 
-    def advance(self, row: Row, time: Time, steps: int, flags: list[str]) -> None:
+    def saved(self) -> dict[str, Any]:
+        return {
+            "clock": self.clock.saved(),
+            "count": self.count,
+            "probabilities": json_ready(self.probabilities),
+            "log_filtered": json_ready(self.log_filtered),
+            "recent": self._recent,
+            "previous": self._previous,
+            "last": self._last,
+            "held": self._held,
+            "opening": self._opening and [(row, json_ready(evidence)) for row, evidence in self._opening],
+            "gap": self._gap and self._gap.saved(),
+            "unbroken": self._unbroken,
+            "window": self.window.saved(),
+        }
+
+    def restore(self, saved: dict[str, Any]) -> "Filter":
+        self.clock.restore(saved["clock"])
+        self.window.restore(saved["window"])
+        self._last = saved["last"]
+        self.count, self._unbroken, self._previous = saved["count"], saved["unbroken"], saved["previous"]
+        self.probabilities = np.array(saved["probabilities"], float)
+        self.log_filtered[:] = np.array(saved["log_filtered"], float)
+        self._recent, self._held = saved["recent"], {text: saved["held"][text] for text in self._held}
+        self._opening = saved["opening"] and [(row, np.array(seen, float)) for row, seen in saved["opening"]]
+        self._gap = saved["gap"] and GapForecast.restored(self.machinery.gaps, saved["gap"])
+        return self
+
+    def carried(self, machinery: Machinery) -> "Filter":
+        """Under another model, which filters the window again.
+
+        Where that is not the whole sequence it starts from this filter's probabilities at the window's first row,
+        or from equal ones if the states differ.
+        """
+        other, old, new = Filter(machinery), self.machinery.spec.labels, machinery.spec.labels
+        other.clock.take_step(self.clock)
+        anchor = self.window.anchors[0]
+        for reading, time, steps in self.window:
+            other.replay(reading, other.clock.read(self.clock.at_wall(time)), steps if other.count else 1)
+            if other.count == 1 and anchor is not None:
+                is_alike = set(old) == set(new)
+                shares = [anchor[old.index(state)] if is_alike else 1 / len(new) for state in new]
+                by_history = np.resize(shares, len(other.log_filtered))
+                other._settle(in_logs(by_history / by_history.sum()))
+                other.window.anchors = (shares,)
+        other.count = self.count
+        other.clock.take_place(self.clock)
+        return other
+
+    def resume(self, readings: list[Row], times: list[Time], log_filtered: Array) -> None:
+        """Stand after these steps, which reach one beyond the lags and have every value that a formula reads."""
+        for reading, time in zip(readings, times, strict=True):
+            self._last = self.machinery.cells.read(reading, [])
+            row = self._timed(self._last, time)
+            self._previous = self.machinery.cells.derive(row, self._previous, [])
+            self._inputs(row, [])
+        if times[-1] is not None:
+            self.clock.stand_at(times[-1])
+        self._unbroken = len(self._recent)
+        self._settle(log_filtered)
+
+    def _settle(self, log_filtered: Array) -> None:
+        self.log_filtered[:], self._opening = log_filtered, None
+        self.probabilities = np.exp(log_filtered).reshape(-1, len(self.probabilities)).sum(axis=0)
+
+    def replay(self, reading: Mapping[str, Any], time: Time, steps: int) -> None:
+        """Take in a reading whose time is on the grid already."""
+        self.advance(self.machinery.cells.read(reading, []), time, steps, [], Clock.stand_at)
+
+    def advance(
+        self,
+        row: Row,
+        time: Time,
+        steps: int,
+        flags: list[str],
+        move: Callable[[Clock, Time], None] = Clock.move,
+    ) -> None:
         """Take in a row that lies `steps` after the last."""
+        holds = self.machinery.spec.hold
         if steps > 1:
-            self._cross(steps - 1)
+            (self._hold if holds else self._cross)(steps - 1)
+        if holds:
+            self._last = row
         if time is not None:
-            self.clock.move(time, steps)
+            move(self.clock, time)
         self._step(self._timed(row, self.clock.now), flags)
+        self.window.add(row, self.clock.wall, steps, self.probabilities)
+        self.count += 1
 
     def _timed(self, row: Row, time: Time) -> Row:
+        """A copy, as a step drops the values that this model cannot give, and another may."""
         spec = self.machinery.spec
-        return row | {str(spec.time): wall(time)} if spec.reads_time and time is not None else row
+        return row | {str(spec.time): wall(time)} if spec.reads_time and time is not None else row.copy()
+
+    def _hold(self, absent: int) -> None:
+        """The last row is repeated until it changes nothing more."""
+        reads_time, first = self.machinery.spec.reads_time, max(absent - _LONGEST_HOLD, 0)
+        if first:
+            self._cross(first)
+        for step in range(first, absent):
+            before = self.log_filtered.tolist()
+            self._step(self._timed(self._last, self.clock.ahead(step + 1) if reads_time else None), [])
+            is_steady = not reads_time and step > first + self.machinery.reach + 1 and self._opening is None
+            if is_steady and before == self.log_filtered.tolist():
+                return
 
     def _cross(self, absent: int) -> None:
         """Rows are walked until the lags have run out. From there on nothing changes but the time."""
@@ -135,6 +237,8 @@ class Filter:
 
     def _step(self, row: Row, flags: list[str]) -> None:
         machinery = self.machinery
+        if machinery.cells.derives:
+            self._previous = machinery.cells.derive(row, self._previous, flags)
         responses = self._responses(row, flags)
         inputs = self._inputs(row, flags) if machinery.spec.factors else {}
         evidence = self._evidence(row, responses, inputs, flags)
@@ -181,7 +285,7 @@ class Filter:
 
     def _inputs(self, row: Row, flags: list[str]) -> dict[str, float]:
         """Of the factors that have one at this row."""
-        self._recent.appendleft(row)
+        self._recent = [row, *self._recent[:-1]]
         inputs = {}
         for text, factor in self.machinery.spec.factors.items():
             cells = tuple([self._recent[lag].get(name) for name, lag in factor.reads])
@@ -208,6 +312,7 @@ class Filter:
                 if emitter.shows is not None:  # any value rules the silent states out, scored or not
                     evidence = np.where(emitter.shows[:, None], evidence, -np.inf)
                 if (values := emitter.values(inputs)) is None:
+                    flags.append(f"{emitter.family.column}: {self._lack(emitter, inputs)}")
                     continue
                 if emitter.family.links and any(emitter.family.strays(values)):
                     flags.append(f"{emitter.family.column}: {OUT_OF_RANGE}")
@@ -226,6 +331,15 @@ class Filter:
             flags.append(f"{column}: {OUT_OF_RANGE}")
         return evidence
 
+    def _lack(self, emitter: Emitter, inputs: dict[str, float]) -> str:
+        """Why a response cannot be scored."""
+        factors = self.machinery.spec.factors
+        lacking = (
+            factors[text] for text in self.machinery.gaps.factors[emitter.family.column] - inputs.keys()
+        )
+        is_lag = any(lag and name not in self._recent[lag] for f in lacking for name, lag in f.reads)
+        return NO_LAG if is_lag else NO_COVARIATE
+
     def _rerun(
         self, opening: list[tuple[Row, Array]], row: Row, evidence: Array, inputs: dict[str, Any]
     ) -> bool:
@@ -242,14 +356,14 @@ class Filter:
             self._opening = None
         return outcomes[-1]
 
-    def residuals(self, rng: np.random.Generator) -> dict[str, float]:
+    def residuals(self, uniform: Uniform) -> dict[str, float]:
         """Of the responses that the last step scored."""
         predicted = np.exp(self.log_predicted)
         if len(predicted) > len(self.probabilities):
             predicted = predicted.reshape(-1, len(self.probabilities)).sum(axis=0)
-        return self._residuals(self.scored, self.scored, predicted, rng)
+        return self._residuals(self.scored, self.scored, predicted, uniform)
 
-    def gap_residuals(self, rng: np.random.Generator) -> dict[str, float]:
+    def gap_residuals(self, uniform: Uniform) -> dict[str, float]:
         """Of the responses that the last step could not score, as their lags are missing. Ask once a step."""
         if self._gap is None:
             return {}
@@ -258,10 +372,10 @@ class Filter:
             return {}
         weights, forecasts = self._gap.latest()
         wanted = [item for item in forecasts if item.family.margins[0].column not in scored]
-        return self._residuals(wanted, forecasts, weights, rng)
+        return self._residuals(wanted, forecasts, weights, uniform)
 
     def _residuals(
-        self, wanted: list[Scored], seen: list[Scored], predicted: Array, rng: np.random.Generator
+        self, wanted: list[Scored], seen: list[Scored], predicted: Array, uniform: Uniform
     ) -> dict[str, float]:
         """Each is given that it has a value, and given those of `seen` that its formulas read."""
         residuals = {}
@@ -274,20 +388,20 @@ class Filter:
                 for position, margin in enumerate(family.margins):
                     if ys[position] == ys[position]:
                         y, own = ys[position : position + 1], family.margin_values(position, values)
-                        residuals[margin.column] = _residual(margin, y, own, weights, rng)
+                        residuals[margin.column] = _residual(margin, y, own, weights, uniform)
         return residuals
 
 
-def _residual(
-    family: Family, y: Array, values: dict[str, Array], predicted: Array, rng: np.random.Generator
-) -> float:
+def _residual(family: Family, y: Array, values: dict[str, Array], predicted: Array, random: Uniform) -> float:
     """As `pseudo_residuals`, but with only the tail that is needed, as each call on arrays costs a microsecond."""
     mass, least, uniform = 0.0, LEAST_TAIL, 1.0
     if family.is_atom(y)[0]:
-        uniform = rng.random()
+        uniform = random(family.column)
         mass = uniform * _density(family, y, values, predicted)
     elif family.kind == "angle" and abs(y[0]) > ABOUT_TURN:
-        least = max((1 - rng.random()) * ABOUT_TURN_ARC * _density(family, y, values, predicted), least)
+        least = max(
+            (1 - random(family.column)) * ABOUT_TURN_ARC * _density(family, y, values, predicted), least
+        )
     sign, tail = 1 if family.response.increasing else -1, predicted.dot(family.cdf(y, **values)).item() - mass
     if is_high := tail > UPPER_TAIL:
         tail = predicted.dot(family.survival(y, **values)).item() + mass

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import deque
-from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from sojourn.inference.feedback import Feedback
 from sojourn.inference.lanes import Covariates
 from sojourn.inference.online.cells import Cells, Row
 from sojourn.inference.particles import LONGEST_GAP, Particles, Scored
+from sojourn.model.file import json_ready
 from sojourn.model.parameterised import Parameterised
 
 
@@ -30,7 +31,6 @@ class GapModel:
         self.lagged = {name for own in self.feedback.lags_of.values() for name, _ in own}
         if any(_can_resume(model, self.feedback, name) for name in self.lagged):
             self.lagged = set()
-        self.reach = max((lag for factor in self.spec.factors.values() for _, lag in factor.reads), default=0)
         self.state_of = {state: k for k, label in enumerate(self.spec.labels) for state in (k, label)}
 
 
@@ -43,34 +43,51 @@ def _can_resume(model: Parameterised, feedback: Feedback, name: str) -> bool:
 
 
 class GapForecast:
-    """Rows wait until a forecast is asked for, so a gap costs nothing otherwise."""
+    """Rows wait until a forecast is asked for, so a gap costs nothing otherwise.
 
-    def __init__(self, model: GapModel, recent: Iterable[Row], log_predicted: Array) -> None:
+    The particles follow from the rows alone, so only those are saved.
+    """
+
+    def __init__(self, model: GapModel, recent: list[Row], log_predicted: Array) -> None:
         """`recent` has the gap's first row and those before it, newest first; `log_predicted` is of that row."""
-        first, *before = recent
-        self._model = model
-        self._waiting = deque([first], LONGEST_GAP)
-        self._recent = deque(before, model.reach + 1)
-        self._held: Row = {name: cell for row in before[::-1] for name, cell in row.items()}
-        self._inputs = {text: factor.typical for text, factor in model.spec.factors.items()}
+        self._model, self._rows, self._before = model, recent[:1], recent[1:]
         self._log_predicted = log_predicted.copy()
+        self._rewind()
+
+    def _rewind(self) -> None:
+        self._recent = deque(self._before, self._model.cells.reach + 1)
+        self._held: Row = {name: cell for row in self._before[::-1] for name, cell in row.items()}
+        self._inputs = {text: factor.typical for text, factor in self._model.spec.factors.items()}
         self._particles: Particles | None = None
-        self._is_lost = False
+        self._done, self._is_lost = 0, False
 
     def add(self, row: Row) -> None:
-        self._waiting.append(row)
+        if len(self._rows) == 2 * LONGEST_GAP:
+            del self._rows[:LONGEST_GAP]
+            self._rewind()
+        self._rows.append(row)
 
     def copy(self) -> "GapForecast":
         shared = self._model, self._model.feedback, self._model.tensors
-        return copy.deepcopy(self, {id(item): item for item in shared})
+        return copy.deepcopy(self, {id(item): item for item in shared} | {id(self._rows): self._rows.copy()})
+
+    def saved(self) -> dict[str, Any]:
+        return {"rows": self._rows, "before": self._before, "log_predicted": json_ready(self._log_predicted)}
+
+    @classmethod
+    def restored(cls, model: GapModel, saved: dict[str, Any]) -> "GapForecast":
+        gap = cls(model, [{}, *saved["before"]], np.array(saved["log_predicted"], float))
+        gap._rows = saved["rows"]
+        return gap
 
     def latest(self) -> tuple[Array, list[Scored]]:
         """The particles' weights before the last row, and the forecast of each family that has a value there."""
         result: tuple[Array, list[Scored]] = np.ones(1), []
         try:
             with np.errstate(all="ignore"):
-                while self._waiting and not self._is_lost:
-                    result = self._step(self._waiting.popleft())
+                while self._done < len(self._rows) and not self._is_lost:
+                    self._done += 1
+                    result = self._step(self._rows[self._done - 1])
         except ValueError:  # a path has left the range of a formula or of a family
             self._is_lost, result = True, (np.ones(1), [])
         return result

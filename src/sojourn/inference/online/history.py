@@ -1,0 +1,162 @@
+"""A tracker's start from a table: one forward pass over all of it, and only its last rows one by one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.data.clock import Step, wall_seconds
+from sojourn.data.frames import gather, has_column
+from sojourn.inference.decoding import impossible
+from sojourn.inference.new_data import expected_steps, with_known_states
+from sojourn.inference.online.cells import Row
+from sojourn.inference.online.feed import MOST_LEAPS, Feed, Leap
+from sojourn.inference.online.feeds import Feeds
+from sojourn.inference.online.filter import Filter, Machinery
+from sojourn.kernels.log_space import log_forward
+from sojourn.model.derived import totals
+from sojourn.model.dynamics import by_state
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.problem import Problem, steps_of
+from sojourn.model.random.binding import Groups
+from sojourn.model.spec import Spec
+
+
+def plain_rows(spec: Spec, data: Any) -> Iterator[Row]:
+    """The readings of a table as they stand. Only a missing column is refused."""
+    request = spec.request
+    optional = (spec.known_states, *totals(spec))
+    columns = {n: kind for n, kind in request.columns.items() if n not in optional or has_column(data, n)}
+    if spec.time_of_day and has_column(data, spec.time_of_day):
+        columns[spec.time_of_day] = "label"
+    table = gather(data, replace(request, columns=columns)).columns
+    return (
+        dict(zip(table, cells, strict=True)) for cells in zip(*map(pd.Series, table.values()), strict=True)
+    )
+
+
+def _log_filtered(model: Parameterised, problem: Problem) -> Array:
+    """(histories, steps). In logs, as a state that is too unlikely for a float may still come back."""
+    dynamics = problem.dynamics(model.tensors)
+    with np.errstate(all="ignore"):
+        series = np.array(problem.densities(model.tensors)(slice(0, len(problem.steps))), order="C")
+        chain = np.log(dynamics.matrices), dynamics.which, np.log(dynamics.initial)
+    if not np.isfinite(log_forward(series, problem.ends, *chain, np.empty_like(series))).all():
+        raise impossible(problem, model.tensors)
+    return series
+
+
+class History:
+    """Its rows are the steps of the grid that the table has a row for."""
+
+    def __init__(self, feeds: Feeds, data: Any, known_states: bool) -> None:
+        model, spec = feeds.model, feeds.model.spec
+        self._feeds = feeds
+        self._steps = steps = with_known_states(spec, expected_steps(model, data), known_states)
+        if spec.groups:
+            groups = Groups(model, steps)
+            self._log_filtered = _log_filtered(model, groups.with_effects(groups.stored))
+        else:
+            self._log_filtered = _log_filtered(model, model.bind(steps))
+        last_row = np.full(len(steps), -1)
+        last_row[steps.to_rows(np.arange(len(steps)))] = np.arange(len(steps.index))
+        self._rows = np.flatnonzero(last_row >= 0)
+        self._ends = self._rows.searchsorted(steps.ends)
+        self._starts = np.append(0, self._ends[:-1])
+        self._order = np.argsort(last_row[self._rows[self._ends - 1]])
+        self._moves = np.diff(self._rows, prepend=-1)
+        np.add.at(self._moves, self._rows.searchsorted(steps.omitted[:, 0]), steps.omitted_lengths)
+        self._moves[self._starts] = 1
+        self._settled = self._settled_rows(spec)
+        if feeds.cells.differenced:
+            undifferenced = steps_of(spec, data, real=spec.responses, derive=False)
+            self._steps = with_known_states(spec, undifferenced, known_states)
+
+    def _settled_rows(self, spec: Spec) -> Array:
+        """For each row the latest at which a filter needs nothing older than its lags, as all of those have values."""
+        steps, reach = self._steps, self._feeds.cells.reach
+        is_whole = np.ones(len(steps), bool)
+        for name in {name for factor in spec.factors.values() for name, _ in factor.reads} - {spec.time}:
+            is_whole &= ~pd.isna(steps.columns[name])
+        places = np.arange(len(steps))
+        unbroken = places - np.maximum.accumulate(np.where(is_whole, -1, places))
+        is_settled = (unbroken > reach) & (steps.places >= max(reach + 1, 2))
+        return np.maximum.accumulate(np.where(is_settled[self._rows], np.arange(len(self._rows)), -1))
+
+    def last_readings(self) -> Iterator[Row]:
+        """Each sequence's last reading, given once its feed stands just before it."""
+        feeds, time = self._feeds, self._feeds.model.spec.time
+        feeds.has_forgotten = bool(feeds.names) and len(self._order) > feeds.limit
+        for sequence in self._order[-feeds.limit if feeds.names else -1 :]:
+            start, last = self._starts[sequence], self._ends[sequence] - 1
+            at = self._rows[last : last + 1]
+            reading = {name: self._cells(name, at)[0] for name in self._steps.columns}
+            if (key := feeds.key(reading, [])) is None:
+                continue
+            self._bring(feed := feeds.begin(key), start, last - 1)
+            yield reading | ({time: self._times(at)[0]} if time else {})
+            if feeds.model.spec.hold:  # the last change may have come before its step, and so may the next
+                feed.revision = feed.revision and feed.revision._replace(stamp=None)
+
+    def _bring(self, feed: Feed, start: int, last: int) -> None:
+        if last < start:
+            return
+        machinery = feed.filter.machinery
+        feed.filter = self._filter(machinery, start, last)
+        feed.first = self._times(self._rows[start : start + 1])[0]
+        moves = self._moves[start : last + 1]
+        leaps = np.flatnonzero(moves > feed.filter.clock.leap)
+        weights = moves[leaps] * np.diff(leaps, prepend=0)
+        for k in [*np.sort(np.argsort(weights[:-1], kind="stable")[1 - MOST_LEAPS :]), -1][: len(leaps)]:
+            row = start + leaps[k]
+            end = self._times(self._rows[row : row + 1])[0]
+            feed.leaps.append(Leap(self._filter(machinery, start, row - 1), end, int(weights[k])))
+
+    def _filter(self, machinery: Machinery, start: int, last: int) -> Filter:
+        """As it stands after the row `last` of the sequence that begins at `start`."""
+        result, settled = Filter(machinery), self._settled[last]
+        if self._steps.step is not None:
+            result.clock.step = Step.parse(self._steps.step)
+        if settled >= start:
+            at = np.arange(-machinery.cells.reach - 1, 1) + self._rows[settled]
+            result.resume(self._readings(at), self._times(at), self._log_filtered[:, at[-1]])
+        if (first := max(settled + 1, start)) <= last:
+            at = self._rows[first : last + 1]
+            for row in zip(
+                self._readings(at), self._times(at), self._moves[first : last + 1].tolist(), strict=True
+            ):
+                result.replay(*row)
+        window, result.count = result.window, int(last - start + 1)
+        first = start + max((last - start) // window.block - 1, 0) * window.block
+        at = self._rows[first : last + 1]
+        cells, time = machinery.cells, self._steps.time
+        window.fill(
+            np.full(len(at), np.nan) if time is None else wall_seconds(time[at]),
+            self._moves[first : last + 1],
+            [self._steps.columns[name][at] for name in cells.numbers],
+            [self._cells(name, at) for name in cells.labels],
+        )
+        anchors = by_state(
+            np.exp(self._log_filtered[:, at[:: window.block]]), machinery.spec.states
+        ).T.tolist()
+        window.anchors = (None if first == start else anchors[0], *anchors[1:])
+        return result
+
+    def _readings(self, at: Array) -> list[Row]:
+        columns = {name: self._cells(name, at) for name in self._feeds.cells.names}
+        return [{name: cells[k] for name, cells in columns.items()} for k in range(len(at))]
+
+    def _cells(self, name: str, at: Array) -> list[Any]:
+        """None where a value is missing."""
+        if name not in self._steps.columns:
+            return [None] * len(at)
+        return [cell if cell == cell else None for cell in self._steps.columns[name][at].tolist()]
+
+    def _times(self, at: Array) -> list[Any]:
+        time = self._steps.time
+        if time is None:
+            return [None] * len(at)
+        return (time[at].to_pydatetime() if isinstance(time, pd.DatetimeIndex) else time[at]).tolist()
