@@ -7,15 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sojourn.data import clock
-from sojourn.data.columns import (
-    MISSING_NUMBERS,
-    as_labels,
-    blanked,
-    cell_number,
-    refuse_missing_code,
-    stray_text,
-)
+from sojourn.data import clock, columns
 from sojourn.data.dates import are_dates, parse_dates
 from sojourn.data.order import HEAD, TIME_NAMES
 from sojourn.data.reading import numerals
@@ -32,13 +24,14 @@ def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options
     if text.type != pa.string():
         return _typed(name, text.to_pandas(date_as_object=False), sheet, options)
     text = _without_errors(name, text, sheet)
-    values = blanked(text, (*MISSING_NUMBERS, *(options.missing or ())))
+    values = columns.blanked(text, (*columns.MISSING_NUMBERS, *(options.missing or ())))
     some = numerals.sample(values)
     share = numerals.numeric_share(some)
     if name in options.labels:
         are_codes = share == 1 and len(some) and not where(pc.equal(text, "none")).any()
         codes = _codes(name, values, sheet, options) if are_codes else None
-        return pd.Series(as_labels(read_labels(name, text, sheet, options) if codes is None else codes))
+        labels = read_labels(name, text, sheet, options) if codes is None else codes
+        return pd.Series(columns.as_labels(labels))
     # Site 01 is a code. A model that needs numbers still reads it as one.
     padded = name != options.time and _share(some, r"^0\d+$") > 0 and _share(some, r"^\d+$") == 1
     if share >= 0.5 and not padded:
@@ -71,13 +64,12 @@ def holds_dates(cells: pa.ChunkedArray) -> bool:
 def _typed(name: str, values: pd.Series, sheet: Sheet, options: Options) -> pd.Series:
     """A column that Parquet holds as other than text."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return values.cat.remove_categories(
-            [c for c in values.cat.categories if spelt(c) in (options.missing or ())]
-        )
+        absent = [label for label in values.cat.categories if spelt(label) in (options.missing or ())]
+        return values.cat.remove_categories(absent)
     if values.dtype.kind not in "fiu":
         return values
-    values = _without_missing_codes(name, values, ".", sheet, options)
-    return pd.Series(as_labels(values)) if name in options.labels else values
+    values = _without_codes(name, values, sheet, options)
+    return pd.Series(columns.as_labels(values)) if name in options.labels else values
 
 
 def _without_errors(name: str, text: pa.ChunkedArray, sheet: Sheet) -> pa.ChunkedArray:
@@ -102,69 +94,43 @@ def _share(text: pa.ChunkedArray, pattern: str) -> float:
 
 
 def _numbers(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series:
-    decimal = options.decimal or _decimal(name, text, sheet)
+    decimal = options.decimal or numerals.decimal_mark(name, text, sheet)
     numbers = numerals.to_numbers(text, decimal)
     if numbers is not None:
-        return _without_missing_codes(name, numbers.to_pandas(), decimal, sheet, options)
+        return _without_codes(name, numbers.to_pandas(), sheet, options)
     stray = ~numerals.matches(numerals.undressed(text), decimal) & where(text.is_valid())
     if not options.required:
         clear = _numbers(name, pc.if_else(pa.array(stray), None, text), sheet, options)
         return clear.astype(object).mask(stray, text.to_pandas())
     row = stray.argmax()
     raise SojournError(
-        f"{stray_text(name, text[row].as_py(), sheet.rows.name(row))} If that spells a missing value, name it "
+        f"{columns.stray_text(name, text[row].as_py(), sheet.rows.name(row))} If that spells a missing value, name it "
         "with missing= (--missing). If the column holds categories, name it with labels= (--labels)."
     )
 
 
-def _decimal(name: str, text: pa.ChunkedArray, sheet: Sheet) -> str:
-    """The decimal mark: by this column's cells, else by the other columns', else by custom."""
-    if mark := numerals.evident_decimal([numerals.sample(text)]):
-        return mark
-    if not numerals.has_marks(text):
-        return "."
-    if mark := numerals.evident_decimal([text]):
-        return mark
-    unclear = numerals.either_way(text)
-    if not unclear.any():
-        return "."
-    # A workbook's numbers say nothing of how its text is spelt.
-    others = [numerals.sample(column, 200) for column in sheet.columns if sheet.separator]
-    mark = numerals.evident_decimal(some for some in others if numerals.numeric_share(some) > 0.8)
-    if mark := mark or numerals.customary_decimal(text, sheet.separator):
-        return mark
-    row = unclear.argmax()
-    raise SojournError(
-        f"Column {name!r} has {text[row].as_py()!r} in {sheet.rows.name(row)}, where the mark could set off "
-        "decimals or thousands, and no other cell settles it. Give the decimal mark: decimal='.' or ',' "
-        "(--decimal . or --decimal ,)."
-    )
-
-
-def _without_missing_codes(
-    name: str, numbers: pd.Series, decimal: str, sheet: Sheet, options: Options
-) -> pd.Series:
+def _without_codes(name: str, numbers: pd.Series, sheet: Sheet, options: Options) -> pd.Series:
     """A number in `missing` counts by its value, so -999 is -999.0 too. Any other usual code is refused."""
     if numbers.dtype.kind not in "fiu":
         return numbers
     for spelling in options.missing or ():
-        if (code := cell_number(spelling.replace(decimal, "."))) is not None:
+        if (code := columns.cell_number(re.sub(r",(?!\d{3}$)", ".", spelling))) is not None:
             numbers = numbers.mask(numbers == code)
     if not options.real_values:
         is_measure = name in options.required and name not in (*options.labels, options.time)
-        refuse_missing_code(name, numbers.to_numpy(), sheet.rows, positive=is_measure)
+        columns.refuse_missing_code(name, numbers.to_numpy(), sheet.rows, positive=is_measure)
     return numbers
 
 
 def _codes(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series | None:
     """Labels as numbers, if that keeps them apart: 1.0 is 1, but 1.10 is not 1.1, nor is 01 1."""
     spellings = pa.chunked_array([pc.unique(text.drop_null())])
-    decimal = options.decimal or numerals.evident_decimal([spellings]) or "."
+    decimal = options.decimal or numerals.evident_decimal(spellings) or "."
     numbers = numerals.to_numbers(text, decimal)
     distinct = {re.sub(r"[.,]0+$", "", spelling) for spelling in spellings.to_pylist()}
     if numbers is None or len(pc.unique(numbers.drop_null())) < len(distinct):
         return None
-    return _without_missing_codes(name, numbers.to_pandas(), decimal, sheet, options)
+    return _without_codes(name, numbers.to_pandas(), sheet, options)
 
 
 def _dates(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series:

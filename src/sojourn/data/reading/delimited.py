@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from sojourn.data.reading.header import HEAD_ROWS, Header, find_header, no_header
+from sojourn.data.reading.header import HEAD_ROWS, find_header, no_header
 from sojourn.data.reading.sheet import Options, Records, Sheet, columns_of, trimmed, where
 from sojourn.errors import SojournError
 
@@ -25,7 +25,8 @@ _ROW = re.compile(rb'(?:(?<![^,;\t\r\n])"[^"]{0,500}+"(?![^,;\t\r\n])|[^\r\n"]++
 class _Layout(NamedTuple):
     merit: tuple[bool, ...]
     separator: str
-    header: Header
+    row: int  # of the header
+    names: list[str]
     width: int  # of most rows below the header
 
 
@@ -37,23 +38,21 @@ def read_delimited(text: bytes, file: str, options: Options) -> Sheet:
         raise SojournError(
             f"{file} has a row of {width:,} cells, and the limit is {_MOST_COLUMNS:,}. Give each step a row of its own."
         )
-    marks = options.separator or [
-        _ONE_COLUMN,
-        *(mark for mark in "\t;|, " if any(mark in line for line in lines)),
-    ]
+    present = [mark for mark in "\t;|, " if any(mark in line for line in lines)]
+    marks = [options.separator] if options.separator else [_ONE_COLUMN, *present]
     try:
         if not (layouts := [layout for mark in marks if (layout := _layout(lines, mark, options))]):
             raise no_header(file)
         layout = max(layouts, key=lambda layout: layout.merit)
-        body = memoryview(text)[sum(map(len, head[: layout.header.row + 1])) :]
+        body = memoryview(text)[sum(map(len, head[: layout.row + 1])) :]
         padded = layout.separator == " " or re.search(f'[{re.escape(layout.separator)}] +"', "".join(lines))
         columns = _split_slowly(body, layout) if padded else _split(body, layout)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise SojournError(
             f"{file} cannot be split into cells ({str(error)[:100]}). Look for a quotation mark that is never closed."
         ) from None
-    numbers = np.arange(len(columns[0])) + layout.header.row + 2
-    sheet = Sheet(file, layout.header.names, columns, numbers, layout.separator)
+    numbers = np.arange(len(columns[0])) + layout.row + 2
+    sheet = Sheet(file, layout.names, columns, numbers, layout.separator)
     if b'"' in text:
         _refuse_open_quote(sheet)
     for place, column in enumerate(columns):
@@ -62,9 +61,8 @@ def read_delimited(text: bytes, file: str, options: Options) -> Sheet:
 
 
 def _records(lines: Iterable[str], separator: str) -> Iterable[list[str]]:
-    return csv.reader(
-        map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
-    )
+    lines = map(str.strip, lines) if separator == " " else lines
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _layout(lines: list[str], separator: str, options: Options) -> _Layout | None:
@@ -81,16 +79,11 @@ def _layout(lines: list[str], separator: str, options: Options) -> _Layout | Non
     widths = np.array([len(record) for record in below] or [len(names)])
     agreement = np.isin(widths - len(names), (0, 1)).mean()
     splits = len(names) > 1 and agreement > (0.8 if separator == " " else 0.3)
-    if (
-        not splits
-        and (len(names) < 2 or separator == " ")
-        and separator not in (_ONE_COLUMN, options.separator)
-    ):
+    is_possible = splits or (len(names) > 1 and separator != " ")
+    if not is_possible and separator not in (_ONE_COLUMN, options.separator):
         return None
     merit = header.is_named, splits, agreement > 0.8, separator != " ", header.has_values
-    return _Layout(
-        merit, separator, header._replace(names=names), max(len(names), int(np.bincount(widths).argmax()))
-    )
+    return _Layout(merit, separator, header.row, names, max(len(names), int(np.bincount(widths).argmax())))
 
 
 def _have_row_names(records: Records, named: int, separator: str, lines: list[str]) -> bool:
@@ -132,17 +125,12 @@ def _split(body: memoryview, layout: _Layout) -> list[pa.ChunkedArray]:
     )
     if not odd:
         return table.columns
-    records = [
-        next(iter(_records(io.StringIO(line, newline=""), layout.separator)), []) for line in odd.values()
-    ]
-    extra = _ragged(records, layout.width)
+    rows = (_records(io.StringIO(line, newline=""), layout.separator) for line in odd.values())
+    extra = _ragged([next(iter(row), []) for row in rows], layout.width)
     usual = [*table.columns, pa.chunked_array([pa.nulls(len(table), pa.string())])]
-    places = np.array(list(odd))
-    order = np.insert(np.arange(len(table)), places - np.arange(len(odd)), len(table) + np.arange(len(odd)))
-    return [
-        pa.chunked_array(one.chunks + other.chunks).take(order)
-        for one, other in zip(usual, extra, strict=True)
-    ]
+    places = np.array(list(odd)) - np.arange(len(odd))
+    order = np.insert(np.arange(len(table)), places, len(table) + np.arange(len(odd)))
+    return [pa.chunked_array(a.chunks + b.chunks).take(order) for a, b in zip(usual, extra, strict=True)]
 
 
 def _ragged(records: list[list[str]], width: int) -> list[pa.ChunkedArray]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.data.reading.sheet import COMMENT, TEXT, VALUE, Records, hold_values, kinds_of
+from sojourn.data.reading.sheet import COMMENT, Block, Records
 from sojourn.errors import SojournError, unknown
 
 HEAD_ROWS = 500  # the header must be among a file's first rows
@@ -32,34 +32,33 @@ def find_header(records: Records, wanted: Sequence[str]) -> Header | None:
     if not rows:
         return None
     head, names = _Head([records[row] for row in rows], rows), set(map(plain, wanted))
-    guess = head.guess()
+    guess, start = head.guess(), head.start
     numbers = [str(place + 1) for place in range(head.width)]
-    named = [row for row in head.naming(names) if not head.is_data[row] or row == (guess or 0)]
-    if guess is None and head.start < len(rows):
-        if names and names <= set(numbers):
-            return Header(rows[head.start] - 1, numbers, True, True)
+    # The names may also be among the labels or the values.
+    first = start if guess is None else guess
+    named = [row for row in head.naming(names) if row == first or not head.is_data[row]]
+    if guess is None and start < len(rows):
+        if names and names <= set(numbers) and not (named and head.is_text[start].any()):
+            return Header(rows[start] - 1, numbers, True, True)
         if not named and head.width > 2:  # two may be the halves of a number with a decimal comma
-            return Header(rows[head.start] - 1, [""] * head.width, False, True)
-    # A title may have the names too, and so may a row of labels.
-    named = [row for row in named if row < head.start] or named
-    best = max(named, key=lambda row: (head.filled[row], row == guess), default=guess)
-    return (
-        None if best is None else Header(rows[best], list(head.records[best]), bool(named), head.has_values)
-    )
+            return Header(rows[start] - 1, [""] * head.width, False, True)
+    named = [row for row in named if row < start] or named
+    if (best := max(named, key=lambda row: (head.filled[row], row == guess), default=guess)) is None:
+        return None
+    return Header(rows[best], list(head.records[best]), bool(named), head.valued.any())
 
 
-class _Head:
+class _Head(Block):
     """A file's first rows, and where among them the numbers and dates start."""
 
     def __init__(self, records: Records, lines: list[int]) -> None:
-        self.records, self.lines, self.kinds = records, lines, kinds_of(records)
+        super().__init__(records, body := slice(len(records) // 3, None))
+        self.lines = np.array(lines)
         # An index has no name, so an empty first cell counts too.
         self.filled = np.array([1 + sum(map(bool, record[1:])) for record in records])
-        body = slice(len(records) // 3, None)
         self.width = int(np.quantile(self.filled[body], 0.75, method="higher"))
-        valued = self.kinds[:, hold_values(self.kinds[body])]
-        values = (valued == VALUE).sum(axis=1)
-        self.has_values, self.is_worded = bool(valued.size), (valued == TEXT).any(axis=1)
+        values = (self.is_value & self.valued).sum(axis=1)
+        self.is_worded = (self.is_text & self.valued).any(axis=1)
         self.is_data = ~self.is_worded & (values >= max(1, np.median(values[body]) - 1))
         run = 3 if self.width > 1 else 1  # a setting and its value may look like one row of data
         starts = (row for row in range(len(records)) if self.is_data[row : row + run].all())
@@ -68,28 +67,23 @@ class _Head:
     def naming(self, names: set[str]) -> list[int]:
         """The rows that have all these plain names."""
         word = max(re.findall("[a-z0-9]+", " ".join(names)), key=len, default="")  # a quick first test
-        return [
-            row
-            for row, record in enumerate(self.records if names else ())
-            if word in plain("".join(record)) and names <= set(map(plain, record))
-        ]
+        rows = (row for row, record in enumerate(self.records) if names and word in plain("".join(record)))
+        return [row for row in rows if names <= set(map(plain, self.records[row]))]
 
     def guess(self) -> int | None:
         """The last full row of names above the values, or the first in a table of labels."""
         full = np.flatnonzero(self.filled >= max(self.width - 1, min(self.width, 2))).tolist()
-        if not self.has_values:
+        if not self.valued.any():
             return next((row for row in full if not re.match(COMMENT, self.records[row][0])), None)
         full = [row for row in full if row < self.start]
-        above = [row for row in full if self.is_worded[row] and VALUE not in self.kinds[row]] or full[:1]
+        above = [row for row in full if self.is_worded[row] and not self.is_value[row].any()] or full[:1]
         if not above:
             return self.start if any(map(_count_up, self.records[self.start :][:1])) else None
         # Of rows that touch, the lower hold units; but two cells above may be a setting and its value.
         last = self.records[above[-1]]
         if self.width < 3 and len(set(last) - {""}) >= self.width and not any(map(_UNIT.fullmatch, last)):
             return above[-1]
-        touching = [
-            row for k, row in enumerate(above, 1 - len(above)) if self.lines[row] == self.lines[above[-1]] + k
-        ]
+        touching = np.extract(self.lines[above[-1]] - self.lines[above] == np.arange(len(above))[::-1], above)
         return next((row for row in touching if self.filled[row] >= self.width), above[-1])
 
 

@@ -17,18 +17,7 @@ import pyarrow.compute as pc
 from sojourn.arrays import Array
 from sojourn.data.dates import are_dates
 from sojourn.data.reading.header import no_header, plain
-from sojourn.data.reading.sheet import (
-    BLANK,
-    COMMENT,
-    TEXT,
-    VALUE,
-    Options,
-    Records,
-    Sheet,
-    hold_values,
-    kinds_of,
-    where,
-)
+from sojourn.data.reading.sheet import COMMENT, Block, Options, Records, Sheet, where
 from sojourn.data.rows import counted
 from sojourn.errors import SojournError
 
@@ -50,10 +39,8 @@ def keep_data(sheet: Sheet, options: Options) -> None:
         _skip(sheet, np.arange(len(sheet.lines))[::-1] < ends.footer(), "footer")
         _skip(sheet, np.arange(len(sheet.lines)) < len(top), "units")
         # As where files were pasted together. In a lone column of labels, the name may be a label.
-        if sum(map(bool, sheet.names)) > 1 or ends.valued.any():
-            _skip(
-                sheet, np.any([_equal(sheet, row) for row in (sheet.names, *top)], axis=0), "repeated header"
-            )
+        headings = [sheet.names, *top] if sum(map(bool, sheet.names)) > 1 or ends.valued.any() else []
+        _skip(sheet, np.any([_equal(sheet, row) for row in headings], axis=0), "repeated header")
         sheet.names = _names(sheet.names, top)
     for column in sheet.columns[len(sheet.names) :]:
         if (long := where(pc.not_equal(column, ""))).any():
@@ -102,37 +89,28 @@ def _names(names: list[str], below: Records) -> list[str]:
     """pandas writes a row for each level of the names, and then one with the name of the index."""
     if len(below) < 2 or any(below[-1][1:]):
         return names
-    counts = Counter(names)
-    joined = [
-        f"{name} {level}" if counts[name] > 1 else name for name, level in zip(names, below[0], strict=False)
-    ]
-    return [below[-1][0], *joined[1:]]
+    levels, counts = zip(names, below[0], strict=False), Counter(names)
+    return [below[-1][0], *[f"{name} {level}" if counts[name] > 1 else name for name, level in levels][1:]]
 
 
-class _Ends:
+class _Ends(Block):
     """The first rows and the last, with each cell held against what is usual in its column."""
 
     def __init__(self, sheet: Sheet, options: Options) -> None:
-        self.sheet = sheet
-        self.records = sheet.records(0, _EDGE) + sheet.records(max(_EDGE, len(sheet.lines) - 6 * _EDGE), None)
-        self.kinds = kinds_of(self.records)
-        edge = min(_EDGE, len(self.records) // 4)
-        self.middle = middle = slice(edge, len(self.records) - edge)
-        self.valued = hold_values(self.kinds[middle])
-        self.cells = np.array([record[: len(self.valued)] for record in self.records], object)
+        records = sheet.records(0, _EDGE) + sheet.records(max(_EDGE, len(sheet.lines) - 6 * _EDGE), None)
+        edge = min(_EDGE, len(records) // 4)
+        super().__init__(records, middle := slice(edge, len(records) - edge))
+        self.sheet, self.middle = sheet, middle
         recurs = np.column_stack([pd.Index(cells).duplicated(keep=False) for cells in self.cells.T])
-        self.fits = np.where(self.valued, self.kinds == VALUE, recurs & (self.kinds != BLANK))
+        self.fits = np.where(self.valued, self.is_value, recurs & (self.is_value | self.is_text))
         self.always_fits = self.fits[middle].all(axis=0)
         numbers = pd.to_numeric(pd.Series(self.cells.ravel()).str.replace(",", "."), "coerce")
         numbers = numbers.to_numpy(float).reshape(self.cells.shape)
         self.sizes = np.nan_to_num(np.abs(numbers))
         # A first column of times or row numbers has no holes, and no slips of the hand.
-        firsts = self.cells[middle, 0]
-        counts_up = len(firsts) >= 5 and (np.diff(numbers[middle, 0]) >= 0).all()
-        is_lone = len(sheet.names) == 1
-        self.has_key = (
-            not is_lone and self.always_fits[0] and (counts_up or are_dates(pa.array(firsts[:1]))[0])
-        )
+        counts_up = edge > 2 and (np.diff(numbers[middle, 0]) >= 0).all()
+        is_key = counts_up or are_dates(pa.array([self.cells[edge, 0]]))[0]
+        self.has_key = is_key and self.always_fits[0] and len(sheet.names) > 1
         self.reads_first = plain(sheet.names[0]) in map(plain, options.required)
 
     def top(self) -> Records:
@@ -141,12 +119,10 @@ class _Ends:
         return [self.records[row] for row in rows]
 
     def _is_heading(self, row: int) -> bool:
-        text, is_empty = "".join(self.records[row]), self.cells[row] == ""
-        if not text or self.fits[row].any():
+        if not (text := "".join(self.records[row])) or self.fits[row].any():
             return False
-        misfits = np.where(
-            self.kinds[row] == TEXT, self.valued | self.always_fits, is_empty & self.always_fits
-        )
+        is_text, is_empty = self.is_text[row], self.cells[row] == ""
+        misfits = (is_text & self.valued) | ((is_text | is_empty) & self.always_fits)
         is_rule = re.fullmatch("[-+=:]+", text) and (len(text) > 1 or self.valued.any())
         return bool(self.has_key or misfits.sum() > 1 or is_rule or re.fullmatch(r"[\[(].*[\])]", text))
 
@@ -159,9 +135,7 @@ class _Ends:
             elif self.fits[-back, 0]:
                 break
         lead, lines = self.cells[-1, 0], self.sheet.lines
-        is_new = (
-            self.kinds[-1, 0] == TEXT and self.always_fits[0] and not (self.valued[0] or self.fits[-1].any())
-        )
+        is_new = self.is_text[-1, 0] and self.always_fits[0] and not (self.valued[0] or self.fits[-1].any())
         if is_new and not count and len(lines) >= 20:
             self.sheet.notes.append(
                 f"Read {lead[:40]!r} as a label, though it stands only in the last row ({lines[-1]}). If it is a "
@@ -175,7 +149,7 @@ class _Ends:
         gaps = np.diff(lines[: len(lines) + row + 1]) > 1
         apart = gaps[-1] and not gaps[:-_EDGE].any() and gaps.sum() < 3
         is_total = len(lines) > 10 and (self.sizes[row] / 4 > self.sizes[:row].max(axis=0))[self.valued].any()
-        if self.kinds[row, place] != TEXT or fits[place]:
+        if not self.is_text[row, place] or fits[place]:
             return is_total and not fits[~self.valued].any() and (apart or place > 0)
         is_prose = _PROSE.search(lead) and not any(map(_PROSE.search, self.cells[self.middle, place]))
         if self.valued[place] and not place:

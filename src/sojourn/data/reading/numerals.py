@@ -1,13 +1,12 @@
 """Numbers as different countries and spreadsheets write them."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sojourn.arrays import Array
-from sojourn.data.reading.sheet import where
+from sojourn.data.reading.sheet import Sheet, where
+from sojourn.errors import SojournError
 
 _GROUPING = r"'\x{2019} \x{a0}\x{202f}\x{2009}"  # marks between thousands that are never decimal marks
 _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -58,33 +57,39 @@ def numeric_share(text: pa.ChunkedArray) -> float:
     return float((matches(bare, ".") | matches(bare, ",")).mean()) if len(text) else 1.0
 
 
-def evident_decimal(texts: Iterable[pa.ChunkedArray]) -> str | None:
+def evident_decimal(*texts: pa.ChunkedArray) -> str | None:
     """The decimal mark, if more cells can only be read with it than with the other."""
-    lead = sum(
-        int(matches(text, ".").sum()) - int(matches(text, ",").sum()) for text in map(undressed, texts)
-    )
+    bare = list(map(undressed, texts))
+    lead = sum(int(matches(text, ".").sum()) - int(matches(text, ",").sum()) for text in bare)
     return None if lead == 0 else "." if lead > 0 else ","
 
 
-def has_marks(text: pa.ChunkedArray) -> bool:
-    """Whether any cell has a point or a comma."""
-    return any(pc.any(pc.match_substring(text, mark)).as_py() for mark in ".,")
-
-
-def either_way(text: pa.ChunkedArray) -> Array:
-    """Which cells, like 1.234, could be a fraction or a number of thousands."""
-    return where(pc.match_substring_regex(undressed(text), _EITHER_WAY))
-
-
-def customary_decimal(text: pa.ChunkedArray, separator: str | None) -> str | None:
-    """The decimal mark of a column with cells such as 1.234 and no clearer ones; None if it is open."""
-    unclear = text.filter(pa.array(either_way(text)))
-    mark, other = (".", ",") if "." in unclear[0].as_py() else (",", ".")
+def decimal_mark(name: str, text: pa.ChunkedArray, sheet: Sheet) -> str:
+    """By this column's cells, else by the other columns', else by custom."""
+    if mark := evident_decimal(sample(text)):
+        return mark
+    marked = text.filter(pc.or_(pc.match_substring(text, "."), pc.match_substring(text, ",")))
+    unclear = marked.filter(pc.match_substring_regex(undressed(marked), _EITHER_WAY))
+    if (mark := evident_decimal(marked)) or not len(unclear):
+        return mark or "."
+    # A workbook's numbers say nothing of how its text is spelt.
+    others = [sample(column, 200) for column in sheet.columns if sheet.separator]
+    if mark := evident_decimal(*(some for some in others if numeric_share(some) > 0.8)):
+        return mark
+    mark, other = (".", ",") if "." in (cell := unclear[0].as_py()) else (",", ".")
     # 987 beside 1.234 speaks for thousands: a program that writes three decimals would write 987.000.
-    small = pc.unique(text.filter(pc.match_substring_regex(undressed(text), r"^-?[1-9]\d{0,2}$")))
-    if mark == ("," if separator == ";" else "."):
-        return None if len(small) > 1 and len(unclear) > 5 else mark
-    return other if len(small) > 1 else None
+    small = pc.match_substring_regex(undressed(text), r"^-?[1-9]\d{0,2}$")
+    has_small = len(pc.unique(text.filter(small))) > 1
+    is_customary = mark == ("," if sheet.separator == ";" else ".")
+    if is_customary and not (has_small and len(unclear) > 5):
+        return mark
+    if has_small and not is_customary:
+        return other
+    raise SojournError(
+        f"Column {name!r} has {cell!r} in {sheet.rows.name(pc.index(text, cell).as_py())}, where the mark could set "
+        "off decimals or thousands, and no other cell settles it. Give the decimal mark: decimal='.' or ',' "
+        "(--decimal . or --decimal ,)."
+    )
 
 
 def to_numbers(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:

@@ -13,16 +13,13 @@ from sojourn.errors import SojournError, unknown
 
 def select_rows(sheet: Sheet, options: Options) -> None:
     """Keep the rows that have one of the wanted values in each column."""
-    for name, wanted in options.where.items():
-        text = (
-            sheet.columns[choose(sheet.names, [name], (), sheet.file)[name]].cast(pa.string()).fill_null("")
-        )
-        cells = pc.unique(text).to_pylist()
-        for value in (value for value in wanted if _key(value) not in map(_key, cells)):
+    for name in options.where:
+        place = choose(sheet.names, [name], (), sheet.file)[name]
+        text = sheet.columns[place].cast(pa.string()).fill_null("")
+        cells, wanted = pc.unique(text).to_pylist(), set(map(_key, options.where[name]))
+        for value in wanted - set(map(_key, cells)):
             raise unknown(f"row of {sheet.file} whose {name} is", value, cells)
-        sheet.keep(
-            where(pc.is_in(text, pa.array([cell for cell in cells if _key(cell) in map(_key, wanted)])))
-        )
+        sheet.keep(where(pc.is_in(text, pa.array([cell for cell in cells if _key(cell) in wanted]))))
 
 
 def _key(cell: str) -> str:
@@ -35,53 +32,35 @@ def melt(sheet: Sheet, options: Options) -> None:
     groups = {name: _waves(sheet, patterns) for name, patterns in options.melt.items()}
     waves = list(dict.fromkeys(wave for group in groups.values() for wave in group))
     waves.sort(key=lambda wave: int(wave) if wave.isdecimal() else 0)
-    melted = {place for group in groups.values() for place in group.values()}
-    count = len(sheet.lines)
+    count, melted = len(sheet.lines), {place for group in groups.values() for place in group.values()}
     rows, turns = np.divmod(np.arange(count * len(waves)), len(waves))
-    others = [place for place in range(len(sheet.names)) if place not in melted]
-    names, columns = (
-        [sheet.names[place] for place in others],
-        [sheet.columns[place].take(rows) for place in others],
-    )
-    made = {WAVE: pa.chunked_array([waves]).take(turns)}
-    if ROW in options.required and ROW not in names:
-        made[ROW] = pa.chunked_array([sheet.lines[rows]])
+    long = [(name, sheet.columns[k].take(rows)) for k, name in enumerate(sheet.names) if k not in melted]
+    long.append((WAVE, pa.chunked_array([waves]).take(turns)))
+    if ROW in options.required and ROW not in sheet.names:
+        long.append((ROW, pa.chunked_array([sheet.lines[rows]])))
     for name, group in groups.items():
-        parts = {wave: sheet.columns[place] for wave, place in group.items()}
-        types = {part.type for part in parts.values()}
+        types = {sheet.columns[place].type for place in group.values()}
         kind = types.pop() if len(types) == 1 else pa.string()
-        chunks = [
-            parts[wave].cast(kind).combine_chunks() if wave in parts else pa.nulls(count, kind)
-            for wave in waves
-        ]
-        made[name] = pa.chunked_array(chunks).take(turns * count + rows)
+        parts = {wave: sheet.columns[place].cast(kind).combine_chunks() for wave, place in group.items()}
+        stacked = pa.chunked_array([parts.get(wave, pa.nulls(count, kind)) for wave in waves])
+        long.append((name, stacked.take(turns * count + rows)))
         listed = ", ".join(sheet.names[group[wave]] for wave in waves if wave in group)
-        sheet.notes.append(
-            f"Melted {listed:.200} into {name!r}. Give sequence= (--sequence) if each row is a subject."
-        )
-    sheet.names, sheet.columns, sheet.lines = [*names, *made], [*columns, *made.values()], sheet.lines[rows]
+        sheet.notes.append(f"Melted {listed:.200} into {name!r}. Give sequence= if each row is a subject.")
+    sheet.names, sheet.columns = map(list, zip(*long, strict=True))
+    sheet.lines = sheet.lines[rows]
 
 
 def _waves(sheet: Sheet, patterns: tuple[str, ...]) -> dict[str, int]:
     """Each wave's column: what a * stands for or, among whole names, a count from 1."""
     if len(patterns) != 1 or patterns[0].count("*") != 1:
-        return {
-            str(wave): place
-            for wave, place in enumerate(choose(sheet.names, patterns, (), sheet.file).values(), 1)
-        }
-    pattern = re.escape(patterns[0]).replace(r"\*", r"[\s_.]*0*(.+)")
-    found = [
-        (match[1], place)
-        for place, name in enumerate(sheet.names)
-        if (match := re.fullmatch(pattern, name, re.I))
-    ]
-    found = [
-        (wave, place) for wave, place in found if wave.isdecimal()
-    ] or found  # s* means s1 and s2, not sex
+        places = choose(sheet.names, patterns, (), sheet.file).values()
+        return {str(wave): place for wave, place in enumerate(places, 1)}
+    pattern = re.compile(re.escape(patterns[0]).replace(r"\*", r"[\s_.]*0*(.+)"), re.IGNORECASE)
+    found = [(match[1], place) for place, match in enumerate(map(pattern.fullmatch, sheet.names)) if match]
+    # s* means s1 and s2, not sex.
+    found = [(wave, place) for wave, place in found if wave.isdecimal()] or found
     if not found:
         raise unknown(f"column in {sheet.file} like", patterns[0], filter(None, sheet.names))
     if len(dict(found)) < len(found):
-        raise SojournError(
-            f"Two columns of {sheet.file} that are like {patterns[0]!r} have one wave. Rename one of them."
-        )
+        raise SojournError(f"Two columns of {sheet.file} like {patterns[0]!r} are of one wave. Rename one.")
     return dict(found)

@@ -4,6 +4,7 @@ import datetime
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,6 @@ ERROR_CELLS = (
 )
 COMMENT = r"#+(\s|$)|#[A-Za-z][a-z]+\s|```"
 UNCOMPUTED = "\x01"  # stands before the address of a formula that has no stored value
-BLANK, VALUE, TEXT = range(3)  # a cell is missing, a number or a date, or anything else
 WAVE, ROW = "wave", "row"  # the columns that melting adds
 Records = Sequence[Sequence[str]]
 _NO_VALUE = frozenset((*MISSING_NUMBERS, *map(str.lower, ERROR_CELLS)))
@@ -85,9 +85,8 @@ class Sheet:
 
     def records(self, start: int, stop: int | None) -> list[tuple[str, ...]]:
         """Some rows, as text."""
-        return list(
-            zip(*(column[start:stop].fill_null("").to_pylist() for column in self.columns), strict=True)
-        )
+        columns = [column[start:stop].fill_null("").to_pylist() for column in self.columns]
+        return list(zip(*columns, strict=True))
 
     def keep(self, kept: Array) -> None:
         """Drop the other rows."""
@@ -96,30 +95,26 @@ class Sheet:
             self.lines = self.lines[kept]
 
 
+class Block:
+    """The first columns of some rows: which cells are values (numbers or dates), and which other text."""
+
+    def __init__(self, records: Records, typical: slice) -> None:
+        width = min(max(map(len, records)), _TELLING)
+        self.records = records
+        self.cells = np.array([[*row[:width], *[""] * (width - len(row))] for row in records], object)
+        cells = pd.unique(self.cells.ravel())
+        text = [cell for cell in cells if not _NUMERAL.fullmatch(cell) and cell.lower() not in _NO_VALUE]
+        dates = compress(text, are_dates(pa.array(text, pa.string())))
+        values = [*filter(_NUMERAL.fullmatch, cells), *dates]
+        self.is_value = pd.DataFrame(self.cells, dtype=object).isin(values).to_numpy()
+        self.is_text = pd.DataFrame(self.cells, dtype=object).isin(text).to_numpy() & ~self.is_value
+        self.valued = self.is_value[typical].sum(axis=0) >= np.maximum(self.is_text[typical].sum(axis=0), 1)
+
+
 def columns_of(records: Records, width: int) -> list[pa.ChunkedArray]:
     """Rows of any length as `width` columns of text."""
-    cells = (
-        [(row[place] or None) if place < len(row) else None for row in records] for place in range(width)
-    )
+    cells = ([(row[k] or None) if k < len(row) else None for row in records] for k in range(width))
     return [pa.chunked_array([column], pa.string()) for column in cells]
-
-
-def kinds_of(records: Records) -> Array:
-    """Whether each cell is blank, a value or text: (rows, the first columns)."""
-    width = min(max(map(len, records)), _TELLING)
-    cells = np.array([[*record[:width], *[""] * (width - len(record))] for record in records], object)
-    codes, distinct = pd.factorize(cells.ravel())
-    kinds = np.array(
-        [VALUE if _NUMERAL.fullmatch(c) else TEXT * (c.lower() not in _NO_VALUE) for c in distinct]
-    )
-    if (text := np.flatnonzero(kinds == TEXT)).size:
-        kinds[text[are_dates(pa.array(distinct[text]))]] = VALUE
-    return kinds[codes].reshape(cells.shape)
-
-
-def hold_values(kinds: Array) -> Array:
-    """Which columns are of numbers or dates."""
-    return (kinds == VALUE).sum(axis=0) >= np.maximum((kinds == TEXT).sum(axis=0), 1)
 
 
 def spelt(cell: Any) -> str:

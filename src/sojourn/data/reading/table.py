@@ -131,13 +131,10 @@ def _frame(sheet: Sheet, options: Options) -> pd.DataFrame:
     if options.melt:
         melt_waves(sheet, options)
     time = options.time or "time"
-    for place, name in enumerate(sheet.names):  # pandas writes an index of times without a name
-        if (
-            not name
-            and holds_dates(sheet.columns[place])
-            and header.locate(time, sheet.names, sheet.file) is None
-        ):
-            sheet.names[place] = time
+    # pandas writes an index of times without a name.
+    unnamed = [k for k, name in enumerate(sheet.names) if not name and holds_dates(sheet.columns[k])]
+    if unnamed and header.locate(time, sheet.names, sheet.file) is None:
+        sheet.names[unnamed[0]] = time
     places = header.choose(sheet.names, options.required, options.optional, sheet.file)
     if options.time in places:
         options = _with_time_of_day(sheet, places, options)
@@ -149,9 +146,7 @@ def _frame(sheet: Sheet, options: Options) -> pd.DataFrame:
     names = list(places)
     labelled = (header.locate(name, names, sheet.file) for name in options.labels)
     options = replace(options, labels=tuple(names[place] for place in labelled if place is not None))
-    columns = {
-        name: read_column(name, sheet.columns[place], sheet, options) for name, place in places.items()
-    }
+    columns = {name: read_column(name, sheet.columns[k], sheet, options) for name, k in places.items()}
     for place, name in enumerate(sheet.names if ANY_TIMES in options.optional else ()):
         unused = place not in places.values() and name not in columns
         if unused and (times := read_times(name, sheet.columns[place], sheet, options)) is not None:
@@ -170,9 +165,8 @@ def _with_time_of_day(sheet: Sheet, places: dict[str, int], options: Options) ->
     date, time = options.times[0], options.times[-1]
     dates = sheet.columns[places[date]]
     if time != date and time in places:
-        sheet.columns[places[date]] = joined(
-            dates.cast(pa.string()), sheet.columns[places[time]].cast(pa.string())
-        )
+        times = sheet.columns[places[time]]
+        sheet.columns[places[date]] = joined(dates.cast(pa.string()), times.cast(pa.string()))
     elif holds_dates(dates):
         named = zip(sheet.names, sheet.columns, strict=False)
         heads = {name: cells[:20].cast(pa.string()) for name, cells in named if cells.type in _TIMES_OF_DAY}

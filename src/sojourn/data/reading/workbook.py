@@ -31,9 +31,8 @@ def read_workbook(content: bytes, file: str, options: Options) -> Sheet:
     name = max(sheets, key=lambda name: (headers[name].is_named, sheets[name].height))
     # Notes on the variables name the columns too, but are far shorter than the data.
     least = min(20, sheets[name].height / 4)
-    chosen_table(
-        [n for n in sheets if n == name or (headers[n].is_named and sheets[n].height > least)], None, file
-    )
+    rivals = {name, *(other for other in sheets if headers[other].is_named and sheets[other].height > least)}
+    name = chosen_table(sorted(rivals), None, file)
     (first, names, *_), records = headers[name], _records(sheets[name])
     for letters, row in formulas[name]:
         records += [[""] * len(names) for _ in range(row - len(records))]
@@ -65,10 +64,8 @@ def _column(letters: str) -> int:
 def _inspect(content: bytes, number: int, name: str) -> list[tuple[str, int]]:
     """The formulas without values in a sheet of an xlsx file, which calamine takes for empty cells."""
     path = f"xl/worksheets/sheet{number}.xml"
-    if (
-        not content.startswith(b"PK")
-        or path not in (archive := zipfile.ZipFile(io.BytesIO(content))).namelist()
-    ):
+    archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
+    if archive is None or path not in archive.namelist():
         return []
     xml = archive.read(path).decode()
     # calamine lays out every cell up to the last that has a value.
