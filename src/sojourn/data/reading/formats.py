@@ -44,7 +44,7 @@ def read_cells(source: Any, options: Options) -> Sheet:
         content = source.read() if hasattr(source, "read") else source.read_bytes()
         if isinstance(content, str):
             content, options = content.encode(), replace(options, encoding="utf-8")
-        return _cells(content, file, file, options)
+        held = _opened(content, file, file, options)
     except SojournError:
         raise
     except MemoryError:
@@ -56,32 +56,30 @@ def read_cells(source: Any, options: Options) -> Sheet:
             raise SojournError(f"Cannot read {source}: {error.strerror}.") from None
         kind = {b"PAR1": "Parquet file", b"PK\x03\x04": "workbook or zip file"}.get(content[:4], "file")
         raise SojournError(f"{file} is a damaged {kind}, or holds no table ({str(error)[:100]}).") from error
+    return held if isinstance(held, Sheet) else keep_data(read_delimited(held, file, options), options)
 
 
-def _cells(content: bytes, file: str, name: str, options: Options) -> Sheet:
+def _opened(content: bytes, file: str, name: str, options: Options) -> Sheet | bytes:
+    """What a library makes of the content: cells, or text in UTF-8."""
     stem, suffix = os.path.splitext(name.lower())
     if not content or content.isspace():
         raise SojournError(f"There is nothing in {file}.")
     if suffix in _UNPACK:
-        return _cells(_UNPACK[suffix](io.BytesIO(content)).read(), file, stem, options)
+        return _opened(_UNPACK[suffix](io.BytesIO(content)).read(), file, stem, options)
     if suffix == ".zip":
         archive = zipfile.ZipFile(io.BytesIO(content))
         names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.|$)", name)]
         tables = [name for name in names if name.lower().endswith(_TABLES) and options.sheet is None]
         name = chosen_table(tables or names, options.sheet, file)
-        return _cells(archive.read(name), name, name, replace(options, sheet=None))
+        return _opened(archive.read(name), file, name, replace(options, sheet=None))
     if suffix in typed.READERS:
         return typed.sheet_of(pa.table(typed.READERS[suffix](io.BytesIO(content))), file)
     if content.startswith(b"PAR1"):
         return typed.read_parquet(pa.py_buffer(content), file, options)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        sheet = read_workbook(content, file, options)
-    elif re.match(rb'\s*(\[\s*)?\{\s*"', content := _as_utf8(content, file, options.encoding)):
-        return typed.read_json(content.decode(), file)
-    else:
-        sheet = read_delimited(content, file, options)
-    keep_data(sheet, options)
-    return sheet
+        return keep_data(read_workbook(content, file, options), options)
+    text = _as_utf8(content, file, options.encoding)
+    return typed.read_json(text.decode(), file) if re.match(rb'\s*(\[\s*)?\{\s*"', text) else text
 
 
 def _as_utf8(content: bytes, file: str, encoding: str | None) -> bytes:

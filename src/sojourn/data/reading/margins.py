@@ -26,7 +26,7 @@ _TOTAL = re.compile(r"(?i)(grand |sub)?(tota+l[es]?|gesamt\w*|sum|s[ou]mm?[ae]|m
 _PROSE = re.compile(r"[:=(*©]|\d[-/.]\d+[-/.]\d|\S+ \S+ \S|^\W{3}")
 
 
-def keep_data(sheet: Sheet, options: Options) -> None:
+def keep_data(sheet: Sheet, options: Options) -> Sheet:
     """Drop every row that is not a step, and note each that held something."""
     if not any(sheet.names):
         raise no_header(sheet.file)
@@ -50,6 +50,7 @@ def keep_data(sheet: Sheet, options: Options) -> None:
                 "the separator, such as a number with a decimal comma. If the separator was taken wrongly, "
                 "give it with separator= (--separator)."
             )
+    return sheet
 
 
 def _skip_empty(sheet: Sheet, keep_inner: bool) -> None:

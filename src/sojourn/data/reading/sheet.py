@@ -104,7 +104,7 @@ class Block:
         self.cells = np.array([[*row[:width], *[""] * (width - len(row))] for row in records], object)
         cells = pd.unique(self.cells.ravel())
         text = [cell for cell in cells if not _NUMERAL.fullmatch(cell) and cell.lower() not in _NO_VALUE]
-        dates = compress(text, are_dates(pa.array(text, pa.string())))
+        dates = compress(text, are_dates(pa.array([*text, ""])))
         values = [*filter(_NUMERAL.fullmatch, cells), *dates]
         self.is_value = pd.DataFrame(self.cells, dtype=object).isin(values).to_numpy()
         self.is_text = pd.DataFrame(self.cells, dtype=object).isin(text).to_numpy() & ~self.is_value
