@@ -113,7 +113,6 @@ def hourly_meter():
     return pd.DataFrame({"t": hours, "p": np.random.default_rng(0).poisson(3, len(hours)).cumsum()})
 
 
-@pytest.mark.xfail(strict=True)
 @pytest.mark.parametrize("family", [sj.Poisson, sj.Normal])
 def test_a_coarser_step_has_the_whole_of_its_use(family):
     data = hourly_meter()
@@ -123,7 +122,6 @@ def test_a_coarser_step_has_the_whole_of_its_use(family):
     assert fit.log_likelihood == pytest.approx(sj.Model(1, family("p")).fit({"p": daily}).log_likelihood)
 
 
-@pytest.mark.xfail(strict=True)
 def test_a_coarser_step_hides_no_reset():
     data = hourly_meter()
     data.loc[26:, "p"] -= data.p[26]

@@ -63,10 +63,8 @@ class Step:
     @classmethod
     def parse(cls, value: Any, role: str = "step") -> "Step":
         """From a number, a timedelta, a pandas offset, or text such as "5min", "1B" (working day) or "3 months"."""
-        step = _parse(value)
-        if step is None or not (
-            0 < step.size < math.inf if step.unit == "number" else 1 <= step.length < 1000 * YEAR
-        ):
+        step = _parse(value) or Step(0, "number")
+        if not (0 < step.size < math.inf if step.unit == "number" else 1 <= step.length < 1000 * YEAR):
             raise SojournError(
                 f"The {role} must be a positive number, or a length of time such as '30s', '5min', '1h', "
                 f"'1D', '1W', '1 month' or '256Hz', not {value!r}."
@@ -81,8 +79,8 @@ class Step:
 
     def times(self, counts: Array) -> Array:
         """The length of so many steps. Stamps get the nearest microsecond, so that no error adds up."""
-        is_fraction = self.unit != "number" and isinstance(self.size, float)
-        return np.rint(counts * self.size).astype(np.int64) if is_fraction else counts * self.size
+        lengths = counts * self.size
+        return lengths if self.unit == "number" or lengths.dtype == int else np.rint(lengths).astype(np.int64)
 
     @property
     def length(self) -> float:
@@ -182,16 +180,13 @@ def cycle_steps(step: Step, periods: Iterable[str | float] | None) -> int | None
     """The steps in which all periods come round together, or None if they do not."""
     if periods is None or (periods and step.unit == "workday" and "-" in step.text):
         return None
-    length = step.length if step.unit == "number" else step.length / SECOND
-    if step.unit == "workday":
-        length *= 7  # five steps bring the same weekday back
-    cycle = 1
+    cycle, (steps, days) = 1, (5, 7) if step.unit == "workday" else (1, 1)  # those bring a weekday back
     for period in periods:
-        ratio = period_length(period) / length
+        ratio = period_length(period) / (days * period_length(step.setting))
         fraction = Fraction(ratio).limit_denominator(1000)
         if not math.isclose(fraction, ratio, rel_tol=1e-9):
             return None
-        cycle = math.lcm(cycle, fraction.numerator * (5 if step.unit == "workday" else 1))
+        cycle = math.lcm(cycle, fraction.numerator * steps)
     return cycle if cycle <= LONGEST_CYCLE else None
 
 
@@ -200,13 +195,13 @@ def parse_zone(name: Any) -> datetime.tzinfo:
     try:
         return pd.DatetimeTZDtype(tz=name).tz
     except (KeyError, ValueError, TypeError, OSError):
-        raise SojournError(
-            f"There is no timezone {name!r}. Give a name such as 'Europe/Berlin', 'America/New_York' or 'UTC'."
-        ) from None
+        raise SojournError(f"There is no timezone {name!r}. Give a name such as 'Europe/Berlin'.") from None
 
 
 def to_stamps(ticks: Array, zone: datetime.tzinfo | None = None) -> pd.DatetimeIndex:
-    """Microseconds since 1970 as stamps; with a zone, they are counted in UTC."""
+    """Microseconds since 1970 as stamps; with a zone, they are counted in UTC. Plain numbers stay as they are."""
+    if ticks.dtype.kind == "f":
+        return ticks
     stamps = pd.DatetimeIndex(ticks.view("datetime64[us]"), copy=False)
     return stamps if zone is None else stamps.tz_localize("UTC").tz_convert(zone)
 
@@ -226,15 +221,6 @@ def at_wall(ticks: Array, zone: datetime.tzinfo | None, summer: bool = True) -> 
     return to_stamps(ticks).tz_localize(zone, np.full(len(ticks), summer), "shift_forward")
 
 
-def offsets_at(wall: Array, zone: datetime.tzinfo) -> Array:
-    """The offsets of local times, whose order must tell the two passes of a repeated hour apart."""
-    try:
-        return wall - to_ticks(to_stamps(wall).tz_localize(zone, ambiguous="infer"))
-    except ValueError as error:
-        problem = str(error).partition(". ")[0].rstrip(".")
-        raise SojournError(f"In {zone}: {problem}. Give the stamps their offsets, such as +01:00.") from None
-
-
 def wall_seconds(time: pd.DatetimeIndex | Array) -> Array:
     """Seconds on the local clock since 1970-01-01 00:00, for a cycle's phase. Numbers stay as they are."""
     if time.dtype.kind != "M":
@@ -251,7 +237,7 @@ def times_after(last: Any, step: str | float, count: int) -> pd.DatetimeIndex | 
         return np.add.outer(start.to_numpy(float), ahead).ravel()
     if start.max().year + count * parsed.length / YEAR > 9999:
         raise SojournError(
-            f"{count:,} steps of {parsed} from {start.max()} go past the year 9999. Ask for fewer."
+            f"{count:,} steps of {parsed} from {start.max()} pass the year 9999. Ask for fewer."
         )
     if not parsed.follows_calendar:
         return to_stamps(np.add.outer(to_ticks(start), ahead).ravel(), start.tz)
@@ -259,7 +245,7 @@ def times_after(last: Any, step: str | float, count: int) -> pd.DatetimeIndex | 
     date = day.astype("M8[D]")
     if parsed.unit == "month":
         wanted = np.where(start.is_month_end, 31, start.day)[:, None]
-        days = day_in_month(date.astype("M8[M]") + ahead, wanted)
+        days = day_in_month(date.astype("M8[M]").view(np.int64) + ahead, wanted)
     elif parsed.unit == "workday":
         days = np.busday_offset(date, ahead, roll="backward", busdaycal=parsed.calendar)
     else:
@@ -268,8 +254,9 @@ def times_after(last: Any, step: str | float, count: int) -> pd.DatetimeIndex | 
 
 
 def day_in_month(months: Array, day: int | Array) -> Array:
-    """That day of each month, or its last day if it is too short."""
-    return np.minimum(months.astype("M8[D]") + np.asarray(day, np.int64), (months + 1).astype("M8[D]")) - 1
+    """That day of each month, or its last day if it is too short. Both are counted from 1970."""
+    first, following = ((months + k).view("M8[M]").astype("M8[D]").view(np.int64) for k in (0, 1))
+    return np.minimum(first + day, following) - 1
 
 
 def holidays_in(moves: Any) -> Any:

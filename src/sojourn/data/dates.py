@@ -1,10 +1,11 @@
 """Dates and times as people and programs spell them."""
 
 import datetime
+import itertools
 import re
 import unicodedata
-import zoneinfo
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -14,9 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sojourn.arrays import Array
-from sojourn.data import clock
-from sojourn.data.clock import DAY, HOUR, MINUTE, NO_DATE, SECOND
+from sojourn.data.clock import DAY, HOUR, MINUTE, NO_DATE, SECOND, parse_zone
 from sojourn.data.rows import Rows
+from sojourn.data.stamps import Stamps
 from sojourn.errors import SojournError
 
 _STAMP = (
@@ -37,16 +38,11 @@ _REWRITES = [
 ]
 # No name of a month in one of these means another month in another, as in Polish and Croatian.
 _LANGUAGES = ("en", "de", "fr", "es", "it", "nl", "pt", "de_AT", "sv", "da", "no", "ru")
-_EPOCH = datetime.date(1970, 1, 1).toordinal()
+# Those whose abbreviations are read. Others, such as IST, have several meanings.
+_ZONES = ("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles", "Asia/Tokyo")
+_ZONES += ("Europe/London", "Europe/Lisbon", "Europe/Berlin", "Europe/Athens", "Australia/Sydney")
+_EPOCH, _TICK = datetime.date(1970, 1, 1).toordinal(), datetime.timedelta(microseconds=1)
 Fields = tuple[list[str], int | None]  # the numbers in a date, and its month if given by name or as a quarter
-
-
-class Parsed(NamedTuple):
-    """Stamps in microseconds, `NO_DATE` where a cell is empty."""
-
-    wall: Array
-    offsets: Array | None = None  # east of UTC, if the text states them
-    zone: datetime.tzinfo | None = None  # if the text names one
 
 
 class _Cells(NamedTuple):
@@ -63,25 +59,39 @@ class _Cells(NamedTuple):
 
 def parse_dates(
     name: str, text: pa.ChunkedArray, rows: Rows, day_first: bool | None = None, within_days: bool = False
-) -> Parsed:
+) -> Stamps:
     """Read trimmed text. Day and month are told apart by which reading is possible, then regular.
 
     `within_days` says that the rows run round the clock, by times of day that are held elsewhere.
     """
     if (quick := _iso(text)) is not None:
-        return quick
+        return _stamps(*quick, rows)
     text = text.combine_chunks()
-    present = (pc.match_substring_regex(text, "^0$|^0000-00-00").fill_null(True)).to_numpy(False) == 0
+    present = _matches(text, "[^0]") & ~_matches(text, "^0000-00-00")  # zeros stand for no time
     cells, sample = _Cells(name, text, rows, present), text.drop_null()[:100]
-    if pc.any(pc.match_substring_regex(sample, _ZONE_NAME)).as_py():
+    if _matches(sample, _ZONE_NAME).any():
         bare = pa.chunked_array([pc.replace_substring_regex(text, _ZONE_NAME, "")])
-        return _in_named_zones(parse_dates(name, bare, rows, day_first), cells)
+        stamps = parse_dates(name, bare, rows, day_first)
+        codes, names = _distinct(pc.struct_field(pc.extract_regex(text, _ZONE_NAME), 0).fill_null(""))
+        others = codes != codes[first := present.argmax()]
+        cells.refuse(
+            others & stamps.naive, "whose zone is not the first row's. Give the stamps their offsets"
+        )
+        return stamps if others[present].any() else stamps.in_zone(parse_zone(names[codes[first]].strip("]")))
     parts = _split(pc.if_else(present, text, ""), sample)
     time_of_day, valid = _time_of_day(parts)
     cells.refuse(~valid, "which is no time of day. Correct it")
     within_days |= len(np.unique(time_of_day[present][:1000] // HOUR)) > 2
     wall = _days(parts.field("date"), cells, day_first, within_days) * DAY + time_of_day
-    return Parsed(np.where(present, wall, NO_DATE), _offsets(parts.field("zone"), cells))
+    return _stamps(np.where(present, wall, NO_DATE), _offsets(parts.field("zone"), cells), rows)
+
+
+def _stamps(wall: Array, offsets: Array | None, rows: Rows) -> Stamps:
+    if offsets is None or not (present := wall != NO_DATE).any():
+        return Stamps(wall, rows)
+    if np.ptp(stated := offsets[present]):
+        return Stamps(wall - offsets, rows, offsets=offsets)
+    return Stamps(wall - offsets, rows, datetime.timezone(int(stated[0]) * _TICK))
 
 
 def are_dates(text: pa.Array) -> Array:
@@ -135,7 +145,7 @@ def _distinct(text: pa.Array) -> tuple[Array, list[str]]:
     return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
 
 
-def _iso(text: pa.ChunkedArray) -> Parsed | None:
+def _iso(text: pa.ChunkedArray) -> tuple[Array, Array | None] | None:
     """Arrow reads ISO 8601, bare or with Z or +01:00, many times faster than the general way."""
 
     def ticks(cells: pa.ChunkedArray, zone: str | None) -> Array:
@@ -148,11 +158,11 @@ def _iso(text: pa.ChunkedArray) -> Parsed | None:
 
     try:
         if pc.all(pc.ends_with(text, "Z")).as_py():
-            return Parsed(ticks(text, "UTC"), np.broadcast_to(np.int64(0), len(text)))
+            return ticks(text, "UTC"), np.broadcast_to(np.int64(0), len(text))
         if not (all_end_in_offsets(text[:10]) and all_end_in_offsets(text)):
-            return Parsed(ticks(text, None))
+            return ticks(text, None), None
         wall = ticks(pc.utf8_slice_codeunits(text, 0, -6), None)
-        return Parsed(wall, wall - ticks(text, "UTC"))
+        return wall, wall - ticks(text, "UTC")
     except pa.ArrowInvalid:
         return None
 
@@ -180,23 +190,12 @@ def _time_of_day(parts: pa.StructArray) -> tuple[Array, Array]:
     return ticks, valid & ((hour < 24) | (ticks == DAY) | _matches(parts.field("date"), "^$"))
 
 
-def _in_named_zones(parsed: Parsed, cells: _Cells) -> Parsed:
-    """Stamps that end in a name such as Europe/London. It gives them their offsets, if they have none."""
-    codes, names = _distinct(pc.struct_field(pc.extract_regex(cells.text, _ZONE_NAME), 0).fill_null(""))
-    zones = {code: clock.parse_zone(name.rstrip("]")) for code, name in enumerate(names) if name}
-    if (offsets := parsed.offsets) is None:
-        cells.refuse(~np.isin(codes, list(zones)), "which names no zone, as the others do. Correct it")
-        offsets = np.zeros_like(parsed.wall)
-        for code, zone in zones.items():
-            offsets[codes == code] = clock.offsets_at(parsed.wall[codes == code], zone)
-    return Parsed(parsed.wall, offsets, zones.popitem()[1] if len(zones) == 1 else None)
-
-
 def _offsets(text: pa.Array, cells: _Cells) -> Array | None:
     codes, zones = _distinct(text)
     if not any(zones):
         return None
-    offsets = np.array([_offset(zone.upper(), "CDT" in zones) if zone else np.nan for zone in zones])[codes]
+    is_clear = "CST" not in zones or "CDT" in zones  # alone, it may be China's
+    offsets = np.array([_offset(zone.upper()) if is_clear else np.nan for zone in zones])[codes]
     cells.refuse(
         np.isnan(offsets),
         "whose offset from UTC is not clear. Give every stamp an offset such as +01:00, or give none of "
@@ -205,23 +204,11 @@ def _offsets(text: pa.Array, cells: _Cells) -> Array | None:
     return np.nan_to_num(offsets).astype(np.int64)
 
 
-def _offset(zone: str, has_cdt: bool) -> float:
-    """NaN for an abbreviation that has several meanings, as IST has. PST and CDT are those of the US."""
-    if found := re.fullmatch(r"(?:Z|UTC|GMT)? ?(?:([+-])([01]?\d|2[0-3]):?([0-5]\d)?)?", zone):
+def _offset(zone: str) -> float:
+    if found := re.fullmatch(r"(?=.)(?:Z|UTC|GMT)? ?(?:([+-])([01]?\d|2[0-3]):?([0-5]\d)?)?", zone):
         return (int(found[2] or 0) * HOUR + int(found[3] or 0) * MINUTE) * (-1 if found[1] == "-" else 1)
-    preferred = ("America/Los_Angeles", *["America/Chicago"] * has_cdt)
-    meanings = _abbreviations(preferred).get(zone) or _abbreviations(()).get(zone, ())
-    return min(meanings) if len(meanings) == 1 else np.nan
-
-
-@cache
-def _abbreviations(zones: tuple[str, ...]) -> dict[str | None, Any]:
-    """The offsets that each stands for in these zones, or else in all."""
-    found: dict[str | None, Any] = {}
-    for zone in map(zoneinfo.ZoneInfo, zones or zoneinfo.available_timezones()):
-        for day in (datetime.datetime(2020, month, 1) for month in (1, 7)):
-            found.setdefault(zone.tzname(day), set()).add(zone.utcoffset(day) / datetime.timedelta.resolution)
-    return found
+    seasons = (pd.Timestamp(2020, month, 1).tz_localize(name) for name in _ZONES for month in (1, 7))
+    return next((day.utcoffset() / _TICK for day in seasons if day.tzname() == zone), np.nan)
 
 
 def _days(text: pa.Array, cells: _Cells, day_first: bool | None, within_days: bool) -> Array:
@@ -280,10 +267,8 @@ def _calendar_words(language: str) -> dict[str, Any]:
 
     locale, words = Locale.parse(language), {}
     for names, is_month in ((locale.days, False), (locale.months, True)):
-        for form in (
-            names[use][width] for use in ("format", "stand-alone") for width in ("wide", "abbreviated")
-        ):
-            for number, name in form.items():
+        for use, width in itertools.product(("format", "stand-alone"), ("wide", "abbreviated")):
+            for number, name in names[use][width].items():
                 word = _folded(name).rstrip(".")
                 words |= {word[:end]: number * is_month for end in range(min(len(word), 3), len(word) + 1)}
     return words | {"mrz": 3, "jui": None}  # as Windows writes März; juin or juillet
@@ -299,10 +284,8 @@ def _month(word: str) -> int | None:
 def _fields(date: str) -> Fields:
     date = _folded(date[:60])
     if week := re.fullmatch(r"(\d{4})[- ]?w(\d\d?)", date):
-        try:
-            return datetime.date.fromisocalendar(int(week[1]), int(week[2]), 1).isoformat().split("-"), None
-        except ValueError:
-            return [], None
+        with suppress(ValueError):
+            date = datetime.date.fromisocalendar(int(week[1]), int(week[2]), 1).isoformat()
     if compact := re.fullmatch(r"(\d{4})(\d\d)(\d\d)?", date):
         return [part for part in compact.groups() if part], None
     if quarter := re.search(r"q(?:tr|uarter)? ?([1-4])(?!\d)|^([1-4])q", date):
@@ -337,11 +320,8 @@ def _assign(numbers: list[str], month: int | None, order: str) -> dict[str, str]
         order = order.replace("m", "")
     if len(numbers) == len(order) - 1 and (month is not None or 4 in map(len, numbers)):
         order = order.replace("d", "")
-    return (
-        {"m": str(month), "d": "1"} | dict(zip(order, numbers, strict=True))
-        if len(numbers) == len(order)
-        else {}
-    )
+    found = dict(zip(order, numbers, strict=False))
+    return {"m": str(month), "d": "1"} | found if len(numbers) == len(order) else {}
 
 
 def _day(parts: dict[str, str], pivot: int) -> int:
@@ -351,7 +331,3 @@ def _day(parts: dict[str, str], pivot: int) -> int:
         return datetime.date(year, int(parts["m"]), int(parts["d"])).toordinal() - _EPOCH
     except (KeyError, ValueError):
         return NO_DATE
-
-
-MONTHS = ["jan|ene|gen", "fe[bv]", "mar|mrz|mrt|maa", "a[pvb]r", "ma[yig]|mei", "jun|juin|giu"]
-MONTHS += ["jul|juil|lug", "aug|aou|ago", "se[pt]", "o[cktu]t", "nov", "d[ei][cz]"]

@@ -1,19 +1,28 @@
 """From the user's data to whole sequences of equal steps."""
 
 from dataclasses import replace
-from functools import reduce
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from sojourn.arrays import Array
-from sojourn.data.columns import convert, refuse_missing_code
-from sojourn.data.dates import as_text, dates_repeat, has_times, joined, time_of_day_beside
-from sojourn.data.frames import Table, gather, has_column
+from sojourn.data.clock import to_ticks
+from sojourn.data.columns import (
+    MISSING_NUMBERS,
+    as_numbers,
+    blanked,
+    convert,
+    numbers_in,
+    refuse_missing_code,
+)
+from sojourn.data.dates import as_text, dates_repeat, has_times, joined, parse_dates, time_of_day_beside
+from sojourn.data.digits import from_numbers
+from sojourn.data.frames import Raw, Table, gather, has_column
 from sojourn.data.order import HEAD, possible_times, refuse_newest_first
 from sojourn.data.rows import NOTES, REAL_VALUES, Rows
-from sojourn.data.stamps import Stamps, read_stamps
+from sojourn.data.stamps import Stamps
 from sojourn.data.steps import Kind, Request, Steps
 from sojourn.data.timeline import in_time_order, put_on_grid
 from sojourn.errors import SojournError
@@ -30,8 +39,8 @@ def arrange(data: Any, request: Request) -> Steps:
     return steps
 
 
-def timed_rows(data: Any, request: Request) -> tuple[Steps, Stamps, Rows]:
-    """A step for each distinct time of each sequence, in order, with its stamp and its row."""
+def timed_rows(data: Any, request: Request) -> tuple[Steps, Stamps]:
+    """A step for each distinct time of each sequence, in order, and those times."""
     steps, table = _by_sequence(data, request)
     raw, name = table.columns[str(request.time)], request.time_of_day
     if not (name and has_column(data, name)) and pd.Index(raw[:HEAD]).has_duplicates:
@@ -41,15 +50,30 @@ def timed_rows(data: Any, request: Request) -> tuple[Steps, Stamps, Rows]:
         if name is None and (name := time_of_day_beside(dates, heads, keys)):
             steps = steps.noting(f"Joined the dates in {request.time} to the times of day in {name}.")
         elif name and dates_repeat(dates, keys):
-            raise SojournError(
-                f"The dates in {request.time!r} repeat, and their times of day, {name!r}, are absent."
-            )
+            raise SojournError(f"The dates in {request.time!r} repeat, so they need their times, {name!r}.")
     if name and has_column(data, name) and not has_times(as_text(raw[:100])):
         times = gather(data, Request({}, time=name)).columns[name]
         raw, steps = joined(as_text(raw), as_text(times)).to_pandas(), replace(steps, time_of_day=name)
-    order = None if steps.step_of_row is None else np.argsort(steps.step_of_row)
-    stamps = read_stamps(raw, request, table.rows)
-    return in_time_order(steps, stamps.take(order), request, table.rows.take(order))
+    stamps = replace(read_stamps(raw, request, table.rows), ends=steps.ends)
+    if steps.step_of_row is not None:
+        stamps = stamps.take(np.argsort(steps.step_of_row), steps.ends)
+    return in_time_order(steps, stamps, request)
+
+
+def read_stamps(raw: Raw, request: Request, rows: Rows) -> Stamps:
+    """A time column of any type, with `NO_DATE` or NaN for an empty cell."""
+    name, raw = str(request.time), pd.Series(raw).infer_objects() if raw.dtype == object else raw
+    if isinstance(raw.dtype, pd.PeriodDtype):
+        raw = pd.PeriodIndex(raw).to_timestamp()
+    if raw.dtype.kind in "mM":
+        index = pd.Index(raw, copy=False)
+        return Stamps(to_ticks(index), rows, getattr(index, "tz", None))
+    if raw.dtype.kind not in "fiu":
+        values, stray = numbers_in(pd.Series(raw).dropna().iloc[:20].astype(str))
+        if stray.sum() > np.count_nonzero(~np.isnan(values)):
+            text = pc.utf8_trim_whitespace(pa.table({name: pd.Series(raw).astype("string")})[name])
+            return parse_dates(name, blanked(text, MISSING_NUMBERS), rows)
+    return from_numbers(name, as_numbers(name, raw, rows), request, rows)
 
 
 def _by_sequence(data: Any, request: Request) -> tuple[Steps, Table]:
@@ -67,14 +91,11 @@ def _by_sequence(data: Any, request: Request) -> tuple[Steps, Table]:
             refuse_missing_code(name, columns[name], rows)
     notes = dict.fromkeys(note for mark in marks for note in mark.get(NOTES, "").splitlines())
     steps = Steps(columns, ends, rows.labels, notes=tuple(notes), source=rows.source)
-    if request.sequence:
-        order, ends = _sequences(steps, request.sequence, table)
-        steps = replace(steps if order is None else steps.take(order), ends=ends)
-    return steps, table
+    return _gathered(steps, request.sequence, table) if request.sequence else steps, table
 
 
-def _sequences(steps: Steps, names: tuple[str, ...], table: Table) -> tuple[Array | None, Array]:
-    """The order that brings each sequence's rows together, None if they are, and the sequences' ends."""
+def _gathered(steps: Steps, names: tuple[str, ...], table: Table) -> Steps:
+    """With the rows of each sequence that these columns tell apart brought together."""
     keys = [cast(pd.Categorical, steps.columns[name]).codes for name in names]
     for name, codes in zip(names, keys, strict=True):
         if codes.min() < 0:
@@ -84,15 +105,12 @@ def _sequences(steps: Steps, names: tuple[str, ...], table: Table) -> tuple[Arra
             )
     if table.lengths is not None:
         keys.append(steps.owners)
-    is_last = np.ones(len(steps), bool)
-    is_last[:-1] = reduce(np.logical_or, [key[1:] != key[:-1] for key in keys])
-    ends = np.flatnonzero(is_last) + 1
+    ends = np.flatnonzero(np.append(np.any([key[1:] != key[:-1] for key in keys], axis=0), True)) + 1
     if all((key[1:] >= key[:-1]).all() for key in keys):  # sorted, so no sequence comes back
-        return None, ends
-    sequence_of_run = np.zeros(len(ends), np.int64)
+        return replace(steps, ends=ends)
+    runs = np.zeros(len(ends), np.int64)
     for key in keys:
-        sequence_of_run = pd.factorize(sequence_of_run * (int(key.max()) + 1) + key[ends - 1])[0]
-    if sequence_of_run[-1] == len(ends) - 1:
-        return None, ends
-    sequence_of_row = np.repeat(sequence_of_run, np.diff(ends, prepend=0))
-    return np.argsort(sequence_of_row, kind="stable"), np.cumsum(np.bincount(sequence_of_row))
+        runs = pd.factorize(runs * (int(key.max()) + 1) + key[ends - 1])[0]
+    owners = np.repeat(runs, np.diff(ends, prepend=0))
+    steps = steps if runs[-1] == len(ends) - 1 else steps.take(np.argsort(owners, kind="stable"))
+    return replace(steps, ends=np.cumsum(np.bincount(owners)))

@@ -1,160 +1,115 @@
 """The grid: which step each stamp belongs to, and the time of each step."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.data import clock
-from sojourn.data.clock import DAY, HOUR, MINUTE, MONDAY, Step
-from sojourn.data.rows import Rows
+from sojourn.data.clock import DAY, HOUR, MINUTE, MONDAY, Step, day_in_month
 from sojourn.data.stamps import Stamps
 from sojourn.errors import SojournError
 
 
-@dataclass(frozen=True)
-class Lattice:
+class Lattice(NamedTuple):
     """Stamps placed on a grid."""
 
     positions: Array  # (rows,) int64, counted in steps from each sequence's own origin
-    ticks_at: Callable[[Array, Array], Array]  # the ticks of positions, given the sequence of each
-    on_wall: bool = False  # whether those are ticks of the local clock
-
-    def ticks_of_rows(self, ends: Array) -> Array:
-        return self.ticks_at(self.positions, sequence_numbers(ends))
+    ticks_at: Callable[[Array, Any], Array]  # the ticks of positions, given the sequence of each
+    on_wall: bool = True  # whether those are ticks of the local clock
 
 
-def sequence_numbers(ends: Array) -> Array:
-    """The sequence of each row; for a single sequence one zero, which broadcasts."""
-    return np.arange(len(ends)).repeat(np.diff(ends, prepend=0) if len(ends) > 1 else 1)
-
-
-def place(stamps: Stamps, ends: Array, step: Step, own: Step | None, rows: Rows) -> Lattice:
+def place(stamps: Stamps, step: Step, own: Step | None = None) -> Lattice:
     """Put sorted stamps on the nearest step or, given their `own` finer step, in bins from each step on."""
-    if own is not None and not own.follows_calendar:  # a reading late in the day still belongs to that day
-        fine = place(stamps, ends, own, None, rows)
-        stamps = stamps if fine.on_wall else replace(stamps, ticks=fine.ticks_of_rows(ends))
-    if step.unit == "month":
-        return _months(stamps.wall, ends, step, binned=own is not None)
-    if step.unit == "workday":
-        return _workdays(stamps, step, rows)
-    lengths, size = np.diff(ends, prepend=0), step.size
+    # A reading late in the day still belongs to that day, so steps of the calendar are not rounded.
+    if own is not None and not own.follows_calendar and not (fine := place(stamps, own)).on_wall:
+        stamps = replace(stamps, ticks=fine.ticks_at(fine.positions, stamps.owners))
+    if step.unit in ("month", "workday"):
+        return _months(stamps, step, own is not None) if step.unit == "month" else _workdays(stamps, step)
+    size, starts = step.size, stamps.starts
+
+    def in_steps(ticks: Array, origins: Array) -> Array:
+        return (ticks - np.repeat(origins, stamps.lengths)) / size
+
+    def is_exact(ticks: Array) -> bool:
+        elapsed = in_steps(ticks, ticks[starts])
+        return bool(np.abs(elapsed - np.rint(elapsed)).max() < (0.99 / size if stamps.dated else 1e-3))
+
+    if not stamps.dated and np.abs(stamps.ticks).max() / 2**52 > size:
+        raise SojournError(f"The times are too large to count in steps of {size:g}. Look for a wrong value.")
     # A logger that writes at 0, 6, 12 and 18 o'clock keeps to those hours through a clock change.
-    on_wall = step.follows_calendar or (
-        stamps.dated and size > HOUR and own is None and _exact(stamps.wall, lengths, size)
-    )
+    on_wall = step.follows_calendar or (stamps.dated and size > HOUR and not own and is_exact(stamps.wall))
     ticks = stamps.wall if on_wall else stamps.ticks
-    first = stamps.take(ends - lengths)
-    origins = np.zeros_like(first.ticks) if on_wall else first.ticks - first.wall
+    origins = ticks[starts] - stamps.wall[starts]  # a midnight
     if stamps.dated and size % (7 * DAY) == 0:
         origins += (MONDAY.astype(np.int64) + step.anchor) * DAY
-    if own is None:
-        origins = _origins(ticks, lengths, size, origins, step.follows_calendar)
-        positions = _nearest(ticks, lengths, size, origins, steady=True)
+    if own is not None:
+        positions = np.floor(in_steps(ticks, origins - (0.5 if stamps.dated else size * 1e-6)))
+    elif (len(ticks) > len(starts) or not stamps.dated or not (ticks % MINUTE).any()) and is_exact(ticks):
+        positions = np.rint(in_steps(ticks, origins := ticks[starts]))
     else:
-        slack = size * 1e-6 if not stamps.dated else int(size % 1 > 0)
-        positions = _floor(ticks - np.repeat(origins, lengths) + slack, size)
-    return Lattice(positions, lambda at, sequences: origins[sequences] + step.times(at), on_wall)
-
-
-def _floor(ticks: Array, size: float) -> Array:
-    if ticks.dtype.kind == "i" and isinstance(size, int):
-        return ticks // size
-    if np.abs(ticks).max() / 2**52 > size:
-        raise SojournError(f"The times are too large to count in steps of {size:g}. Look for a wrong value.")
-    return np.floor(ticks / size).astype(np.int64)
-
-
-def _nearest(ticks: Array, lengths: Array, size: float, origins: Array, steady: bool = False) -> Array:
-    """If `steady`, a run of stamps that scatter about the middle between two steps all go the way of its first."""
-    shifted = ticks - np.repeat(origins - (size // 2 if ticks.dtype.kind == "i" else size / 2), lengths)
-    positions = _floor(shifted, size)
-    if (
-        not steady
-        or not (doubt := np.abs((past := shifted / size - positions) - 0.5))[1:].max(initial=0) > 0.3
-    ):
-        return positions
-    errors = (np.diff(past) + 0.5) % 1 - 0.5
-    unclear = doubt > 0.5 - min(np.quantile(np.abs(errors - np.median(errors)), 0.9), 0.2)
-    follows = unclear & np.roll(unclear, 1)
-    follows[np.cumsum(lengths) - lengths] = False
-    leaders = np.maximum.accumulate(np.where(follows, 0, np.arange(len(ticks))))
-    return positions + np.rint(past - past[leaders]).astype(np.int64)
-
-
-def _exact(ticks: Array, lengths: Array, size: float) -> bool:
-    """Whether every stamp is a whole number of steps after its sequence's first."""
-    elapsed = ticks - np.repeat(ticks[np.cumsum(lengths) - lengths], lengths)
-    if ticks.dtype.kind == "i" and isinstance(size, int):
-        return not (elapsed % size).any()
-    return bool(np.abs(elapsed / size - np.rint(elapsed / size)).max() < 1e-3)
-
-
-def _origins(ticks: Array, lengths: Array, size: float, midnight: Array, whole_days: bool) -> Array:
-    """A point of each sequence's grid: a round time, unless the stamps keep to another phase."""
-    starts = np.cumsum(lengths) - lengths
-    deliberate = len(ticks) > len(lengths) or ticks.dtype.kind == "f" or not (ticks % MINUTE).any()
-    if deliberate and _exact(ticks, lengths, size):
-        return ticks[starts]
-    angles = ((ticks - np.repeat(midnight, lengths)) % size * (2 * np.pi / size)).astype(np.float32)
-    sums = (np.add.reduceat(part(angles), starts).astype(np.float64) for part in (np.sin, np.cos))
-    shift = mean_phase(*sums, grain=HOUR / size if whole_days else 1 / 20) * size
-    steady = midnight + (np.rint(shift).astype(np.int64) if ticks.dtype.kind == "i" else shift)
-    if whole_days or (ticks.dtype.kind == "i" and size % 1):  # a rate such as 256 Hz has no round times
-        return steady
-    # Stamps that scatter about the middle between two round times would fall now left, now right.
-    expected = np.rint(np.diff(ticks) / size)
-
-    def slips(origins: Array) -> Array:
-        wrong = np.append(np.diff(_nearest(ticks, lengths, size, origins)) != expected, False)
-        wrong[starts - 1] = False
-        return np.add.reduceat(wrong, starts, dtype=np.int64)
-
-    return np.where(keeps_phase(slips(midnight), slips(steady)), steady, midnight)
+        origins = origins + step.times(_phases(in_steps(ticks, origins), starts, step))
+        positions = _nearest(in_steps(ticks, origins), starts)
+    return Lattice(positions.astype(np.int64), lambda at, owners: origins[owners] + step.times(at), on_wall)
 
 
 def mean_phase(sines: Any, cosines: Any, grain: float = 1 / 20) -> Any:
     """The circular mean of these sums as a share of a step, to the nearest `grain`."""
-    return np.rint(np.arctan2(sines, cosines) / (2 * np.pi) / grain) * grain
+    return np.rint(np.arctan2(sines, cosines, dtype=float) / (2 * np.pi) / grain) * grain
 
 
 def keeps_phase(round_slips: Any, steady_slips: Any) -> Any:
-    """Whether the stamps slip so much more often on round times that they keep their own phase."""
+    """Stamps that scatter about the middle between two round times would fall now left, now right."""
     return round_slips > 2 * steady_slips + 1
 
 
-def _months(wall: Array, ends: Array, step: Step, binned: bool) -> Lattice:
-    dates, size = (wall // DAY).view("M8[D]"), int(step.size)
+def _phases(times: Array, starts: Array, step: Step) -> Array:
+    """How far each sequence's grid lies from round times. `times` are in steps."""
+    angles = ((times - np.floor(times)) * (2 * np.pi)).astype(np.float32)
+    sums = (np.add.reduceat(part(angles), starts) for part in (np.sin, np.cos))
+    phases = mean_phase(*sums, grain=HOUR / step.size if step.follows_calendar else 1 / 20)
+
+    def slips(shift: Any) -> Array:
+        wrong = np.append(np.diff(np.floor(times - shift + 0.5)) != np.rint(np.diff(times)), False)
+        wrong[starts - 1] = False
+        return np.add.reduceat(wrong, starts, dtype=np.int64)
+
+    shifts = phases.repeat(np.diff(starts, append=len(times)))
+    return phases if step.follows_calendar else phases * keeps_phase(slips(0), slips(shifts))
+
+
+def _nearest(times: Array, starts: Array) -> Array:
+    """A run of times that scatter about the middle between two steps all go the way of its first."""
+    off = times - (positions := np.floor(times + 0.5))
+    errors = (np.diff(off[:: len(off) // 10**5 + 1], append=off[0]) + 0.5) % 1 - 0.5
+    unclear = np.abs(off) > 0.5 - min(np.quantile(np.abs(errors - np.median(errors)), 0.9), 0.2)
+    follows = unclear & np.roll(unclear, 1)
+    follows[starts] = False
+    return positions + np.rint(off - off[np.maximum.accumulate(np.where(follows, 0, np.arange(len(off))))])
+
+
+def _months(stamps: Stamps, step: Step, binned: bool) -> Lattice:
+    dates, size = (stamps.wall // DAY).view("M8[D]"), int(step.size)
     months = dates.astype("M8[M]")
-    days = (dates - months).view(np.int64) + 1
-    lengths = np.diff(ends, prepend=0)
-    numbers = months.view(np.int64)
-    origins = np.full(len(ends), step.anchor) if binned else numbers[ends - lengths] % size
+    days, numbers = (dates - months).view(np.int64) + 1, months.view(np.int64)
+    origins = np.full(len(stamps.ends), step.anchor) if binned else numbers[stamps.starts] % size
     at_end = days.min() > 23 and (np.ptp(days) or (dates + 1 == months + 1).all())
     day = 1 if binned else 31 if at_end else days.min()
-
-    def ticks_at(positions: Array, sequences: Array) -> Array:
-        wanted = (origins[sequences] + positions * size).view("M8[M]")
-        return clock.day_in_month(wanted, day).view(np.int64) * DAY
-
-    positions = (numbers - np.repeat(origins, lengths) + (0 if binned else size // 2)) // size
-    return Lattice(positions, ticks_at, on_wall=True)
+    positions = (numbers - origins[stamps.owners] + (0 if binned else size // 2)) // size
+    return Lattice(positions, lambda at, owners: day_in_month(origins[owners] + at * size, day) * DAY)
 
 
-def _workdays(stamps: Stamps, step: Step, rows: Rows) -> Lattice:
+def _workdays(stamps: Stamps, step: Step) -> Lattice:
     dates, size, calendar = (stamps.wall // DAY).view("M8[D]"), int(step.size), step.calendar
-    if (closed := ~np.is_busday(dates, busdaycal=calendar)).any():
-        row = closed.argmax()
+    for row in np.flatnonzero(~np.is_busday(dates, busdaycal=calendar))[:1]:
         day = "holiday" if dates[row] in calendar.holidays else "weekend"
         raise SojournError(
-            f"The steps are working days, but {rows.name(row)} ({dates[row]}) falls on a {day}. Drop the "
-            f"{day}s, or fit with step='1D' (--step 1D)."
+            f"The steps are working days, but {stamps.show(row)} falls on a {day}. Drop the {day}s, or fit with "
+            "step='1D' (--step 1D)."
         )
     origin = np.busday_offset(MONDAY, 0, "forward", busdaycal=calendar)
     return Lattice(
         np.busday_count(origin, dates, busdaycal=calendar) // size,
         lambda at, _: np.busday_offset(origin, at * size, busdaycal=calendar).view(np.int64) * DAY,
-        on_wall=True,
     )

@@ -11,8 +11,6 @@ from sojourn.data.stamps import Stamps
 from sojourn.data.steps import Column, Request
 from sojourn.errors import SojournError
 
-_PICK = "duplicates='first' or 'last' (--duplicates)"
-
 
 def _clash(column: Column, groups: Array, differing: bool = True) -> Array:
     """The first two rows of one group that both have a value, and if asked, a different one; or no rows."""
@@ -28,21 +26,20 @@ def _each(how: str, column: Any, groups: Array) -> Any:
     return pd.Series(column, copy=False).groupby(groups, sort=False).agg(how).values
 
 
-def settle(name: str, column: Column, request: Request, groups: Array, stamps: Stamps, rows: Rows) -> Column:
+def settle(name: str, column: Column, request: Request, groups: Array, stamps: Stamps) -> Column:
     """One value for each group of rows with one stamp. If they disagree, `request.duplicates` must say which."""
     if request.duplicates is not None:
-        return merge(name, column, request, groups, False, rows)
+        return merge(name, column, request, groups, False, stamps.rows)
     if len(clash := _clash(column, groups)):
         one, other = clash
-        naive = stamps.dated and stamps.zone is None and stamps.offsets is None
         raise SojournError(
-            f"The time {stamps.show(one)} comes twice, in {rows.name(one)} and {rows.name(other)}, with different "
+            f"The time comes twice, as {stamps.show(one)} and {stamps.rows.name(other)}, with different "
             f"values of {name!r} ({column[one]} and {column[other]}). If the rows hold different quantities, as a "
             "table of several sensors does, pick one with read_table's where= (--where COLUMN=VALUE). If they "
             "hold one quantity for several subjects, name the column that tells those apart with sequence= "
             "(--sequence). If one series repeats a time, give duplicates='first', 'last' or 'mean' (--duplicates)."
             + " If the clocks went back, name the zone with timezone= (--timezone)."
-            * naive
+            * stamps.naive
         )
     return _each("first", column, groups)
 
@@ -58,12 +55,13 @@ def merge(name: str, column: Column, request: Request, groups: Array, binned: bo
             "mean is not the turn over that step. Give step= to steps_and_angles, which picks positions."
         )
     if kind in ("count", "label"):
+        remedy = "a finer step= (--step)" if binned else "duplicates='first' or 'last' (--duplicates)"
         # Equal counts in one bin are still two counts; whether to add them is the user's choice.
         if len(clash := _clash(column, groups, differing=not (binned and kind == "count"))):
             raise SojournError(
                 f"Two values of {name!r} fall in one step, in {rows.name(clash[0])} and {rows.name(clash[1])}, "
                 f"and {'counts' if kind == 'count' else 'categories'} are never averaged. Give "
-                f"{'a finer step= (--step)' if binned else _PICK}, or combine those rows first."
+                f"{remedy}, or combine those rows first."
             )
         return _each("first", column, groups)
     lowest, highest, mean = (_each(how, column, groups) for how in ("min", "max", "mean"))

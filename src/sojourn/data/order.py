@@ -1,4 +1,4 @@
-"""Times in columns that the model does not name, and rows that run against them."""
+"""Rows that run against their times, also those of a column that the model does not name."""
 
 import re
 from collections.abc import Mapping
@@ -9,9 +9,11 @@ import pandas as pd
 import pyarrow as pa
 
 from sojourn.arrays import Array
+from sojourn.data.clock import DAY, HOUR
 from sojourn.data.dates import parse_dates
 from sojourn.data.frames import gather
 from sojourn.data.rows import Rows
+from sojourn.data.stamps import Stamps
 from sojourn.data.steps import Request
 from sojourn.errors import SojournError
 
@@ -23,13 +25,9 @@ _YEAR_LAST = re.compile(r"\w{1,9}[-./ ]\w{1,9}[-./, ]+\d{4}\b|\d\d?/\d\d?/\d\d\b
 
 def possible_times(data: Any, request: Request) -> dict[Any, Any]:
     """The columns and levels of the index that, by their type or name, could hold times."""
-    settled, found = (*request.responses, *request.sequence, request.time, "state"), {}
+    settled, found = (*request.responses, *request.sequence, request.time or "", "state"), {}
     if isinstance(data, pd.DataFrame | pd.Series) and not isinstance(index := data.index, pd.RangeIndex):
-        found = {
-            name: index.get_level_values(k)
-            for k, name in enumerate(index.names)
-            if name is None or name not in settled
-        }
+        found = {name: index.get_level_values(k) for k, name in enumerate(index.names) if name not in settled}
     names = data if isinstance(data, Mapping) else getattr(data, "columns", ())
     names = data.column_names if isinstance(data, pa.Table) else list(names)
     names = [name for name in names if name not in settled]
@@ -68,13 +66,10 @@ def _as_times(name: str, cells: Any) -> Array | None:
         return cells.asi8[:HEAD].view("M8[s]")  # any unit will do, and NaT stays NaT
     if isinstance(first := cells[0], str) and _YEAR_LAST.match(first):
         text = pa.chunked_array([list(cells[:200])])  # few, as such dates are slow to read
-        return parse_dates(name, text, Rows(pd.RangeIndex(len(text)))).wall
+        return parse_dates(name, text, Rows(pd.RangeIndex(len(text)))).ticks
     is_typed = hasattr(first, "year") or isinstance(first, np.datetime64) or name.lower() in TIME_NAMES
-    return (
-        np.asarray(cells[:HEAD])
-        if (_YEAR_FIRST.match(first) if isinstance(first, str) else is_typed)
-        else None
-    )
+    are_times = _YEAR_FIRST.match(first) if isinstance(first, str) else is_typed
+    return np.asarray(cells[:HEAD]) if are_times else None
 
 
 def _count_steps(times: Array, keys: list[Array]) -> tuple[int, int]:
@@ -84,3 +79,26 @@ def _count_steps(times: Array, keys: list[Array]) -> tuple[int, int]:
     before, after = times[order[:-1]], times[order[1:]]
     within = np.all([np.diff(key[order]) == 0 for key in keys], axis=0)
     return np.count_nonzero((after < before) & within), np.count_nonzero((after > before) & within)
+
+
+def refuse_false_order(stamps: Stamps) -> None:
+    """Refuse local times that go back because the clock did, which sorting would shuffle."""
+    ticks, moves = stamps.ticks, stamps.moves
+    forward = 1 if np.count_nonzero(moves > 0) >= np.count_nonzero(moves < 0) else -1
+    back = np.flatnonzero(moves * forward < 0)
+    if not stamps.naive or not 0 < len(back) <= 0.1 * len(moves) + 1:  # more are rows in no order
+        return
+    if ticks.min() >= 0 and ticks.max() <= DAY and abs(moves[back[0]]) > 12 * HOUR:
+        raise SojournError(
+            f"The times have no date, and pass midnight at {stamps.rows.name(back[0] + 1)}. Name the column of "
+            "dates too, as in time=['Date', 'Time'] (--time Date --time Time)."
+        )
+    back = back[(back > 0) & (back < len(moves) - 1)]
+    usual = moves[back - 1] * forward
+    errors = np.abs([moves[back + 1] * forward - usual, np.abs(moves[back]) + usual - HOUR]).max(axis=0)
+    sunday_night = (ticks[back + (forward > 0)] - 3 * DAY + HOUR) % (7 * DAY) < 5 * HOUR
+    for row in back[(errors < usual / 2) & sunday_night][:1]:
+        raise SojournError(
+            f"The time goes back an hour to {stamps.show(row + 1)}, as when summer time ends. Name the zone, as "
+            "in timezone='Europe/Berlin' (--timezone)."
+        )

@@ -1,15 +1,12 @@
 """The step at which a series was recorded."""
 
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.data.clock import DAY, HOUR, MINUTE, MONDAY, SECOND, Step, holidays_in
-
-if TYPE_CHECKING:
-    from sojourn.data.stamps import Stamps
+from sojourn.data.stamps import Stamps
 
 _ROUND = np.array(
     [count * 1000 for count in (1, 2, 4, 5, 10, 20, 25, 40, 50, 100, 200, 250, 500)]
@@ -30,9 +27,9 @@ def typical_gaps(moves: Array) -> Array:
     return np.sort(moves[moves > 0])
 
 
-def infer_step(stamps: "Stamps", moves: Array) -> Step | None:
-    """The step of sorted stamps, or None if they keep to none. `moves` are zero between sequences."""
-    if not len(gaps := typical_gaps(moves)):
+def infer_step(stamps: Stamps) -> Step | None:
+    """The step of sorted stamps, or None if they keep to none."""
+    if not len(gaps := typical_gaps(moves := stamps.moves)):
         return None
     dated, median = stamps.dated, gaps[(len(gaps) - 1) // 2]
     if not dated and median <= 5 and not (gaps % 1).any():
@@ -45,9 +42,9 @@ def infer_step(stamps: "Stamps", moves: Array) -> Step | None:
     return Step.of(size, dated) if size else None
 
 
-def step_of_changes(stamps: "Stamps", moves: Array) -> Step | None:
+def step_of_changes(stamps: Stamps) -> Step | None:
     """The common divisor of a log's gaps, unless it is so fine that it is only the precision of the stamps."""
-    size = _common_divisor(moves, stamps.dated)
+    size = _common_divisor(moves := stamps.moves, stamps.dated)
     return Step.of(size, stamps.dated) if size and np.median(moves[moves > 0]) <= 1000 * size else None
 
 
@@ -62,11 +59,7 @@ def _rounded_rate(moves: Array, gaps: Array, median: float, dated: bool) -> floa
     single = gaps[np.abs(gaps / median - 1) < 0.55]
     grain, second = np.ptp(single), SECOND if dated else 1
     is_rounding = 0 < grain <= (10_000 * (median < _FAST) if dated else 1.01)
-    if (
-        not is_rounding
-        or len(single) < max(20, len(gaps) / 2)
-        or len(np.unique((single / median).round(3))) > 3
-    ):
+    if not is_rounding or len(single) < max(20, len(gaps) / 2) or len(set((single / median).round(3))) > 3:
         return None
     near = np.abs(moves / median - 1) < 0.55
     size = moves[near].mean()

@@ -39,14 +39,7 @@ class Request:
     hold: bool = False  # whether a row's values last until the next row
     duplicates: Duplicates | None = None
     known_states: str | None = None  # which of `columns` holds them
-
-
-def read_time(time: Any) -> tuple[str | None, str | None]:
-    """The argument `time` as `Request.time` and `Request.time_of_day`."""
-    names = list(time) if isinstance(time, list | tuple) else [time]
-    if time is not None and not (0 < len(names) <= 2 and all(isinstance(name, str) for name in names)):
-        raise SojournError(f"time must name a column, or one of dates and one of times of day, not {time!r}.")
-    return names[0], names[1] if len(names) == 2 else None
+    readings: dict[str, bool] = field(default_factory=dict)  # to be differenced; whether each may only rise
 
 
 def read_duplicates(duplicates: Any) -> Duplicates | None:
@@ -63,9 +56,7 @@ class EndToEnd:
     @property
     def starts(self) -> Array:
         """Each sequence's first step."""
-        starts = np.zeros(len(self.ends), np.int64)
-        starts[1:] = self.ends[:-1]
-        return starts
+        return np.concatenate(([0], self.ends[:-1]))
 
     @property
     def lengths(self) -> Array:
@@ -118,11 +109,7 @@ class Steps(EndToEnd):
 
     def observations_to_rows(self, values: Array) -> Array:
         """As `to_rows`, for what an observation has, such as a residual."""
-        return (
-            self.to_rows(values)
-            if self.untimed is None
-            else np.where(self.untimed, np.nan, self.to_rows(values))
-        )
+        return np.where(False if self.untimed is None else self.untimed, np.nan, self.to_rows(values))
 
     def to_counted(self, values: Array) -> Array:
         """As `to_rows`, for shares and comparisons, in which a log of changes counts by its steps."""

@@ -3,170 +3,156 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data import clock, gaps, merging, spacing, zones
-from sojourn.data.clock import Step
-from sojourn.data.lattice import place, sequence_numbers
-from sojourn.data.rows import Rows, counted
+from sojourn.data import clock, gaps, merging, spacing
+from sojourn.data.clock import DAY, MOST_HOLIDAYS, NO_DATE, Step
+from sojourn.data.lattice import place
+from sojourn.data.order import refuse_false_order
+from sojourn.data.readings import last_readings
+from sojourn.data.rows import counted
 from sojourn.data.stamps import Stamps
 from sojourn.data.steps import Request, Steps
 from sojourn.errors import SojournError
 
 
-def in_time_order(steps: Steps, stamps: Stamps, request: Request, rows: Rows) -> tuple[Steps, Stamps, Rows]:
+def in_time_order(steps: Steps, stamps: Stamps, request: Request) -> tuple[Steps, Stamps]:
     """Each sequence sorted by time, with one step for each stamp. On entry each row is a step."""
-    if (untimed := gaps.untimed_rows(steps, stamps, request, rows)) is not None:
-        steps, stamps, rows = _without_untimed(steps, stamps, rows, untimed)
+    untimed = _untimed(steps, stamps, request)
     if request.timezone is not None:
-        stamps = zones.in_zone(stamps, clock.parse_zone(request.timezone), steps.ends, rows)
-    if (moves := _moves(stamps, steps.ends)).min(initial=0) < 0:
-        zones.refuse_false_order(stamps, moves, rows)
+        stamps = stamps.in_zone(clock.parse_zone(request.timezone))
+    if untimed.any():
+        steps, stamps = _beside_neighbours(steps, stamps, untimed, request)
+    if stamps.moves.min(initial=0) < 0:
+        refuse_false_order(stamps)
         order = np.lexsort((stamps.ticks, steps.owners))
         steps = steps.take(order).noting(f"Rows were sorted by {request.time}.")
-        stamps, rows = stamps.take(order), rows.take(order)
-        moves = _moves(stamps, steps.ends)
-    gaps.refuse_wild_stamp(stamps, moves, steps.ends, rows)
-    if not (repeats := len(steps) - len(steps.ends) - np.count_nonzero(moves)):
-        return steps, stamps, rows
-    fresh = np.append(True, moves > 0)
+        stamps = stamps.take(order, steps.ends)
+    gaps.refuse_wild_stamp(stamps)
+    if not (repeats := len(steps) - len(steps.ends) - np.count_nonzero(stamps.moves)):
+        return steps, stamps
+    if (repeats := repeats - untimed.sum()) > 0:
+        kept = f", and took each time's {request.duplicates} value" if request.duplicates else ""
+        steps = steps.noting(f"Dropped {counted(repeats, 'duplicate row')}{kept}.")
+    fresh = np.append(True, stamps.moves > 0)
     fresh[steps.starts] = True
-    groups = np.cumsum(fresh) - 1
-    columns = {
-        name: merging.settle(name, v, request, groups, stamps, rows) for name, v in steps.columns.items()
-    }
-    steps = replace(
-        steps, columns=columns, ends=groups[steps.ends - 1] + 1, step_of_row=steps.to_rows(groups)
-    )
-    kept = f", and took the {request.duplicates} value of each time" * bool(request.duplicates)
-    return (
-        steps.noting(f"Dropped {counted(repeats, 'duplicate row')}{kept}."),
-        stamps.take(fresh),
-        rows.take(fresh),
-    )
+    ends = (groups := np.cumsum(fresh) - 1)[steps.ends - 1] + 1
+    columns = {name: merging.settle(name, v, request, groups, stamps) for name, v in steps.columns.items()}
+    steps = replace(steps, columns=columns, ends=ends, step_of_row=steps.to_rows(groups))
+    return steps, stamps.take(fresh, ends)
 
 
-def _without_untimed(steps: Steps, stamps: Stamps, rows: Rows, untimed: Array) -> tuple[Steps, Stamps, Rows]:
-    """Such a row gets the step of the row before it or, at the start of a sequence, after it."""
-    timed, kept = np.flatnonzero(~untimed), ~untimed
-    # A sequence of nothing else keeps one missing step, at the time of a neighbour.
-    kept[steps.starts[np.logical_and.reduceat(untimed, steps.starts)]] = True
-    ends = (counts := np.cumsum(kept))[steps.ends - 1]
-    steps = replace(
-        steps,
-        columns={name: column[kept] for name, column in steps.columns.items()},
-        ends=ends,
-        step_of_row=steps.to_rows(np.maximum(counts - 1, np.append(0, ends)[steps.owners])),
-        untimed=steps.to_rows(untimed),
-    ).noting(
+def _untimed(steps: Steps, stamps: Stamps, request: Request) -> Array:
+    """Rows with no response and no known state, and an empty, zero or wild stamp. Any other needs a time."""
+    missing = stamps.ticks == NO_DATE if stamps.dated else np.isnan(stamps.ticks)
+    names = [name for name in (*request.responses, request.known_states) if name in steps.columns]
+    blank = np.all([pd.isna(steps.columns[name]) for name in names] or [missing & False], axis=0)
+    for row in np.flatnonzero(missing & (~blank | missing.all()))[:1]:
+        raise SojournError(
+            f"{request.time!r} has no time in {stamps.rows.name(row)}. Fill it in, or drop the row."
+        )
+    if blank.any() and np.count_nonzero(~blank) > 4:
+        missing[blank] |= gaps.are_wild(stamps.ticks[blank], stamps.ticks[~blank])
+    return missing
+
+
+def _beside_neighbours(
+    steps: Steps, stamps: Stamps, untimed: Array, request: Request
+) -> tuple[Steps, Stamps]:
+    """Untimed rows as empty duplicates of the row before them or, at the start of a sequence, after them."""
+    timed, last = np.flatnonzero(~untimed), np.cumsum(~untimed) - 1
+    before, after = timed.take(last, mode="clip"), timed.take(last + 1, mode="clip")
+    values = {name: column[timed] for name, column in steps.columns.items() if name not in request.sequence}
+    columns = steps.columns | merging.scatter(values, timed, len(steps))
+    steps = replace(steps, columns=columns, untimed=steps.to_rows(untimed)).noting(
         f"Left out {counted(untimed.sum(), 'row')} with neither a time nor a value, from "
-        f"{rows.name(untimed.argmax())}. In results each has the state of the row beside it."
+        f"{stamps.rows.name(untimed.argmax())}. In results each has the state of the row beside it."
     )
-    return steps, stamps.take(timed[np.maximum(np.cumsum(~untimed)[kept] - 1, 0)]), rows.take(kept)
+    return steps, stamps.take(np.where(steps.owners[before] == steps.owners, before, after), steps.ends)
 
 
-def put_on_grid(steps: Steps, stamps: Stamps, rows: Rows, request: Request) -> Steps:
+def put_on_grid(steps: Steps, stamps: Stamps, request: Request) -> Steps:
     """Give each sequence a step for each point of the grid, from what `in_time_order` gave."""
-    moves = _moves(stamps, steps.ends)
-    step, finer = _choose_step(stamps, moves, request)
+    step, finer = _choose_step(stamps, request)
     zone = stamps.zone_name if request.timezone is None else str(request.timezone)
     cycle = clock.cycle_steps(step, request.periods)
     steps = replace(steps, step=step.setting, timezone=zone, cycle=cycle, held=request.hold)
-    is_even = step.unit not in ("month", "workday") and stamps.offsets is None and moves.any()
-    if is_even and np.count_nonzero(moves == step.size) == len(steps) - len(steps.ends):
-        return replace(
-            steps, time=clock.to_stamps(stamps.ticks, stamps.zone) if stamps.dated else stamps.ticks
-        )
-    lattice = place(stamps, steps.ends, step, finer, rows)
-    late = (stamps.wall if lattice.on_wall else stamps.ticks) - lattice.ticks_of_rows(steps.ends)
-    if request.hold:  # a change shows at the first step that it does not come after
-        lattice = replace(
-            lattice, positions=lattice.positions + (late > (1 if stamps.dated else step.size * 1e-6))
-        )
+    is_even = step.unit not in ("month", "workday") and stamps.offsets is None
+    if is_even and 0 < np.count_nonzero(stamps.moves == step.size) == len(steps) - len(steps.ends):
+        return replace(steps, time=clock.to_stamps(stamps.ticks, stamps.zone))
+    lattice = place(stamps, step, finer)
+    ticks = stamps.wall if lattice.on_wall else stamps.ticks
+    late = ticks - lattice.ticks_at(lattice.positions, steps.owners)
+    if request.hold:  # a change shows at the first step that does not come before it, and no step is absent
+        lattice.positions[late > (1 if stamps.dated else step.size * 1e-6)] += 1
+        step, cycle = replace(step, text="") if step.skips_holidays else step, None
     elif finer is None and (moved := np.count_nonzero(np.abs(late) > step.length / 4)):
         steps = steps.noting(
             f"Moved {counted(moved, 'time')} to the nearest step, by over a quarter of a step."
         )
-    spread = gaps.spread(lattice, stamps, steps, step, rows)
-    if spread.holidays:
+    taken, positions, omitted, holidays = gaps.spread(lattice, stamps, step, cycle)
+    if holidays:
         steps = steps.noting(
-            f"Left out {counted(spread.holidays, 'holiday')}: up to {clock.MOST_HOLIDAYS} absent working days in a row "
-            "are no steps. To count them as missing, give step='1B' (--step 1B)."
+            f"Left out {counted(holidays, 'holiday')}: up to {MOST_HOLIDAYS} absent working days in a row are no "
+            "steps. To count them as missing, give step='1B' (--step 1B)."
         )
-    steps = _fill(steps, spread, request, finer is not None, rows)
-    ticks = lattice.ticks_at(spread.positions, sequence_numbers(spread.ends))
-    if lattice.on_wall or not stamps.dated:
-        return replace(steps, time=clock.at_wall(ticks, stamps.zone) if stamps.dated else ticks)
-    if (
-        stamps.offsets is not None
-    ):  # they make no zone, so these are local times, by the offset of the last row
-        ticks += stamps.offsets[np.searchsorted(spread.step_of_row, np.arange(len(steps)), "right") - 1]
-    return replace(steps, time=clock.to_stamps(ticks, stamps.zone))
+    steps = _fill(
+        replace(steps, omitted=omitted), stamps, taken, request, step.length - late if finer else None
+    )
+    ticks = lattice.ticks_at(positions, steps.owners)
+    if stamps.offsets is not None and not lattice.on_wall:  # no zone, so local times by the last row's offset
+        ticks += stamps.offsets[taken.searchsorted(np.arange(len(steps)), "right") - 1]
+    return replace(steps, time=(clock.at_wall if lattice.on_wall else clock.to_stamps)(ticks, stamps.zone))
 
 
-def _moves(stamps: Stamps, ends: Array) -> Array:
-    """The time from each row to the next; zero from one sequence to another."""
-    moves = np.diff(stamps.ticks)
-    moves[ends[:-1] - 1] = 0
-    return moves
-
-
-def _choose_step(stamps: Stamps, moves: Array, request: Request) -> tuple[Step, Step | None]:
+def _choose_step(stamps: Stamps, request: Request) -> tuple[Step, Step | None]:
     """The step of the grid and, if the stamps are to be put in bins, their own."""
-    own = (spacing.step_of_changes if request.hold else spacing.infer_step)(stamps, moves)
-    if request.step is None and own is None and moves.any():
-        others = (
-            ", to which readings are then averaged, or leave out time= to take each row as one step. If the rows "
-            "are a log of changes, give hold=True (--hold)"
-        )
+    own = spacing.step_of_changes(stamps) if request.hold else spacing.infer_step(stamps)
+    is_irregular = own is None and stamps.moves.any()
+    if request.step is None and is_irregular:
         raise SojournError(
-            f"The times in {request.time!r} keep to no regular step. Give one with step= (--step)"
-            f"{'' if request.hold else others}."
+            f"The times in {request.time!r} keep to no regular step. Give one with step= (--step). Readings are "
+            "averaged to it, unless hold=True (--hold) says that each lasts until the next. Without time=, each "
+            "row is one step."
         )
-    step = own or Step.of(clock.DAY if stamps.dated else 1, stamps.dated)
+    step = own or Step.of(DAY if stamps.dated else 1, stamps.dated)
     if request.step is not None and (step := Step.parse(request.step)).unit == "number" and stamps.dated:
         if stamps.unix_unit is None:
-            raise SojournError(
-                f"Column {request.time!r} holds dates, so the step needs a unit, as in "
-                f"'{step.setting}min' or '{step.setting}D'."
-            )
+            raise SojournError(f"{request.time!r} holds dates, so the step needs a unit, as in '{step}min'.")
         step = Step.of(max(1, step.size * stamps.unix_unit), dated=True)
     finest = Step.of(1 if stamps.dated else step.size / 1e6, stamps.dated)
     if request.hold:
         return step, None if own and own.length % step.length == 0 else finest
-    if own is None and moves.any() and np.median(spacing.typical_gaps(moves)) < 0.85 * step.length:
-        return step, finest
-    return step, own if own is not None and own.length < 0.85 * step.length else None
+    usual = np.median(spacing.typical_gaps(stamps.moves)) if is_irregular else (own or step).length
+    return step, (own or finest) if usual < 0.85 * step.length else None
 
 
-def _fill(steps: Steps, spread: gaps.Spread, request: Request, binned: bool, rows: Rows) -> Steps:
-    """Move the columns to their steps."""
-    columns, taken, length = steps.columns, spread.step_of_row, int(spread.ends[-1])
-    shared, step = np.diff(taken) == 0, Step.parse(steps.step)
+def _fill(steps: Steps, stamps: Stamps, taken: Array, request: Request, left: Array | None) -> Steps:
+    """Move the columns to the steps `taken`. For stamps in bins, `left` is the time from each to its bin's end."""
+    columns, length, ends = steps.columns, int(taken[-1]) + 1, taken[steps.ends - 1] + 1
+    filled, step = taken[np.diff(taken, prepend=-1) > 0], Step.parse(steps.step)
     size = f"A step is {step}" + f" in units of {request.time}" * (step.unit == "number")
     if request.hold:
-        brief = f", and left out {shared.sum():,} that ended before the next step" * bool(shared.any())
-        steps = steps.noting(
-            f"Held the values of {counted(len(taken), 'row')} over {length:,} steps{brief}. {size}."
-        )
-    elif shared.any():
-        columns = {name: merging.merge(name, v, request, taken, binned, rows) for name, v in columns.items()}
-        taken = taken[np.append(True, ~shared)]
-        involved = np.count_nonzero(np.append(shared, False) | np.append(False, shared))
-        verb = (
-            "Averaged"
-            if binned or request.duplicates in (None, "mean")
-            else f"Put the {request.duplicates} of"
-        )
-        steps = steps.noting(
-            f"{verb} {involved:,} rows into {counted(involved - shared.sum(), 'step')}. {size}."
-        )
-    if spread.absent or request.hold:
-        columns = merging.scatter(columns, taken, length, request.hold)
+        steps = steps.noting(f"Held {len(filled):,} of {len(taken):,} rows over {length:,} steps. {size}.")
+    elif len(filled) < len(taken):
+        columns = {
+            name: last_readings(name, column, request.readings[name], taken, stamps, left)
+            if name in request.readings
+            else merging.merge(name, column, request, taken, left is not None, stamps.rows)
+            for name, column in columns.items()
+        }
+        counts = np.bincount(taken)
+        is_picked = left is None and request.duplicates in ("first", "last")
+        verb = "Merged" if is_picked or request.readings else "Averaged"
+        merged = f"{counts[counts > 1].sum():,} rows into {counted((counts > 1).sum(), 'step')}"
+        steps = steps.noting(f"{verb} {merged}. {size}.")
+    if length > len(filled) or request.hold:
+        columns = merging.scatter(columns, taken if request.hold else filled, length, request.hold)
         for name in request.sequence:
-            columns[name] = steps.columns[name][steps.starts].repeat(np.diff(spread.ends, prepend=0))
-    if spread.absent and not request.hold:
-        absent = f"{spread.absent:,} of {len(taken) + spread.absent:,} steps"
+            columns[name] = steps.columns[name][steps.starts].repeat(np.diff(ends, prepend=0))
+    if (total := length + steps.omitted_lengths.sum()) > len(filled) and not request.hold:
+        absent = f"{total - len(filled):,} of {total:,} steps"
         steps = steps.noting(f"The data have no row for {absent}, taken as missing. {size}.")
-    step_of_row = steps.to_rows(spread.step_of_row) if spread.absent or shared.any() else steps.step_of_row
-    return replace(steps, columns=columns, ends=spread.ends, step_of_row=step_of_row, omitted=spread.omitted)
+    step_of_row = steps.step_of_row if length == len(filled) == len(taken) else steps.to_rows(taken)
+    return replace(steps, columns=columns, ends=ends, step_of_row=step_of_row)

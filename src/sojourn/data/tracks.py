@@ -13,7 +13,7 @@ from sojourn.data.clock import Step
 from sojourn.data.frames import from_arrow
 from sojourn.data.grid import arrange, timed_rows
 from sojourn.data.merging import scatter
-from sojourn.data.steps import Duplicates, Request, Steps, read_duplicates, read_time
+from sojourn.data.steps import Duplicates, Request, Steps, read_duplicates
 from sojourn.data.timeline import put_on_grid
 from sojourn.errors import SojournError
 
@@ -46,12 +46,11 @@ def steps_and_angles(
     if isinstance(data, list | tuple):
         raise SojournError("Give the tracks as one table, and name the column of their ids in sequence=.")
     groups = (sequence,) if isinstance(sequence, str) else tuple(sequence or ())
-    time, time_of_day = read_time(time)
-    request = Request({x: "number", y: "number"}, (x, y), time, step, None, groups, time_of_day=time_of_day)
-    request = replace(request, duplicates=read_duplicates(duplicates))
-    is_picked = time is not None and step is not None
+    time, *second = time if isinstance(time, list | tuple) and len(time) == 2 else [time]
+    request = Request({x: "number", y: "number"}, (x, y), time, step, None, groups)
+    request = replace(request, time_of_day=next(iter(second), None), duplicates=read_duplicates(duplicates))
     steps, picked, is_regular = (
-        _picked_fixes(data, request) if is_picked else (arrange(data, request), True, True)
+        _picked(data, request) if time and step else (arrange(data, request), True, True)
     )
     east, north = np.asarray(steps.columns[x]), np.asarray(steps.columns[y])
     _check_degrees(steps, x, y, degrees)
@@ -66,34 +65,23 @@ def steps_and_angles(
     return _as_frame(data, x, y).assign(step=length, angle=angle)
 
 
-def _picked_fixes(data: Any, request: Request) -> tuple[Steps, Any, Any]:
+def _picked(data: Any, request: Request) -> tuple[Steps, Any, Any]:
     """The grid with each step's first fix, which rows those are, and which moves last about one step.
 
     The mean of several positions is a place that the animal never was, and makes its track look straighter.
     """
-    fixes, stamps, rows = timed_rows(data, replace(request, duplicates=request.duplicates or "first"))
+    fixes, stamps = timed_rows(data, replace(request, duplicates=request.duplicates or "first"))
     if request.duplicates is None and len(fixes) < 0.75 * len(fixes.index):
-        raise SojournError(
-            "Many times come twice. Name the column that tells the animals apart with sequence=."
-        )
-    grid = put_on_grid(
-        replace(fixes, columns={}, step_of_row=None), stamps, rows, replace(request, sequence=())
-    )
-    places, columns = (
-        grid.to_rows(np.arange(len(grid))),
-        {name: fixes.columns[name] for name in request.responses},
-    )
-    whole = np.flatnonzero(~np.isnan(sum(map(np.asarray, columns.values()))))
+        raise SojournError("Many times come twice. Name the column that tells animals apart with sequence=.")
+    grid = put_on_grid(replace(fixes, columns={}, step_of_row=None), stamps, replace(request, sequence=()))
+    places, columns = grid.to_rows(np.arange(len(grid))), fixes.columns | {"": stamps.ticks}
+    whole = np.flatnonzero(~np.isnan(sum(np.asarray(columns[name]) for name in request.responses)))
     first = whole[np.diff(places[whole], prepend=-1) > 0]
-    columns = scatter(
-        {name: v[first] for name, v in (columns | {"": stamps.ticks}).items()}, places[first], len(grid)
-    )
+    columns = scatter({name: column[first] for name, column in columns.items()}, places[first], len(grid))
     step, elapsed = Step.parse(grid.step), np.diff(np.asarray(columns.pop("")), append=np.nan)
     is_regular = (step.unit == "workday") | (np.abs(elapsed / step.length - 1) <= 0.5)
-    fix_of_row = pd.Index(fixes.observations_to_rows(np.arange(len(fixes))))
-    picked = fix_of_row.isin(first) & ~fix_of_row.duplicated(
-        "last" if request.duplicates == "last" else "first"
-    )
+    of_row = pd.Index(fixes.observations_to_rows(np.arange(len(fixes))))
+    picked = of_row.isin(first) & ~of_row.duplicated("last" if request.duplicates == "last" else "first")
     return replace(grid, columns=columns, step_of_row=fixes.to_rows(places)), picked, is_regular
 
 

@@ -156,6 +156,7 @@ class Spec:
             hold=self.hold,
             duplicates=self.duplicates,
             known_states=self.known_states,
+            readings={family.column: family.only_rises for family in self.margins if family.response.level},
         )
 
     def scope(self, steps: Steps) -> Scope:

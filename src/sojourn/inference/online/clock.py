@@ -10,11 +10,11 @@ import pandas as pd
 from sojourn.data import clock
 from sojourn.data.clock import HOUR, SECOND, YEAR, Step
 from sojourn.data.dates import as_text, has_times, joined
-from sojourn.data.grid import arrange
+from sojourn.data.grid import arrange, read_stamps
 from sojourn.data.lattice import place
 from sojourn.data.rows import Rows
 from sojourn.data.spacing import infer_step
-from sojourn.data.stamps import Stamps, read_stamps
+from sojourn.data.stamps import Stamps
 from sojourn.data.steps import Request, Steps
 from sojourn.errors import SojournError
 from sojourn.inference.online.cells import is_blank, read_number
@@ -96,8 +96,8 @@ class Clock:
         """The first step that `time` does not come after, at which a change shows."""
         assert self.step is not None
         if self.step.follows_calendar:
-            wall = Stamps(np.array([ticks_of(time.replace(tzinfo=None))]))
-            lattice = place(wall, np.array([1]), self.step, Step.of(1, dated=True), _ROWS)
+            wall = Stamps(np.array([ticks_of(time.replace(tzinfo=None))]), _ROWS)
+            lattice = place(wall, self.step, Step.of(1, dated=True))
             later = lattice.positions + (wall.ticks > lattice.ticks_of_rows(np.array([1])))
             return _at(int(lattice.ticks_at(later, np.array([0]))[0]), None).replace(tzinfo=time.tzinfo)
         size, origin = self.step.size, -_offset(time) if self.now is None else self._ticks
@@ -117,8 +117,8 @@ class Clock:
             self.step = Step.parse(self._inferred(ticks).setting)  # which refuses one of a thousand years
         if not self.step.follows_calendar:
             return self._phase_with(time, ticks).steps_to(ticks, self.step.size)
-        walls = Stamps(np.array([ticks_of(item.replace(tzinfo=None)) for item in (self.now, time)]))
-        before, after = place(walls, np.array([2]), self.step, None, _ROWS).positions
+        walls = Stamps(np.array([ticks_of(item.replace(tzinfo=None)) for item in (self.now, time)]), _ROWS)
+        before, after = place(walls, self.step).positions
         return int(after - before - self.step.skips_holidays * clock.holidays_in(after - before))
 
     def _phase_with(self, time: Time, ticks: float) -> Phase:
@@ -142,7 +142,7 @@ class Clock:
 
     def _inferred(self, ticks: float) -> Step:
         both = np.array([self._ticks, ticks])
-        step = infer_step(Stamps(both), np.diff(both))
+        step = infer_step(Stamps(both, _ROWS))
         return step or Step.of(ticks - self._ticks, bool(self.dated))
 
     def notice(self, time: Time) -> None:
