@@ -19,10 +19,7 @@ from sojourn.data.rows import counted
 from sojourn.errors import SojournError
 
 # Stamps are counted in microseconds, which reach every year that people write.
-SECOND = 1_000_000
-MINUTE = 60 * SECOND
-HOUR = 60 * MINUTE
-DAY = 24 * HOUR
+SECOND, MINUTE, HOUR, DAY = (seconds * 1_000_000 for seconds in (1, 60, 3600, 86_400))
 YEAR = 1461 * DAY // 4
 MONDAY = np.datetime64("1970-01-05")
 NO_DATE = np.iinfo(np.int64).min  # also how numpy writes "not a time"
@@ -30,20 +27,16 @@ LONGEST_CYCLE = 1_000_000
 MOST_HOLIDAYS = 5  # in a row: markets close for up to a week
 
 Unit = Literal["number", "microsecond", "workday", "month"]
-_UNITS: list[tuple[str, Unit, float]] = [
-    ("ns|nanoseconds?", "microsecond", 0.001),
-    ("us|microseconds?", "microsecond", 1),
-    ("ms|milliseconds?", "microsecond", 1000),
-    ("(?i:s|secs?|seconds?)", "microsecond", SECOND),
-    ("m|T|(?i:mins?|minutes?)", "microsecond", MINUTE),
-    ("(?i:h|hrs?|hours?|hourly)", "microsecond", HOUR),
-    ("(?i:d|days?|daily)", "microsecond", DAY),
-    ("(?i:w|weeks?|weekly)", "microsecond", 7 * DAY),
-    ("(?i:b|(work|working ?|business ?|week)days?)", "workday", 1),
-    ("B?M[SE]?|(?i:mo|months?|monthly)", "month", 1),
-    ("(?i:b?q[se]?|quarters?|quarterly)", "month", 3),
-    ("(?i:b?y[se]?|a|years?|yearly)", "month", 12),
-]
+_LENGTHS = {"ns|nanoseconds?": 0.001, "us|microseconds?": 1, "ms|milliseconds?": 1000}
+_LENGTHS |= {"(?i:s|secs?|seconds?)": SECOND, "m|T|(?i:mins?|minutes?)": MINUTE}
+_LENGTHS |= {"(?i:h|hrs?|hours?|hourly)": HOUR, "(?i:d|days?|daily)": DAY, "(?i:w|weeks?|weekly)": 7 * DAY}
+_UNITS: dict[str, tuple[Unit, float]] = {
+    **{pattern: ("microsecond", size) for pattern, size in _LENGTHS.items()},
+    "(?i:b|(work|working ?|business ?|week)days?)": ("workday", 1),
+    "B?M[SE]?|(?i:mo|months?|monthly)": ("month", 1),
+    "(?i:b?q[se]?|quarters?|quarterly)": ("month", 3),
+    "(?i:b?y[se]?|a|years?|yearly)": ("month", 12),
+}
 _NAMES = {"D": DAY, "h": HOUR, "min": MINUTE, "s": SECOND, "ms": 1000, "us": 1}
 _WEEKDAYS = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"]
 _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
@@ -104,21 +97,18 @@ class Step:
         return np.busdaycalendar(week, np.array(holidays, "M8[D]"))
 
     def __str__(self) -> str:
-        if self.unit in ("workday", "month"):
-            return counted(int(self.size), "month" if self.unit == "month" else "working day")
-        return str(self.setting)
+        noun = {"month": "month", "workday": "working day"}.get(self.unit)
+        return counted(int(self.size), noun) if noun else str(self.setting)
 
     @property
     def setting(self) -> str | float:
         """The form that `parse` takes back."""
-        if self.text:
-            return self.text
         if self.unit == "number":
             return int(self.size) if float(self.size).is_integer() else float(self.size)
         if self.unit != "microsecond":
-            return f"{int(self.size)}{'B' if self.unit == 'workday' else 'MS'}"
+            return self.text or f"{int(self.size)}{'B' if self.unit == 'workday' else 'MS'}"
         whole = (f"{int(self.size // size)}{name}" for name, size in _NAMES.items() if self.size % size == 0)
-        return next(whole, f"{SECOND / self.size:.13g}Hz")
+        return self.text or next(whole, f"{SECOND / self.size:.13g}Hz")
 
 
 def _parse(value: Any) -> Step | None:
@@ -131,7 +121,7 @@ def _parse(value: Any) -> Step | None:
         return _parse_text(f"{value.n * count} {unit}") if unit.endswith("s") else None  # day=3 is no length
     if isinstance(value, pd.offsets.CustomBusinessDay):
         days = ["".join(map(str, value.calendar.weekmask * 1)), *map(str, value.calendar.holidays)]
-        return _parse_text(f"{value.n}B-{' '.join(days)}")
+        return _parse_text(f"{value.n}B-{' '.join(days)}".removesuffix("-1111100"))
     text = getattr(value, "freqstr", value)
     return _parse_text(text.strip()) if isinstance(text, str) else None
 
@@ -140,34 +130,30 @@ def _parse(value: Any) -> Step | None:
 def _parse_text(text: str) -> Step | None:
     if text in ("C", "1C"):
         return Step(1, "workday", "1C")
-    head, dash, tail = text.partition("-")
-    if not dash or (step := _parse_text(head)) is None:
-        return None if dash else _parse_length(text)
-    if step.unit == "workday" and not step.text:
-        with suppress(ValueError):
-            np.busdaycalendar(tail[:7], np.array(tail[7:].split(), "M8[D]"))
-            return step if tail == "1111100" else replace(step, text=text)
-    names = _MONTHS if step.unit == "month" else _WEEKDAYS if head.endswith("W") else []
-    if tail not in names:
+    if not text or not (parts := re.fullmatch(r"(\d{0,15}\.?\d{1,20})? *([A-Za-z ]*)(?:-(.+))?", text)):
+        return None
+    count, word, tail = float(parts[1] or 1), parts[2], parts[3]
+    if not word and not tail:
+        return Step(count, "number")
+    if word.lower() == "hz" and count and not tail:
+        return replace(Step.of(SECOND / count, dated=True), text=f"{parts[1] or 1}Hz")
+    for unit, size in (found for pattern, found in _UNITS.items() if re.fullmatch(pattern, word)):
+        step = replace(Step.of(count * size, dated=True), unit=unit)
+        if unit == "microsecond" or (count * size).is_integer():
+            return _anchored(replace(step, text=text), word, tail) if tail else step
+    return None
+
+
+def _anchored(step: Step, word: str, tail: str) -> Step | None:
+    with suppress(ValueError):
+        if step.unit == "workday" and step.calendar:
+            return step
+    names = _MONTHS if step.unit == "month" else _WEEKDAYS if word == "W" else []
+    if tail not in names or not step.size:
         return None
     # pandas names a period by its last day or month, but QS and YS by their first.
-    anchor = (names.index(tail) + (not head.endswith("S"))) % (int(step.size) if names is _MONTHS else 7)
-    return replace(step, text=text, anchor=anchor) if anchor else step
-
-
-def _parse_length(text: str) -> Step | None:
-    parts = re.fullmatch(r"(\d{0,15}\.?\d{1,20})? *([A-Za-z ]*)", text)
-    if not parts or not parts[0]:
-        return None
-    count = float(parts[1] or 1)
-    if not parts[2]:
-        return Step(count, "number")
-    if parts[2].lower() == "hz" and count:
-        return replace(Step.of(SECOND / count, dated=True), text=f"{parts[1] or 1}Hz")
-    for pattern, unit, size in _UNITS:
-        if re.fullmatch(pattern, parts[2]) and (unit == "microsecond" or (count * size).is_integer()):
-            return replace(Step.of(count * size, dated=True), unit=unit)
-    return None
+    anchor = (names.index(tail) + (not word.endswith("S"))) % (int(step.size) if names is _MONTHS else 7)
+    return replace(step, text=step.text if anchor else "", anchor=anchor)
 
 
 def period_length(period: str | float) -> float:
@@ -236,9 +222,7 @@ def times_after(last: Any, step: str | float, count: int) -> pd.DatetimeIndex | 
     if not isinstance(start, pd.DatetimeIndex):
         return np.add.outer(start.to_numpy(float), ahead).ravel()
     if start.max().year + count * parsed.length / YEAR > 9999:
-        raise SojournError(
-            f"{count:,} steps of {parsed} from {start.max()} pass the year 9999. Ask for fewer."
-        )
+        raise SojournError(f"{count:,} steps of {parsed} from {start.max()} go past the year 9999.")
     if not parsed.follows_calendar:
         return to_stamps(np.add.outer(to_ticks(start), ahead).ravel(), start.tz)
     day, time_of_day = np.divmod(to_ticks(start.tz_localize(None))[:, None], DAY)

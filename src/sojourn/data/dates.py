@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from sojourn.arrays import Array
 from sojourn.data.clock import DAY, HOUR, MINUTE, NO_DATE, SECOND, parse_zone
+from sojourn.data.columns import MISSING_NUMBERS, blanked
 from sojourn.data.rows import Rows
 from sojourn.data.stamps import Stamps
 from sojourn.errors import SojournError
@@ -26,7 +27,7 @@ _STAMP = (
     r"|\s*(?P<bare_half>[ap]\.?m\.?))\s*(?P<zone>[a-z]{0,5}\s?(?:[+-]\d{1,2}(?::?\d\d)?)?))?$"
 )
 _ZONE_NAME = r"(?:\s*\[|\s+)(?P<name>[A-Za-z]+/[A-Za-z][\w/+-]*\]?|(?:UTC|GMT)\])$"
-_TIME_OF_DAY = r"(?i)^\s*\d+(:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?|\.[0-5]\d\.[0-5]\d)\s*$"
+_TIME_OF_DAY = r"(?i)^(0 days)?\s*\d+(:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?|\.[0-5]\d\.[0-5]\d)\s*$"
 _MIDNIGHT = r"(?i)[ T](0?0:00(:00(\.0+)?)?(Z|[+-][\d:]+)?|12:00(:00)? ?am)$"
 # Spellings that `_STAMP` takes after a small change: Jan 31 09:30:00 2024, 20240131T0930, 31.1.2024 9.30.
 _REWRITES = [
@@ -45,18 +46,6 @@ _EPOCH, _TICK = datetime.date(1970, 1, 1).toordinal(), datetime.timedelta(micros
 Fields = tuple[list[str], int | None]  # the numbers in a date, and its month if given by name or as a quarter
 
 
-class _Cells(NamedTuple):
-    name: str
-    text: pa.Array
-    rows: Rows
-    present: Array
-
-    def refuse(self, bad: Array, problem: str) -> None:
-        for row in np.flatnonzero(bad & self.present)[:1]:
-            cell = self.text[row].as_py()[:60]
-            raise SojournError(f"Column {self.name!r} has {cell!r} in {self.rows.name(row)}, {problem}.")
-
-
 def parse_dates(
     name: str, text: pa.ChunkedArray, rows: Rows, day_first: bool | None = None, within_days: bool = False
 ) -> Stamps:
@@ -64,26 +53,36 @@ def parse_dates(
 
     `within_days` says that the rows run round the clock, by times of day that are held elsewhere.
     """
-    if (quick := _iso(text)) is not None:
-        return _stamps(*quick, rows)
+
+    def refuse(bad: Array, why: str) -> None:
+        for row in np.flatnonzero(bad & present)[:1]:
+            raise SojournError(f"Column {name!r} has {text[row].as_py()!r:.60} in {rows.name(row)}, {why}.")
+
+    with suppress(pa.ArrowInvalid):
+        return _stamps(*_iso(text), rows)
     text = text.combine_chunks()
     present = _matches(text, "[^0]") & ~_matches(text, "^0000-00-00")  # zeros stand for no time
-    cells, sample = _Cells(name, text, rows, present), text.drop_null()[:100]
-    if _matches(sample, _ZONE_NAME).any():
+    if _matches(sample := text.drop_null()[:100], _ZONE_NAME).any():
         bare = pa.chunked_array([pc.replace_substring_regex(text, _ZONE_NAME, "")])
         stamps = parse_dates(name, bare, rows, day_first)
         codes, names = _distinct(pc.struct_field(pc.extract_regex(text, _ZONE_NAME), 0).fill_null(""))
-        others = codes != codes[first := present.argmax()]
-        cells.refuse(
-            others & stamps.naive, "whose zone is not the first row's. Give the stamps their offsets"
-        )
-        return stamps if others[present].any() else stamps.in_zone(parse_zone(names[codes[first]].strip("]")))
+        others = codes != (first := codes[present.argmax()])
+        refuse(others & stamps.naive, "whose zone is not the first row's. Give the stamps their offsets")
+        return stamps if others[present].any() else stamps.in_zone(parse_zone(names[first].strip("]")))
     parts = _split(pc.if_else(present, text, ""), sample)
     time_of_day, valid = _time_of_day(parts)
-    cells.refuse(~valid, "which is no time of day. Correct it")
+    refuse(~valid, "which is no time of day. Correct it")
     within_days |= len(np.unique(time_of_day[present][:1000] // HOUR)) > 2
-    wall = _days(parts.field("date"), cells, day_first, within_days) * DAY + time_of_day
-    return _stamps(np.where(present, wall, NO_DATE), _offsets(parts.field("zone"), cells), rows)
+    days = _days(parts.field("date"), refuse, day_first, within_days)
+    wall = np.where(present, days + time_of_day, NO_DATE)
+    codes, zones = _distinct(parts.field("zone"))
+    if not any(zones):
+        return Stamps(wall, rows)
+    # CST without CDT may be China's.
+    offsets = np.array([np.nan if zone == "CST" and "CDT" not in zones else _offset(zone) for zone in zones])
+    remedy = "Give every stamp an offset such as +01:00, or none, and the zone in timezone= (--timezone)"
+    refuse(np.isnan(offsets)[codes], f"whose offset from UTC is not clear. {remedy}")
+    return _stamps(wall, np.nan_to_num(offsets).astype(np.int64)[codes], rows)
 
 
 def _stamps(wall: Array, offsets: Array | None, rows: Rows) -> Stamps:
@@ -105,11 +104,10 @@ def are_dates(text: pa.Array) -> Array:
     return (dated[codes] & _time_of_day(parts)[1]) | _matches(text, _TIME_OF_DAY)
 
 
-def as_text(cells: Any) -> pa.Array:
-    """Dates or times of any type. They repeat, so each distinct one is spelt once."""
-    codes, distinct = pd.factorize(pd.Series(cells))
-    text = pa.array([str(cell).strip().removeprefix("0 days ") for cell in distinct], pa.string())
-    return text.take(pa.array(codes, mask=codes < 0))
+def as_text(cells: Any) -> pa.ChunkedArray:
+    """Dates or times of any type as trimmed text, null where they are missing."""
+    text = pa.table({"": pd.Series(cells).astype("string")})[""]
+    return blanked(pc.utf8_trim_whitespace(text), MISSING_NUMBERS)
 
 
 def has_times(dates: Any) -> bool:
@@ -124,16 +122,16 @@ def dates_repeat(dates: Any, keys: Sequence[Any] = ()) -> bool:
 
 
 def time_of_day_beside(dates: Any, others: Mapping[str, Any], keys: Sequence[Any] = ()) -> str | None:
-    """The one column that holds times of day, if the dates repeat."""
-    heads = {name: cells[:100] for name, cells in others.items()}
-    found = [name for name, cells in heads.items() if 2 * _matches(cells, _TIME_OF_DAY).sum() > len(cells)]
+    """If the dates repeat, the one column whose first cells, in `others`, are times of day."""
+    found = [name for name, cells in others.items() if len(cells) < 2 * _matches(cells, _TIME_OF_DAY).sum()]
     return found[0] if len(found) == 1 and dates_repeat(dates, keys) else None
 
 
 def joined(dates: Any, times: Any) -> Any:
     """Whole stamps. A spreadsheet gives its dates a time, and its times a date, and neither counts."""
-    times = pc.replace_substring_regex(times, r"^\d{4}-\d\d-\d\d[ T]", "")
-    return pc.binary_join_element_wise(pc.replace_substring_regex(dates, _MIDNIGHT, ""), times, " ")
+    dates = pc.replace_substring_regex(dates, _MIDNIGHT, "")
+    times = pc.replace_substring_regex(times, r"^(\d{4}-\d\d-\d\d|0 days)[ T]", "")
+    return pc.binary_join_element_wise(dates, times.cast(dates.type), pa.scalar(" ", dates.type))
 
 
 def _matches(text: Any, pattern: str) -> Array:
@@ -145,26 +143,19 @@ def _distinct(text: pa.Array) -> tuple[Array, list[str]]:
     return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
 
 
-def _iso(text: pa.ChunkedArray) -> tuple[Array, Array | None] | None:
-    """Arrow reads ISO 8601, bare or with Z or +01:00, many times faster than the general way."""
+def _iso(text: pa.ChunkedArray) -> tuple[Array, Array | None]:
+    """Local times and their offsets. Arrow reads ISO 8601 many times faster than the general way."""
 
     def ticks(cells: pa.ChunkedArray, zone: str | None) -> Array:
         cells[:10].cast(pa.timestamp("us", zone))  # a cast that fails on every row is slow
         return cells.cast(pa.timestamp("us", zone)).cast(pa.int64()).fill_null(NO_DATE).to_numpy()
 
-    def all_end_in_offsets(cells: pa.ChunkedArray) -> bool:
-        endings = pc.unique(pc.utf8_slice_codeunits(cells, -6))
-        return bool(pc.all(pc.match_substring_regex(endings, r"^[+-]\d\d:\d\d$")).as_py())
-
-    try:
-        if pc.all(pc.ends_with(text, "Z")).as_py():
-            return ticks(text, "UTC"), np.broadcast_to(np.int64(0), len(text))
-        if not (all_end_in_offsets(text[:10]) and all_end_in_offsets(text)):
-            return ticks(text, None), None
-        wall = ticks(pc.utf8_slice_codeunits(text, 0, -6), None)
-        return wall, wall - ticks(text, "UTC")
-    except pa.ArrowInvalid:
-        return None
+    with suppress(pa.ArrowInvalid):
+        return ticks(text, None), None
+    wall = instants = ticks(text, "UTC")
+    if not pc.all(pc.ends_with(text, "Z")).as_py():
+        wall = ticks(pc.ascii_rtrim(pc.ascii_rtrim(text, "0123456789:"), "+-Z"), None)
+    return wall, wall - instants
 
 
 def _split(text: pa.Array, sample: pa.Array) -> pa.StructArray:
@@ -183,65 +174,41 @@ def _time_of_day(parts: pa.StructArray) -> tuple[Array, Array]:
         return np.array([meaning(value) for value in values])[codes]
 
     hour, minute, second = read("hour"), read("minute"), read("second")
-    half = sum(read(field, lambda text: " ap".find(text[:1].lower())) for field in ("half", "bare_half"))
-    valid = (minute < 60) & (second < 61) & (hour <= np.array([np.inf, 12, 24])[half])
+    half = np.add(*(read(name, lambda text: " ap".find(text[:1].lower())) for name in ("half", "bare_half")))
+    valid = (minute < 60) & (second < 61) & (hour <= np.array([np.inf, 12, 24])[half.astype(int)])
     hour = np.where(half, hour % 12 + 12 * (half == 2), hour)
     ticks = np.rint(hour * HOUR + minute * MINUTE + second * SECOND).astype(np.int64)
     return ticks, valid & ((hour < 24) | (ticks == DAY) | _matches(parts.field("date"), "^$"))
 
 
-def _offsets(text: pa.Array, cells: _Cells) -> Array | None:
-    codes, zones = _distinct(text)
-    if not any(zones):
-        return None
-    is_clear = "CST" not in zones or "CDT" in zones  # alone, it may be China's
-    offsets = np.array([_offset(zone.upper()) if is_clear else np.nan for zone in zones])[codes]
-    cells.refuse(
-        np.isnan(offsets),
-        "whose offset from UTC is not clear. Give every stamp an offset such as +01:00, or give none of "
-        "them one and name the zone with timezone= (--timezone)",
-    )
-    return np.nan_to_num(offsets).astype(np.int64)
-
-
 def _offset(zone: str) -> float:
-    if found := re.fullmatch(r"(?=.)(?:Z|UTC|GMT)? ?(?:([+-])([01]?\d|2[0-3]):?([0-5]\d)?)?", zone):
+    if found := re.fullmatch(r"(?=.)(?:Z|UTC|GMT)? ?(?:([+-])([01]?\d|2[0-3]):?([0-5]\d)?)?", zone, re.I):
         return (int(found[2] or 0) * HOUR + int(found[3] or 0) * MINUTE) * (-1 if found[1] == "-" else 1)
     seasons = (pd.Timestamp(2020, month, 1).tz_localize(name) for name in _ZONES for month in (1, 7))
-    return next((day.utcoffset() / _TICK for day in seasons if day.tzname() == zone), np.nan)
+    return next((day.utcoffset() / _TICK for day in seasons if day.tzname() == zone.upper()), np.nan)
 
 
-def _days(text: pa.Array, cells: _Cells, day_first: bool | None, within_days: bool) -> Array:
+def _days(text: pa.Array, refuse: Any, day_first: bool | None, within_days: bool) -> Array:
+    """The ticks of dates, in the order of day, month and year that is possible and, if several are, regular."""
     codes, dates = _distinct(text)
     if not any(dates):  # times of day alone
         return np.zeros(len(codes), np.int64)
     fields, used = [_fields(date) for date in dates], np.array(dates) != ""
     orders = {None: ("dmy", "mdy", "ymd"), True: ("dmy",), False: ("mdy",)}[day_first]
-    readings = {order: _reading(fields, order) for order in orders}
-    best = min(readings.values(), key=lambda days: np.count_nonzero(days == NO_DATE))
-    cells.refuse(best[codes] == NO_DATE, "which is not a date like the others. Correct it")
-    possible = {order: days[used] for order, days in readings.items() if (days[used] != NO_DATE).all()}
-    order = _settle(possible, within_days, dotted=all("." in date for date in dates if date))
-    if order is None:
-        cells.refuse(
-            (readings["dmy"] != readings["mdy"])[codes],
-            "where the day or the month could come first, and the other rows do not settle it. Give "
-            "day_first=True or False to read_table (--day-first or --no-day-first)",
-        )
-    return np.where(cells.present, (readings[order] if order else best)[codes], 0)
-
-
-def _settle(readings: dict[str, Array], within_days: bool, dotted: bool) -> str | None:
-    """The order of day, month and year, if only one makes a regular series or if it does not matter."""
-    faults = {order: _irregularity(days, within_days) for order, days in readings.items()}
-    # A short year stands first so seldom that only a more regular series speaks for it.
-    if "ymd" in faults and any(fault <= faults["ymd"] for order, fault in faults.items() if order != "ymd"):
-        del faults["ymd"]
+    read = {order: _reading(fields, order) for order in orders}
+    failed = min((days == NO_DATE for days in read.values()), key=np.count_nonzero)
+    refuse(failed[codes], "which is not a date like the others. Correct it")
+    faults = {key: _irregularity(v[used], within_days) for key, v in read.items() if NO_DATE not in v[used]}
     first, *others = sorted(faults, key=lambda order: faults[order])
-    rivals = [order for order in others if not np.array_equal(readings[order], readings[first])]
-    if not rivals or (faults[first] <= 0.25 and faults[first] < faults[rivals[0]] / 2):
-        return first
-    return "dmy" if dotted and "dmy" in faults else None  # nobody writes month.day.year
+    # A short year stands first so seldom that only a more regular series speaks for it.
+    rivals = [key for key in others if key != "ymd" and not np.array_equal(read[key], read[first])]
+    if rivals and not (faults[first] <= 0.25 and faults[first] < faults[rivals[0]] / 2):
+        first = "dmy" if "dmy" in faults else first
+        is_dotted = first == "dmy" and all("." in date for date in dates if date)  # nobody writes m.d.y
+        problem = "where the day or the month could come first, and the other rows do not settle it"
+        remedy = "Give day_first=True or False to read_table (--day-first or --no-day-first)"
+        refuse((read["dmy"] != read["mdy"])[codes] & (not is_dotted), f"{problem}. {remedy}")
+    return read[first][codes] * DAY
 
 
 def _irregularity(days: Array, within_days: bool) -> float:
@@ -262,7 +229,7 @@ def _folded(text: str) -> str:
 
 @cache
 def _calendar_words(language: str) -> dict[str, Any]:
-    """The number of the month that each name, or its beginning, stands for; 0 for a weekday."""
+    """The number of the month that each name, or its beginning, stands for; 0 for a weekday or a filler."""
     from babel import Locale
 
     locale, words = Locale.parse(language), {}
@@ -271,14 +238,8 @@ def _calendar_words(language: str) -> dict[str, Any]:
             for number, name in names[use][width].items():
                 word = _folded(name).rstrip(".")
                 words |= {word[:end]: number * is_month for end in range(min(len(word), 3), len(word) + 1)}
-    return words | {"mrz": 3, "jui": None}  # as Windows writes März; juin or juillet
-
-
-def _month(word: str) -> int | None:
-    """0 for a word that says nothing of the date. Languages are loaded in turn, as each takes time."""
-    if word in ("st", "nd", "rd", "th", "er", "of", "de", "m"):
-        return 0
-    return next((words[word] for words in map(_calendar_words, _LANGUAGES) if word in words), None)
+    # Windows writes Mrz, and jui may be juin or juillet.
+    return words | {"mrz": 3, "jui": None} | dict.fromkeys(["st", "nd", "rd", "th", "er", "of", "de", "m"], 0)
 
 
 def _fields(date: str) -> Fields:
@@ -291,43 +252,36 @@ def _fields(date: str) -> Fields:
     if quarter := re.search(r"q(?:tr|uarter)? ?([1-4])(?!\d)|^([1-4])q", date):
         return re.findall(r"\d+", date.replace(quarter[0], " ")), 3 * int(quarter[1] or quarter[2]) - 2
     numbers, words = re.findall(r"\d+", date), re.findall(r"[^\W\d_]+", date)
-    if sum(map(len, numbers)) < 2 or len(words) > 4 or None in (months := list(map(_month, words))):
+    if sum(map(len, numbers)) < 2 or len(words) > 4:
         return [], None
+    # Languages are loaded in turn, as each takes time.
+    months = [next((it[w] for it in map(_calendar_words, _LANGUAGES) if w in it), None) for w in words]
     *others, month = list(filter(None, months)) or [None]
-    if others not in ([], [3]) or (month is None and len(numbers) < 3 and words not in ([], ["m"])):
-        return [], None  # "mar" is also a Tuesday, and any weekday needs a whole date
-    return numbers, month
+    is_whole = month or len(numbers) == 3 or words in ([], ["m"])  # a weekday cannot stand in for a month
+    return (numbers if is_whole and None not in months and others in ([], [3]) else []), month  # mar: Tuesday
 
 
 def _reading(dates: list[Fields], order: str) -> Array:
     """Days since 1970, with the fields in the given order wherever they leave room for doubt."""
-    parts = [_assign(*fields, order) for fields in dates]
+    parts, days = [_assign(*fields, order) for fields in dates], np.full(len(dates), NO_DATE)
     # Short years are those of 1969 to 2068, as in POSIX, unless that would cut the series in two.
     short = {int(part["y"]) for part in parts if len(part.get("y", "")) == 2}
     pivot = max(set(range(68)) - short, default=68) + 1 if {68, 69} <= short else 69
-    return np.array([_day(part, pivot) for part in parts], np.int64)
+    for place, part in enumerate(parts):
+        with suppress(KeyError, ValueError):
+            year = {4: int(part["y"]), 2: (int(part["y"]) - pivot) % 100 + 1900 + pivot}[len(part["y"])]
+            days[place] = datetime.date(year, int(part["m"]), int(part["d"])).toordinal() - _EPOCH
+    return days
 
 
 def _assign(numbers: list[str], month: int | None, order: str) -> dict[str, str]:
     """The digits of "y", "m" and "d"; nothing if the fields make no date."""
     if not numbers or max(map(len, numbers)) > 4:
         return {}
-    if len(numbers[0]) == 4 or (order == "ymd" and len(numbers[-1]) < 4 and month is None):
-        order = "ymd"
-    elif order == "ymd":
-        order = "dmy"
-    if month is not None:
-        order = order.replace("m", "")
-    if len(numbers) == len(order) - 1 and (month is not None or 4 in map(len, numbers)):
+    if len(numbers[0]) == 4 or (order == "ymd" and (len(numbers[-1]) == 4 or month)):
+        order = "ymd" if len(numbers[0]) == 4 else "dmy"
+    order = order.replace("m", "") if month else order
+    if len(numbers) == len(order) - 1 and (month or 4 in map(len, numbers)):
         order = order.replace("d", "")
     found = dict(zip(order, numbers, strict=False))
     return {"m": str(month), "d": "1"} | found if len(numbers) == len(order) else {}
-
-
-def _day(parts: dict[str, str], pivot: int) -> int:
-    try:
-        year = int(parts["y"])
-        year += {4: 0, 2: 2000 if year < pivot else 1900}[len(parts["y"])]
-        return datetime.date(year, int(parts["m"]), int(parts["d"])).toordinal() - _EPOCH
-    except (KeyError, ValueError):
-        return NO_DATE

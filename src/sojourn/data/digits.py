@@ -44,14 +44,10 @@ def from_numbers(name: str, values: Array, request: Request, rows: Rows) -> Stam
     if not is_rate and (layout := _layout(name, distinct, length, needed, rows)):
         for row in np.flatnonzero(((ticks := _spelt(values, layout)) == NO_DATE) & (np.abs(values) > 0))[:1]:
             cell = f"'{values[row]:.15g}' in {rows.name(row)}"
-            raise SojournError(
-                f"Column {name!r} has {cell}, which is not a date like the others. Correct it."
-            )
+            raise SojournError(f"Column {name!r} has {cell}, which is not a date like the rest. Correct it.")
         return Stamps(ticks, rows)
     # A spreadsheet's days show by the column's name, or by fractions that only whole minutes explain.
-    minutes, decimals = (
-        np.abs((distinct[:200] * parts + 0.5) % 1 - 0.5).max() < 0.01 for parts in (1440, 1000)
-    )
+    minutes, decimals = (np.abs((distinct[:200] * n + 0.5) % 1 - 0.5).max() < 0.01 for n in (1440, 1000))
     are_days = name.lower() in ("date", "datetime", "datum") or (needed and minutes and not decimals)
     if are_days and 20_000 < typical < 70_000:
         return Stamps(_scaled(values - _SPREADSHEET_1970, DAY // 1000, 1000), rows)
@@ -86,26 +82,21 @@ def _layout(name: str, distinct: Array, length: float, needed: bool, rows: Rows)
         if (ticks := _spelt(distinct, layout)).min() == NO_DATE:
             continue
         stamps, grain = Stamps(np.sort(ticks), rows), min(_FIELDS[item][2] for item in _FIELD.findall(layout))
-        if _explains_jumps(stamps.moves, np.abs(np.diff(distinct[ticks.argsort()]))):
+        if _explains_jumps(apart := stamps.moves, np.abs(np.diff(distinct[ticks.argsort()]))):
             if layout in _READ and (needed or layout.startswith("YYYY")):
                 return layout
-            step = (infer_step(stamps) or Step.of(grain, dated=True)).setting
-            remedy = (
-                f"give step='{step}' (--step {step})" if layout in _READ else "write them as 2024-01-31 13:05"
-            )
+            step = infer_step(stamps) or Step.of(grain, dated=True)
+            flag = f"give step='{step.setting}' (--step {step.setting})"
             raise SojournError(
-                f"The numbers in {name!r} jump as times written {layout} do. If they are such times, {remedy}. "
-                "If they are plain numbers, give step= (--step) as a number."
+                f"The numbers in {name!r} jump as times written {layout} do. If they are such times, "
+                f"{flag if layout in _READ else 'write them as 2024-01-31 13:05'}. If they are plain numbers, give "
+                "step= (--step) as a number."
             )
-        fits = (
-            abs(length - stamps.moves.min()) < 0.15 * length if len(ticks) > 1 else 1 <= length / grain < 60
-        )
+        fits = abs(length - apart.min()) < 0.15 * length if len(apart) else 1 <= length / grain < 60
         if fits and len(layout) < 8 and layout not in _REFUSED:
             fitting.append(layout)
-    sample = distinct[:: len(distinct) // 2000 | 1]
-    for layout in (
-        item for item in ("YYYY",) * (needed and not 0 < length < DAY) + _PLAIN if item in layouts
-    ):
+    sample, years = distinct[:: len(distinct) // 2000 | 1], ["YYYY"] * (needed and not 0 < length < DAY)
+    for layout in (item for item in (*years, *_PLAIN) if item in layouts):
         # 100001 is a step number, and 1704030100 Unix time. Among many dates, a number that is none is a slip.
         earliest = 1900 if len(layout) == 10 else 1000 if needed else 1600
         dated = (_spelt(sample, layout) != NO_DATE) & (sample >= earliest * 10 ** (len(layout) - 4))

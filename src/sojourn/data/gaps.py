@@ -43,9 +43,7 @@ def refuse_wild_stamp(stamps: Stamps) -> None:
             )
 
 
-def spread(
-    lattice: Lattice, stamps: Stamps, step: Step, cycle: int | None
-) -> tuple[Array, Array, Array, int]:
+def spread(lattice: Lattice, stamps: Stamps, step: Step, cycle: int | None) -> tuple[Array, ...]:
     """Each row's step, each step's position, the whole cycles left out of long gaps, and the number of holidays."""
     starts, positions = stamps.starts, lattice.positions
     advances = np.diff(positions, prepend=0)
@@ -68,7 +66,7 @@ def spread(
     advance[resumed] += left_out
     np.add.at(advance, step_of_row, holidays)
     advance[step_of_row[starts]] = advances[starts]
-    return step_of_row, np.cumsum(advance), np.column_stack([resumed, cycles]), int(np.sum(holidays))
+    return step_of_row, np.cumsum(advance), np.column_stack([resumed, cycles]), np.sum(holidays)
 
 
 def _cuts(lattice: Lattice, stamps: Stamps, moves: Array, step: Step, cycle: int | None) -> Array:
@@ -79,9 +77,8 @@ def _cuts(lattice: Lattice, stamps: Stamps, moves: Array, step: Step, cycle: int
     for row in np.flatnonzero(moves > _KEPT_WHOLE + 1):
         first, last = marks = lattice.positions[row - 1 : row + 1]
         if cycle > 1 and not lattice.on_wall and stamps.zone:  # cycles repeat only between clock changes
-            probes = np.append(
-                np.arange(first, last, max(1, int(HOUR // step.size), (last - first) >> 20)), last
-            )
+            stride = max(1, int(HOUR // step.size), (last - first) // 1_000_000)
+            probes = np.append(np.arange(first, last, stride), last)
             ticks = lattice.ticks_at(probes, stamps.ends.searchsorted(row, "right"))
             changes = np.flatnonzero(np.diff(wall_ticks(ticks, stamps.zone) - ticks))
             marks = np.unique([*marks, *probes[changes], *probes[changes + 1]])

@@ -5,18 +5,9 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from sojourn.data.clock import to_ticks
-from sojourn.data.columns import (
-    MISSING_NUMBERS,
-    as_numbers,
-    blanked,
-    convert,
-    numbers_in,
-    refuse_missing_code,
-)
+from sojourn.data.columns import as_numbers, convert, numbers_in, refuse_missing_code
 from sojourn.data.dates import as_text, dates_repeat, has_times, joined, parse_dates, time_of_day_beside
 from sojourn.data.digits import from_numbers
 from sojourn.data.frames import Raw, Table, gather, has_column
@@ -71,8 +62,7 @@ def read_stamps(raw: Raw, request: Request, rows: Rows) -> Stamps:
     if raw.dtype.kind not in "fiu":
         values, stray = numbers_in(pd.Series(raw).dropna().iloc[:20].astype(str))
         if stray.sum() > np.count_nonzero(~np.isnan(values)):
-            text = pc.utf8_trim_whitespace(pa.table({name: pd.Series(raw).astype("string")})[name])
-            return parse_dates(name, blanked(text, MISSING_NUMBERS), rows)
+            return parse_dates(name, as_text(raw), rows)
     return from_numbers(name, as_numbers(name, raw, rows), request, rows)
 
 
@@ -99,10 +89,8 @@ def _gathered(steps: Steps, names: tuple[str, ...], table: Table) -> Steps:
     keys = [cast(pd.Categorical, steps.columns[name]).codes for name in names]
     for name, codes in zip(names, keys, strict=True):
         if codes.min() < 0:
-            raise SojournError(
-                f"Column {name!r} tells the sequences apart, but is empty in "
-                f"{table.rows.name(codes.argmin())}. Fill it in, or drop the row."
-            )
+            problem = f"tells the sequences apart, but is empty in {table.rows.name(codes.argmin())}"
+            raise SojournError(f"Column {name!r} {problem}. Fill it in, or drop the row.")
     if table.lengths is not None:
         keys.append(steps.owners)
     ends = np.flatnonzero(np.append(np.any([key[1:] != key[:-1] for key in keys], axis=0), True)) + 1

@@ -12,13 +12,13 @@ from sojourn.data.steps import Column, Request
 from sojourn.errors import SojournError
 
 
-def _clash(column: Column, groups: Array, differing: bool = True) -> Array:
-    """The first two rows of one group that both have a value, and if asked, a different one; or no rows."""
+def _clash(column: Column, groups: Array, rows: Rows, differing: bool = True) -> str:
+    """The first two rows of one group that both have a value, and if asked, a different one; or nothing."""
     present = np.flatnonzero(pd.notna(column))
-    clashes = np.diff(groups[present]) == 0
-    if differing:
-        clashes &= column[present[1:]] != column[present[:-1]]
-    return present[clashes.argmax() :][: 2 * clashes.any()] if len(clashes) else present[:0]
+    clashes = (np.diff(groups[present]) == 0) & (not differing or column[present[1:]] != column[present[:-1]])
+    for one, other in (present[k : k + 2] for k in np.flatnonzero(clashes)):
+        return f"{rows.name(one)} and {rows.name(other)} ({column[one]} and {column[other]})"
+    return ""
 
 
 def _each(how: str, column: Any, groups: Array) -> Any:
@@ -30,12 +30,10 @@ def settle(name: str, column: Column, request: Request, groups: Array, stamps: S
     """One value for each group of rows with one stamp. If they disagree, `request.duplicates` must say which."""
     if request.duplicates is not None:
         return merge(name, column, request, groups, False, stamps.rows)
-    if len(clash := _clash(column, groups)):
-        one, other = clash
+    if clash := _clash(column, groups, stamps.rows):
         raise SojournError(
-            f"The time comes twice, as {stamps.show(one)} and {stamps.rows.name(other)}, with different "
-            f"values of {name!r} ({column[one]} and {column[other]}). If the rows hold different quantities, as a "
-            "table of several sensors does, pick one with read_table's where= (--where COLUMN=VALUE). If they "
+            f"A time comes twice with different values of {name!r}, in {clash}. If the rows hold different "
+            "quantities, as for several sensors, pick one with read_table's where= (--where COLUMN=VALUE). If they "
             "hold one quantity for several subjects, name the column that tells those apart with sequence= "
             "(--sequence). If one series repeats a time, give duplicates='first', 'last' or 'mean' (--duplicates)."
             + " If the clocks went back, name the zone with timezone= (--timezone)."
@@ -49,18 +47,17 @@ def merge(name: str, column: Column, request: Request, groups: Array, binned: bo
     if request.duplicates in ("first", "last") and not binned:
         return _each(request.duplicates, column, groups)
     kind = "label" if isinstance(column, pd.Categorical) else request.columns[name]
-    if kind == "angle" and "step" in request.responses and len(clash := _clash(column, groups)):
+    if kind == "angle" and "step" in request.responses and (clash := _clash(column, groups, rows)):
         raise SojournError(
-            f"Two turning angles fall in one step, in {rows.name(clash[0])} and {rows.name(clash[1])}, and their "
-            "mean is not the turn over that step. Give step= to steps_and_angles, which picks positions."
+            f"Two turning angles fall in one step, in {clash}, and their mean is not the turn over that step. "
+            "Give step= to steps_and_angles, which picks positions."
         )
     if kind in ("count", "label"):
         remedy = "a finer step= (--step)" if binned else "duplicates='first' or 'last' (--duplicates)"
         # Equal counts in one bin are still two counts; whether to add them is the user's choice.
-        if len(clash := _clash(column, groups, differing=not (binned and kind == "count"))):
+        if clash := _clash(column, groups, rows, differing=not (binned and kind == "count")):
             raise SojournError(
-                f"Two values of {name!r} fall in one step, in {rows.name(clash[0])} and {rows.name(clash[1])}, "
-                f"and {'counts' if kind == 'count' else 'categories'} are never averaged. Give "
+                f"Two values of {name!r} fall in one step, in {clash}, and {kind}s are never averaged. Give "
                 f"{remedy}, or combine those rows first."
             )
         return _each("first", column, groups)

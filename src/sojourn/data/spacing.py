@@ -115,10 +115,8 @@ def _months(wall: Array, moves: Array, gaps: Array) -> int:
     """The months in a step, if the stamps keep their place in the month; else 0."""
     dates = (wall // DAY).view("M8[D]")
     months = dates.astype("M8[M]")
-    apart, since, until = (
-        np.diff(item.view(np.int64))[moves > 0] for item in (months, dates - months, months + 1 - dates)
-    )
-    slip = np.minimum(np.abs(since), np.abs(until))
+    changes = np.diff([item.view(np.int64) for item in (months, dates - months, months + 1 - dates)])
+    apart, slip = changes[0, moves > 0], np.abs(changes[1:, moves > 0]).min(axis=0)
     fixed = not (np.rint(gaps / DAY) % np.rint(gaps[0] / DAY)).any()  # such as every 28 or 30 days
     is_monthly = apart.all() and slip.max() <= 5 and not (fixed and slip.any() and len(gaps) > 1)
     return int(np.gcd.reduce(apart)) if is_monthly else 0

@@ -23,7 +23,7 @@ def in_time_order(steps: Steps, stamps: Stamps, request: Request) -> tuple[Steps
     if request.timezone is not None:
         stamps = stamps.in_zone(clock.parse_zone(request.timezone))
     if untimed.any():
-        steps, stamps = _beside_neighbours(steps, stamps, untimed, request)
+        steps, stamps = _as_duplicates(steps, stamps, untimed, request)
     if stamps.moves.min(initial=0) < 0:
         refuse_false_order(stamps)
         order = np.lexsort((stamps.ticks, steps.owners))
@@ -49,17 +49,13 @@ def _untimed(steps: Steps, stamps: Stamps, request: Request) -> Array:
     names = [name for name in (*request.responses, request.known_states) if name in steps.columns]
     blank = np.all([pd.isna(steps.columns[name]) for name in names] or [missing & False], axis=0)
     for row in np.flatnonzero(missing & (~blank | missing.all()))[:1]:
-        raise SojournError(
-            f"{request.time!r} has no time in {stamps.rows.name(row)}. Fill it in, or drop the row."
-        )
+        raise SojournError(f"There is no time in {stamps.rows.name(row)}. Fill it in, or drop the row.")
     if blank.any() and np.count_nonzero(~blank) > 4:
         missing[blank] |= gaps.are_wild(stamps.ticks[blank], stamps.ticks[~blank])
     return missing
 
 
-def _beside_neighbours(
-    steps: Steps, stamps: Stamps, untimed: Array, request: Request
-) -> tuple[Steps, Stamps]:
+def _as_duplicates(steps: Steps, stamps: Stamps, untimed: Array, request: Request) -> tuple[Steps, Stamps]:
     """Untimed rows as empty duplicates of the row before them or, at the start of a sequence, after them."""
     timed, last = np.flatnonzero(~untimed), np.cumsum(~untimed) - 1
     before, after = timed.take(last, mode="clip"), timed.take(last + 1, mode="clip")
@@ -88,18 +84,14 @@ def put_on_grid(steps: Steps, stamps: Stamps, request: Request) -> Steps:
         lattice.positions[late > (1 if stamps.dated else step.size * 1e-6)] += 1
         step, cycle = replace(step, text="") if step.skips_holidays else step, None
     elif finer is None and (moved := np.count_nonzero(np.abs(late) > step.length / 4)):
-        steps = steps.noting(
-            f"Moved {counted(moved, 'time')} to the nearest step, by over a quarter of a step."
-        )
+        steps = steps.noting(f"Moved {counted(moved, 'time')} by over a quarter of a step, to the nearest.")
     taken, positions, omitted, holidays = gaps.spread(lattice, stamps, step, cycle)
     if holidays:
         steps = steps.noting(
             f"Left out {counted(holidays, 'holiday')}: up to {MOST_HOLIDAYS} absent working days in a row are no "
             "steps. To count them as missing, give step='1B' (--step 1B)."
         )
-    steps = _fill(
-        replace(steps, omitted=omitted), stamps, taken, request, step.length - late if finer else None
-    )
+    steps = _fill(replace(steps, omitted=omitted), stamps, taken, request, finer and step.length - late)
     ticks = lattice.ticks_at(positions, steps.owners)
     if stamps.offsets is not None and not lattice.on_wall:  # no zone, so local times by the last row's offset
         ticks += stamps.offsets[taken.searchsorted(np.arange(len(steps)), "right") - 1]

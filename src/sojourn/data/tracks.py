@@ -49,19 +49,16 @@ def steps_and_angles(
     time, *second = time if isinstance(time, list | tuple) and len(time) == 2 else [time]
     request = Request({x: "number", y: "number"}, (x, y), time, step, None, groups)
     request = replace(request, time_of_day=next(iter(second), None), duplicates=read_duplicates(duplicates))
-    steps, picked, is_regular = (
-        _picked(data, request) if time and step else (arrange(data, request), True, True)
-    )
+    steps, picked, regular = _picked(data, request) if time and step else (arrange(data, request), True, True)
     east, north = np.asarray(steps.columns[x]), np.asarray(steps.columns[y])
     _check_degrees(steps, x, y, degrees)
-    length, leaving, arriving = (_on_sphere if degrees else _on_plane)(east, north)
-    length = np.where(is_regular, length, np.nan)
+    move = np.roll(east + 1j * north, -1) - (east + 1j * north)
+    length, leaving, arriving = _on_sphere(east, north) if degrees else (np.abs(move), move, move)
+    length = np.where(regular, length, np.nan)
     length[steps.ends - 1] = np.nan
     moves = length > 0
     angle = np.where(moves & np.roll(moves, 1), np.angle(leaving * np.roll(arriving, 1).conj()), np.nan)
-    length, angle = (
-        np.where(picked, steps.observations_to_rows(values), np.nan) for values in (length, angle)
-    )
+    length, angle = np.where(picked, steps.observations_to_rows(np.array([length, angle])), np.nan)
     return _as_frame(data, x, y).assign(step=length, angle=angle)
 
 
@@ -85,14 +82,8 @@ def _picked(data: Any, request: Request) -> tuple[Steps, Any, Any]:
     return replace(grid, columns=columns, step_of_row=fixes.to_rows(places)), picked, is_regular
 
 
-def _on_plane(east: Array, north: Array) -> tuple[Array, Array, Array]:
-    """Each move's length, and its directions on leaving and on arriving, as complex numbers."""
-    position = east + 1j * north
-    move = np.roll(position, -1) - position
-    return np.abs(move), move, move
-
-
 def _on_sphere(longitude: Array, latitude: Array) -> tuple[Array, Array, Array]:
+    """Each move's length, and its directions on leaving and on arriving, as complex numbers."""
     across = np.radians((np.roll(longitude, -1) - longitude + 180) % 360 - 180)
     here, there = np.radians(latitude), np.radians(np.roll(latitude, -1))
     bend, rise = 2 * np.sin(across / 2) ** 2, np.sin(there - here)
@@ -108,14 +99,15 @@ def _check_degrees(steps: Steps, x: str, y: str, degrees: bool | None) -> None:
     if degrees and is_swapped:
         raise SojournError(f"x is the longitude and y the latitude, so give x={y!r} and y={x!r}.")
     is_named = is_swapped or (re.search(_LONGITUDE, x) and re.search(_LATITUDE, y))
-    if degrees is None and not ((np.abs(east) > 360) | (np.abs(north) > (360 if is_swapped else 90))).any():
-        # From 179.9 to -179.9, or from 359.9 to 0.1, among far shorter moves.
-        moves = np.delete(np.abs(np.diff(east)), steps.ends[:-1] - 1)
-        if is_named or ((np.abs(moves - 360) < 5).any() and not ((moves > 30) & (moves < 330)).any()):
-            raise SojournError(
-                f"{x!r} and {y!r} look like longitude and latitude. If they are, give degrees=True; if they are "
-                "coordinates on a plane, give degrees=False."
-            )
+    # From 179.9 to -179.9, or from 359.9 to 0.1, among far shorter moves.
+    moves = np.delete(np.abs(np.diff(east)), steps.ends[:-1] - 1)
+    wraps = (np.abs(moves - 360) < 5).any() and not ((moves > 30) & (moves < 330)).any()
+    is_beyond = ((np.abs(east) > 360) | (np.abs(north) > (360 if is_swapped else 90))).any()
+    if degrees is None and (is_named or wraps) and not is_beyond:
+        raise SojournError(
+            f"{x!r} and {y!r} look like longitude and latitude. If they are, give degrees=True; if they are "
+            "coordinates on a plane, give degrees=False."
+        )
     for name, limit in {x: 360, y: 90}.items() if degrees else ():
         values = np.asarray(steps.columns[name])
         for place in np.flatnonzero(np.abs(values) > limit)[:1]:
@@ -126,8 +118,6 @@ def _check_degrees(steps: Steps, x: str, y: str, degrees: bool | None) -> None:
 
 
 def _as_frame(data: Any, x: str, y: str) -> pd.DataFrame:
-    if hasattr(data, "get_column"):  # polars
-        return from_arrow(data)
-    if isinstance(data, pd.DataFrame):
-        return data
+    if hasattr(data, "get_column") or isinstance(data, pd.DataFrame):
+        return data if isinstance(data, pd.DataFrame) else from_arrow(data)
     return pd.DataFrame(data, columns=[x, y] if isinstance(data, np.ndarray) and data.ndim == 2 else None)

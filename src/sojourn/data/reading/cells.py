@@ -14,7 +14,6 @@ from sojourn.data.reading import numerals
 from sojourn.data.reading.labels import read_labels
 from sojourn.data.reading.sheet import ERROR_CELLS, UNCOMPUTED, Options, Sheet, spelt, where
 from sojourn.data.rows import counted
-from sojourn.data.stamps import from_parsed
 from sojourn.data.writing import with_offsets
 from sojourn.errors import SojournError
 
@@ -134,10 +133,9 @@ def _codes(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> 
 
 
 def _dates(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series:
-    parsed = parse_dates(name, text, sheet.rows, options.day_first, within_days=len(options.times) > 1)
-    stamps = from_parsed(parsed)
+    stamps = parse_dates(name, text, sheet.rows, options.day_first, within_days=len(options.times) > 1)
     if stamps.offsets is None:
         return pd.Series(clock.to_stamps(stamps.ticks, stamps.zone), copy=False)
     # No type of pandas holds changing offsets, so these stay text, in a spelling that needs no option.
-    local = pa.array(clock.to_stamps(parsed.wall)).cast(pa.string())
+    local = pa.array(clock.to_stamps(stamps.wall)).cast(pa.string())
     return with_offsets(pc.replace_substring(local, ".000000", ""), stamps.offsets).to_pandas()
