@@ -18,7 +18,6 @@ from sojourn.data.dates import parse_dates
 from sojourn.data.reading.header import plain
 from sojourn.data.reading.table import checked_separator
 from sojourn.data.rows import Rows
-from sojourn.data.stamps import from_parsed
 from sojourn.errors import SojournError, unknown
 from sojourn.inference.online.cells import UNREADABLE, read_label, read_number
 from sojourn.model.derived import totals
@@ -195,7 +194,7 @@ def _label(cell: Any) -> Any:
 def _in_iso_form(date: str, day_first: bool) -> str:
     """As it is, if it is no date."""
     try:
-        stamps = from_parsed(parse_dates("", pa.chunked_array([[date]]), Rows(pd.RangeIndex(1)), day_first))
+        stamps = parse_dates("", pa.chunked_array([[date]]), Rows(pd.RangeIndex(1)), day_first)
     except (SojournError, UnicodeError):
         return date
     return date if stamps.missing[0] else str(to_stamps(stamps.ticks, stamps.zone)[0])

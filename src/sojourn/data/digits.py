@@ -66,7 +66,7 @@ def from_numbers(name: str, values: Array, request: Request, rows: Rows) -> Stam
 
 def _scaled(values: Array, unit: float, grain: int) -> Array:
     """Ticks, rounded to `grain`, from values of `unit` grains each; wild ones stop at the years 1 and 9999."""
-    grains = np.clip(np.nan_to_num(values) * unit, -719_160 * DAY / grain, 2_932_890 * DAY / grain)
+    grains = np.fmin(np.fmax(values * unit, -719_160 * DAY / grain), 2_932_890 * DAY / grain)
     return np.where(np.isnan(values), NO_DATE, np.rint(grains).astype(np.int64) * grain)
 
 

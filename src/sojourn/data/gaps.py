@@ -28,8 +28,8 @@ def are_wild(ticks: Array, others: Array, few: bool = True) -> Array:
 
 def refuse_wild_stamp(stamps: Stamps) -> None:
     """Refuse a few sorted stamps that lie far from all the others of their sequence."""
-    far = np.flatnonzero(stamps.moves >= (9 * YEAR if stamps.dated else stamps.moves.max(initial=1)))
-    for row in far[:100]:
+    far = stamps.moves >= (9 * YEAR if stamps.dated else stamps.moves.max(initial=10))
+    for row in np.flatnonzero(far)[: 100 if stamps.dated else 1]:
         sequence = stamps.ends.searchsorted(row, "right")
         sides = slice(stamps.starts[sequence], row + 1), slice(row + 1, stamps.ends[sequence])
         sides = sorted(sides, key=lambda side: side.stop - side.start)

@@ -34,9 +34,9 @@ def timed_rows(data: Any, request: Request) -> tuple[Steps, Stamps]:
     """A step for each distinct time of each sequence, in order, and those times."""
     steps, table = _by_sequence(data, request)
     raw, name = table.columns[str(request.time)], request.time_of_day
-    if not (name and has_column(data, name)) and pd.Index(raw[:HEAD]).has_duplicates:
+    others = possible_times(data if table.lengths is None else data[0], request)
+    if (name or others) and not (name and has_column(data, name)) and pd.Index(raw[:HEAD]).has_duplicates:
         dates, keys = as_text(raw[:HEAD]), [steps.to_rows(steps.owners)[:HEAD]]
-        others = possible_times(data if table.lengths is None else data[0], request)
         heads = {key: as_text(cells[:100]) for key, cells in others.items() if np.ndim(cells) == 1}
         if name is None and (name := time_of_day_beside(dates, heads, keys)):
             steps = steps.noting(f"Joined the dates in {request.time} to the times of day in {name}.")

@@ -66,22 +66,25 @@ def keeps_phase(round_slips: Any, steady_slips: Any) -> Any:
 
 def _phases(times: Array, starts: Array, step: Step) -> Array:
     """How far each sequence's grid lies from round times. `times` are in steps."""
-    angles = ((times - np.floor(times)) * (2 * np.pi)).astype(np.float32)
-    sums = (np.add.reduceat(part(angles), starts) for part in (np.sin, np.cos))
-    phases = mean_phase(*sums, grain=HOUR / step.size if step.follows_calendar else 1 / 20)
+    expected = np.rint(np.diff(times, append=0))
 
-    def slips(shift: Any) -> Array:
-        wrong = np.append(np.diff(np.floor(times - shift + 0.5)) != np.rint(np.diff(times)), False)
+    def slips(shifts: Any) -> Array:
+        wrong = np.diff(np.floor(times + (0.5 - shifts)), append=0) != expected
         wrong[starts - 1] = False
         return np.add.reduceat(wrong, starts, dtype=np.int64)
 
-    shifts = phases.repeat(np.diff(starts, append=len(times)))
-    return phases if step.follows_calendar else phases * keeps_phase(slips(0), slips(shifts))
+    if not np.any(on_round := np.inf if step.follows_calendar else slips(0)):
+        return np.zeros(len(starts))
+    angles = ((times - np.floor(times)) * (2 * np.pi)).astype(np.float32)
+    sums = (np.add.reduceat(part(angles), starts) for part in (np.sin, np.cos))
+    phases = mean_phase(*sums, grain=HOUR / step.size if step.follows_calendar else 1 / 20)
+    return phases * keeps_phase(on_round, slips(phases.repeat(np.diff(starts, append=len(times)))))
 
 
 def _nearest(times: Array, starts: Array) -> Array:
     """A run of times that scatter about the middle between two steps all go the way of its first."""
-    off = times - (positions := np.floor(times + 0.5))
+    if np.abs(off := times - (positions := np.floor(times + 0.5))).max() < 0.3:
+        return positions
     errors = (np.diff(off[:: len(off) // 10**5 + 1], append=off[0]) + 0.5) % 1 - 0.5
     unclear = np.abs(off) > 0.5 - min(np.quantile(np.abs(errors - np.median(errors)), 0.9), 0.2)
     follows = unclear & np.roll(unclear, 1)

@@ -22,7 +22,7 @@ def _clash(column: Column, groups: Array, rows: Rows, differing: bool = True) ->
 
 
 def _each(how: str, column: Any, groups: Array) -> Any:
-    """For each group the "first", "last", "mean", "min" or "max" of the values that it has."""
+    """For each group the "first", "last" or "mean" of the values that it has."""
     return pd.Series(column, copy=False).groupby(groups, sort=False).agg(how).values
 
 
@@ -61,11 +61,12 @@ def merge(name: str, column: Column, request: Request, groups: Array, binned: bo
                 f"{remedy}, or combine those rows first."
             )
         return _each("first", column, groups)
-    lowest, highest, mean = (_each(how, column, groups) for how in ("min", "max", "mean"))
+    firsts, mean = np.flatnonzero(np.diff(groups, prepend=-1)), _each("mean", column, groups)
+    lowest, highest = np.fmin.reduceat(column, firsts), np.fmax.reduceat(column, firsts)
     if kind == "angle":
         mean = np.arctan2(_each("mean", np.sin(column), groups), _each("mean", np.cos(column), groups))
     elif period := request.wraps.get(name):  # 350 and 10 degrees average to 0
-        turns = (column - lowest[np.unique(groups, return_inverse=True)[1]]) / period
+        turns = (column - lowest.repeat(np.diff(firsts, append=len(groups)))) / period
         mean = lowest + period * _each("mean", turns - np.rint(turns), groups)
     return np.where(lowest == highest, lowest, mean)  # ties stay exact, as at an instrument's limit
 

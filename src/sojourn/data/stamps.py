@@ -44,6 +44,10 @@ class Stamps(EndToEnd):
         return moves
 
     @property
+    def missing(self) -> Array:
+        return self.ticks == NO_DATE if self.dated else np.isnan(self.ticks)
+
+    @property
     def zone_name(self) -> str | None:
         """The zone, unless it is a bare offset, which would be wrong for another season's data."""
         if self.zone is None or (offset := self.zone.utcoffset(None)):
@@ -67,7 +71,7 @@ class Stamps(EndToEnd):
         wall = self.ticks
         one, other = (clock.to_ticks(clock.at_wall(wall, zone, summer)) for summer in (True, False))
         ticks = np.minimum(one, other)
-        if not (wall[wall != NO_DATE] % DAY).any():  # dates without times need no more care
+        if not (wall[~self.missing] % DAY).any():  # dates without times need no more care
             return replace(self, ticks=ticks, zone=zone)
         for row in np.flatnonzero(clock.wall_ticks(ticks, zone) != wall)[:1]:
             raise SojournError(

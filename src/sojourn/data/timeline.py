@@ -7,7 +7,7 @@ import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.data import clock, gaps, merging, spacing
-from sojourn.data.clock import DAY, MOST_HOLIDAYS, NO_DATE, Step
+from sojourn.data.clock import DAY, MOST_HOLIDAYS, Step
 from sojourn.data.lattice import place
 from sojourn.data.order import refuse_false_order
 from sojourn.data.readings import last_readings
@@ -45,8 +45,7 @@ def in_time_order(steps: Steps, stamps: Stamps, request: Request) -> tuple[Steps
 
 def _untimed(steps: Steps, stamps: Stamps, request: Request) -> Array:
     """Rows with no response and no known state, and an empty, zero or wild stamp. Any other needs a time."""
-    missing = stamps.ticks == NO_DATE if stamps.dated else np.isnan(stamps.ticks)
-    names = [name for name in (*request.responses, request.known_states) if name in steps.columns]
+    missing, names = stamps.missing, steps.columns.keys() & {*request.responses, request.known_states}
     blank = np.all([pd.isna(steps.columns[name]) for name in names] or [missing & False], axis=0)
     for row in np.flatnonzero(missing & (~blank | missing.all()))[:1]:
         raise SojournError(f"There is no time in {stamps.rows.name(row)}. Fill it in, or drop the row.")

@@ -98,7 +98,7 @@ class Clock:
         if self.step.follows_calendar:
             wall = Stamps(np.array([ticks_of(time.replace(tzinfo=None))]), _ROWS)
             lattice = place(wall, self.step, Step.of(1, dated=True))
-            later = lattice.positions + (wall.ticks > lattice.ticks_of_rows(np.array([1])))
+            later = lattice.positions + (wall.ticks > lattice.ticks_at(lattice.positions, 0))
             return _at(int(lattice.ticks_at(later, np.array([0]))[0]), None).replace(tzinfo=time.tzinfo)
         size, origin = self.step.size, -_offset(time) if self.now is None else self._ticks
         ticks = (
