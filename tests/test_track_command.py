@@ -127,6 +127,7 @@ def test_the_state_is_not_the_model_and_a_new_header_is_checked(track):
     [
         (['"two\nlines, 5\n""quoted""",1\n', "x,2\n"], [1, 2]),
         (['"a, 5\r\nb",1\r\n', '"c\n\nd",2'], [1, 2]),
+        (['"\nb",1\n'], [1]),
         (['"stray,1\n', "x,2\n", "x,3\n"], [None, 2, 3]),
         (['"stray,1\n', '"whole",2\n', '"stray,3\n'], [None, 2, None]),
         (['x,"1\n', '2",3\n'], [1, 3]),
@@ -157,6 +158,12 @@ def test_where_and_missing_apply_to_the_feed(track):
     text = "entity,y\nco2,0.5\nheat,21\nco2,-7\nco2,2\n"
     found = track(text, "--where", "entity=co2", "--missing=-7", hmm=normal())[0]
     assert found == track("y\n0.5\n\n2\n", hmm=normal())[0]
+
+
+def test_a_date_and_a_time_of_day_with_the_day_first(track):
+    text = "Date;Time;y\n01/02/2024;23:00;1\n02/02/2024;01:00;1\n02/02/2024;;1\n"
+    found = track(text, "--day-first", hmm=normal(time=["Date", "Time"], step="1h"))[0]
+    assert [line.split(",")[-1] for line in found] == ["", "Date: gap of 1", "Date: unreadable"]
 
 
 def test_escape_codes_stay_text_on_a_terminal(track, monkeypatch):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from driven import MODELS, daily, normal, simulate
+from driven import MODELS, STICKY, daily, normal, simulate
 
 import sojourn as sj
 
@@ -119,6 +119,12 @@ def fast():
     return pd.DataFrame({"t": np.delete(np.arange(45), [5, 20, 21, 22, 30]) / 256, "y": changes(1).y})
 
 
+def simulated(family, values):
+    hmm = sj.Model(2, family, time="t", step=1).given({"transitions": STICKY} | values)
+    data = hmm.simulate(40, covariates={"sum(v)": 9}, seed=0).drop(columns="sum(v)", errors="ignore")
+    return hmm, data.assign(y=data.y.mask(data.index % 9 == 5))
+
+
 AR = {"emission": sj.Normal("y", ar=1), "values": {"y.ar": 0.5}}
 TIMES = {
     "hold": (normal(**AR, time="time", step="1min", hold=True), changes(400)),
@@ -132,13 +138,21 @@ TIMES = {
         normal(sj.Normal("diff(log(y))", ar=1), None, AR["values"], time="time", step="1D"),
         prices(),
     ),
+    "votes": simulated(
+        sj.Multinomial(["y", "b", "c"], name="v"), {"v.probs": [[0.2, 0.7, 0.1], [0.6, 0.2, 0.2]]}
+    ),
+    "shares": simulated(
+        sj.Beta("y", zero_inflated=True, one_inflated=True),
+        {"y.mean": [0.3, 0.7], "y.sd": 0.1, "y.zero": [0.3, 0.1], "y.one": [0.1, 0.4]},
+    ),
+    "meter": simulated(sj.Poisson("diff(y)"), {"y.rate": [1, 5]}),
     "two columns": (normal(time=["day", "hour"], step="1h"), two_columns()),
     "256 Hz": (normal(**AR, time="t", step="256Hz"), fast()),
 }
 
 
 @pytest.mark.parametrize("name", TIMES)
-def test_each_kind_of_time_agrees_with_filtered(name, tmp_path):
+def test_each_kind_of_data_agrees_with_filtered(name, tmp_path):
     hmm, data = TIMES[name]
     rows, expected = data.to_dict("records"), hmm.filtered(data).to_numpy()
     ends_step = np.append((expected[1:] != expected[:-1]).any(axis=1), True)

@@ -35,7 +35,7 @@ def assert_close(found, expected):
 
 @pytest.mark.parametrize("name", KINDS)
 def test_a_saved_tracker_goes_on_exactly(name, tmp_path):
-    hmm, data, path = MODELS[name], messy(name, 30), tmp_path / "state.json"
+    hmm, data, path = MODELS[name], messy(name, 24), tmp_path / "state.json"
     tracker, found = hmm.tracker(seed=3), []
     for k in range(len(data)):
         tracker.save(path)

@@ -158,8 +158,7 @@ class Tracker:
         path : str or Path
             It is refused while `sojourn track` keeps its state there.
         """
-        with state_file.locked(path):
-            state_file.write(path, self._saved())
+        state_file.save(path, self._saved())
 
     def _saved(self) -> dict[str, Any]:
         last = {

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -85,9 +86,9 @@ class Form:
 
     def _is_open(self, text: str) -> bool:
         """Whether it ends inside a quoted cell that could go on, as a number or a time cannot."""
-        cells = _cells(text.rstrip("\r\n") + "\n.", self._separator_of(text))
+        cells = _cells(text.rstrip("\r\n") + "\n\0", self._separator_of(text))
         name = self._names[len(cells) - 1] if len(cells) <= len(self._names) else None
-        return cells[-1].endswith("\n.") and name not in self._numbers and name not in self._times
+        return cells[-1].endswith("\0") and name not in self._numbers and name not in self._times
 
     def _is_row(self, text: str) -> bool:
         """Whether it is sound CSV with a cell for each column. Without a quote it could be part of a cell, so it must
@@ -191,13 +192,15 @@ def _label(cell: Any) -> Any:
     return read_label(cell, frozenset())[0]
 
 
+@lru_cache(1)  # a column of dates repeats
 def _in_iso_form(date: str, day_first: bool) -> str:
     """As it is, if it is no date."""
     try:
         stamps = parse_dates("", pa.chunked_array([[date]]), Rows(pd.RangeIndex(1)), day_first)
     except (SojournError, UnicodeError):
         return date
-    return date if stamps.missing[0] else str(to_stamps(stamps.ticks, stamps.zone)[0])
+    text = date if stamps.missing[0] else str(to_stamps(stamps.ticks, stamps.zone)[0])
+    return text if ":" in date else text.removesuffix(" 00:00:00")
 
 
 def _cells(text: str, separator: str, strict: bool = False) -> list[str]:

@@ -5,12 +5,23 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from time import monotonic
-from typing import TextIO
+from typing import Any, TextIO
+
+from sojourn.errors import SojournError
 
 GARBLED = "\ufffd"  # a cell that no column can read
 _LONGEST_LINE = 1_000_000  # characters
 _MOST_JOINED = 100  # lines of one row
 _PATIENCE = 1.0  # seconds for the rest of a row, which a logger writes at once
+
+
+def text_of(stream: Any, encoding: str | None) -> TextIO:
+    """Standard input, with bytes that cannot be read as a mark that no column can."""
+    try:
+        stream.reconfigure(encoding=encoding or "utf-8", errors="replace", newline="\n")
+    except LookupError:
+        raise SojournError(f"There is no encoding {encoding!r}. Give one such as latin-1.") from None
+    return stream
 
 
 class Lines:
@@ -55,7 +66,10 @@ class Lines:
         return line
 
     def _read(self) -> str:
-        line = part = self._stream.readline(_LONGEST_LINE)
+        try:
+            line = part = self._stream.readline(_LONGEST_LINE)
+        except UnicodeError as error:  # UTF-16 without its first two bytes
+            raise SojournError(f"The feed is not in the encoding that was given ({error}).") from None
         while len(part) == _LONGEST_LINE and not part.endswith("\n"):
             line, part = GARBLED, self._stream.readline(_LONGEST_LINE)
         return line

@@ -2,9 +2,8 @@
 
 import sys
 from contextlib import nullcontext
-from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -57,7 +56,7 @@ def track(
     from sojourn.cli import following, inputs, outputs
     from sojourn.cli.answers import Answers
     from sojourn.cli.feed import Form
-    from sojourn.cli.lines import Lines
+    from sojourn.cli.lines import Lines, text_of
     from sojourn.data.files import expanded, refuse_overwrite
     from sojourn.data.rows import counted
     from sojourn.inference.online import state_file
@@ -66,12 +65,7 @@ def track(
     refuse_overwrite([state], [model, history])
     if str(history) == "-":
         raise SojournError("Standard input is the feed. Give --history the name of a file.")
-    try:
-        cast(TextIOWrapper, sys.stdin).reconfigure(
-            encoding=reading.encoding or "utf-8", errors="replace", newline="\n"
-        )
-    except LookupError:
-        raise SojournError(f"There is no encoding {reading.encoding!r}. Give one such as latin-1.") from None
+    lines = Lines(text_of(sys.stdin, reading.encoding))
     hmm = load(model)
     spec = hmm._model.spec
     with outputs.working(), state_file.locked(state) if state else nullcontext():
@@ -91,7 +85,7 @@ def track(
         form, answers = Form(spec, reading, saved and saved.content.get("form")), Answers(spec, tracker, json)
         if saved and "answers" in saved.content:
             answers.restore(saved.content["answers"], is_appended)
-        readings = form.readings(Lines(sys.stdin))
+        readings = form.readings(lines)
         if state:
             following.answer_and_save(readings, tracker, answers, form, state, saved and saved.unanswered)
         else:

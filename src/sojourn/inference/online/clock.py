@@ -66,7 +66,7 @@ class Clock:
         # Alone, a Unix time such as 1704070512 could also spell an hour of the year 1704.
         if number is not None and (self._is_unix or 1e9 <= number < 1.9e9):
             self._is_unix = self._is_unix or self.now is None
-            return _at(round(number * SECOND), datetime.UTC)
+            return time_at(round(number * SECOND), datetime.UTC)
         stamps = read_stamps(pd.Series([cell]), self.spec.request, _ROWS)
         if stamps.missing[0]:
             return None
@@ -99,12 +99,12 @@ class Clock:
             wall = Stamps(np.array([ticks_of(time.replace(tzinfo=None))]), _ROWS)
             lattice = place(wall, self.step, Step.of(1, dated=True))
             later = lattice.positions + (wall.ticks > lattice.ticks_at(lattice.positions, 0))
-            return _at(int(lattice.ticks_at(later, np.array([0]))[0]), None).replace(tzinfo=time.tzinfo)
+            return time_at(int(lattice.ticks_at(later, np.array([0]))[0]), None).replace(tzinfo=time.tzinfo)
         size, origin = self.step.size, -_offset(time) if self.now is None else self._ticks
         ticks = (
             origin + math.ceil((ticks_of(time) - origin - (1 if self.dated else size * 1e-6)) / size) * size
         )
-        return _at(ticks, time.tzinfo) if self.dated else ticks
+        return time_at(ticks, time.tzinfo) if self.dated else ticks
 
     def steps_to(self, time: Time) -> int:
         """From `now`; 0 for the same step, and negative for an earlier one."""
@@ -165,7 +165,7 @@ class Clock:
         self.now, self._ticks = time, self._phase.last
         if self._phase.midnight is not None:
             self._ticks = self._phase.nearest(self._ticks, self.step.size)
-            self.now = _at(self._ticks, time.tzinfo) if self.dated else self._ticks
+            self.now = time_at(self._ticks, time.tzinfo) if self.dated else self._ticks
 
     def stand_at(self, time: Time) -> None:
         """Take `time` to be on the grid."""
@@ -175,9 +175,12 @@ class Clock:
     def take_step(self, other: "Clock") -> None:
         """Of another model's clock, whose readings this one is to go through."""
         own, step = self.step, other.step
-        if own and step and (own.length, self.dated) != (step.length, other.dated):
+        if own and step and own.length != step.length:
             raise SojournError(f"It has the step {step}, and this model has {own}.")
+        if other.dated is not None and self.dated not in (None, other.dated):
+            raise SojournError("Its times and this model's are not both dates, or both plain numbers.")
         self.step, self._is_unix = own or step, other._is_unix
+        self.dated = other.dated if self.dated is None else self.dated
 
     def take_place(self, other: "Clock") -> None:
         """Once it has gone through them."""
@@ -197,7 +200,7 @@ class Clock:
         """The inverse of `wall`."""
         if math.isnan(seconds):
             return None
-        return _at(seconds * SECOND, None).replace(tzinfo=self.now.tzinfo) if self.dated else seconds
+        return time_at(seconds * SECOND, None).replace(tzinfo=self.now.tzinfo) if self.dated else seconds
 
     def saved(self) -> dict[str, Any]:
         return {
@@ -223,7 +226,7 @@ class Clock:
             return self.now if self.dated else self.now + steps * (self.step.size if self.step else 1)
         if self.step.follows_calendar:
             return clock.times_after(self.now, self.step.setting, steps)[-1].to_pydatetime()
-        return _at(self._ticks + steps * self.step.size, self.now.tzinfo)
+        return time_at(self._ticks + steps * self.step.size, self.now.tzinfo)
 
     def gap(self, first: int, last: int) -> Steps:
         """The grid between two steps after `now`, with whole cycles left out."""
@@ -272,6 +275,6 @@ def ticks_of(time: Time) -> float:
     return (time - _UTC_EPOCH) // _TICK
 
 
-def _at(ticks: float, zone: datetime.tzinfo | None) -> datetime.datetime:
+def time_at(ticks: float, zone: datetime.tzinfo | None) -> datetime.datetime:
     elapsed = round(ticks) * _TICK
     return _EPOCH + elapsed if zone is None else (_UTC_EPOCH + elapsed).astimezone(zone)

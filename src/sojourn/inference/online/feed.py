@@ -68,7 +68,7 @@ class Feed:
             self._advance(machinery.cells.read(reading, flags), clock.ahead(1), 1, flags)
             return True
         beside = machinery.spec.time_of_day
-        cells = (reading[column], reading[beside]) if beside in reading else (reading[column],)
+        cells = (reading[column], reading[beside]) if beside and beside in reading else (reading[column],)
         if (stamp := clock.read(*cells)) is None:
             flags.append(f"{column}: {UNREADABLE}")
             return False

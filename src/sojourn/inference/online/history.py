@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.clock import Step, wall_seconds
+from sojourn.data.clock import Step, to_ticks, wall_seconds
 from sojourn.data.frames import gather, has_column
 from sojourn.inference.decoding import impossible
 from sojourn.inference.new_data import expected_steps, with_known_states
 from sojourn.inference.online.cells import Row
+from sojourn.inference.online.clock import time_at
 from sojourn.inference.online.feed import MOST_LEAPS, Feed, Leap
 from sojourn.inference.online.feeds import Feeds
 from sojourn.inference.online.filter import Filter, Machinery
@@ -74,6 +75,12 @@ class History:
         if feeds.cells.differenced:
             undifferenced = steps_of(spec, data, real=spec.responses, derive=False)
             self._steps = with_known_states(spec, undifferenced, known_states)
+        self._walls = np.full(len(steps), np.nan) if steps.time is None else wall_seconds(steps.time)
+        self._levels = {
+            name: [*column.categories.tolist(), None]
+            for name, column in steps.columns.items()
+            if isinstance(column, pd.Categorical)
+        }
 
     def _settled_rows(self, spec: Spec) -> Array:
         """For each row the latest at which a filter needs nothing older than its lags, as all of those have values."""
@@ -132,9 +139,9 @@ class History:
         window, result.count = result.window, int(last - start + 1)
         first = start + max((last - start) // window.block - 1, 0) * window.block
         at = self._rows[first : last + 1]
-        cells, time = machinery.cells, self._steps.time
+        cells = machinery.cells
         window.fill(
-            np.full(len(at), np.nan) if time is None else wall_seconds(time[at]),
+            self._walls[at],
             self._moves[first : last + 1],
             [self._steps.columns[name][at] for name in cells.numbers],
             [self._cells(name, at) for name in cells.labels],
@@ -150,13 +157,14 @@ class History:
         return [{name: cells[k] for name, cells in columns.items()} for k in range(len(at))]
 
     def _cells(self, name: str, at: Array) -> list[Any]:
-        """None where a value is missing."""
-        if name not in self._steps.columns:
+        """None or NaN where a value is missing."""
+        if (column := self._steps.columns.get(name)) is None:
             return [None] * len(at)
-        return [cell if cell == cell else None for cell in self._steps.columns[name][at].tolist()]
+        if isinstance(column, pd.Categorical):
+            return [self._levels[name][code] for code in column.codes[at].tolist()]
+        return column[at].tolist()
 
     def _times(self, at: Array) -> list[Any]:
-        time = self._steps.time
-        if time is None:
-            return [None] * len(at)
-        return (time[at].to_pydatetime() if isinstance(time, pd.DatetimeIndex) else time[at]).tolist()
+        if isinstance(time := self._steps.time, pd.DatetimeIndex):
+            return [time_at(ticks, time.tz) for ticks in to_ticks(time)[at].tolist()]
+        return [None] * len(at) if time is None else time[at].tolist()

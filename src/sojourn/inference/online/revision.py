@@ -27,11 +27,11 @@ class Revision(NamedTuple):
     def with_row(self, row: Row, stamp: float) -> "Revision | None":
         """None if the row is to be skipped, as one that is replayed."""
         spec = self.before.machinery.spec
-        if self.stamp is not None and stamp <= self.stamp:
-            if stamp < self.stamp or row in self.rows or not spec.duplicates:
-                return None
-        elif spec.hold:
+        is_later = row not in self.rows if self.stamp is None else stamp > self.stamp
+        if is_later and spec.hold:
             return self._replace(stamp=stamp, rows=[row])
+        if not is_later and (stamp != self.stamp or row in self.rows or not spec.duplicates):
+            return None
         return self._replace(stamp=stamp, rows=[*self.rows, row]) if len(self.rows) < _MOST_ROWS else None
 
     def row(self) -> Row | None:

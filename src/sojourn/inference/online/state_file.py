@@ -8,7 +8,7 @@ import json
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, BinaryIO, NamedTuple
 
 from filelock import FileLock, Timeout
@@ -44,11 +44,14 @@ def _failing_to(verb: str, path: PathLike) -> Iterator[None]:
         raise SojournError(f"Cannot {verb} {path}: {error.strerror or error}.") from None
 
 
+def _lock_file(path: PathLike) -> str:
+    return f"{os.path.realpath(expanded(path))}.lock"
+
+
 @contextmanager
 def locked(path: PathLike) -> Iterator[None]:
     """The system lifts the lock when a process ends, however it does."""
-    target = os.path.realpath(expanded(path))
-    lock = FileLock(f"{target}.lock", blocking=False)
+    lock = FileLock(target := _lock_file(path), blocking=False)
     with _failing_to("write", path):
         os.stat(os.path.dirname(target))  # the lock would make a misspelt folder
         lock.acquire()
@@ -58,12 +61,18 @@ def locked(path: PathLike) -> Iterator[None]:
         lock.release()
 
 
-def write(path: PathLike, content: dict[str, Any], unanswered: Row | None = None) -> int:
+def _write(path: PathLike, content: dict[str, Any], unanswered: Row | None) -> int:
     """The size of the file."""
     text = _text(content)
     head = b'%s, "version": %d, "checksum": %d, "tracker": ' % (_OPENING, VERSION, zlib.crc32(text))
     write_atomically(path, head + text + b"}\n" + (b"" if unanswered is None else _text(unanswered)))
     return len(text)
+
+
+def save(path: PathLike, content: dict[str, Any]) -> None:
+    """Leaves no lock file where there was none, as then no tracker is at work."""
+    with locked(path) if os.path.exists(_lock_file(path)) else nullcontext():
+        _write(path, content, None)
 
 
 def is_state_file(path: PathLike) -> bool:
@@ -114,7 +123,7 @@ class Journal:
         """Write the file anew."""
         self.close()
         # In proportion to the first line, so that writing that adds a constant to each reading's cost.
-        self._room = _LEAST_JOURNAL + write(self._path, content, unanswered) // 4
+        self._room = _LEAST_JOURNAL + _write(self._path, content, unanswered) // 4
         with _failing_to("write", self._path):
             self._file = expanded(self._path).open("ab", buffering=0)
 
