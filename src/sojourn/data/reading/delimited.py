@@ -38,12 +38,8 @@ def read_delimited(text: bytes, file: str, options: Options) -> Sheet:
         raise SojournError(
             f"{file} has a row of {width:,} cells, and the limit is {_MOST_COLUMNS:,}. Give each step a row of its own."
         )
-    present = [mark for mark in "\t;|, " if any(mark in line for line in lines)]
-    marks = [options.separator] if options.separator else [_ONE_COLUMN, *present]
     try:
-        if not (layouts := [layout for mark in marks if (layout := _layout(lines, mark, options))]):
-            raise no_header(file)
-        layout = max(layouts, key=lambda layout: layout.merit)
+        layout = _best_layout(lines, file, options)
         body = memoryview(text)[sum(map(len, head[: layout.row + 1])) :]
         padded = layout.separator == " " or re.search(f'[{re.escape(layout.separator)}] +"', "".join(lines))
         columns = _split_slowly(body, layout) if padded else _split(body, layout)
@@ -65,6 +61,18 @@ def _records(lines: Iterable[str], separator: str) -> Iterable[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
+def _best_layout(lines: list[str], file: str, options: Options) -> _Layout:
+    present, layouts = [mark for mark in "\t;|, " if any(mark in line for line in lines)], []
+    for mark in [options.separator] if options.separator else [*present, _ONE_COLUMN]:
+        if layout := _layout(lines, mark, options):
+            if all(layout.merit):
+                return layout
+            layouts.append(layout)
+    if not layouts:
+        raise no_header(file)
+    return max(layouts, key=lambda layout: layout.merit)
+
+
 def _layout(lines: list[str], separator: str, options: Options) -> _Layout | None:
     """The table that a separator makes. Commas and spaces also stand inside the cells of a lone column."""
     unwrapped = (re.sub(r"[\r\n]+", " ", line[: csv.field_size_limit()].rstrip("\r\n")) for line in lines)
@@ -82,7 +90,8 @@ def _layout(lines: list[str], separator: str, options: Options) -> _Layout | Non
     is_possible = splits or (len(names) > 1 and separator != " ")
     if not is_possible and separator not in (_ONE_COLUMN, options.separator):
         return None
-    merit = header.is_named, splits, agreement > 0.8, separator != " ", header.has_values
+    is_named = header.is_named or not options.in_header
+    merit = is_named, splits, agreement > 0.8, separator != " ", header.has_values
     return _Layout(merit, separator, header.row, names, max(len(names), int(np.bincount(widths).argmax())))
 
 

@@ -11,11 +11,9 @@ from itertools import takewhile
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from sojourn.arrays import Array
-from sojourn.data.dates import are_dates
 from sojourn.data.reading.header import no_header, plain
 from sojourn.data.reading.sheet import COMMENT, Block, Options, Records, Sheet, where
 from sojourn.data.rows import counted
@@ -109,9 +107,8 @@ class _Ends(Block):
         numbers = numbers.to_numpy(float).reshape(self.cells.shape)
         self.sizes = np.nan_to_num(np.abs(numbers))
         # A first column of times or row numbers has no holes, and no slips of the hand.
-        counts_up = edge > 2 and (np.diff(numbers[middle, 0]) >= 0).all()
-        is_key = counts_up or are_dates(pa.array([self.cells[edge, 0]]))[0]
-        self.has_key = is_key and self.always_fits[0] and len(sheet.names) > 1
+        is_key = np.isnan(numbers[middle, 0]).all() or (edge > 2 and (np.diff(numbers[middle, 0]) >= 0).all())
+        self.has_key = is_key and self.valued[0] and self.always_fits[0] and len(sheet.names) > 1
         self.reads_first = plain(sheet.names[0]) in map(plain, options.required)
 
     def top(self) -> Records:

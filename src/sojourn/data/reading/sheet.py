@@ -104,8 +104,9 @@ class Block:
         self.cells = np.array([[*row[:width], *[""] * (width - len(row))] for row in records], object)
         cells = pd.unique(self.cells.ravel())
         text = [cell for cell in cells if not _NUMERAL.fullmatch(cell) and cell.lower() not in _NO_VALUE]
-        dates = compress(text, are_dates(pa.array([*text, ""])))
-        values = [*filter(_NUMERAL.fullmatch, cells), *dates]
+        values = list(filter(_NUMERAL.fullmatch, cells))
+        if with_digits := [cell for cell in text if re.search(r"\d", cell)]:
+            values += compress(with_digits, are_dates(pa.array(with_digits)))
         self.is_value = pd.DataFrame(self.cells, dtype=object).isin(values).to_numpy()
         self.is_text = pd.DataFrame(self.cells, dtype=object).isin(text).to_numpy() & ~self.is_value
         self.valued = self.is_value[typical].sum(axis=0) >= np.maximum(self.is_text[typical].sum(axis=0), 1)
