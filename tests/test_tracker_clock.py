@@ -73,6 +73,8 @@ def test_stamps_that_scatter_off_the_round_times(offset, jitter):
     found = feed(hmm.tracker(), data.to_dict("records"))
     assert not any(flags for _, flags, _ in found[10:])
     np.testing.assert_allclose([p for p, _, _ in found[100:]], hmm.filtered(data)[100:], atol=2e-3)
+    found = feed(hmm.tracker(history=data[:380]), data[380:].to_dict("records"))
+    np.testing.assert_allclose([p for p, _, _ in found], hmm.filtered(data)[380:], atol=2e-3)
 
 
 @pytest.mark.parametrize("spacing", ["10s", "1min", "150s", "200s", "4min"])

@@ -42,10 +42,9 @@ def test_a_saved_tracker_goes_on_exactly(name, tmp_path):
         before, tracker = tracker, hmm.tracker(state=path) if k % 4 else sj.load(path)
         assert repr((tracker, tracker.alarms, tracker.flags)) == repr((before, before.alarms, before.flags))
         found += answers(tracker, data[k : k + 1])
-    assert str(found).replace("datetime.datetime", "") == str(answers(hmm.tracker(seed=3), data)).replace(
-        "datetime.datetime", ""
-    )
+    assert str(found) == str(answers(hmm.tracker(seed=3), data))
     assert json.loads(path.read_text(), parse_constant=pytest.fail)["version"] == 1
+    assert list(tmp_path.iterdir()) == [path]
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -167,10 +167,10 @@ class Clock:
             self._ticks = self._phase.nearest(self._ticks, self.step.size)
             self.now = time_at(self._ticks, time.tzinfo) if self.dated else self._ticks
 
-    def stand_at(self, time: Time) -> None:
-        """Take `time` to be on the grid."""
+    def stand_at(self, time: Time, stamps: int = 1) -> None:
+        """Take `time` to be on the grid, on the word of so many stamps."""
         self.now, self._ticks, self.dated = time, ticks_of(time), isinstance(time, datetime.datetime)
-        self._phase = Phase(self._ticks, self._ticks)
+        self._phase = Phase(self._ticks, self._ticks, stamps)
 
     def take_step(self, other: "Clock") -> None:
         """Of another model's clock, whose readings this one is to go through."""

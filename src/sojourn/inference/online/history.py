@@ -17,6 +17,7 @@ from sojourn.inference.online.clock import time_at
 from sojourn.inference.online.feed import MOST_LEAPS, Feed, Leap
 from sojourn.inference.online.feeds import Feeds
 from sojourn.inference.online.filter import Filter, Machinery
+from sojourn.inference.online.window import Window
 from sojourn.kernels.log_space import log_forward
 from sojourn.model.derived import totals
 from sojourn.model.dynamics import by_state
@@ -117,6 +118,7 @@ class History:
         moves = self._moves[start : last + 1]
         leaps = np.flatnonzero(moves > feed.filter.clock.leap)
         weights = moves[leaps] * np.diff(leaps, prepend=0)
+        # As a feed keeps them: the latest, and the weightiest of the others.
         for k in [*np.sort(np.argsort(weights[:-1], kind="stable")[1 - MOST_LEAPS :]), -1][: len(leaps)]:
             row = start + leaps[k]
             end = self._times(self._rows[row : row + 1])[0]
@@ -131,26 +133,27 @@ class History:
             at = np.arange(-machinery.cells.reach - 1, 1) + self._rows[settled]
             result.resume(self._readings(at), self._times(at), self._log_filtered[:, at[-1]])
         if (first := max(settled + 1, start)) <= last:
-            at = self._rows[first : last + 1]
-            for row in zip(
-                self._readings(at), self._times(at), self._moves[first : last + 1].tolist(), strict=True
-            ):
+            at, moves = self._rows[first : last + 1], self._moves[first : last + 1].tolist()
+            for row in zip(self._readings(at), self._times(at), moves, strict=True):
                 result.replay(*row)
-        window, result.count = result.window, int(last - start + 1)
-        first = start + max((last - start) // window.block - 1, 0) * window.block
+        result.count = int(last - start + 1)
+        if result.clock.now is not None:
+            result.clock.stand_at(result.clock.now, result.count)
+        self._fill(result.window, start, last)
+        return result
+
+    def _fill(self, window: Window, start: int, last: int) -> None:
+        cells, first = self._feeds.cells, start + max((last - start) // window.block - 1, 0) * window.block
         at = self._rows[first : last + 1]
-        cells = machinery.cells
         window.fill(
             self._walls[at],
             self._moves[first : last + 1],
             [self._steps.columns[name][at] for name in cells.numbers],
             [self._cells(name, at) for name in cells.labels],
         )
-        anchors = by_state(
-            np.exp(self._log_filtered[:, at[:: window.block]]), machinery.spec.states
-        ).T.tolist()
-        window.anchors = (None if first == start else anchors[0], *anchors[1:])
-        return result
+        by_history = np.exp(self._log_filtered[:, at[:: window.block]])
+        oldest, *later = by_state(by_history, cells.spec.states).T.tolist()
+        window.anchors = (None if first == start else oldest, *later)
 
     def _readings(self, at: Array) -> list[Row]:
         columns = {name: self._cells(name, at) for name in self._feeds.cells.names}

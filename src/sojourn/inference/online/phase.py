@@ -33,6 +33,8 @@ class Phase(NamedTuple):
         last, _, stamps, known, sines, cosines, round_slips, steady_slips = self
         if known is None:
             sines, cosines = (stamps * part for part in _direction(last - midnight, size))
+            # A grid that has long lain off the round times, as a history's may, stays there.
+            round_slips = stamps if stamps >= _FEW and mean_phase(sines, cosines) else 0
         midnight = midnight if known is None else known
         sine, cosine = _direction(ticks - midnight, size)
         sines, cosines = sines + sine, cosines + cosine
