@@ -1,7 +1,6 @@
 """Studies that start together, and clusters and parents that fail."""
 
 import multiprocessing
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -72,9 +71,7 @@ def after_first_job(monkeypatch, event):
 
 
 def test_a_worker_of_another_release_is_refused_even_midway(client, tmp_path, monkeypatch):
-    import sojourn.study.cluster  # noqa: F401 - it reads the release before that is changed
-
-    after_first_job(monkeypatch, lambda: monkeypatch.setattr(sys.modules["sojourn"], "__version__", "0.1.0"))
+    after_first_job(monkeypatch, lambda: monkeypatch.setattr(sj, "__version__", "0.1.0"))
     with pytest.raises(sj.SojournError, match=r"another release of Sojourn \(0.1.0\).* is kept in"):
         study(replications=40).run(tmp_path, client.get_executor())
     assert len(sj.load_study(tmp_path).replications) == 16

@@ -1,5 +1,6 @@
 """Jobs on a Dask cluster, whose workers may run another release and whose scheduler may die."""
 
+import importlib
 import pickle
 from collections.abc import Callable, Iterable
 from concurrent.futures import BrokenExecutor, Executor, Future
@@ -8,8 +9,6 @@ from typing import Any
 import cloudpickle
 import distributed
 
-from sojourn import __version__
-
 
 class Cluster(Executor):
     """Of a client, or of the executor that one has made."""
@@ -17,13 +16,14 @@ class Cluster(Executor):
     def __init__(self, given: Any) -> None:
         self._jobs = given.get_executor(pure=False) if isinstance(given, distributed.Client) else given
         self._client = self._jobs._client
+        self._release = importlib.import_module("sojourn").__version__
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any) -> Future[Any]:  # type: ignore[override]
         # A nested function travels as code, so it runs in any release, and on a worker that joins later. The job
         # stays packed until then, as another release might fail to unpack it.
         def run(release: str, job: bytes) -> Any:
             try:
-                from sojourn import __version__ as found
+                found = importlib.import_module("sojourn").__version__
             except ImportError:
                 found = "none"
             if found != release:
@@ -35,7 +35,7 @@ class Cluster(Executor):
             return function(*arguments)
 
         self.check()
-        return self._jobs.submit(run, __version__, cloudpickle.dumps((function, arguments)))
+        return self._jobs.submit(run, self._release, cloudpickle.dumps((function, arguments)))
 
     def check(self, done: Iterable[Future[Any]] = ()) -> None:
         """Raise if the cluster has failed. Without its scheduler, a job may stay pending for ever."""

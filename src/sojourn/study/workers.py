@@ -33,6 +33,7 @@ from sojourn.study.scenario import Scenario
 
 Job = tuple[Scenario, list[int]]
 _WORTH_PROCESSES = 5.0  # seconds of work, done and foreseen
+_DASK = "distributed.client", "distributed.cfexecutor"  # by name, as Dask is an extra
 _HANDED_OUT = 512  # jobs at a time, to an executor whose size is unknown
 
 
@@ -41,7 +42,7 @@ class Workers:
 
     def __init__(self, executor: Any, use_threads: bool) -> None:
         self._cluster = None
-        if any(kind.__module__.startswith("distributed.") for kind in type(executor).__mro__):
+        if any(kind.__module__ in _DASK for kind in type(executor).__mro__):
             from sojourn.study.cluster import Cluster
 
             executor = self._cluster = Cluster(executor)
