@@ -44,6 +44,13 @@ def test_a_clock_that_jumps_again_and_again():
     assert_stands_after(tracker, ROWS[:20] + ROWS[28:31])
 
 
+@pytest.mark.parametrize(("step", "first"), [(None, "2036-02-07"), ("1B", "2024-02-03")])
+def test_a_wrong_first_stamp_does_not_silence_the_feed(step, first):
+    tracker = normal(time="time", step=step).tracker()
+    feed(tracker, [{"time": time, "y": 0} for time in (first, "2024-02-05", "2024-02-06", "2024-02-07")])
+    assert tracker.flags == () and tracker.time.day == 7
+
+
 def test_a_history_that_ends_on_a_wrong_clock():
     tracker = HMM.tracker(history=pd.DataFrame(ROWS[:20] + shifted(ROWS[20:40], 300)))
     feed(tracker, ROWS[40:43])

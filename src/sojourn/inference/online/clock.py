@@ -96,19 +96,20 @@ class Clock:
         """The first step that `time` does not come after, at which a change shows."""
         assert self.step is not None
         if self.step.follows_calendar:
-            wall = Stamps(np.array([ticks_of(time.replace(tzinfo=None))]), _ROWS)
+            wall = _on_wall(time)
             lattice = place(wall, self.step, Step.of(1, dated=True))
             later = lattice.positions + (wall.ticks > lattice.ticks_at(lattice.positions, 0))
             return time_at(int(lattice.ticks_at(later, np.array([0]))[0]), None).replace(tzinfo=time.tzinfo)
         size, origin = self.step.size, -_offset(time) if self.now is None else self._ticks
-        ticks = (
-            origin + math.ceil((ticks_of(time) - origin - (1 if self.dated else size * 1e-6)) / size) * size
-        )
+        slack = 1 if self.dated else size * 1e-6
+        ticks = origin + math.ceil((ticks_of(time) - origin - slack) / size) * size
         return time_at(ticks, time.tzinfo) if self.dated else ticks
 
     def steps_to(self, time: Time) -> int:
         """From `now`; 0 for the same step, and negative for an earlier one."""
         if self.now is None:
+            if self.step and self.step.unit == "workday":
+                place(_on_wall(time), self.step)  # which refuses a weekend
             return 1
         ticks = ticks_of(time)
         if self.step is None:
@@ -117,8 +118,7 @@ class Clock:
             self.step = Step.parse(self._inferred(ticks).setting)  # which refuses one of a thousand years
         if not self.step.follows_calendar:
             return self._phase_with(time, ticks).steps_to(ticks, self.step.size)
-        walls = Stamps(np.array([ticks_of(item.replace(tzinfo=None)) for item in (self.now, time)]), _ROWS)
-        before, after = place(walls, self.step).positions
+        before, after = place(_on_wall(self.now, time), self.step).positions
         return int(after - before - self.step.skips_holidays * clock.holidays_in(after - before))
 
     def _phase_with(self, time: Time, ticks: float) -> Phase:
@@ -136,9 +136,8 @@ class Clock:
 
     def _is_whole(self, elapsed: float) -> bool:
         assert self.step is not None
-        return abs(math.remainder(elapsed, size := self.step.size)) < (
-            1 if isinstance(size, int) else size / 1000
-        )
+        size = self.step.size
+        return abs(math.remainder(elapsed, size)) < (1 if isinstance(size, int) else size / 1000)
 
     def _inferred(self, ticks: float) -> Step:
         both = np.array([self._ticks, ticks])
@@ -147,15 +146,12 @@ class Clock:
 
     def notice(self, time: Time) -> None:
         """Learn from a stamp where the grid lies."""
-        if (
-            self.step is not None
-            and not self.step.follows_calendar
-            and (ticks := ticks_of(time)) > self._phase.last
-        ):
-            phase = self._phase_with(time, ticks)
-            self._phase = (
-                Phase(ticks, ticks, phase.stamps + 1) if phase.midnight is None else Phase(ticks, *phase[1:])
-            )
+        if self.step is None or self.step.follows_calendar or (ticks := ticks_of(time)) <= self._phase.last:
+            return
+        if (phase := self._phase_with(time, ticks)).midnight is None:
+            self._phase = Phase(ticks, ticks, phase.stamps + 1)
+        else:
+            self._phase = Phase(ticks, *phase[1:])
 
     def move(self, time: Time) -> None:
         """On to the step nearest to `time`."""
@@ -244,10 +240,13 @@ def wall(time: Time) -> float:
     return ticks_of(time.replace(tzinfo=None)) / SECOND if isinstance(time, datetime.datetime) else time
 
 
+def _on_wall(*times: datetime.datetime) -> Stamps:
+    return Stamps(np.array([ticks_of(time.replace(tzinfo=None)) for time in times]), _ROWS)
+
+
 def _joined(date: Any, time_of_day: Any) -> Any:
-    if (
-        isinstance(date, str) and isinstance(time_of_day, str) and ":" not in date
-    ):  # the rest takes a millisecond
+    # Text is joined here, as the general way takes a millisecond.
+    if isinstance(date, str) and isinstance(time_of_day, str) and ":" not in date:
         return f"{date} {time_of_day}" if time_of_day.strip() else None
     dates = as_text([date])
     return date if has_times(dates) else joined(dates, as_text([time_of_day]))[0].as_py()

@@ -144,10 +144,9 @@ class Feed:
         """Undoes the leap over `time`, if the reading before lay in the same gap, and takes that one."""
         objection, self._objection = self._objection, None
         clock, machinery = self.filter.clock, self.filter.machinery
-        if -steps <= clock.leap or (place := self._gap_at(time, steps)) is None:
+        if (clock.step and -steps <= clock.leap) or (place := self._gap_at(time)) is None:
             return False
-        earlier = 0 if objection is None else clock.steps_to(objection[1])
-        if objection is None or earlier >= steps or self._gap_at(objection[1], earlier) != place:
+        if not objection or ticks_of(objection[1]) >= ticks_of(time) or self._gap_at(objection[1]) != place:
             self._objection = machinery.cells.read(reading, []), time
             return False
         self._undone = Leap(self.filter, self.leaps[-1].end if self.leaps else self.first)
@@ -156,16 +155,15 @@ class Feed:
         self._take_at(*objection, [])
         return True
 
-    def _gap_at(self, time: Time, steps: int) -> int | None:
+    def _gap_at(self, time: Time) -> int | None:
         """The leap that passed over `time`, or -1 if it is too long before the first stamp for a replay."""
         for place, leap in enumerate(self.leaps):
             if ticks_of(time) < ticks_of(leap.end) and leap.filter.clock.steps_to(time) > 0:
                 return place
         clock = self.filter.clock
         years = getattr(self.first, "year", 0) - getattr(time, "year", 0)
-        if clock.steps_to(self.first) - steps > clock.leap * self.filter.count or years > _WILD_YEARS:
-            return -1
-        return None
+        steps = clock.steps_to(self.first) - clock.steps_to(time)
+        return -1 if steps > clock.leap * self.filter.count or years > _WILD_YEARS else None
 
     def carried(self, machinery: Machinery) -> "Feed":
         """Under another model."""
