@@ -69,7 +69,7 @@ def _misfits(spec: Spec, pairs: tuple[Array, ...], sums: _Sums, where: str) -> l
     for k in np.flatnonzero((np.minimum(first, second) > 1e-9) & (variances > 0)):
         a, b = (spec.margins[side[k]] for side in pairs)
         size = products[k] / np.sqrt(first[k] * second[k])
-        remedy = f"more states, or {a.column} in a formula of {b.column}"
+        remedy = f"more states, or {a.response.label} in a formula of {b.column}"
         if type(a) is type(b) is Normal and not (a.ar or b.ar):
             remedy = "MultivariateNormal with a full covariance"
         message = (
