@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from hmmlearn.hmm import MultinomialHMM
 from scipy import optimize, special, stats
 
 import sojourn as sj
@@ -49,6 +50,18 @@ def test_the_likelihood_is_given_each_total_and_sums_over_missing_counts():
     assert given("n").score(data) == pytest.approx(forward(densities))
     densities[data[COLUMNS].isna().any(axis=1)] = 1  # without trials, such a row has no total
     assert given().score(data[COLUMNS]) == pytest.approx(forward(densities))
+
+
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
+def test_em_takes_the_same_steps_as_hmmlearn():
+    y = counts(200)[COLUMNS].to_numpy()
+    theirs = MultinomialHMM(2, n_trials=y.sum(axis=1), n_iter=4, tol=-np.inf, init_params="")
+    theirs.startprob_, theirs.transmat_, theirs.emissionprob_ = START, MOVES, PROBS
+    model = sj.Model(2, sj.Multinomial(COLUMNS), initial="free")
+    start = model.given({"initial": START, "transitions": MOVES, KEY: PROBS})
+    ours = model.fit(y, start=start, method="em", max_iterations=4, tolerance=0)
+    np.testing.assert_allclose(ours.parameters[KEY], theirs.fit(y).emissionprob_, atol=1e-10)
+    assert ours.log_likelihood == pytest.approx(theirs.score(y), abs=1e-8)
 
 
 def test_partly_missing_rows_reach_the_maximum_by_either_method():

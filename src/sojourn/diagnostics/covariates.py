@@ -31,6 +31,7 @@ class Covariate:
     keys: tuple[str, ...]
     factors: tuple[Factor, ...]
     stamped: bool
+    label: str  # what its values are: the column, or a response's differences
 
     @property
     def cycles(self) -> list[Cyclic]:
@@ -72,9 +73,10 @@ def covariates(model: Parameterised) -> dict[str, Covariate]:
             for name, _ in factor.reads:
                 keys, factors = found.setdefault(name, ({}, {}))
                 keys[block.key], factors[factor.text] = None, factor
+    labels = {family.column: family.response.label for family in model.spec.margins}
     stamped = model.spec.time if model.spec.has_stamps else None
     return {
-        name: Covariate(name, tuple(keys), tuple(factors.values()), name == stamped)
+        name: Covariate(name, tuple(keys), tuple(factors.values()), name == stamped, labels.get(name, name))
         for name, (keys, factors) in found.items()
     }
 

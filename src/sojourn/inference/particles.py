@@ -202,7 +202,7 @@ class Particles:
         family.check_range(values)
         if isinstance(family, Mixture):
             shares = _as_one_state(lambda y, **own: family.component_densities(y, **own)[1], y, values)
-            family, values = family.base, family.of_components(draw_positions(self._rng, shares), values)
+            values, family = family.of_components(draw_positions(self._rng, shares), values), family.base
         assert isinstance(family, Multivariate)
         return family.sample_given(self._rng, y, **values)
 

@@ -115,7 +115,7 @@ class BoundFamily:
                 return self.series[shown], inputs, np.array([0, len(shown)])
         steps = np.flatnonzero(self.scored)
         examples = codes = np.arange(len(steps))
-        if self.family.discrete:
+        if self.family.discrete and self.series.ndim == 1:
             keys = [values[steps] for values in (self.series, *inputs.values())]
             owners = [np.searchsorted(groups, steps, "right")] if len(groups) > 2 else []
             examples, codes = distinct_rows(keys + owners, len(steps))

@@ -65,9 +65,8 @@ class LinearMultinomial(ByStep):
         zeros = [np.zeros(block.index.shape), np.zeros((self.states, *[block.index[0].size] * 2))]
         gradient, information = sum_blocks(terms, self.case_blocks(of_values=True), zeros)
         rest = sum(other.index[0].size for other in self.blocks[1:])  # of the trials, which are data
-        gradients = {other.key: np.zeros(other.index.shape) for other in self.blocks[1:]} | {
-            block.key: gradient
-        }
+        gradients = {other.key: np.zeros(other.index.shape) for other in self.blocks[1:]}
+        gradients[block.key] = gradient
         return gradients, Information(self.blocks, np.pad(information, ((0, 0), (0, rest), (0, rest))))
 
     def _natural_estimates(self, weights: Array) -> dict[str, Array]:

@@ -29,7 +29,7 @@ _LEAST_FOR_CURVE = 5  # values of a covariate; fewer are drawn as points
 
 def covariate_name(covariate: Covariate) -> str:
     if not covariate.period:
-        return covariate.name
+        return covariate.label
     return words.cycle_name(covariate.name, covariate.period, covariate.stamped)
 
 
@@ -38,7 +38,7 @@ def _is_labelled(index: pd.Index) -> bool:
 
 
 def _covariate_axis(ax: Axes, covariate: Covariate, index: pd.Index) -> None:
-    style.label(ax, x=covariate.name)
+    style.label(ax, x=covariate.label)
     if _is_labelled(index):
         axes.label_axis(ax.xaxis, list(index))
         ax.set_xlim(-0.5, len(index) - 0.5)
