@@ -80,7 +80,8 @@ LAYOUTS = {
     "unnamed index in Parquet": TABLE.set_index("time").rename_axis(None).to_parquet(),
     "JSON": json.dumps(RECORDS, indent=1),
     "JSON lines": "\n".join(map(json.dumps, RECORDS)) + "\n",
-    "JSON in an envelope": json.dumps({"unit": "C", "tags": ["a"], "data": RECORDS}),
+    "JSON in an envelope": json.dumps({"unit": "C", "days": [{"n": 1}], "set": {"data": RECORDS}}),
+    "JSON of lists": json.dumps(TABLE.astype({"time": str}).to_dict("list") | {"at": {"place": [52, 13]}}),
     "JSON of columns": TABLE.astype({"time": str}).to_json(),
 }
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from sojourn.data.dates import joined, time_of_day_beside
+from sojourn.data.dates import has_times, joined, time_of_day_beside
 from sojourn.data.escaping import unescaped
 from sojourn.data.files import PathLike
 from sojourn.data.order import HEAD
@@ -165,8 +165,8 @@ def _with_time_of_day(sheet: Sheet, places: dict[str, int], options: Options) ->
     date, time = options.times[0], options.times[-1]
     dates = sheet.columns[places[date]]
     if time != date and time in places:
-        times = sheet.columns[places[time]]
-        sheet.columns[places[date]] = joined(dates.cast(pa.string()), times.cast(pa.string()))
+        if not has_times(dates := dates.cast(pa.string())):
+            sheet.columns[places[date]] = joined(dates, sheet.columns[places[time]].cast(pa.string()))
     elif holds_dates(dates):
         named = zip(sheet.names, sheet.columns, strict=False)
         heads = {name: cells[:20].cast(pa.string()) for name, cells in named if cells.type in _TIMES_OF_DAY}

@@ -39,19 +39,23 @@ def read_parquet(source: Path | pa.Buffer, file: str, options: Options) -> Sheet
 
 
 def read_json(text: str, file: str) -> Sheet:
-    """Records, in a list or one to a line; an object with one such list; or an object of columns."""
+    """Records, in a list or one to a line; or the longest lists in an object, as records or columns."""
     if re.match(r"\s*\{.*\}\s*\n\s*\{", text):
         text = "[" + ",".join(filter(str.strip, text.split("\n"))) + "]"
     held = json.loads(text, parse_int=str)
     if isinstance(held, dict):
-        lists = [item for item in held.values() if isinstance(item, list) and dict in map(type, item)]
-        held = lists[0] if len(lists) == 1 else pd.DataFrame(held).to_dict("records")
+        lists = {key: item for key, item in pd.json_normalize(held).iloc[0].items() if isinstance(item, list)}
+        longest = [key for key in lists if len(lists[key]) == max(map(len, lists.values()))]
+        is_records = len(longest) == 1 and isinstance(lists[longest[0]][0], dict)
+        columns = {key: lists[key] for key in longest} or held
+        held = lists[longest[0]] if is_records else pd.DataFrame(columns).to_dict("records")
     return sheet_of(pa.table(pd.json_normalize(held).map(spelt, na_action="ignore").astype("string")), file)
 
 
 def _labelled(read: Callable[..., pd.DataFrame], source: io.BytesIO) -> pd.DataFrame:
     """A column takes its value labels if all its values have one."""
     frame = read(copy.copy(source), convert_categoricals=False)
+    frame.attrs.clear()  # Arrow warns of those that it cannot store
     for name, cells in read(source).select_dtypes("category").items():
         if cells.cat.categories.inferred_type == "string":
             frame[name] = cells
