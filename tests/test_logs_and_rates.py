@@ -76,7 +76,7 @@ def test_stamps_that_name_their_zone(form):
         *[
             ([50] * 50 + [70] * 50, None),
             ([60] * 50 + [50] * 50, None),
-            (60 + np.arange(200) * 17 % 31, None),
+            (np.random.default_rng(0).uniform(60, 90, 200), None),
         ],
         *[([10] * 9 + [13, 10, 10, 20, 4] * 3 + [10] * 40, "10min"), ([7] * 40 + [5, 7, 7] * 3, "7min")],
     ],
@@ -253,6 +253,17 @@ def test_a_saved_model_remembers_the_join(tmp_path):
         hmm.score(data.drop(columns="clock"))
     with pytest.raises(sj.SojournError, match="--time Date --time Time"):
         model(time="clock").fit(data)
+
+
+def test_covariates_ahead_may_have_two_time_columns():
+    hmm = sj.Model(2, sj.Normal("y", mean="x"), time=["t", "clock"], step="1min").given(
+        VALUES | {"y.mean:x": 1}
+    )
+    covariates = pd.DataFrame({"t": WHOLE.date, "clock": WHOLE.time, "x": Y})
+    data = hmm.simulate(100, covariates=covariates[:100], seed=0)
+    assert data.t.tolist() == WHOLE[:100].tolist()
+    by_time, in_order = (hmm.forecast(50, data, ahead) for ahead in (covariates, covariates[100:150][["x"]]))
+    pd.testing.assert_frame_equal(by_time.summary(), in_order.summary())
 
 
 def test_dates_that_repeat_only_across_subjects_are_not_joined():

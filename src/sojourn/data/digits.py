@@ -23,7 +23,6 @@ _FIELDS |= {"WW": (1, 53, 7 * DAY), "DDD": (1, 366, DAY), "DD": (1, 31, DAY)}
 _FIELDS |= {"hh": (0, 24, HOUR), "mm": (0, 59, MINUTE), "ss": (0, 59, SECOND)}
 _FIELD = re.compile("Y+|Q|MM|WW|D+|hh|mm|ss")
 _ALIKE = 1.11  # gaps within this ratio are the same, as 31 days and 28 are
-_SPREADSHEET_1970 = 25_569  # the number of 1 January 1970
 
 
 def from_numbers(name: str, values: Array, request: Request, rows: Rows) -> Stamps:
@@ -50,7 +49,7 @@ def from_numbers(name: str, values: Array, request: Request, rows: Rows) -> Stam
     minutes, decimals = (np.abs((distinct[:200] * n + 0.5) % 1 - 0.5).max() < 0.01 for n in (1440, 1000))
     are_days = name.lower() in ("date", "datetime", "datum") or (needed and minutes and not decimals)
     if are_days and 20_000 < typical < 70_000:
-        return Stamps(_scaled(values - _SPREADSHEET_1970, DAY // 1000, 1000), rows)
+        return Stamps(_scaled(values - 25_569, DAY // 1000, 1000), rows)  # that day is 1 January 1970
     for unit in (unit for unit in (SECOND, 1000, 1, 0.001) if 1e14 <= typical * unit < 5e15):
         # From 1973 to 2128. Before 2001 and after 2039 they are rather step numbers, unless minutes apart.
         apart = np.median(np.diff(distinct[:200], prepend=0)) * unit

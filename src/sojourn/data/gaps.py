@@ -17,13 +17,13 @@ _KEPT_BEFORE = 64  # absent steps before an omission, so that no lag reaches acr
 _RESETS = np.array(["0001", "1899-12-30", "1900", "1904", "1970"], "M8[us]").view(np.int64)
 
 
-def are_wild(ticks: Array, others: Array, few: bool = True) -> Array:
-    """Whether each lies far from the others, and is where a clock starts counting or, if they are `few`, anywhere."""
+def are_wild(ticks: Array, others: Array, anywhere: bool) -> Array:
+    """Whether each lies far from the others: where a clock starts counting or, if asked, `anywhere`."""
     dated, low, high = ticks.dtype.kind == "i", float(others.min()), float(others.max())
     beyond, span = np.maximum(low - ticks, ticks - high), high - low
     reset = np.abs(ticks[:, None] - _RESETS * 1.0).min(axis=1) <= DAY if dated else ticks == 0
     reset &= beyond > max(50 * span / max(len(others) - 1, 1), 9 * YEAR if dated else 1e5)
-    return reset | (few & (beyond > (max(3 * span, 9 * YEAR) if dated else 1e4 * span)))
+    return reset | (anywhere & (beyond > (max(3 * span, 9 * YEAR) if dated else 1e4 * span)))
 
 
 def refuse_wild_stamp(stamps: Stamps) -> None:
@@ -43,7 +43,7 @@ def refuse_wild_stamp(stamps: Stamps) -> None:
             )
 
 
-def spread(lattice: Lattice, stamps: Stamps, step: Step, cycle: int | None) -> tuple[Array, ...]:
+def spread(lattice: Lattice, stamps: Stamps, step: Step, cycle: int) -> tuple[Array, ...]:
     """Each row's step, each step's position, the whole cycles left out of long gaps, and the number of holidays."""
     starts, positions = stamps.starts, lattice.positions
     advances = np.diff(positions, prepend=0)
@@ -51,7 +51,7 @@ def spread(lattice: Lattice, stamps: Stamps, step: Step, cycle: int | None) -> t
     moves[starts] = 1
     moves -= (holidays := holidays_in(moves) if step.skips_holidays else 0)
     row, resumes, cycles = _cuts(lattice, stamps, moves, step, cycle).T
-    np.subtract.at(moves, row, left_out := cycles * (cycle or 0))
+    np.subtract.at(moves, row, left_out := cycles * cycle)
     if (total := moves.sum(dtype=np.float64)) > MOST_STEPS:
         raise SojournError(
             f"At a step of {step} the data need {total:,.0f} steps, and the limit is {MOST_STEPS:,}. The longest "
@@ -69,12 +69,10 @@ def spread(lattice: Lattice, stamps: Stamps, step: Step, cycle: int | None) -> t
     return step_of_row, np.cumsum(advance), np.column_stack([resumed, cycles]), np.sum(holidays)
 
 
-def _cuts(lattice: Lattice, stamps: Stamps, moves: Array, step: Step, cycle: int | None) -> Array:
+def _cuts(lattice: Lattice, stamps: Stamps, moves: Array, step: Step, cycle: int) -> Array:
     """For each omission: the row that ends its gap, the position just after it, and its number of cycles."""
-    if cycle is None or (step.unit == "month" and cycle > 1):  # months differ in length
-        return np.zeros((0, 3), np.int64)
-    cuts = []
-    for row in np.flatnonzero(moves > _KEPT_WHOLE + 1):
+    cuts, repeats = [], cycle == 1 or (cycle and step.unit != "month")  # months differ in length
+    for row in np.flatnonzero(moves > _KEPT_WHOLE + 1) if repeats else ():
         first, last = marks = lattice.positions[row - 1 : row + 1]
         if cycle > 1 and not lattice.on_wall and stamps.zone:  # cycles repeat only between clock changes
             stride = max(1, int(HOUR // step.size), (last - first) // 1_000_000)

@@ -68,8 +68,7 @@ def read_stamps(raw: Raw, request: Request, rows: Rows) -> Stamps:
 
 def _by_sequence(data: Any, request: Request) -> tuple[Steps, Table]:
     """A step for each row, with each sequence's together."""
-    table = gather(data, request)
-    rows = table.rows
+    rows = (table := gather(data, request)).rows
     kinds: dict[str, Kind] = {**request.columns, **dict.fromkeys(request.sequence, "label")}
     columns = {name: convert(name, table.columns[name], kind, rows) for name, kind in kinds.items()}
     ends = np.array([len(rows.labels)]) if table.lengths is None else np.cumsum(table.lengths)
@@ -91,8 +90,7 @@ def _gathered(steps: Steps, names: tuple[str, ...], table: Table) -> Steps:
         if codes.min() < 0:
             problem = f"tells the sequences apart, but is empty in {table.rows.name(codes.argmin())}"
             raise SojournError(f"Column {name!r} {problem}. Fill it in, or drop the row.")
-    if table.lengths is not None:
-        keys.append(steps.owners)
+    keys += [] if table.lengths is None else [steps.owners]
     ends = np.flatnonzero(np.append(np.any([key[1:] != key[:-1] for key in keys], axis=0), True)) + 1
     if all((key[1:] >= key[:-1]).all() for key in keys):  # sorted, so no sequence comes back
         return replace(steps, ends=ends)

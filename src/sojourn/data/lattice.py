@@ -73,7 +73,8 @@ def _phases(times: Array, starts: Array, step: Step) -> Array:
         wrong[starts - 1] = False
         return np.add.reduceat(wrong, starts, dtype=np.int64)
 
-    if not np.any(on_round := np.inf if step.follows_calendar else slips(0)):
+    has_round_times = step.unit == "number" or not (step.follows_calendar or step.size % 1)  # 60 Hz has none
+    if not np.any(on_round := slips(0) if has_round_times else np.inf):
         return np.zeros(len(starts))
     angles = ((times - np.floor(times)) * (2 * np.pi)).astype(np.float32)
     sums = (np.add.reduceat(part(angles), starts) for part in (np.sin, np.cos))
@@ -112,7 +113,5 @@ def _workdays(stamps: Stamps, step: Step) -> Lattice:
             "step='1D' (--step 1D)."
         )
     origin = np.busday_offset(MONDAY, 0, "forward", busdaycal=calendar)
-    return Lattice(
-        np.busday_count(origin, dates, busdaycal=calendar) // size,
-        lambda at, _: np.busday_offset(origin, at * size, busdaycal=calendar).view(np.int64) * DAY,
-    )
+    positions, offset = np.busday_count(origin, dates, busdaycal=calendar) // size, np.busday_offset
+    return Lattice(positions, lambda at, _: offset(origin, at * size, busdaycal=calendar).view("i8") * DAY)

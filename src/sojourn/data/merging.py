@@ -12,12 +12,12 @@ from sojourn.data.steps import Column, Request
 from sojourn.errors import SojournError
 
 
-def _clash(column: Column, groups: Array, rows: Rows, differing: bool = True) -> str:
+def _clash(column: Column, groups: Array, rows: Rows, differing: bool = True, show: Any = None) -> str:
     """The first two rows of one group that both have a value, and if asked, a different one; or nothing."""
     present = np.flatnonzero(pd.notna(column))
     clashes = (np.diff(groups[present]) == 0) & (not differing or column[present[1:]] != column[present[:-1]])
     for one, other in (present[k : k + 2] for k in np.flatnonzero(clashes)):
-        return f"{rows.name(one)} and {rows.name(other)} ({column[one]} and {column[other]})"
+        return f"{(show or rows.name)(one)} and {rows.name(other)} ({column[one]} and {column[other]})"
     return ""
 
 
@@ -30,14 +30,13 @@ def settle(name: str, column: Column, request: Request, groups: Array, stamps: S
     """One value for each group of rows with one stamp. If they disagree, `request.duplicates` must say which."""
     if request.duplicates is not None:
         return merge(name, column, request, groups, False, stamps.rows)
-    if clash := _clash(column, groups, stamps.rows):
+    hint = " If the clocks went back, name the zone with timezone= (--timezone)." * stamps.naive
+    if clash := _clash(column, groups, stamps.rows, show=stamps.show):
         raise SojournError(
-            f"A time comes twice with different values of {name!r}, in {clash}. If the rows hold different "
-            "quantities, as for several sensors, pick one with read_table's where= (--where COLUMN=VALUE). If they "
-            "hold one quantity for several subjects, name the column that tells those apart with sequence= "
-            "(--sequence). If one series repeats a time, give duplicates='first', 'last' or 'mean' (--duplicates)."
-            + " If the clocks went back, name the zone with timezone= (--timezone)."
-            * stamps.naive
+            f"A time comes twice with different values of {name!r}: {clash}. If the rows hold different quantities, "
+            "as for several sensors, pick one with read_table's where= (--where COLUMN=VALUE). If they hold one "
+            "quantity for several subjects, name the column that tells those apart with sequence= (--sequence). "
+            f"If one series repeats a time, give duplicates='first', 'last' or 'mean' (--duplicates).{hint}"
         )
     return _each("first", column, groups)
 

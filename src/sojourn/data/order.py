@@ -28,11 +28,11 @@ def possible_times(data: Any, request: Request) -> dict[Any, Any]:
     settled, found = (*request.responses, *request.sequence, request.time or "", "state"), {}
     if isinstance(data, pd.DataFrame | pd.Series) and not isinstance(index := data.index, pd.RangeIndex):
         found = {name: index.get_level_values(k) for k, name in enumerate(index.names) if name not in settled}
-    names = data if isinstance(data, Mapping) else getattr(data, "columns", ())
-    names = data.column_names if isinstance(data, pa.Table) else list(names)
-    names = [name for name in names if name not in settled]
+    names = getattr(data, "column_names" if isinstance(data, pa.Table) else "columns", ())
+    every = names.tolist() if isinstance(names, pd.Index) else data if isinstance(data, Mapping) else names
+    names = [name for name in every if name not in settled]
     if names and isinstance(data, pd.DataFrame):  # its types take a fifth of a small `score` to list
-        kinds = dict(zip(data.columns.tolist(), (dtype.kind for dtype in data.dtypes.tolist()), strict=True))
+        kinds = dict(zip(every, (dtype.kind for dtype in data.dtypes.tolist()), strict=True))
         names = [name for name in names if kinds[name] in "mMO" or str(name).lower() in TIME_NAMES]
     return found | {name: data[name] for name in names}
 

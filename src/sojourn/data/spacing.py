@@ -36,10 +36,9 @@ def infer_step(stamps: Stamps) -> Step | None:
         return Step(1 if gaps[0] == 1 else _common_divisor(moves, dated), "number")
     if dated and gaps[0] > 25 * DAY and (months := _months(stamps.wall, moves, gaps)):
         return Step(months, "month")
-    size = _rounded_rate(moves, gaps, median, dated) or _spacing(gaps, median, dated)
-    if dated and size == DAY and (workdays := _workdays(stamps.wall, moves)):
-        return workdays
-    return Step.of(size, dated) if size else None
+    size = _rounded_rate(moves, gaps, median, dated) or _spacing(moves[:2000].cumsum(), gaps, median, dated)
+    workdays = _workdays(stamps.wall, moves) if dated and size == DAY else None
+    return workdays or (Step.of(size, dated) if size else None)
 
 
 def step_of_changes(stamps: Stamps) -> Step | None:
@@ -72,7 +71,7 @@ def _rounded_rate(moves: Array, gaps: Array, median: float, dated: bool) -> floa
     return next((item for item in sizes if abs(item - size) <= error / near.sum() + 1e-12 * size), size)
 
 
-def _spacing(gaps: Array, median: float, dated: bool) -> float | None:
+def _spacing(elapsed: Array, gaps: Array, median: float, dated: bool) -> float | None:
     """A distance of which most short gaps are whole multiples. A long gap may well change the phase."""
     short = gaps[gaps <= 3.5 * float(median)]
     guesses = [gaps[int(share * (len(gaps) - 1))] for share in (0.5, 0.25, 0.1, 0.01)]
@@ -80,15 +79,16 @@ def _spacing(gaps: Array, median: float, dated: bool) -> float | None:
     trials = [(guess, 0.98, 0.201) for guess in guesses if guess >= median / 20]
     trials += [(median, 0.98, 0.4)]  # stamps that scatter widely
     trials += [(median / parts, 0.98, 0.1) for parts in (2, 3, 4)]  # several schedules
-    trials += [(median, 0.75, 0.3)]  # extra readings, and changes of phase
+    trials += [(median, 0.75, 0.35)]  # extra readings, and changes of phase
     for guess, share, within in trials:
         multiples = np.maximum(np.rint(short / guess), 1)
-        near = np.abs(short / guess - multiples) < max(within, 0.3)
+        near = np.abs(short / guess - multiples) < (0.5 if within > 0.3 else 0.3)
         size, is_round = _simplest(short[near].sum(dtype=float) / multiples[near].sum(), dated)
+        # Any gaps have a mean. One that nobody would set must fit five times as well, or keep its phase.
+        is_likely = is_round or (guess == median and abs(np.exp(2j * np.pi * elapsed / size).mean()) > 0.6)
         if not is_round and np.mean(short == guess) > 0.5:
-            size = _simplest(float(guess), dated)[0]
-        # The mean of any gaps is some length, so one that nobody would set must fit three times as well.
-        errors = np.abs(short / size - np.maximum(np.rint(short / size), 1)) * (1 if is_round else 3)
+            size, is_likely = _simplest(float(guess), dated)[0], False
+        errors = np.abs(short / size - np.maximum(np.rint(short / size), 1)) * (1 if is_likely else 5)
         if np.mean(errors <= within) >= share and np.mean(errors <= 0.1) >= 0.25:
             return size
     return None
@@ -106,7 +106,7 @@ def _simplest(size: float, dated: bool) -> tuple[float, bool]:
     if size < second and abs(round(second / size) * size / second - 1) <= 1e-3:
         return second / round(second / size), False
     for unit in (DAY, HOUR, MINUTE, SECOND) if dated else (1,):
-        if round(size / unit) <= 1000 and abs(round(size / unit) * unit / size - 1) <= 0.002:
+        if round(size / unit) <= 1000 and abs(round(size / unit) * unit / size - 1) <= 0.004:
             return round(size / unit) * unit, False
     return round(size) if dated else float(f"{size:.12g}"), False
 

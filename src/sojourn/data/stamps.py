@@ -84,16 +84,13 @@ class Stamps(EndToEnd):
         for night, k in zip(*np.unique(nights, return_index=True), strict=True):
             members, sequence = unclear[nights == night], sequences[k]
             newest_first = wall[self.ends[sequence] - 1] < wall[self.starts[sequence]] - HOUR
-            later = self._second_pass(members[::-1] if newest_first else members)
+            # Only the order of the rows tells the two passes of a repeated hour apart.
+            back = (moves := np.diff(wall[members := members[::-1] if newest_first else members])) < 0
+            if np.ptp(members) >= len(members) or back.sum() > 1:
+                raise SojournError(
+                    f"The time {self.show(members[0])} came twice, when the clocks went back, and the rows' order "
+                    "does not tell which is meant. Keep the order of recording, or give the stamps their offsets."
+                )
+            later = members[1:][np.cumsum(back) > 0 if back.any() else moves == 0]
             ticks[later] = np.maximum(one[later], other[later])
         return replace(self, ticks=ticks, zone=zone)
-
-    def _second_pass(self, members: Array) -> Array:
-        """Which rows of an hour that came twice belong to the second time. Only their order can tell."""
-        back = (moves := np.diff(self.ticks[members])) < 0
-        if np.ptp(members) >= len(members) or back.sum() > 1:
-            raise SojournError(
-                f"The time {self.show(members[0])} came twice, when the clocks went back, and the order of the rows "
-                "does not tell which is meant. Keep the order of recording, or give the stamps their offsets."
-            )
-        return members[1:][np.cumsum(back) > 0 if back.any() else moves == 0]

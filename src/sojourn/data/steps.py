@@ -31,10 +31,8 @@ class Request:
     # Lengths of the cycles that follow `time`, such as "1D" or 24. None if time enters a formula in another
     # way, so that no part of a gap may be left out.
     periods: tuple[str | float, ...] | None = ()
-    # The period of each other column that a cycle reads.
-    wraps: dict[str, float] = field(default_factory=dict)
-    # Columns censored at a limit such as 9999, which is then no missing code.
-    real_values: tuple[str, ...] = ()
+    wraps: dict[str, float] = field(default_factory=dict)  # the period of other columns that cycles read
+    real_values: tuple[str, ...] = ()  # columns censored at a limit such as 9999, which is then no code
     time_of_day: str | None = None  # a column to join to the dates in `time`, unless they have their times
     hold: bool = False  # whether a row's values last until the next row
     duplicates: Duplicates | None = None

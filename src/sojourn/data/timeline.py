@@ -49,8 +49,8 @@ def _untimed(steps: Steps, stamps: Stamps, request: Request) -> Array:
     blank = np.all([pd.isna(steps.columns[name]) for name in names] or [missing & False], axis=0)
     for row in np.flatnonzero(missing & (~blank | missing.all()))[:1]:
         raise SojournError(f"There is no time in {stamps.rows.name(row)}. Fill it in, or drop the row.")
-    if blank.any() and np.count_nonzero(~blank) > 4:
-        missing[blank] |= gaps.are_wild(stamps.ticks[blank], stamps.ticks[~blank])
+    if 0 < (answered := np.count_nonzero(~blank)) < len(blank):
+        missing[blank] |= gaps.are_wild(stamps.ticks[blank], stamps.ticks[~blank], anywhere=answered > 4)
     return missing
 
 
@@ -84,7 +84,7 @@ def put_on_grid(steps: Steps, stamps: Stamps, request: Request) -> Steps:
         step, cycle = replace(step, text="") if step.skips_holidays else step, None
     elif finer is None and (moved := np.count_nonzero(np.abs(late) > step.length / 4)):
         steps = steps.noting(f"Moved {counted(moved, 'time')} by over a quarter of a step, to the nearest.")
-    taken, positions, omitted, holidays = gaps.spread(lattice, stamps, step, cycle)
+    taken, positions, omitted, holidays = gaps.spread(lattice, stamps, step, cycle or 0)
     if holidays:
         steps = steps.noting(
             f"Left out {counted(holidays, 'holiday')}: up to {MOST_HOLIDAYS} absent working days in a row are no "
@@ -133,9 +133,7 @@ def _fill(steps: Steps, stamps: Stamps, taken: Array, request: Request, left: Ar
             else merging.merge(name, column, request, taken, left is not None, stamps.rows)
             for name, column in columns.items()
         }
-        counts = np.bincount(taken)
-        is_picked = left is None and request.duplicates in ("first", "last")
-        verb = "Merged" if is_picked or request.readings else "Averaged"
+        counts, verb = np.bincount(taken), "Merged" if request.duplicates or request.readings else "Averaged"
         merged = f"{counts[counts > 1].sum():,} rows into {counted((counts > 1).sum(), 'step')}"
         steps = steps.noting(f"{verb} {merged}. {size}.")
     if length > len(filled) or request.hold:

@@ -59,7 +59,11 @@ def steps_and_angles(
     moves = length > 0
     angle = np.where(moves & np.roll(moves, 1), np.angle(leaving * np.roll(arriving, 1).conj()), np.nan)
     length, angle = np.where(picked, steps.observations_to_rows(np.array([length, angle])), np.nan)
-    return _as_frame(data, x, y).assign(step=length, angle=angle)
+    if hasattr(data, "get_column"):  # polars
+        data = from_arrow(data)
+    elif not isinstance(data, pd.DataFrame):
+        data = pd.DataFrame(data, columns=[x, y] if isinstance(data, np.ndarray) and data.ndim == 2 else None)
+    return data.assign(step=length, angle=angle)
 
 
 def _picked(data: Any, request: Request) -> tuple[Steps, Any, Any]:
@@ -115,9 +119,3 @@ def _check_degrees(steps: Steps, x: str, y: str, degrees: bool | None) -> None:
                 f"{name!r} is {values[place]:g} in {steps.name_row(place)}, beyond ±{limit} degrees. With "
                 "degrees=True, x is the longitude and y the latitude."
             )
-
-
-def _as_frame(data: Any, x: str, y: str) -> pd.DataFrame:
-    if hasattr(data, "get_column") or isinstance(data, pd.DataFrame):
-        return data if isinstance(data, pd.DataFrame) else from_arrow(data)
-    return pd.DataFrame(data, columns=[x, y] if isinstance(data, np.ndarray) and data.ndim == 2 else None)

@@ -81,7 +81,7 @@ def _times_ahead(spec: Spec, steps: Steps, count: int, covariates: Any) -> Any:
         return None
     last = steps.time[steps.ends - 1]
     table = covariates[0] if isinstance(covariates, list | tuple) and covariates else covariates
-    return times_after(last, with_holidays(spec, steps.step, as_columns(table, spec.time), last), count)
+    return times_after(last, with_holidays(spec, steps.step, as_columns(table, spec), last), count)
 
 
 def _labels(time: str | None, keys: pd.DataFrame, times: Any, count: int) -> pd.Index:
@@ -162,7 +162,7 @@ def _given_columns(
 ) -> dict[str, Column]:
     """The user's covariates, matched by sequence and time where they have those columns, and else in order."""
     spec, is_list = layout.spec, isinstance(covariates, list | tuple) and len(covariates) > 0
-    tables = [as_columns(table, spec.time) for table in (covariates if is_list else [covariates])]
+    tables = [as_columns(table, spec) for table in (covariates if is_list else [covariates])]
     for name in tables[0] if isinstance(covariates, Mapping) else ():
         if name not in (*steps.columns, spec.time, *target.keys):
             raise unknown("covariate", name, lags)

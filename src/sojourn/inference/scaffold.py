@@ -1,5 +1,6 @@
 """The grid that a simulation fills: sequences, times and covariates, and the frame that it becomes."""
 
+import datetime
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -7,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sojourn.data.clock import MOST_HOLIDAYS, Step, times_after, wall_seconds
+from sojourn.data.clock import MOST_HOLIDAYS, Step, times_after, to_stamps, wall_seconds
+from sojourn.data.dates import as_text, has_times, joined, parse_dates
 from sojourn.data.grid import arrange
+from sojourn.data.rows import Rows
 from sojourn.data.steps import Request, Steps
 from sojourn.errors import SojournError, whole_number
 from sojourn.formulas.arithmetic import Scope
@@ -35,7 +38,7 @@ def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None
         raise SojournError(
             f"A latent class model has one row a sequence. For {length} rows, use simulate(1, sequences={length})."
         )
-    table = as_columns(covariates, spec.time)
+    table = as_columns(covariates, spec)
     if start is not None and spec.time is None:
         raise SojournError("start= is the first time stamp, but this model has no time column.")
     if start is None and spec.time in table and np.ndim(table[spec.time]):
@@ -65,8 +68,20 @@ def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None
     return Steps(columns, ends, pd.RangeIndex(total), time=time, step=step, timezone=spec.timezone)
 
 
-def as_columns(covariates: Any, time: str | None = None) -> dict[Any, Any]:
-    """A frame's times may be its index."""
+def as_columns(covariates: Any, spec: Spec | None = None) -> dict[Any, Any]:
+    """A frame's times may be its index. Dates are joined to the model's times of day."""
+    table = _named(covariates, spec and spec.time)
+    if spec and {spec.time, spec.time_of_day} <= table.keys():
+        times = as_text(table.pop(spec.time_of_day))
+        if not has_times(dates := as_text(table[spec.time])):
+            stamps = parse_dates(str(spec.time), joined(dates, times), Rows(pd.RangeIndex(len(times))))
+            table[spec.time] = to_stamps(
+                stamps.ticks, stamps.zone if stamps.offsets is None else datetime.UTC
+            )
+    return table
+
+
+def _named(covariates: Any, time: str | None) -> dict[Any, Any]:
     if covariates is None or isinstance(covariates, Mapping):
         return dict(covariates or {})
     if not hasattr(covariates, "columns"):
