@@ -40,8 +40,8 @@ _REWRITES = [
 # No name of a month in one of these means another month in another, as in Polish and Croatian.
 _LANGUAGES = ("en", "de", "fr", "es", "it", "nl", "pt", "de_AT", "sv", "da", "no", "ru")
 # Those whose abbreviations are read. Others, such as IST, have several meanings.
-_ZONES = ("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles", "Asia/Tokyo")
-_ZONES += ("Europe/London", "Europe/Lisbon", "Europe/Berlin", "Europe/Athens", "Australia/Sydney")
+_ZONES = ["America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles", "Asia/Tokyo"]
+_ZONES += ["Europe/London", "Europe/Lisbon", "Europe/Berlin", "Europe/Athens", "Australia/Sydney"]
 _EPOCH, _TICK = datetime.date(1970, 1, 1).toordinal(), datetime.timedelta(microseconds=1)
 Fields = tuple[list[str], int | None]  # the numbers in a date, and its month if given by name or as a quarter
 
@@ -232,7 +232,7 @@ def _calendar_words(language: str) -> dict[str, Any]:
     """The number of the month that each name, or its beginning, stands for; 0 for a weekday or a filler."""
     from babel import Locale
 
-    locale, words = Locale.parse(language), {}
+    locale, words = Locale.parse(language), dict[str, Any]()
     for names, is_month in ((locale.days, False), (locale.months, True)):
         for use, width in itertools.product(("format", "stand-alone"), ("wide", "abbreviated")):
             for number, name in names[use][width].items():

@@ -1,6 +1,7 @@
 """Absent steps: how many to keep, and when a gap is rather a wrong stamp."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +32,8 @@ def refuse_wild_stamp(stamps: Stamps) -> None:
     far = stamps.moves >= (9 * YEAR if stamps.dated else stamps.moves.max(initial=10))
     for row in np.flatnonzero(far)[: 100 if stamps.dated else 1]:
         sequence = stamps.ends.searchsorted(row, "right")
-        sides = slice(stamps.starts[sequence], row + 1), slice(row + 1, stamps.ends[sequence])
-        sides = sorted(sides, key=lambda side: side.stop - side.start)
+        sides = [slice(stamps.starts[sequence], row + 1), slice(row + 1, stamps.ends[sequence])]
+        sides.sort(key=lambda side: side.stop - side.start)
         few, many = (stamps.ticks[side] for side in sides)
         is_brief = np.ptp(few) < (30 * DAY if stamps.dated else 1)
         is_few = len(many) >= 5 and len(few) <= max(2, len(many) / 100) and np.ptp(many) > 0
@@ -43,7 +44,7 @@ def refuse_wild_stamp(stamps: Stamps) -> None:
             )
 
 
-def spread(lattice: Lattice, stamps: Stamps, step: Step, cycle: int) -> tuple[Array, ...]:
+def spread(lattice: Lattice, stamps: Stamps, step: Step, cycle: int) -> tuple[Any, ...]:
     """Each row's step, each step's position, the whole cycles left out of long gaps, and the number of holidays."""
     starts, positions = stamps.starts, lattice.positions
     advances = np.diff(positions, prepend=0)

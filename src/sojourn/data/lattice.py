@@ -77,8 +77,8 @@ def _phases(times: Array, starts: Array, step: Step) -> Array:
     if not np.any(on_round := slips(0) if has_round_times else np.inf):
         return np.zeros(len(starts))
     angles = ((times - np.floor(times)) * (2 * np.pi)).astype(np.float32)
-    sums = (np.add.reduceat(part(angles), starts) for part in (np.sin, np.cos))
-    phases = mean_phase(*sums, grain=HOUR / step.size if step.follows_calendar else 1 / 20)
+    sines, cosines = (np.add.reduceat(part(angles), starts) for part in (np.sin, np.cos))
+    phases = mean_phase(sines, cosines, HOUR / step.size if step.follows_calendar else 1 / 20)
     return phases * keeps_phase(on_round, slips(phases.repeat(np.diff(starts, append=len(times)))))
 
 

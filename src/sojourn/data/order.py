@@ -28,8 +28,8 @@ def possible_times(data: Any, request: Request) -> dict[Any, Any]:
     settled, found = (*request.responses, *request.sequence, request.time or "", "state"), {}
     if isinstance(data, pd.DataFrame | pd.Series) and not isinstance(index := data.index, pd.RangeIndex):
         found = {name: index.get_level_values(k) for k, name in enumerate(index.names) if name not in settled}
-    names = getattr(data, "column_names" if isinstance(data, pa.Table) else "columns", ())
-    every = names.tolist() if isinstance(names, pd.Index) else data if isinstance(data, Mapping) else names
+    every = data.column_names if isinstance(data, pa.Table) else getattr(data, "columns", ())
+    every = data if isinstance(data, Mapping) else list(every) if len(every) > len(request.responses) else ()
     names = [name for name in every if name not in settled]
     if names and isinstance(data, pd.DataFrame):  # its types take a fifth of a small `score` to list
         kinds = dict(zip(every, (dtype.kind for dtype in data.dtypes.tolist()), strict=True))
@@ -72,7 +72,7 @@ def _as_times(name: str, cells: Any) -> Array | None:
     return np.asarray(cells[:HEAD]) if are_times else None
 
 
-def _count_steps(times: Array, keys: list[Array]) -> tuple[int, int]:
+def _count_steps(times: Array, keys: list[Array]) -> tuple[np.integer, np.integer]:
     """How often the time falls, and how often it rises, from a row to the next of its sequence."""
     order = np.lexsort(keys) if keys else np.arange(len(times))
     order = order[pd.notna(times[order])]

@@ -79,8 +79,7 @@ class Stamps(EndToEnd):
                 "logger ignores summer time, give its offset, as in timezone='+01:00' (--timezone)."
             )
         unclear = np.flatnonzero(one != other)
-        sequences = self.ends.searchsorted(unclear, "right")
-        nights = sequences * 10**7 + wall[unclear] // DAY
+        nights = (sequences := self.ends.searchsorted(unclear, "right")) * 10**7 + wall[unclear] // DAY
         for night, k in zip(*np.unique(nights, return_index=True), strict=True):
             members, sequence = unclear[nights == night], sequences[k]
             newest_first = wall[self.ends[sequence] - 1] < wall[self.starts[sequence]] - HOUR

@@ -49,7 +49,7 @@ def _untimed(steps: Steps, stamps: Stamps, request: Request) -> Array:
     blank = np.all([pd.isna(steps.columns[name]) for name in names] or [missing & False], axis=0)
     for row in np.flatnonzero(missing & (~blank | missing.all()))[:1]:
         raise SojournError(f"There is no time in {stamps.rows.name(row)}. Fill it in, or drop the row.")
-    if 0 < (answered := np.count_nonzero(~blank)) < len(blank):
+    if 0 < (answered := int(np.count_nonzero(~blank))) < len(blank):
         missing[blank] |= gaps.are_wild(stamps.ticks[blank], stamps.ticks[~blank], anywhere=answered > 4)
     return missing
 
@@ -90,7 +90,8 @@ def put_on_grid(steps: Steps, stamps: Stamps, request: Request) -> Steps:
             f"Left out {counted(holidays, 'holiday')}: up to {MOST_HOLIDAYS} absent working days in a row are no "
             "steps. To count them as missing, give step='1B' (--step 1B)."
         )
-    steps = _fill(replace(steps, omitted=omitted), stamps, taken, request, finer and step.length - late)
+    left = step.length - late if finer else None
+    steps = _fill(replace(steps, omitted=omitted), stamps, taken, request, left)
     ticks = lattice.ticks_at(positions, steps.owners)
     if stamps.offsets is not None and not lattice.on_wall:  # no zone, so local times by the last row's offset
         ticks += stamps.offsets[taken.searchsorted(np.arange(len(steps)), "right") - 1]

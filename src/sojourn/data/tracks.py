@@ -46,9 +46,9 @@ def steps_and_angles(
     if isinstance(data, list | tuple):
         raise SojournError("Give the tracks as one table, and name the column of their ids in sequence=.")
     groups = (sequence,) if isinstance(sequence, str) else tuple(sequence or ())
-    time, *second = time if isinstance(time, list | tuple) and len(time) == 2 else [time]
-    request = Request({x: "number", y: "number"}, (x, y), time, step, None, groups)
-    request = replace(request, time_of_day=next(iter(second), None), duplicates=read_duplicates(duplicates))
+    name, second = (time, None) if isinstance(time, str | None) else (*time, None, None)[:2]
+    request = Request({x: "number", y: "number"}, (x, y), name, step, None, groups, time_of_day=second)
+    request = replace(request, duplicates=read_duplicates(duplicates))
     steps, picked, regular = _picked(data, request) if time and step else (arrange(data, request), True, True)
     east, north = np.asarray(steps.columns[x]), np.asarray(steps.columns[y])
     _check_degrees(steps, x, y, degrees)

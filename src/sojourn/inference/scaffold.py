@@ -70,7 +70,7 @@ def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None
 
 def as_columns(covariates: Any, spec: Spec | None = None) -> dict[Any, Any]:
     """A frame's times may be its index. Dates are joined to the model's times of day."""
-    table = _named(covariates, spec and spec.time)
+    table = _named(covariates, spec.time if spec else None)
     if spec and {spec.time, spec.time_of_day} <= table.keys():
         times = as_text(table.pop(spec.time_of_day))
         if not has_times(dates := as_text(table[spec.time])):
