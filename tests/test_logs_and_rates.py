@@ -76,6 +76,7 @@ def test_stamps_that_name_their_zone(form):
         *[
             ([50] * 50 + [70] * 50, None),
             ([60] * 50 + [50] * 50, None),
+            ([75] * 100 + [90] * 100, None),
             (np.random.default_rng(0).uniform(60, 90, 200), None),
         ],
         *[([10] * 9 + [13, 10, 10, 20, 4] * 3 + [10] * 40, "10min"), ([7] * 40 + [5, 7, 7] * 3, "7min")],
@@ -87,6 +88,16 @@ def test_a_step_is_one_that_most_gaps_are_multiples_of(gaps, step):
             on_grid(after(gaps))
     else:
         assert on_grid(after(gaps)).step == step
+
+
+@pytest.mark.parametrize(("seconds", "scatter"), [(90, 0.1), (420, 0.1), (420, 0.2)])
+def test_stamps_that_scatter_about_an_unusual_step_keep_it(seconds, scatter):
+    times = (np.arange(300) * 1.001 + np.random.default_rng(0).uniform(-scatter, scatter, 300)) * seconds
+    assert pd.Timedelta(on_grid(START + pd.to_timedelta(times, "s")).step) == pd.Timedelta(seconds, "s")
+
+
+def test_tenths_that_are_mostly_absent_are_no_rounded_rate():
+    assert on_grid(np.flatnonzero(np.random.default_rng(0).random(1500) < 0.4) * 0.1).step == 0.1
 
 
 def test_a_new_phase_makes_no_false_gaps():

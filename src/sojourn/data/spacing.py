@@ -57,7 +57,7 @@ def _rounded_rate(moves: Array, gaps: Array, median: float, dated: bool) -> floa
     """The step of evenly spaced times that were rounded, as 256 Hz gives gaps of 3 and 4 ms."""
     single = gaps[np.abs(gaps / median - 1) < 0.55]
     grain, second = np.ptp(single), SECOND if dated else 1
-    is_rounding = 0 < grain <= (10_000 * (median < _FAST) if dated else 1.01)
+    is_rounding = 0 < grain <= min(10_000 * (median < _FAST) if dated else 1.01, 0.51 * median)
     if not is_rounding or len(single) < max(20, len(gaps) / 2) or len(set((single / median).round(3))) > 3:
         return None
     near = np.abs(moves / median - 1) < 0.55
@@ -83,10 +83,10 @@ def _spacing(elapsed: Array, gaps: Array, median: float, dated: bool) -> float |
     for guess, share, within in trials:
         multiples = np.maximum(np.rint(short / guess), 1)
         near = np.abs(short / guess - multiples) < (0.5 if within > 0.3 else 0.3)
-        size, is_round = _simplest(short[near].sum(dtype=float) / multiples[near].sum(), dated)
+        size, is_round = _simplest(mean := short[near].sum(dtype=float) / multiples[near].sum(), dated)
         # Any gaps have a mean. One that nobody would set must fit five times as well, or keep its phase.
-        is_likely = is_round or (guess == median and abs(np.exp(2j * np.pi * elapsed / size).mean()) > 0.6)
-        if not is_round and np.mean(short == guess) > 0.5:
+        is_likely = is_round or (guess == median and _keep_their_phase(elapsed / mean))
+        if not is_round and np.mean(short == guess) > 0.5 and abs(mean / guess - 1) > 0.002:
             size, is_likely = _simplest(float(guess), dated)[0], False
         errors = np.abs(short / size - np.maximum(np.rint(short / size), 1)) * (1 if is_likely else 5)
         if np.mean(errors <= within) >= share and np.mean(errors <= 0.1) >= 0.25:
@@ -94,19 +94,28 @@ def _spacing(elapsed: Array, gaps: Array, median: float, dated: bool) -> float |
     return None
 
 
+def _keep_their_phase(times: Array) -> bool:
+    """Whether the errors of gaps cancel, as on a grid, or add up, as for arrivals or schedules. In steps."""
+    if len(times) < 8:
+        return False
+    phases = np.exp(2j * np.pi * times)
+    kept = [(phases[lag:] / phases[:-lag]).real.mean() for lag in range(1, min(len(times) // 2, 16))]
+    # An error in the mean gap spoils the phase over a long series, but not from a stamp to those soon after.
+    return bool(abs(phases.mean()) > 0.6 or np.mean(kept[len(kept) // 4 :]) > max(0.55 * kept[0], 0.2))
+
+
 def _simplest(size: float, dated: bool) -> tuple[float, bool]:
     """The step that a logger with this mean gap was set to, and whether that is a round one."""
     second, is_slow = SECOND if dated else 1, dated and size > _FAST
-    usual = _ROUND if dated else np.append(_ROUND / SECOND, float(f"{size:.0e}"))
-    nearest = usual[np.abs(size / usual - 1).argmin()]
+    nearest = _ROUND[np.abs(size / _ROUND - 1).argmin()] if dated else float(f"{size:.0e}")
     if size % 1 == 0 and not is_slow:
         return size, size == nearest
     if abs(size / nearest - 1) <= (0.025 if is_slow else 0.01):
         return nearest, True
     if size < second and abs(round(second / size) * size / second - 1) <= 1e-3:
         return second / round(second / size), False
-    for unit in (DAY, HOUR, MINUTE, SECOND) if dated else (1,):
-        if round(size / unit) <= 1000 and abs(round(size / unit) * unit / size - 1) <= 0.004:
+    for unit in (DAY, HOUR, MINUTE, SECOND) if dated else ():
+        if round(size / unit) <= 120 and abs(round(size / unit) * unit / size - 1) <= 0.004:
             return round(size / unit) * unit, False
     return round(size) if dated else float(f"{size:.12g}"), False
 
