@@ -26,7 +26,7 @@ def decode(
     model
         A saved model.
     data
-        A CSV, TSV, xlsx or Parquet file, or - for standard input.
+        A text, workbook, Parquet, JSON, zip, Stata, SPSS, SAS or R file, or - for standard input.
     method
         viterbi for the most probable path, or local for the most probable state of each step.
     known_states

@@ -30,7 +30,7 @@ def forecast(
     model
         A saved model.
     data
-        A CSV, TSV, xlsx or Parquet file, or - for standard input.
+        A text, workbook, Parquet, JSON, zip, Stata, SPSS, SAS or R file, or - for standard input.
     steps
         How many steps ahead.
     covariates

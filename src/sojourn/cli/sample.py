@@ -27,7 +27,7 @@ def sample(
     Parameters
     ----------
     data
-        A CSV, TSV, xlsx or Parquet file, or - for standard input.
+        A text, workbook, Parquet, JSON, zip, Stata, SPSS, SAS or R file, or - for standard input.
     draws
         How many draws each chain keeps.
     burn_in
