@@ -226,12 +226,14 @@ def times_after(last: Any, step: str | float, count: int) -> pd.DatetimeIndex | 
     if not parsed.follows_calendar:
         return to_stamps(np.add.outer(to_ticks(start), ahead).ravel(), start.tz)
     day, time_of_day = np.divmod(to_ticks(start.tz_localize(None))[:, None], DAY)
-    days = (date := day.astype("M8[D]")) + ahead // DAY
+    date = day.astype("M8[D]")
     if parsed.unit == "month":
         wanted = np.where(start.is_month_end, 31, start.day)[:, None]
         days = day_in_month(date.astype("M8[M]").view(np.int64) + ahead, wanted)
     elif parsed.unit == "workday":
         days = np.busday_offset(date, ahead, roll="backward", busdaycal=parsed.calendar)
+    else:
+        days = date + ahead // DAY
     return at_wall((days.astype(np.int64) * DAY + time_of_day).ravel(), start.tz)
 
 

@@ -65,9 +65,11 @@ def spread(lattice: Lattice, stamps: Stamps, step: Step, cycle: int) -> tuple[An
     resumed = step_of_row[row] - (positions[row] - resumes - later)
     advance = np.ones(int(total), np.int64)
     advance[resumed] += left_out
-    np.add.at(advance, step_of_row, holidays)
+    if step.skips_holidays:
+        np.add.at(advance, step_of_row, holidays)
     advance[step_of_row[starts]] = advances[starts]
-    return step_of_row, np.cumsum(advance), np.column_stack([resumed, cycles]), np.sum(holidays)
+    omitted = np.column_stack([resumed, cycles])
+    return step_of_row, np.cumsum(advance, out=advance), omitted, np.sum(holidays)
 
 
 def _cuts(lattice: Lattice, stamps: Stamps, moves: Array, step: Step, cycle: int) -> Array:

@@ -34,14 +34,17 @@ def timed_rows(data: Any, request: Request) -> tuple[Steps, Stamps]:
     """A step for each distinct time of each sequence, in order, and those times."""
     steps, table = _by_sequence(data, request)
     raw, name = table.columns[str(request.time)], request.time_of_day
-    others = possible_times(data if table.lengths is None else data[0], request)
-    if (name or others) and not (name and has_column(data, name)) and pd.Index(raw[:HEAD]).has_duplicates:
-        dates, keys = as_text(raw[:HEAD]), [steps.to_rows(steps.owners)[:HEAD]]
+    if not (name and has_column(data, name)) and _has_repeats(raw):
+        others = possible_times(data if table.lengths is None else data[0], request)
         heads = {key: as_text(cells[:100]) for key, cells in others.items() if np.ndim(cells) == 1}
-        if name is None and (name := time_of_day_beside(dates, heads, keys)):
-            steps = steps.noting(f"Joined the dates in {request.time} to the times of day in {name}.")
-        elif name and dates_repeat(dates, keys):
-            raise SojournError(f"The dates in {request.time!r} repeat, so they need their times, {name!r}.")
+        if name or heads:
+            dates, keys = as_text(raw[:HEAD]), [steps.to_rows(steps.owners)[:HEAD]]
+            if name and dates_repeat(dates, keys):
+                raise SojournError(
+                    f"The dates in {request.time!r} repeat, so they need their times, {name!r}."
+                )
+            if name is None and (name := time_of_day_beside(dates, heads, keys)):
+                steps = steps.noting(f"Joined the dates in {request.time} to the times of day in {name}.")
     if name and has_column(data, name) and not has_times(as_text(raw[:100])):
         times = gather(data, Request({}, time=name)).columns[name]
         raw, steps = joined(as_text(raw), as_text(times)).to_pandas(), replace(steps, time_of_day=name)
@@ -49,6 +52,12 @@ def timed_rows(data: Any, request: Request) -> tuple[Steps, Stamps]:
     if steps.step_of_row is not None:
         stamps = stamps.take(np.argsort(steps.step_of_row), steps.ends)
     return in_time_order(steps, stamps, request)
+
+
+def _has_repeats(raw: Raw) -> bool:
+    """A quick test, which spares most tables the look at their other columns."""
+    cells = getattr(raw, "values", raw)[:HEAD]
+    return len(pd.unique(cells)) < len(cells)
 
 
 def read_stamps(raw: Raw, request: Request, rows: Rows) -> Stamps:
@@ -68,7 +77,8 @@ def read_stamps(raw: Raw, request: Request, rows: Rows) -> Stamps:
 
 def _by_sequence(data: Any, request: Request) -> tuple[Steps, Table]:
     """A step for each row, with each sequence's together."""
-    rows = (table := gather(data, request)).rows
+    table = gather(data, request)
+    rows = table.rows
     kinds: dict[str, Kind] = {**request.columns, **dict.fromkeys(request.sequence, "label")}
     columns = {name: convert(name, table.columns[name], kind, rows) for name, kind in kinds.items()}
     ends = np.array([len(rows.labels)]) if table.lengths is None else np.cumsum(table.lengths)
@@ -90,7 +100,8 @@ def _gathered(steps: Steps, names: tuple[str, ...], table: Table) -> Steps:
         if codes.min() < 0:
             problem = f"tells the sequences apart, but is empty in {table.rows.name(codes.argmin())}"
             raise SojournError(f"Column {name!r} {problem}. Fill it in, or drop the row.")
-    keys += [] if table.lengths is None else [steps.owners]
+    if table.lengths is not None:
+        keys.append(steps.owners)
     ends = np.flatnonzero(np.append(np.any([key[1:] != key[:-1] for key in keys], axis=0), True)) + 1
     if all((key[1:] >= key[:-1]).all() for key in keys):  # sorted, so no sequence comes back
         return replace(steps, ends=ends)

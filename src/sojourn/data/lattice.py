@@ -24,13 +24,13 @@ def place(stamps: Stamps, step: Step, own: Step | None = None) -> Lattice:
     """Put sorted stamps on the nearest step or, given their `own` finer step, in bins from each step on."""
     # A reading late in the day still belongs to that day, so steps of the calendar are not rounded.
     if own is not None and not own.follows_calendar and not (fine := place(stamps, own)).on_wall:
-        stamps = replace(stamps, ticks=fine.ticks_at(fine.positions, stamps.owners))
+        stamps = replace(stamps, ticks=fine.ticks_at(fine.positions, stamps.broadcast_owners))
     if step.unit in ("month", "workday"):
         return _months(stamps, step, own is not None) if step.unit == "month" else _workdays(stamps, step)
     size, starts = step.size, stamps.starts
 
     def in_steps(ticks: Array, origins: Array) -> Array:
-        return (ticks - np.repeat(origins, stamps.lengths)) / size
+        return (ticks - (origins if len(origins) == 1 else np.repeat(origins, stamps.lengths))) / size
 
     def is_exact(ticks: Array) -> bool:
         elapsed = in_steps(ticks, ticks[starts])
@@ -113,5 +113,7 @@ def _workdays(stamps: Stamps, step: Step) -> Lattice:
             "step='1D' (--step 1D)."
         )
     origin = np.busday_offset(MONDAY, 0, "forward", busdaycal=calendar)
-    positions, offset = np.busday_count(origin, dates, busdaycal=calendar) // size, np.busday_offset
-    return Lattice(positions, lambda at, _: offset(origin, at * size, busdaycal=calendar).view("i8") * DAY)
+    return Lattice(
+        np.busday_count(origin, dates, busdaycal=calendar) // size,
+        lambda at, _: np.busday_offset(origin, at * size, busdaycal=calendar).view(np.int64) * DAY,
+    )

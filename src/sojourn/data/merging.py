@@ -73,6 +73,6 @@ def merge(name: str, column: Column, request: Request, groups: Array, binned: bo
 def scatter(columns: dict[str, Any], steps: Array, length: int, hold: bool = False) -> dict[str, Column]:
     """Columns with their values at the given steps. At the others they are missing, or `hold` the last."""
     source = np.full(length, -1)
-    np.maximum.at(source, steps, np.arange(len(steps)))
+    source[steps] = np.arange(len(steps))  # of several at one step, the last stays
     source = np.maximum.accumulate(source) if hold else source
     return {name: pd.api.extensions.take(column, source, allow_fill=True) for name, column in columns.items()}

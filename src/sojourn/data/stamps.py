@@ -79,12 +79,15 @@ class Stamps(EndToEnd):
                 "logger ignores summer time, give its offset, as in timezone='+01:00' (--timezone)."
             )
         unclear = np.flatnonzero(one != other)
-        nights = (sequences := self.ends.searchsorted(unclear, "right")) * 10**7 + wall[unclear] // DAY
+        sequences = self.ends.searchsorted(unclear, "right")
+        nights = sequences * 10**7 + wall[unclear] // DAY
         for night, k in zip(*np.unique(nights, return_index=True), strict=True):
             members, sequence = unclear[nights == night], sequences[k]
             newest_first = wall[self.ends[sequence] - 1] < wall[self.starts[sequence]] - HOUR
             # Only the order of the rows tells the two passes of a repeated hour apart.
-            back = (moves := np.diff(wall[members := members[::-1] if newest_first else members])) < 0
+            members = members[::-1] if newest_first else members
+            moves = np.diff(wall[members])
+            back = moves < 0
             if np.ptp(members) >= len(members) or back.sum() > 1:
                 raise SojournError(
                     f"The time {self.show(members[0])} came twice, when the clocks went back, and the rows' order "

@@ -66,6 +66,11 @@ class EndToEnd:
         return np.repeat(np.arange(len(self.ends)), self.lengths)
 
     @property
+    def broadcast_owners(self) -> Array:
+        """As `owners`, but just one zero for a single sequence."""
+        return self.owners if len(self.ends) > 1 else np.zeros(1, np.int64)
+
+    @property
     def places(self) -> Array:
         """Each step's position within its sequence."""
         return np.arange(self.ends[-1]) - np.repeat(self.starts, self.lengths)

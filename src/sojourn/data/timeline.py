@@ -78,7 +78,7 @@ def put_on_grid(steps: Steps, stamps: Stamps, request: Request) -> Steps:
         return replace(steps, time=clock.to_stamps(stamps.ticks, stamps.zone))
     lattice = place(stamps, step, finer)
     ticks = stamps.wall if lattice.on_wall else stamps.ticks
-    late = ticks - lattice.ticks_at(lattice.positions, steps.owners)
+    late = ticks - lattice.ticks_at(lattice.positions, steps.broadcast_owners)
     if request.hold:  # a change shows at the first step that does not come before it, and no step is absent
         lattice.positions[late > (1 if stamps.dated else step.size * 1e-6)] += 1
         step, cycle = replace(step, text="") if step.skips_holidays else step, None
@@ -92,7 +92,7 @@ def put_on_grid(steps: Steps, stamps: Stamps, request: Request) -> Steps:
         )
     left = step.length - late if finer else None
     steps = _fill(replace(steps, omitted=omitted), stamps, taken, request, left)
-    ticks = lattice.ticks_at(positions, steps.owners)
+    ticks = lattice.ticks_at(positions, steps.broadcast_owners)
     if stamps.offsets is not None and not lattice.on_wall:  # no zone, so local times by the last row's offset
         ticks += stamps.offsets[taken.searchsorted(np.arange(len(steps)), "right") - 1]
     return replace(steps, time=(clock.at_wall if lattice.on_wall else clock.to_stamps)(ticks, stamps.zone))

@@ -84,7 +84,7 @@ class _Head(Block):
         if self.width < 3 and len(set(last) - {""}) >= self.width and not any(map(_UNIT.fullmatch, last)):
             return above[-1]
         touching = np.extract(self.lines[above[-1]] - self.lines[above] == np.arange(len(above))[::-1], above)
-        return next((row for row in touching if self.filled[row] >= self.width), above[-1])
+        return next((int(row) for row in touching if self.filled[row] >= self.width), above[-1])
 
 
 def _count_up(record: Sequence[str]) -> bool:
