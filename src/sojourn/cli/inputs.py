@@ -1,6 +1,7 @@
 """From flags and files to models and data."""
 
 import re
+from collections.abc import Collection
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,10 @@ def read_for(spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, 
     return data
 
 
-def _read(spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, ...] = ()) -> pd.DataFrame:
+def _read(
+    spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, ...] = (), bare: Collection[str] = ()
+) -> pd.DataFrame:
+    """`bare` are the responses whose family is yet to be chosen."""
     request = spec.request
     optional = (*optional, *totals(spec), *filter(None, [spec.known_states]))
     times = [name for name in (request.time, request.time_of_day) if name]
@@ -42,6 +46,8 @@ def _read(spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, ...
     required = [name for name in dict.fromkeys(columns) if name not in optional]
     labels += options.pop("labels", [])
     options |= {"where": pairs("where", reading.where), "melt": pairs("melt", reading.melt, ",")}
+    numbers = [name for name, kind in request.columns.items() if kind not in ("label", "either")]
+    options["codes"] = [name for name in (*numbers, *times) if name not in bare]
     if request.real_values:
         options["missing"] = [*options.get("missing", ()), "NA"]
     unordered = request.time is None and spec.responses[0] in required
@@ -98,7 +104,7 @@ def specs_and_data(
         return [described_spec(settings | {"emissions": chosen, "states": states}) for states in counts]
 
     first = specs(dict.fromkeys(bare, "Normal"))[0]
-    data = _read(first, path, reading)
+    data = _read(first, path, reading, bare=[response.column for response in bare.values()])
     is_differenced = any(response.level for response in bare.values())
     columns = steps_of(first, data).columns if is_differenced else data
     values = {k: pd.Series((columns if r.level else data)[r.column]) for k, r in bare.items()}

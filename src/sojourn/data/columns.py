@@ -19,7 +19,7 @@ MISSING_LABELS = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n", "nat", 
 MISSING_NUMBERS = (
     *MISSING_LABELS,
     *("none", "nil", "missing", "unknown", "unavailable", "n.a", "-nan"),
-    *(".", "..", "...", "?", "-", "--", "---", "\u2013", "\u2014"),
+    *(".", "..", "...", ":", "?", "-", "--", "---", "\u2013", "\u2014"),
 )
 # What loggers and surveys write for a missing value: all nines, or an end of the 16-bit integers.
 _NINES = [float("9" * whole + "." + "9" * decimals) for whole in range(2, 8) for decimals in range(4)]

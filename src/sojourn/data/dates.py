@@ -32,6 +32,8 @@ _MIDNIGHT = r"(?i)[ T](0?0:00(:00(\.0+)?)?(Z|[+-][\d:]+)?|12:00(:00)? ?am)$"
 # Spellings that `_STAMP` takes after a small change: Jan 31 09:30:00 2024, 20240131T0930, 31.1.2024 9.30.
 _REWRITES = [
     (r"^(.*) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$", r"\1 \3 \2"),
+    (r"^(\d\d?\W?\pL{3}\W?\d{2,4}):", r"\1 "),
+    (r"( \d\d)[.:](\d\d)[.:](\d\d)[.:](\d{3,}( [AP]M)?)$", r"\1:\2:\3.\4"),
     (r"^(\d{8})[T_ ]?(\d\d)$", r"\1 \2:00"),
     (r"^(\d{8})[T_ ]?(\d\d)(\d\d)", r"\1 \2:\3"),
     (r"^(\S{6,}) (\d\d?)\.(\d\d)(\.\d\d|)$", r"\1 \2:\3\4"),
@@ -195,6 +197,7 @@ def _days(text: pa.Array, refuse: Any, day_first: bool | None, within_days: bool
         return np.zeros(len(codes), np.int64)
     fields, used = [_fields(date) for date in dates], np.array(dates) != ""
     orders = {None: ("dmy", "mdy", "ymd"), True: ("dmy",), False: ("mdy",)}[day_first]
+    within_days = within_days and np.count_nonzero(np.diff(codes) == 0) >= 0.4 * len(codes)
     read = {order: _reading(fields, order) for order in orders}
     failed = min((days == NO_DATE for days in read.values()), key=np.count_nonzero)
     refuse(failed[codes], "which is not a date like the others. Correct it")
@@ -238,8 +241,8 @@ def _calendar_words(language: str) -> dict[str, Any]:
             for number, name in names[use][width].items():
                 word = _folded(name).rstrip(".")
                 words |= {word[:end]: number * is_month for end in range(min(len(word), 3), len(word) + 1)}
-    # Windows writes Mrz, and jui may be juin or juillet.
-    return words | {"mrz": 3, "jui": None} | dict.fromkeys(["st", "nd", "rd", "th", "er", "of", "de", "m"], 0)
+    fillers = dict.fromkeys(["st", "nd", "rd", "th", "er", "of", "de", "m", "年", "月", "日"], 0)
+    return words | fillers | {"mrz": 3, "jui": None}  # Windows writes Mrz; jui may be juin or juillet
 
 
 def _fields(date: str) -> Fields:
@@ -257,7 +260,9 @@ def _fields(date: str) -> Fields:
     # Languages are loaded in turn, as each takes time.
     months = [next((it[w] for it in map(_calendar_words, _LANGUAGES) if w in it), None) for w in words]
     *others, month = list(filter(None, months)) or [None]
-    is_whole = month or len(numbers) == 3 or words in ([], ["m"])  # a weekday cannot stand in for a month
+    is_whole = (
+        month or len(numbers) == 3 or words in ([], ["m"], ["年", "月"])
+    )  # a weekday cannot stand in for a month
     return (numbers if is_whole and None not in months and others in ([], [3]) else []), month  # mar: Tuesday
 
 

@@ -50,7 +50,7 @@ def read_delimited(text: bytes, file: str, options: Options) -> Sheet:
     numbers = np.arange(len(columns[0])) + layout.row + 2
     sheet = Sheet(file, layout.names, columns, numbers, layout.separator)
     if b'"' in text:
-        _refuse_open_quote(sheet)
+        _refuse_open_quote(sheet, f"{layout.separator} " in lines[layout.row])
     for place, column in enumerate(columns):
         columns[place] = trimmed(column)
     return sheet
@@ -80,12 +80,16 @@ def _layout(lines: list[str], separator: str, options: Options) -> _Layout | Non
     if (header := find_header(records, options.in_header)) is None:
         return None
     names, below = header.names, [record for record in records[header.row + 1 :] if any(record)]
+    are_halves = separator == "," and all(re.fullmatch(r"-?\d+,\d+", ",".join(row)) for row in below)
+    if are_halves and names == ["1", "2"] and not options.separator:
+        raise SojournError("Each row is two numbers, or one with a decimal comma. Give separator=',' or ';'.")
     if separator == " " and names[0] == "#":  # as numpy writes a header
         names = names[1:]
     elif _have_row_names(below, len(names), separator, lines[header.row : header.row + 2]):
         names = ["", *names]
     widths = np.array([len(record) for record in below] or [len(names)])
-    agreement = np.isin(widths - len(names), (0, 1)).mean()
+    fewest = len(names) if separator == " " else min(len(names), 2)  # empty cells at the end may be left out
+    agreement = np.mean((widths >= fewest) & (widths <= len(names) + 1))
     splits = len(names) > 1 and agreement > (0.8 if separator == " " else 0.3)
     is_possible = splits or (len(names) > 1 and separator != " ")
     if not is_possible and separator not in (_ONE_COLUMN, options.separator):
@@ -156,10 +160,11 @@ def _split_slowly(body: memoryview, layout: _Layout) -> list[pa.ChunkedArray]:
     return [pa.chunked_array([part.chunk(0) for part in parts]) for parts in zip(*blocks, strict=True)]
 
 
-def _refuse_open_quote(sheet: Sheet) -> None:
-    """An open quotation mark would swallow the rows below it into one cell."""
+def _refuse_open_quote(sheet: Sheet, spaced: bool) -> None:
+    """An open quotation mark would swallow the rows below it into one cell. Prose has spaces after its commas."""
     mark = re.escape(sheet.separator or "")
-    whole_row = rf"[\r\n]([^\r\n{mark}]*{mark}){{{min(len(sheet.names) - 1, 20)}}}[^\r\n]*[\r\n]"
+    cell = rf"([^\r\n{mark}{'' if spaced else ' '}][^\r\n{mark}]*)?"
+    whole_row = rf"[\r\n]({cell}{mark}){{{min(len(sheet.names) - 1, 20)}}}{cell}({mark}.*)?[\r\n]"
     for column in sheet.columns:
         if (swallowed := where(pc.match_substring_regex(column, whole_row))).any():
             raise SojournError(

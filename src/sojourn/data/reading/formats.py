@@ -73,13 +73,13 @@ def _opened(content: bytes, file: str, name: str, options: Options) -> Sheet | b
         name = chosen_table(tables or names, options.sheet, file)
         return _opened(archive.read(name), file, name, replace(options, sheet=None))
     if suffix in typed.READERS:
-        return typed.sheet_of(pa.table(typed.READERS[suffix](io.BytesIO(content))), file)
+        return typed.sheet_of(pa.table(typed.READERS[suffix](io.BytesIO(content), options)), file)
     if content.startswith(b"PAR1"):
-        return typed.read_parquet(pa.py_buffer(content), file, options)
+        return typed.read_parquet(pa.BufferReader(content), file, options)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return keep_data(read_workbook(content, file, options), options)
     text = _as_utf8(content, file, options.encoding)
-    return typed.read_json(text.decode(), file) if re.match(rb'\s*(\[\s*)?\{\s*"', text) else text
+    return typed.read_json(text.decode(), file, options) if re.match(rb'[\s[]*\{\s*"', text) else text
 
 
 def _as_utf8(content: bytes, file: str, encoding: str | None) -> bytes:

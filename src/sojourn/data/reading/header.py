@@ -39,6 +39,8 @@ def find_header(records: Records, wanted: Sequence[str]) -> Header | None:
     named = [row for row in head.naming(names) if row == first or not head.is_data[row]]
     if guess is None and start < len(rows):
         if names and names <= set(numbers) and not (named and head.is_text[start].any()):
+            alike = (row for row in range(start + 1) if len(head.records[row]) == len(head.records[start]))
+            start = next(row for row in alike if not head.is_worded[row : start + 1].any())
             return Header(rows[start] - 1, numbers, True, True)
         if not named and head.width > 2:  # two may be the halves of a number with a decimal comma
             return Header(rows[start] - 1, [""] * head.width, False, True)
@@ -61,8 +63,8 @@ class _Head(Block):
         self.is_worded = (self.is_text & self.valued).any(axis=1)
         self.is_data = ~self.is_worded & (values >= max(1, np.median(values[body]) - 1))
         run = 3 if self.width > 1 else 1  # a setting and its value may look like one row of data
-        starts = (row for row in range(len(records)) if self.is_data[row : row + run].all())
-        self.start = next(starts, len(records))
+        starts = (row for row in np.flatnonzero(self.is_data) if not self.is_worded[row : row + run].any())
+        self.start = int(next(starts, len(records)))
 
     def naming(self, names: set[str]) -> list[int]:
         """The rows that have all these plain names."""
@@ -75,7 +77,7 @@ class _Head(Block):
         full = np.flatnonzero(self.filled >= max(self.width - 1, min(self.width, 2))).tolist()
         if not self.valued.any():
             return next((row for row in full if not re.match(COMMENT, self.records[row][0])), None)
-        full = [row for row in full if row < self.start]
+        full = [row for row in full if row < self.start and self.is_text[row].any()]
         above = [row for row in full if self.is_worded[row] and not self.is_value[row].any()] or full[:1]
         if not above:
             return self.start if any(map(_count_up, self.records[self.start :][:1])) else None

@@ -20,7 +20,9 @@ from sojourn.data.rows import counted
 from sojourn.errors import SojournError
 
 _EDGE = 40  # the most rows of a footer, or of a header
-_TOTAL = re.compile(r"(?i)(grand |sub)?(tota+l[es]?|gesamt\w*|sum|s[ou]mm?[ae]|mean|average|median)\b:?")
+_TOTAL = re.compile(
+    r"(?i)(grand |sub)?(tota+l[es]?|gesamt\w*|sum|s[ou]mm?[ae]|mean|average|avg|median|min(imum)?)\b:?"
+)
 _PROSE = re.compile(r"[:=(*©]|\d[-/.]\d+[-/.]\d|\S+ \S+ \S|^\W{3}")
 
 
@@ -38,7 +40,12 @@ def keep_data(sheet: Sheet, options: Options) -> Sheet:
         _skip(sheet, np.arange(len(sheet.lines)) < len(top), "units")
         # As where files were pasted together. In a lone column of labels, the name may be a label.
         headings = [sheet.names, *top] if sum(map(bool, sheet.names)) > 1 or ends.valued.any() else []
-        _skip(sheet, np.any([_equal(sheet, row) for row in headings], axis=0), "repeated header")
+        repeats = np.any([_equal(sheet, row) for row in headings], axis=0)
+        for row in np.flatnonzero(repeats)[:1]:
+            if row and len(sheet.names) > 1 and not any(sheet.records(row - 1, row)[0][1:]):
+                title = sheet.rows.name(row - 1)
+                raise SojournError(f"Another table begins in {title}. Delete it or, to join it, its title.")
+        _skip(sheet, repeats, "repeated header")
         sheet.names = _names(sheet.names, top)
     for column in sheet.columns[len(sheet.names) :]:
         if (long := where(pc.not_equal(column, ""))).any():
@@ -100,8 +107,8 @@ class _Ends(Block):
         edge = min(_EDGE, len(records) // 4)
         super().__init__(records, middle := slice(edge, len(records) - edge))
         self.sheet, self.middle = sheet, middle
-        recurs = np.column_stack([pd.Index(cells).duplicated(keep=False) for cells in self.cells.T])
-        self.fits = np.where(self.valued, self.is_value, recurs & (self.is_value | self.is_text))
+        self.recurs = np.column_stack([pd.Index(cells).duplicated(keep=False) for cells in self.cells.T])
+        self.fits = np.where(self.valued, self.is_value, self.recurs & (self.is_value | self.is_text))
         self.always_fits = self.fits[middle].all(axis=0)
         numbers = pd.to_numeric(pd.Series(self.cells.ravel()).str.replace(",", "."), "coerce")
         numbers = numbers.to_numpy(float).reshape(self.cells.shape)
@@ -119,10 +126,12 @@ class _Ends(Block):
     def _is_heading(self, row: int) -> bool:
         if not (text := "".join(self.records[row])) or self.fits[row].any():
             return False
-        is_text, is_empty = self.is_text[row], self.cells[row] == ""
-        misfits = (is_text & self.valued) | ((is_text | is_empty) & self.always_fits)
+        # New labels alone make no heading, nor do missing values.
+        is_text, strays = self.is_text[row], self.is_text[row] & self.valued
+        misfits = strays | ((is_text | (self.cells[row] == "")) & self.always_fits)
+        is_worded = (self.has_key and is_text.any()) or (strays.any() and misfits.sum() > 1)
         is_rule = re.fullmatch("[-+=:]+", text) and (len(text) > 1 or self.valued.any())
-        return bool(self.has_key or misfits.sum() > 1 or is_rule or re.fullmatch(r"[\[(].*[\])]", text))
+        return bool(is_worded or is_rule or re.fullmatch(r"[\[(].*[\])]", text))
 
     def footer(self) -> int:
         """How many rows lie below the data. One such as "Rows,30" goes only if a sure one is above it."""
@@ -147,12 +156,12 @@ class _Ends(Block):
         gaps = np.diff(lines[: len(lines) + row + 1]) > 1
         apart = gaps[-1] and not gaps[:-_EDGE].any() and gaps.sum() < 3
         is_total = len(lines) > 10 and (self.sizes[row] / 4 > self.sizes[:row].max(axis=0))[self.valued].any()
-        if not self.is_text[row, place] or fits[place]:
+        if not self.is_text[row, place] or fits[place] or (self.recurs[row, place] and fits.any()):
             return is_total and not fits[~self.valued].any() and (apart or place > 0)
         is_prose = _PROSE.search(lead) and not any(map(_PROSE.search, self.cells[self.middle, place]))
         if self.valued[place] and not place:
             is_alone = len(self.sheet.names) > 1 and not fits.any()
-            is_unread = self.has_key and not self.reads_first  # if it is read, a slip is refused by row
+            is_unread = self.has_key and lead.isalpha() and not self.reads_first  # else it is refused by row
             return bool(_TOTAL.match(lead) or is_total or apart or is_prose or is_alone or is_unread)
         if not fits.any():
             return bool(_TOTAL.match(lead) or apart or is_prose or self.has_key)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sojourn.data.reading.header import choose
-from sojourn.data.reading.sheet import ROW, WAVE, Options, Sheet, where
+from sojourn.data.reading.sheet import ROW, WAVE, Options, Sheet, text_of, where
 from sojourn.errors import SojournError, unknown
 
 
@@ -15,7 +15,7 @@ def select_rows(sheet: Sheet, options: Options) -> None:
     """Keep the rows that have one of the wanted values in each column."""
     for name in options.where:
         place = choose(sheet.names, [name], (), sheet.file)[name]
-        text = sheet.columns[place].cast(pa.string()).fill_null("")
+        text = text_of(sheet.columns[place]).fill_null("")
         cells, wanted = pc.unique(text).to_pylist(), set(map(_key, options.where[name]))
         for value in wanted - set(map(_key, cells)):
             raise unknown(f"row of {sheet.file} whose {name} is", value, cells)
@@ -23,8 +23,9 @@ def select_rows(sheet: Sheet, options: Options) -> None:
 
 
 def _key(cell: str) -> str:
-    """1.0 is 1, and TRUE is true."""
-    return cell.lower() if cell.lower() in ("true", "false") else re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)
+    """1.0 is 1, 0.1250 is 0.125, and TRUE is true."""
+    number = re.sub(r"^(-?\d+)(?:[.,]0+|(\.\d{3})0)$", r"\1\2", cell)
+    return cell.lower() if cell.lower() in ("true", "false") else number
 
 
 def melt(sheet: Sheet, options: Options) -> None:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from sojourn.arrays import Array
 from sojourn.data.columns import MISSING_NUMBERS
-from sojourn.data.dates import are_dates
+from sojourn.data.dates import are_dates, as_text
 from sojourn.data.rows import Rows, describe_source
 
 # What a spreadsheet shows, and exports, where a formula has no value.
@@ -23,7 +23,7 @@ ERROR_CELLS = (
     *("#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#PYTHON!", "#GETTING_DATA", "#DATA!"),
     *("#WERT!", "#BEZUG!", "#ZAHL!"),
 )
-COMMENT = r"#+(\s|$)|#[A-Za-z][a-z]+\s|```"
+COMMENT = r"#+(\s|$)|#[A-Za-z][a-z]+\s|#(group|datatype|default)$|```"
 UNCOMPUTED = "\x01"  # stands before the address of a formula that has no stored value
 WAVE, ROW = "wave", "row"  # the columns that melting adds
 Records = Sequence[Sequence[str]]
@@ -40,6 +40,7 @@ class Options:
     optional: tuple[str, ...]
     times: tuple[str, ...]
     labels: tuple[str, ...]
+    codes: tuple[str, ...]
     separator: str | None
     decimal: str | None
     day_first: bool | None
@@ -129,6 +130,11 @@ def spelt(cell: Any) -> str:
         minutes, seconds = divmod(round(cell.total_seconds(), 3), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
     return "" if cell is None else str(getattr(cell, "value", cell)).strip()
+
+
+def text_of(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cells of any type as text."""
+    return column if column.type == pa.string() else as_text(column.to_pandas()).cast(pa.string())
 
 
 def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:

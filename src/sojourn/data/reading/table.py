@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from sojourn.data.dates import has_times, joined, time_of_day_beside
+from sojourn.data.dates import dates_repeat, has_times, joined, time_of_day_beside
 from sojourn.data.escaping import unescaped
 from sojourn.data.files import PathLike
 from sojourn.data.order import HEAD
@@ -17,12 +17,11 @@ from sojourn.data.reading.cells import holds_dates, read_column, read_times
 from sojourn.data.reading.formats import read_cells
 from sojourn.data.reading.reshaping import melt as melt_waves
 from sojourn.data.reading.reshaping import select_rows
-from sojourn.data.reading.sheet import Options, Sheet
+from sojourn.data.reading.sheet import Options, Sheet, text_of
 from sojourn.data.rows import NOTES, REAL_VALUES, SOURCE
 from sojourn.errors import SojournError
 
 ANY_TIMES = "\0"  # among `optional`, asks for the first rows of any other column of times
-_TIMES_OF_DAY = pa.string(), pa.time32("s"), pa.time32("ms"), pa.time64("us"), pa.time64("ns")
 Names = str | Iterable[str]
 
 
@@ -33,6 +32,7 @@ def read_table(
     time: Names | None = None,
     labels: Names = (),
     optional: Names = (),
+    codes: Names = (),
     where: Mapping[str, Any] | None = None,
     melt: Mapping[str, Names] | None = None,
     separator: str | None = None,
@@ -56,6 +56,8 @@ def read_table(
         A column that must hold times, or a date and a time of day to join. Others that spell dates are parsed too.
     labels, optional : str or list of str
         Columns of categories or ids, where text may stand beside numbers; columns to read if the file has them.
+    codes : str or list of str
+        Columns of a Stata or SPSS file that keep their numbers, though these have labels.
     where : dict, optional
         Keep the rows with this value, or one of these values, in each column.
     melt : dict, optional
@@ -92,6 +94,7 @@ def read_table(
         optional=_names(optional) + times,
         times=times,
         labels=_names(labels),
+        codes=_names(codes),
         separator=checked_separator(separator),
         decimal=decimal,
         day_first=None if day_first is None else bool(day_first),
@@ -163,14 +166,16 @@ def _frame(sheet: Sheet, options: Options) -> pd.DataFrame:
 def _with_time_of_day(sheet: Sheet, places: dict[str, int], options: Options) -> Options:
     """Join two named columns. One that was not named comes along, as only a model knows whether dates repeat."""
     date, time = options.times[0], options.times[-1]
-    dates = sheet.columns[places[date]]
     if time != date and time in places:
-        if not has_times(dates := dates.cast(pa.string())):
-            sheet.columns[places[date]] = joined(dates, sheet.columns[places[time]].cast(pa.string()))
-    elif holds_dates(dates):
-        named = zip(sheet.names, sheet.columns, strict=False)
-        heads = {name: cells[:20].cast(pa.string()) for name, cells in named if cells.type in _TIMES_OF_DAY}
-        if name := time_of_day_beside(dates[:HEAD].cast(pa.string()), heads):
+        if not has_times(dates := text_of(sheet.columns[places[date]])):
+            sheet.columns[places[date]] = joined(dates, text_of(sheet.columns[places[time]]))
+        return replace(options, times=(date,))
+    dates = text_of(sheet.columns[places[date]][:HEAD])
+    if dates_repeat(dates):
+        heads = {
+            name: text_of(sheet.columns[k][:20]) for k, name in enumerate(sheet.names) if k != places[date]
+        }
+        if name := time_of_day_beside(dates, heads):
             places.setdefault(name, sheet.names.index(name))
             return replace(options, times=(date, name))
     return options

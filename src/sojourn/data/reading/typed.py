@@ -7,9 +7,12 @@ import json
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -19,50 +22,75 @@ from sojourn.data.frames import from_arrow
 from sojourn.data.order import TIME_NAMES
 from sojourn.data.reading.header import plain
 from sojourn.data.reading.sheet import Options, Sheet, spelt, trimmed
+from sojourn.data.reading.workbook import chosen_table
+
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
-def read_parquet(source: Path | pa.Buffer, file: str, options: Options) -> Sheet:
-    """A file, or a folder of parts. Columns that cannot be wanted are not read."""
-    datasets = importlib.import_module("pyarrow.dataset")
-    form = datasets.ParquetFileFormat({"coerce_int96_timestamp_unit": "us"})
-    if isinstance(source, Path):
-        parts = datasets.dataset(source, format=form).files
-        parts.sort(key=partial(re.sub, r"\d+", lambda digits: digits[0].zfill(20)))  # month=2 before month=10
-        held = datasets.dataset(parts, format=form, partitioning="hive", partition_base_dir=source.as_posix())
-    else:
-        held = form.make_fragment(source)
-    schema = held.scanner().dataset_schema
-    wanted = set(map(plain, (*options.in_header, *options.optional, *TIME_NAMES)))
-    some = [field.name for field in schema if plain(field.name) in wanted or pa.types.is_temporal(field.type)]
+def read_parquet(source: Path | pa.BufferReader, file: str, options: Options) -> Sheet:
+    """A file, or a folder of parts whose paths may hold more columns, as in month=2/part.parquet."""
+    if not isinstance(source, Path):
+        return sheet_of(_part(source, options), file)
+    paths = [path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_file()]
+    paths.sort(key=partial(re.sub, r"\d+", lambda digits: digits[0].zfill(20)))  # month=2 before month=10
+    parts = []
+    for path in (path for path in paths if not re.search("(^|/)[._]", path)):
+        part = _part(source / path, options)
+        keys = {name: unquote(value) for name, value in re.findall("([^/=]+)=([^/]*)/", path)}
+        for name in (name for name in keys if name not in part.column_names):
+            part = part.append_column(name, pa.repeat(keys[name].replace(_NO_KEY, ""), len(part)))
+        parts.append(part)
+    return sheet_of(pa.concat_tables(parts, promote_options="permissive"), file)
+
+
+def _part(source: Any, options: Options) -> pa.Table:
+    """Without the columns that cannot be wanted."""
+    opened = importlib.import_module("pyarrow.parquet").ParquetFile(source, coerce_int96_timestamp_unit="us")
+    wanted, fields = (
+        set(map(plain, (*options.in_header, *options.optional, *TIME_NAMES))),
+        opened.schema_arrow,
+    )
+    some = [field.name for field in fields if plain(field.name) in wanted or pa.types.is_temporal(field.type)]
     are_enough = options.required and set(map(plain, options.required)) <= set(map(plain, some))
-    return sheet_of(held.to_table(columns=some if are_enough and not options.melt else None), file)
+    return opened.read(some if are_enough and not options.melt else None)
 
 
-def read_json(text: str, file: str) -> Sheet:
-    """Records, in a list or one to a line; or the longest lists in an object, as records or columns."""
+def read_json(text: str, file: str, options: Options) -> Sheet:
+    """Records, in a list or one to a line; or the long lists in an object, as records or as columns."""
     if re.match(r"\s*\{.*\}\s*\n\s*\{", text):
         text = "[" + ",".join(filter(str.strip, text.split("\n"))) + "]"
     held = json.loads(text, parse_int=str)
     if isinstance(held, dict):
         lists = {key: item for key, item in pd.json_normalize(held).iloc[0].items() if isinstance(item, list)}
-        longest = [key for key in lists if len(lists[key]) == max(map(len, lists.values()))]
-        is_records = len(longest) == 1 and isinstance(lists[longest[0]][0], dict)
-        columns = {key: lists[key] for key in longest} or held
-        held = lists[longest[0]] if is_records else pd.DataFrame(columns).to_dict("records")
+        most = max(map(len, lists.values()), default=0)
+        tables = [key for key, item in lists.items() if len(item) > most / 4 and isinstance(item[0], dict)]
+        columns = {key: item for key, item in lists.items() if len(item) == most} or held
+        chosen = tables and lists[chosen_table(tables, options.sheet, file)]
+        held = chosen or pd.DataFrame(columns).to_dict("records")
+    held = [record for item in held if isinstance(item, list) for record in item] or held
     return sheet_of(pa.table(pd.json_normalize(held).map(spelt, na_action="ignore").astype("string")), file)
 
 
-def _labelled(read: Callable[..., pd.DataFrame], source: io.BytesIO) -> pd.DataFrame:
-    """A column takes its value labels if all its values have one."""
+def _labelled(read: Callable[..., pd.DataFrame], source: io.BytesIO, options: Options) -> pd.DataFrame:
+    """A column takes its value labels if all its values have one, or if it is among `labels`."""
+
+    def is_among(name: str, names: tuple[str, ...]) -> bool:
+        return any(fnmatch(plain(name), plain(text)) for n in names for text in options.melt.get(n, [n]))
+
     frame = read(copy.copy(source), convert_categoricals=False)
     frame.attrs.clear()  # Arrow warns of those that it cannot store
-    for name, cells in read(source).select_dtypes("category").items():
-        if cells.cat.categories.inferred_type == "string":
-            frame[name] = cells
+    with suppress(ValueError):  # pandas takes no labels from a Stata file in which two values share one
+        for name, cells in read(source).select_dtypes("category").items():
+            cells = cells.mask(
+                frame[name].map(spelt).isin(options.missing or ())
+            ).cat.remove_unused_categories()
+            is_whole = cells.cat.categories.inferred_type == "string"
+            if (is_whole or is_among(name, options.labels)) and not is_among(name, options.codes):
+                frame[name] = cells.cat.rename_categories(spelt)
     return frame
 
 
-def _r_frame(source: io.BytesIO) -> pd.DataFrame:
+def _r_frame(source: io.BytesIO, _: Options) -> pd.DataFrame:
     """R keeps a date as days since 1970, and a time as seconds."""
 
     def times(seconds: Any, attributes: Any) -> Any:
@@ -76,12 +104,12 @@ def _r_frame(source: io.BytesIO) -> pd.DataFrame:
     return frame.reset_index(drop=True)
 
 
-READERS: dict[str, Callable[[io.BytesIO], pd.DataFrame]] = {
+READERS: dict[str, Callable[[io.BytesIO, Options], pd.DataFrame]] = {
     ".dta": partial(_labelled, pd.read_stata),
     ".sav": partial(_labelled, pd.read_spss),
     ".rds": _r_frame,
-    ".sas7bdat": partial(pd.read_sas, format="sas7bdat", encoding="infer"),
-    ".feather": partial(pd.read_feather, dtype_backend="pyarrow"),
+    ".sas7bdat": lambda source, _: pd.read_sas(source, format="sas7bdat", encoding="infer"),
+    ".feather": lambda source, _: pd.read_feather(source, dtype_backend="pyarrow"),
 }
 
 

@@ -1,8 +1,10 @@
 """A sheet of an Excel or OpenDocument workbook, as the same cells that its text export would give."""
 
 import io
+import posixpath
 import re
 import zipfile
+from xml.etree.ElementTree import fromstring
 
 import numpy as np
 import python_calamine as calamine
@@ -22,7 +24,7 @@ def read_workbook(content: bytes, file: str, options: Options) -> Sheet:
     visible = [entry.name for entry in tables if entry.visible == calamine.SheetVisibleEnum.Visible]
     sheets, headers, formulas = {}, {}, {}
     for name in visible if options.sheet is None else [chosen_table(order, options.sheet, file)]:
-        formulas[name] = _inspect(content, order.index(name) + 1, f"sheet {name!r} of {file}")
+        formulas[name] = _inspect(content, name, file)
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         if header := find_header(_records(sheet, HEAD_ROWS), options.in_header):
             sheets[name], headers[name] = sheet, header
@@ -61,21 +63,24 @@ def _column(letters: str) -> int:
     return sum(26**power * (ord(letter) - 64) for power, letter in enumerate(reversed(letters))) - 1
 
 
-def _inspect(content: bytes, number: int, name: str) -> list[tuple[str, int]]:
+def _inspect(content: bytes, name: str, file: str) -> list[tuple[str, int]]:
     """The formulas without values in a sheet of an xlsx file, which calamine takes for empty cells."""
-    path = f"xl/worksheets/sheet{number}.xml"
     archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
-    if archive is None or path not in archive.namelist():
+    if archive is None or "xl/workbook.xml" not in archive.namelist():
         return []
-    xml = archive.read(path).decode()
+    book = archive.read("xl/workbook.xml")
+    entry = next(entry for entry in fromstring(book).iterfind(".//{*}sheet") if entry.get("name") == name)
+    links = {link.get("Id"): link.attrib for link in fromstring(archive.read("xl/_rels/workbook.xml.rels"))}
+    path = next(links[value]["Target"] for key, value in entry.items() if key.endswith("}id"))
+    xml = re.sub(r"(</?)\w+:", r"\1", archive.read(posixpath.join("xl", path).lstrip("/")).decode())
     # calamine lays out every cell up to the last that has a value.
     far = re.findall(r'c r="([A-Z]{2,3})(\d+)"[^>/]*>', xml)
     last = re.match(r'(?s).*c r="([A-Z]+)(\d+)"[^>/]*>', xml)
     widest = max(far, key=lambda cell: (len(cell[0]), cell[0]), default=("Z", "1"))
     if last and int(last[2]) * (_column(widest[0]) + 1) > _MOST_EMPTY + 30 * xml.count("c>"):
         stray = "".join(widest if len(widest[0]) == 3 else last.groups())
-        raise SojournError(f"Cell {stray} in {name} lies far from all the others. Delete it, and save again.")
+        raise SojournError(f"Cell {stray} in sheet {name!r} of {file} lies far from the others. Delete it.")
     # A program that computes nothing writes no value, or 0 and a request to compute on opening.
-    zero = "|<v>0</v>" * (b"fullCalcOnLoad" in archive.read("xl/workbook.xml"))
+    zero = "|<v>0</v>" * (b"fullCalcOnLoad" in book)
     pattern = rf'c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>{zero})?</c>'
     return [(letters, int(row)) for letters, row in re.findall(pattern, xml)] if "<f" in xml else []
