@@ -291,8 +291,87 @@ def test_the_command_selects_melts_and_refits_from_a_start_alone(tmp_path, monke
     model = "--emission Normal('y',shared=['sd']) --states low,high --sequence id --time wave --stay wave"
     first = fit(f"wide.csv --where arm=a --melt y=w* {model} --save old.json")
     assert first["log_likelihood"] == pytest.approx(sj.load("old.json").score(long))
-    again = fit("long.csv --start old.json --save new.json")
+    assert fit("wide.csv --start old.json")["log_likelihood"] == pytest.approx(first["log_likelihood"])
+    again = fit("long.csv --start old.json --where= --melt= --save new.json")
     assert again["log_likelihood"] == pytest.approx(first["log_likelihood"])
     assert sj.load("new.json").states == ["low", "high"]
-    assert fit("long.csv --start old.json --initial free")["n_parameters"] == first["n_parameters"] + 1
+    assert fit("long.csv --start new.json --initial free")["n_parameters"] == first["n_parameters"] + 1
     assert fit("long.csv --start old.json --emission y")["states"] == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("id,y\n" + "".join(f"{k // 5 if k < 30 else '5b'},{k % 7}\n" for k in range(35)), 35),
+        ("id,y\nP0,student\n" + "".join(f"P{k // 2 + 1},{'ab'[k % 2]}\n" for k in range(30)), 31),
+        ("n,y\nNA,NA\n" + "".join(f"{k},{k % 7}\n" for k in range(30)), 31),
+        ("n,y,note\n" + "".join(f"{k},{k % 7}{',door' * (k == 7)}\n" for k in range(30)), 30),
+        ('n,y,note\n1,1,\n2,2,"Hi,\nwell, I slept, ate\nand left"\n3,3,\n', 3),
+        ("id,y\n" + "a,1\nb,2\n" * 10 + "Min,1\nMax,2\nAvg,1.5\n", 20),
+        ("#group,false\n,y\n,1\n,2\n,3\n\n#group,false\n,y\n,4\n,5\n", 5),
+        ('[{"page": 1}, [{"y": 1}, {"y": 2}]]', 2),
+    ],
+    ids=range(8),
+)
+@pytest.mark.parametrize("columns", [None, "y"])
+def test_rows_that_resemble_a_margin_are_told_from_one(text, rows, columns):
+    assert len(read(text, columns).y) == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "column", "message"),
+    [
+        (PLAIN + "\nAnnual\n" + PLAIN, "y", "Another table begins in row 43"),
+        ("21,04\n22,46\n20,99\n", "1", "decimal comma"),
+        (json.dumps({"sleep": RECORDS, "steps": RECORDS[1:]}), "y", "'sleep', 'steps'"),
+    ],
+    ids=range(3),
+)
+def test_what_could_be_read_in_two_ways_is_refused(text, column, message):
+    with pytest.raises(sj.SojournError, match=message):
+        read(text, column)
+
+
+def test_early_rows_with_holes_are_data_without_a_header():
+    assert read("1.5,NaN,NaN\n2.5,3,4\n4.5,NaN,NaN\n" + "7.5,1,9\n" * 9, "1")["1"][:3].tolist() == [
+        1.5,
+        2.5,
+        4.5,
+    ]
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%Y年%m月%d日 %H:%M", "%F %T:000", "%d-%b-%y %I.%M.%S.000000 %p", "%d%b%Y:%T"]
+)
+def test_stamps_of_other_programs(spelling):
+    assert_is_table(
+        read(TABLE.assign(time=TABLE.time.dt.strftime(spelling)).to_csv(index=False), time="time")
+    )
+
+
+def test_times_of_day_do_not_make_months_into_days():
+    months = pd.date_range("2015", periods=48, freq="MS")
+    text = pd.DataFrame({"d": months.strftime("%d/%m/%Y"), "h": months.strftime("%m:15"), "y": 1}).to_csv()
+    assert read(text, "y", time=["d", "h"]).d.dt.normalize().tolist() == months.tolist()
+
+
+def test_value_labels_follow_missing_codes_and_labels(tmp_path):
+    labels = {name: {1: "work", 2: "home", -9: "refused"} for name in ("w1", "w2")}
+    frame, path = pd.DataFrame({"w1": [1.0, -9], "w2": [2.0, 3]}), tmp_path / "a.sav"
+    pyreadstat.write_sav(frame, path, variable_value_labels=labels)
+    melted = sj.read_table(path, "s", labels="s", melt={"s": "w*"}, missing=-9).s
+    assert melted.astype(object).fillna("").tolist() == ["work", "home", "", "3"]
+    assert sj.read_table(path, "w1", codes="w1").w1.tolist() == [1, -9]
+
+
+def test_a_formula_is_found_in_its_own_sheet_whatever_the_parts_are_called():
+    book = workbook(["y"], [1], [2])
+    book.create_sheet("Sums").append(["z"])
+    book["Sums"].append(["=1+1"])
+    with zipfile.ZipFile(io.BytesIO(saved(book))) as old, zipfile.ZipFile(file := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            texts = (name, old.read(name).decode())
+            new.writestr(*(text.replace("sheet1.", "data.").replace("sheet2.", "sheet1.") for text in texts))
+    assert read(file.getvalue(), "y").y.tolist() == [1, 2]
+    with pytest.raises(sj.SojournError, match="Cell A2 "):
+        read(file.getvalue(), "z")

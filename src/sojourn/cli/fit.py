@@ -60,19 +60,21 @@ def fit(
     from sojourn.data.files import refuse_overwrite
     from sojourn.diagnostics.text import paragraphs
     from sojourn.estimation.maximum_likelihood import Options
+    from sojourn.model import file
     from sojourn.model.description import read_model
 
     refuse_overwrite([save, report], [data, model.model, start])
     options = Options(starts, read_model(start) if start else None, max_iterations, tolerance)
     with outputs.working():
-        specs, table = inputs.specs_and_data(
-            model, data, reading, options.start.spec if options.start else None
-        )
+        if start and not (model.emission or model.model):
+            reading = inputs.read_as_before(reading, start)
+        saved = options.start.spec if options.start else None
+        specs, table = inputs.specs_and_data(model, data, reading, saved)
         amount = int(holdout) if holdout and holdout % 1 == 0 else holdout
         ranking = rank(specs, table, seed, options, amount, criterion)
         best = ranking.best
         if save:
-            best.save(save)
+            file.save(best._model, save, inputs.lasting(reading))
         summary, check = best.summary(), best.check(seed=seed)
         if report:
             outputs.note(f"Wrote {write_report(best, report, seed, check, ranking._comparison)}.")

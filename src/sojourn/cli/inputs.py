@@ -1,8 +1,10 @@
 """From flags and files to models and data."""
 
+import json
 import re
+import shlex
 from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +23,11 @@ from sojourn.formulas.syntax import quote
 from sojourn.model.arguments import MAX_STATES
 from sojourn.model.derived import totals
 from sojourn.model.description import described_spec, description_of, flat_settings, read_toml
+from sojourn.model.file import read_small_file
 from sojourn.model.problem import steps_of
 from sojourn.model.spec import Spec
+
+_LASTING = "where", "melt", "missing", "labels"
 
 
 def read_for(spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, ...] = ()) -> pd.DataFrame:
@@ -38,7 +43,7 @@ def _read(
 ) -> pd.DataFrame:
     """`bare` are the responses whose family is yet to be chosen."""
     request = spec.request
-    optional = (*optional, *totals(spec), *filter(None, [spec.known_states]))
+    optional = (*optional, *totals(spec), *filter(None, [spec.known_states, spec.time_of_day]))
     times = [name for name in (request.time, request.time_of_day) if name]
     columns = [*request.columns, *request.sequence, *times]
     labels = [*request.sequence, *(name for name, kind in request.columns.items() if kind == "label")]
@@ -62,7 +67,7 @@ def _read(
 def pairs(flag: str, texts: list[str] | None, mark: str | None = None) -> dict[str, list[str]]:
     """From NAME=VALUE, where a name may come again, and `mark` sets off several values."""
     found: dict[str, list[str]] = {}
-    for name, equals, value in (text.partition("=") for text in texts or ()):
+    for name, equals, value in (text.partition("=") for text in texts or () if text):
         if not equals:
             raise SojournError(f"--{flag} takes a name, = and a value, not {name!r}.")
         found.setdefault(name.strip(), []).extend(map(str.strip, value.split(mark) if mark else [value]))
@@ -109,6 +114,23 @@ def specs_and_data(
     columns = steps_of(first, data).columns if is_differenced else data
     values = {k: pd.Series((columns if r.level else data)[r.column]) for k, r in bare.items()}
     return specs({k: _family_for(response, values[k]) for k, response in bare.items()}), data
+
+
+def lasting(reading: ReadingFlags) -> dict[str, Any]:
+    """The flags that say what the data are, and not how one file spells them. A saved model keeps them."""
+    return {name: values for name in _LASTING if (values := getattr(reading, name))}
+
+
+def read_as_before(reading: ReadingFlags, start: Path) -> ReadingFlags:
+    """With the lasting flags of a saved model, where none is given."""
+    saved = {} if start.suffix.lower() == ".toml" else json.loads(read_small_file(start)).get("reading", {})
+    saved = {
+        name: list(map(str, saved[name])) for name in _LASTING if name in saved and not getattr(reading, name)
+    }
+    if saved:
+        flags = " ".join(f"--{name} {shlex.quote(value)}" for name in saved for value in saved[name])
+        note(f"Reading with {flags}, as for {start}. To drop one, give it empty, as in --where ''.")
+    return replace(reading, **saved)
 
 
 def _settings(flags: ModelFlags) -> dict[str, Any]:

@@ -132,6 +132,7 @@ def time_of_day_beside(dates: Any, others: Mapping[str, Any], keys: Sequence[Any
 def joined(dates: Any, times: Any) -> Any:
     """Whole stamps. A spreadsheet gives its dates a time, and its times a date, and neither counts."""
     dates = pc.replace_substring_regex(dates, _MIDNIGHT, "")
+    times = pc.replace_substring_regex(times, "^0 days$", "00:00")
     times = pc.replace_substring_regex(times, r"^(\d{4}-\d\d-\d\d|0 days)[ T]", "")
     return pc.binary_join_element_wise(dates, times.cast(dates.type), pa.scalar(" ", dates.type))
 

@@ -43,7 +43,10 @@ def infer_step(stamps: Stamps) -> Step | None:
 
 def step_of_changes(stamps: Stamps) -> Step | None:
     """The common divisor of a log's gaps, unless it is so fine that it is only the precision of the stamps."""
-    size = _common_divisor(moves := stamps.moves, stamps.dated)
+    moves, regular = stamps.moves, infer_step(stamps)
+    if regular and len(moves) > 20 and np.mean(np.abs(moves / regular.size - 1) < 0.3) > 0.8:
+        return regular  # a row at most steps, whose stamps may scatter
+    size = _common_divisor(moves, stamps.dated)
     return Step.of(size, stamps.dated) if size and np.median(moves[moves > 0]) <= 1000 * size else None
 
 

@@ -80,7 +80,8 @@ def put_on_grid(steps: Steps, stamps: Stamps, request: Request) -> Steps:
     ticks = stamps.wall if lattice.on_wall else stamps.ticks
     late = ticks - lattice.ticks_at(lattice.positions, steps.broadcast_owners)
     if request.hold:  # a change shows at the first step that does not come before it, and no step is absent
-        lattice.positions[late > (1 if stamps.dated else step.size * 1e-6)] += 1
+        if finer or step.follows_calendar:
+            lattice.positions[late > (1 if stamps.dated else step.size * 1e-6)] += 1
         step, cycle = replace(step, text="") if step.skips_holidays else step, None
     elif finer is None and (moved := np.count_nonzero(np.abs(late) > step.length / 4)):
         steps = steps.noting(f"Moved {counted(moved, 'time')} by over a quarter of a step, to the nearest.")

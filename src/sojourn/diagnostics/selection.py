@@ -90,6 +90,10 @@ def unshared_observations(problems: Sequence[Problem]) -> list[dict[str, Array]]
             )
         if other.steps.held != first.steps.held or (first.steps.held and other.spec.step != first.spec.step):
             raise SojournError("With hold=True, models can be compared only if all hold, at the same step.")
+        if len({first.spec.duplicates, other.spec.duplicates} - {None}) > 1:
+            raise SojournError(
+                "Models can be compared only with one rule for duplicates, which picks their data."
+            )
         if _given_totals(other.spec) != _given_totals(first.spec):
             raise SojournError(
                 "A Multinomial takes each row's total as given, so it compares only with one of the same columns."

@@ -80,8 +80,10 @@ def _check_agreement(model: Parameterised, readable: dict[str, Any]) -> None:
             )
 
 
-def save(model: Parameterised, path: str | Path) -> None:
-    write_atomically(path, json.dumps(to_document(model), indent=1, allow_nan=False) + "\n")
+def save(model: Parameterised, path: str | Path, reading: dict[str, Any] | None = None) -> None:
+    """`reading` holds the command's flags that picked the data."""
+    document = to_document(model) | ({"reading": reading} if reading else {})
+    write_atomically(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
 
 
 def read_small_file(path: str | Path) -> bytes:

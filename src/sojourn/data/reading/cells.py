@@ -26,13 +26,13 @@ def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options
     values = columns.blanked(text, (*columns.MISSING_NUMBERS, *(options.missing or ())))
     some = numerals.sample(values)
     share = numerals.numeric_share(some)
+    # Site 01 is a code. A model that needs numbers still reads it as one.
+    padded = name != options.time and _share(some, r"^0\d+$") > 0 and _share(some, r"^\d+$") == 1
     if name in options.labels:
-        are_codes = share == 1 and len(some) and not where(pc.equal(text, "none")).any()
+        are_codes = share == 1 and len(some) and not padded and not where(pc.equal(text, "none")).any()
         codes = _codes(name, values, sheet, options) if are_codes else None
         labels = read_labels(name, text, sheet, options) if codes is None else codes
         return pd.Series(columns.as_labels(labels))
-    # Site 01 is a code. A model that needs numbers still reads it as one.
-    padded = name != options.time and _share(some, r"^0\d+$") > 0 and _share(some, r"^\d+$") == 1
     if share >= 0.5 and not padded:
         return _numbers(name, values, sheet, options)
     if name == options.time or holds_dates(some):

@@ -92,16 +92,26 @@ class Clock:
         """The steps beyond which a gap could be a jump of the clock."""
         return min(_LEAP, max(2 * YEAR / self.step.length, 2)) if self.dated and self.step else _LEAP
 
+    def is_one_step(self, start: float | None, end: float) -> bool:
+        """Whether a difference between these ticks can stand for a step's. A finer feed's first is too short."""
+        if start is None or self.step is None or self.step.unit == "workday":
+            return True
+        return abs((end - start) / self.step.length - 1) < 0.45
+
     def step_from(self, time: Time) -> Time:
         """The first step that `time` does not come after, at which a change shows."""
         assert self.step is not None
+        if self.step.follows_calendar and self.step.unit == "microsecond" and self.now is not None:
+            now, wanted = _on_wall(self.now, time).ticks.tolist()
+            ticks = wanted + (now - wanted) % self.step.size
+            return time_at(ticks, None).replace(tzinfo=time.tzinfo)
         if self.step.follows_calendar:
             wall = _on_wall(time)
             lattice = place(wall, self.step, Step.of(1, dated=True))
             later = lattice.positions + (wall.ticks > lattice.ticks_at(lattice.positions, 0))
             return time_at(int(lattice.ticks_at(later, np.array([0]))[0]), None).replace(tzinfo=time.tzinfo)
         size, origin = self.step.size, -_offset(time) if self.now is None else self._ticks
-        slack = 1 if self.dated else size * 1e-6
+        slack = size * 1e-6 if not self.dated else 0 if isinstance(size, int) else size / 1000
         ticks = origin + math.ceil((ticks_of(time) - origin - slack) / size) * size
         return time_at(ticks, time.tzinfo) if self.dated else ticks
 
@@ -119,7 +129,8 @@ class Clock:
         if not self.step.follows_calendar:
             return self._phase_with(time, ticks).steps_to(ticks, self.step.size)
         before, after = place(_on_wall(self.now, time), self.step).positions
-        return int(after - before - self.step.skips_holidays * clock.holidays_in(after - before))
+        skips_holidays = self.step.skips_holidays and not self.spec.hold
+        return int(after - before - skips_holidays * clock.holidays_in(after - before))
 
     def _phase_with(self, time: Time, ticks: float) -> Phase:
         """The grid as it lies given this stamp too. One that has been passed changes nothing."""

@@ -1,5 +1,6 @@
 """One sequence's readings in the order in which they arrive."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -50,6 +51,7 @@ class Feed:
     def __init__(self, machinery: Machinery) -> None:
         self.filter = Filter(machinery)
         self.first: Time = None
+        self.stamp: float | None = None  # the ticks of the last reading that was taken
         self.leaps: list[Leap] = []  # each with the filter from before it
         self.revision: Revision | None = None
         self._undone: Leap | None = None  # with the filter from after it
@@ -96,6 +98,11 @@ class Feed:
             flags.append(f"{spec.time}: gap of {steps - 1}")
         if clock.now is None:
             self.first = time
+        before, self.stamp = self.stamp, ticks_of(stamp)
+        if self.filter.machinery.cells.differenced and not (
+            spec.hold or clock.is_one_step(before, self.stamp)
+        ):
+            self.filter.forget_readings()
         row, self._objection = self.filter.machinery.cells.read(reading, flags), None
         if spec.hold or spec.duplicates:
             self.revision = Revision(self.filter.copy(), time, steps, ticks_of(stamp), [dict(row)])
@@ -118,7 +125,11 @@ class Feed:
         if not _CODES.isdisjoint(row.values()):
             trial = self.filter.copy()
             trial.advance(row, time, steps, [])
-            for name, residual in (trial.residuals(_middle) | trial.gap_residuals(_middle)).items():
+            # A meter's reading that cannot be judged would spoil the next difference.
+            residuals = dict.fromkeys(self.filter.machinery.cells.differenced, math.inf)
+            for name, residual in (
+                residuals | trial.residuals(_middle) | trial.gap_residuals(_middle)
+            ).items():
                 if row.get(name) in _CODES and abs(residual) > _WILD_RESIDUAL:
                     flags.append(f"{name}: {OUT_OF_RANGE}")
                     del row[name]
@@ -175,6 +186,7 @@ class Feed:
             return Leap(leap.filter.carried(machinery), read(leap.end), leap.weight)
 
         feed.first, feed.leaps = read(self.first), list(map(carried, self.leaps))
+        feed.stamp = self.stamp
         feed._undone = self._undone and carried(self._undone)
         feed._objection = self._objection and (self._objection[0], read(self._objection[1]))
         if machinery.spec.hold or machinery.spec.duplicates:
@@ -188,6 +200,7 @@ class Feed:
         return {
             "filter": self.filter.saved(),
             "first": time_to_json(self.first),
+            "stamp": self.stamp,
             "leaps": list(map(saved, self.leaps)),
             "revision": self.revision and self.revision.saved(),
             "undone": self._undone and saved(self._undone),
@@ -199,6 +212,7 @@ class Feed:
             return Leap(Filter(self.filter.machinery).restore(leap[0]), time_from_json(leap[1]), leap[2])
 
         self.filter.restore(saved["filter"])
+        self.stamp = saved["stamp"]
         self.first, self.leaps = time_from_json(saved["first"]), list(map(restored, saved["leaps"]))
         self.revision = saved["revision"] and Revision.restored(self.filter.machinery, saved["revision"])
         self._undone = saved["undone"] and restored(saved["undone"])

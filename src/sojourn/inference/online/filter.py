@@ -175,6 +175,10 @@ class Filter:
         self.log_filtered[:], self._opening = log_filtered, None
         self.probabilities = np.exp(log_filtered).reshape(-1, len(self.probabilities)).sum(axis=0)
 
+    def forget_readings(self) -> None:
+        """So that the next step has no differences."""
+        self._previous = {}
+
     def replay(self, reading: Mapping[str, Any], time: Time, steps: int) -> None:
         """Take in a reading whose time is on the grid already."""
         self.advance(self.machinery.cells.read(reading, []), time, steps, [], Clock.stand_at)

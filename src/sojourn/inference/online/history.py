@@ -66,6 +66,7 @@ class History:
         last_row = np.full(len(steps), -1)
         last_row[steps.to_rows(np.arange(len(steps)))] = np.arange(len(steps.index))
         self._rows = np.flatnonzero(last_row >= 0)
+        self._is_binned = not spec.hold and len(self._rows) < 0.9 * len(steps.index)
         self._ends = self._rows.searchsorted(steps.ends)
         self._starts = np.append(0, self._ends[:-1])
         self._order = np.argsort(last_row[self._rows[self._ends - 1]])
@@ -106,6 +107,8 @@ class History:
                 continue
             self._bring(feed := feeds.begin(key), start, last - 1)
             yield reading | ({time: self._times(at)[0]} if time else {})
+            if self._is_binned:  # a step's last reading came at no known time
+                feed.filter.forget_readings()
             if feeds.model.spec.hold:  # the last change may have come before its step, and so may the next
                 feed.revision = feed.revision and feed.revision._replace(stamp=None)
 
