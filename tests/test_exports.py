@@ -308,10 +308,11 @@ def test_the_command_selects_melts_and_refits_from_a_start_alone(tmp_path, monke
         ("n,y,note\n" + "".join(f"{k},{k % 7}{',door' * (k == 7)}\n" for k in range(30)), 30),
         ('n,y,note\n1,1,\n2,2,"Hi,\nwell, I slept, ate\nand left"\n3,3,\n', 3),
         ("id,y\n" + "a,1\nb,2\n" * 10 + "Min,1\nMax,2\nAvg,1.5\n", 20),
+        ("id,y\n" + "a,1\nb,2\n" * 10 + "Gesamtsumme,30\n", 20),
         ("#group,false\n,y\n,1\n,2\n,3\n\n#group,false\n,y\n,4\n,5\n", 5),
         ('[{"page": 1}, [{"y": 1}, {"y": 2}]]', 2),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 @pytest.mark.parametrize("columns", [None, "y"])
 def test_rows_that_resemble_a_margin_are_told_from_one(text, rows, columns):

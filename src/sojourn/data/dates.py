@@ -198,7 +198,7 @@ def _days(text: pa.Array, refuse: Any, day_first: bool | None, within_days: bool
         return np.zeros(len(codes), np.int64)
     fields, used = [_fields(date) for date in dates], np.array(dates) != ""
     orders = {None: ("dmy", "mdy", "ymd"), True: ("dmy",), False: ("mdy",)}[day_first]
-    within_days = within_days and np.count_nonzero(np.diff(codes) == 0) >= 0.4 * len(codes)
+    within_days &= bool(np.count_nonzero(np.diff(codes) == 0) >= 0.4 * len(codes))
     read = {order: _reading(fields, order) for order in orders}
     failed = min((days == NO_DATE for days in read.values()), key=np.count_nonzero)
     refuse(failed[codes], "which is not a date like the others. Correct it")
@@ -261,9 +261,8 @@ def _fields(date: str) -> Fields:
     # Languages are loaded in turn, as each takes time.
     months = [next((it[w] for it in map(_calendar_words, _LANGUAGES) if w in it), None) for w in words]
     *others, month = list(filter(None, months)) or [None]
-    is_whole = (
-        month or len(numbers) == 3 or words in ([], ["m"], ["年", "月"])
-    )  # a weekday cannot stand in for a month
+    # A weekday cannot stand in for a month.
+    is_whole = month or len(numbers) == 3 or words in ([], ["m"], ["年", "月"])
     return (numbers if is_whole and None not in months and others in ([], [3]) else []), month  # mar: Tuesday
 
 

@@ -193,8 +193,8 @@ class _Block:
             changed = ~np.all(same, axis=(0, 2))
             changed[min(reached - start, len(changed) - 1)] = True  # there was no earlier pass to agree with
             start, reached = start + int(changed.argmax()) + 1, window.stop
-            for family in (margin for family in self.families for margin in family.margins):
-                if family.discrete and lanes.y[family.column][start - 1].max() >= LARGEST_COUNT:
+            for family in self.families:
+                if family.discrete and lanes.y[family.margins[0].column][start - 1].max() >= LARGEST_COUNT:
                     raise _ran_off(family)
 
     def _within(self, window: slice) -> slice:

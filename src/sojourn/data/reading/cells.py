@@ -1,7 +1,6 @@
 """A column of cells as numbers, dates or labels."""
 
 import re
-from contextlib import suppress
 
 import pandas as pd
 import pyarrow as pa
@@ -9,10 +8,9 @@ import pyarrow.compute as pc
 
 from sojourn.data import clock, columns
 from sojourn.data.dates import are_dates, parse_dates
-from sojourn.data.order import HEAD, TIME_NAMES
 from sojourn.data.reading import numerals
 from sojourn.data.reading.labels import read_labels
-from sojourn.data.reading.sheet import ERROR_CELLS, UNCOMPUTED, Options, Sheet, spelt, where
+from sojourn.data.reading.sheet import ERROR_CELL, UNCOMPUTED, Options, Sheet, spelt, where
 from sojourn.data.rows import counted
 from sojourn.data.writing import with_offsets
 from sojourn.errors import SojournError
@@ -44,14 +42,6 @@ def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options
     return read_labels(name, text, sheet, options)
 
 
-def read_times(name: str, cells: pa.ChunkedArray, sheet: Sheet, options: Options) -> pd.Series | None:
-    """The first rows of a column that nobody asked for, if they may be times."""
-    with suppress(SojournError):
-        if name.lower() in TIME_NAMES or holds_dates(cells):
-            return read_column(name, cells[:HEAD], sheet, options)
-    return None
-
-
 def holds_dates(cells: pa.ChunkedArray) -> bool:
     """Whether most of the first cells are dates, and not just times of day."""
     if cells.type != pa.string():
@@ -73,12 +63,14 @@ def _typed(name: str, values: pd.Series, sheet: Sheet, options: Options) -> pd.S
 
 def _without_errors(name: str, text: pa.ChunkedArray, sheet: Sheet) -> pa.ChunkedArray:
     """A formula that failed has no value, but may be a mistake that its owner can mend."""
-    if cell := text.filter(pc.starts_with(text, UNCOMPUTED))[:1].to_pylist():
+    if not pc.any(pc.starts_with(text, "#")).as_py():
+        return text
+    for cell in text.filter(pc.starts_with(text, UNCOMPUTED))[:1].to_pylist():
         raise SojournError(
-            f"Cell {cell[0][1:]} of {sheet.file}, in column {name!r}, has a formula but no stored value. Open the "
+            f"Cell {cell[2:]} of {sheet.file}, in column {name!r}, has a formula but no stored value. Open the "
             "file in a spreadsheet program and save it, or export it as CSV."
         )
-    failed = pc.is_in(text, pa.array(ERROR_CELLS))
+    failed = pc.match_substring_regex(text, ERROR_CELL)
     if not len(rows := where(failed).nonzero()[0]):
         return text
     sheet.notes.append(

@@ -35,9 +35,7 @@ def read_delimited(text: bytes, file: str, options: Options) -> Sheet:
     head = [row[0] for row in itertools.islice(_ROW.finditer(text, 0, _HEAD_BYTES), HEAD_ROWS)]
     lines = [line.decode(errors="ignore") for line in head]  # the last may be cut within a letter
     if (width := max(line.count(mark) for line in lines for mark in ",;\t") + 1) > _MOST_COLUMNS:
-        raise SojournError(
-            f"{file} has a row of {width:,} cells, and the limit is {_MOST_COLUMNS:,}. Give each step a row of its own."
-        )
+        raise SojournError(f"{file} has a row of {width:,} cells, and the limit is {_MOST_COLUMNS:,}.")
     try:
         layout = _best_layout(lines, file, options)
         body = memoryview(text)[sum(map(len, head[: layout.row + 1])) :]
@@ -89,7 +87,7 @@ def _layout(lines: list[str], separator: str, options: Options) -> _Layout | Non
         names = ["", *names]
     widths = np.array([len(record) for record in below] or [len(names)])
     fewest = len(names) if separator == " " else min(len(names), 2)  # empty cells at the end may be left out
-    agreement = np.mean((widths >= fewest) & (widths <= len(names) + 1))
+    agreement = float(np.mean((widths >= fewest) & (widths <= len(names) + 1)))
     splits = len(names) > 1 and agreement > (0.8 if separator == " " else 0.3)
     is_possible = splits or (len(names) > 1 and separator != " ")
     if not is_possible and separator not in (_ONE_COLUMN, options.separator):
@@ -120,22 +118,12 @@ def _split(body: memoryview, layout: _Layout) -> list[pa.ChunkedArray]:
         return "skip"
 
     names = [str(place) for place in range(layout.width)]
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(pa.py_buffer(body)),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_HEAD_BYTES),
-        pyarrow.csv.ParseOptions(
-            delimiter=layout.separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=False,
-        ),
-    )
+    reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_HEAD_BYTES)
+    parsing = pyarrow.csv.ParseOptions(delimiter=layout.separator, invalid_row_handler=set_aside)
+    parsing.newlines_in_values, parsing.ignore_empty_lines = True, False
+    types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), null_values=[""])
+    types.strings_can_be_null, types.quoted_strings_can_be_null = True, False
+    table = pyarrow.csv.read_csv(pa.BufferReader(pa.py_buffer(body)), reading, parsing, types)
     if not odd:
         return table.columns
     rows = (_records(io.StringIO(line, newline=""), layout.separator) for line in odd.values())

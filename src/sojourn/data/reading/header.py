@@ -75,18 +75,17 @@ class _Head(Block):
     def guess(self) -> int | None:
         """The last full row of names above the values, or the first in a table of labels."""
         full = np.flatnonzero(self.filled >= max(self.width - 1, min(self.width, 2))).tolist()
-        if not self.valued.any():
-            return next((row for row in full if not re.match(COMMENT, self.records[row][0])), None)
         full = [row for row in full if row < self.start and self.is_text[row].any()]
-        above = [row for row in full if self.is_worded[row] and not self.is_value[row].any()] or full[:1]
-        if not above:
+        uncommented = [row for row in full if not re.match(COMMENT, self.records[row][0])]
+        above = [row for row in full if self.is_worded[row] and not self.is_value[row].any()]
+        if not (above := above or uncommented[:1] or full[:1]):
             return self.start if any(map(_count_up, self.records[self.start :][:1])) else None
         # Of rows that touch, the lower hold units; but two cells above may be a setting and its value.
         last = self.records[above[-1]]
         if self.width < 3 and len(set(last) - {""}) >= self.width and not any(map(_UNIT.fullmatch, last)):
             return above[-1]
         touching = np.extract(self.lines[above[-1]] - self.lines[above] == np.arange(len(above))[::-1], above)
-        return next((int(row) for row in touching if self.filled[row] >= self.width), above[-1])
+        return next((k for k in uncommented if k in touching and self.filled[k] >= self.width), above[-1])
 
 
 def _count_up(record: Sequence[str]) -> bool:
@@ -98,10 +97,7 @@ def _count_up(record: Sequence[str]) -> bool:
 
 def no_header(file: str) -> SojournError:
     """The error for a file in which no row could be the header."""
-    return SojournError(
-        f"{file} has no header. Put a row with the columns' names above the data, or name the columns by "
-        "their numbers, from 1."
-    )
+    return SojournError(f"{file} has no header. Add a row of names, or ask for columns by number, from 1.")
 
 
 def locate(name: str, names: Sequence[str], file: str) -> int | None:
@@ -116,9 +112,7 @@ def locate(name: str, names: Sequence[str], file: str) -> int | None:
     return places[0] if places else None
 
 
-def choose(
-    names: Sequence[str], required: Sequence[str], optional: Sequence[str], file: str
-) -> dict[str, int]:
+def choose(names: list[str], required: Sequence[str], optional: Sequence[str], file: str) -> dict[str, int]:
     """The place of each wanted column, under the caller's spelling; all columns if none is required."""
     chosen = {}
     for name in (*required, *optional):

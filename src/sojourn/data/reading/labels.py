@@ -21,9 +21,7 @@ def read_labels(name: str, text: pa.ChunkedArray, sheet: Sheet, options: Options
     encoded = text.combine_chunks().dictionary_encode()
     cells = encoded.dictionary.to_pylist()
     missing = _missing_labels(cells) if options.missing is None else {"", *map(str.lower, options.missing)}
-    labels = [
-        None if cell.lower() in missing else unicodedata.normalize("NFC", unescaped(cell)) for cell in cells
-    ]
+    labels = [None if c.lower() in missing else unicodedata.normalize("NFC", unescaped(c)) for c in cells]
     if any(labels) and all(label.lower() in _TRUTH for label in labels if label):
         truth = pa.array([_TRUTH[label.lower()] if label else None for label in labels]).take(encoded.indices)
         return truth.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get if truth.null_count else None)

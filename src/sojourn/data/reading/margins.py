@@ -20,9 +20,7 @@ from sojourn.data.rows import counted
 from sojourn.errors import SojournError
 
 _EDGE = 40  # the most rows of a footer, or of a header
-_TOTAL = re.compile(
-    r"(?i)(grand |sub)?(tota+l[es]?|gesamt\w*|sum|s[ou]mm?[ae]|mean|average|avg|median|min(imum)?)\b:?"
-)
+_TOTAL = re.compile(r"(?i)(grand |sub)?(tota+l[es]?|gesamt|summ?[ae]?|somme|mean|average|avg|median|min)\b:?")
 _PROSE = re.compile(r"[:=(*©]|\d[-/.]\d+[-/.]\d|\S+ \S+ \S|^\W{3}")
 
 
@@ -137,9 +135,9 @@ class _Ends(Block):
         """How many rows lie below the data. One such as "Rows,30" goes only if a sure one is above it."""
         count = 0
         for back in range(1, min(_EDGE, len(self.cells) // 2) + 1):
-            if self._is_footer(-back):
+            if self._is_footer(-back) and list(self.records[-back]) != self.sheet.names:
                 count = back
-            elif self.fits[-back, 0]:
+            elif self.fits[-back, (self.cells[-back] != "").argmax()]:
                 break
         lead, lines = self.cells[-1, 0], self.sheet.lines
         is_new = self.is_text[-1, 0] and self.always_fits[0] and not (self.valued[0] or self.fits[-1].any())
@@ -165,4 +163,5 @@ class _Ends(Block):
             return bool(_TOTAL.match(lead) or is_total or apart or is_prose or is_alone or is_unread)
         if not fits.any():
             return bool(_TOTAL.match(lead) or apart or is_prose or self.has_key)
-        return not place and bool(_TOTAL.fullmatch(lead) or (apart and (self.always_fits[0] or row > -4)))
+        stands_out = (apart or (is_total and row == -1)) if self.always_fits[0] else apart and row > -4
+        return not place and bool(_TOTAL.fullmatch(lead) or stands_out)

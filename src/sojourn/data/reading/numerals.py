@@ -9,6 +9,7 @@ from sojourn.data.reading.sheet import Sheet, where
 from sojourn.errors import SojournError
 
 _GROUPING = r"'\x{2019} \x{a0}\x{202f}\x{2009}"  # marks between thousands that are never decimal marks
+_GROUP_MARKS = {".": f"[,{_GROUPING}]", ",": f"[.{_GROUPING}]"}  # by the decimal mark
 _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _DRESS = [  # in order: a typographic minus, a currency, accountants' negatives, a percent sign
     (r"[\x{2212}\x{2013}]", "-"),
@@ -19,12 +20,8 @@ _DRESS = [  # in order: a typographic minus, a currency, accountants' negatives,
 ]
 
 
-def _group_mark(decimal: str) -> str:
-    return "[" + ("," if decimal == "." else ".") + _GROUPING + "]"
-
-
 def _pattern(decimal: str) -> str:
-    group = _group_mark(decimal)
+    group = _GROUP_MARKS[decimal]
     whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
     return rf"(?i)^[-+]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?|inf|infinity)$"
 
@@ -100,7 +97,7 @@ def to_numbers(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
     text = undressed(text)
     if matches(text, decimal).sum() + text.null_count < len(text):
         return None
-    text = pc.replace_substring_regex(text, _group_mark(decimal), "")
+    text = pc.replace_substring_regex(text, _GROUP_MARKS[decimal], "")
     return _cast(pc.replace_substring(text, ",", "."))
 
 

@@ -28,7 +28,7 @@ def _key(cell: str) -> str:
     return cell.lower() if cell.lower() in ("true", "false") else number
 
 
-def melt(sheet: Sheet, options: Options) -> None:
+def melt_waves(sheet: Sheet, options: Options) -> None:
     """Give each row a row for each wave. The other columns repeat."""
     groups = {name: _waves(sheet, patterns) for name, patterns in options.melt.items()}
     waves = list(dict.fromkeys(wave for group in groups.values() for wave in group))

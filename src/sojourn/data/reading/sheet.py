@@ -17,17 +17,11 @@ from sojourn.data.columns import MISSING_NUMBERS
 from sojourn.data.dates import are_dates, as_text
 from sojourn.data.rows import Rows, describe_source
 
-# What a spreadsheet shows, and exports, where a formula has no value.
-ERROR_CELLS = (
-    *("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!", "#FIELD!"),
-    *("#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#PYTHON!", "#GETTING_DATA", "#DATA!"),
-    *("#WERT!", "#BEZUG!", "#ZAHL!"),
-)
+ERROR_CELL = r"^#([A-Z/0]{3,}[!?]|GETTING_DATA)$"  # what a spreadsheet shows where a formula has no value
 COMMENT = r"#+(\s|$)|#[A-Za-z][a-z]+\s|#(group|datatype|default)$|```"
-UNCOMPUTED = "\x01"  # stands before the address of a formula that has no stored value
+UNCOMPUTED = "#\x01"  # stands before the address of a formula that has no stored value
 WAVE, ROW = "wave", "row"  # the columns that melting adds
 Records = Sequence[Sequence[str]]
-_NO_VALUE = frozenset((*MISSING_NUMBERS, *map(str.lower, ERROR_CELLS)))
 _NUMERAL = re.compile(r"[-+\u2212(]?[$€£]?[.,]?\d[\d\s.,:/'\u2019+\-\u2212eETZ%$€£)]*")
 _TELLING = 60  # columns, which are enough to tell a row of data from any other
 
@@ -103,8 +97,8 @@ class Block:
         width = min(max(map(len, records)), _TELLING)
         self.records = records
         self.cells = np.array([[*row[:width], *[""] * (width - len(row))] for row in records], object)
-        cells = pd.unique(self.cells.ravel())
-        text = [cell for cell in cells if not _NUMERAL.fullmatch(cell) and cell.lower() not in _NO_VALUE]
+        cells = [cell for cell in pd.unique(self.cells.ravel()) if cell.lower() not in MISSING_NUMBERS]
+        text = [cell for cell in cells if not (_NUMERAL.fullmatch(cell) or re.match(ERROR_CELL, cell))]
         values = list(filter(_NUMERAL.fullmatch, cells))
         if with_digits := [cell for cell in text if re.search(r"\d", cell)]:
             values += compress(with_digits, are_dates(pa.array(with_digits)))
@@ -139,14 +133,11 @@ def text_of(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Text without the spaces round it, also those that do not show; null if there is nothing else."""
-    return pa.chunked_array(map(_trimmed, column.chunks), column.type)
-
-
-def _trimmed(chunk: pa.Array) -> pa.Array:
-    text = pc.utf8_trim(chunk, " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\ufeff")
-    if text.equals(chunk):
-        return chunk  # so that a large clean file is held once
-    return pc.if_else(pc.and_(pc.equal(text, ""), pc.not_equal(chunk, "")), None, text)
+    chunks = column.chunks
+    for place, chunk in enumerate(chunks):  # a clean chunk stays, so that a large file is held once
+        if not chunk.equals(text := pc.utf8_trim(chunk, " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\ufeff")):
+            chunks[place] = pc.if_else(pc.and_(pc.equal(text, ""), pc.not_equal(chunk, "")), None, text)
+    return pa.chunked_array(chunks, column.type)
 
 
 def where(condition: pa.ChunkedArray) -> Array:

@@ -1,6 +1,7 @@
 """Reading a table from a file of any supported kind."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import IO, Any
 
@@ -11,12 +12,11 @@ import pyarrow as pa
 from sojourn.data.dates import dates_repeat, has_times, joined, time_of_day_beside
 from sojourn.data.escaping import unescaped
 from sojourn.data.files import PathLike
-from sojourn.data.order import HEAD
+from sojourn.data.order import HEAD, TIME_NAMES
 from sojourn.data.reading import header
-from sojourn.data.reading.cells import holds_dates, read_column, read_times
+from sojourn.data.reading.cells import holds_dates, read_column
 from sojourn.data.reading.formats import read_cells
-from sojourn.data.reading.reshaping import melt as melt_waves
-from sojourn.data.reading.reshaping import select_rows
+from sojourn.data.reading.reshaping import melt_waves, select_rows
 from sojourn.data.reading.sheet import Options, Sheet, text_of
 from sojourn.data.rows import NOTES, REAL_VALUES, SOURCE
 from sojourn.errors import SojournError
@@ -122,9 +122,7 @@ def checked_separator(separator: str | None) -> str | None:
     """The character that the option stands for."""
     mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
     if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0' or mark.isalnum()):
-        raise SojournError(
-            f"The separator must be one character such as ';', or 'tab' or 'space', not {mark!r}."
-        )
+        raise SojournError(f"The separator must be one character, 'tab' or 'space', not {mark!r}.")
     return mark
 
 
@@ -150,10 +148,11 @@ def _frame(sheet: Sheet, options: Options) -> pd.DataFrame:
     labelled = (header.locate(name, names, sheet.file) for name in options.labels)
     options = replace(options, labels=tuple(names[place] for place in labelled if place is not None))
     columns = {name: read_column(name, sheet.columns[k], sheet, options) for name, k in places.items()}
-    for place, name in enumerate(sheet.names if ANY_TIMES in options.optional else ()):
-        unused = place not in places.values() and name not in columns
-        if unused and (times := read_times(name, sheet.columns[place], sheet, options)) is not None:
-            columns[name] = times
+    for k, name in enumerate(sheet.names if ANY_TIMES in options.optional else ()):
+        is_timed = name.lower() in TIME_NAMES or holds_dates(sheet.columns[k])
+        if is_timed and k not in places.values() and name not in columns:
+            with suppress(SojournError):
+                columns[name] = read_column(name, sheet.columns[k][:HEAD], sheet, options)
     frame = pd.DataFrame(columns, copy=True)  # Arrow's own memory is read-only
     if options.real_values:
         frame.attrs[REAL_VALUES] = True
@@ -171,11 +170,8 @@ def _with_time_of_day(sheet: Sheet, places: dict[str, int], options: Options) ->
             sheet.columns[places[date]] = joined(dates, text_of(sheet.columns[places[time]]))
         return replace(options, times=(date,))
     dates = text_of(sheet.columns[places[date]][:HEAD])
-    if dates_repeat(dates):
-        heads = {
-            name: text_of(sheet.columns[k][:20]) for k, name in enumerate(sheet.names) if k != places[date]
-        }
-        if name := time_of_day_beside(dates, heads):
-            places.setdefault(name, sheet.names.index(name))
-            return replace(options, times=(date, name))
-    return options
+    others = enumerate(sheet.names if dates_repeat(dates) else ())
+    heads = {name: text_of(sheet.columns[k][:20]) for k, name in others if k != places[date]}
+    if name := time_of_day_beside(dates, heads):
+        places.setdefault(name, sheet.names.index(name))
+    return replace(options, times=(date, name) if name else (date,))

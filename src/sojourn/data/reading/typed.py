@@ -46,11 +46,8 @@ def read_parquet(source: Path | pa.BufferReader, file: str, options: Options) ->
 def _part(source: Any, options: Options) -> pa.Table:
     """Without the columns that cannot be wanted."""
     opened = importlib.import_module("pyarrow.parquet").ParquetFile(source, coerce_int96_timestamp_unit="us")
-    wanted, fields = (
-        set(map(plain, (*options.in_header, *options.optional, *TIME_NAMES))),
-        opened.schema_arrow,
-    )
-    some = [field.name for field in fields if plain(field.name) in wanted or pa.types.is_temporal(field.type)]
+    wanted = set(map(plain, (*options.in_header, *options.optional, *TIME_NAMES)))
+    some = [f.name for f in opened.schema_arrow if plain(f.name) in wanted or pa.types.is_temporal(f.type)]
     are_enough = options.required and set(map(plain, options.required)) <= set(map(plain, some))
     return opened.read(some if are_enough and not options.melt else None)
 
@@ -81,9 +78,8 @@ def _labelled(read: Callable[..., pd.DataFrame], source: io.BytesIO, options: Op
     frame.attrs.clear()  # Arrow warns of those that it cannot store
     with suppress(ValueError):  # pandas takes no labels from a Stata file in which two values share one
         for name, cells in read(source).select_dtypes("category").items():
-            cells = cells.mask(
-                frame[name].map(spelt).isin(options.missing or ())
-            ).cat.remove_unused_categories()
+            is_missing = frame[name].map(spelt).isin(options.missing or ())
+            cells = cells.mask(is_missing).cat.remove_unused_categories()
             is_whole = cells.cat.categories.inferred_type == "string"
             if (is_whole or is_among(name, options.labels)) and not is_among(name, options.codes):
                 frame[name] = cells.cat.rename_categories(spelt)
