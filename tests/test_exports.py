@@ -125,6 +125,29 @@ def test_a_scale_that_is_labelled_in_part_stays_numbers(tmp_path):
     assert sj.read_table(tmp_path / "a.dta").mood.tolist() == [1, 2, 3]
 
 
+@pytest.mark.parametrize("suffix", ["dta", "sav"])
+def test_values_may_share_a_label(suffix, tmp_path):
+    labels = {"job": {1: "work", 2: "other", 3: "other"}, "sex": {1: "m", 2: "f"}}
+    codes = pd.DataFrame({"job": [1, 2, 3, np.nan], "sex": [1, 2, 1, 2]})
+    getattr(pyreadstat, f"write_{suffix}")(codes, tmp_path / f"a.{suffix}", variable_value_labels=labels)
+    table = sj.read_table(tmp_path / f"a.{suffix}")
+    assert table.job.tolist() == ["work", "other", "other", np.nan]
+    assert table.sex.cat.categories.tolist() == ["m", "f"]
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_a_start_time_and_a_rate_above_the_readings_are_no_data(width):
+    cells = ["1495437325.000000", "32.000000", *map(str, TABLE.y)]
+    table = read("".join(", ".join([cell] * width) + "\n" for cell in cells), "1")
+    assert table["1"].tolist() == TABLE.y.tolist()
+
+
+def test_a_first_row_that_counts_up_could_be_names_or_values():
+    with pytest.raises(sj.SojournError, match=r"Row 1 \(1, 2, 3\) could hold names or values"):
+        read("1,2,3\n2,2,1\n3,1,4\n1,1,2\n", "1")
+    assert read("1,2,3\n2.5,2,1\n3.5,1,4\n1.5,1,2\n", "1")["1"].tolist() == [2.5, 3.5, 1.5]
+
+
 def test_a_reader_that_is_absent_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "rdata", None)
     (tmp_path / "a.rds").write_bytes(b"x")

@@ -116,6 +116,15 @@ FORMS = {
 }
 
 
+@pytest.mark.parametrize("lost", [0.002, 0.02, 0.1])
+@pytest.mark.parametrize("rate", [400, 512, 600])
+def test_a_fast_rate_shows_in_milliseconds_although_readings_are_lost(rate, lost):
+    kept = np.flatnonzero(np.random.default_rng(0).random(6000) > lost)
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.round(kept / rate * 1000), "ms")
+    steps = arrange(pd.DataFrame({"t": times, "y": 1.0}), Request({"y": "number"}, ("y",), "t"))
+    np.testing.assert_array_equal(steps.step_of_row, kept - kept[0])
+
+
 @pytest.mark.parametrize("rate", [256, 128, 60, 30, 300, 51.2, 30000 / 1001])
 @pytest.mark.parametrize("form", FORMS)
 def test_a_sampling_rate_has_only_its_true_gaps(rate, form):

@@ -50,6 +50,17 @@ def test_holding_loses_no_row_of_a_logger_whose_stamps_scatter(step):
     assert normal(time="t", step=step, hold=True).score(data) == pytest.approx(normal().score(data))
 
 
+@pytest.mark.parametrize("past", [0, 30])
+def test_a_tracker_that_holds_learns_that_stamps_only_scatter(past):
+    rng = np.random.default_rng(0)
+    times = START + pd.to_timedelta(300 * np.arange(200) + rng.integers(-3, 4, 200), "s")
+    data = pd.DataFrame({"t": times, "y": rng.normal(1, 2, size=200)})
+    hmm = normal(time="t", step="5min", hold=True)
+    tracked = fed(hmm.tracker(history=data[:past] if past else None), data[past:])
+    agreed = past or 100  # without history, once its first 20 rows are forgotten
+    np.testing.assert_allclose(tracked[agreed - past :], hmm.filtered(data)[agreed:])
+
+
 @pytest.mark.parametrize("past", [0, 72])
 def test_a_finer_meter_is_scored_only_over_whole_steps(past):
     data = pd.DataFrame({"t": pd.date_range(START, periods=120, freq="5min"), "m": np.arange(120) * 10})

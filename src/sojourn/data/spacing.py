@@ -1,6 +1,7 @@
 """The step at which a series was recorded."""
 
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -44,10 +45,19 @@ def infer_step(stamps: Stamps) -> Step | None:
 def step_of_changes(stamps: Stamps) -> Step | None:
     """The common divisor of a log's gaps, unless it is so fine that it is only the precision of the stamps."""
     moves, regular = stamps.moves, infer_step(stamps)
-    if regular and len(moves) > 20 and np.mean(np.abs(moves / regular.size - 1) < 0.3) > 0.8:
-        return regular  # a row at most steps, whose stamps may scatter
+    if regular and keeps_schedule(np.count_nonzero(is_one_step(moves, regular)), len(moves)):
+        return regular
     size = _common_divisor(moves, stamps.dated)
     return Step.of(size, stamps.dated) if size and np.median(moves[moves > 0]) <= 1000 * size else None
+
+
+def is_one_step(gaps: Any, step: Step) -> Any:
+    return abs(gaps / step.size - 1) < 0.3
+
+
+def keeps_schedule(single: int | np.integer, gaps: int) -> bool:
+    """Whether a log with so many gaps of one step has a row at most steps, so that its stamps only scatter."""
+    return gaps > 20 and single > 0.8 * gaps
 
 
 def _common_divisor(gaps: Array, dated: bool) -> float:
@@ -59,19 +69,25 @@ def _common_divisor(gaps: Array, dated: bool) -> float:
 def _rounded_rate(moves: Array, gaps: Array, median: float, dated: bool) -> float | None:
     """The step of evenly spaced times that were rounded, as 256 Hz gives gaps of 3 and 4 ms."""
     single = gaps[np.abs(gaps / median - 1) < 0.55]
+    if np.ptp(single) > 0.51 * median:  # at 512 Hz, a gap of 3 ms spans an absent reading
+        single = max(single[single <= median], single[single >= median], key=len)
     grain, second = np.ptp(single), SECOND if dated else 1
     is_rounding = 0 < grain <= min(10_000 * (median < _FAST) if dated else 1.01, 0.51 * median)
     if not is_rounding or len(single) < max(20, len(gaps) / 2) or len(set((single / median).round(3))) > 3:
         return None
-    near = np.abs(moves / median - 1) < 0.55
-    size = moves[near].mean()
+    size = moves[near := (moves >= single[0]) & (moves <= single[-1])].mean()
+    counts = np.rint(moves / size)
+    unbroken = near | ((counts >= 2) & (counts <= 5) & (np.abs(moves - counts * size) < 1.1 * grain))
+    size = moves[unbroken].sum() / (total := np.maximum(counts, 1)[unbroken].sum())
     # Errors of rounding cancel along each unbroken run, and those of a changing schedule add up.
-    error = 1.001 * grain * np.sqrt(1 + np.count_nonzero(np.diff(near)))
-    if np.ptp(np.cumsum(moves[near] - size)) > 2 * error:
+    error = 1.001 * grain * np.sqrt(1 + np.count_nonzero(np.diff(unbroken)))
+    slips, runs = moves[near] - size, np.cumsum(~near)[near]
+    is_beyond = np.abs(np.bincount(runs, slips)) > 1.001 * grain + np.bincount(runs) * error / total
+    if is_beyond[runs].mean() > 0.01 or np.ptp(np.cumsum(slips)) > 2.002 * grain * np.sqrt(1 + runs[-1]):
         return None
     rates = [Fraction(second / size).limit_denominator(10**digits) for digits in range(7)]
     sizes = [_simplest(size, dated)[0], *(float(second / rate) for rate in rates if rate)]
-    return next((item for item in sizes if abs(item - size) <= error / near.sum() + 1e-12 * size), size)
+    return next((item for item in sizes if abs(item - size) <= error / total + 1e-12 * size), size)
 
 
 def _spacing(elapsed: Array, gaps: Array, median: float, dated: bool) -> float | None:

@@ -46,6 +46,13 @@ def read_duplicates(duplicates: Any) -> Duplicates | None:
     return duplicates
 
 
+def time_columns(time: Any) -> tuple[str | None, str | None]:
+    names = list(time) if isinstance(time, list | tuple) else [time]
+    if time is not None and not (0 < len(names) <= 2 and all(isinstance(name, str) for name in names)):
+        raise SojournError(f"time must name a column, or one of dates and one of times of day, not {time!r}.")
+    return names[0], names[1] if len(names) == 2 else None
+
+
 class EndToEnd:
     """Sequences that lie one after another, each up to its entry of `ends`."""
 

@@ -13,7 +13,7 @@ from sojourn.data.clock import Step
 from sojourn.data.frames import from_arrow
 from sojourn.data.grid import arrange, timed_rows
 from sojourn.data.merging import scatter
-from sojourn.data.steps import Duplicates, Request, Steps, read_duplicates
+from sojourn.data.steps import Duplicates, Request, Steps, read_duplicates, time_columns
 from sojourn.data.timeline import put_on_grid
 from sojourn.errors import SojournError
 
@@ -46,7 +46,7 @@ def steps_and_angles(
     if isinstance(data, list | tuple):
         raise SojournError("Give the tracks as one table, and name the column of their ids in sequence=.")
     groups = (sequence,) if isinstance(sequence, str) else tuple(sequence or ())
-    name, second = (time, None) if isinstance(time, str | None) else (*time, None, None)[:2]
+    name, second = time_columns(time)
     request = Request({x: "number", y: "number"}, (x, y), name, step, None, groups, time_of_day=second)
     request = replace(request, duplicates=read_duplicates(duplicates))
     steps, picked, regular = _picked(data, request) if time and step else (arrange(data, request), True, True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.data.clock import Step, parse_zone
-from sojourn.data.steps import read_duplicates
+from sojourn.data.steps import read_duplicates, time_columns
 from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.families.base import FAMILIES, Family, family_named
 from sojourn.formulas.design import factors_of
@@ -50,7 +50,7 @@ def make_spec(
     families = tuple(map(make_family, emissions if isinstance(emissions, list | tuple) else [emissions]))
     if not isinstance(sequence, list | tuple):
         sequence = () if sequence is None else (sequence,)
-    time, time_of_day = _time_columns(time)
+    time, time_of_day = time_columns(time)
     for name, column in [("known_states", known_states), *(("sequence", name) for name in sequence)]:
         if column is not None and not isinstance(column, str):
             raise SojournError(f"{name} must name a column, not {column!r}.")
@@ -144,13 +144,6 @@ def read_states(states: Any) -> tuple[int, tuple[str, ...] | None]:
     if not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
         raise SojournError(f"states must be a count or a list of distinct names, not {list(names)!r}.")
     return whole_number("The number of states", len(names), most=MAX_STATES), tuple(map(str, names))
-
-
-def _time_columns(time: Any) -> tuple[str | None, str | None]:
-    names = list(time) if isinstance(time, list | tuple) else [time]
-    if time is not None and not (0 < len(names) <= 2 and all(isinstance(name, str) for name in names)):
-        raise SojournError(f"time must name a column, or one of dates and one of times of day, not {time!r}.")
-    return names[0], names[1] if len(names) == 2 else None
 
 
 def _transitions(transitions: Any, labels: list[Any]) -> Transitions:

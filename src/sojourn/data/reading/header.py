@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from sojourn.data.reading.sheet import COMMENT, Block, Records
 from sojourn.errors import SojournError, unknown
@@ -37,10 +38,16 @@ def find_header(records: Records, wanted: Sequence[str]) -> Header | None:
     # The names may also be among the labels or the values.
     first = start if guess is None else guess
     named = [row for row in head.naming(names) if row == first or not head.is_data[row]]
+    if guess == start and names and names <= set(numbers) and head.recurs_below(start):
+        raise SojournError(
+            f"Row {rows[start] + 1} ({', '.join(head.records[start])[:40]}) could hold names or values. Put a row of "
+            "names that are not numbers above it, or in its place."
+        )
     if guess is None and start < len(rows):
         if names and names <= set(numbers) and not (named and head.is_text[start].any()):
             alike = (row for row in range(start + 1) if len(head.records[row]) == len(head.records[start]))
             start = next(row for row in alike if not head.is_worded[row : start + 1].any())
+            start += 2 * _are_start_and_rate(head.records[start : start + 3])
             return Header(rows[start] - 1, numbers, True, True)
         if not named and head.width > 2:  # two may be the halves of a number with a decimal comma
             return Header(rows[start] - 1, [""] * head.width, False, True)
@@ -72,6 +79,12 @@ class _Head(Block):
         rows = (row for row, record in enumerate(self.records) if names and word in plain("".join(record)))
         return [row for row in rows if names <= set(map(plain, self.records[row]))]
 
+    def recurs_below(self, row: int) -> bool:
+        """Whether a row of whole numbers lies within the range of whole numbers in each column below it."""
+        cells = pd.DataFrame(self.cells[row:]).apply(pd.to_numeric, errors="coerce")
+        first, below = cells.iloc[0], cells.iloc[1:]
+        return not ((below % 1 > 0).any() | (first < below.min() - 1) | (first > below.max() + 1)).any()
+
     def guess(self) -> int | None:
         """The last full row of names above the values, or the first in a table of labels."""
         full = np.flatnonzero(self.filled >= max(self.width - 1, min(self.width, 2))).tolist()
@@ -93,6 +106,12 @@ def _count_up(record: Sequence[str]) -> bool:
     numbers = [int(cell) for cell in record if cell.isascii() and cell.isdecimal() and len(cell) < 10]
     steps = set(np.diff(numbers))
     return numbers == [0, 1] or (len(numbers) > 2 and len(steps) == 1 and numbers[1] > numbers[0])
+
+
+def _are_start_and_rate(records: Records) -> bool:
+    """Whether a Unix time and a sampling rate stand above the readings, in each column, as wristbands write them."""
+    text = "\n".join(" ".join(dict.fromkeys(record)) for record in records)
+    return bool(re.fullmatch(r"[12]\d{9}(\.\d*)?\n\d{1,4}(\.0*)?\n(?!\d{9}).*", text))
 
 
 def no_header(file: str) -> SojournError:

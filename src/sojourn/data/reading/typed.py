@@ -1,13 +1,11 @@
 """Formats whose columns have names and types of their own."""
 
-import copy
 import importlib
 import io
 import json
 import re
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
@@ -68,21 +66,33 @@ def read_json(text: str, file: str, options: Options) -> Sheet:
     return sheet_of(pa.table(pd.json_normalize(held).map(spelt, na_action="ignore").astype("string")), file)
 
 
-def _labelled(read: Callable[..., pd.DataFrame], source: io.BytesIO, options: Options) -> pd.DataFrame:
+def _stata(source: io.BytesIO, options: Options) -> pd.DataFrame:
+    # pandas applies no labels at all if two values share one, and tells a column's set of them only in private.
+    with pd.read_stata(source, convert_categoricals=False, iterator=True) as reader:
+        frame, sets = reader.read(), reader.value_labels()
+        return _labelled(frame, dict(zip(frame, map(sets.get, reader._lbllist), strict=True)), options)
+
+
+def _spss(source: io.BytesIO, options: Options) -> pd.DataFrame:
+    frame, about = importlib.import_module("pyreadstat").read_sav(source, dates_as_pandas_datetime=True)
+    return _labelled(frame, about.variable_value_labels, options)
+
+
+def _labelled(frame: pd.DataFrame, labels: dict[str, Any], options: Options) -> pd.DataFrame:
     """A column takes its value labels if all its values have one, or if it is among `labels`."""
 
     def is_among(name: str, names: tuple[str, ...]) -> bool:
         return any(fnmatch(plain(name), plain(text)) for n in names for text in options.melt.get(n, [n]))
 
-    frame = read(copy.copy(source), convert_categoricals=False)
-    frame.attrs.clear()  # Arrow warns of those that it cannot store
-    with suppress(ValueError):  # pandas takes no labels from a Stata file in which two values share one
-        for name, cells in read(source).select_dtypes("category").items():
-            is_missing = frame[name].map(spelt).isin(options.missing or ())
-            cells = cells.mask(is_missing).cat.remove_unused_categories()
-            is_whole = cells.cat.categories.inferred_type == "string"
-            if (is_whole or is_among(name, options.labels)) and not is_among(name, options.codes):
-                frame[name] = cells.cat.rename_categories(spelt)
+    for name in (name for name in labels if labels[name] and not is_among(name, options.codes)):
+        values = [
+            value
+            for value in np.unique(frame[name].dropna()).tolist()
+            if spelt(value) not in (options.missing or ())
+        ]
+        if labels[name].keys() >= set(values) or is_among(name, options.labels):
+            named = {value: spelt(labels[name].get(value, value)) for value in values}
+            frame[name] = pd.Categorical(frame[name].map(named), list(dict.fromkeys(named.values())))
     return frame
 
 
@@ -101,8 +111,8 @@ def _r_frame(source: io.BytesIO, _: Options) -> pd.DataFrame:
 
 
 READERS: dict[str, Callable[[io.BytesIO, Options], pd.DataFrame]] = {
-    ".dta": partial(_labelled, pd.read_stata),
-    ".sav": partial(_labelled, pd.read_spss),
+    ".dta": _stata,
+    ".sav": _spss,
     ".rds": _r_frame,
     ".sas7bdat": lambda source, _: pd.read_sas(source, format="sas7bdat", encoding="infer"),
     ".feather": lambda source, _: pd.read_feather(source, dtype_backend="pyarrow"),

@@ -4,7 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from sojourn.data.clock import Step
 from sojourn.data.columns import MISSING_CODES
+from sojourn.data.spacing import is_one_step, keeps_schedule
 from sojourn.errors import SojournError
 from sojourn.inference.online.cells import OUT_OF_RANGE, UNREADABLE, Row
 from sojourn.inference.online.clock import Clock, Time, ticks_of, time_from_json, time_to_json
@@ -20,12 +22,12 @@ _CODES = frozenset(code for code in MISSING_CODES if not 0 < code < 9999)
 _WILD_RESIDUAL = 6
 
 
-def _placed(clock: Clock, stamp: Time) -> tuple[Time, int] | None:
+def _placed(clock: Clock, stamp: Time, is_change: bool) -> tuple[Time, int] | None:
     """The time at which a reading counts, and the steps to it. None if no grid holds it, as a weekend may not."""
     if getattr(stamp, "year", 2000) not in _YEARS:
         return None
     try:
-        time = clock.step_from(stamp) if clock.spec.hold else stamp
+        time = clock.step_from(stamp) if is_change else stamp
         steps = clock.steps_to(time)
     except (SojournError, OverflowError):
         return None
@@ -52,6 +54,7 @@ class Feed:
         self.filter = Filter(machinery)
         self.first: Time = None
         self.stamp: float | None = None  # the ticks of the last reading that was taken
+        self.gaps = 0, 0  # between the rows of a log of changes: how many were one step, and how many in all
         self.leaps: list[Leap] = []  # each with the filter from before it
         self.revision: Revision | None = None
         self._undone: Leap | None = None  # with the filter from after it
@@ -78,10 +81,12 @@ class Feed:
 
     def _take_at(self, reading: Mapping[str, Any], stamp: Time, flags: list[str]) -> bool:
         clock, spec = self.filter.clock, self.filter.machinery.spec
-        if (placed := _placed(clock, stamp)) is None:
+        if (placed := _placed(clock, stamp, spec.hold and not keeps_schedule(*self.gaps))) is None:
             flags.append(f"{spec.time}: {OUT_OF_RANGE}")
             return False
         time, steps = placed
+        if spec.hold and clock.step and not clock.step.follows_calendar and steps >= 0:
+            self._count_gap(ticks_of(stamp), clock.step)
         if steps > 1 and steps > clock.leap:
             steps = self._leap(time, steps)
         elif steps < 0 and self._goes_back(reading, time, steps):
@@ -108,6 +113,11 @@ class Feed:
             self.revision = Revision(self.filter.copy(), time, steps, ticks_of(stamp), [dict(row)])
         self._advance(row, time, steps, flags)
         return True
+
+    def _count_gap(self, ticks: float, step: Step) -> None:
+        last = self.stamp if self.revision is None else self.revision.stamp
+        if last is not None and ticks > last:
+            self.gaps = self.gaps[0] + is_one_step(ticks - last, step), self.gaps[1] + 1
 
     def _revises(self, reading: Mapping[str, Any], stamp: Time, flags: list[str]) -> bool:
         """Filters the last step again, if the model has a use for a second row in it."""
@@ -186,7 +196,7 @@ class Feed:
             return Leap(leap.filter.carried(machinery), read(leap.end), leap.weight)
 
         feed.first, feed.leaps = read(self.first), list(map(carried, self.leaps))
-        feed.stamp = self.stamp
+        feed.stamp, feed.gaps = self.stamp, self.gaps
         feed._undone = self._undone and carried(self._undone)
         feed._objection = self._objection and (self._objection[0], read(self._objection[1]))
         if machinery.spec.hold or machinery.spec.duplicates:
@@ -201,6 +211,7 @@ class Feed:
             "filter": self.filter.saved(),
             "first": time_to_json(self.first),
             "stamp": self.stamp,
+            "gaps": self.gaps,
             "leaps": list(map(saved, self.leaps)),
             "revision": self.revision and self.revision.saved(),
             "undone": self._undone and saved(self._undone),
@@ -212,7 +223,7 @@ class Feed:
             return Leap(Filter(self.filter.machinery).restore(leap[0]), time_from_json(leap[1]), leap[2])
 
         self.filter.restore(saved["filter"])
-        self.stamp = saved["stamp"]
+        self.stamp, self.gaps = saved["stamp"], tuple(saved["gaps"])
         self.first, self.leaps = time_from_json(saved["first"]), list(map(restored, saved["leaps"]))
         self.revision = saved["revision"] and Revision.restored(self.filter.machinery, saved["revision"])
         self._undone = saved["undone"] and restored(saved["undone"])

@@ -119,6 +119,7 @@ class History:
         feed.filter = self._filter(machinery, start, last)
         feed.first = self._times(self._rows[start : start + 1])[0]
         moves = self._moves[start : last + 1]
+        feed.gaps = int(np.count_nonzero(moves[1:] == 1)), len(moves) - 1
         leaps = np.flatnonzero(moves > feed.filter.clock.leap)
         weights = moves[leaps] * np.diff(leaps, prepend=0)
         # As a feed keeps them: the latest, and the weightiest of the others.
