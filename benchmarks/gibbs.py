@@ -19,7 +19,7 @@ import sojourn as sj
 from benchmarks.timing import best_time
 from sojourn.estimation.mcmc import sample_problems
 from sojourn.kernels.threads import thread_count
-from sojourn.model.estimable import bind_for_estimation
+from sojourn.model.likelihood.estimable import bind_for_estimation
 
 LENGTH, REPLICATIONS = 1800, 32
 SHAPES = [

@@ -16,11 +16,9 @@ import numpy as np
 import pandas as pd
 
 import sojourn as sj
-import sojourn.cli.following
+import sojourn.cli.tracking.following
 from sojourn.cli import main as command
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from driven import MODELS, STICKY, covariates, daily, normal
+from tests.driven import MODELS, STICKY, covariates, daily, normal
 
 ROWS, KILLS = 160, 4
 

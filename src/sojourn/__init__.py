@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from sojourn.api.study import StudyResult as StudyResult
     from sojourn.api.study import load_study as load_study
     from sojourn.api.tracker import Tracker as Tracker
-    from sojourn.data.reading import read_table as read_table
-    from sojourn.data.tracks import steps_and_angles as steps_and_angles
     from sojourn.errors import SojournError as SojournError
     from sojourn.errors import SojournWarning as SojournWarning
     from sojourn.families.base import Family as Family
@@ -40,9 +38,11 @@ if TYPE_CHECKING:
     from sojourn.families.poisson import Poisson as Poisson
     from sojourn.families.student_t import StudentT as StudentT
     from sojourn.families.von_mises import VonMises as VonMises
-    from sojourn.model.transitions import Transitions as Transitions
+    from sojourn.io.reading import read_table as read_table
+    from sojourn.model.chains.markov.transitions import Transitions as Transitions
     from sojourn.study.estimators import Gibbs as Gibbs
     from sojourn.study.estimators import MaximumLikelihood as MaximumLikelihood
+    from sojourn.timegrid.tracks import steps_and_angles as steps_and_angles
 
 __version__ = "0.4.0"
 
@@ -79,14 +79,14 @@ _HOMES = {
     "Study": "api.study",
     "StudyResult": "api.study",
     "Tracker": "api.tracker",
-    "Transitions": "model.transitions",
+    "Transitions": "model.chains.markov.transitions",
     "VonMises": "families.von_mises",
     "compare": "api.model",
     "load": "api.loading",
     "load_study": "api.study",
     "plan": "api.plan",
-    "read_table": "data.reading",
-    "steps_and_angles": "data.tracks",
+    "read_table": "io.reading",
+    "steps_and_angles": "timegrid.tracks",
 }
 __all__ = list(_HOMES)
 

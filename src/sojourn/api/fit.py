@@ -10,14 +10,14 @@ from sojourn.api.hmm import HMM
 from sojourn.api.queries import Queries
 from sojourn.api.reporting import write_report
 from sojourn.arrays import Seed
-from sojourn.data.steps import Steps
-from sojourn.diagnostics.groups import random_effects_table
-from sojourn.diagnostics.summary import Summary, brief, outline, summarise
-from sojourn.estimation.estimate import Estimate
-from sojourn.model.layout import Parameters
+from sojourn.diagnostics.summaries.groups import random_effects_table
+from sojourn.diagnostics.summaries.summary import Summary, brief, outline, summarise
+from sojourn.estimation.mle.estimate import Estimate
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.renaming import Names, renamed_problem
-from sojourn.report import page, printing
+from sojourn.model.spec.layout import Parameters
+from sojourn.report.pages import page, printing
+from sojourn.timegrid.steps import Steps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,7 +112,7 @@ class Fit(Queries):
 
         Near the edge of a parameter's range, the interval comes from the profile likelihood.
         """
-        return printing.Summary(**vars(summarise(self._estimate, level)))
+        return printing.PrintedSummary(**vars(summarise(self._estimate, level)))
 
     def rename_states(self, names: Names) -> "Fit":
         """A copy in which the states have these names: a list, or a dict for some of them."""

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from sojourn.data.rows import counted
 from sojourn.diagnostics import text
 from sojourn.errors import SojournError, unknown
 from sojourn.families.base import Family
-from sojourn.inference import forecast_tables as tables
-from sojourn.inference.forecasting import Outlook
+from sojourn.inference.forecast import tables
+from sojourn.inference.forecast.forecasting import Outlook
+from sojourn.timegrid.rows import counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)

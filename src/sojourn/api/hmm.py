@@ -6,14 +6,14 @@ from typing import Any
 
 from sojourn.api.queries import Queries
 from sojourn.diagnostics import text
-from sojourn.diagnostics.summary import describe, states_text
-from sojourn.diagnostics.tables import state_table
+from sojourn.diagnostics.summaries.summary import describe, states_text
+from sojourn.diagnostics.summaries.tables import state_table
 from sojourn.errors import SojournError, warn
 from sojourn.model.description import read_model
+from sojourn.model.of_group import of_group
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.random.own import of_group
 from sojourn.model.renaming import Names, renamed_layout
-from sojourn.report import page, printing
+from sojourn.report.pages import page, printing
 from sojourn.study.distinctiveness import with_distinctiveness
 
 

@@ -12,17 +12,17 @@ from sojourn.api.posterior import Posterior, sample
 from sojourn.api.queries import Queries
 from sojourn.api.ranking import Ranking, rank
 from sojourn.arrays import Seed
-from sojourn.data.steps import Duplicates
-from sojourn.diagnostics.selection import resized
+from sojourn.diagnostics.selection.ranking import resized
 from sojourn.errors import SojournError, warn
-from sojourn.estimation.initial import maximise_with_start
-from sojourn.estimation.maximum_likelihood import Options
+from sojourn.estimation.initial_distribution import maximise_with_start
+from sojourn.estimation.maximum_likelihood import FitOptions
 from sojourn.families.base import Family
-from sojourn.model.arguments import written_spec
-from sojourn.model.estimable import bind_for_estimation
+from sojourn.model.chains.markov.transitions import Transitions
+from sojourn.model.likelihood.estimable import bind_for_estimation
 from sojourn.model.parameterised import given
-from sojourn.model.spec import Spec
-from sojourn.model.transitions import Transitions
+from sojourn.model.spec.arguments import written_spec
+from sojourn.model.spec.spec import Spec
+from sojourn.timegrid.steps import Duplicates
 
 
 @refusing(OF_MODELS)
@@ -96,9 +96,9 @@ class Model:
         seed: Seed = 0,
         starts: int | None = None,
         start: Queries | None = None,
-        max_iterations: int = Options.max_iterations,
-        tolerance: float = Options.tolerance,
-        method: str = Options.method,
+        max_iterations: int = FitOptions.max_iterations,
+        tolerance: float = FitOptions.tolerance,
+        method: str = FitOptions.method,
     ) -> Fit:
         """Maximum likelihood: the best optimum that is not degenerate.
 
@@ -112,7 +112,9 @@ class Model:
         refuse_lengths(lengths)
         if not isinstance(start, Queries | None):
             raise SojournError("start= must be an HMM, such as model.given({...}), or an earlier fit.")
-        options = Options(starts, None if start is None else start._model, max_iterations, tolerance, method)
+        options = FitOptions(
+            starts, None if start is None else start._model, max_iterations, tolerance, method
+        )
         estimate = maximise_with_start(bind_for_estimation(self._spec, data), options, generator(seed))
         warn(estimate.doubts)
         return Fit(estimate)
@@ -184,10 +186,10 @@ class Model:
         return f"Model({', '.join(shown)})"
 
 
-def _search_options(options: dict[str, Any]) -> Options:
+def _search_options(options: dict[str, Any]) -> FitOptions:
     for name in options.keys() - {"starts", "max_iterations", "tolerance"}:
         raise SojournError(f"A comparison takes starts, max_iterations and tolerance, not {name}.")
-    return Options(**options)
+    return FitOptions(**options)
 
 
 def compare(

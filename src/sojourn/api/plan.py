@@ -13,8 +13,8 @@ from sojourn.api.hmm import HMM
 from sojourn.api.queries import Queries
 from sojourn.api.study import covariates_for, truth_of
 from sojourn.errors import whole_number
-from sojourn.report import page
-from sojourn.report.plan import plan_blocks, plan_document, plan_plot, plan_text
+from sojourn.report.pages import page
+from sojourn.report.pages.plan import plan_blocks, plan_document, plan_plot, plan_text
 from sojourn.study.entries import Entries
 from sojourn.study.estimators import Estimator, make_estimator
 from sojourn.study.planning import answer, wording

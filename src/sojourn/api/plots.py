@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 from sojourn.api.arguments import generator
 from sojourn.arrays import Seed
-from sojourn.diagnostics import portraits
+from sojourn.diagnostics.checks.dwell import dwell_curves
 from sojourn.diagnostics.covariates import choose_covariate, covariates
-from sojourn.diagnostics.dwell import dwell_curves
-from sojourn.diagnostics.effects import STATIONARY, effects_table
+from sojourn.diagnostics.effects.curves import STATIONARY, effects_table
+from sojourn.diagnostics.effects.subjects import variations
 from sojourn.diagnostics.inspection import Inspection
-from sojourn.diagnostics.subjects import variations
+from sojourn.diagnostics.summaries import state_summaries as portraits
 from sojourn.errors import SojournError, whole_number
 from sojourn.estimation.mcmc.sampled import Sampled
-from sojourn.model.problem import steps_of
-from sojourn.model.spec import Spec, state_number
-from sojourn.report import chain, distributions, draws, effects, fan, figures, residuals, series
-from sojourn.report.panels import arrange
-from sojourn.report.subjects import subject_panels
-from sojourn.report.timeline import Timeline, sequence_steps
+from sojourn.model.likelihood.problem import steps_of
+from sojourn.model.spec.spec import Spec, state_number
+from sojourn.report.drawing import figures
+from sojourn.report.drawing.panels import arrange
+from sojourn.report.drawing.timeline import Timeline, sequence_steps
+from sojourn.report.plots import chain, distributions, draws, effects, fan, residuals, series
+from sojourn.report.plots.subjects import subject_panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -18,11 +18,11 @@ from sojourn.api.hmm import HMM
 from sojourn.api.queries import Queries
 from sojourn.api.reporting import write_report
 from sojourn.arrays import Array, Seed
-from sojourn.data.steps import Steps
 from sojourn.diagnostics.checks import Check
-from sojourn.diagnostics.groups import random_effects_table
+from sojourn.diagnostics.checks.predictive import predictive_findings
 from sojourn.diagnostics.inspection import DRAWS_AVERAGED
-from sojourn.diagnostics.posterior import (
+from sojourn.diagnostics.summaries.groups import random_effects_table
+from sojourn.diagnostics.summaries.posterior import (
     disagreement,
     doubts,
     posterior_notes,
@@ -30,24 +30,24 @@ from sojourn.diagnostics.posterior import (
     posterior_table,
     posterior_text,
 )
-from sojourn.diagnostics.predictive import predictive_findings
-from sojourn.diagnostics.tables import dimensions
+from sojourn.diagnostics.summaries.tables import dimensions
 from sojourn.errors import SojournError, warn, whole_number
-from sojourn.estimation.initial import with_start_settled
-from sojourn.estimation.maximum_likelihood import Options, maximise
+from sojourn.estimation.initial_distribution import with_start_settled
+from sojourn.estimation.maximum_likelihood import FitOptions, maximise
 from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
-from sojourn.inference import decoding
-from sojourn.inference.averaging import mean_probabilities, sample_path, with_own_effects
-from sojourn.inference.pointwise import log_likelihood_terms
-from sojourn.model.estimable import bind_for_estimation
-from sojourn.model.informed import silent_states
-from sojourn.model.layout import Parameters
+from sojourn.inference.states import decoding
+from sojourn.inference.states.averaging import mean_probabilities, sample_path, with_own_effects
+from sojourn.inference.states.pointwise import log_likelihood_terms
+from sojourn.model.likelihood.estimable import bind_for_estimation
+from sojourn.model.likelihood.identifiability import silent_states
+from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.passes import SMOOTHED
-from sojourn.model.problem import Problem
+from sojourn.model.recursions.forward_backward import SMOOTHED
 from sojourn.model.renaming import Names, renamed_problem
-from sojourn.model.spec import Spec
-from sojourn.report import page, printing
+from sojourn.model.spec.layout import Parameters
+from sojourn.model.spec.spec import Spec
+from sojourn.report.pages import page, printing
+from sojourn.timegrid.steps import Steps
 
 _DRAWS_USED = 200  # for forecasts and predictive checks
 _DRAWS_SCORED = 1000  # for the terms of the log-likelihood
@@ -140,7 +140,7 @@ class Posterior(Queries):
     def check(self, data: Any = None, seed: Seed = 0) -> Check:
         """The checks of a fit, and the data's statistics against those of data simulated from the draws."""
         predictive = predictive_findings(self._sampled.models(_DRAWS_USED), self._bind(data), generator(seed))
-        return printing.Check((*super().check(data, seed).findings, *predictive))
+        return printing.PrintedCheck((*super().check(data, seed).findings, *predictive))
 
     def log_likelihood(self, by: str = "step") -> Array:
         """(chain, draw, term), for up to 1,000 draws: each scored step given the earlier ones, or each sequence."""
@@ -248,5 +248,5 @@ def _silent_states(problem: Problem, sampled: Sampled, rng: np.random.Generator)
     silent = silent_states(at_mean)
     if silent_states(at_mean, borrowing=True) != silent:  # a fit decides whether the value is the state's own
         with suppress(SojournError):
-            silent = dict(maximise(problem, Options(), rng).problem.spec.silent)
+            silent = dict(maximise(problem, FitOptions(), rng).problem.spec.silent)
     return silent

@@ -13,26 +13,27 @@ from sojourn.api.habits import OF_FITTED, refuse_lengths, refusing
 from sojourn.api.plots import Plots
 from sojourn.api.tracker import Tracker, load_tracker
 from sojourn.arrays import Array, Seed
-from sojourn.data.steps import Steps
 from sojourn.diagnostics.checks import Check, check
-from sojourn.diagnostics.effects import effects_table
+from sojourn.diagnostics.effects.curves import effects_table
 from sojourn.diagnostics.inspection import Inspection, Source
 from sojourn.errors import SojournError, whole_number
-from sojourn.inference import decoding, settings
-from sojourn.inference.forecasting import Outlook
-from sojourn.inference.long_gaps import with_gaps_restored
-from sojourn.inference.new_data import check_informative, expected_steps, with_known_states
-from sojourn.inference.scaffold import scaffold, simulate_frame
-from sojourn.inference.sequential import forecast_residuals, without_peeking
-from sojourn.inference.spells import spell_table
+from sojourn.inference import at_covariates as settings
+from sojourn.inference.forecast.forecasting import Outlook
+from sojourn.inference.simulate.grid import scaffold, simulate_frame
+from sojourn.inference.states import decoding
+from sojourn.inference.states.long_gaps import with_gaps_restored
+from sojourn.inference.states.new_data import check_informative, expected_steps, with_known_states
+from sojourn.inference.states.sequential import forecast_residuals, without_peeking
+from sojourn.inference.states.spells import spell_table
 from sojourn.model import file
-from sojourn.model.layout import Parameters
+from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.passes import FILTERED, SMOOTHED
-from sojourn.model.problem import Problem
-from sojourn.model.random.binding import Groups
-from sojourn.report import printing
+from sojourn.model.random_effects.binding import Groups
+from sojourn.model.recursions.forward_backward import FILTERED, SMOOTHED
+from sojourn.model.spec.layout import Parameters
+from sojourn.report.pages import printing
 from sojourn.study.distinctiveness import distinctiveness
+from sojourn.timegrid.steps import Steps
 
 
 @refusing(OF_FITTED)
@@ -171,7 +172,7 @@ class Queries:
     def check(self, data: Any = None, seed: Seed = 0) -> Check:
         """Tests of the residuals, of stability and of simulated against observed values, with a verdict."""
         source = self._source if data is None else None
-        return printing.Check(check(self._model, self._bind(data), generator(seed), source).findings)
+        return printing.PrintedCheck(check(self._model, self._bind(data), generator(seed), source).findings)
 
     def simulate(
         self, length: int, sequences: int = 1, covariates: Any = None, start: Any = None, seed: Seed = None

@@ -11,16 +11,17 @@ from sojourn.api.arguments import generator
 from sojourn.api.fit import Fit
 from sojourn.api.reporting import write_report
 from sojourn.arrays import Seed
-from sojourn.diagnostics import selection, text
-from sojourn.diagnostics.choice import CRITERIA, Choice, by_criterion, by_holdout, by_test
-from sojourn.diagnostics.holdout import is_amount, score_last_part, score_other_data
+from sojourn.diagnostics import text
+from sojourn.diagnostics.selection import ranking as selection
+from sojourn.diagnostics.selection.choice import CRITERIA, Choice, by_criterion, by_holdout, by_test
+from sojourn.diagnostics.selection.holdout import is_amount, score_last_part, score_other_data
 from sojourn.errors import SojournError, unknown, warn
-from sojourn.estimation.maximum_likelihood import Options
-from sojourn.model.estimable import bind_for_estimation
-from sojourn.model.spec import Spec
-from sojourn.report import page, printing
-from sojourn.report.panels import arrange
-from sojourn.report.ranking import ranking_panel
+from sojourn.estimation.maximum_likelihood import FitOptions
+from sojourn.model.likelihood.estimable import bind_for_estimation
+from sojourn.model.spec.spec import Spec
+from sojourn.report.drawing.panels import arrange
+from sojourn.report.pages import page, printing
+from sojourn.report.plots.ranking import ranking_panel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,8 +60,8 @@ class Ranking:
         return (self.reason, *selection.ranking_notes(self._table, estimates, self._choice.best))
 
     @property
-    def _comparison(self) -> printing.Comparison:
-        return printing.Comparison(self.table, self.notes, self._choice.best)
+    def _comparison(self) -> printing.PrintedRanking:
+        return printing.PrintedRanking(self.table, self.notes, self._choice.best)
 
     def plot(self, *, ax: Any = None) -> "Figure":
         """AIC and BIC by the number of states, with a line for each form of model."""
@@ -81,7 +82,7 @@ def rank(
     specs: Sequence[Spec],
     data: Any,
     seed: Seed,
-    options: Options,
+    options: FitOptions,
     holdout: Any = None,
     criterion: str | None = None,
     tests_states: bool = True,

@@ -5,11 +5,11 @@ from pathlib import Path
 from sojourn.api.arguments import generator
 from sojourn.api.queries import Queries
 from sojourn.arrays import Seed
-from sojourn.data.files import refuse_overwrite
 from sojourn.diagnostics.checks import Check
-from sojourn.report import page
-from sojourn.report.document import Report
-from sojourn.report.printing import Comparison
+from sojourn.io.files import refuse_overwrite
+from sojourn.report.pages import page
+from sojourn.report.pages.document import Report
+from sojourn.report.pages.printing import PrintedRanking
 
 
 def write_report(
@@ -17,7 +17,7 @@ def write_report(
     path: str | Path,
     seed: Seed,
     check: Check | None = None,
-    ranking: Comparison | None = None,
+    ranking: PrintedRanking | None = None,
 ) -> Path:
     """`check` spares the work of checking again."""
     refuse_overwrite([path], [])

@@ -13,24 +13,25 @@ from sojourn.api.hmm import HMM
 from sojourn.api.model import Model
 from sojourn.api.posterior import Posterior
 from sojourn.api.queries import Queries
-from sojourn.data.files import expanded, write_atomically
-from sojourn.data.writing import csv_text
 from sojourn.errors import SojournError, whole_number
-from sojourn.estimation.estimate import Estimate
-from sojourn.model.estimable import bind_for_estimation
+from sojourn.estimation.mle.estimate import Estimate
+from sojourn.io.files import expanded, write_atomically
+from sojourn.io.writing import csv_text
+from sojourn.model.likelihood.estimable import bind_for_estimation
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.spec import Spec
-from sojourn.report import page, study_page, study_text
-from sojourn.report.study_plots import StudyPlots
+from sojourn.model.spec.spec import Spec
+from sojourn.report.pages import page, study_text
+from sojourn.report.pages import study as study_page
+from sojourn.report.plots.study import StudyPlots
 from sojourn.study import tables
 from sojourn.study.covariates import Covariates, pilot_covariates, read_covariates
 from sojourn.study.description import read_study
-from sojourn.study.design import Design, count_replications
+from sojourn.study.design import StudyDesign, count_replications
 from sojourn.study.estimators import Estimator, make_estimator
-from sojourn.study.replication import replicate
-from sojourn.study.runner import Results, run_study, stored_results
+from sojourn.study.running.replication import replicate
+from sojourn.study.running.runner import Results, run_study, stored_results
+from sojourn.study.running.store import RESULT_FILES, Store, make_directory
 from sojourn.study.scenario import Conditions, Scenario, as_population
-from sojourn.study.store import RESULT_FILES, Store, make_directory
 
 Sizes = int | Iterable[int] | Mapping[str, Iterable[int]]
 
@@ -66,7 +67,7 @@ class Study:
     same_data: refit one data set in each scenario, which measures only the estimator's own randomness.
     """
 
-    _design: Design
+    _design: StudyDesign
 
     def __init__(
         self,
@@ -100,7 +101,7 @@ class Study:
             spec,
             same_data,
         )
-        design = Design(values, count_replications(values, lengths, sequences, replications), conditions)
+        design = StudyDesign(values, count_replications(values, lengths, sequences, replications), conditions)
         design.check()
         object.__setattr__(self, "_design", design)
 
@@ -172,7 +173,7 @@ class Replication:
         return f"Replication({labels}, replication={self.number}, seed={self.seed})"
 
 
-def _replay(design: Design, truth: Any, length: Any, replication: int, sequences: Any) -> Replication:
+def _replay(design: StudyDesign, truth: Any, length: Any, replication: int, sequences: Any) -> Replication:
     cell = design.find(truth, length, sequences)
     number = whole_number("replication", replication, least=0, most=design.replications[cell] - 1)
     return Replication(design.scenario(cell), number)
@@ -182,7 +183,7 @@ def _replay(design: Design, truth: Any, length: Any, replication: int, sequences
 class StudyResult:
     """Made by `Study.run` and `load_study`. A column that ends in `_se` is a Monte Carlo standard error."""
 
-    _design: Design
+    _design: StudyDesign
     _results: Results
 
     @property

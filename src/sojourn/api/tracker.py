@@ -11,11 +11,11 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, warn, whole_number
-from sojourn.inference.new_data import checked_choice
 from sojourn.inference.online import state_file
 from sojourn.inference.online.feed import Feed
 from sojourn.inference.online.feeds import MAX_SEQUENCES, Feeds, Key
 from sojourn.inference.online.history import History, plain_rows
+from sojourn.inference.states.new_data import checked_choice
 from sojourn.model import file
 from sojourn.model.parameterised import Parameterised
 from sojourn.printable import printable

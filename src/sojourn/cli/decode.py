@@ -40,8 +40,8 @@ def decode(
 
     from sojourn.api.hmm import load
     from sojourn.cli import inputs, outputs
-    from sojourn.data.files import refuse_overwrite
-    from sojourn.model.problem import steps_of
+    from sojourn.io.files import refuse_overwrite
+    from sojourn.model.likelihood.problem import steps_of
 
     refuse_overwrite([output], [model, data], dash=True)
     hmm = load(model)

@@ -57,14 +57,14 @@ def fit(
     from sojourn.api.ranking import rank
     from sojourn.api.reporting import write_report
     from sojourn.cli import inputs, outputs
-    from sojourn.data.files import refuse_overwrite
     from sojourn.diagnostics.text import paragraphs
-    from sojourn.estimation.maximum_likelihood import Options
+    from sojourn.estimation.maximum_likelihood import FitOptions
+    from sojourn.io.files import refuse_overwrite
     from sojourn.model import file
     from sojourn.model.description import read_model
 
     refuse_overwrite([save, report], [data, model.model, start])
-    options = Options(starts, read_model(start) if start else None, max_iterations, tolerance)
+    options = FitOptions(starts, read_model(start) if start else None, max_iterations, tolerance)
     with outputs.working():
         if start and not (model.emission or model.model):
             reading = inputs.read_as_before(reading, start)

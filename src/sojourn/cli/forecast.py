@@ -52,7 +52,7 @@ def forecast(
 
     from sojourn.api.hmm import load
     from sojourn.cli import inputs, outputs
-    from sojourn.data.files import refuse_overwrite
+    from sojourn.io.files import refuse_overwrite
 
     refuse_overwrite([output], [model, data, covariates], dash=True)
     hmm = load(model)

@@ -13,19 +13,19 @@ import pandas as pd
 
 from sojourn.cli.flags import ModelFlags, ReadingFlags
 from sojourn.cli.outputs import note
-from sojourn.data.order import refuse_newest_first
-from sojourn.data.reading import ANY_TIMES, read_table
-from sojourn.data.rows import NOTES
 from sojourn.errors import SojournError
 from sojourn.families.base import FAMILIES
 from sojourn.formulas.response import Response
 from sojourn.formulas.syntax import quote
-from sojourn.model.arguments import MAX_STATES
-from sojourn.model.derived import totals
+from sojourn.io.reading import ANY_TIMES, read_table
 from sojourn.model.description import described_spec, description_of, flat_settings, read_toml
 from sojourn.model.file import read_small_file
-from sojourn.model.problem import steps_of
-from sojourn.model.spec import Spec
+from sojourn.model.likelihood.problem import steps_of
+from sojourn.model.spec.arguments import MAX_STATES
+from sojourn.model.spec.derived import totals
+from sojourn.model.spec.spec import Spec
+from sojourn.timegrid.gridding.order import refuse_newest_first
+from sojourn.timegrid.rows import NOTES
 
 _LASTING = "where", "melt", "missing", "labels"
 

@@ -16,9 +16,9 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from sojourn.cli.streams import note as note
-from sojourn.data.files import write_atomically
-from sojourn.data.writing import csv_text, time_text
 from sojourn.diagnostics.checks import Check
+from sojourn.io.files import write_atomically
+from sojourn.io.writing import csv_text, time_text
 from sojourn.printable import printable
 from sojourn.progress import listening
 

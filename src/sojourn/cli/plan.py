@@ -83,7 +83,7 @@ def plan(
     from sojourn.api.hmm import load
     from sojourn.cli import inputs, outputs
     from sojourn.cli.cluster import cluster
-    from sojourn.data.files import refuse_overwrite
+    from sojourn.io.files import refuse_overwrite
 
     refuse_overwrite([report], [model, covariates])
     hmm = load(model)

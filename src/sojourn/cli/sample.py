@@ -50,10 +50,10 @@ def sample(
     from sojourn.api import posterior as api
     from sojourn.api.reporting import write_report
     from sojourn.cli import inputs, outputs
-    from sojourn.data.files import refuse_overwrite
-    from sojourn.diagnostics.posterior import draws_table, posterior_text
+    from sojourn.diagnostics.summaries.posterior import draws_table, posterior_text
     from sojourn.diagnostics.text import paragraphs
-    from sojourn.estimation.mcmc.priors import from_tables
+    from sojourn.estimation.mcmc.priors.given import from_tables
+    from sojourn.io.files import refuse_overwrite
     from sojourn.model.description import read_toml
 
     refuse_overwrite([save, output, report], [data, model.model, priors])

@@ -41,8 +41,8 @@ def simulate(
     """
     from sojourn.api.hmm import load
     from sojourn.cli import inputs, outputs
-    from sojourn.data.files import refuse_overwrite
-    from sojourn.model.problem import SEQUENCE_MARK
+    from sojourn.io.files import refuse_overwrite
+    from sojourn.model.likelihood.problem import SEQUENCE_MARK
 
     refuse_overwrite([output], [model, covariates], dash=True)
     hmm = load(model)

@@ -28,9 +28,9 @@ def study(
     from sojourn.api.study import Study
     from sojourn.cli import outputs
     from sojourn.cli.cluster import cluster
-    from sojourn.data.files import refuse_overwrite
+    from sojourn.io.files import refuse_overwrite
     from sojourn.study.description import read_study
-    from sojourn.study.store import RESULT_FILES
+    from sojourn.study.running.store import RESULT_FILES
 
     with outputs.working():
         arguments, files = read_study(description)

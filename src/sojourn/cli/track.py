@@ -53,19 +53,20 @@ def track(
     """
     from sojourn.api.hmm import load
     from sojourn.api.tracker import is_refitted, resumed
-    from sojourn.cli import following, inputs, outputs
-    from sojourn.cli.answers import Answers
-    from sojourn.cli.feed import Form
-    from sojourn.cli.lines import Lines, text_of
-    from sojourn.data.files import expanded, refuse_overwrite
-    from sojourn.data.rows import counted
+    from sojourn.cli import inputs, outputs
+    from sojourn.cli.tracking import following
+    from sojourn.cli.tracking.answers import Answers
+    from sojourn.cli.tracking.feed import LineFormat
+    from sojourn.cli.tracking.lines import LineReader, text_of
     from sojourn.inference.online import state_file
+    from sojourn.io.files import expanded, refuse_overwrite
+    from sojourn.timegrid.rows import counted
 
     is_appended = following.output_has_lines()
     refuse_overwrite([state], [model, history])
     if str(history) == "-":
         raise SojournError("Standard input is the feed. Give --history the name of a file.")
-    lines = Lines(text_of(sys.stdin, reading.encoding))
+    lines = LineReader(text_of(sys.stdin, reading.encoding))
     hmm = load(model)
     spec = hmm._model.spec
     with outputs.working(), state_file.locked(state) if state else nullcontext():
@@ -82,7 +83,10 @@ def track(
         else:
             past = inputs.read_for(spec, str(history), reading) if history else None
             tracker = hmm.tracker(seed, known_states=known_states, history=past, max_sequences=max_sequences)
-        form, answers = Form(spec, reading, saved and saved.content.get("form")), Answers(spec, tracker, json)
+        form, answers = (
+            LineFormat(spec, reading, saved and saved.content.get("form")),
+            Answers(spec, tracker, json),
+        )
         if saved and "answers" in saved.content:
             answers.restore(saved.content["answers"], is_appended)
         readings = form.readings(lines)

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.clock import to_stamps, wall_seconds
-from sojourn.data.steps import Steps
 from sojourn.errors import SojournError, unknown
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.factors import Cyclic, Factor, Spline
 from sojourn.formulas.syntax import column_name
-from sojourn.inference.settings import design_rows, model_cycle
-from sojourn.model.block import Block
-from sojourn.model.layout import Layout
+from sojourn.inference.at_covariates import design_rows, model_cycle
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.spec import Spec
+from sojourn.model.parameters.block import Block
+from sojourn.model.spec.layout import Layout
+from sojourn.model.spec.spec import Spec
+from sojourn.timegrid.steps import Steps
+from sojourn.timegrid.times.clock import to_stamps, wall_seconds
 
 _POINTS = 145  # every ten minutes of a day
 _MOST_IN_CYCLE = 400

@@ -7,20 +7,20 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.data.steps import Steps
 from sojourn.errors import SojournError, unknown
-from sojourn.estimation.estimate import Estimate
 from sojourn.estimation.mcmc.sampled import Sampled
+from sojourn.estimation.mle.estimate import Estimate
 from sojourn.families.base import Family
-from sojourn.inference.averaging import mean_probabilities
-from sojourn.inference.decoding import decode, state_probabilities
-from sojourn.inference.new_data import check_informative
-from sojourn.inference.settings import transition_matrix
-from sojourn.model.evaluate import Evaluation
-from sojourn.model.layout import Tensors
+from sojourn.inference.at_covariates import transition_matrix
+from sojourn.inference.states.averaging import mean_probabilities
+from sojourn.inference.states.decoding import decode, state_probabilities
+from sojourn.inference.states.new_data import check_informative
+from sojourn.model.likelihood.e_step import EStep
+from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.passes import SMOOTHED
-from sojourn.model.problem import Problem
+from sojourn.model.recursions.forward_backward import SMOOTHED
+from sojourn.model.spec.layout import Tensors
+from sojourn.timegrid.steps import Steps
 
 Source = Estimate | Sampled | None  # where a model's values came from; None if they were given
 _DRAWS = 1000
@@ -102,7 +102,7 @@ class Inspection:
     def moves(self) -> Array:
         """(from, to): how often each move is expected to be made, whatever the covariates and the order."""
         states = self.model.spec.states
-        return Evaluation(self.problem, self.model.tensors).moves.reshape(-1, states, states).sum(axis=0)
+        return EStep(self.problem, self.model.tensors).moves.reshape(-1, states, states).sum(axis=0)
 
     @property
     def moves_are_averaged(self) -> bool:

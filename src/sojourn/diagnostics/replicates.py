@@ -8,17 +8,17 @@ import scipy
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.data.steps import Steps
-from sojourn.estimation.subsets import spread_subset
+from sojourn.estimation.initialisation.subsets import spread_subset
 from sojourn.families.base import Family
 from sojourn.families.categorical import draw_positions
-from sojourn.inference.decoding import state_probabilities
 from sojourn.inference.feedback import Feedback
-from sojourn.inference.simulation import Drawn, draw
+from sojourn.inference.simulate.simulation import Drawn, draw
+from sojourn.inference.states.decoding import state_probabilities
+from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.passes import FILTERED, PREDICTED
-from sojourn.model.problem import Problem
-from sojourn.model.spec import Spec
+from sojourn.model.recursions.forward_backward import FILTERED, PREDICTED
+from sojourn.model.spec.spec import Spec
+from sojourn.timegrid.steps import Steps
 
 MOST_STEPS = 50_000  # with more, a misfit that is large enough to matter is significant already
 FEWEST_SUBJECTS = 10  # that make a panel

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from sojourn.data.rows import counted as counted
 from sojourn.printable import printable
+from sojourn.timegrid.rows import counted as counted
 
 
 def number(value: float) -> str:

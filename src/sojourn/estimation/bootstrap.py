@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
-from sojourn.estimation.estimate import Estimate
-from sojourn.estimation.maximum_likelihood import Options, maximise
-from sojourn.inference.overflow import unrecordable
-from sojourn.inference.simulation import draw
-from sojourn.model.arguments import with_states
-from sojourn.model.layout import Layout
+from sojourn.estimation.maximum_likelihood import FitOptions, maximise
+from sojourn.estimation.mle.estimate import Estimate
+from sojourn.inference.simulate.overflow import unrecordable
+from sojourn.inference.simulate.simulation import draw
+from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.problem import Problem
+from sojourn.model.spec.arguments import with_states
+from sojourn.model.spec.layout import Layout
 from sojourn.progress import announce, listening
+from sojourn.timegrid.steps import Steps
 
 LEVEL = 0.05
 _MOST = 59  # replicates: if none of so many reaches the gain, p is under 5% with 95% confidence
@@ -42,7 +42,9 @@ def replicate(model: Parameterised, steps: Steps, rng: np.random.Generator) -> S
     return replace(steps, columns=columns)
 
 
-def states_p_value(smaller: Estimate, larger: Estimate, options: Options, rng: np.random.Generator) -> float:
+def states_p_value(
+    smaller: Estimate, larger: Estimate, options: FitOptions, rng: np.random.Generator
+) -> float:
     """At most how often data from the smaller model let the extra states gain as much. NaN if they cannot be fitted.
 
     It stops at the first replicate that does (Besag and Clifford, 1991). If that is the k-th, it gives the upper

@@ -9,37 +9,37 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown, whole_number
-from sojourn.estimation.climbing import SAME_OPTIMUM, Climber, Run
-from sojourn.estimation.estimate import Estimate
-from sojourn.estimation.given_start import given_start
-from sojourn.estimation.growth import splits, with_copies
-from sojourn.estimation.labelling import in_standard_order, order_cost, unequal_initial
+from sojourn.estimation.initialisation.given_start import given_start
+from sojourn.estimation.initialisation.growth import splits, with_copies
+from sojourn.estimation.initialisation.subsets import scouting_subset
 from sojourn.estimation.laplace.pooled import pooled_layout
 from sojourn.estimation.laplace.search import MarginalSearch
-from sojourn.estimation.ordering import (
+from sojourn.estimation.mle.estimate import Estimate
+from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
+from sojourn.estimation.mle.notes import COPIES, form_notes, no_optimum, rejections, state_doubts, stop_reason
+from sojourn.estimation.mle.search import StartSearch, default_starts
+from sojourn.estimation.mle.sparse import with_spreads_held, without_runaways
+from sojourn.estimation.relabelling.constrained import in_standard_order, order_cost, unequal_initial
+from sojourn.estimation.relabelling.ordering import (
     order_of_start,
     ordering_key,
     ordering_values,
     standard_order,
     with_sorted_components,
 )
-from sojourn.estimation.search import Search, default_starts
-from sojourn.estimation.sparse import with_spreads_held, without_runaways
-from sojourn.estimation.subsets import scouting_subset
-from sojourn.estimation.wording import COPIES, form_notes, no_optimum, rejections, state_doubts, stop_reason
 from sojourn.kernels.threads import serial_algebra
-from sojourn.model.arguments import with_states
-from sojourn.model.evaluate import Evaluation, evaluate
-from sojourn.model.informed import idle_parameters, silent_states
-from sojourn.model.layout import Tensors
+from sojourn.model.likelihood.e_step import EStep, evaluate
+from sojourn.model.likelihood.identifiability import idle_parameters, silent_states
+from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.problem import Problem
+from sojourn.model.spec.arguments import with_states
+from sojourn.model.spec.layout import Tensors
 
 _BORROWED_GAIN = 7.0  # in log-likelihood: a value that is a thousand times likelier in a state belongs to it
 
 
 @dataclass(frozen=True)
-class Options:
+class FitOptions:
     """As `Model.fit` documents them."""
 
     starts: int | None = None
@@ -60,7 +60,7 @@ class Options:
 
 @serial_algebra
 def maximise(
-    problem: Problem, options: Options, rng: np.random.Generator, smaller: Estimate | None = None
+    problem: Problem, options: FitOptions, rng: np.random.Generator, smaller: Estimate | None = None
 ) -> Estimate:
     """The best sound optimum. `smaller` is a solution with fewer states on the same steps, to start from too."""
     with problem.threads():
@@ -79,7 +79,7 @@ def maximise(
 
 
 def _with_silent_states(
-    problem: Problem, estimate: Estimate, evaluation: Evaluation, options: Options, rng: np.random.Generator
+    problem: Problem, estimate: Estimate, evaluation: EStep, options: FitOptions, rng: np.random.Generator
 ) -> Estimate | None:
     """The fit without parameters for the columns that a state never shows, if there are such.
 
@@ -104,15 +104,15 @@ def _with_silent_states(
 
 
 def _maximise(
-    problem: Problem, options: Options, rng: np.random.Generator, smaller: Estimate | None
+    problem: Problem, options: FitOptions, rng: np.random.Generator, smaller: Estimate | None
 ) -> Estimate:
     return (_maximise_marginal if problem.layout.random else _maximise_plain)(problem, options, rng, smaller)
 
 
 def _maximise_plain(
-    problem: Problem, options: Options, rng: np.random.Generator, smaller: Estimate | None
+    problem: Problem, options: FitOptions, rng: np.random.Generator, smaller: Estimate | None
 ) -> Estimate:
-    search = Search(Climber(problem, options.max_iterations, options.tolerance), rng)
+    search = StartSearch(LocalOptimiser(problem, options.max_iterations, options.tolerance), rng)
     if options.method == "em":
         _plain_em(search, options)
     else:
@@ -128,7 +128,7 @@ def _maximise_plain(
     return replace(_conclude(search, options, notes + doubts), doubts=tuple(doubts))
 
 
-def _falls_back_on(smaller: Estimate, search: Search) -> bool:
+def _falls_back_on(smaller: Estimate, search: StartSearch) -> bool:
     """Put the smaller solution first among the optima, with a state copied, if none of them is as good."""
     problem, optima = search.problem, search.optima
     if optima and optima[0].log_likelihood >= smaller.log_likelihood - smaller.log_jacobian:
@@ -142,7 +142,7 @@ def _falls_back_on(smaller: Estimate, search: Search) -> bool:
 
 
 def _maximise_marginal(
-    problem: Problem, options: Options, rng: np.random.Generator, smaller: Estimate | None
+    problem: Problem, options: FitOptions, rng: np.random.Generator, smaller: Estimate | None
 ) -> Estimate:
     if options.method == "em":
         raise SojournError('method="em" cannot fit random effects or smooths. Leave it out.')
@@ -167,14 +167,14 @@ def _maximise_marginal(
     return search.conclude(reason, rejections(search.flaws, best.value))
 
 
-def _plain_em(search: Search, options: Options) -> None:
+def _plain_em(search: StartSearch, options: FitOptions) -> None:
     start = options.start
     tensors = search.starts.draw(0, search.rng) if start is None else given_start(search.problem, start)
     run = search.climber.em(Run(tensors), steps=options.max_iterations, enough=options.tolerance, prior=0)
     search.tried, search.optima = 1, search.ranked([run])
 
 
-def _search(search: Search, options: Options, smaller: Estimate | None) -> None:
+def _search(search: StartSearch, options: FitOptions, smaller: Estimate | None) -> None:
     problem = search.problem
     if options.start is not None:
         search.tried += 1
@@ -193,10 +193,12 @@ def _search(search: Search, options: Options, smaller: Estimate | None) -> None:
     search.explore(count, extra, rearrange=options.starts != 1)
 
 
-def _scout(search: Search, subset: Problem, options: Options, count: int) -> None:
+def _scout(search: StartSearch, subset: Problem, options: FitOptions, count: int) -> None:
     """Explore on a subset of the steps, and finish its best solutions on all of them."""
     problem = search.problem
-    scout = Search(Climber(subset, options.max_iterations, max(options.tolerance, 1e-3)), search.rng)
+    scout = StartSearch(
+        LocalOptimiser(subset, options.max_iterations, max(options.tolerance, 1e-3)), search.rng
+    )
     scout.explore(count, rearrange=options.starts != 1)
     search.tried += scout.tried
     search.flaws += [(np.inf, flaw) for _, flaw in scout.flaws[:1]]
@@ -215,7 +217,7 @@ def _can_shrink(problem: Problem) -> bool:
     )
 
 
-def _fit_smaller(search: Search, options: Options) -> Estimate | None:
+def _fit_smaller(search: StartSearch, options: FitOptions) -> Estimate | None:
     problem = search.problem
     try:
         smaller = problem.of(with_states(problem.spec, problem.spec.states - 1))
@@ -224,24 +226,24 @@ def _fit_smaller(search: Search, options: Options) -> Estimate | None:
         return None
 
 
-def _order(search: Search, options: Options, tensors: Tensors) -> Array:
+def _order(search: StartSearch, options: FitOptions, tensors: Tensors) -> Array:
     """A start says which state is which. Only where other starts were tried can its order have been lost."""
     problem = search.problem
     if options.start is not None and search.tried == 1:
         return np.arange(problem.spec.states)
-    weights = Evaluation(problem, tensors).weights
+    weights = EStep(problem, tensors).weights
     if options.start is None:
         return standard_order(problem, ordering_values(problem, tensors, weights))
-    return order_of_start(problem, weights, Evaluation(problem, given_start(problem, options.start)).weights)
+    return order_of_start(problem, weights, EStep(problem, given_start(problem, options.start)).weights)
 
 
-def _conclude(search: Search, options: Options, notes: list[str]) -> Estimate:
+def _conclude(search: StartSearch, options: FitOptions, notes: list[str]) -> Estimate:
     problem, best = search.problem, search.optima[0]
     if options.start is None and options.method != "em" and unequal_initial(problem.layout) is not None:
         best = in_standard_order(search.climber, best)
         notes = notes + order_cost(search.optima[0], best)
     if best.converged and options.method != "em":
-        tidied = without_runaways(Evaluation(problem, best.tensors))
+        tidied = without_runaways(EStep(problem, best.tensors))
         best = replace(best, tensors=tidied.tensors, log_likelihood=tidied.log_likelihood)
     tensors = with_sorted_components(problem, best.tensors)
     return Estimate(

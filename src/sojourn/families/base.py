@@ -8,15 +8,15 @@ from typing import Any, Self
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.data.steps import Kind
 from sojourn.errors import SojournError, unknown
-from sojourn.families.guessing import guess_parameters
 from sojourn.families.links import IDENTITY, Link, in_logs, link_named
-from sojourn.families.tails import FAR_TAIL, summed_tail
+from sojourn.families.numerics.guessing import guess_parameters
+from sojourn.families.numerics.tails import FAR_TAIL, summed_tail
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.design import factors_of
 from sojourn.formulas.response import Response
 from sojourn.formulas.terms import read_formula
+from sojourn.timegrid.steps import Kind
 
 FAMILIES: dict[str, type["Family"]] = {}
 # By keyword, what builds a family that has it: a function of the class, its arguments and its options.

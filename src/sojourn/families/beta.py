@@ -8,10 +8,10 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.families.dispersed import Dispersed
-from sojourn.families.functions import affine, beta_cdf, digamma_excess, log_gamma_excess
 from sojourn.families.links import LOGIT
-from sojourn.families.moments import weighted_mean, weighted_moments
-from sojourn.families.tails import log_beta_cdf
+from sojourn.families.numerics.functions import affine, beta_cdf, digamma_excess, log_gamma_excess
+from sojourn.families.numerics.moments import weighted_mean, weighted_moments
+from sojourn.families.numerics.tails import log_beta_cdf
 
 
 class Beta(Dispersed):

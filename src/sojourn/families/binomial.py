@@ -8,11 +8,11 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError, whole_number
 from sojourn.families.base import Parameter
 from sojourn.families.counts import Counts, times_log
-from sojourn.families.functions import beta_cdf
 from sojourn.families.links import IDENTITY, LOGIT
-from sojourn.families.moments import weighted_mean
-from sojourn.families.rising import log_factorial
-from sojourn.families.tails import log_beta_cdf
+from sojourn.families.numerics.functions import beta_cdf
+from sojourn.families.numerics.moments import weighted_mean
+from sojourn.families.numerics.rising import log_factorial
+from sojourn.families.numerics.tails import log_beta_cdf
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.syntax import parse, quote
 

@@ -12,7 +12,7 @@ from sojourn.families.base import Family, Parameter, check_ordered
 from sojourn.families.links import SOFTMAX
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.levels import checked_levels, level_codes, observed_levels
-from sojourn.kernels.sampling import pick_rows
+from sojourn.kernels.recursions.sampling import pick_rows
 
 
 class Categorical(Family):

@@ -5,9 +5,9 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.families.dispersed import Dispersed
-from sojourn.families.functions import affine, digamma_excess, gamma_tail, log_gamma_excess
-from sojourn.families.moments import weighted_mean
-from sojourn.families.tails import log_gamma_tail
+from sojourn.families.numerics.functions import affine, digamma_excess, gamma_tail, log_gamma_excess
+from sojourn.families.numerics.moments import weighted_mean
+from sojourn.families.numerics.tails import log_gamma_tail
 
 _LARGE_SHAPE = 1e4  # beyond it, the terms of the usual log-density cancel to too few digits
 

@@ -5,9 +5,9 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.families.dispersed import Dispersed
-from sojourn.families.functions import normal_cdf
 from sojourn.families.links import in_logs
-from sojourn.families.moments import weighted_mean
+from sojourn.families.numerics.functions import normal_cdf
+from sojourn.families.numerics.moments import weighted_mean
 
 
 class InverseGaussian(Dispersed):

@@ -11,10 +11,10 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError, whole_number
 from sojourn.families.base import MODIFIERS, Family, Parameter, described_family, shared_names
 from sojourn.families.categorical import draw_positions
-from sojourn.families.guessing import guess_components
 from sojourn.families.links import SOFTMAX, in_logs
-from sojourn.families.wrapper import Wrapper
-from sojourn.kernels.mixing import normalise
+from sojourn.families.modifiers.wrapper import Wrapper
+from sojourn.families.numerics.guessing import guess_components
+from sojourn.kernels.densities.mixing import normalise
 
 
 class Mixture(Wrapper):

@@ -12,7 +12,7 @@ from sojourn.families.binomial import Binomial
 from sojourn.families.counts import Counts, times_log
 from sojourn.families.links import SOFTMAX
 from sojourn.families.multivariate import Multivariate
-from sojourn.families.rising import log_factorial
+from sojourn.families.numerics.rising import log_factorial
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.syntax import parse, quote
 

@@ -7,11 +7,11 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.families.base import Parameter
 from sojourn.families.counts import Counts, times_log
-from sojourn.families.functions import beta_cdf
 from sojourn.families.links import LOG
-from sojourn.families.moments import weighted_moments
-from sojourn.families.rising import at_counts, log_factorial, log_rising, log_rising_slope
-from sojourn.families.tails import log_beta_cdf
+from sojourn.families.numerics.functions import beta_cdf
+from sojourn.families.numerics.moments import weighted_moments
+from sojourn.families.numerics.rising import at_counts, log_factorial, log_rising, log_rising_slope
+from sojourn.families.numerics.tails import log_beta_cdf
 
 _POISSON = 1e-100  # stands in for a dispersion of 0
 

@@ -8,9 +8,9 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.families.autoregressive import Autoregressive
 from sojourn.families.base import Parameter
-from sojourn.families.functions import normal_cdf
 from sojourn.families.links import IDENTITY, LOG
-from sojourn.families.moments import weighted_moments
+from sojourn.families.numerics.functions import normal_cdf
+from sojourn.families.numerics.moments import weighted_moments
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 

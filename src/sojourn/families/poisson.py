@@ -5,11 +5,11 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.families.base import Parameter
 from sojourn.families.counts import Counts, times_log
-from sojourn.families.functions import gamma_tail
 from sojourn.families.links import LOG
-from sojourn.families.moments import weighted_mean
-from sojourn.families.rising import log_factorial
-from sojourn.families.tails import log_gamma_tail
+from sojourn.families.numerics.functions import gamma_tail
+from sojourn.families.numerics.moments import weighted_mean
+from sojourn.families.numerics.rising import log_factorial
+from sojourn.families.numerics.tails import log_gamma_tail
 
 
 class Poisson(Counts):

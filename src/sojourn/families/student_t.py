@@ -8,11 +8,11 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.families.autoregressive import Autoregressive
 from sojourn.families.base import Parameter
-from sojourn.families.functions import student_cdf
 from sojourn.families.links import IDENTITY, LOG
-from sojourn.families.moments import weighted_mean, weighted_moments
-from sojourn.families.rising import log_rising, log_rising_slope
-from sojourn.families.tails import log_beta_cdf
+from sojourn.families.numerics.functions import student_cdf
+from sojourn.families.numerics.moments import weighted_mean, weighted_moments
+from sojourn.families.numerics.rising import log_rising, log_rising_slope
+from sojourn.families.numerics.tails import log_beta_cdf
 
 _FIRST_DF = 6.0
 _NORMAL_DF = 1e12  # beyond it the tails are a Normal's, and their ratio would round to 1

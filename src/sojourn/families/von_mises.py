@@ -8,11 +8,11 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.families.base import Family, Parameter
-from sojourn.families.functions import affine, in_lanes
 from sojourn.families.links import CIRCULAR, LOG, wrapped
-from sojourn.families.moments import weighted_mean
+from sojourn.families.numerics.functions import affine, in_lanes
+from sojourn.families.numerics.moments import weighted_mean
 from sojourn.formulas.arithmetic import Scope
-from sojourn.kernels.special import circular_integral
+from sojourn.kernels.simd.special import circular_integral
 
 _NARROW = 1e3  # a concentration beyond which sums of sines and cosines cancel to too few digits
 

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.columns import cell_number
-from sojourn.data.steps import Column, EndToEnd
 from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.formulas.syntax import arguments, column_name, function_name, render
+from sojourn.timegrid.steps import Column, EndToEnd
+from sojourn.timegrid.tables.columns import cell_number
 
 MAX_LAG = 1000
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {

@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.clock import Step, period_length
-from sojourn.data.steps import Kind
 from sojourn.errors import SojournError, whole_number
 from sojourn.formulas.arithmetic import Scope, evaluate, numbers, reads
 from sojourn.formulas.levels import checked_levels, level_codes, observed_levels
 from sojourn.formulas.penalised import open_smooth, periodic_smooth
 from sojourn.formulas.splines import open_basis, periodic_basis
 from sojourn.formulas.syntax import arguments, column_name, function_name, parse, quote, render
+from sojourn.timegrid.steps import Kind
+from sojourn.timegrid.times.clock import Step, period_length
 
 Facts = Mapping[str, Any]
 MAX_COLUMNS = 500

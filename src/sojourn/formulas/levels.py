@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.columns import plain_label
-from sojourn.data.steps import Column
 from sojourn.errors import SojournError
+from sojourn.timegrid.steps import Column
+from sojourn.timegrid.tables.columns import plain_label
 
 MAX_LEVELS = 1000
 _SCALARS = (float, np.number, np.bool_, np.str_)  # that stand for a plain label

@@ -8,8 +8,8 @@ from sojourn.families.autoregressive import Autoregressive
 from sojourn.families.base import Family
 from sojourn.families.multivariate_normal import MultivariateNormal
 from sojourn.inference.silence import silences
-from sojourn.model.block import Block
-from sojourn.model.layout import Layout
+from sojourn.model.parameters.block import Block
+from sojourn.model.spec.layout import Layout
 
 
 class Feedback:

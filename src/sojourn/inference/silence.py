@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.model.spec import Spec
+from sojourn.model.spec.spec import Spec
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sojourn.data.files import expanded
 from sojourn.errors import SojournError, unknown
+from sojourn.io.files import expanded
 from sojourn.model import file
-from sojourn.model.arguments import written_spec
 from sojourn.model.parameterised import Parameterised, given
-from sojourn.model.spec import Spec
+from sojourn.model.spec.arguments import written_spec
+from sojourn.model.spec.spec import Spec
 
 _OF_CHAIN = ("formula", "stay", "forbid", "order")
 _OF_MODEL = (

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.data.files import expanded, write_atomically
 from sojourn.errors import SojournError
-from sojourn.model.arguments import make_spec
-from sojourn.model.layout import Layout
-from sojourn.model.migration import from_format_1
+from sojourn.io.files import expanded, write_atomically
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.random.groups import known_labels
-from sojourn.model.values import as_numbers
+from sojourn.model.parameters.values import as_numbers
+from sojourn.model.spec.arguments import make_spec
+from sojourn.model.spec.groups import known_labels
+from sojourn.model.spec.layout import Layout
+from sojourn.model.spec.migration import from_format_1
 
 FORMAT, VERSION = "sojourn model", 2
 MAX_BYTES = 50_000_000

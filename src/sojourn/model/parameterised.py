@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
-from sojourn.model.chain import Chain, expand_histories
-from sojourn.model.dynamics import Dynamics
-from sojourn.model.layout import Layout, Parameters, Tensors
-from sojourn.model.problem import Problem, steps_of
-from sojourn.model.random.binding import bind_groups
-from sojourn.model.spec import Spec
-from sojourn.model.stationary import Stationary, all_meet
-from sojourn.model.values import FAR_FROM_ZERO, as_numbers, check_intercepts, squeezed
+from sojourn.model.chains.markov.bound import Chain, expand_histories
+from sojourn.model.chains.markov.matrices import Dynamics
+from sojourn.model.chains.stationary import Stationary, all_meet
+from sojourn.model.likelihood.problem import Problem, steps_of
+from sojourn.model.parameters.values import FAR_FROM_ZERO, as_numbers, check_intercepts, squeezed
+from sojourn.model.random_effects.binding import bind_groups
+from sojourn.model.spec.layout import Layout, Parameters, Tensors
+from sojourn.model.spec.spec import Spec
+from sojourn.timegrid.steps import Steps
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from sojourn.errors import SojournError
-from sojourn.model.arguments import with_states
-from sojourn.model.layout import Layout
-from sojourn.model.problem import Problem
-from sojourn.model.spec import Spec, state_number
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.spec.arguments import with_states
+from sojourn.model.spec.layout import Layout
+from sojourn.model.spec.spec import Spec, state_number
 
 Names = Iterable[str] | Mapping[Any, str]
 

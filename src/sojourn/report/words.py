@@ -4,10 +4,10 @@ import math
 
 import pandas as pd
 
-from sojourn.data.clock import Step, period_length
-from sojourn.diagnostics.portraits import DAY
-from sojourn.diagnostics.tables import state_noun
-from sojourn.model.spec import Spec
+from sojourn.diagnostics.summaries.state_summaries import DAY
+from sojourn.diagnostics.summaries.tables import state_noun
+from sojourn.model.spec.spec import Spec
+from sojourn.timegrid.times.clock import Step, period_length
 
 WEEK, YEAR = 7 * DAY, 365.25 * DAY
 _UNITS = {"years": YEAR, "days": DAY, "hours": 3600, "minutes": 60, "seconds": 1, "milliseconds": 1e-3}

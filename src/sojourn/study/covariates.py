@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
 from sojourn.formulas.factors import Cyclic
-from sojourn.inference.scaffold import as_columns
-from sojourn.model.spec import Spec
+from sojourn.inference.simulate.grid import as_columns
+from sojourn.model.spec.spec import Spec
+from sojourn.timegrid.steps import Steps
 
 
 @dataclass(frozen=True)

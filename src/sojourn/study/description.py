@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sojourn.data.reading import read_table
 from sojourn.errors import SojournError, unknown
+from sojourn.io.reading import read_table
 from sojourn.model.description import described_model, described_spec, dotted, read_model, read_toml
 from sojourn.model.parameterised import Parameterised
 from sojourn.study.distinctiveness import with_distinctiveness

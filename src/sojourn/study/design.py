@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from sojourn.errors import SojournError, unknown, whole_number
-from sojourn.inference.scaffold import MAX_STEPS
+from sojourn.inference.simulate.grid import MAX_STEPS
 from sojourn.model import file
-from sojourn.model.arguments import make_spec
-from sojourn.model.migration import arguments_from_format_1
 from sojourn.model.parameterised import Parameterised
+from sojourn.model.spec.arguments import make_spec
+from sojourn.model.spec.migration import arguments_from_format_1
 from sojourn.study.covariates import Covariates
 from sojourn.study.estimators import make_estimator, settings_of
 from sojourn.study.scenario import Conditions, Scenario
@@ -20,7 +20,7 @@ Cell = tuple[str, int, int]  # a truth's name, a length and a number of sequence
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class StudyDesign:
     truths: Mapping[str, Parameterised]
     replications: Mapping[Cell, int]
     conditions: Conditions
@@ -93,7 +93,7 @@ def count_replications(
     return counts
 
 
-def to_document(design: Design) -> dict[str, Any]:
+def to_document(design: StudyDesign) -> dict[str, Any]:
     conditions = design.conditions
     as_data = {
         "estimator": settings_of(conditions.estimator),
@@ -107,7 +107,7 @@ def to_document(design: Design) -> dict[str, Any]:
     }
 
 
-def from_document(document: Mapping[str, Any]) -> Design:
+def from_document(document: Mapping[str, Any]) -> StudyDesign:
     given, model = document["conditions"], document["conditions"]["model"]
     # The model to fit states no format of its own: it has that of the truths, which were written with it.
     if model and any(truth["version"] == 1 for truth in document["truths"].values()):
@@ -117,7 +117,7 @@ def from_document(document: Mapping[str, Any]) -> Design:
         "covariates": Covariates(**given["covariates"]),
         "model": model and make_spec(**model),
     }
-    return Design(
+    return StudyDesign(
         {name: file.from_document(truth) for name, truth in document["truths"].items()},
         {(name, length, sequences): count for name, length, sequences, count in document["scenarios"]},
         Conditions(**(given | made)),

@@ -16,9 +16,9 @@ from sojourn.errors import SojournError
 from sojourn.families.base import Family
 from sojourn.families.links import LOG, Softmax, mean_direction, wrapped
 from sojourn.formulas.design import distinct_rows
-from sojourn.inference.settings import setting_scope
-from sojourn.model.block import Block
+from sojourn.inference.at_covariates import setting_scope
 from sojourn.model.parameterised import Parameterised
+from sojourn.model.parameters.block import Block
 
 _DRAWS = 20_000
 _LEAD_IN = 100  # steps for which an autoregression runs in a state before it is compared

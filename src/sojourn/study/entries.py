@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.tables import entry_names
+from sojourn.diagnostics.summaries.tables import entry_names
 from sojourn.families.base import Family
 from sojourn.families.links import Logit, wrapped
-from sojourn.model.layout import Layout, Parameters
 from sojourn.model.parameterised import Parameterised
+from sojourn.model.spec.layout import Layout, Parameters
 
 _ON_EDGE = 1e-6  # a pilot's estimate of a probability of zero is about this small, or smaller
 

@@ -9,25 +9,25 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.posterior import MOST_R_HAT
+from sojourn.diagnostics.summaries.posterior import MOST_R_HAT
 from sojourn.diagnostics.text import counted
 from sojourn.errors import SojournError, unknown, whole_number
-from sojourn.estimation.estimate import Estimate
-from sojourn.estimation.intervals import Intervals
-from sojourn.estimation.maximum_likelihood import Options, maximise
+from sojourn.estimation.maximum_likelihood import FitOptions, maximise
 from sojourn.estimation.mcmc import is_conjugate, sample_problems
 from sojourn.estimation.mcmc.convergence import r_hat
-from sojourn.estimation.mcmc.priors import Priors
+from sojourn.estimation.mcmc.priors.given import Priors
 from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
+from sojourn.estimation.mle.estimate import Estimate
+from sojourn.estimation.uncertainty.intervals import Intervals
 from sojourn.families.links import mean_direction, wrapped
-from sojourn.inference.averaging import mean_probabilities
-from sojourn.inference.decoding import decode, state_probabilities
-from sojourn.kernels.lanes import LANES
-from sojourn.model.layout import Layout, Parameters, Tensors
+from sojourn.inference.states.averaging import mean_probabilities
+from sojourn.inference.states.decoding import decode, state_probabilities
+from sojourn.kernels.simd.lanes import LANES
+from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import read_only
-from sojourn.model.passes import SMOOTHED
-from sojourn.model.problem import Problem
-from sojourn.model.spec import Spec
+from sojourn.model.recursions.forward_backward import SMOOTHED
+from sojourn.model.spec.layout import Layout, Parameters, Tensors
+from sojourn.model.spec.spec import Spec
 from sojourn.study.entries import Entries
 from sojourn.study.matching import moves_reference, relabelled
 
@@ -39,7 +39,7 @@ _DRAWS_TO_DECODE = 50
 
 
 @dataclass(frozen=True)
-class Finding:
+class EstimatorResult:
     """What an estimator made of one data set, in its own labels."""
 
     probabilities: Array  # (states, steps)
@@ -53,14 +53,14 @@ class MaximumLikelihood:
     """`Model.fit`, with its 95% intervals and its Viterbi path. The arguments are `fit`'s."""
 
     starts: int | None = None
-    max_iterations: int = Options.max_iterations
-    tolerance: float = Options.tolerance
+    max_iterations: int = FitOptions.max_iterations
+    tolerance: float = FitOptions.tolerance
 
     method: ClassVar[str] = "maximum_likelihood"
     decoding: ClassVar[str] = "viterbi"
 
     def __post_init__(self) -> None:
-        Options(**vars(self))
+        FitOptions(**vars(self))
 
     def check(self, layout: Layout) -> None:
         """Any model can be fitted."""
@@ -73,9 +73,9 @@ class MaximumLikelihood:
         return False
 
     def run(self, problem: Problem, seed: int) -> Estimate:
-        return maximise(problem, Options(**vars(self)), np.random.default_rng(seed))
+        return maximise(problem, FitOptions(**vars(self)), np.random.default_rng(seed))
 
-    def find(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[Finding]:
+    def find(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[EstimatorResult]:
         return list(map(_from_estimate, map(self.run, problems, seeds)))
 
     def __str__(self) -> str:
@@ -86,7 +86,7 @@ class MaximumLikelihood:
         )
 
 
-def _from_estimate(estimate: Estimate) -> Finding:
+def _from_estimate(estimate: Estimate) -> EstimatorResult:
     model = estimate.model
     problem = model.bind(estimate.problem.steps)
     probabilities = state_probabilities(problem, model.tensors, SMOOTHED)
@@ -108,7 +108,7 @@ def _from_estimate(estimate: Estimate) -> Finding:
         _unwrap_intervals(values, entries.is_angle)
         return values, estimate.converged
 
-    return Finding(probabilities, decode(problem, model.tensors), conclude)
+    return EstimatorResult(probabilities, decode(problem, model.tensors), conclude)
 
 
 def _unwrap_intervals(values: Array, angles: Array) -> None:
@@ -154,7 +154,7 @@ class Gibbs:
         (sample,) = sample_problems([problem], [seed], **vars(self))
         return Sampled(problem, read_only(sample.draws), self.burn_in, "Gibbs")
 
-    def find(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[Finding]:
+    def find(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[EstimatorResult]:
         if is_conjugate(problems[0].spec):
             samples = sample_problems(problems, seeds, **vars(self))
             return [_from_draws(sample.draws, sample.state_probabilities.T) for sample in samples]
@@ -168,14 +168,14 @@ class Gibbs:
         )
 
 
-def _from_sampled(sampled: Sampled) -> Finding:
+def _from_sampled(sampled: Sampled) -> EstimatorResult:
     problem = sampled.model.bind(sampled.problem.steps)
     probabilities = mean_probabilities(problem, sampled.models(_DRAWS_TO_DECODE), SMOOTHED)
     of_groups = (r_hats for by_key in sampled.group_r_hat.values() for r_hats in by_key.values())
     return _from_draws(sampled.draws, probabilities, not any((own > MOST_R_HAT).any() for own in of_groups))
 
 
-def _from_draws(draws: Parameters, probabilities: Array, groups_agree: bool = True) -> Finding:
+def _from_draws(draws: Parameters, probabilities: Array, groups_agree: bool = True) -> EstimatorResult:
     def conclude(entries: Entries, order: Array) -> tuple[Array, bool]:
         pooled = {key: values.reshape(-1, *values.shape[2:]) for key, values in draws.items()}
         flat = entries.flat({key: relabelled(entries.layout, key, pooled[key], order) for key in pooled})
@@ -187,7 +187,7 @@ def _from_draws(draws: Parameters, probabilities: Array, groups_agree: bool = Tr
         bounds = np.quantile(ranked, [0.5 - LEVEL / 2, 0.5 + LEVEL / 2], axis=1)
         return np.vstack([ranked.mean(axis=1), bounds]), groups_agree and not (r_hats > MOST_R_HAT).any()
 
-    return Finding(probabilities, probabilities.argmax(axis=0), conclude)
+    return EstimatorResult(probabilities, probabilities.argmax(axis=0), conclude)
 
 
 Estimator = Gibbs | MaximumLikelihood

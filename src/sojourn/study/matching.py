@@ -6,9 +6,9 @@ import numpy as np
 import scipy
 
 from sojourn.arrays import Array
-from sojourn.model.layout import Layout
-from sojourn.model.random.order import is_exchangeable
-from sojourn.model.random.spreads import Correlations, effect_order
+from sojourn.model.parameters.variance_components import Correlations, effect_order
+from sojourn.model.random_effects.order import is_exchangeable
+from sojourn.model.spec.layout import Layout
 from sojourn.study.entries import Entries
 
 _MOST_TO_ENUMERATE = 6

@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.steps import Steps
 from sojourn.errors import SojournError, whole_number
-from sojourn.inference.scaffold import scaffold, simulate_frame
-from sojourn.model.layout import Layout
+from sojourn.inference.simulate.grid import scaffold, simulate_frame
+from sojourn.model.likelihood.problem import steps_of
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.problem import steps_of
-from sojourn.model.spec import Spec
+from sojourn.model.spec.layout import Layout
+from sojourn.model.spec.spec import Spec
 from sojourn.study.covariates import Covariates
 from sojourn.study.entries import Entries
 from sojourn.study.estimators import Estimator
+from sojourn.timegrid.steps import Steps
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from sojourn.diagnostics.text import counted
-from sojourn.study.design import Design
+from sojourn.study.design import StudyDesign
 from sojourn.study.measures import OF_BLOCKS, Measure, entry_measures, fit_measures
 from sojourn.study.records import Records
-from sojourn.study.runner import Results
+from sojourn.study.running.runner import Results
 from sojourn.study.scenario import Scenario
 
 Columns = dict[str, Any]
@@ -85,7 +85,7 @@ def estimates(scenario: Scenario, records: Records) -> Columns:
     )
 
 
-def description(design: Design) -> str:
+def description(design: StudyDesign) -> str:
     """The study in a sentence or two."""
     conditions, count = design.conditions, len(design.replications)
     missing = f" {100 * conditions.missing:.3g}% of the values are missing at random."
@@ -97,7 +97,7 @@ def description(design: Design) -> str:
     )
 
 
-def notes(design: Design, results: Results) -> list[str]:
+def notes(design: StudyDesign, results: Results) -> list[str]:
     total, wanted = sum(map(len, results.values())), sum(design.replications.values())
     found = []
     if total < wanted:

@@ -6,7 +6,6 @@ ends, as long as these depend only on what was seen.
 
 import numpy as np
 
-from sojourn.data.steps import Steps
 from sojourn.diagnostics.checks.correlation import correlation
 from sojourn.diagnostics.checks.fewer_states import fewer_states
 from sojourn.diagnostics.checks.findings import SIGNIFICANT, Check, Finding
@@ -18,10 +17,11 @@ from sojourn.diagnostics.checks.state_residuals import StateResiduals
 from sojourn.diagnostics.checks.stays import stays
 from sojourn.diagnostics.inspection import Source
 from sojourn.diagnostics.replicates import FEWEST_SUBJECTS, MOST_STEPS, representative
-from sojourn.inference.residuals import own_stream
+from sojourn.inference.states.residuals import own_stream
+from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.problem import Problem
-from sojourn.model.random.binding import Groups
+from sojourn.model.random_effects.binding import Groups
+from sojourn.timegrid.steps import Steps
 
 __all__ = ["SIGNIFICANT", "Check", "Finding", "autocorrelations", "check"]
 

@@ -9,7 +9,7 @@ from sojourn.arrays import Array
 from sojourn.diagnostics.checks.findings import Finding, Misfit, judged
 from sojourn.diagnostics.checks.state_residuals import StateResiduals
 from sojourn.families.normal import Normal
-from sojourn.model.spec import Spec
+from sojourn.model.spec.spec import Spec
 
 _MATTERS = 0.1  # one column then explains 1% of another's variance
 

@@ -14,18 +14,18 @@ from sojourn.diagnostics.replicates import representative
 from sojourn.diagnostics.text import counted
 from sojourn.errors import SojournError
 from sojourn.estimation.bootstrap import LEVEL
-from sojourn.estimation.climbing import Climber, Run
-from sojourn.estimation.estimate import Estimate
-from sojourn.estimation.maximum_likelihood import Options, maximise
+from sojourn.estimation.initialisation.starts import Starts
+from sojourn.estimation.maximum_likelihood import FitOptions, maximise
 from sojourn.estimation.mcmc.sampled import Sampled
-from sojourn.estimation.starts import Starts
+from sojourn.estimation.mle.estimate import Estimate
+from sojourn.estimation.mle.local_optimiser import LocalOptimiser, Run
 from sojourn.kernels.threads import serial_algebra
-from sojourn.model.arguments import with_states
-from sojourn.model.evaluate import Evaluation
-from sojourn.model.layout import Tensors
-from sojourn.model.problem import Problem
-from sojourn.model.spec import Spec
-from sojourn.model.transitions import Transitions
+from sojourn.model.chains.markov.transitions import Transitions
+from sojourn.model.likelihood.e_step import EStep
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.spec.arguments import with_states
+from sojourn.model.spec.layout import Tensors
+from sojourn.model.spec.spec import Spec
 
 _SEARCHED = 10_000  # steps of long data; all are used only if these leave a doubt
 _MERGERS = 3
@@ -113,7 +113,7 @@ def _gain(source: Estimate | Sampled, spec: Spec) -> _Gain:
     """Over a fit of `spec`. NaN if that is degenerate."""
     problem, tensors = source.problem, source.model.tensors
     if problem.layout.random and isinstance(source, Estimate):
-        options = Options(starts=1, max_iterations=_MOST_ITERATIONS, tolerance=_ROUGH)
+        options = FitOptions(starts=1, max_iterations=_MOST_ITERATIONS, tolerance=_ROUGH)
         rival = maximise(problem.of(spec), options, np.random.default_rng(0))
         extra = max(source.n_parameters - rival.n_parameters, 1)
         return _Gain(source.log_likelihood - rival.log_likelihood, extra, len(problem.steps))
@@ -122,14 +122,14 @@ def _gain(source: Estimate | Sampled, spec: Spec) -> _Gain:
         part = Problem(
             problem.layout, representative(problem.spec, problem.steps, _SEARCHED), standardise=True
         )
-    fitted, smaller = Evaluation(part, part.to_internal(tensors)), part.of(spec)
+    fitted, smaller = EStep(part, part.to_internal(tensors)), part.of(spec)
     extra, starts = max(problem.layout.size - smaller.layout.size, 1), Starts(smaller)
     clear = _penalty(problem, extra)
     guesses = [starts.from_weights(weights) for weights in _merged(fitted, spec.states)]
     run = _climb(smaller, guesses, fitted.log_likelihood - clear)
     if part is not problem and not fitted.log_likelihood - run.log_likelihood > clear:
         start, smaller = smaller.to_user(run.tensors), problem.of(spec)
-        fitted = Evaluation(problem, problem.to_internal(tensors))
+        fitted = EStep(problem, problem.to_internal(tensors))
         run = _climb(smaller, [smaller.to_internal(start)], fitted.log_likelihood - clear)
     best = fitted.log_likelihood
     if isinstance(source, Sampled) and best < run.log_likelihood + clear:  # a posterior mean is no maximum
@@ -137,7 +137,7 @@ def _gain(source: Estimate | Sampled, spec: Spec) -> _Gain:
     return _Gain(best - run.log_likelihood if run.is_sound else np.nan, extra, len(smaller.steps))
 
 
-def _merged(fitted: Evaluation, states: int) -> list[Array]:
+def _merged(fitted: EStep, states: int) -> list[Array]:
     """The states' probabilities with all merged, or with each of the pairs whose emissions differ least."""
     weights = fitted.weights + 1e-6
     if states == 1:
@@ -154,7 +154,7 @@ def _merged(fitted: Evaluation, states: int) -> list[Array]:
 
 def _climb(problem: Problem, starts: list[Tensors], bar: float) -> Run:
     """From the most promising start, until it settles or `bar` is out of reach."""
-    climber = Climber(problem, _MOST_ITERATIONS, _ROUGH)
+    climber = LocalOptimiser(problem, _MOST_ITERATIONS, _ROUGH)
     runs = [climber.em(Run(start), steps=6, enough=_ROUGH, prior=0.02) for start in starts]
     best = max(runs, key=lambda run: (run.is_sound, run.log_likelihood))
     return best if best.log_likelihood + 100 * abs(best.gain) < bar else climber.polish(best, bar=bar)

@@ -10,8 +10,8 @@ from sojourn.diagnostics.replicates import Replicates, is_selective, replicates
 from sojourn.errors import SojournError
 from sojourn.families.autoregressive import largest_roots
 from sojourn.families.base import Family
+from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.problem import Problem
 
 _NAME = "marginal distribution"
 _REPLICATES, _IN_DOUBT = 20, 120

@@ -12,11 +12,11 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.diagnostics.checks.findings import Misfit
 from sojourn.families.links import in_logs
-from sojourn.inference.decoding import checked_pass
-from sojourn.kernels.sampling import draw_backward
-from sojourn.model.layout import Tensors
-from sojourn.model.passes import FILTERED
-from sojourn.model.problem import Problem
+from sojourn.inference.states.decoding import checked_pass
+from sojourn.kernels.recursions.sampling import draw_backward
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.recursions.forward_backward import FILTERED
+from sojourn.model.spec.layout import Tensors
 
 _FEWEST_PATHS, _MOST_PATHS, _MOST_CELLS = 8, 32, 400_000
 _MATTERS = 0.05  # the share of events that would have to move for the counts to fit
@@ -25,7 +25,7 @@ _MATTERS = 0.05  # the share of events that would have to move for the counts to
 _DISCOUNT = 0.75
 
 
-class Comparison(NamedTuple):
+class ContingencyTest(NamedTuple):
     """Of events with their expected number. The arrays are by bin."""
 
     deviance: float
@@ -85,7 +85,7 @@ def _watched_moves(problem: Problem) -> Array:
     return into[problem.chain.moves_into(into) < problem.chain.cases]
 
 
-def compare(counts: Array, pattern_only: bool) -> Comparison | None:
+def compare(counts: Array, pattern_only: bool) -> ContingencyTest | None:
     """The binomial deviance of trials, events and expected events, (3, paths, bins). None if no event can occur.
 
     With `pattern_only`, the expected odds are first scaled to give the observed number of events in all.
@@ -110,10 +110,10 @@ def compare(counts: Array, pattern_only: bool) -> Comparison | None:
     squares = (scores @ directions) ** 2 / (1 - _DISCOUNT * np.minimum(by_path.var(axis=0, ddof=1), 1))
     size = np.abs(events - fitted).sum() / max(2 * min(fitted.sum(), (trials - fitted).sum()), 1e-9)
     rates = events / np.maximum(trials, 1e-9)
-    return Comparison(squares[:-1].sum(), freedom, squares[-1], size, rates, chances, scores)
+    return ContingencyTest(squares[:-1].sum(), freedom, squares[-1], size, rates, chances, scores)
 
 
-def as_misfits(by_state: list[tuple[Comparison, str]], ordered: bool) -> list[Misfit]:
+def as_misfits(by_state: list[tuple[ContingencyTest, str]], ordered: bool) -> list[Misfit]:
     """From comparisons with their messages. Their sum is one more; of their trends, if the bins have an order."""
     misfits = [
         Misfit(special.chdtrc(item.freedom, item.deviance), item.size, item.size > _MATTERS, message)

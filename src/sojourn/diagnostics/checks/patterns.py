@@ -8,11 +8,11 @@ import pandas as pd
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.data.clock import period_length, wall_seconds
 from sojourn.diagnostics.checks.findings import Finding, Misfit, judged
 from sojourn.diagnostics.checks.paths import Paths, as_misfits, compare, equal_bins
 from sojourn.diagnostics.checks.state_residuals import StateResiduals
-from sojourn.model.dynamics import by_state
+from sojourn.model.chains.markov.matrices import by_state
+from sojourn.timegrid.times.clock import period_length, wall_seconds
 
 _DAY = 86_400
 _FEWEST_TURNS = 3  # of a cycle, in all sequences; with fewer, a rhythm cannot be told from a passing change

@@ -6,9 +6,9 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.diagnostics.checks.findings import SIGNIFICANT, Finding
 from sojourn.families.base import FAMILIES, Family
-from sojourn.inference.residuals import pseudo_residuals
-from sojourn.model.layout import Tensors
-from sojourn.model.problem import Problem
+from sojourn.inference.states.residuals import pseudo_residuals
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.spec.layout import Tensors
 
 _FAR_OUT = 3.2905  # a standard Normal value is this far out once in a thousand
 

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.inference.decoding import state_probabilities
-from sojourn.model.emission import Emission
-from sojourn.model.layout import Tensors
-from sojourn.model.passes import FILTERED
-from sojourn.model.problem import Problem
+from sojourn.inference.states.decoding import state_probabilities
+from sojourn.model.emissions.emission import Emission
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.recursions.forward_backward import FILTERED
+from sojourn.model.spec.layout import Tensors
 
 
 class StateResiduals:

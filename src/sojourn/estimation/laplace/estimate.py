@@ -6,18 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.estimation.estimate import Estimate
-from sojourn.estimation.laplace.ascent import Ascent, Mountaineer
-from sojourn.estimation.laplace.chart import Chart
 from sojourn.estimation.laplace.marginal import Marginal
+from sojourn.estimation.laplace.optimiser import Ascent, LaplaceOptimiser
+from sojourn.estimation.laplace.reparameterisation import Reparameterisation
 from sojourn.estimation.laplace.uncertainty import MarginalUncertainty, marginal_uncertainty
+from sojourn.estimation.mle.estimate import Estimate
 from sojourn.kernels.threads import serial_algebra
-from sojourn.model.evaluate import evaluate
+from sojourn.model.likelihood.e_step import evaluate
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.random.binding import Groups
-from sojourn.model.random.modes import EXACT, Point, climb
-from sojourn.model.random.rivals import best_ordered_mode, order_notes
-from sojourn.model.random.shifts import shifted
+from sojourn.model.random_effects.binding import Groups
+from sojourn.model.random_effects.modes import EXACT, Point, climb
+from sojourn.model.random_effects.restarts import best_ordered_mode, order_notes
+from sojourn.model.random_effects.shifts import shifted
 
 _ORDERED = (
     "Their effects are the most probable that keep the population's order, while the log-likelihood and the "
@@ -33,7 +33,7 @@ class MarginalEstimate(Estimate):
     The log-likelihood has the groups' effects integrated out, and each smooth at its fitted curve.
     """
 
-    chart: Chart = field(kw_only=True)
+    chart: Reparameterisation = field(kw_only=True)
     effects: dict[str, Array] = field(kw_only=True)
     ordered: Point = field(
         kw_only=True
@@ -50,7 +50,7 @@ class MarginalEstimate(Estimate):
     def uncertainty(self) -> MarginalUncertainty:
         chart = self.chart
         if (erratic := chart.origin.erratic(chart.axes, _CAUTION)).any():
-            chart = Chart(chart.latent, chart.spreads, chart.origin.holding(erratic))
+            chart = Reparameterisation(chart.latent, chart.spreads, chart.origin.holding(erratic))
         return marginal_uncertainty(chart, evaluate(self.problem, self.coefficients))
 
     @cached_property
@@ -103,11 +103,11 @@ class MarginalEstimate(Estimate):
 
 
 def estimate_at(
-    mountaineer: Mountaineer, ascent: Ascent, reason: str, starts: int, notes: list[str]
+    mountaineer: LaplaceOptimiser, ascent: Ascent, reason: str, starts: int, notes: list[str]
 ) -> MarginalEstimate:
     problem, latent, spreads = mountaineer.problem, mountaineer.latent, mountaineer.spreads
     mode = climb(ascent.marginal.mode, EXACT, ascent.marginal.mode.arrow)
-    chart = Chart(latent, spreads, Marginal(mode, ascent.marginal.held))
+    chart = Reparameterisation(latent, spreads, Marginal(mode, ascent.marginal.held))
     flat, vanished = mountaineer.flat(mode), spreads.alone[chart.at_zero[spreads.owner]]
     flat[spreads.sd_place[vanished]] = -np.inf
     ordered = best_ordered_mode(mode, flat)

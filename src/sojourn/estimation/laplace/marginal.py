@@ -7,13 +7,13 @@ import numpy as np
 from scipy import linalg
 
 from sojourn.arrays import Array
-from sojourn.model.layout import Tensors
-from sojourn.model.problem import Problem
-from sojourn.model.random.arrow import Arrow, Part
-from sojourn.model.random.groups import membership
-from sojourn.model.random.modes import Point, Setting, Space, climb, unmixing
-from sojourn.model.random.shifts import loadings
-from sojourn.model.random.spreads import triangular
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.parameters.variance_components import triangular
+from sojourn.model.random_effects.block_arrow import BlockArrowHessian, Part
+from sojourn.model.random_effects.modes import Point, Setting, Space, climb, unmixing
+from sojourn.model.random_effects.shifts import loadings
+from sojourn.model.spec.groups import membership
+from sojourn.model.spec.layout import Tensors
 
 CLOSE = 1e-8  # as `modes.EXACT`. The rest of the way is allowed for to first order.
 
@@ -133,7 +133,7 @@ class Marginal:
         return own if self.held is None else np.where(np.isnan(self.held), own, self.held)
 
     @cached_property
-    def arrow(self) -> Arrow:
+    def arrow(self) -> BlockArrowHessian:
         return self.mode.arrow if self.held is None else self.mode.setting.arrow(self.curvatures)
 
     @cached_property

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.steps import Steps
 from sojourn.families.links import Logit
-from sojourn.model.layout import Layout, Tensors
-from sojourn.model.problem import Problem
-from sojourn.model.random.groups import membership
-from sojourn.model.random.own import without_spreads
-from sojourn.model.values import shaped, squeezed
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.of_group import without_spreads
+from sojourn.model.parameters.values import shaped, squeezed
+from sojourn.model.spec.groups import membership
+from sojourn.model.spec.layout import Layout, Tensors
+from sojourn.timegrid.steps import Steps
 
 _QUANTILES = 256
 _INSIDE = math.log(1e-3)

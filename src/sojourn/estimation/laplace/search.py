@@ -7,27 +7,27 @@ from functools import partial
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
-from sojourn.estimation.climbing import Climber
-from sojourn.estimation.degeneracy import Flaw, Judge
-from sojourn.estimation.estimate import Estimate
-from sojourn.estimation.growth import splits
-from sojourn.estimation.labelling import in_standard_order
-from sojourn.estimation.laplace.ascent import ROUGH, ROUGH_STEPS, Ascent, Mountaineer
+from sojourn.estimation.initialisation.growth import splits
+from sojourn.estimation.initialisation.starts import Starts
+from sojourn.estimation.initialisation.subsets import spread_subset
 from sojourn.estimation.laplace.estimate import MarginalEstimate, estimate_at
+from sojourn.estimation.laplace.optimiser import ROUGH, ROUGH_STEPS, Ascent, LaplaceOptimiser
 from sojourn.estimation.laplace.pooled import levelled, off_the_edges, pooled_layout
-from sojourn.estimation.ordering import order_of_start, ordering_values, standard_order
-from sojourn.estimation.search import Search, default_starts
-from sojourn.estimation.starts import Starts
-from sojourn.estimation.subsets import spread_subset
+from sojourn.estimation.mle.degeneracy import Degeneracy, DegeneracyCheck
+from sojourn.estimation.mle.estimate import Estimate
+from sojourn.estimation.mle.local_optimiser import LocalOptimiser
+from sojourn.estimation.mle.search import StartSearch, default_starts
+from sojourn.estimation.relabelling.constrained import in_standard_order
+from sojourn.estimation.relabelling.ordering import order_of_start, ordering_values, standard_order
 from sojourn.kernels.threads import in_parallel
-from sojourn.model.evaluate import Evaluation, evaluate
-from sojourn.model.layout import Tensors
+from sojourn.model.likelihood.e_step import EStep, evaluate
+from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.problem import Problem
-from sojourn.model.random.sequences import evaluate_rows
+from sojourn.model.random_effects.sequences import evaluate_rows
+from sojourn.model.spec.layout import Tensors
 from sojourn.progress import announce
+from sojourn.timegrid.steps import Steps
 
 _POOLED_STEPS = 40_000
 _SAME = 0.3  # two rough ascents this close have met
@@ -42,10 +42,10 @@ class MarginalSearch:
                 problem.layout, problem.steps, standardise=True, per_sequence=True, unscored=problem.unscored
             )
         self.problem, self.tolerance, self.rng = problem, tolerance, rng
-        self.mountaineer = Mountaineer(problem, max_iterations)
+        self.mountaineer = LaplaceOptimiser(problem, max_iterations)
         self.starts: list[Ascent] = []
         self.optima: list[Ascent] = []  # sound, distinct and best first
-        self.flaws: list[tuple[float, Flaw]] = []
+        self.flaws: list[tuple[float, Degeneracy]] = []
         self._given: Ascent | None = None  # the user's start, whose order of states is kept
 
     def start_at(self, tensors: Tensors, source: Parameterised) -> None:
@@ -72,7 +72,7 @@ class MarginalSearch:
 
         def optima(steps: Steps, count: int, rearrange: bool, kept: int) -> list[Tensors]:
             pooled = Problem(layout, spread_subset(steps, _POOLED_STEPS), standardise=True)
-            search = Search(Climber(pooled, 300, ROUGH), self.rng)
+            search = StartSearch(LocalOptimiser(pooled, 300, ROUGH), self.rng)
             search.explore(count, rearrange=rearrange)
             if not search.optima and not rearrange and count > 1:
                 search.explore(default_starts(states))
@@ -113,7 +113,7 @@ class MarginalSearch:
                 in_parallel(partial(mountaineer.guarded, tolerance=rough, steps=ROUGH_STEPS), ascents)
             )
         announce(label, 0.8)
-        judge = Judge(self.problem)
+        judge = DegeneracyCheck(self.problem)
         for ascent in ascents:
             ascent = mountaineer.guarded(ascent, self.tolerance)
             evaluation = evaluate_rows(self.problem, ascent.marginal.mode.coefficients)
@@ -132,7 +132,7 @@ class MarginalSearch:
         of_start = evaluate_rows(problem, self._given.marginal.mode.coefficients).weights
         return order_of_start(problem, weights, of_start)
 
-    def _in_order(self, ascent: Ascent, evaluation: Evaluation) -> Ascent:
+    def _in_order(self, ascent: Ascent, evaluation: EStep) -> Ascent:
         order = self._order(ascent, evaluation.weights)
         if (order == np.arange(len(order))).all():
             return ascent

@@ -11,14 +11,20 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.estimation.laplace.chart import Chart
-from sojourn.estimation.scales import Quantity
-from sojourn.estimation.uncertainty import CALL_COST, FLAT, Linearised, Uncertainty, expected_trials
+from sojourn.estimation.laplace.reparameterisation import Reparameterisation
+from sojourn.estimation.uncertainty.scales import Quantity
+from sojourn.estimation.uncertainty.standard_errors import (
+    CALL_COST,
+    FLAT,
+    Linearised,
+    Uncertainty,
+    expected_trials,
+)
 from sojourn.kernels.threads import in_parallel
-from sojourn.model.block import Block
-from sojourn.model.evaluate import Evaluation
-from sojourn.model.layout import Parameters
-from sojourn.model.random.modes import EXACT
+from sojourn.model.likelihood.e_step import EStep
+from sojourn.model.parameters.block import Block
+from sojourn.model.random_effects.modes import EXACT
+from sojourn.model.spec.layout import Parameters
 
 _DRAWS = 1000
 _PASSES = 10  # over the data, that the modes and the gradient take for each effect, as measured
@@ -31,7 +37,7 @@ _UNDETERMINED = 1e-3  # of the curvature that the chart expects
 class MarginalUncertainty(Uncertainty):
     """Its coefficients are a point on the chart, followed by changes to the bends of smooths."""
 
-    chart: Chart
+    chart: Reparameterisation
     effect_errors: dict[str, Array]  # (groups, effects) by grouping column
     vanished: Parameters  # by the key of each block of sds or correlations, which entries are on the edge
 
@@ -153,7 +159,7 @@ def _sd_interval(
     return low, np.where(np.isinf(error), np.inf, np.maximum(high, sd))
 
 
-def _slopes_along(chart: Chart, coordinate: int) -> tuple[Array, Array]:
+def _slopes_along(chart: Reparameterisation, coordinate: int) -> tuple[Array, Array]:
     """The derivatives of the gradient and of the effects in one coordinate of the chart."""
     ends = []
     for length in (_STEP, max(-_STEP, chart.lower[coordinate])):
@@ -165,7 +171,7 @@ def _slopes_along(chart: Chart, coordinate: int) -> tuple[Array, Array]:
     return np.nan_to_num(gradient / span), effects / span
 
 
-def marginal_uncertainty(chart: Chart, evaluation: Evaluation) -> MarginalUncertainty:
+def marginal_uncertainty(chart: Reparameterisation, evaluation: EStep) -> MarginalUncertainty:
     """An sd that is estimated at zero is held there. `evaluation` is at the estimate."""
     latent, spreads, mode = chart.latent, chart.spreads, chart.origin.mode
     free = np.setdiff1d(np.arange(chart.size), chart.of_sds.start + np.flatnonzero(chart.at_zero))

@@ -24,7 +24,7 @@ passes a few batches at a time. A `SojournError` from one problem ends the whole
 chain of long conjugate data into all sixteen lanes.
 """
 
-from sojourn.estimation.mcmc.gibbs import Sample, sample_problems
-from sojourn.estimation.mcmc.target import is_conjugate
+from sojourn.estimation.mcmc.conjugate.gibbs import Sample, sample_problems
+from sojourn.estimation.mcmc.conjugate.posterior import is_conjugate
 
 __all__ = ["Sample", "is_conjugate", "sample_problems"]

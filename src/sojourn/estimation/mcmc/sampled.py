@@ -10,19 +10,19 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import unknown
-from sojourn.estimation.degeneracy import Judge
+from sojourn.estimation.mcmc.conjugate.gibbs import sample_alone
+from sojourn.estimation.mcmc.conjugate.posterior import is_conjugate
+from sojourn.estimation.mcmc.conjugate.spikes import refusal
 from sojourn.estimation.mcmc.convergence import effective_size, r_hat
-from sojourn.estimation.mcmc.general.coefficients import Coefficients
-from sojourn.estimation.mcmc.general.sampler import sample_general
-from sojourn.estimation.mcmc.gibbs import sample_alone
+from sojourn.estimation.mcmc.general import sample_general
+from sojourn.estimation.mcmc.posterior.coefficients import Coefficients
 from sojourn.estimation.mcmc.schedule import Schedule
-from sojourn.estimation.mcmc.spikes import refusal
-from sojourn.estimation.mcmc.target import is_conjugate
-from sojourn.model.evaluate import Evaluation
-from sojourn.model.layout import Parameters
+from sojourn.estimation.mle.degeneracy import DegeneracyCheck
+from sojourn.model.likelihood.e_step import EStep
+from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised, read_only
-from sojourn.model.problem import Problem
-from sojourn.model.random.groups import no_random_effects
+from sojourn.model.spec.groups import no_random_effects
+from sojourn.model.spec.layout import Parameters
 from sojourn.progress import announce
 
 
@@ -50,8 +50,8 @@ class Sampled:
         means = {key: values.mean(axis=(0, 1)) for key, values in self.draws.items()}
         return Parameterised(self.problem.layout, self.problem.layout.tensors(means))
 
-    def at_mean(self) -> Evaluation:
-        return Evaluation(self.problem, self.problem.to_internal(self.model.tensors))
+    def at_mean(self) -> EStep:
+        return EStep(self.problem, self.problem.to_internal(self.model.tensors))
 
     def models(self, count: int) -> list[Parameterised]:
         """At this many draws, spread evenly over the chains."""
@@ -137,7 +137,7 @@ def sample_posterior(
         sampled = Sampled(
             found.problem, named, burn_in, found.sampler, found.coefficients, doubts, found.notes
         )
-        if (judge := Judge(sampled.problem)).has_ties and (spike := judge.spike(sampled.at_mean())):
+        if (judge := DegeneracyCheck(sampled.problem)).has_ties and (spike := judge.spike(sampled.at_mean())):
             raise refusal(spike)
     if (kept := sampled.shape[1]) == draws:
         return sampled

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sojourn.data.columns import MISSING_LABELS, cell_number, plain_label
-from sojourn.data.steps import Column
 from sojourn.errors import SojournError
 from sojourn.families.base import Family
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.factors import Factor
-from sojourn.model.derived import derives, totals
-from sojourn.model.spec import Spec
+from sojourn.model.spec.derived import derives, totals
+from sojourn.model.spec.spec import Spec
+from sojourn.timegrid.steps import Column
+from sojourn.timegrid.tables.columns import MISSING_LABELS, cell_number, plain_label
 
 MISSING, UNREADABLE, OUT_OF_RANGE = "missing", "unreadable", "out of range"
 _LONGEST_LABEL = 1000  # characters; labels are kept, so memory is bounded only if they are

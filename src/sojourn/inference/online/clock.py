@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sojourn.data import clock
-from sojourn.data.clock import HOUR, SECOND, YEAR, Step
-from sojourn.data.dates import as_text, has_times, joined
-from sojourn.data.grid import arrange, read_stamps
-from sojourn.data.lattice import place
-from sojourn.data.rows import Rows
-from sojourn.data.spacing import infer_step
-from sojourn.data.stamps import Stamps
-from sojourn.data.steps import Request, Steps
 from sojourn.errors import SojournError
 from sojourn.inference.online.cells import is_blank, read_number
 from sojourn.inference.online.phase import Phase
-from sojourn.model.spec import Spec
+from sojourn.model.spec.spec import Spec
+from sojourn.timegrid.gridding.arrange import arrange, read_stamps
+from sojourn.timegrid.gridding.lattice import place
+from sojourn.timegrid.rows import Rows
+from sojourn.timegrid.steps import Request, Steps
+from sojourn.timegrid.times import clock
+from sojourn.timegrid.times.clock import HOUR, SECOND, YEAR, Step
+from sojourn.timegrid.times.dates import as_text, has_times, joined
+from sojourn.timegrid.times.spacing import infer_step
+from sojourn.timegrid.times.stamps import Stamps
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)

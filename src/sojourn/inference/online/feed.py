@@ -4,14 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sojourn.data.clock import Step
-from sojourn.data.columns import MISSING_CODES
-from sojourn.data.spacing import is_one_step, keeps_schedule
 from sojourn.errors import SojournError
 from sojourn.inference.online.cells import OUT_OF_RANGE, UNREADABLE, Row
 from sojourn.inference.online.clock import Clock, Time, ticks_of, time_from_json, time_to_json
-from sojourn.inference.online.filter import Filter, Machinery
+from sojourn.inference.online.filter import Filter, FilterModel
 from sojourn.inference.online.revision import Revision
+from sojourn.timegrid.tables.columns import MISSING_CODES
+from sojourn.timegrid.times.clock import Step
+from sojourn.timegrid.times.spacing import is_one_step, keeps_schedule
 
 MOST_LEAPS = 3  # that can be undone
 _LONGEST_GAP = 10**12
@@ -50,7 +50,7 @@ class Feed:
     be delayed ones, so the filter that is left comes back in turn if its stamps go on.
     """
 
-    def __init__(self, machinery: Machinery) -> None:
+    def __init__(self, machinery: FilterModel) -> None:
         self.filter = Filter(machinery)
         self.first: Time = None
         self.stamp: float | None = None  # the ticks of the last reading that was taken
@@ -186,7 +186,7 @@ class Feed:
         steps = clock.steps_to(self.first) - clock.steps_to(time)
         return -1 if steps > clock.leap * self.filter.count or years > _WILD_YEARS else None
 
-    def carried(self, machinery: Machinery) -> "Feed":
+    def carried(self, machinery: FilterModel) -> "Feed":
         """Under another model."""
         feed = Feed(machinery)
         feed.filter = self.filter.carried(machinery)

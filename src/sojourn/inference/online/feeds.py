@@ -8,10 +8,10 @@ from sojourn.errors import SojournError
 from sojourn.formulas.levels import positions
 from sojourn.inference.online.cells import Cells, Memo, read_label
 from sojourn.inference.online.feed import Feed
-from sojourn.inference.online.filter import Machinery
+from sojourn.inference.online.filter import FilterModel
+from sojourn.model.of_group import of_group
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.random.groups import known_labels
-from sojourn.model.random.own import of_group
+from sojourn.model.spec.groups import known_labels
 
 MAX_SEQUENCES = 10_000
 Key = tuple[tuple[str, str], ...]  # a sequence's label in each column that the reading has
@@ -62,7 +62,7 @@ class Feeds:
             self.has_forgotten = True
         return feed
 
-    def _machinery_of(self, key: Key) -> Machinery:
+    def _machinery_of(self, key: Key) -> FilterModel:
         spec = self.model.spec
         return self._machinery(
             *(
@@ -72,8 +72,8 @@ class Feeds:
             )
         )
 
-    def _of_groups(self, *known: tuple[str, str]) -> Machinery:
-        return Machinery(
+    def _of_groups(self, *known: tuple[str, str]) -> FilterModel:
+        return FilterModel(
             of_group(self.model, dict(known)) if self.model.spec.groups else self.model, self.cells
         )
 

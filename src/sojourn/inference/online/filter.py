@@ -16,8 +16,9 @@ from sojourn.inference.online.clock import Clock, Time, wall
 from sojourn.inference.online.gap_forecast import GapForecast, GapModel
 from sojourn.inference.online.moves import Moves
 from sojourn.inference.online.window import Window
-from sojourn.inference.particles import LONGEST_GAP, Scored
-from sojourn.inference.residuals import (
+from sojourn.inference.silence import silences
+from sojourn.inference.simulate.particles import LONGEST_GAP, Scored
+from sojourn.inference.states.residuals import (
     ABOUT_TURN,
     ABOUT_TURN_ARC,
     FAR_KINDS,
@@ -25,8 +26,7 @@ from sojourn.inference.residuals import (
     UPPER_TAIL,
     far_residuals,
 )
-from sojourn.inference.silence import silences
-from sojourn.kernels.log_space import log_step
+from sojourn.kernels.recursions.log_space import log_step
 from sojourn.model.file import json_ready
 from sojourn.model.parameterised import Parameterised
 
@@ -69,7 +69,7 @@ class Emitter:
         return values
 
 
-class Machinery:
+class FilterModel:
     """What all sequences of one model share."""
 
     def __init__(self, model: Parameterised, cells: Cells) -> None:
@@ -87,7 +87,7 @@ class Machinery:
 class Filter:
     """Its first distribution may depend on covariates that come later, so its opening rows are kept and rerun."""
 
-    def __init__(self, machinery: Machinery) -> None:
+    def __init__(self, machinery: FilterModel) -> None:
         self.machinery, spec = machinery, machinery.spec
         self.clock, self.window = Clock(spec), Window(machinery.cells)
         self.count = 0  # of the rows taken in
@@ -138,7 +138,7 @@ class Filter:
         self._gap = saved["gap"] and GapForecast.restored(self.machinery.gaps, saved["gap"])
         return self
 
-    def carried(self, machinery: Machinery) -> "Filter":
+    def carried(self, machinery: FilterModel) -> "Filter":
         """Under another model, which filters the window again.
 
         Where that is not the whole sequence it starts from this filter's probabilities at the window's first row,

@@ -9,9 +9,9 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.inference.feedback import Feedback
-from sojourn.inference.lanes import Covariates
 from sojourn.inference.online.cells import Cells, Row
-from sojourn.inference.particles import LONGEST_GAP, Particles, Scored
+from sojourn.inference.simulate.lanes import SimulationInputs
+from sojourn.inference.simulate.particles import LONGEST_GAP, Particles, Scored
 from sojourn.model.file import json_ready
 from sojourn.model.parameterised import Parameterised
 
@@ -118,7 +118,7 @@ class GapForecast:
             model.feedback, model.tensors, lags, self._log_predicted[None], np.random.default_rng(0)
         )
 
-    def _covariates(self) -> tuple[Covariates, set[str]]:
+    def _covariates(self) -> tuple[SimulationInputs, set[str]]:
         """Those of the newest row, and the factors that it lacks a covariate for. Those keep their last value."""
         model, rows, lacking = self._model, self._model.feedback.reach + 1, set()
         mixed = {}  # covariates that stand in one factor with a response
@@ -136,4 +136,4 @@ class GapForecast:
             else:
                 self._inputs[text] = value
         inputs = {text: np.full(rows, value) for text, value in self._inputs.items()}
-        return Covariates(model.cells.scope(mixed), inputs), lacking
+        return SimulationInputs(model.cells.scope(mixed), inputs), lacking

@@ -8,23 +8,23 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.clock import Step, to_ticks, wall_seconds
-from sojourn.data.frames import gather, has_column
-from sojourn.inference.decoding import impossible
-from sojourn.inference.new_data import expected_steps, with_known_states
 from sojourn.inference.online.cells import Row
 from sojourn.inference.online.clock import time_at
 from sojourn.inference.online.feed import MOST_LEAPS, Feed, Leap
 from sojourn.inference.online.feeds import Feeds
-from sojourn.inference.online.filter import Filter, Machinery
+from sojourn.inference.online.filter import Filter, FilterModel
 from sojourn.inference.online.window import Window
-from sojourn.kernels.log_space import log_forward
-from sojourn.model.derived import totals
-from sojourn.model.dynamics import by_state
+from sojourn.inference.states.decoding import impossible
+from sojourn.inference.states.new_data import expected_steps, with_known_states
+from sojourn.kernels.recursions.log_space import log_forward
+from sojourn.model.chains.markov.matrices import by_state
+from sojourn.model.likelihood.problem import Problem, steps_of
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.problem import Problem, steps_of
-from sojourn.model.random.binding import Groups
-from sojourn.model.spec import Spec
+from sojourn.model.random_effects.binding import Groups
+from sojourn.model.spec.derived import totals
+from sojourn.model.spec.spec import Spec
+from sojourn.timegrid.tables.frames import gather, has_column
+from sojourn.timegrid.times.clock import Step, to_ticks, wall_seconds
 
 
 def plain_rows(spec: Spec, data: Any) -> Iterator[Row]:
@@ -128,7 +128,7 @@ class History:
             end = self._times(self._rows[row : row + 1])[0]
             feed.leaps.append(Leap(self._filter(machinery, start, row - 1), end, int(weights[k])))
 
-    def _filter(self, machinery: Machinery, start: int, last: int) -> Filter:
+    def _filter(self, machinery: FilterModel, start: int, last: int) -> Filter:
         """As it stands after the row `last` of the sequence that begins at `start`."""
         result, settled = Filter(machinery), self._settled[last]
         if self._steps.step is not None:

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.data.clock import wall_seconds
-from sojourn.data.steps import Steps
 from sojourn.errors import SojournError
 from sojourn.families.links import in_logs
 from sojourn.formulas.design import Inputs
 from sojourn.inference.online.cells import Cells, Memo, Row
-from sojourn.model.chain import Chain, expand_histories
+from sojourn.model.chains.markov.bound import Chain, expand_histories
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.predictor import Predictor
+from sojourn.model.parameters.predictor import Predictor
+from sojourn.timegrid.steps import Steps
+from sojourn.timegrid.times.clock import wall_seconds
 
 
 def _product(matrices: Array) -> Array:

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from sojourn.data.lattice import keeps_phase, mean_phase
+from sojourn.timegrid.gridding.lattice import keeps_phase, mean_phase
 
 _LEAST_RESULTANT = 0.35  # that of a third of a step either way is 0.41, and of stamps finer than the step 0
 _FEW = 20  # stamps; among so few, one slip is rather scatter than drift

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sojourn.data.merging import merge
-from sojourn.data.rows import Rows
 from sojourn.errors import SojournError
 from sojourn.inference.online.cells import Cells, Row
 from sojourn.inference.online.clock import Time, time_from_json, time_to_json
-from sojourn.inference.online.filter import Filter, Machinery
+from sojourn.inference.online.filter import Filter, FilterModel
+from sojourn.timegrid.gridding.merging import merge
+from sojourn.timegrid.rows import Rows
 
 _MOST_ROWS = 100  # of one step
 
@@ -51,7 +51,7 @@ class Revision(NamedTuple):
             name, column, cells.spec.request, np.zeros(count, int), False, Rows(pd.RangeIndex(count))
         )[0]
 
-    def carried(self, machinery: Machinery) -> "Revision":
+    def carried(self, machinery: FilterModel) -> "Revision":
         before = self.before.carried(machinery)
         return self._replace(before=before, time=before.clock.read(self.time))
 
@@ -59,6 +59,6 @@ class Revision(NamedTuple):
         return [self.before.saved(), time_to_json(self.time), *self[2:]]
 
     @classmethod
-    def restored(cls, machinery: Machinery, saved: list[Any]) -> "Revision":
+    def restored(cls, machinery: FilterModel, saved: list[Any]) -> "Revision":
         before, time, *others = saved
         return cls(Filter(machinery).restore(before), time_from_json(time), *others)

@@ -13,9 +13,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from sojourn.data.files import PathLike, expanded, write_atomically
 from sojourn.errors import SojournError
 from sojourn.inference.online.cells import Row
+from sojourn.io.files import PathLike, expanded, write_atomically
 
 FORMAT, VERSION = "sojourn tracker", 1
 _OPENING = json.dumps({"format": FORMAT})[:-1].encode()

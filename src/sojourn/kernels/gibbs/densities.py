@@ -6,11 +6,11 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_inlined
-from sojourn.kernels.elementary import maximum
-from sojourn.kernels.gibbs.records import Categories, Counts, Normals
+from sojourn.kernels.gibbs.records import Categories, Normals, PoissonCounts
 from sojourn.kernels.gibbs.weights import from_log
-from sojourn.kernels.lanes import fill, load, observe, registers
-from sojourn.kernels.vector import select
+from sojourn.kernels.simd.elementary import maximum
+from sojourn.kernels.simd.lanes import fill, load, observe, registers
+from sojourn.kernels.simd.vector import select
 
 States = tuple[int, ...]  # only its length matters: the compiler knows it, and unrolls loops over states
 
@@ -44,7 +44,7 @@ def add_categories(states: States, logs: Array, categories: Categories | None, s
 
 @bare_inlined
 def add_counts(
-    states: States, parameters: Array, logs: Array, counts: Counts | None, step: int, sums: Any
+    states: States, parameters: Array, logs: Array, counts: PoissonCounts | None, step: int, sums: Any
 ) -> None:
     if counts is not None:
         for column in range(len(counts.slots)):

@@ -6,7 +6,6 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined, bare_kernel
-from sojourn.kernels.elementary import log
 from sojourn.kernels.gibbs.densities import (
     States,
     add_allowed,
@@ -16,7 +15,7 @@ from sojourn.kernels.gibbs.densities import (
     centre,
     look_up,
 )
-from sojourn.kernels.gibbs.records import Categories, Counts, Normals, Sequences, Work
+from sojourn.kernels.gibbs.records import Categories, Normals, PoissonCounts, Sequences, Work
 from sojourn.kernels.gibbs.spans import Span, legs, read_held
 from sojourn.kernels.gibbs.streams import advance, everywhere, read_stream
 from sojourn.kernels.gibbs.weights import (
@@ -30,7 +29,8 @@ from sojourn.kernels.gibbs.weights import (
     times,
     with_leak,
 )
-from sojourn.kernels.lanes import (
+from sojourn.kernels.simd.elementary import log
+from sojourn.kernels.simd.lanes import (
     convert,
     fill,
     from_next_lane,
@@ -39,7 +39,7 @@ from sojourn.kernels.lanes import (
     registers,
     store,
 )
-from sojourn.kernels.vector import select
+from sojourn.kernels.simd.vector import select
 
 
 @bare_inlined
@@ -103,7 +103,7 @@ def filter_columns(
     sequences: Sequences,
     span: Span,
     categories: Categories | None,
-    counts: Counts | None,
+    counts: PoissonCounts | None,
     normals: Normals | None,
     allowed: Array | None,
 ) -> None:

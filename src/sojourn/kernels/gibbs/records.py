@@ -60,7 +60,7 @@ class Categories(NamedTuple):
     words: Array  # (categories, words, lanes or 1) uint32: the steps at which each was seen
 
 
-class Counts(NamedTuple):
+class PoissonCounts(NamedTuple):
     """Poisson columns."""
 
     values: Array  # (steps, 2 columns, lanes or 1): 1 and the count, or zeros where it is missing

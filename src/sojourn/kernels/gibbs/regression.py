@@ -6,7 +6,7 @@ from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined
 from sojourn.kernels.gibbs.records import Normals
 from sojourn.kernels.gibbs.streams import everywhere, normal
-from sojourn.kernels.lanes import load, sqrt, store
+from sojourn.kernels.simd.lanes import load, sqrt, store
 
 
 @bare_inlined

@@ -12,8 +12,8 @@ from sojourn.kernels.compiling import bare_helper, bare_inlined
 from sojourn.kernels.gibbs.densities import States
 from sojourn.kernels.gibbs.records import Work
 from sojourn.kernels.gibbs.weights import const
-from sojourn.kernels.lanes import fill, load, store
-from sojourn.kernels.vector import select
+from sojourn.kernels.simd.lanes import fill, load, store
+from sojourn.kernels.simd.vector import select
 
 Span = tuple[int, int]  # its first step, and its length
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined
-from sojourn.kernels.elementary import exp, log, polynomial
-from sojourn.kernels.lanes import any_lane, convert, fill, load, sqrt, store
-from sojourn.kernels.vector import select
+from sojourn.kernels.simd.elementary import exp, log, polynomial
+from sojourn.kernels.simd.lanes import any_lane, convert, fill, load, sqrt, store
+from sojourn.kernels.simd.vector import select
 
 _SINE = tuple((-1) ** (power // 2) / math.factorial(power) for power in range(15, 0, -2))
 

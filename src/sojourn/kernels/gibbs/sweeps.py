@@ -2,10 +2,9 @@
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_kernel
-from sojourn.kernels.elementary import log
 from sojourn.kernels.gibbs.densities import States
 from sojourn.kernels.gibbs.paths import filter_column, filter_columns, sample_path
-from sojourn.kernels.gibbs.records import Categories, Chains, Counts, Initial, Normals, Sequences, Work
+from sojourn.kernels.gibbs.records import Categories, Chains, Initial, Normals, PoissonCounts, Sequences, Work
 from sojourn.kernels.gibbs.regression import draw_coefficients
 from sojourn.kernels.gibbs.spans import Span, hold_states
 from sojourn.kernels.gibbs.tallies import (
@@ -19,7 +18,8 @@ from sojourn.kernels.gibbs.tallies import (
 )
 from sojourn.kernels.gibbs.updates import draw_parameters
 from sojourn.kernels.gibbs.weights import from_probability
-from sojourn.kernels.lanes import load, store
+from sojourn.kernels.simd.elementary import log
+from sojourn.kernels.simd.lanes import load, store
 
 _GOLDEN = 0.6180339887  # its multiples spread evenly round a circle, and each lies far from the one before
 
@@ -49,7 +49,7 @@ def _exchange_with_draws(parameters: Array, draws: Array, index: int, records: b
 
 
 @bare_helper
-def _tally_counts(states: States, work: Work, span: Span, counts: Counts | None) -> None:
+def _tally_counts(states: States, work: Work, span: Span, counts: PoissonCounts | None) -> None:
     if counts is not None:
         for column in range(len(counts.slots)):
             for side in range(2):  # the counts' sum adds to the shape, their number to the rate
@@ -93,7 +93,7 @@ def sweep(
     initial: Initial,
     sole_column: Categories | None,
     categories: Categories | None,
-    counts: Counts | None,
+    counts: PoissonCounts | None,
     normals: Normals | None,
     allowed: Array | None,
     first: int,

@@ -9,7 +9,7 @@ from sojourn.kernels.compiling import bare_helper, bare_inlined
 from sojourn.kernels.gibbs.densities import States, find_errors
 from sojourn.kernels.gibbs.records import Categories, Normals, Sequences, Work
 from sojourn.kernels.gibbs.spans import Span, legs
-from sojourn.kernels.lanes import (
+from sojourn.kernels.simd.lanes import (
     convert,
     count_ones,
     fill,
@@ -20,7 +20,7 @@ from sojourn.kernels.lanes import (
     store,
     sum_of_lanes,
 )
-from sojourn.kernels.vector import select
+from sojourn.kernels.simd.vector import select
 
 
 @bare_helper

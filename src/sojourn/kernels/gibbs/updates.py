@@ -4,11 +4,11 @@ from typing import Any
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined
-from sojourn.kernels.elementary import log
 from sojourn.kernels.gibbs.records import FREE, STATIONARY, Chains, Initial
 from sojourn.kernels.gibbs.streams import everywhere, gamma, uniform
-from sojourn.kernels.lanes import fill, load, store
-from sojourn.kernels.vector import select
+from sojourn.kernels.simd.elementary import log
+from sojourn.kernels.simd.lanes import fill, load, store
+from sojourn.kernels.simd.vector import select
 
 _TINY = 1e-300  # a Gamma draw of very small shape can lie below all floats, and its log must stay finite
 

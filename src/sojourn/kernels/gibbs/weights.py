@@ -12,9 +12,9 @@ from numba import types
 from numba.extending import overload
 
 from sojourn.kernels.compiling import FLOAT_FLAGS
-from sojourn.kernels.elementary import exp, exp_single, log, maximum
-from sojourn.kernels.lanes import convert, fill
-from sojourn.kernels.vector import select
+from sojourn.kernels.simd.elementary import exp, exp_single, log, maximum
+from sojourn.kernels.simd.lanes import convert, fill
+from sojourn.kernels.simd.vector import select
 
 # The fast path adds LEAK to every filtered weight, which is more than underflow can take from it. It thus
 # samples from the true paths together with a few false ones, that pass through a leak. Where a backward step

@@ -11,7 +11,7 @@ from sojourn.kernels.multilevel.sites import Sites, refresh, set_bends, site_hei
 _REACH = 3.2  # of a proposal, in rough sds
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """A sparse matrix by rows."""
 
     bounds: Array
@@ -19,18 +19,18 @@ class Rows(NamedTuple):
     weights: Array
 
 
-class Moves(NamedTuple):
+class Proposals(NamedTuple):
     """A row a move. One that stretches an sd takes its effects along, so their values weight its changes."""
 
-    values: Rows  # the changes of the values
-    links: Rows  # and of the link values
+    values: SparseRows  # the changes of the values
+    links: SparseRows  # and of the link values
     sources: Array  # for each of those, the effect that it comes from, if the move stretches
-    sites: Rows  # the sites that it touches
+    sites: SparseRows  # the sites that it touches
     stretched: Array  # its sd, or -1
     saved: Array  # (2, most links or sites of a move), to work in
 
 
-class Spreads(NamedTuple):
+class Variances(NamedTuple):
     """The sds of the effects. The last is infinite, and stands for no sd."""
 
     sds: Array
@@ -59,19 +59,19 @@ class Noise(NamedTuple):
 
 
 @bare_inlined
-def _half_t(spreads: Spreads, which: int, sd: float) -> float:
+def _half_t(spreads: Variances, which: int, sd: float) -> float:
     df = spreads.dfs[which]
     return -(df + 1) / 2 * math.log1p((sd / spreads.scales[which]) ** 2 / df)
 
 
 @bare_inlined
-def _slope(moves: Moves, entry: int, values: Array, sd: float) -> float:
+def _slope(moves: Proposals, entry: int, values: Array, sd: float) -> float:
     weight = moves.links.weights[entry]
     return weight * values[moves.sources[entry]] / sd if sd else weight
 
 
 @bare_inlined
-def _bend(sites: Sites, moves: Moves, move: int, values: Array, sd: float) -> float:
+def _bend(sites: Sites, moves: Proposals, move: int, values: Array, sd: float) -> float:
     """The sites' curvature along a move. A softmax does not feel a change common to all its logits."""
     bend, common, row = 0.0, 0.0, 0
     for entry in range(moves.links.bounds[move], moves.links.bounds[move + 1]):
@@ -86,7 +86,7 @@ def _bend(sites: Sites, moves: Moves, move: int, values: Array, sd: float) -> fl
 
 @bare_inlined
 def _try(
-    size: Any, sites: Sites, moves: Moves, move: int, values: Array, sd: float, step: float, gain: float
+    size: Any, sites: Sites, moves: Proposals, move: int, values: Array, sd: float, step: float, gain: float
 ) -> bool:
     """Change the link values, and keep the change if the sites bring the gain above 0."""
     links, saved = sites.links, moves.saved
@@ -114,7 +114,13 @@ def _try(
 
 @bare_helper
 def _move_all(
-    size: Any, sites: Sites, moves: Moves, spreads: Spreads, values: Array, uniforms: Array, thresholds: Array
+    size: Any,
+    sites: Sites,
+    moves: Proposals,
+    spreads: Variances,
+    values: Array,
+    uniforms: Array,
+    thresholds: Array,
 ) -> None:
     places, weights = moves.values.places, moves.values.weights
     for move in range(len(moves.stretched)):
@@ -141,7 +147,9 @@ def _move_all(
 
 
 @bare_inlined
-def _draw_sds(moves: Moves, spreads: Spreads, values: Array, chi_squares: Array, thresholds: Array) -> None:
+def _draw_sds(
+    moves: Proposals, spreads: Variances, values: Array, chi_squares: Array, thresholds: Array
+) -> None:
     """With the effects held: exactly under a prior that is flat in the log, then corrected to the half-t."""
     count = len(moves.stretched)
     for move in range(count):
@@ -157,7 +165,7 @@ def _draw_sds(moves: Moves, spreads: Spreads, values: Array, chi_squares: Array,
 
 
 @bare_helper
-def _locate(size: Any, design: Rows, offsets: Array, sites: Sites, values: Array) -> None:
+def _locate(size: Any, design: SparseRows, offsets: Array, sites: Sites, values: Array) -> None:
     """Link values are design times values plus offsets."""
     for slot in range(len(offsets)):
         total = offsets[slot]
@@ -170,11 +178,11 @@ def _locate(size: Any, design: Rows, offsets: Array, sites: Sites, values: Array
 @bare_inlined
 def _jump(
     size: Any,
-    design: Rows,
+    design: SparseRows,
     offsets: Array,
     sites: Sites,
     cases: Cases,
-    spreads: Spreads,
+    spreads: Variances,
     values: Array,
     jumps: Jumps,
     attempt: int,
@@ -204,12 +212,12 @@ def _jump(
 @bare_kernel
 def sweep(
     size: Any,
-    design: Rows,
+    design: SparseRows,
     offsets: Array,
     sites: Sites,
     cases: Cases,
-    moves: Moves,
-    spreads: Spreads,
+    moves: Proposals,
+    spreads: Variances,
     values: Array,
     jumps: Jumps,
     noise: Noise,

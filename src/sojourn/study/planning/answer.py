@@ -10,11 +10,11 @@ from sojourn.progress import announce
 from sojourn.study.distinctiveness import distances
 from sojourn.study.entries import Entries
 from sojourn.study.planning.asymptotics import Asymptotics
-from sojourn.study.planning.crossing import Point, nearness
+from sojourn.study.planning.crossing import CurvePoint, nearness
 from sojourn.study.planning.question import Question
-from sojourn.study.planning.search import Search
+from sojourn.study.planning.search import SizeSearch
 from sojourn.study.planning.targets import FEW_FAILURES, Target
-from sojourn.study.workers import Workers
+from sojourn.study.running.workers import Workers
 
 Obstacle = Literal["identical", "ceiling", "by_sequence", "far", "limit"]
 _PROBE_STEPS = 10_000  # the size at which a hopeless target is tried
@@ -26,9 +26,9 @@ _STEPS_A_PARAMETER, _USUAL_LENGTH = 40, 30  # where to start if large-sample the
 class Answer:
     question: Question
     asymptotics: Asymptotics
-    points: list[Point]
+    points: list[CurvePoint]
     limiting: Target
-    nearest: Point | None  # to the answer, or the best there is
+    nearest: CurvePoint | None  # to the answer, or the best there is
     value: float | None = None  # None if the targets are out of reach
     interval: tuple[float, float] | None = None
     obstacle: Obstacle | None = None
@@ -71,7 +71,7 @@ class Answer:
         names = ["measure", "block", "value", "value_se", "target", "met", "replications", "failed"]
         return pd.DataFrame(rows, columns=[*self.question.sizes(None), *names])
 
-    def _row(self, point: Point, target: Target) -> list[Any]:
+    def _row(self, point: CurvePoint, target: Target) -> list[Any]:
         figures = [*point.measures[target].overall(), target.value, point.excesses[target] <= 0]
         counts = [len(point.records), point.records.failed.mean()]
         return [*self.question.sizes(point.value).values(), target.measure, target.subject, *figures, *counts]
@@ -85,7 +85,7 @@ def solve(question: Question, executor: Any) -> Answer:
             return Answer(question, asymptotics, [], target, None, obstacle="ceiling")
     question = _up_to_the_best(question, asymptotics)
     with Workers(executor, question.conditions.estimator.is_compiled(question.truth.spec)) as workers:
-        search = Search(question, workers)
+        search = SizeSearch(question, workers)
         start = _start(question, asymptotics)
         if min(asymptotics.scan.values()) > _HOPELESS and (verdict := _hopeless(search, asymptotics, start)):
             return verdict
@@ -126,7 +126,7 @@ def _obstacle(asymptotics: Asymptotics, limiting: Target) -> Obstacle | None:
     return "by_sequence" if asymptotics.is_by_sequence(limiting) else None
 
 
-def _hopeless(search: Search, asymptotics: Asymptotics, start: float) -> Answer | None:
+def _hopeless(search: SizeSearch, asymptotics: Asymptotics, start: float) -> Answer | None:
     """Theory says that the limit is far too small. One modest size must bear that out, or the search goes on."""
     question, point = search.question, search.simulate([start])
     axis = question.axis
@@ -140,7 +140,7 @@ def _hopeless(search: Search, asymptotics: Asymptotics, start: float) -> Answer 
     return None
 
 
-def _searched(search: Search, asymptotics: Asymptotics, start: float) -> Answer:
+def _searched(search: SizeSearch, asymptotics: Asymptotics, start: float) -> Answer:
     question, axis = search.question, search.axis
     centre = search.bracket(start)
     if centre is None:
@@ -160,7 +160,7 @@ def _searched(search: Search, asymptotics: Asymptotics, start: float) -> Answer:
     return Answer(question, asymptotics, search.points, limiting, nearest, axis.value(place), interval)
 
 
-def _limiting(search: Search, position: float) -> tuple[Target, Point]:
+def _limiting(search: SizeSearch, position: float) -> tuple[Target, CurvePoint]:
     """The target that is met last, and the point that says most about this position."""
     points, weights = search.points, nearness(search.points, position, search.reach)
     nearest = points[weights.argmax()]

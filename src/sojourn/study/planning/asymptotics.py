@@ -9,20 +9,20 @@ import pandas as pd
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.data.clock import YEAR, Step
-from sojourn.estimation.estimate import Estimate
-from sojourn.estimation.maximum_likelihood import Options, maximise
-from sojourn.inference.decoding import decode, state_probabilities
-from sojourn.model.estimable import bind_for_estimation
-from sojourn.model.layout import Parameters
-from sojourn.model.passes import SMOOTHED
-from sojourn.model.random.spreads import Correlations
-from sojourn.model.spec import Spec
+from sojourn.estimation.maximum_likelihood import FitOptions, maximise
+from sojourn.estimation.mle.estimate import Estimate
+from sojourn.inference.states.decoding import decode, state_probabilities
+from sojourn.model.likelihood.estimable import bind_for_estimation
+from sojourn.model.parameters.variance_components import Correlations
+from sojourn.model.recursions.forward_backward import SMOOTHED
+from sojourn.model.spec.layout import Parameters
+from sojourn.model.spec.spec import Spec
 from sojourn.study.estimators import FAILURES, QUANTILE
 from sojourn.study.matching import match_states, permuted
 from sojourn.study.planning.question import Question
 from sojourn.study.planning.targets import Target
 from sojourn.study.scenario import Scenario
+from sojourn.timegrid.times.clock import YEAR, Step
 
 _STEPS = 100_000
 _STEPS_OF_MANY = 20_000  # where each distinctiveness needs a data set of its own
@@ -73,7 +73,7 @@ class LargeSample:
         scenario = self.scenario
         try:
             problem = bind_for_estimation(scenario.spec, self._data[0], as_written=True)
-            options = Options(start=scenario.truth, max_iterations=30, tolerance=1e-2)
+            options = FitOptions(start=scenario.truth, max_iterations=30, tolerance=1e-2)
             estimate = maximise(problem, options, np.random.default_rng(0))
             return scenario.entries.flat(_in_true_order(scenario, estimate, self._data[1]))
         except FAILURES:

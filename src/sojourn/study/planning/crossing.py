@@ -17,7 +17,7 @@ _FAR = 2.0  # an excess beyond this says no more about the crossing
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class CurvePoint:
     value: float
     position: float
     scenario: Scenario
@@ -71,14 +71,14 @@ class Crossing:
     slope: float
 
 
-def nearness(points: Sequence[Point], centre: float, reach: float) -> Array:
+def nearness(points: Sequence[CurvePoint], centre: float, reach: float) -> Array:
     """Weights that sum to 1. They go by replications, as a point's own scatter is smallest where it is lucky."""
     distances = np.array([point.position - centre for point in points]) / reach
     weights = np.array([len(point.records) for point in points]) * (np.exp(-0.5 * distances**2) + 1e-9)
     return weights / weights.sum()
 
 
-def find_crossing(points: Sequence[Point], centre: float, reach: float) -> Crossing:
+def find_crossing(points: Sequence[CurvePoint], centre: float, reach: float) -> Crossing:
     """From a line through the points near `centre`, with a 95% bootstrap interval."""
     weights, positions = nearness(points, centre, reach), np.array([point.position for point in points])
     excesses, middle = np.array([point.resampled for point in points]).T, (weights * positions).sum()

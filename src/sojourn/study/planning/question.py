@@ -7,7 +7,7 @@ from typing import Any
 from scipy import special
 
 from sojourn.errors import SojournError, unknown, whole_number
-from sojourn.inference.scaffold import MAX_STEPS
+from sojourn.inference.simulate.grid import MAX_STEPS
 from sojourn.model.parameterised import Parameterised
 from sojourn.study.distinctiveness import distinctiveness_range, with_distinctiveness
 from sojourn.study.planning.targets import Target

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from sojourn.study.planning.crossing import Crossing, Point, find_crossing
+from sojourn.study.planning.crossing import Crossing, CurvePoint, find_crossing
 from sojourn.study.planning.question import Question
-from sojourn.study.runner import complete
-from sojourn.study.workers import Workers
+from sojourn.study.running.runner import complete
+from sojourn.study.running.workers import Workers
 
 _FIRST = 32  # replications at a new point
 _PRECISION = 0.07  # half the interval, in positions: about 7% of a size
@@ -16,21 +16,21 @@ _MOST_ROUNDS = 14
 _SAME = 0.25  # of the spread: a point this near an old one adds to that one
 
 
-class Search:
+class SizeSearch:
     def __init__(self, question: Question, workers: Workers) -> None:
         self.question, self.axis, self.workers = question, question.axis, workers
-        self._points: dict[float, Point] = {}
+        self._points: dict[float, CurvePoint] = {}
         self.spread = 0.2  # how far from the crossing the points that locate it lie
 
     @property
-    def points(self) -> list[Point]:
+    def points(self) -> list[CurvePoint]:
         return [self._points[value] for value in sorted(self._points)]
 
     @property
     def spent(self) -> int:
         return sum(len(point.records) for point in self.points)
 
-    def simulate(self, values: Iterable[float], count: int = _FIRST) -> Point:
+    def simulate(self, values: Iterable[float], count: int = _FIRST) -> CurvePoint:
         """Add replications at each value, and return the last point."""
         scenarios = {value: self.question.scenario(value) for value in values}
         done = {point.scenario: point.records for point in self.points}
@@ -38,7 +38,7 @@ class Search:
         task = f"Simulating {self.axis.name} {' and '.join(f'{value:,}' for value in scenarios)}"
         results = complete(counts, done, self.workers, task)
         for value, scenario in scenarios.items():
-            point = Point(
+            point = CurvePoint(
                 value, self.axis.position(value), scenario, results[scenario], self.question.targets
             )
             self._points[value] = point

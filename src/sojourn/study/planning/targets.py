@@ -10,7 +10,7 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.model.values import by_key
+from sojourn.model.parameters.values import by_key
 from sojourn.study.entries import Entries
 from sojourn.study.estimators import QUANTILE
 from sojourn.study.measures import Measure

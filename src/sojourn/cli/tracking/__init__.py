@@ -1,0 +1,1 @@
+"""A live feed's lines in, and a tracker's answers out."""

@@ -1,0 +1,136 @@
+"""A column's histogram, beside each state's part in it or beside simulated data.
+
+All heights are shares of the observations in one bin, so counts, labels, densities and point masses compare.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.diagnostics.inspection import Inspection, Series
+from sojourn.diagnostics.replicates import comparable_replicates
+from sojourn.families.base import Family
+from sojourn.model.emissions.emission import Emission
+from sojourn.model.spec.layout import Tensors
+
+_MOST_BINS = 50
+_POINTS_A_BIN = 4
+_CASES = 2000  # over which a state's distribution is averaged, where its parameters vary
+_REPLICATES = 20
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Bins of equal width on the scale that the family models."""
+
+    series: Series
+    edges: Array
+    shares: Array
+
+    def recorded(self, values: Array) -> Array:
+        return self.series.family.response.inverse(values)
+
+
+def histogram(series: Series) -> Histogram:
+    y = series.modelled[~np.isnan(series.modelled)]
+    edges = _edges(series, y)
+    return Histogram(series, edges, bin_shares(y, edges))
+
+
+def bin_shares(y: Array, edges: Array) -> Array:
+    return np.histogram(y, len(edges) - 1, (edges[0], edges[-1]))[0] / len(y)
+
+
+def _edges(series: Series, y: Array) -> Array:
+    if series.levels:
+        return np.arange(len(series.levels) + 1) - 0.5
+    count = int(np.clip(1.5 * math.sqrt(len(y)), 8, _MOST_BINS))
+    if series.family.kind == "angle":
+        return np.linspace(-np.pi, np.pi, min(count, 24) + 1)
+    # An outlier must not squeeze all else into one bin.
+    first, last = np.quantile(y, [0.005, 0.995])
+    inside = y[np.abs(y - (first + last) / 2) <= ((last - first) or np.inf)]
+    low, span = inside.min(), np.ptp(inside) or abs(inside[0]) or 1
+    grain = 1.0 if series.family.discrete else _grain(inside, span)
+    if not grain:
+        return np.linspace(low - 1e-9 * span, low + span + 1e-9 * span, count + 1)
+    # Rounded values fill bins evenly only if each bin holds as many possible ones.
+    width = grain * math.ceil((span / grain + 1) / count)
+    return low - grain / 2 + width * np.arange(math.floor((span + grain / 2) / width) + 2)
+
+
+def _grain(y: Array, span: float) -> float:
+    """The unit to which the values are rounded, if it is coarse enough to show; else 0."""
+    gaps = np.diff(np.unique(y[:: len(y) // 20_000 + 1]))
+    if not len(gaps) or gaps.min() < span / 1000:
+        return 0.0
+    multiples = gaps / gaps.min()
+    return float(gaps.min()) if np.allclose(multiples, multiples.round(), atol=1e-3) else 0.0
+
+
+def state_curves(inspection: Inspection, bins: Histogram) -> tuple[Array, Array]:
+    """Centres on the modelled scale, and (states, centres): each state's expected share in a bin there.
+
+    Where parameters follow lags or covariates, a state's distribution is averaged over the steps that it holds.
+    """
+    family = bins.series.family
+    emission = next(item for item in inspection.problem.emissions if family in item.family.margins)
+    position = emission.family.margins.index(family)
+    fine = 1 if family.discrete else _POINTS_A_BIN
+    grid = np.linspace(bins.edges[0], bins.edges[-1], (len(bins.edges) - 1) * fine + 1)
+    weights = emission.by_case(inspection.weights * emission.columns[position].scored)
+    order = np.argsort(np.atleast_2d(emission.y)[position]) if _varies(emission) else None
+    middle = np.nanmedian(bins.series.modelled)
+    below = np.zeros((len(weights), len(grid)))
+    for state, share in enumerate(weights.sum(axis=1) / max(weights.sum(), 1e-300)):
+        if share > 0:
+            cases = np.zeros(1, int) if order is None else _spread_cases(weights[state], order)
+            values = _values_at(emission, inspection.model.tensors, state, cases)
+            own = emission.family.margin_values(position, values)
+            below[state] = share * _mean_cdf(family, own, grid, middle)
+    return (grid[fine:] + grid[:-fine]) / 2, np.maximum(below[:, fine:] - below[:, :-fine], 0)
+
+
+def _varies(emission: Emission) -> bool:
+    return not all(predictor.is_constant for predictor in emission.predictors.values())
+
+
+def _spread_cases(weights: Array, order: Array) -> Array:
+    """Cases at even steps of the cumulative weight, in rising order of their numbers."""
+    total = weights[order].cumsum()
+    return np.sort(order[total.searchsorted((np.arange(_CASES) + 0.5) / _CASES * total[-1])])
+
+
+def _values_at(emission: Emission, tensors: Tensors, state: int, cases: Array) -> dict[str, Array]:
+    parts = []
+    for block in emission.case_blocks():
+        if len(inside := cases[(cases >= block.start) & (cases < block.stop)] - block.start):
+            values = emission.values(tensors, block).items()
+            parts.append({name: v[state : state + 1, ..., inside % v.shape[-1]] for name, v in values})
+    return {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
+
+
+def _mean_cdf(family: Family, values: dict[str, Array], grid: Array, middle: float) -> Array:
+    grid = np.floor(grid) if family.discrete else grid
+    below = (grid > middle).astype(float)
+    cases = max(value.shape[-1] for value in values.values())
+    inside = family.in_support(grid) & ((grid >= 0) | (family.kind != "label"))
+    with np.errstate(all="ignore"):
+        if cases == 1:
+            below[inside] = family.cdf(grid[inside], **values)[0]
+        else:
+            below[inside] = [family.cdf(np.full(cases, y), **values).mean() for y in grid[inside]]
+    return below
+
+
+def simulated_histograms(
+    inspection: Inspection, rng: np.random.Generator
+) -> Iterator[tuple[Histogram, Array]]:
+    """For each column its histogram, and (data sets, bins) for data simulated at the same steps."""
+    models = inspection.simulators(_REPLICATES)
+    for family, observed, simulated, _ in comparable_replicates(models, inspection.problem, rng)[1]:
+        bins = histogram(Series(family, observed))
+        yield bins, np.array([bin_shares(values, bins.edges) for values in simulated])

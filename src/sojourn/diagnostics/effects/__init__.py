@@ -1,0 +1,1 @@
+"""How parameters vary with covariates and between groups."""

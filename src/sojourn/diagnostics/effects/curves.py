@@ -1,0 +1,209 @@
+"""Parameters against one covariate, with intervals."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.diagnostics.covariates import (
+    Covariate,
+    choose_covariate,
+    column_values,
+    intercept_rows,
+    usual_values,
+)
+from sojourn.diagnostics.effects.bands import Band, Bands
+from sojourn.diagnostics.inspection import Inspection
+from sojourn.diagnostics.summaries.tables import axis_labels
+from sojourn.errors import SojournError, unknown
+from sojourn.estimation.uncertainty.scales import Function, Quantity, at_predictor, log_odds
+from sojourn.families.links import LOGIT, Softmax, in_logs
+from sojourn.formulas.arithmetic import Scope
+from sojourn.formulas.design import Design
+from sojourn.formulas.terms import Formula
+from sojourn.inference.at_covariates import idle_levels, predictor_at, setting_scope, values_at
+from sojourn.model.chains.markov.bound import expand_histories
+from sojourn.model.chains.markov.cases import Cycle, find_cycle
+from sojourn.model.chains.stationary import Stationary, all_meet
+from sojourn.model.parameterised import Parameterised
+from sojourn.model.parameters.block import Block
+from sojourn.model.spec.layout import Tensors
+from sojourn.timegrid.steps import Steps
+
+STATIONARY = "stationary"
+_STATIONARY_COST = 3e4  # the interpreter's part in solving for one distribution
+
+
+def effects_table(
+    inspection: Inspection,
+    covariate: str | None = None,
+    parameter: str | None = None,
+    values: Any = None,
+    at: Mapping[str, Any] | None = None,
+    level: float = 0.95,
+) -> pd.DataFrame:
+    """As the method `effects` documents it."""
+    model, steps = inspection.model, inspection.data
+    bands = Bands(inspection, level)
+    if parameter is not None and parameter not in (STATIONARY, *model.layout.blocks):
+        raise unknown("parameter", parameter, [STATIONARY, *model.layout.blocks])
+    chosen = choose_covariate(model, covariate, "transitions" if parameter == STATIONARY else parameter)
+    index = usual_values(model, chosen, steps) if values is None else pd.Index(_listed(values))
+    scope = setting_scope(model.spec, _held(model, chosen, steps, at) | {chosen.name: index})
+    parts = []
+    for key in [parameter] if parameter else _affected(model, chosen):
+        if key == STATIONARY:
+            band = bands.of(_stationary(model, scope, chosen), _grid(index))
+        else:
+            block = model.layout.blocks[key]
+            band = bands.of(_values(block, scope), _grid(index))
+            band = Band(band.estimate, *np.where(_is_fixed(block), np.nan, band[1:]))
+        table = _tidy(key, _entries(model, key), index.rename(chosen.name), band)
+        is_shown = _has_value(model, key, scope)
+        parts.append(table[np.broadcast_to(is_shown, band.estimate.shape).ravel()])
+    return pd.concat(parts)
+
+
+def _is_fixed(block: Block) -> Array:
+    """(rows, components, 1): the entries that no estimated coefficient moves."""
+    if block.link.sums_to_one:
+        is_pinned = ~np.isnan(block.constraints[block.key]).reshape(*block.index.shape[:2], 1)
+        return ~block.free.any(axis=(1, 2), keepdims=True) | (is_pinned & isinstance(block.link, Softmax))
+    return ~np.asarray(block.free.any(axis=2 if block.link.unused is None else (1, 2), keepdims=True))
+
+
+def _has_value(model: Parameterised, key: str, scope: Scope) -> Array:
+    """A mask, in which a state that never shows a column has none, nor a level that no move enters."""
+    block = _chain(model) if key == STATIONARY else model.layout.blocks[key]
+    entered = np.ones(scope.ends[-1], bool)
+    for text, idle in idle_levels(block).items():
+        if all(name in scope.columns for name, _ in block.design.factors[text].reads):
+            entered &= ~idle[block.design.factors[text].inputs(scope).astype(int)]
+    if not block.silent:
+        return entered
+    return entered & ~np.isin(np.arange(model.spec.states), block.silent)[:, None, None]
+
+
+def _listed(values: Any) -> Any:
+    values = [values] if np.ndim(values) == 0 else values
+    if np.ndim(values) != 1 or not len(values):
+        raise SojournError("values must be a list of the covariate's values.")
+    return values
+
+
+def _affected(model: Parameterised, covariate: Covariate) -> list[str]:
+    keys = list(covariate.keys)
+    if "transitions" in keys and _all_states_meet(model):
+        keys.insert(1, STATIONARY)
+    return keys
+
+
+def _all_states_meet(model: Parameterised) -> bool:
+    is_positive = model.parameters["transitions"].min() > 0
+    possible = np.isfinite(model.tensors["transitions"][..., :1]) | is_positive
+    return all_meet(expand_histories(possible.astype(float))[0] > 0)
+
+
+def _held(model: Parameterised, covariate: Covariate, steps: Steps | None, at: Any) -> dict[str, Any]:
+    """The other covariates' values. One that shares a factor with ours, as in I(x * z), must have some value."""
+    if not isinstance(at, Mapping | None) or any(np.ndim(value) for value in (at or {}).values()):
+        raise SojournError("at= must be a dict with one value for each of the other covariates, by name.")
+    held = dict(at or {})
+    unknowns = {name for item in covariate.factors for name, _ in item.reads if name not in item.means}
+    for name in unknowns - {covariate.name, *held}:
+        if steps is None:
+            raise SojournError(
+                f"The effect of {covariate.name!r} depends on {name!r}. Give its value in at=."
+            )
+        held[name] = np.nanmean(np.asarray(column_values(model.spec, name, steps), float))
+    return held
+
+
+def _grid(index: pd.Index) -> Array | None:
+    is_grid = index.dtype.kind in "iufmM" and index.is_monotonic_increasing and index.is_unique
+    return (
+        np.asarray((index - index[0]) / (index[-1] - index[0]), float) if is_grid and len(index) > 1 else None
+    )
+
+
+def _values(block: Block, scope: Scope) -> Quantity:
+    def at(rows: Array) -> Quantity:
+        shape = (*block.index.shape[:2], rows.shape[1])
+        return at_predictor(block, lambda tensors: predictor_at(tensors[block.key], rows), shape)
+
+    rows = intercept_rows(block, scope)
+    return replace(at(rows), at_setting=lambda setting: at(rows[:, [setting]]).function)
+
+
+def _cycle(model: Parameterised, covariate: Covariate) -> Cycle | None:
+    """The cycle that the transitions go through while all other covariates are held."""
+    texts = [item.text for item in covariate.factors if item.text in _chain(model).design.factors]
+    design = Design([Formula(tuple((text,) for text in texts))], model.spec.learned)
+    return find_cycle(design, model.spec.time, model.spec.step, None)
+
+
+def _chain(model: Parameterised) -> Block:
+    return model.layout.blocks["transitions"]
+
+
+def _stationary(model: Parameterised, scope: Scope, covariate: Covariate) -> Quantity:
+    """Periodically stationary for a cycle; otherwise the long run at each value."""
+    if not _all_states_meet(model):
+        raise SojournError(
+            "These transitions have no single stationary distribution: some states never meet."
+        )
+    places = np.arange(scope.ends[-1])
+    rings = places[:, None]
+    if cycle := _cycle(model, covariate):
+        places = np.round(np.asarray(scope.columns[cycle.column]) / cycle.advance).astype(int) % cycle.length
+        held = {name: values[np.zeros(cycle.length, int)] for name, values in scope.columns.items()}
+        columns = held | {cycle.column: np.arange(cycle.length) * cycle.advance}
+        scope = replace(scope, columns=columns, ends=np.array([cycle.length]))
+        rings = np.roll(np.arange(cycle.length), -1)[None]
+    block, rings = _chain(model), np.array(rings, np.int32, order="C")
+    rows = intercept_rows(block, scope)
+
+    def shares(rows: Array, rings: Array, places: Any, tensors: Tensors) -> Array:
+        def of(tensor: Array) -> Array:
+            histories = Stationary(expand_histories(values_at(block, tensor, rows)), rings).distributions[
+                :, :-1
+            ]
+            return histories.reshape(rows.shape[1], -1, model.spec.states).sum(axis=1)[places].T
+
+        return log_odds(in_logs(np.array([of(tensor) for tensor in tensors["transitions"]])))
+
+    def at_setting(setting: int) -> Function:
+        return (
+            partial(shares, rows, rings, places[[setting]])
+            if cycle
+            else partial(shares, rows[:, [setting]], rings[:1], [0])
+        )
+
+    cost = _STATIONARY_COST + rings.shape[1] * model.spec.histories**2 * (10 + model.spec.histories)
+    return Quantity(
+        block, partial(shares, rows, rings, places), LOGIT, is_entry=False, cost=cost, at_setting=at_setting
+    )
+
+
+def _entries(model: Parameterised, key: str) -> list[tuple[Any, Any]]:
+    """The state and the component of each entry of a parameter. A history of states is one text."""
+    axes = [model.spec.labels] if key == STATIONARY else axis_labels(model.layout, key)
+    states = model.spec.transitions.order if key == "transitions" else 1
+
+    def joined(labels: tuple[Any, ...]) -> Any:
+        return labels[0] if len(labels) == 1 else ", ".join(map(str, labels)) or None
+
+    return [(joined(entry[:states]), joined(entry[states:])) for entry in itertools.product(*axes)]
+
+
+def _tidy(key: str, entries: list[tuple[Any, Any]], index: pd.Index, band: Band) -> pd.DataFrame:
+    labels = np.repeat(np.array(entries, object), len(index), axis=0)
+    table = pd.DataFrame({name: values.ravel() for name, values in band._asdict().items()})
+    table = pd.concat([pd.DataFrame(labels, columns=["state", "component"], dtype=object), table], axis=1)
+    table.insert(0, "parameter", key)
+    return table.set_axis(index[np.tile(np.arange(len(index)), len(entries))])

@@ -1,0 +1,1 @@
+"""What a fit or a posterior found, as tables and text."""

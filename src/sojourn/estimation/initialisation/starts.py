@@ -1,0 +1,258 @@
+"""Starting values from the data alone: guess who is in which state, and estimate from the guess."""
+
+import itertools
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from sojourn.arrays import Array
+from sojourn.estimation.initialisation.features import WINDOWS, features_of, holds_labels
+from sojourn.families.numerics.guessing import cluster
+from sojourn.model.chains.stationary import reachable
+from sojourn.model.emissions.emission import Emission
+from sojourn.model.likelihood.identifiability import possible_moves
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.spec.layout import Tensors
+
+_STICKINESS = 0.48  # added to staying, as a guess flickers more than states mostly do
+# The chance that a random start uses each kind of feature.
+_CHANCES, _CHANCES_WITH_SIGN = {"level": 0.8, "size": 0.25}, {"level": 0.5, "size": 0.6, "sign": 0.35}
+
+
+class Starts:
+    """Guesses come from clustering the steps on a few of their features."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.states, self.steps = problem, problem.spec.states, len(problem.steps)
+        self._features = [features_of(emission) for emission in problem.emissions]
+
+    def draw(self, number: int, rng: np.random.Generator) -> Tensors:
+        """Start `number`; the first is the plainest, and the rest are varied at random."""
+        stickiness = 0.0 if number % 5 == 4 else _STICKINESS
+        if self._is_left_to_right and number % 4 == 0:
+            return self.from_weights(self._equal_parts())
+        if number % (2 if any(map(holds_labels, self.problem.emissions)) else 6) == 1:
+            return self.from_weights(self._suit_constraints(self._soft_guess(rng), number, rng), stickiness)
+        if number % 3 == 2 and (parts := max(f.components for f in self.problem.spec.emissions)) > 1:
+            return self.from_weights(self._suit_constraints(self._by_company(parts, rng), number, rng))
+        if number == 0:
+            points = np.concatenate([kinds["level"][2 * holds_labels(e)] for kinds, e in self._each()])
+        elif self.problem.spec.transitions.forbid and number % 4 == 2:
+            points = self._share_of_sequence()[None]
+        else:
+            points = self._random_features(rng)
+        if len(points) == 1 and (number == 0 or rng.random() < 0.6):
+            shares = np.ones(self.states) if number == 0 else rng.gamma(1.5, size=self.states)
+            labels = _cut(points[0], shares, rng)
+        else:
+            labels = cluster(points, _sample(points, rng), self.states, rng)
+        weights = (labels == np.arange(self.states)[:, None]) + 1e-3 / self.states
+        return self.from_weights(self._suit_constraints(weights, number, rng), stickiness)
+
+    def _share_of_sequence(self) -> Array:
+        """How far each step is through its sequence, which orders the states of a chain that cannot go back."""
+        steps = self.problem.steps
+        return steps.places / steps.lengths[steps.owners]
+
+    @cached_property
+    def _is_left_to_right(self) -> bool:
+        """Whether the states come in one order, with no way back."""
+        reach = self._reach
+        return self.states > 1 and sorted(reach.sum(axis=1)) == list(range(1, self.states + 1))
+
+    @cached_property
+    def _reach(self) -> Array:
+        return reachable(possible_moves(self.problem.layout))
+
+    def _equal_parts(self) -> Array:
+        """The flat start of speech recognition: each sequence is cut into a part for each state."""
+        in_order = np.argsort(-self._reach.sum(axis=1))
+        labels = in_order[(self._share_of_sequence() * self.states).astype(int)]
+        return (labels == np.arange(self.states)[:, None]) + 1e-3 / self.states
+
+    def _levels(self) -> Array:
+        return np.concatenate([kinds["level"][0] for kinds in self._features])
+
+    def _soft_guess(self, rng: np.random.Generator) -> Array:
+        """Each state leans towards random values of every response, and EM finds what goes together."""
+        levels = self._levels()
+        leanings = rng.standard_normal((self.states, len(levels))) / np.sqrt(len(self._features))
+        logits = (rng.uniform(1, 3) * leanings).astype(np.float32) @ levels
+        weights = np.exp(np.clip(logits, -10, 10), dtype=float)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights / weights.sum(axis=0)
+
+    def _by_company(self, components: int, rng: np.random.Generator) -> Array:
+        """For mixtures: small clusters of values form a state if the same clusters come before and after them."""
+        points, count = self._levels(), 2 * components * self.states
+        labels = cluster(points, _sample(points, rng), count, rng)
+        flows = np.bincount(labels[:-1] * count + labels[1:], minlength=count**2).reshape(count, count)
+        company = np.sqrt((flows + flows.T) / np.maximum((flows + flows.T).sum(axis=0), 1))
+        groups = cluster(company, company[:, _sample(labels[None] + 1, rng)[0] - 1], self.states, rng)
+        return (groups[labels] == np.arange(self.states)[:, None]) + 1e-3 / self.states
+
+    def _each(self) -> list[tuple[dict[str, Array], Emission]]:
+        return list(zip(self._features, self.problem.emissions, strict=True))
+
+    def _random_features(self, rng: np.random.Generator) -> Array:
+        chosen: list[Array] = []
+        while not chosen:
+            columns = rng.permutation(len(self._features))[: rng.integers(len(self._features)) + 1]
+            for kinds, emission in (self._each()[column] for column in columns):
+                chances = _CHANCES_WITH_SIGN if "sign" in kinds else _CHANCES
+                # A lone column of labels says nothing of a state until it is averaged.
+                narrowest = int(holds_labels(emission) and len(self._features) == 1)
+                for kind, bank in kinds.items():
+                    if rng.random() < chances[kind]:
+                        window = rng.integers(narrowest, len(WINDOWS))
+                        emphasis = rng.uniform(0.3, 1, bank.shape[1]) * (rng.random(bank.shape[1]) < 0.6)
+                        emphasis[rng.integers(len(emphasis))] += 0.3
+                        used = emphasis > 0
+                        chosen.append(bank[window, used] * emphasis[used, None].astype(np.float32))
+        return np.concatenate(chosen)
+
+    def split(self, weights: Array, state: int, rng: np.random.Generator) -> Array:
+        """The weights with one more row, which takes over part of a state."""
+        points = self._random_features(rng)
+        feature = (rng.standard_normal(len(points)).astype(np.float32)[:, None] * points).sum(axis=0)
+        members = np.cumsum(weights[state]).searchsorted(rng.random(200) * weights[state].sum())
+        sample = np.sort(feature[np.minimum(members, self.steps - 1)])
+        threshold = min(sample[rng.integers(20, 180)], sample[sample < sample[-1]].max(initial=-np.inf))
+        leaving = weights[state] * np.where(feature > threshold, 0.98, 0.02)
+        weights = np.concatenate([weights, leaving[None]])
+        weights[state] -= leaving
+        return weights
+
+    def rearrange(self, weights: Array, rng: np.random.Generator) -> Tensors:
+        """A start near a solution: two states merge and one splits, or one hands part of itself to another.
+
+        Under constraints, states may instead change their roles.
+        """
+        if self._is_constrained and rng.random() < 0.5:
+            return self.from_weights(weights[rng.permutation(self.states)])
+        flows = _flows(weights) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
+        gone = int(rng.integers(self.states))
+        heir, merged = _heir(flows, gone, rng), weights + 1e-6
+        if rng.random() < 0.35:
+            merged = self.split(merged, gone, rng)
+            merged[heir] += merged[-1]
+            return self.from_weights(merged[:-1])
+        merged[heir] += merged[gone]
+        return self._split_into(merged, rng.choice(np.delete(np.arange(self.states), gone)), gone, rng)
+
+    def repair(self, weights: Array, rng: np.random.Generator) -> Tensors:
+        """As `rearrange`, but aimed, as among many states a random choice is seldom the right one.
+
+        A state that hardly lasts is merged away, and one within which the values are still correlated is split.
+        """
+        flows = _flows(weights) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
+        gone = _one_of_the_first(np.argsort(flows.diagonal()), rng)
+        ranking = np.argsort(-_dependence(weights, self._levels()))
+        merged = weights + 1e-6
+        merged[_heir(flows, gone, rng)] += merged[gone]
+        return self._split_into(merged, _one_of_the_first(ranking[ranking != gone], rng), gone, rng)
+
+    def _split_into(self, weights: Array, state: int, free: int, rng: np.random.Generator) -> Tensors:
+        weights = self.split(weights, state, rng)
+        weights[free] = weights[-1]
+        return self.from_weights(weights[:-1])
+
+    def remix(self, tensors: Tensors, weights: Array, rng: np.random.Generator) -> Tensors:
+        """A solution in which one state's mixture components are guessed afresh."""
+        tensors, chosen = dict(tensors), np.arange(self.states)[:, None, None] == rng.integers(self.states)
+        for emission in self.problem.emissions:
+            if emission.family.components > 1:
+                with np.errstate(all="ignore"):
+                    fresh = emission.estimate(weights + 1e-6 * rng.random())
+                own = [block.key for block in emission.blocks if not block.is_shared]
+                tensors |= {key: np.where(chosen, fresh[key], tensors[key]) for key in own}
+        return tensors
+
+    @cached_property
+    def _is_constrained(self) -> bool:
+        rotation = np.roll(np.arange(self.states), 1)
+        swap = np.r_[1, 0, 2 : self.states][: self.states] % self.states
+        is_symmetric = self.problem.layout.is_symmetric
+        return self.problem.known is not None or not (is_symmetric(rotation) and is_symmetric(swap))
+
+    def _suit_constraints(self, weights: Array, number: int, rng: np.random.Generator) -> Array:
+        """Give the guessed groups the numbers that known states or forbidden moves suggest."""
+        if (known := self.problem.known) is not None and (known >= 0).any():
+            agreement = (known == np.arange(self.states)[:, None]) @ weights.T
+            return weights[scipy.optimize.linear_sum_assignment(agreement, maximize=True)[1]]
+        if not self._is_constrained:
+            return weights
+        if not (forbid := list(self.problem.spec.transitions.forbid)):
+            return weights[rng.permutation(self.states)] if number else weights
+        if self.states <= 5:
+            candidates = np.array(list(itertools.permutations(range(self.states))))
+        else:
+            candidates = np.array([range(self.states), *(rng.permutation(self.states) for _ in range(200))])
+        origins, targets = np.array(forbid).T
+        misfit = _flows(weights)[candidates[:, origins], candidates[:, targets]].sum(axis=1)
+        return weights[candidates[np.argmin(misfit * rng.uniform(1, 1 + 2 * bool(number), len(misfit)))]]
+
+    def from_weights(self, weights: Array, stickiness: float = _STICKINESS) -> Tensors:
+        """Coefficients for a guess at each state's probability at each step."""
+        problem, blocks = self.problem, self.problem.layout.blocks
+        if (known := problem.known) is not None:
+            weights = np.where(known < 0, weights, (known == np.arange(self.states)[:, None]) + 1e-9)
+        weights = np.ascontiguousarray(weights)
+        flows = _flows(weights) + 0.5
+        matrix = (0.98 - stickiness) * flows / flows.sum(axis=1, keepdims=True) + 0.02 / self.states
+        matrix += stickiness * np.eye(self.states)
+        with np.errstate(all="ignore"):
+            chain = blocks["transitions"]
+            tensors = {"transitions": chain.from_natural(np.broadcast_to(matrix, chain.shape))}
+            if "initial" in blocks:
+                tensors["initial"] = blocks["initial"].from_natural(np.full(self.states, 1 / self.states))
+            for emission in problem.emissions:
+                tensors |= emission.estimate(weights)
+        return tensors
+
+
+def _flows(weights: Array) -> Array:
+    return weights[:, :-1] @ weights[:, 1:].T
+
+
+def _heir(flows: Array, gone: int, rng: np.random.Generator) -> int:
+    """Another state, drawn by how often it follows this one."""
+    neighbours = np.where(np.arange(len(flows)) == gone, 0, flows[gone] + 1e-9)
+    return int(rng.choice(len(flows), p=neighbours / neighbours.sum()))
+
+
+def _one_of_the_first(ranking: Array, rng: np.random.Generator) -> int:
+    return int(ranking[min(rng.geometric(0.5), len(ranking)) - 1])
+
+
+def _dependence(weights: Array, levels: Array) -> Array:
+    """For each state, a chi-squared statistic for the correlation of neighbouring values while it lasts.
+
+    Only their side of the state's median counts, or outliers and extra zeros would hide it.
+    """
+    statistics = np.zeros(len(weights))
+    for state, row in enumerate(weights):
+        steps = np.flatnonzero(row[:-1] * row[1:] > 0.01)
+        if len(steps) > 1:
+            pairs = row[steps] * row[steps + 1]
+            values = np.array([levels[:, steps], levels[:, steps + 1]])
+            medians = np.quantile(values[0], 0.5, axis=1, weights=pairs, method="inverted_cdf")
+            sides = np.sign(values - medians[:, None])
+            sides = sides - np.average(sides.mean(axis=0), 1, pairs, keepdims=True)
+            correlations = sides.prod(axis=0) @ pairs / ((sides**2).mean(axis=0) @ pairs + 1e-9)
+            statistics[state] = pairs.sum() * correlations @ correlations
+    return statistics
+
+
+def _sample(points: Array, rng: np.random.Generator) -> Array:
+    """At most 1,000 steps, leaving out those that lie in a gap."""
+    sample = points[:, rng.integers(points.shape[1], size=1000)] if points.shape[1] > 1000 else points
+    return sample[:, sample.any(axis=0)] if sample.any() else sample
+
+
+def _cut(feature: Array, shares: Array, rng: np.random.Generator) -> Array:
+    """Groups of about these shares, by the size of one feature."""
+    sample = np.sort(_sample(feature[None], rng)[0])
+    cuts = sample[(np.cumsum(shares)[:-1] / shares.sum() * (len(sample) - 1)).astype(int)]
+    return (feature > cuts[:, None]).sum(axis=0)

@@ -1,0 +1,1 @@
+"""Gibbs sampling of conjugate models, by forward filtering and backward sampling."""

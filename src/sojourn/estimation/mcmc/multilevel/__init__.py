@@ -1,0 +1,1 @@
+"""Metropolis-within-Gibbs sampling of multilevel models."""

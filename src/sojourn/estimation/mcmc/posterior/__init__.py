@@ -1,0 +1,1 @@
+"""The posterior density of any model, on the link scale."""

@@ -1,0 +1,1 @@
+"""Prior distributions: the defaults, and those that a user gives."""

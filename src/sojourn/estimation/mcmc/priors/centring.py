@@ -1,0 +1,56 @@
+"""Correlated effects with their intercepts at average covariates, where the default priors hold.
+
+At x = 0, far from the data, an intercept's effect is large and all but determined by the slope's. A prior that
+was set there would make the posterior depend on where x has its origin.
+"""
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.estimation.mcmc.priors.given import Priors
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.random_effects.shifts import loadings
+from sojourn.model.spec.random_structure import Grouping
+
+
+class Centring:
+    """By grouping column, the user's effects are `mixings` times the centred ones, whose `loadings` these are."""
+
+    def __init__(self, problem: Problem, given: Priors) -> None:
+        self.groupings = problem.layout.random.groupings
+        self.mixings = {column: _mixing(problem, item, given) for column, item in self.groupings.items()}
+        self.loadings = {c: self.mixings[c].T @ loadings(problem, item) for c, item in self.groupings.items()}
+
+    def to_user(self, flats: Array, effects: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
+        """Flat vectors and effects, each with any leading axes."""
+        return self._mixed(self.mixings, flats, effects)
+
+    def from_user(self, flats: Array, effects: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
+        return self._mixed({column: np.linalg.inv(m) for column, m in self.mixings.items()}, flats, effects)
+
+    def _mixed(
+        self, mixings: dict[str, Array], flats: Array, effects: dict[str, Array]
+    ) -> tuple[Array, dict[str, Array]]:
+        flats, effects = flats.copy(), dict(effects)
+        for column, grouping in self.groupings.items():
+            for item in grouping.sets:
+                item.write(flats, mixings[column][np.ix_(item.effects, item.effects)] @ item.root(flats))
+            if grouping.sets and column in effects:
+                effects[column] = effects[column] @ mixings[column].T
+        return flats, effects
+
+
+def _mixing(problem: Problem, grouping: Grouping, given: Priors) -> Array:
+    """A user's prior holds for the key as it is reported, so effects that have one stay as they are."""
+    mixing, moves = np.eye(grouping.size), loadings(problem, grouping)
+    is_intercept, is_stated = np.zeros((2, grouping.size), bool)
+    for spread, owners in grouping.members:
+        is_intercept[owners[owners >= 0]] = spread.like in problem.layout.blocks
+        is_stated[owners[owners >= 0]] = spread.like in problem.layout.blocks and spread.key in given
+    for key, effects in grouping.correlated.items():
+        is_stated[effects] |= key in given
+    for effects in (item.effects for item in grouping.sets if not is_stated[item.effects].any()):
+        intercepts, slopes = effects[is_intercept[effects]], effects[~is_intercept[effects]]
+        if len(intercepts) and len(slopes):
+            mixing[np.ix_(intercepts, slopes)] = -np.linalg.lstsq(moves[intercepts].T, moves[slopes].T)[0]
+    return mixing

@@ -1,0 +1,95 @@
+"""Reading the priors that a user sets by parameter key."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError
+from sojourn.model.parameters.values import by_key, shaped
+from sojourn.model.spec.layout import Layout
+
+_SETTINGS = {"concentration", "mean", "sd", "df", "scale", "shape", "rate", "successes", "failures"}
+
+
+def from_tables(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Priors by key from TOML, where a dot in an unquoted key opens a table."""
+    priors: dict[str, Any] = {}
+    for key, value in tables.items():
+        is_table = isinstance(value, Mapping)
+        if is_table and (
+            value.keys() - _SETTINGS or any(isinstance(item, Mapping) for item in value.values())
+        ):
+            priors |= {f"{key}.{inner}": item for inner, item in from_tables(value).items()}
+        else:
+            priors[key] = value
+    return priors
+
+
+class Priors:
+    """Each setting is one number for all entries, one state's values for all states, or a full array."""
+
+    def __init__(self, layout: Layout, given: Mapping[str, Any] | None) -> None:
+        if not isinstance(given, Mapping | None):
+            raise SojournError(f"priors must be a dict by parameter key, among {list(layout.keys)}.")
+        self._layout = layout
+        self._given = by_key(given, layout.keys) if given else {}
+        for key in self._given:
+            block = layout.keys[key]
+            if not block.free[block.slots[key].where].any():
+                raise SojournError(f"The model fixes {key!r}, so it takes no prior.")
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._given
+
+    def names(self, key: str) -> set[str]:
+        """Of the settings that the user gave, which choose among the forms of a prior."""
+        return set(self._given[key]) if isinstance(self._given[key], Mapping) else set()
+
+    def stated(self, key: str) -> list[Array]:
+        """The user's settings, if any, each shaped like the parameter."""
+        given = self._given.get(key, {})
+        return [
+            self._numbers(key, item) for item in (given.values() if isinstance(given, Mapping) else [given])
+        ]
+
+    def concentration(self, key: str) -> Array:
+        """Of the Dirichlet prior on each row of probabilities: flat by default, and 0 for a structural zero."""
+        given = self._given.get(key, 1.0)
+        if isinstance(given, Mapping):
+            given = self._named(key, ("concentration",))["concentration"]
+        values = self._numbers(key, given)
+        impossible = self._layout.keys[key].constraints[key] == 0
+        _require(key, "concentration", (values > 0) | impossible, "above 0. A transition of 0 goes in forbid")
+        return np.where(impossible, 0.0, values)
+
+    def settings(self, key: str, **defaults: Any) -> list[Array]:
+        """The named settings of a prior, shaped like the parameter. A user gives all of them or none."""
+        given = self._named(key, tuple(defaults)) if key in self else defaults
+        values = [self._numbers(key, given[name]) for name in defaults]
+        for name, value in zip(defaults, values, strict=True):
+            _require(key, name, (value > 0) | (name == "mean"), "above 0")
+        return values
+
+    def _named(self, key: str, names: tuple[str, ...]) -> Mapping[str, Any]:
+        given = self._given[key]
+        if not isinstance(given, Mapping) or set(given) != set(names):
+            form = ", ".join(f'"{name}": ...' for name in names)
+            raise SojournError(f"The prior of {key!r} must be written {{{form}}}, not {given!r}.")
+        return given
+
+    def _numbers(self, key: str, given: Any) -> Array:
+        block = self._layout.keys[key]
+        slot = block.slots[key]
+        values = shaped(key, given, slot.shape, by_row=block.key == "transitions")
+        _require(key, "settings", np.isfinite(values), "finite numbers")
+        if block.is_shared and (values != values[0]).any():
+            places = block.index[slot.where]
+            _require(key, "settings", (places != places[0]).any(), "the same for all states, which share it")
+        return values
+
+
+def _require(key: str, name: str, holds: Any, wording: str) -> None:
+    if not np.all(holds):
+        raise SojournError(f"In the prior of {key!r}, the {name} must be {wording}.")

@@ -1,0 +1,142 @@
+"""Telling a sound optimum from a spike, on which a density and so the likelihood grows without bound."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.families.links import Logit
+from sojourn.kernels.densities.cases import collect
+from sojourn.model.emissions.bound_family import ResponseColumn
+from sojourn.model.emissions.emission import Emission
+from sojourn.model.likelihood.e_step import EStep
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.parameters.block import Block
+
+_UNUSED = 0.05  # a state with less weight than this explains nothing
+_MANY_TIES = 8  # fewer cannot hold a chain against its prior
+_NARROW = 0.1  # of the other states' width
+_POINTS_PER_COEFFICIENT = 5  # a narrow state with fewer has only "a few points"
+
+
+@dataclass(frozen=True)
+class Degeneracy:
+    state: int
+    cause: str  # completes "a state ..."
+    is_tied: bool = False  # whether it lies on one value
+    sparse_in: str | None = (
+        None  # the emission, if those values are the lesser part of all that the state explains
+    )
+
+
+def spread_blocks(emission: Emission) -> list[Block]:
+    """Those that can make a density narrow: all but the first parameter and the probabilities."""
+    return [b for b in emission.blocks[1:] if not isinstance(b.link, Logit)]
+
+
+class _Column:
+    """The distinct values of one continuous response."""
+
+    def __init__(self, emission: Emission, column: ResponseColumn, scored: Array) -> None:
+        self.family, self.series, self.steps_scored = column.family, column.series, scored
+        self.dense = column.scored & ~column.family.is_atom(column.series)
+        # A censored value has a probability under the same parameters, which a spike would lose.
+        low, high = self.family.limits
+        self.censored = np.flatnonzero(column.scored & ((self.series <= low) | (self.series >= high)))
+        spreads = spread_blocks(emission)
+        self.can_narrow = np.any([b.free.any(axis=(1, 2)) for b in spreads or emission.blocks], axis=0)
+        self.is_shared = bool(spreads) and all(block.is_shared for block in spreads)
+        self.sorted = column.series[self.dense]
+        self.sorted.sort()
+        gaps = np.diff(self.sorted)
+        self.most_tied = 1 if gaps.all() else np.diff(np.flatnonzero(np.r_[1, gaps, 1])).max()
+        finest = gaps.min(where=gaps > 0, initial=np.inf) if len(self.sorted) > self.most_tied else 0
+        largest = np.abs(self.sorted[[0, -1]]).max() if len(self.sorted) else 0
+        self.least_width = max(1e-4 * finest, 1e-14 * largest)
+        coefficients = sum(int(block.free[0].sum()) for block in emission.blocks)
+        self.few = _POINTS_PER_COEFFICIENT * coefficients / (len(emission.columns) * self.family.components)
+
+    @cached_property
+    def _ranks(self) -> Array:
+        """Each step's first place in `sorted`, which tied values share."""
+        return np.where(self.dense, self.sorted.searchsorted(self.series), -1).astype(np.int32)
+
+    def totals(self, weights: Array) -> Array:
+        return weights.sum(axis=1) - weights[:, ~self.dense].sum(axis=1)
+
+    def _with_censored(self, weights: Array, totals: Array) -> Array:
+        """The weight that bears on each spread. Infinite where it is fixed, as no weight is then too little."""
+        can_narrow = self.can_narrow.repeat(len(totals) // len(self.can_narrow))
+        bearing = (
+            weights @ self.steps_scored if self.is_shared else totals + weights[:, self.censored].sum(axis=1)
+        )
+        return np.where(can_narrow, bearing, np.inf)
+
+    def spike(self, weights: Array, totals: Array, least: float) -> Degeneracy | None:
+        """A state with over half its weight on one value, if that is more than `least`."""
+        is_used, totals = totals > max(least, _UNUSED), self._with_censored(weights, totals)
+        for state in np.flatnonzero(is_used & (totals < 2 * self.most_tied)):
+            by_value = collect(weights[state : state + 1], self._ranks, len(self.sorted), 0)[0]
+            if by_value.max() > max(totals[state] / 2, least):
+                value = self.family.recorded(self.sorted[by_value.argmax(), None])[0] + 0.0
+                cause = f"collapsed onto the one value {self.family.response.label} = {value:.10g}"
+                return Degeneracy(int(state), cause, is_tied=True)
+        return None
+
+    def flaw(self, weights: Array, widths: Array) -> Degeneracy | None:
+        """For the weights and widths of the states, or of a mixture's components."""
+        name, totals = self.family.column, self.totals(weights)
+        if spike := self.spike(weights, totals, 0):
+            return spike
+        used = totals > _UNUSED
+        for state in np.flatnonzero(used & ~(widths > self.least_width)):
+            return Degeneracy(
+                int(state), f"collapsed onto values of {name} that it predicts exactly, such as repeats"
+            )
+        for state in np.flatnonzero(used & (self._with_censored(weights, totals) < self.few)):
+            if widths[state] < _NARROW * _others_width(widths, totals * used, int(state)):
+                return Degeneracy(int(state), f"narrowed onto about {totals[state]:.0f} values of {name}")
+        return None
+
+
+def _others_width(widths: Array, totals: Array, state: int) -> float:
+    others = (totals > 0) & (np.arange(len(totals)) != state)
+    return float(np.exp(np.average(np.log(widths[others]), weights=totals[others]))) if others.any() else 0.0
+
+
+class DegeneracyCheck:
+    def __init__(self, problem: Problem) -> None:
+        continuous = [emission for emission in problem.emissions if not emission.family.discrete]
+        self._columns = {
+            emission: [_Column(emission, c, problem.scored) for c in emission.columns]
+            for emission in continuous
+        }
+
+    @cached_property
+    def _tied(self) -> list[_Column]:
+        return [c for columns in self._columns.values() for c in columns if c.most_tied > _MANY_TIES]
+
+    @property
+    def has_ties(self) -> bool:
+        return bool(self._tied)
+
+    def spike(self, evaluation: EStep) -> Degeneracy | None:
+        """A state on many tied values. A sampler must avoid only these, as its prior bounds the other flaws."""
+        weights = evaluation.weights
+        return next(filter(None, (c.spike(weights, c.totals(weights), _MANY_TIES) for c in self._tied)), None)
+
+    def flaw(self, evaluation: EStep) -> Degeneracy | None:
+        """What makes this solution degenerate, if anything does."""
+        for emission, columns in self._columns.items():
+            with np.errstate(all="ignore"):
+                weights, widths = emission.widths(evaluation.tensors, evaluation.weights)
+            for column, own in zip(columns, widths, strict=True):
+                if len(column.sorted) and (flaw := column.flaw(weights, own)):
+                    parts = emission.family.components
+                    cause = "had a component that " * (parts > 1) + flaw.cause
+                    row = weights[flaw.state]
+                    is_sparse = parts == 1 and row @ column.dense < row @ evaluation.problem.scored / 2
+                    sparse_in = emission.family.column if is_sparse and not column.is_shared else None
+                    return Degeneracy(flaw.state // parts, cause, flaw.is_tied, sparse_in)
+        return None

@@ -1,0 +1,124 @@
+"""Climbing from one start: steps of EM, then quasi-Newton steps with exact gradients."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import scipy
+
+from sojourn.arrays import Array
+from sojourn.estimation.mle.degeneracy import Degeneracy, DegeneracyCheck
+from sojourn.estimation.uncertainty.whitening import Whitened
+from sojourn.model.likelihood.e_step import EStep, evaluate
+from sojourn.model.likelihood.identifiability import unshown_states
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.spec.layout import Tensors
+
+SAME_OPTIMUM = 0.01  # in log-likelihood
+_EARLY = 4  # steps of EM
+_FLOOR = 1e-80  # a weight that counts only where there is no other
+_ROUND = 30  # quasi-Newton steps between two whitenings
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where a start has got to."""
+
+    tensors: Tensors
+    log_likelihood: float = -np.inf  # without the Jacobian
+    shares: Array = field(default_factory=lambda: np.zeros(0))  # of the states, sorted
+    iterations: int = 0
+    converged: bool = False
+    polished: bool = False
+    is_rough: bool = False  # polished only far enough to be ranked
+    flaw: Degeneracy | None = None
+    after_em: float = -np.inf  # the log-likelihood before polishing
+    gain: float = 1e9  # in the last step of EM
+    starts: int = 1  # how many starts have met here
+
+    @property
+    def is_sound(self) -> bool:
+        return self.flaw is None and self.log_likelihood > -np.inf
+
+
+def wall(point: Array) -> tuple[float, Array]:
+    """A value and a gradient for an impossible point, which send a line search back."""
+    return 1e3 * (1 + point @ point), 2e3 * point
+
+
+class LocalOptimiser:
+    def __init__(self, problem: Problem, max_iterations: int, tolerance: float) -> None:
+        self.problem, self.judge = problem, DegeneracyCheck(problem)
+        self.max_iterations, self.tolerance = max_iterations, tolerance
+
+    def _arrive(self, run: Run, evaluation: EStep, **changes: Any) -> Run:
+        if not np.isfinite(evaluation.log_likelihood):
+            return replace(run, log_likelihood=-np.inf)
+        changes |= {"shares": np.sort(evaluation.weights.mean(axis=1)), "flaw": self.judge.flaw(evaluation)}
+        return replace(run, tensors=evaluation.tensors, log_likelihood=evaluation.log_likelihood, **changes)
+
+    def em(self, run: Run, steps: int, enough: float, prior: float) -> Run:
+        """Until a step gains less than `enough`. A `prior` count keeps rare moves from dying out early."""
+        evaluation, done, gain = EStep(self.problem, run.tensors), 0, run.gain
+        steps = min(steps, self.max_iterations - run.iterations)
+        has_terms = self.problem.layout.blocks["transitions"].design.size > 1
+        while done < steps and abs(gain) >= enough and np.isfinite(evaluation.log_likelihood):
+            # The terms of the transitions cost most, and matter little until the states have taken shape.
+            early = has_terms and prior > 0 and run.iterations + done < _EARLY
+            following = EStep(self.problem, evaluation.update(prior, hold_terms=early))
+            if not np.isfinite(following.log_likelihood) and (
+                self.problem.spec.silent or any(unshown_states(evaluation))
+            ):
+                following = EStep(self.problem, evaluation.update(prior, early, floor=_FLOOR))
+            if not np.isfinite(following.log_likelihood):
+                last = self._arrive(run, evaluation)
+                emptiest = int(evaluation.weights.sum(axis=1).argmin())
+                return replace(last, flaw=last.flaw or Degeneracy(emptiest, "emptied"))
+            gain = gain if early else following.log_likelihood - evaluation.log_likelihood
+            evaluation, done = following, done + 1
+        progress = {"iterations": run.iterations + done, "after_em": evaluation.log_likelihood, "gain": gain}
+        return self._arrive(run, evaluation, converged=abs(gain) < enough, **progress)
+
+    def polish(self, run: Run, roughly: bool = False, bar: float = -np.inf) -> Run:
+        """Until a fresh round of quasi-Newton steps gains less than the tolerance, or `bar` is out of reach."""
+        tolerance = max(self.tolerance, 1e-2) if roughly else self.tolerance
+        layout = self.problem.layout
+        flat = layout.pack(run.tensors)
+        evaluation = evaluate(self.problem, flat)
+        run = self._arrive(run, evaluation, converged=layout.size == 0, polished=True, is_rough=roughly)
+        while run.is_sound and not run.converged and run.iterations < self.max_iterations:
+            steps = min(_ROUND, self.max_iterations - run.iterations)
+            flat, evaluation, done, is_level = self._round(flat, evaluation, steps, tolerance)
+            gain = evaluation.log_likelihood - run.log_likelihood
+            converged = is_level or (gain < tolerance and done < steps)
+            run = self._arrive(run, evaluation, iterations=run.iterations + max(done, 1), converged=converged)
+            if not converged and run.log_likelihood + 3 * gain + SAME_OPTIMUM < bar:
+                return replace(run, is_rough=True)
+        return run
+
+    def _round(
+        self, flat: Array, origin: EStep, steps: int, tolerance: float
+    ) -> tuple[Array, EStep, int, bool]:
+        chart = Whitened(origin, flat)
+        best, best_flat, slope = origin.log_likelihood, flat, np.inf
+        # Hidden states flatten the bowl, so the gain still to come may be far above half the squared slope.
+        level = np.sqrt(tolerance) / 10
+
+        def descend(point: Array) -> tuple[float, Array]:
+            nonlocal best, best_flat, slope
+            here, slopes = chart.locate(point)
+            evaluation = evaluate(self.problem, here) if point.any() else origin
+            is_possible = evaluation.log_likelihood > -np.inf
+            gradient = chart.transpose @ (slopes * evaluation.gradient) if is_possible else point * np.nan
+            if not np.isfinite(gradient).all():
+                return wall(point)
+            if evaluation.log_likelihood >= best:
+                best, best_flat, slope = evaluation.log_likelihood, here, np.abs(gradient).max()
+            return origin.log_likelihood - evaluation.log_likelihood, -gradient
+
+        options = {"maxiter": steps, "maxcor": 20, "gtol": level, "ftol": 0, "maxls": 12}
+        result = scipy.optimize.minimize(
+            descend, np.zeros(len(flat)), jac=True, method="L-BFGS-B", options=options
+        )
+        # Evaluated again, as keeping it would hold a third set of state probabilities.
+        return best_flat, evaluate(self.problem, best_flat), result.nit, bool(slope <= level)

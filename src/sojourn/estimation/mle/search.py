@@ -1,0 +1,157 @@
+"""The search for the best optimum: a race of varied starts, then races of rearrangements of the winner."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from sojourn.estimation.initialisation.starts import Starts
+from sojourn.estimation.mle.degeneracy import Degeneracy
+from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
+from sojourn.kernels.threads import in_parallel
+from sojourn.model.likelihood.e_step import EStep
+from sojourn.model.spec.layout import Tensors
+from sojourn.progress import announce
+
+Starter = Callable[[np.random.Generator], Tensors]
+_PRIOR = 0.02
+_HEATS = ((6, 0.4), (8, 0.45), (16, 0.5))  # steps of EM, and the share of runs that go on
+_SETTLED = 0.01
+_OUTLOOK = 3  # a run is judged by where its pace would take it in this many more steps
+_FINALISTS = 4
+_MOST_RACES = 12
+_FEW_STATES, _REPAIRS = 5, 8  # with more states than that, each race has so many aimed rearrangements too
+_EASY = 0.33  # a problem is easy if this share of the starts reach the best optimum
+_HARD = 0.2  # and hard if fewer than this do
+
+
+def default_starts(states: int) -> int:
+    return 1 if states == 1 else min(12 + 3 * states, 40)
+
+
+class StartSearch:
+    def __init__(self, climber: LocalOptimiser, rng: np.random.Generator) -> None:
+        self.climber, self.rng = climber, rng
+        self.problem = climber.problem
+        self.tried = 0
+        self.optima: list[Run] = []  # sound, distinct and best first
+        self.flaws: list[tuple[float, Degeneracy]] = []  # of the runs rejected, with their log-likelihoods
+        self.sparse: list[
+            Run
+        ] = []  # the best few that were rejected only for a state's few values of a column
+
+    @cached_property
+    def starts(self) -> Starts:
+        return Starts(self.problem)
+
+    def explore(self, count: int, extra: Sequence[Starter] = (), rearrange: bool = True) -> None:
+        """Race `count` starts from the data beside the extra ones, then try to improve on the winner."""
+        announce(f"Fitting {self.problem.spec.states} states", 0.1)
+        self.race([*extra, *self._fresh(0, count)])
+        for attempt in range(1, 4):
+            if rearrange and not self.optima:
+                self.race(self._fresh(attempt * count, count))
+        if rearrange and self.optima and self.problem.spec.states > 1:
+            self._improve(count)
+
+    def _improve(self, count: int) -> None:
+        """Race rearrangements of the best optima, and more starts, until some races in a row bring nothing."""
+        states, idle = self.problem.spec.states, 0
+        size = min(4 * states, 24)
+        # Small problems can afford more patience.
+        patience = int(np.clip(100_000 / (len(self.problem.steps) * states), 1, 4))
+        for race in range(_MOST_RACES):
+            announce(f"Fitting {states} states", 1 - 0.6 ** (race + 1))
+            best = self.optima[0].log_likelihood
+            parents = [EStep(self.problem, run.tensors).weights for run in self.optima[: 1 + idle]]
+            starters = [partial(self.starts.rearrange, parents[k % len(parents)]) for k in range(size)]
+            starters += [partial(self.starts.repair, parents[0])] * (_REPAIRS if states > _FEW_STATES else 0)
+            if any(family.components > 1 for family in self.problem.spec.emissions):
+                starters += [partial(self.starts.remix, self.optima[0].tensors, parents[0])] * size
+            self.race([*starters, *self._fresh(self.tried, count * min(idle, 2))])
+            idle = idle + 1 if self.optima[0].log_likelihood < best + SAME_OPTIMUM else 0
+            agreement = self.optima[0].starts / self.tried
+            if idle >= (
+                1 if agreement >= _EASY else patience if agreement >= _HARD else min(2 * patience, 6)
+            ):
+                break
+
+    def _fresh(self, first: int, count: int) -> list[Starter]:
+        return [partial(self.starts.draw, number) for number in range(first, first + count)]
+
+    def race(self, starters: Sequence[Starter]) -> None:
+        """Short runs of EM, with the weak ones dropped after each heat; the last few are polished."""
+        self.tried += len(starters)
+        jobs = zip(starters, self.rng.spawn(len(starters)), strict=True)
+        runs = in_parallel(lambda job: Run(job[0](job[1])), jobs)
+        reserve: list[Run] = []
+        for steps, share in _HEATS:
+            heat = partial(self.climber.em, steps=steps, enough=1e-3, prior=_PRIOR)
+            runs = self.ranked(in_parallel(heat, runs))
+            runs.sort(key=lambda run: -run.log_likelihood - _OUTLOOK * run.gain)
+            keep = max(round(share * len(runs)), _FINALISTS)
+            runs, reserve = runs[:keep], runs[keep:] + reserve
+        reserve = runs + reserve
+        # If the leaders turn out degenerate, those behind them get their turn.
+        while reserve:
+            finalists, reserve = reserve[:_FINALISTS], reserve[_FINALISTS:]
+            if self.finish(finalists):
+                break
+
+    def finish(self, runs: Sequence[Run]) -> bool:
+        """Polish runs and enter the sound ones among the optima. False if those polished were all degenerate."""
+        hopeful = [run for run in runs if not self.is_hopeless(run)]
+        # Quasi-Newton steps from far away can run off along the coefficients of a rare move.
+        settle = partial(self.climber.em, steps=60, enough=_SETTLED, prior=_PRIOR)
+        hopeful = in_parallel(lambda run: settle(run) if run.gain > _SETTLED else run, hopeful)
+        known, everything = len(self.optima), _merged([*self.optima, *self.ranked(hopeful)])
+        self.optima, hopeful = everything[:known], [r for r in everything[known:] if not self.is_hopeless(r)]
+        bar = self.optima[0].log_likelihood if self.optima else -np.inf
+        rough = self.ranked(in_parallel(partial(self.climber.polish, roughly=True, bar=bar), hopeful))
+        top = max([bar, *(run.log_likelihood for run in rough)])
+        leaders = [run for run in rough if run.log_likelihood > top - 0.5]
+        fine = in_parallel(partial(self.climber.polish, bar=top), leaders)
+        fine += rough[len(fine) :]
+        sound = self.ranked(fine)
+        self.optima = _merged(sorted([*self.optima, *sound], key=lambda run: -run.log_likelihood))
+        if self.optima and self.optima[0].is_rough:  # those ahead of it turned out degenerate
+            self.optima = self.ranked(
+                [self.climber.polish(run) if run.is_rough else run for run in self.optima]
+            )
+        return bool(sound) or (bool(self.optima) and not hopeful)
+
+    def is_hopeless(self, run: Run) -> bool:
+        """Whether it would stay behind the best optimum even if EM kept its pace for a hundred more steps."""
+        spec = self.problem.spec
+        beyond_em = 3 + (spec.initial == "stationary") * len(self.problem.ends) * np.log(spec.states)
+        reach = run.log_likelihood + 100 * abs(run.gain) + beyond_em
+        return bool(self.optima) and reach < self.optima[0].log_likelihood
+
+    def ranked(self, runs: Sequence[Run]) -> list[Run]:
+        self.flaws += [(run.log_likelihood, run.flaw) for run in runs if run.flaw]
+        self.sparse += [run for run in runs if run.flaw and run.flaw.sparse_in]
+        self.sparse = sorted(self.sparse, key=lambda run: -run.log_likelihood)[:_FINALISTS]
+        return _merged(sorted((run for run in runs if run.is_sound), key=lambda run: -run.log_likelihood))
+
+
+def _have_met(leader: Run, run: Run) -> bool:
+    """Whether the two share their states alike, and differ by no more than EM has still to gain."""
+    if leader.polished and run.polished:
+        is_close = leader.log_likelihood - run.log_likelihood < SAME_OPTIMUM
+    else:
+        is_close = abs(leader.after_em - run.after_em) < SAME_OPTIMUM + min(30 * abs(run.gain), 1)
+    return is_close and np.abs(leader.shares - run.shares).max() < 0.003
+
+
+def _merged(ranked: Sequence[Run]) -> list[Run]:
+    """The runs, with those that have met a better one counted as part of it."""
+    distinct: list[Run] = []
+    for run in ranked:
+        for position, leader in enumerate(distinct):
+            if _have_met(leader, run):
+                distinct[position] = replace(leader, starts=leader.starts + run.starts)
+                break
+        else:
+            distinct.append(run)
+    return distinct

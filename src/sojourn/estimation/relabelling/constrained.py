@@ -1,0 +1,142 @@
+"""The order of states that the model's constraints barely tell apart: one rule for fits and posteriors.
+
+Fixed initial probabilities bear on one step of each sequence, so other labels give almost the same likelihood, and the
+highest is a matter of chance. The states take the standard order, unless another is twenty times as likely.
+Forbidden moves leave a choice if the data show no sign of some other move either.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import scipy
+
+from sojourn.arrays import Array
+from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
+from sojourn.estimation.relabelling.ordering import ordering_values, standard_order
+from sojourn.model.likelihood.e_step import EStep
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.random_effects.order import is_exchangeable
+from sojourn.model.spec.layout import Layout, Tensors
+
+STRONG_EVIDENCE = math.log(20)  # where Kass and Raftery's scale of Bayes factors begins to say "strong"
+_MOST_TO_ENUMERATE = 6  # states
+_MOST_TO_TRY = 24  # orders, at a pass over the data each
+_NO_LOSS = 1e-4  # in log-likelihood
+
+
+def unequal_initial(layout: Layout) -> Array | None:
+    """The initial probabilities, if all are fixed and some differ."""
+    if "initial" not in layout.blocks:
+        return None
+    initial = layout.blocks["initial"].constraints["initial"]
+    return initial if np.ptp(initial) > 0 else None
+
+
+def has_rival_orders(layout: Layout) -> bool:
+    """Whether the states may fit about as well in an order that is no mere relabelling."""
+    return unequal_initial(layout) is not None or bool(layout.spec.transitions.forbid)
+
+
+def order_under_initial(
+    problem: Problem, tensors: Tensors, values: Array, allows: Callable[[Array], bool] | None = None
+) -> Array:
+    """The order of a model with an `unequal_initial`, near its optimum. `values` are what states are sorted by.
+
+    `allows` rules out more orders than the model does.
+    """
+    layout, each = problem.layout, np.arange(len(values))
+    initial = layout.blocks["initial"].constraints["initial"]
+    known = np.isin(each, () if problem.known is None else problem.known)
+
+    def is_open(order: Array) -> bool:
+        return (
+            is_exchangeable(layout, order) and (order == each)[known].all() and (not allows or allows(order))
+        )
+
+    is_few = len(each) <= _MOST_TO_ENUMERATE
+    orders = list(filter(is_open, _by_sortedness(values)))
+    cannot_tell = initial.max() <= initial.min() * math.exp(STRONG_EVIDENCE / len(problem.ends))
+    if cannot_tell or (is_few and len(orders) == 1):
+        return orders[0]
+    firsts = _first_states(problem, tensors)
+    if not is_few:
+        likeliest = scipy.optimize.linear_sum_assignment(
+            np.outer(initial, firsts.sum(axis=1)), maximize=True
+        )[1]
+        orders += filter(is_open, [likeliest])
+    heights = np.array([np.log(initial @ firsts[order] + 1e-300).sum() for order in orders])
+    return orders[np.argmax(heights >= heights.max() - STRONG_EVIDENCE)]
+
+
+def _by_sortedness(values: Array) -> list[Array]:
+    """All orders, or for many states the sorted one and the present one."""
+    by_value, each = np.argsort(values, kind="stable"), np.arange(len(values))
+    return list(
+        map(
+            np.array,
+            itertools.permutations(by_value) if len(each) <= _MOST_TO_ENUMERATE else [by_value, each],
+        )
+    )
+
+
+def _first_states(problem: Problem, tensors: Tensors) -> Array:
+    """(states, sequences), at the optimum with a uniform start, which depends on no labels, seed or estimator."""
+    fixed = {key: values for key, values in problem.spec.fixed.items() if key != "initial"}
+    neutral = problem.of(replace(problem.spec, initial="uniform", fixed=fixed))
+    start = neutral.to_internal(
+        problem.to_user(tensors) | {"initial": neutral.layout.blocks["initial"].constant}
+    )
+    run = LocalOptimiser(neutral, max_iterations=200, tolerance=1e-6).polish(Run(start))
+    return EStep(neutral, run.tensors if run.is_sound else start).weights[:, problem.steps.starts]
+
+
+def in_standard_order(climber: LocalOptimiser, run: Run) -> Run:
+    """An optimum with its states in order. Under an `unequal_initial` that may be another, slightly lower one."""
+    problem, layout = climber.problem, climber.problem.layout
+    evaluation = EStep(problem, run.tensors)
+    values = ordering_values(problem, run.tensors, evaluation.weights)
+    if unequal_initial(layout) is not None:
+        order = order_under_initial(problem, run.tensors, values)
+        if not layout.is_symmetric(order):
+            moved = layout.unpack(layout.pack(layout.permute(run.tensors, order)))
+            other = climber.polish(replace(run, tensors=moved))
+            # The order was judged at a uniform start, which misleads if that merges states.
+            if other.is_sound and other.log_likelihood > evaluation.log_likelihood - 2 * STRONG_EVIDENCE:
+                return other
+    if problem.spec.transitions.forbid:
+        return replace(run, tensors=_past_idle_bans(evaluation, values))
+    return replace(run, tensors=layout.permute(run.tensors, standard_order(problem, values)))
+
+
+def _past_idle_bans(evaluation: EStep, values: Array) -> Tensors:
+    """In the most sorted order that is as likely, because the moves that it forbids do not occur."""
+    problem, layout, states = evaluation.problem, evaluation.problem.layout, len(values)
+    moves, (origins, targets) = (
+        evaluation.moves.reshape(-1, states, states).sum(axis=0),
+        np.transpose(problem.spec.forbidden),
+    )
+    orders = (
+        order
+        for order in _by_sortedness(values)
+        if moves[order[origins], order[targets]].sum() < SAME_OPTIMUM
+    )
+    for order in itertools.islice(orders, _MOST_TO_TRY):
+        if (order == np.arange(states)).all():
+            break
+        moved = layout.unpack(layout.pack(layout.permute(evaluation.tensors, order)))
+        if EStep(problem, moved).log_likelihood > evaluation.log_likelihood - _NO_LOSS:
+            return moved
+    return layout.permute(evaluation.tensors, standard_order(problem, values))
+
+
+def order_cost(best: Run, ordered: Run) -> list[str]:
+    """A note, if `in_standard_order` gave up some likelihood."""
+    loss = best.log_likelihood - ordered.log_likelihood
+    note = (
+        f"With the fixed initial probabilities on other states, the log-likelihood is higher by {loss:.2f}: too "
+        'little to change the order of the states. start= sets another order, and initial="free" leaves it open.'
+    )
+    return [note] * bool(loss > SAME_OPTIMUM)

@@ -1,0 +1,105 @@
+"""The order of the states: by a response's mean, by a parameter, or as in a start."""
+
+import itertools
+
+import numpy as np
+import scipy
+
+from sojourn.arrays import Array
+from sojourn.model.likelihood.identifiability import IN_USE, UNSHOWN
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.parameters.values import by_key
+from sojourn.model.recursions.chunks import case_blocks, sum_blocks
+from sojourn.model.spec.layout import Layout, Tensors
+
+
+def ordering_key(layout: Layout) -> str:
+    """The response or the parameter that orders the states."""
+    spec = layout.spec
+    if spec.order_by is not None:
+        return (
+            spec.order_by
+            if spec.order_by in spec.responses
+            else next(iter(by_key({spec.order_by: 0}, layout.keys)))
+        )
+    blocks = [block for family in spec.emissions for block in layout.of_family(family).values()]
+    keys = [key for block in blocks for key in block.slots if key in layout.keys]
+    first = next((key for key in keys if layout.switching(key).any()), "transitions")
+    return spec.responses[0] if first == keys[0] else first
+
+
+def ordering_values(problem: Problem, tensors: Tensors, weights: Array) -> Array:
+    """A number for each state, by which they are sorted, at internal coefficients and their smoothed states."""
+    layout, key = problem.layout, ordering_key(problem.layout)
+    if key in problem.spec.responses:
+        return state_means(problem, weights, problem.spec.responses.index(key))
+    block = layout.keys[key]
+    with np.errstate(over="ignore"):
+        # An internal intercept holds at the mean of the covariates, so their offsets do not matter.
+        values = layout.parameters(tensors if key == block.key else problem.to_user(tensors))[key]
+    if layout.state_axes(key) > 1:  # the chance of staying, or a term on the move to the next state
+        states = np.arange(problem.spec.states)
+        values = values[(*[states] * (layout.state_axes(key) - 1), np.roll(states, -(key != block.key)))]
+        return values.reshape(len(states), -1)[:, 0]
+    values = values.reshape(problem.spec.states, -1)
+    return np.nan_to_num(values[:, (values != values[0]).any(axis=0).argmax()], nan=np.inf)
+
+
+def state_means(problem: Problem, weights: Array, column: int = 0) -> Array:
+    """A response's mean in each state, on a scale that rises with the recorded one.
+
+    A state that is in use but never shows the response comes last.
+    """
+    emission = problem.columns[column]
+    present = ~np.isnan(emission.series)
+    if emission.family.kind == "angle":
+        return np.angle(weights[:, present] @ np.exp(1j * emission.series[present]))
+    origin = emission.series[present.argmax()]
+
+    def sums(steps: slice) -> list[Array]:
+        values = np.where(present[steps], emission.series[steps] - origin, 0)
+        return [weights[:, steps] @ np.column_stack([values, present[steps]])]
+
+    (both,) = sum_blocks(sums, case_blocks(len(present), 2), [np.zeros((len(weights), 2))])
+    means = both[:, 0] / np.maximum(both[:, 1], 1e-300)
+    never_shown = (both[:, 1] < UNSHOWN) & (weights.sum(axis=1) > IN_USE)
+    return np.where(never_shown, np.inf, means if emission.family.response.increasing else -means)
+
+
+def with_sorted_components(problem: Problem, tensors: Tensors) -> Tensors:
+    """Each state's mixture components in a standard order, unless sharing or fixed values tell them apart."""
+    tensors = dict(tensors)
+    for emission in problem.emissions:
+        family, blocks = emission.family, problem.layout.of_family(emission.family)
+        stacked = [block for block in blocks.values() if block.shape[1:2] == (family.components,)]
+        is_tied = any(block.is_shared or not block.has_free_intercepts for block in stacked)
+        order = family.component_order({name: b.natural(tensors[b.key]) for name, b in blocks.items()})
+        if order is None or is_tied or problem.spec.fixed or problem.spec.groups:
+            continue
+        for block in stacked:
+            unfolded = tensors[block.key].reshape(*order.shape, -1)
+            moved = np.take_along_axis(unfolded, order[..., None], axis=1).reshape(block.index.shape)
+            tensors[block.key] = block.referenced(moved)
+    return tensors
+
+
+def order_of_start(problem: Problem, weights: Array, of_start: Array) -> Array:
+    """The permutation that makes the smoothed states agree best with a start's, as far as it is allowed."""
+    places = scipy.optimize.linear_sum_assignment(weights @ np.nan_to_num(of_start).T, maximize=True)[1]
+    return standard_order(problem, places)
+
+
+def standard_order(problem: Problem, means: Array) -> Array:
+    """The permutation that sorts the states as far as constraints and known states allow."""
+    states = len(means)
+    labelled = np.zeros(0, int) if problem.known is None else np.unique(problem.known[problem.known >= 0])
+    movable = np.setdiff1d(np.arange(states), labelled)
+    by_mean = movable[np.argsort(means[movable], kind="stable")]
+    backwards = [movable[::-1]] if len(movable) and means[movable[0]] > means[movable[-1]] else []
+    # Permutations of a sorted list come in order of their sortedness.
+    for arrangement in itertools.permutations(by_mean) if len(movable) <= 6 else [by_mean, *backwards]:
+        order = np.arange(states)
+        order[movable] = arrangement
+        if problem.layout.is_symmetric(order):
+            return order
+    return np.arange(states)

@@ -1,0 +1,1 @@
+"""Families that alter another: by censoring, or by a point mass."""

@@ -1,0 +1,1 @@
+"""What the data say of the hidden states: filtering, smoothing, decoding and residuals."""

@@ -1,0 +1,174 @@
+"""Forecast pseudo-residuals: standard Normal and independent if the model is right."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from sojourn.arrays import Array
+from sojourn.families.base import Family
+from sojourn.families.links import in_logs
+from sojourn.families.modifiers.wrapper import at_cases
+from sojourn.inference.feedback import Feedback
+from sojourn.inference.silence import silence_of
+from sojourn.inference.states.decoding import state_probabilities
+from sojourn.kernels.densities.cases import weighted_by_step
+from sojourn.model.emissions.emission import Emission
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.recursions.chunks import case_blocks, each_block
+from sojourn.model.recursions.forward_backward import PREDICTED
+from sojourn.model.spec.layout import Tensors
+
+LEAST_TAIL = 1e-300
+FAR_SCORE = 37.0  # about the Normal score of that tail
+FAR_KINDS = ("number", "count")  # whose residuals go beyond it
+UPPER_TAIL = 0.99  # past this, 1 less the distribution function would lose digits
+# An exact about-turn lies where the circle is cut, which is no outlier. It is spread over half a degree.
+ABOUT_TURN, ABOUT_TURN_ARC = np.pi - 1e-9, 0.01
+
+
+def normal_score(below: Array, above: Array) -> Array:
+    """The Normal quantile of a probability that is given with its complement. It stops at ±37."""
+    return np.copysign(special.ndtri(np.maximum(np.minimum(below, above), LEAST_TAIL)), below - above)
+
+
+def far_residuals(
+    family: Family, y: Array, values: dict[str, Array], predicted: Array, uniforms: Array
+) -> Array:
+    """The same from logs, for values whose tail underflows. `predicted` is (states, values).
+
+    An atom lies `uniforms` of the way down its step. Where even the log is infinite, the residual is ±37.
+    """
+    with np.errstate(all="ignore"):
+
+        def mixed(logs: Array) -> Array:
+            return special.logsumexp(np.where(predicted > 0, logs + np.log(predicted), -np.inf), axis=0)
+
+        below, above = (mixed(family.log_tail(y, upper, **values)) for upper in (False, True))
+        mass = np.where(family.is_atom(y), mixed(family.log_density(y, **values)), -np.inf) + np.log(uniforms)
+        below, above = below + np.log1p(-np.exp(mass - below)), np.logaddexp(above, mass)
+        scores = -special.ndtri_exp(np.fmin(below, above))
+    return np.where(np.isfinite(scores), scores, FAR_SCORE) * np.where(above < below, 1, -1)
+
+
+def own_stream(rng: np.random.Generator) -> np.random.Generator:
+    """Data may have been simulated from the same seed, and its numbers would then bias their residuals."""
+    return np.random.default_rng(rng.integers(2**63, size=2))
+
+
+class _Forecast:
+    """Functions of one column's value at each step, averaged over the predicted states."""
+
+    def __init__(self, emission: Emission, position: int, tensors: Tensors, predicted: Array) -> None:
+        self.emission, self.position, self.tensors, self.predicted = emission, position, tensors, predicted
+        self.silence = silence_of(emission.states, emission.blocks[0].silent)
+        if self.silence:
+            self.predicted = self.silence.given_shown(predicted)
+        self.y = np.atleast_2d(emission.y)[position]
+
+    def mean(self, function: Callable[..., Array], wanted: Array | None = None) -> Array:
+        """By step, for a function such as the family's `cdf`. At a step that is not `wanted` it may be 0."""
+        emission, predicted, codes = self.emission, self.predicted, self.emission.case_of_step
+        if codes is None:
+
+            def mixed(steps: slice) -> Array:
+                chosen, table = self._at(function, wanted, steps)
+                means = np.zeros(steps.stop - steps.start)
+                means[chosen] = np.einsum("st,st->t", predicted[:, steps][:, chosen], table)
+                return means
+
+            return np.concatenate(each_block(mixed, emission.case_blocks(of_values=True)))
+
+        if wanted is not None:
+            wanted = np.bincount(codes[wanted] + 1, minlength=emission.cases + 1)[1:] > 0
+
+        def columns(cases: slice) -> Array:
+            block, (chosen, part) = (
+                np.zeros((len(predicted), cases.stop - cases.start)),
+                self._at(function, wanted, cases),
+            )
+            block[:, chosen] = part
+            return block
+
+        table, blocks = emission.table(columns), case_blocks(len(codes), 1)
+        return np.concatenate(
+            each_block(lambda b: weighted_by_step(table, codes[b], predicted, b.start), blocks)
+        )
+
+    def values_at(self, steps: Array) -> dict[str, Array]:
+        """The column's parameters at a few scored steps."""
+        codes = self.emission.case_of_step
+        cases = steps if codes is None else codes[steps]
+        return self._values(slice(cases.min(), cases.max() + 1), cases - cases.min())
+
+    def _values(self, cases: slice, chosen: Any) -> dict[str, Array]:
+        values = at_cases(self.emission.values(self.tensors, cases), chosen)
+        values = self.silence.with_stand_ins(values) if self.silence else values
+        return self.emission.family.margin_values(self.position, values)
+
+    def _at(self, function: Callable[..., Array], wanted: Array | None, cases: slice) -> tuple[Any, Array]:
+        """The places of the wanted cases within a block, and the function there."""
+        chosen: Any = slice(None) if wanted is None else np.flatnonzero(wanted[cases])
+        if not len(y := self.y[cases][chosen]):
+            return chosen, np.zeros((len(self.predicted), 0))
+        return chosen, function(y, **self._values(cases, chosen))
+
+
+def emission_residuals(
+    emission: Emission, tensors: Tensors, predicted: Array, uniforms: Array | float, position: int = 0
+) -> Array:
+    """Of one column by step, NaN where unscored. `uniforms` place an atom within its step of the distribution."""
+    column, forecast = emission.columns[position], _Forecast(emission, position, tensors, predicted)
+    family = column.family
+
+    def density(y: Array, **values: Array) -> Array:
+        return np.exp(family.log_density(y, **values))
+
+    below = forecast.mean(family.cdf)
+    above = 1 - below
+    is_tabulated = emission.cases < len(below) / 10  # then picking steps would cost more than it saves
+    if (is_high := below > UPPER_TAIL).any():
+        np.copyto(above, forecast.mean(family.survival, None if is_tabulated else is_high), where=is_high)
+    if (atoms := family.is_atom(column.series)).any():
+        mass = uniforms * np.where(atoms, forecast.mean(density, None if atoms.all() else atoms), 0)
+        below -= mass
+        above += mass
+    if family.kind == "angle" and (on_cut := np.abs(column.series) > ABOUT_TURN).any():
+        inward = on_cut * (1 - uniforms) * ABOUT_TURN_ARC * forecast.mean(density, on_cut)
+        below, above = np.maximum(below, inward), np.maximum(above, inward)
+
+    def scores(steps: slice) -> Array:
+        return np.where(column.scored[steps], normal_score(below[steps], above[steps]), np.nan)
+
+    result = np.concatenate(each_block(scores, case_blocks(len(below), 4)))
+    if family.kind in FAR_KINDS and len(far := np.flatnonzero(np.abs(result) >= FAR_SCORE)):
+        shares = np.broadcast_to(uniforms, result.shape)[far]
+        result[far] = far_residuals(
+            family, column.series[far], forecast.values_at(far), forecast.predicted[:, far], shares
+        )
+    return result if family.response.increasing else -result
+
+
+def pseudo_residuals(problem: Problem, tensors: Tensors, rng: np.random.Generator) -> dict[str, Array]:
+    """By response column, from the distribution of each step given earlier steps and the responses that it reads."""
+    predicted = state_probabilities(problem, tensors, PREDICTED)
+    uniforms = iter(own_stream(rng).random((predicted.shape[1], len(problem.columns))).T)
+    feedback, residuals = Feedback(problem.layout), {}
+    for emission in problem.emissions:
+        weights, conditions = predicted, feedback.conditions(emission.family)
+        for source in (item for item in problem.emissions if item.family.column in conditions):
+            weights = _updated(weights, source, tensors)
+        for position, column in enumerate(emission.columns):
+            residuals[column.family.column] = emission_residuals(
+                emission, tensors, weights, next(uniforms), position
+            )
+    return residuals
+
+
+def _updated(predicted: Array, source: Emission, tensors: Tensors) -> Array:
+    """The states' probabilities once this emission has been seen at the same step."""
+    logs = in_logs(predicted) + source.densities(tensors)(slice(0, predicted.shape[1]))
+    for state in source.blocks[0].silent:
+        logs[state] = np.where(source.present, -np.inf, logs[state])
+    return special.softmax(logs, axis=0)

@@ -1,0 +1,1 @@
+"""Files to data frames, and results to files."""

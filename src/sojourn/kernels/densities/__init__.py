@@ -1,0 +1,1 @@
+"""Compiled emission densities, and their sufficient statistics."""

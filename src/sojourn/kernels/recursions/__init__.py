@@ -1,0 +1,1 @@
+"""The compiled recursions along a hidden chain."""

@@ -1,0 +1,1 @@
+"""Vector instructions for numba, and functions that run in their lanes."""

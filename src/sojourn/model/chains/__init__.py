@@ -1,0 +1,1 @@
+"""The hidden chain. Nothing outside this folder knows of what kind it is."""

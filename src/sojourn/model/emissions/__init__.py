@@ -1,0 +1,1 @@
+"""Emission families bound to data: densities, gradients and the M-step."""

@@ -1,0 +1,1 @@
+"""A model bound to data: its likelihood and the E-step."""

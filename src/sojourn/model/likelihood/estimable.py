@@ -1,0 +1,77 @@
+"""Binding data for estimation, and refusing those that cannot determine the model."""
+
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sojourn.errors import SojournError
+from sojourn.model.chains.markov.cases import check_filling
+from sojourn.model.emissions.emission import Emission
+from sojourn.model.likelihood.identifiability import as_latent_classes, suited
+from sojourn.model.likelihood.problem import Problem, steps_of
+from sojourn.model.spec.groups import known_labels
+from sojourn.model.spec.layout import Layout
+from sojourn.model.spec.spec import Spec
+
+
+def bind_for_estimation(spec: Spec, data: Any, as_written: bool = False) -> Problem:
+    """Learn what the spec needs from the data, and refuse data that cannot determine it.
+
+    Parameters that the data cannot inform are dropped, unless the model must stay `as_written`, as in a study.
+    """
+    steps = steps_of(spec, data)
+    # A fit keeps its data, and must not change when the user's arrays do.
+    columns = {name: values.copy() for name, values in steps.columns.items()}
+    steps = replace(steps, columns=columns, time=deepcopy(steps.time))
+    spec = (spec if as_written else as_latent_classes(spec, steps)).learn(steps)
+    problem = Problem(Layout(spec), steps, standardise=True)
+    check_estimable(problem)
+    return problem if as_written or (lean := suited(problem)) == spec else problem.of(lean)
+
+
+def check_estimable(problem: Problem) -> None:
+    if problem.spec.known_states and problem.known is None:
+        raise SojournError(f"The data have no column {problem.spec.known_states!r} of known states.")
+    for emission in problem.emissions:
+        _check_values(emission)
+    for key in ("transitions", "initial"):
+        if (block := problem.layout.blocks.get(key)) and block.design.factors:
+            check_filling(block.design, problem.scope, problem.observed, of_start=key == "initial")
+    scored = sum(np.count_nonzero(item.scored) for item in problem.columns)
+    if problem.layout.size > scored:
+        raise SojournError(
+            f"The model has {problem.layout.size:,} parameters but the data have only {scored:,} observations. "
+            "Use fewer states or terms, or more data."
+        )
+    for predictor in problem.predictors.values():
+        predictor.check_rank()
+    for emission in problem.emissions:
+        series, kept = emission.series, emission.scored
+        emission.family.check_estimable(series if kept.all() else series.compress(kept, axis=-1))
+    for column in problem.spec.groups:
+        if len(known_labels(problem.spec, column)) < 2:
+            raise SojournError(
+                f"The data hold one {column!r} only, so the spread between groups cannot be estimated. Leave out "
+                "its random effects."
+            )
+
+
+def _check_values(emission: Emission) -> None:
+    constant = []
+    for item in emission.columns:
+        if not len(values := item.values):
+            raise SojournError(
+                f"No value of {item.family.column!r} can be scored: each is missing, or lacks a covariate or a lag "
+                "that it needs. With time stamps, check that step is not finer than the data."
+            )
+        if values.min() == values.max() and len(values) > 1:
+            constant.append(item)
+    # One of the counts that share a total may well be constant, as that of a category that never occurs.
+    if constant and not (emission.family.sums_to_trials and len(constant) < len(emission.columns)):
+        family = constant[0].family
+        raise SojournError(
+            f"The column {family.response.label!r} is constant ({family.recorded(constant[0].values[:1])[0]}), so it "
+            "says nothing about states. Leave it out."
+        )

@@ -1,0 +1,242 @@
+"""Problem: a spec bound to data, once."""
+
+import copy
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.arrays import Array
+from sojourn.formulas.arithmetic import Scope
+from sojourn.formulas.levels import level_codes
+from sojourn.kernels.densities.cases import spread
+from sojourn.kernels.threads import one_thread
+from sojourn.model.chains.markov.bound import Chain
+from sojourn.model.chains.markov.matrices import Dynamics
+from sojourn.model.emissions.binding import bind_emission
+from sojourn.model.emissions.bound_family import Densities
+from sojourn.model.emissions.emission import Emission
+from sojourn.model.emissions.mixture import MixtureEmission
+from sojourn.model.parameters.predictor import Predictor
+from sojourn.model.spec.derived import derived_columns, derives, totals
+from sojourn.model.spec.layout import Layout, Tensors
+from sojourn.model.spec.spec import Spec
+from sojourn.timegrid.gridding.arrange import arrange
+from sojourn.timegrid.steps import Steps
+from sojourn.timegrid.tables.frames import has_column
+
+# Simulated frames name their sequence column here, so that a model without one does not join them.
+SEQUENCE_MARK = "sojourn.sequence"
+_MOST_TABULATED = 50_000  # densities, so that their table stays in cache
+_LEAST_SHARED = 50_000  # densities and moves in a pass; with fewer, threads mostly wait for the interpreter
+
+
+class Problem:
+    """Its functions take internal coefficients, which are the user's unless it is bound with `standardise`.
+
+    With `per_sequence`, coefficients may carry a leading axis of sequences, and gradients do. `unscored`
+    masks, by response column, steps that are conditioned on but not scored. `solved` holds the chain at some
+    coefficients, if that is known already.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        steps: Steps,
+        *,
+        standardise: bool = False,
+        per_sequence: bool = False,
+        unscored: Mapping[str, Array] | None = None,
+        solved: tuple[Tensors, Dynamics] | None = None,
+    ) -> None:
+        self.layout, self.spec, self.steps = layout, layout.spec, steps
+        self.ends, self.per_sequence, self.unscored = steps.ends, per_sequence, unscored or {}
+        self.scope = scope = self.spec.scope(steps)
+        groups = np.append(0, steps.ends) if per_sequence else np.array([0, len(steps)])
+        self.emissions = [
+            bind_emission(family, layout.of_family(family), scope, groups, standardise, self.unscored)
+            for family in self.spec.emissions
+        ]
+        self.columns = [column for emission in self.emissions for column in emission.columns]  # by response
+        self.histories = self.spec.histories
+        self._standardise, self._solved = standardise, solved
+        self.known = self._known_states()  # each step's state, or -1; None if none is known
+
+    def of(self, spec: Spec) -> "Problem":
+        """Another model, bound for estimation to the same scored steps."""
+        layout = Layout(spec, spreads=bool(self.layout.random))
+        return Problem(layout, self.steps, standardise=True, unscored=self.unscored)
+
+    def knowing(self, states: Array) -> "Problem":
+        """A copy in which these states are known too; -1 stands for none."""
+        result = copy.copy(self)
+        result.known = (states if self.known is None else np.maximum(states, self.known)).astype(np.int32)
+        result.joint_cases = None
+        return result
+
+    @cached_property
+    def chain(self) -> Chain:
+        return Chain(self.layout, self.steps, self.scope, self.per_sequence, self._standardise)
+
+    def dynamics(self, tensors: Tensors) -> Dynamics:
+        return (
+            self._solved[1] if self._solved and tensors is self._solved[0] else self.chain.dynamics(tensors)
+        )
+
+    def threads(self) -> AbstractContextManager[None]:
+        """Within it, many passes over this problem share the cores only if each is long enough to gain."""
+        work = len(self.steps) * len(self.columns) + self.chain.cases * self.histories
+        return one_thread() if work * self.histories < _LEAST_SHARED else nullcontext()
+
+    @property
+    def predictors(self) -> dict[str, Predictor]:
+        """By the key of their block."""
+        of_emissions = [item for emission in self.emissions for item in emission.predictors.values()]
+        return {item.block.key: item for item in (*self.chain.predictors, *of_emissions)}
+
+    def _known_states(self) -> Array | None:
+        column = self.spec.known_states
+        if column is None or column not in self.steps.columns:
+            return None
+        values, labels = self.steps.columns[column], self.spec.labels
+        if not any(isinstance(label, str) for label in getattr(values, "categories", ())):
+            labels = list(range(self.spec.states))
+        remedy = "It holds known states, so correct it, or give the model (or select) enough states."
+        codes = level_codes(values, labels, column, self.steps.name_row, remedy)
+        return np.nan_to_num(codes, nan=-1).astype(np.int32)
+
+    @property
+    def scored(self) -> Array:
+        """Whether some response is scored at each step."""
+        return np.any([emission.scored for emission in self.emissions], axis=0)
+
+    @property
+    def observed(self) -> Array:
+        """Whether some response has a value at each step, scored or not."""
+        return np.any([~pd.isna(self.steps.columns[name]) for name in self.spec.responses], axis=0)
+
+    @cached_property
+    def observations(self) -> int:
+        return int(self.scored.sum())
+
+    @property
+    def log_jacobian(self) -> Array:
+        """What the transforms of the responses add to each sequence's log-likelihood."""
+        first, *others = (emission.log_jacobian for emission in self.emissions)
+        return sum(others, first)
+
+    def to_internal(self, tensors: Tensors) -> Tensors:
+        return tensors | {
+            key: predictor.to_internal(tensors[key]) for key, predictor in self.predictors.items()
+        }
+
+    def to_user(self, tensors: Tensors) -> Tensors:
+        return tensors | {key: predictor.to_user(tensors[key]) for key, predictor in self.predictors.items()}
+
+    def densities(self, tensors: Tensors) -> Densities:
+        """The joint log-density of a block of steps, for each history of states."""
+        first, *others = (emission.densities(tensors) for emission in self.emissions)
+        if (known := self.known) is not None:
+            allowed = np.where(np.eye(self.spec.states), 0, -np.inf)
+            others.append(lambda steps: spread(allowed, known[steps]))
+        others += [partial(_unless_shown, item) for item in self.emissions if item.blocks[0].silent]
+        repeats = self.histories // self.spec.states
+
+        def joint(steps: slice) -> Array:
+            block = first(steps)
+            for other in others:
+                block += other(steps)
+            return block if repeats == 1 else np.tile(block, (repeats, 1))
+
+        return joint
+
+    @property
+    def _is_bare(self) -> bool:
+        """Whether `densities` are the emissions' own, with no state ruled out or repeated."""
+        return self.known is None and not self.spec.silent and self.histories == self.spec.states
+
+    def summands(self, tensors: Tensors) -> Densities:
+        """As `densities`, but a lone mixture has a row for each component, which spares a log and its undoing."""
+        first, *others = self.emissions
+        return (
+            first.summands(tensors)
+            if not others and self._is_bare and isinstance(first, MixtureEmission)
+            else self.densities(tensors)
+        )
+
+    @cached_property
+    def joint_cases(self) -> Array | None:
+        """Each step's combination of the emissions' cases, from -1; None unless all are discrete and few."""
+        cases = [item.case_of_step for item in self.emissions if item.family.discrete]
+        numbered = [codes for codes in cases if codes is not None]
+        if len(numbered) < len(self.emissions) or not self._is_bare:
+            return None
+        if math.prod(item.cases + 1 for item in self.emissions) * self.histories > _MOST_TABULATED:
+            return None
+        joint = numbered[0]
+        for emission, codes in zip(self.emissions[1:], numbered[1:], strict=True):
+            joint = (joint + 1) * (emission.cases + 1) + codes
+        return joint
+
+    def joint_table(self, tensors: Tensors) -> Array:
+        """The log-densities of `joint_cases`, (states, combinations)."""
+        table, *others = (emission.by_case_from_none(tensors) for emission in self.emissions)
+        for other in others:
+            table = (table[:, :, None] + other[:, None]).reshape(len(table), -1)
+        return table
+
+
+def _unless_shown(emission: Emission, steps: slice) -> Array:
+    """Log-densities that rule out the states that never show a column wherever it has a value."""
+    ruled_out = (
+        np.isin(np.arange(emission.states), emission.blocks[0].silent)[:, None] & emission.present[steps]
+    )
+    return np.where(ruled_out, -np.inf, 0)
+
+
+def steps_of(
+    spec: Spec, data: Any, also: Iterable[str] = (), real: tuple[str, ...] = (), derive: bool = True
+) -> Steps:
+    """The user's data on the model's grid, with `also` any columns of numbers that the model does not read.
+
+    A differenced response's column holds its differences, if `derive`. In the columns `real`, no value is taken
+    for a missing-value code.
+    """
+    if isinstance(data, Steps):
+        return data
+    request = spec.request
+    if real:
+        request = replace(request, real_values=request.real_values + real)
+    if also or spec.known_states:
+        columns = dict(request.columns)
+        for name in also:
+            columns.setdefault(name, "number")
+        if spec.known_states and not has_column(data, spec.known_states):
+            del columns[spec.known_states]
+        request = replace(request, columns=columns)
+    if not request.sequence and (marked := _marked_column(data)):
+        request = replace(request, sequence=(marked,))
+        if isinstance(data, list | tuple):  # a frame of one simulated sequence has no such column
+            data = [part if has_column(part, marked) else part.assign(**{marked: 0}) for part in data]
+    if not derives(spec):
+        return arrange(data, request)
+    absent = totals(spec)
+    steps = arrange(
+        data, replace(request, columns={k: v for k, v in request.columns.items() if k not in absent})
+    )
+    scope = Scope(steps.columns, steps.ends, steps.name_row)
+    return replace(steps, columns=steps.columns | derived_columns(spec, scope)) if derive else steps
+
+
+def _marked_column(data: Any) -> str | None:
+    """The sequence column of a simulated frame, or of any in a list of frames."""
+    tables = data if isinstance(data, list | tuple) else [data]
+    if not all(isinstance(table, pd.DataFrame) for table in tables):
+        return None
+    marks = ((table.attrs.get(SEQUENCE_MARK), table) for table in tables)
+    return next((mark for mark, table in marks if mark and has_column(table, mark)), None)

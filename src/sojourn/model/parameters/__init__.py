@@ -1,0 +1,1 @@
+"""Parameters as inverse-link(design x coefficients)."""

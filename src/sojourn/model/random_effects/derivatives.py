@@ -1,0 +1,68 @@
+"""Each sequence's log-likelihood and its first three derivatives, the higher two from the exact gradient.
+
+All sequences move at once, so a derivative costs the same number of passes for any number of groups.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.kernels.threads import in_parallel
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.random_effects.order import OrderPenalty
+from sojourn.model.random_effects.sequences import copies_of, evaluate_rows
+
+_BATCH_STEPS = 50_000  # below this a pass is mostly overhead, so copies of the data go through side by side
+_BEND = 0.02  # the step of a second difference, in posterior sds
+_SLOPE = 0.005  # and of a first difference, in standard errors
+
+
+class Derivatives:
+    """Points are (sequences, flat vector). A problem that is not per sequence counts as one sequence."""
+
+    def __init__(self, problem: Problem, directions: int, penalty: OrderPenalty | None = None) -> None:
+        """`directions` is how many a derivative usually takes. A `penalty` counts as part of the likelihood."""
+        self.problem, self.penalty = problem, penalty
+        self.count = len(problem.ends) if problem.per_sequence else 1
+        most = max(_BATCH_STEPS // len(problem.steps), 1) if problem.per_sequence else 1
+        self.copies = math.ceil(2 * directions / math.ceil(2 * directions / most))
+
+    @cached_property
+    def _batch(self) -> Problem:
+        return self.problem if self.copies == 1 else copies_of(self.problem, self.copies)
+
+    def at(self, points: Array) -> tuple[Array, Array]:
+        """Log-likelihoods without the Jacobian, and gradients. Where either is not finite: -inf and 0."""
+        evaluation = evaluate_rows(self.problem, points)
+        values = evaluation.log_likelihoods.reshape(self.count, -1).sum(axis=1)
+        gradients = evaluation.gradient.reshape(points.shape)
+        if self.penalty:
+            heights, slopes = self.penalty.at(points)
+            values, gradients = values + heights, gradients + slopes
+        sound = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
+        return np.where(sound, values, -np.inf), np.where(sound[:, None], gradients, 0)
+
+    def _either_side(self, points: Array, moves: Array) -> tuple[Array, Array]:
+        """Gradients at the points plus and minus each move; moves are (directions, sequences or 1, flat)."""
+        every = np.concatenate([points + moves, points - moves])
+        padded = every[np.arange(math.ceil(len(every) / self.copies) * self.copies) % len(every)]
+        batches = padded.reshape(-1, self.copies * self.count, points.shape[-1])
+        problem = self._batch
+        gradients = in_parallel(lambda batch: evaluate_rows(problem, batch).gradient, batches)
+        stacked = np.nan_to_num(np.reshape(gradients, padded.shape), posinf=0, neginf=0)
+        return stacked[: len(moves)], stacked[len(moves) : len(every)]
+
+    def second(self, points: Array, directions: Array) -> Array:
+        """Minus the Hessian times each direction, (sequences, directions, flat). Each is one standard error long."""
+        # A power of two is added without rounding, even to a mean of 1e9.
+        step = 2.0 ** math.floor(math.log2(_SLOPE))
+        up, down = self._either_side(points, step * directions[:, None])
+        second = (down - up).swapaxes(0, 1) / (2 * step)
+        return second + self.penalty.second(points, directions) if self.penalty else second
+
+    def third(self, points: Array, gradients: Array, axes: Array) -> Array:
+        """The gradient of the sum of the second derivatives along `axes`, (sequences, axes, flat)."""
+        up, down = self._either_side(points, _BEND * axes.swapaxes(0, 1))
+        return (up + down - 2 * gradients).sum(axis=0) / _BEND**2

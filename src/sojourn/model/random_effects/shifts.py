@@ -1,0 +1,48 @@
+"""Effects as changes to coefficients, and problems that carry them for each sequence."""
+
+import copy
+from collections.abc import Mapping
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.spec.layout import Layout, Tensors
+from sojourn.model.spec.random_structure import Grouping
+
+
+def as_tensors(layout: Layout, changes: Array) -> Tensors:
+    """Changes to the flat vector, as changes to the tensors. Leading axes are kept."""
+    return {
+        key: np.where(layout.blocks[key].free, tensor, 0) for key, tensor in layout.unpack(changes).items()
+    }
+
+
+def in_internal_units(problem: Problem, changes: Array) -> Array:
+    """Changes to the user's flat vector, as changes to the problem's."""
+    result = changes.copy()
+    tensors = as_tensors(problem.layout, changes)
+    for key, predictor in problem.predictors.items():
+        block = predictor.block
+        result[..., block.index[block.free]] = predictor.to_internal(tensors[key])[..., block.free]
+    return result
+
+
+def loadings(problem: Problem, grouping: Grouping) -> Array:
+    """(effects, flat vector): what each effect adds to the problem's coefficients."""
+    return in_internal_units(problem, grouping.loadings)
+
+
+def shifted(problem: Problem, effects: Mapping[str, Array]) -> Problem:
+    """A copy of a per-sequence problem that adds these effects, (sequences, effects) by grouping column."""
+    layout = problem.layout
+    changes = np.zeros((len(problem.ends), layout.size))
+    for column, values in effects.items():
+        changes += values @ loadings(problem, layout.random.groupings[column])
+    tensors = as_tensors(layout, changes)
+    result = copy.copy(problem)
+    result.emissions = [emission.shifted(tensors) for emission in problem.emissions]
+    chain = result.chain = copy.copy(problem.chain)
+    chain.predictor = chain.predictor.shifted(tensors["transitions"])
+    chain.start = chain.start and chain.start.shifted(tensors["initial"])
+    return result

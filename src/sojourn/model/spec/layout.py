@@ -1,0 +1,147 @@
+"""Layout: the one map between a flat vector, coefficient tensors and named parameters."""
+
+import math
+from collections.abc import Container, Mapping
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError
+from sojourn.families.base import Family, Parameter
+from sojourn.families.links import EDGE
+from sojourn.model.parameters.block import Block, take_states
+from sojourn.model.parameters.values import by_key, link_values, shaped, structured
+from sojourn.model.spec.builder import Builder
+from sojourn.model.spec.random_structure import Structure
+from sojourn.model.spec.spec import Spec
+
+Tensors = dict[str, Array]  # a block's coefficients, by its key
+Parameters = dict[str, Array]  # what users see, by key
+
+
+class Layout:
+    """Blocks for the transitions, for the initial distribution unless it is stationary, and for each family.
+
+    Unless `spreads` is false, the sds and correlations of random effects follow; see `sojourn.model.random_effects`.
+    """
+
+    def __init__(self, spec: Spec, spreads: bool = True) -> None:
+        built = Builder(spec)
+        self.spec, self.blocks, self.ranges = spec, built.blocks, built.ranges
+        self.random = Structure(spec, self.blocks if spreads else {}, built.size)
+        self.size = self.random.size
+        self.blocks |= self.random.spreads
+        self.ranges |= {
+            key: Parameter(key, b.link, may_be_zero=True) for key, b in self.random.spreads.items()
+        }
+        self.keys = {
+            key: block
+            for block in self.blocks.values()
+            for key in block.slots
+            if not (block.key in self.ranges and self.ranges[block.key].source)
+        }
+        self.shapes = {key: block.index.shape for key, block in self.blocks.items()}
+        shared = [f"{family.column}.{name}" for family in spec.emissions for name in family.shared]
+        by_key(dict.fromkeys([*spec.fixed, *shared]), self.keys)  # refuses a key that the model lacks
+        if spec.order_by is not None and spec.order_by not in spec.responses:
+            (key,) = by_key(
+                {spec.order_by: None}, [key for key in self.keys if key not in self.random.spreads]
+            )
+            if not self.switching(key).any():
+                raise SojournError(f"order_by={spec.order_by!r} does not differ between the states.")
+
+    def switching(self, key: str) -> Array:
+        """Which of one state's entries of a parameter may differ from another state's, raveled."""
+        block = self.keys[key]
+        if not self.state_axes(key) or block.key == "initial":
+            return np.zeros(1, bool)
+        index, constant = (values[block.slots[key].where] for values in (block.index, block.constant))
+        return (
+            ((index != index[:1]) | (constant != constant[:1]) | (self.spec.states == 1)).any(axis=0).ravel()
+        )
+
+    def of_family(self, family: Family) -> dict[str, Block]:
+        """A family's blocks, by the name of the parameter."""
+        return {item.name: self.blocks[f"{family.column}.{item.name}"] for item in family.parameters}
+
+    def unpack(self, flat: Array) -> Tensors:
+        """Leading axes of `flat` are kept."""
+        padded = np.concatenate([flat, np.zeros((*flat.shape[:-1], 1))], axis=-1)
+        return {key: np.where(b.free, padded[..., b.index], b.constant) for key, b in self.blocks.items()}
+
+    def pack(self, tensors: Tensors) -> Array:
+        """The flat vector of one set of coefficients. A probability of 0 becomes a very small one."""
+        flat = np.zeros(self.size)
+        for key, block in self.blocks.items():
+            tensor = tensors[key]
+            if not np.isfinite(tensor[block.free]).all() or block.reference is not None:
+                top = tensor.max(axis=1, keepdims=True) if block.reference is not None else 0
+                tensor = np.where(np.isinf(tensor), top + np.copysign(math.log(EDGE), tensor), tensor)
+            flat[block.index[block.free]] = block.constrained(tensor)[block.free]
+        return flat
+
+    def pack_gradient(self, gradients: Tensors) -> Array:
+        """Derivatives in the tensors, as derivatives in the flat vector. Leading axes are kept."""
+        flat = np.zeros((*gradients["transitions"].shape[:-3], self.size))
+        for key, gradient in gradients.items():
+            block = self.blocks[key]
+            np.add.at(flat.T, block.index[block.free], gradient[..., block.free].T)
+        return flat
+
+    def parameters(self, tensors: Tensors) -> Parameters:
+        """Leading axes of the tensors are kept. A state has NaN for a column that it never shows."""
+        named = {}
+        for key, block in self.keys.items():
+            tensor, slot = tensors[block.key], block.slots[key]
+            shape = (*tensor.shape[:-3], *slot.shape)
+            named[key] = block.natural(tensor) if key == block.key else tensor[slot.where].reshape(shape)
+            if block.silent:
+                named[key] = np.where(_silent_entries(block, key), np.nan, named[key])
+        return named
+
+    def tensors(self, parameters: Mapping[str, Any]) -> Tensors:
+        """The inverse of `parameters`, for a user's values. What the model fixes may be left out."""
+        given = self.random.complete(by_key(parameters, self.keys))
+        tensors = {key: block.constant.copy() for key, block in self.blocks.items()}
+        for key, block in self.keys.items():
+            slot = block.slots[key]
+            if key in given:
+                parameter = self.ranges.get(block.key)
+                values = _with_stand_ins(block, key, given[key]) if block.silent else given[key]
+                tensors[block.key][slot.where] = link_values(block, key, values, parameter)
+            elif block.free[slot.where].any():
+                raise SojournError(f"A value for {key!r}, of shape {slot.shape}, is missing.")
+        for key, block in self.blocks.items():
+            for row in block.silent:
+                tensors[key][row] = np.where(block.free[row], tensors[key][row], block.constant[row])
+        return {key: structured(block, tensors[key]) for key, block in self.blocks.items()}
+
+    def permute(self, tensors: Tensors, order: Array) -> Tensors:
+        """Coefficients in which state i is the present state order[i]."""
+        return {key: b.referenced(b.take_states(tensors[key], order)) for key, b in self.blocks.items()}
+
+    def state_axes(self, key: str) -> int:
+        """How many leading axes of a parameter run over states."""
+        block = self.keys.get(key) or self.blocks[key.partition(":offset(")[0]]
+        return block.state_axes - (block.key == "transitions" and key.startswith("transitions.stay:"))
+
+    def is_symmetric(self, order: Array, keys: Container[str] | None = None) -> bool:
+        """Whether the model's constraints, or those on `keys`, are the same after this permutation of the states."""
+        return all(set(order[states]) == set(states) for states in self.spec.silent.values()) and all(
+            np.array_equal(values, take_states(values, order, self.state_axes(key)), equal_nan=True)
+            for block in self.blocks.values()
+            for key, values in block.constraints.items()
+            if keys is None or key in keys
+        )
+
+
+def _silent_entries(block: Block, key: str) -> Array:
+    shape = block.slots[key].shape
+    return np.isin(np.arange(shape[0]), block.silent).reshape(-1, *[1] * (len(shape) - 1))
+
+
+def _with_stand_ins(block: Block, key: str, values: Any) -> Array:
+    """A user's values, in which the states without parameters have another's, so that they can be checked."""
+    values = shaped(key, values, block.slots[key].shape)
+    return np.where(_silent_entries(block, key), np.delete(values, list(block.silent), axis=0)[:1], values)

@@ -1,0 +1,1 @@
+"""Axes, panels and the style that all plots share."""

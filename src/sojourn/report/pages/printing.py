@@ -1,0 +1,71 @@
+"""The tables that results print, as blocks for a notebook or a report."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from sojourn.diagnostics import checks
+from sojourn.diagnostics.selection import ranking as selection
+from sojourn.diagnostics.summaries import summary
+from sojourn.report.drawing import style
+from sojourn.report.pages import page
+
+_MOST_ROWS = 2000
+
+
+def overview(heading: str, states: pd.DataFrame, notes: Sequence[str] = ()) -> list[page.Block]:
+    formats = dict.fromkeys(summary.probability_columns(states), "{:.3f}")
+    table = states.reset_index(allow_duplicates=True).astype({states.index.name: str})
+    return [
+        page.Lines(heading.splitlines()),
+        page.Table(table, states.attrs.get("caption", ""), formats, colours=style.colours(len(states))),
+        page.Bullets(notes),
+    ]
+
+
+def parameters(table: pd.DataFrame, caption: str = "") -> page.Table:
+    caption = f"{caption} {table.attrs.get('caption', '')}".strip()
+    if "boundary" in table:
+        table = summary.with_boundaries_marked(table)
+    names = {"standard_error": "standard error", "ess": "effective draws", "r_hat": "R-hat"}
+    shown = table.head(_MOST_ROWS).rename(columns=names).reset_index()
+    if len(shown) < len(table):
+        caption += f" These are the first {len(shown):,} rows; summary() has them all."
+    return page.Table(shown, caption, {"effective draws": "{:,.0f}", "R-hat": "{:.3f}"})
+
+
+def findings(items: Sequence[checks.Finding]) -> page.Bullets:
+    return page.Bullets([item.message for item in items], [item.passed for item in items])
+
+
+class PrintedRanking(NamedTuple):
+    table: pd.DataFrame
+    notes: Sequence[str]
+    best: int
+
+
+def ranking(comparison: PrintedRanking) -> list[page.Block]:
+    table, notes, best = comparison
+    shown = selection.figures_to_show(table)
+    # On a phone only the first columns are in view.
+    shown = shown[list(dict.fromkeys(["states", "AIC", "BIC", *shown]))]
+    forms = selection.model_forms(table)
+    if forms.nunique() > 1:
+        shown = shown.assign(form=forms).rename_axis("model").reset_index()
+    formats = dict.fromkeys(shown.select_dtypes(float), "{:,.2f}")
+    return [page.Table(shown, formats=formats, highlight=best), page.Bullets(notes)]
+
+
+class PrintedSummary(summary.Summary):
+    """With HTML for a notebook, which the layer that computes it cannot make."""
+
+    def _repr_html_(self) -> str:
+        return page.fragment([*overview(self.heading, self.states, self.notes), parameters(self.parameters)])
+
+
+class PrintedCheck(checks.Check):
+    """Likewise."""
+
+    def _repr_html_(self) -> str:
+        return page.fragment([findings(self.brief), page.Text(self.verdict)])

@@ -1,0 +1,1 @@
+"""The plots, a file for each subject."""

@@ -1,0 +1,155 @@
+"""The hidden chain: its graph of moves, and how long its visits last."""
+
+from __future__ import annotations
+
+import textwrap
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.diagnostics.checks.dwell import Dwell
+from sojourn.model.spec.spec import Spec
+from sojourn.report import words
+from sojourn.report.drawing import axes, style
+from sojourn.report.drawing.panels import Mark, Panel, state_marks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_ARROWS, _MOST_LABELLED = 20, 12
+_MOST_BANDS = 5
+_MOST_WITH_STAYS = 12  # states; the circles of more have room only for their numbers
+_RAREST = 5e-5
+_BEND = 0.16
+
+
+def chance(probability: float) -> str:
+    """Rare moves, and so the stays that they leave, need more digits."""
+    rarer = min(probability, 1 - probability)
+    return f"{round(100 * probability, 0 if rarer > 0.1 else 1 if rarer > 0.005 else 2):g}%"
+
+
+def _drawn_moves(matrix: Array) -> list[tuple[int, int]]:
+    """Each state's likeliest way out, and then the likeliest of the other moves."""
+    leaving = matrix * (1 - np.eye(len(matrix)))
+    rank = leaving + ((leaving == leaving.max(axis=1, keepdims=True)) & (leaving > _RAREST))
+    order = np.argsort(-rank, axis=None)[: min(max(_MOST_ARROWS, len(matrix)), (leaving > _RAREST).sum())]
+    return [divmod(int(place), len(matrix)) for place in order]
+
+
+def _draw_graph(spec: Spec, matrix: Array, ax: Axes) -> None:
+    from matplotlib.patches import Circle
+
+    # Places are complex numbers on the unit circle, so that turning one is a product.
+    count, colours = spec.states, style.colours(spec.states)
+    places = 1j * np.exp(1j * np.pi * (1 - 2 * np.arange(count)) / count) * (count > 1)
+    radius = min(0.27, 0.62 * np.sin(np.pi / max(count, 2)))
+    moves = _drawn_moves(matrix)
+    for rank, (origin, target) in enumerate(moves):
+        probability = matrix[origin, target]
+        width = 0.4 + min(2.8, 16 / count) * np.sqrt(probability / matrix[moves[0]])
+        text = chance(probability) * bool(rank < _MOST_LABELLED and count <= 6)
+        _draw_move(ax, places[origin], places[target], radius, colours[origin], width, text)
+    is_crowded = count > _MOST_WITH_STAYS
+    ring: dict[str, Any] = {"facecolor": "white", "lw": 1.5 if is_crowded else 3, "zorder": 3}
+    for state, (place, name) in enumerate(zip(places, words.state_names(spec), strict=True)):
+        ax.add_patch(Circle((place.real, place.imag), radius, edgecolor=colours[state], **ring))
+        inside, size = (
+            str(state) if is_crowded else chance(matrix[state, state]),
+            style.SMALL if count <= 6 else 6,
+        )
+        ax.text(place.real, place.imag, inside, ha="center", va="center", fontsize=size, zorder=4)
+        if not is_crowded:
+            _name_circle(ax, name, place, 1j * np.sign(place.imag + 1e-6) if count <= 4 else place, radius)
+    low, high = min(places.imag.min(), -0.3) - radius - 0.25, max(places.imag.max(), 0.3) + radius + 0.25
+    ax.set(xlim=(-1.8, 1.8) if count > 4 else (-1.5, 1.5), ylim=(low, high), aspect="equal")
+    ax.set_axis_off()
+
+
+def _name_circle(ax: Axes, name: str, place: complex, outward: complex, radius: float) -> None:
+    spot = place + outward * (radius + 0.07)
+    align: dict[str, Any] = {
+        "ha": ("right", "center", "left")[_side(outward.real)],
+        "va": ("top", "center", "bottom")[_side(outward.imag)],
+    }
+    name = textwrap.fill(name, 16, max_lines=2, placeholder="…")
+    ax.text(spot.real, spot.imag, style.plain(name), color=style.INK, fontsize=style.SMALL, **align)
+
+
+def _side(component: float) -> int:
+    return int(np.digitize(component, [-0.35, 0.35]))
+
+
+def _draw_move(
+    ax: Axes, start: complex, end: complex, radius: float, colour: str, width: float, text: str
+) -> None:
+    from matplotlib.patches import FancyArrowPatch
+
+    heading = (end - start) / abs(end - start)
+    start, end = start + 1.1 * radius * heading * np.exp(-0.3j), end - 1.1 * radius * heading * np.exp(0.3j)
+    look: dict[str, Any] = {
+        "arrowstyle": "-|>",
+        "mutation_scale": 8 + 2.5 * width,
+        "shrinkA": 0,
+        "shrinkB": 0,
+    }
+    ends = (start.real, start.imag), (end.real, end.imag)
+    ax.add_patch(FancyArrowPatch(*ends, connectionstyle=f"arc3,rad={_BEND}", color=colour, lw=width, **look))
+    if text:
+        # Short of the middle, where arrows cross.
+        along = 0.36
+        spot = start + (end - start) * (along - 2j * _BEND * along * (1 - along))
+        box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "none"}
+        ax.text(spot.real, spot.imag, text, ha="center", va="center", fontsize=style.SMALL - 1, bbox=box)
+
+
+def graph_panel(spec: Spec, matrix: Array, is_averaged: bool = False) -> Panel:
+    left_out = np.count_nonzero(matrix * (1 - np.eye(len(matrix)))) > len(_drawn_moves(matrix))
+    is_crowded = spec.states > _MOST_WITH_STAYS
+    held = "a state's number" if is_crowded else "the chance of staying in a state"
+    caption = (
+        f"What happens in {words.one_step(spec)}: each circle holds {held}, and each arrow shows the chance of a "
+        f"move.{' The rarest moves are left out.' * bool(left_out)}"
+        f"{' The chances vary, and are averaged over the data.' * is_averaged}"
+    )
+    marks = state_marks(spec) if is_crowded and spec.names else []
+    numbered = [mark._replace(name=f"{state}: {mark.name}") for state, mark in enumerate(marks)]
+    return Panel(partial(_draw_graph, spec, matrix), caption, numbered)
+
+
+def dwell_panels(spec: Spec, curves: list[Dwell]) -> list[Panel]:
+    """A few states to a panel, since their bands overlap. Neighbours go apart, as of many they look alike."""
+    count = -(-len(curves) // _MOST_BANDS)
+    parts = [range(first, len(curves), count) for first in range(count)]
+    return [dwell_panel(spec, {state: curves[state] for state in part}) for part in parts]
+
+
+def dwell_panel(spec: Spec, curves: dict[int, Dwell]) -> Panel:
+    """`curves` holds the states to show, by number."""
+    unit, size = words.time_unit(spec, np.sqrt(max(curve.lengths[-1] for curve in curves.values())))
+    colours = style.colours(spec.states)
+
+    def draw(ax: Axes) -> None:
+        for state, curve in curves.items():
+            x = curve.lengths * size
+            if len(curve.simulated):
+                lower, upper = np.quantile(curve.simulated, [0.05, 0.95], axis=0)
+                ax.fill_between(
+                    x, lower, upper, step="pre", color=colours[state], alpha=style.BAND, linewidth=0
+                )
+            if curve.visits:
+                ax.step(x, curve.decoded, where="pre", color=colours[state])
+        ax.set(xscale="log", ylim=(0, 1.02))
+        ax.margins(x=0)
+        style.plain_log_ticks(ax.xaxis)
+        axes.share_axis(ax.yaxis)
+        style.label(ax, x=f"length of a visit, in {unit}", y="visits at least so long")
+
+    marks = [state_marks(spec)[state] for state in curves]
+    caption = (
+        "How long visits to each state last. Each line should stay near its band, which holds 90% of the data "
+        "sets simulated from the model."
+    )
+    return Panel(draw, caption, [*marks, Mark("observed", style.INK, "-"), Mark("implied", style.FAINT)])

@@ -1,0 +1,1 @@
+"""Running a study's replications, and storing them."""

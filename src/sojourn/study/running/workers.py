@@ -1,0 +1,151 @@
+"""Where jobs run: on the user's executor, or on this machine's cores.
+
+Threads start at once but share the interpreter, and on short series a replication spends much of its time there.
+So local work begins on threads, and moves to processes if it proves long enough to repay their start.
+"""
+
+import itertools
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, Self
+
+from sojourn.errors import SojournError
+from sojourn.kernels.threads import thread_count
+from sojourn.study.records import Records
+from sojourn.study.running.replication import replicate
+from sojourn.study.scenario import Scenario
+
+Job = tuple[Scenario, list[int]]
+_WORTH_PROCESSES = 5.0  # seconds of work, done and foreseen
+_DASK = "distributed.client", "distributed.cfexecutor"  # by name, as Dask is an extra
+_HANDED_OUT = 512  # jobs at a time, to an executor whose size is unknown
+
+
+class Workers:
+    """A context. Each free place for a job is an entry of a queue, which names the executor to submit to."""
+
+    def __init__(self, executor: Any, use_threads: bool) -> None:
+        self._cluster = None
+        if any(kind.__module__ in _DASK for kind in type(executor).__mro__):
+            from sojourn.study.running.cluster import Cluster
+
+            executor = self._cluster = Cluster(executor)
+        if executor is not None and not hasattr(executor, "submit"):
+            raise SojournError(
+                f"executor must be a concurrent.futures.Executor or a Dask client, not {executor!r}."
+            )
+        cores = thread_count()
+        self._threads = ThreadPoolExecutor(cores, "sojourn-study")
+        self._processes: Any = None
+        self._may_hire = executor is None and cores > 1 and not multiprocessing.current_process().daemon
+        self._spare_threads = cores - 1 if use_threads else 0
+        self._free: deque[Executor] = deque(
+            [self._threads] * (self._spare_threads + 1) if executor is None else [executor] * _HANDED_OUT
+        )
+        self._running: dict[Future[Any], tuple[Executor, Job | None]] = {}
+        self._waiting: Iterator[Job] = iter(())
+        self._begun = time.monotonic()
+
+    def run(self, jobs: Iterable[Job], finished: Callable[[Scenario, Records], float]) -> None:
+        """`finished` is called on this thread after each job, and returns the share of the work that is done."""
+        self._waiting, begun = iter(jobs), time.monotonic()
+        while self._hand_out():
+            # A timeout lets Ctrl-C through on every system.
+            done = wait(self._running, 0.2, FIRST_COMPLETED).done
+            if self._cluster:
+                self._cluster.check(done)
+            for future in done:
+                if outcome := self._collect(future):
+                    share = finished(*outcome)
+                    foreseen = begun - self._begun + (time.monotonic() - begun) / share
+                    if self._may_hire and share < 1 and foreseen > _WORTH_PROCESSES:
+                        self._hire()
+
+    def _hand_out(self) -> bool:
+        """Fill the free places, and say whether any job is left."""
+        while self._free and (job := next(self._waiting, None)):
+            place = self._free.popleft()
+            try:
+                future = place.submit(replicate, *job)
+            except BrokenExecutor as error:  # a process died between jobs, which counts as during this one
+                future = Future()
+                future.set_exception(error)
+            self._running[future] = place, job
+        return not self._free or any(job for _, job in self._running.values())
+
+    def _collect(self, future: Future[Any]) -> tuple[Scenario, Records] | None:
+        place, job = self._running.pop(future)
+        if place is self._processes and future.exception():
+            # Perhaps it ran out of memory. The thread takes over, and raises the error if the job is at fault.
+            self._waiting = itertools.chain([job] if job else [], self._waiting)
+            self._free = deque(other for other in self._free if other is not place)
+            return None
+        records = future.result()
+        starting = sum(job is None for _, job in self._running.values())
+        if place is self._threads and self._processes and self._spare_threads > starting:
+            self._spare_threads -= 1  # it makes way for a process that has started
+        else:
+            self._free.append(place)
+        return (job[0], records) if job else None
+
+    def _hire(self) -> None:
+        """One process for each other core, where the system allows any. They join once they have started."""
+        self._may_hire, count = False, thread_count() - 1
+        with suppress(OSError, NotImplementedError):
+            self._processes = process_pool(count)
+            self._running |= {self._processes.submit(int): (self._processes, None) for _ in range(count)}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        for future, (place, _job) in self._running.items():
+            if place is not self._processes:
+                future.cancel()
+        self._threads.shutdown(wait=False)
+        if self._processes:
+            self._processes.shutdown(kill_workers=True)
+            # Until this thread of the pool's ends, an exit after Ctrl-C would leak its semaphores, with a warning.
+            for thread in threading.enumerate():
+                if thread.name == "QueueFeederThread":
+                    thread.join(0.3)
+        if isinstance(error, BrokenExecutor | CancelledError):
+            raise SojournError(str(error) or "The executor dropped its jobs.") from error
+
+
+def process_pool(count: int) -> Any:
+    """Unlike the standard pool, loky's needs no guard in the user's script, and can send a family defined there."""
+    import loky
+
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    pool = loky.ProcessPoolExecutor(count, initializer=_serve, initargs=(reader,))
+    pool.parent_end = writer  # every system closes it when this process ends, however that happens
+    return pool
+
+
+def _serve(parent: Connection) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        with suppress(EOFError, OSError):
+            parent.recv_bytes()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

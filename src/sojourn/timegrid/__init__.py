@@ -1,0 +1,1 @@
+"""Data frames to sequences of equal steps in time."""

@@ -1,0 +1,1 @@
+"""Putting rows on the time grid."""

@@ -1,0 +1,1 @@
+"""Whatever holds the user's data, as columns of numbers or labels."""

@@ -1,0 +1,193 @@
+"""One column as numbers or as labels."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sojourn.arrays import Array
+from sojourn.errors import SojournError
+from sojourn.timegrid.rows import REAL_VALUES, Rows
+from sojourn.timegrid.steps import Column, Kind
+from sojourn.timegrid.tables.frames import Raw
+
+# In lower case. Among labels, only the first group is missing: "none" or "-" may well be a category.
+MISSING_LABELS = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n", "nat", "#na", "n.a.", "#n/v", "#nv")
+MISSING_NUMBERS = (
+    *MISSING_LABELS,
+    *("none", "nil", "missing", "unknown", "unavailable", "n.a", "-nan"),
+    *(".", "..", "...", ":", "?", "-", "--", "---", "\u2013", "\u2014"),
+)
+# What loggers and surveys write for a missing value: all nines, or an end of the 16-bit integers.
+_NINES = [float("9" * whole + "." + "9" * decimals) for whole in range(2, 8) for decimals in range(4)]
+MISSING_CODES = frozenset([*_NINES, *(-code for code in _NINES), -32768, -32767, 32767, 65535])
+
+
+def convert(name: str, raw: Raw, kind: Kind, rows: Rows) -> Column:
+    """A column as float64 with NaN, or as a Categorical."""
+    if kind == "label" or (kind == "either" and _holds_labels(raw)):
+        return as_labels(raw)
+    return as_numbers(name, raw, rows)
+
+
+def stray_text(name: str, cell: object, row: str) -> SojournError:
+    """The error for a cell that is not a number."""
+    return SojournError(
+        f"Column {name!r} must hold numbers, but {row} has {str(cell)[:60]!r}. "
+        "Correct it, or leave the cell empty if the value is missing."
+    )
+
+
+def blanked(text: pa.ChunkedArray, missing: tuple[str, ...]) -> pa.ChunkedArray:
+    """Text, null where it spells a missing value. A chunk at a time, to spare a copy of the whole."""
+    spellings = pa.array([spelling.lower() for spelling in missing], text.type)
+    chunks = []
+    for chunk in text.chunks:
+        absent = pc.is_in(pc.utf8_lower(chunk), spellings)
+        chunks.append(pc.if_else(absent, None, chunk) if absent.true_count else chunk)
+    return pa.chunked_array(chunks, text.type)
+
+
+def as_numbers(name: str, raw: Raw, rows: Rows) -> Array:
+    """Finite numbers or NaN, without a copy where the column has them already."""
+    dtype = raw.dtype
+    if dtype.kind not in "fiub":
+        values, stray = numbers_in(raw)
+        if stray.any():
+            row = stray.argmax()
+            raise stray_text(name, pd.Series(raw).iloc[row], rows.name(row))
+    elif isinstance(dtype, np.dtype):
+        values = np.ascontiguousarray(raw if isinstance(raw, np.ndarray) else raw.values, np.float64)
+    else:
+        values = pd.Series(raw).to_numpy(np.float64, na_value=np.nan)
+    if dtype.kind not in "iub" and (infinite := np.isinf(values)).any():
+        raise SojournError(
+            f"Column {name!r} is infinite in {rows.name(infinite.argmax())}. "
+            "Correct the value, or make it missing."
+        )
+    return values
+
+
+def refuse_missing_code(name: str, values: Column, rows: Rows, positive: bool = True) -> None:
+    """Refuse a usual code for "missing" that lies far beyond all other values, below them or also above."""
+    if isinstance(values, pd.Categorical):
+        if not len(values.categories) or values.categories[0] not in MISSING_CODES:
+            return
+        values, positive = numbers_in(pd.Series(values))[0], False
+    for side, end in [(-1, np.fmin), (1, np.fmax)][: 1 + positive]:
+        code = float(f"{(extreme := end.reduce(values)):.7g}")  # float32 holds -999.9 to seven digits
+        if code not in MISSING_CODES or code * side < 0:
+            continue
+        # Surveys number their reasons, as in -999 and -998.
+        others = side * values[side * values < side * extreme - 2 * (code <= -999)]
+        # Real data end on 99, or a few values on 999, often enough that these must stand further out.
+        ratio = 10 if side > 0 and (code < 999 or len(others) < 20) else 2
+        if (others < abs(code) / ratio).all() and (side < 0 or len(others) > 1):
+            remedy = (
+                f"read it with missing='{code:.7g}' (--missing={code:.7g}); if it is real, add 'NA' to "
+                "missing= (--missing NA)"
+                if rows.source
+                else f"replace it with NaN; if it is real, pass a pandas frame with attrs[{REAL_VALUES!r}] = True"
+            )
+            error = SojournError(
+                f"Column {name!r} has {code:.7g} in {rows.name((values == extreme).argmax())}, far "
+                f"{'above' if side > 0 else 'below'} its other values. If that marks a missing value, {remedy}."
+            )
+            error.suspect = name, extreme
+            raise error
+
+
+def numbers_in(raw: Raw) -> tuple[Array, Array]:
+    """The numbers among cells of any type, and which cells are neither numbers nor missing."""
+    codes, cells = _distinct(raw)
+    parsed = [cell_number(cell) for cell in cells.tolist()]
+    stray = np.array([value is None for value in parsed] + [False])
+    return np.array([*parsed, np.nan], np.float64)[codes], stray[codes]
+
+
+def cell_number(cell: Any) -> float | None:
+    """NaN if it is missing, and None if it is no number."""
+    if isinstance(cell, str):
+        if cell.strip().lower() in MISSING_NUMBERS:
+            return np.nan
+        if "_" in cell:  # Python reads "1_2" as 12
+            return None
+    try:
+        return None if isinstance(cell, complex) else float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _holds_labels(raw: Raw) -> bool:
+    if raw.dtype.kind in "fiu":
+        return False
+    if raw.dtype.kind == "b" or isinstance(raw.dtype, pd.CategoricalDtype):
+        return True
+    if pd.api.types.infer_dtype(raw) == "boolean":
+        return True
+    cells = [cell for cell in _distinct(raw)[1].tolist() if cell != ""]
+    if cells and all(isinstance(cell, str) and cell.removeprefix("-").isdecimal() for cell in cells):
+        return True  # no stray cell made these digits text, so they are codes
+    values, stray = numbers_in(raw)
+    return bool(stray.sum() > np.count_nonzero(~np.isnan(values)))
+
+
+def as_labels(raw: Raw) -> pd.Categorical:
+    """Labels as JSON can hold them, sorted unless the column is a categorical with an order of its own."""
+    codes, cells = _distinct(raw)
+    has_order = isinstance(raw.dtype, pd.CategoricalDtype)
+    if _are_plain(cells) and (has_order or cells.is_monotonic_increasing):
+        levels = cells  # ten thousand ids need no loop in Python
+    else:
+        labels = [plain_label(cell) for cell in cells.tolist()]
+        distinct = [label for label in dict.fromkeys(labels) if label != ""]
+        if not has_order:
+            distinct.sort(key=lambda label: (isinstance(label, str), label))
+        places = {label: place for place, label in enumerate(distinct)}
+        recode = [places.get(label, -1) for label in labels] + [-1]
+        codes = np.array(recode, np.min_scalar_type(-len(distinct) - 1))[codes]
+        levels = pd.Index(distinct, dtype=object)
+    dtype = pd.CategoricalDtype(levels, getattr(raw.dtype, "ordered", False))
+    return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
+
+
+def _are_plain(cells: pd.Index) -> bool:
+    return cells.dtype.kind in "iu" or (isinstance(cells.dtype, pd.StringDtype) and not (cells == "").any())
+
+
+def plain_label(cell: Any) -> str | int | float | bool:
+    """A label as JSON can hold it, with 1.0 the same as 1."""
+    if isinstance(cell, np.generic):
+        cell = cell.item()
+    if isinstance(cell, int):
+        return cell
+    if isinstance(cell, Real):
+        return int(float(cell)) if float(cell).is_integer() else float(cell)
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+
+
+def _distinct(raw: Raw) -> tuple[Array, pd.Index]:
+    """Each cell's place among the distinct cells, -1 where it is missing, and those cells."""
+    if isinstance(raw.dtype, pd.CategoricalDtype):
+        held: Any = getattr(raw, "values", raw)
+        return held.codes, held.categories
+    if isinstance(raw.dtype, np.dtype) and raw.dtype.kind in "iu":
+        values = np.asarray(getattr(raw, "values", raw))
+        low, high = int(values.min()), int(values.max())
+        if low >= 0 and high <= len(values):  # small codes need no hashing
+            codes, seen = values.astype(np.intp, copy=False), np.zeros(high + 1, bool)
+            seen[codes] = True
+            if seen[low:].all():
+                return codes - low if low else codes, pd.RangeIndex(low, high + 1)
+            return (np.cumsum(seen) - 1)[codes], pd.Index(np.flatnonzero(seen))
+    try:
+        can_sort = raw.dtype.kind in "iu" or isinstance(raw.dtype, pd.StringDtype)
+        codes, cells = pd.factorize(pd.Series(raw, copy=False), sort=can_sort)
+    except TypeError:
+        raise SojournError(
+            "Each cell must be one value. Give several sequences as a list of tables."
+        ) from None
+    return codes, cells

@@ -1,0 +1,162 @@
+"""The step at which a series was recorded."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.timegrid.times.clock import DAY, HOUR, MINUTE, MONDAY, SECOND, Step, holidays_in
+from sojourn.timegrid.times.stamps import Stamps
+
+_ROUND = np.array(
+    [count * 1000 for count in (1, 2, 4, 5, 10, 20, 25, 40, 50, 100, 200, 250, 500)]
+    + [count * unit for unit in (SECOND, MINUTE) for count in (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)]
+    + [count * HOUR for count in (1, 2, 3, 4, 6, 8, 12)]
+    + [count * DAY for count in (1, 2, 3, 4, 5, 6, 7, 14)]
+)
+_SAMPLE = 20_000
+_FAST = 0.9 * SECOND  # a shorter step is that of a sampling rate
+_MANY_HOLIDAYS, _FEW_DAYS = 0.15, 15  # as a share of the working days, and as a count
+
+
+def typical_gaps(moves: Array) -> Array:
+    """A sorted sample of the gaps between distinct stamps."""
+    if len(moves) > _SAMPLE:
+        sample = moves[np.random.default_rng(0).integers(len(moves), size=_SAMPLE)]
+        moves = sample if np.count_nonzero(sample) > _SAMPLE / 10 else moves
+    return np.sort(moves[moves > 0])
+
+
+def infer_step(stamps: Stamps) -> Step | None:
+    """The step of sorted stamps, or None if they keep to none."""
+    if not len(gaps := typical_gaps(moves := stamps.moves)):
+        return None
+    dated, median = stamps.dated, gaps[(len(gaps) - 1) // 2]
+    if not dated and median <= 5 and not (gaps % 1).any():
+        return Step(1 if gaps[0] == 1 else _common_divisor(moves, dated), "number")
+    if dated and gaps[0] > 25 * DAY and (months := _months(stamps.wall, moves, gaps)):
+        return Step(months, "month")
+    size = _rounded_rate(moves, gaps, median, dated) or _spacing(moves[:2000].cumsum(), gaps, median, dated)
+    workdays = _workdays(stamps.wall, moves) if dated and size == DAY else None
+    return workdays or (Step.of(size, dated) if size else None)
+
+
+def step_of_changes(stamps: Stamps) -> Step | None:
+    """The common divisor of a log's gaps, unless it is so fine that it is only the precision of the stamps."""
+    moves, regular = stamps.moves, infer_step(stamps)
+    if regular and keeps_schedule(np.count_nonzero(is_one_step(moves, regular)), len(moves)):
+        return regular
+    size = _common_divisor(moves, stamps.dated)
+    return Step.of(size, stamps.dated) if size and np.median(moves[moves > 0]) <= 1000 * size else None
+
+
+def is_one_step(gaps: Any, step: Step) -> Any:
+    return abs(gaps / step.size - 1) < 0.3
+
+
+def keeps_schedule(single: int | np.integer, gaps: int) -> bool:
+    """Whether a log with so many gaps of one step has a row at most steps, so that its stamps only scatter."""
+    return bool(gaps > 20 and single > 0.8 * gaps)
+
+
+def _common_divisor(gaps: Array, dated: bool) -> float:
+    if dated or not (gaps % 1).any():
+        return float(np.gcd.reduce(np.minimum(gaps, 2**62).astype(np.int64)))
+    return _common_divisor(np.rint(gaps * 1e5), False) / 1e5
+
+
+def _rounded_rate(moves: Array, gaps: Array, median: float, dated: bool) -> float | None:
+    """The step of evenly spaced times that were rounded, as 256 Hz gives gaps of 3 and 4 ms."""
+    single = gaps[np.abs(gaps / median - 1) < 0.55]
+    if np.ptp(single) > 0.51 * median:  # at 512 Hz, a gap of 3 ms spans an absent reading
+        single = max(single[single <= median], single[single >= median], key=len)
+    grain, second = np.ptp(single), SECOND if dated else 1
+    is_rounding = 0 < grain <= min(10_000 * (median < _FAST) if dated else 1.01, 0.51 * median)
+    if not is_rounding or len(single) < max(20, len(gaps) / 2) or len(set((single / median).round(3))) > 3:
+        return None
+    size = moves[near := (moves >= single[0]) & (moves <= single[-1])].mean()
+    counts = np.rint(moves / size)
+    unbroken = near | ((counts >= 2) & (counts <= 5) & (np.abs(moves - counts * size) < 1.1 * grain))
+    size = moves[unbroken].sum() / (total := np.maximum(counts, 1)[unbroken].sum())
+    # Errors of rounding cancel along each unbroken run, and those of a changing schedule add up.
+    error = 1.001 * grain * np.sqrt(1 + np.count_nonzero(np.diff(unbroken)))
+    slips, runs = moves[near] - size, np.cumsum(~near)[near]
+    is_beyond = np.abs(np.bincount(runs, slips)) > 1.001 * grain + np.bincount(runs) * error / total
+    if is_beyond[runs].mean() > 0.01 or np.ptp(np.cumsum(slips)) > 2.002 * grain * np.sqrt(1 + runs[-1]):
+        return None
+    rates = [Fraction(second / size).limit_denominator(10**digits) for digits in range(7)]
+    sizes = [_simplest(size, dated)[0], *(float(second / rate) for rate in rates if rate)]
+    return next((item for item in sizes if abs(item - size) <= error / total + 1e-12 * size), size)
+
+
+def _spacing(elapsed: Array, gaps: Array, median: float, dated: bool) -> float | None:
+    """A distance of which most short gaps are whole multiples. A long gap may well change the phase."""
+    short = gaps[gaps <= 3.5 * float(median)]
+    guesses = [gaps[int(share * (len(gaps) - 1))] for share in (0.5, 0.25, 0.1, 0.01)]
+    # Each with the share of gaps that must lie within a distance of its multiples, in steps.
+    trials = [(guess, 0.98, 0.201) for guess in guesses if guess >= median / 20]
+    trials += [(median, 0.98, 0.4)]  # stamps that scatter widely
+    trials += [(median / parts, 0.98, 0.1) for parts in (2, 3, 4)]  # several schedules
+    trials += [(median, 0.75, 0.35)]  # extra readings, and changes of phase
+    for guess, share, within in trials:
+        multiples = np.maximum(np.rint(short / guess), 1)
+        near = np.abs(short / guess - multiples) < (0.5 if within > 0.3 else 0.3)
+        size, is_round = _simplest(mean := short[near].sum(dtype=float) / multiples[near].sum(), dated)
+        # Any gaps have a mean. One that nobody would set must fit five times as well, or keep its phase.
+        is_likely = is_round or (guess == median and _keep_their_phase(elapsed / mean))
+        if not is_round and np.mean(short == guess) > 0.5 and abs(mean / guess - 1) > 0.002:
+            size, is_likely = _simplest(float(guess), dated)[0], False
+        errors = np.abs(short / size - np.maximum(np.rint(short / size), 1)) * (1 if is_likely else 5)
+        if np.mean(errors <= within) >= share and np.mean(errors <= 0.1) >= 0.25:
+            return size
+    return None
+
+
+def _keep_their_phase(times: Array) -> bool:
+    """Whether the errors of gaps cancel, as on a grid, or add up, as for arrivals or schedules. In steps."""
+    if len(times) < 8:
+        return False
+    phases = np.exp(2j * np.pi * times)
+    kept = [(phases[lag:] / phases[:-lag]).real.mean() for lag in range(1, min(len(times) // 2, 16))]
+    # An error in the mean gap spoils the phase over a long series, but not from a stamp to those soon after.
+    return bool(abs(phases.mean()) > 0.6 or np.mean(kept[len(kept) // 4 :]) > max(0.55 * kept[0], 0.2))
+
+
+def _simplest(size: float, dated: bool) -> tuple[float, bool]:
+    """The step that a logger with this mean gap was set to, and whether that is a round one."""
+    second, is_slow = SECOND if dated else 1, dated and size > _FAST
+    nearest = _ROUND[np.abs(size / _ROUND - 1).argmin()] if dated else float(f"{size:.0e}")
+    if size % 1 == 0 and not is_slow:
+        return size, size == nearest
+    if abs(size / nearest - 1) <= (0.025 if is_slow else 0.01):
+        return nearest, True
+    if size < second and abs(round(second / size) * size / second - 1) <= 1e-3:
+        return second / round(second / size), False
+    for unit in (DAY, HOUR, MINUTE, SECOND) if dated else ():
+        if round(size / unit) <= 120 and abs(round(size / unit) * unit / size - 1) <= 0.004:
+            return round(size / unit) * unit, False
+    return round(size) if dated else float(f"{size:.12g}"), False
+
+
+def _months(wall: Array, moves: Array, gaps: Array) -> int:
+    """The months in a step, if the stamps keep their place in the month; else 0."""
+    dates = (wall // DAY).view("M8[D]")
+    months = dates.astype("M8[M]")
+    changes = np.diff([item.view(np.int64) for item in (months, dates - months, months + 1 - dates)])
+    apart, slip = changes[0, moves > 0], np.abs(changes[1:, moves > 0]).min(axis=0)
+    fixed = not (np.rint(gaps / DAY) % np.rint(gaps[0] / DAY)).any()  # such as every 28 or 30 days
+    is_monthly = apart.all() and slip.max() <= 5 and not (fixed and slip.any() and len(gaps) > 1)
+    return int(np.gcd.reduce(apart)) if is_monthly else 0
+
+
+def _workdays(wall: Array, moves: Array) -> Step | None:
+    """The step of days that pass over weekends. More absences than any calendar has holidays are missing steps."""
+    dates = (wall // DAY).view("M8[D]")
+    weekday = (dates - MONDAY).view(np.int64) % 7
+    weekends = (weekday[:-1] == 4) & (weekday[1:] == 0) & (moves > 0) & (moves < 4 * DAY)
+    if weekday.max() > 4 or np.count_nonzero(weekends) < 2:
+        return None
+    apart = np.busday_count(dates[:-1], dates[1:])[moves > 0]
+    absent = holidays_in(apart).sum()
+    return Step.parse("1B" if absent > max(_MANY_HOLIDAYS * (absent + len(apart)), _FEW_DAYS) else "1C")
