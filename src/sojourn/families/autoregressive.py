@@ -14,6 +14,8 @@ class Autoregressive(Family, listed=False):
     """With `ar=p`, y(t) = mean + ar · (y(t-1), ..., y(t-p)) + noise. `stable` keeps that stationary."""
 
     settings = ("ar", "stable")
+    is_location_family = True
+    takes_ar = True
 
     def __init__(self, response: str, *, ar: int = 0, stable: bool = False, **options: Any) -> None:
         self.ar = whole_number("ar", ar, least=0, most=100)
@@ -28,15 +30,15 @@ class Autoregressive(Family, listed=False):
 
     def check_values(self, parameters: Mapping[str, Array]) -> None:
         if self.stable:
-            growth = largest_roots(parameters[f"{self.column}.ar"])
+            growth = largest_roots(parameters[self.ar_key])
             for state in np.flatnonzero(growth >= 1):
                 raise SojournError(
-                    f"'{self.column}.ar' is not stationary in state {state} (root {growth[state]:.4g}), which "
+                    f"'{self.ar_key}' is not stationary in state {state} (root {growth[state]:.4g}), which "
                     "stable=True forbids."
                 )
 
     def notes(self, parameters: Mapping[str, Array], labels: list[Any]) -> list[str]:
-        growth = largest_roots(parameters[f"{self.column}.ar"]) if self.stable else np.zeros(0)
+        growth = largest_roots(parameters[self.ar_key]) if self.stable else np.zeros(0)
         return [
             f"stable=True holds state {labels[state]} at the edge: {self.column} drifts there like a random walk, "
             "and the standard errors of its ar do not apply."

@@ -12,6 +12,7 @@ from sojourn.errors import SojournError, unknown
 from sojourn.families.links import IDENTITY, Link, in_logs, link_named
 from sojourn.families.numerics.guessing import guess_parameters
 from sojourn.families.numerics.tails import FAR_TAIL, summed_tail
+from sojourn.families.priors import Conjugacy, DefaultPrior
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.design import factors_of
 from sojourn.formulas.response import Response
@@ -21,6 +22,7 @@ from sojourn.timegrid.steps import Kind
 FAMILIES: dict[str, type["Family"]] = {}
 # By keyword, what builds a family that has it: a function of the class, its arguments and its options.
 MODIFIERS: dict[str, Callable[..., "Family"]] = {}
+_LIKELIHOOD = ("kind", "log_density", "derivatives", "estimate")  # what a conjugate or compiled path replaces
 _COARSE_TAIL = 1e-7  # below it, 1 less the distribution function has under nine digits
 
 
@@ -31,6 +33,7 @@ class Parameter:
     shape: tuple[int, ...] = ()  # within one state
     may_be_zero: bool = False  # under a log link
     source: str | None = None  # the column that holds its values, if it is data and not estimated
+    prior: DefaultPrior | None = None  # None leaves it to `Family.default_prior`
 
     def __post_init__(self) -> None:
         if not isinstance(self.link, Link):
@@ -58,6 +61,8 @@ class Family:
     support: str = "a finite number"  # completes "... must be"
     closed_form: bool = False  # whether `estimate` maximises the weighted likelihood
     settings: tuple[str, ...] = ()  # a subclass's own arguments, kept as attributes
+    is_location_family = False  # whether the first parameter only shifts the distribution
+    takes_ar = False
     ar = 0  # lags of the response in the first parameter's predictor
     stable = False  # whether estimation keeps those lags stationary
     levels: Sequence[Any] | None = ()  # the labels of a family of that kind; None until they are learned
@@ -206,6 +211,44 @@ class Family:
     def is_atom(self, y: Array) -> Array:
         """Where `log_density` is the log of a probability, not of a density."""
         return np.full(y.shape, self.discrete)
+
+    def has_likelihood_of(self, family: type["Family"]) -> bool:
+        """Whether it is of that class, with the likelihood and its maximum as that class has them."""
+        return (
+            isinstance(self, family)
+            and all(getattr(type(self), name) is getattr(family, name) for name in _LIKELIHOOD)
+            and family.parameters in ((), self.parameters)
+        )
+
+    @property
+    def conjugacy(self) -> Conjugacy | None:
+        return None
+
+    def default_prior(self, parameter: Parameter) -> DefaultPrior:
+        """The one that the parameter declares, or else the one that its place and its conventional name suggest."""
+        if parameter.prior:
+            return parameter.prior
+        conventions = {"df": DefaultPrior.DEGREES_OF_FREEDOM}
+        if self.discrete:
+            conventions["rate"] = DefaultPrior.COUNT_RATE
+        if self.parameters[0].link is IDENTITY:
+            conventions |= {"sd": DefaultPrior.SD, self.parameters[0].name: DefaultPrior.LOCATION}
+        return conventions.get(parameter.name, DefaultPrior.BY_LINK)
+
+    @property
+    def ar_key(self) -> str:
+        """The key of the autoregression's coefficients."""
+        return f"{self.column}.ar"
+
+    def trial_counts(self, **values: Array) -> Array | None:
+        """For a family that counts among trials, how many there are: (states or 1, cases or 1)."""
+        return None
+
+    def mean_by(
+        self, mean_of: Callable[["Family", dict[str, Array]], Array], values: dict[str, Array]
+    ) -> Array:
+        """The mean, given a function that finds it for any family without a point mass."""
+        return mean_of(self, values)
 
     @property
     def discrete(self) -> bool:

@@ -35,6 +35,9 @@ class Binomial(Counts):
     def _trials(self, column: Array | None) -> Array:
         return np.full((1, 1), self.trials, float) if column is None else column
 
+    def trial_counts(self, **values: Array) -> Array:
+        return self._trials(values.get("trials"))
+
     def in_support(self, y: Array) -> Array:
         return super().in_support(y) & (y <= (np.inf if isinstance(self.trials, str) else self.trials))
 

@@ -10,6 +10,7 @@ import pandas as pd
 from sojourn.arrays import Array, kernel_view
 from sojourn.families.base import Family, Parameter, check_ordered
 from sojourn.families.links import SOFTMAX
+from sojourn.families.priors import Conjugacy
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.levels import checked_levels, level_codes, observed_levels
 from sojourn.kernels.recursions.sampling import pick_rows
@@ -33,6 +34,11 @@ class Categorical(Family):
 
     def probabilities(self, levels: int) -> Parameter:
         return Parameter("probs", SOFTMAX, (levels,))
+
+    @property
+    def conjugacy(self) -> Conjugacy | None:
+        is_plain = self.has_likelihood_of(Categorical) and self.parameters[0].link is SOFTMAX
+        return Conjugacy.CATEGORICAL if is_plain else None
 
     def axis_labels(self, name: str) -> list[list[Any]]:
         return [self.levels or []]

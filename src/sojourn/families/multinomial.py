@@ -145,6 +145,9 @@ class Multinomial(Multivariate, Counts):
         """By case, or one for all."""
         return np.full(1, self.trials, float) if column is None else column.reshape(-1, column.shape[-1])[0]
 
+    def trial_counts(self, **values: Array) -> Array:
+        return self._trials(values.get("trials"))[None]
+
     def tally(self, y: Array, trials: Array | None = None) -> Tally:
         return Tally.of(y, self._trials(trials))
 

@@ -12,6 +12,7 @@ from sojourn.families.covariance import Covariance, cholesky, inverse_root
 from sojourn.families.links import IDENTITY, LOG
 from sojourn.families.multivariate import Multivariate
 from sojourn.families.normal import Normal
+from sojourn.families.priors import DefaultPrior
 from sojourn.formulas.arithmetic import Scope
 
 _COLLINEAR = 1e-10  # the share of a column's variance that the others may leave unexplained
@@ -25,6 +26,7 @@ class MultivariateNormal(Multivariate):
     """
 
     closed_form = True
+    is_location_family = True
     settings = ("covariance",)
 
     def __init__(
@@ -35,9 +37,11 @@ class MultivariateNormal(Multivariate):
             raise unknown("covariance", covariance, ["full", "diagonal"])
         self.covariance, self._margins = covariance, tuple(map(Normal, texts))
         size = len(texts)
-        full = Parameter("cov", Covariance(size), (size, size))
-        cov = full if covariance == "full" else Parameter("cov", LOG, (size,))
-        self.parameters = (Parameter("mean", IDENTITY, (size,)), cov)
+        link, shape = (Covariance(size), (size, size)) if covariance == "full" else (LOG, (size,))
+        self.parameters = (
+            Parameter("mean", IDENTITY, (size,), prior=DefaultPrior.LOCATION),
+            Parameter("cov", link, shape, prior=DefaultPrior.VARIANCE),
+        )
         super().__init__(texts[0], **options)
 
     def margin_values(self, position: int, values: dict[str, Array]) -> dict[str, Array]:

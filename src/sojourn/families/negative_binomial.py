@@ -12,6 +12,7 @@ from sojourn.families.numerics.functions import beta_cdf
 from sojourn.families.numerics.moments import weighted_moments
 from sojourn.families.numerics.rising import at_counts, log_factorial, log_rising, log_rising_slope
 from sojourn.families.numerics.tails import log_beta_cdf
+from sojourn.families.priors import DefaultPrior
 
 _POISSON = 1e-100  # stands in for a dispersion of 0
 
@@ -19,7 +20,10 @@ _POISSON = 1e-100  # stands in for a dispersion of 0
 class NegativeBinomial(Counts):
     """Counts with mean `rate` and variance rate + dispersion · rate². At dispersion 0 it is the Poisson."""
 
-    parameters = (Parameter("rate", LOG, may_be_zero=True), Parameter("dispersion", LOG, may_be_zero=True))
+    parameters = (
+        Parameter("rate", LOG, may_be_zero=True, prior=DefaultPrior.COUNT_RATE),
+        Parameter("dispersion", LOG, may_be_zero=True),
+    )
 
     def log_density(self, y: Array, rate: Array, dispersion: Array) -> Array:
         size = _size(dispersion)

@@ -11,6 +11,7 @@ from sojourn.families.base import Parameter
 from sojourn.families.links import IDENTITY, LOG
 from sojourn.families.numerics.functions import normal_cdf
 from sojourn.families.numerics.moments import weighted_moments
+from sojourn.families.priors import Conjugacy, DefaultPrior
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -21,8 +22,16 @@ class Normal(Autoregressive):
     `stable=True` keeps every state's autoregression stationary.
     """
 
-    parameters = (Parameter("mean", IDENTITY), Parameter("sd", LOG))
+    parameters = (
+        Parameter("mean", IDENTITY, prior=DefaultPrior.LOCATION),
+        Parameter("sd", LOG, prior=DefaultPrior.SD),
+    )
     closed_form = True
+
+    @property
+    def conjugacy(self) -> Conjugacy | None:
+        is_plain = self.has_likelihood_of(Normal) and not (self.links or self.stable)
+        return Conjugacy.NORMAL if is_plain else None
 
     def log_density(self, y: Array, mean: Array, sd: Array) -> Array:
         return -0.5 * ((y - mean) * (1 / sd)) ** 2 - (np.log(sd) + _LOG_ROOT_TWO_PI)

@@ -10,13 +10,18 @@ from sojourn.families.numerics.functions import gamma_tail
 from sojourn.families.numerics.moments import weighted_mean
 from sojourn.families.numerics.rising import log_factorial
 from sojourn.families.numerics.tails import log_gamma_tail
+from sojourn.families.priors import Conjugacy, DefaultPrior
 
 
 class Poisson(Counts):
     """Counts with mean `rate`."""
 
-    parameters = (Parameter("rate", LOG, may_be_zero=True),)
+    parameters = (Parameter("rate", LOG, may_be_zero=True, prior=DefaultPrior.COUNT_RATE),)
     closed_form = True
+
+    @property
+    def conjugacy(self) -> Conjugacy | None:
+        return Conjugacy.POISSON if self.has_likelihood_of(Poisson) and not self.links else None
 
     def log_density(self, y: Array, rate: Array) -> Array:
         return times_log(y, rate) - rate - log_factorial(y)

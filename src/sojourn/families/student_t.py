@@ -13,6 +13,7 @@ from sojourn.families.numerics.functions import student_cdf
 from sojourn.families.numerics.moments import weighted_mean, weighted_moments
 from sojourn.families.numerics.rising import log_rising, log_rising_slope
 from sojourn.families.numerics.tails import log_beta_cdf
+from sojourn.families.priors import DefaultPrior
 
 _FIRST_DF = 6.0
 _NORMAL_DF = 1e12  # beyond it the tails are a Normal's, and their ratio would round to 1
@@ -24,7 +25,11 @@ class StudentT(Autoregressive):
     It takes `ar` and `stable` as Normal does.
     """
 
-    parameters = (Parameter("mean", IDENTITY), Parameter("sd", LOG), Parameter("df", LOG))
+    parameters = (
+        Parameter("mean", IDENTITY, prior=DefaultPrior.LOCATION),
+        Parameter("sd", LOG, prior=DefaultPrior.SD),
+        Parameter("df", LOG, prior=DefaultPrior.DEGREES_OF_FREEDOM),
+    )
 
     def log_density(self, y: Array, mean: Array, sd: Array, df: Array) -> Array:
         constant = log_rising(0.5, df / 2) - np.log(sd * math.sqrt(2 * math.pi))

@@ -12,7 +12,7 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.factors import MAX_COLUMNS, Factor, Facts, Offset, make_factor
-from sojourn.formulas.terms import Formula, Term
+from sojourn.formulas.terms import Formula, Role, Term
 
 Inputs = dict[str, Array]  # each factor's number at each step, by the factor's text
 _FEW_ROWS = 10_000
@@ -24,6 +24,7 @@ class TermColumns:
 
     term: Term
     source: int  # which of the design's formulas holds it
+    role: Role  # that formula's
     full: tuple[bool, ...]  # for each factor, whether its first level has a column
     labels: tuple[str, ...]
     columns: slice
@@ -69,7 +70,9 @@ class Design:
         bends = [np.arange(len(part))[::-1] < f.penalised for f, part in zip(factors, parts, strict=True)]
         penalised = np.array([any(flags) for flags in itertools.product(*bends)])
         columns = slice(self.size, stop)
-        self.terms.append(TermColumns(term, source, full, labels, columns, is_offset, penalised))
+        self.terms.append(
+            TermColumns(term, source, self.formulas[source].role, full, labels, columns, is_offset, penalised)
+        )
         self.size = stop
 
     @property

@@ -1,7 +1,8 @@
 """Wilkinson notation: a formula's text to its list of terms."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import lru_cache, reduce
 
 from sojourn.errors import SojournError
@@ -9,6 +10,14 @@ from sojourn.formulas.syntax import column_name, function_name, parse, render
 
 MAX_TERMS = 200
 Term = tuple[str, ...]  # the texts of the factors that are multiplied; () is the intercept
+
+
+class Role(Enum):
+    """What a formula's terms act as, where several formulas make one design."""
+
+    COVARIATE = auto()
+    STAY = auto()  # on the log odds of staying in a state, against every move out of it
+    LAG = auto()  # the lags of a family's own autoregression
 
 
 @dataclass(frozen=True)
@@ -26,14 +35,15 @@ class Formula:
     terms: tuple[Term, ...] = ()
     intercept: bool = True
     random: tuple[RandomTerm, ...] = ()
+    role: Role = Role.COVARIATE
 
 
 @lru_cache(maxsize=512)
-def read_formula(text: str | None) -> Formula:
+def read_formula(text: str | None, role: Role = Role.COVARIATE) -> Formula:
     """The terms of a right-hand side, such as "oil * season + (1 | id)"."""
     if text is None:
-        return Formula()
-    return _read_sum(_tree(text))
+        return Formula(role=role)
+    return replace(_read_sum(_tree(text)), role=role)
 
 
 def _tree(text: str) -> ast.expr:

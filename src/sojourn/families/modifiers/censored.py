@@ -38,7 +38,7 @@ class Censored(Wrapper, listed=False):
             raise SojournError(f"censored_below={below} must be less than censored_above={above}.")
         sign = 1 if base.response.increasing else -1
         ends = [_modelled(base, bound) if np.isfinite(bound) else sign * bound for bound in bounds]
-        super().__init__(base, bounds=bounds, limits=tuple(ends[::sign]))
+        super().__init__(base, bounds=bounds, takes_ar=base.takes_ar, limits=tuple(ends[::sign]))
 
     @property
     def uncensored(self) -> Family:

@@ -1,6 +1,6 @@
 """A point mass at 0, for any family of counts or of positive values; and one at 1, for a family of proportions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -130,6 +130,13 @@ class Inflated(Wrapper, listed=False):
         chance = values.pop(self.mass)
         mean = self.base.expectation(**values)
         return None if mean is None else self.mean_with(chance, mean)
+
+    def mean_by(
+        self, mean_of: Callable[[Family, dict[str, Array]], Array], values: dict[str, Array]
+    ) -> Array:
+        """The point is kept apart, as a numerical mean loses digits in the gap before it."""
+        others = {name: value for name, value in values.items() if name != self.mass}
+        return self.mean_with(values[self.mass], self.base.mean_by(mean_of, others))
 
     def mean_with(self, chance: Array, of_base: Array) -> Array:
         return chance * self.point + (1 - chance) * of_base

@@ -19,7 +19,7 @@ class LinearMultinomial(ByStep):
 
     @staticmethod
     def serves(family: Family) -> bool:
-        return type(family) is Multinomial
+        return family.has_likelihood_of(Multinomial)
 
     @cached_property
     def _tally(self) -> Tally:

@@ -23,7 +23,9 @@ from sojourn.model.spec.layout import Tensors
 class LinearMultivariate(ByStep):
     @staticmethod
     def serves(family: Family) -> bool:
-        return type(family) is MultivariateNormal and not family.links and "cov" not in family.formulas
+        return (
+            family.has_likelihood_of(MultivariateNormal) and not family.links and "cov" not in family.formulas
+        )
 
     @cached_property
     def _data(self) -> tuple[Array, ...]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from sojourn.arrays import Array, kernel_view
 from sojourn.families.base import Family
-from sojourn.families.log_normal import LogNormal
 from sojourn.families.normal import Normal
 from sojourn.formulas.design import Inputs
 from sojourn.formulas.terms import read_formula
@@ -38,7 +37,7 @@ class LinearNormal(ByStep):
     @staticmethod
     def serves(family: Family) -> bool:
         has_plain_sd = not read_formula(family.formulas.get("sd")).terms
-        return type(family) in (Normal, LogNormal) and not family.links and has_plain_sd
+        return family.has_likelihood_of(Normal) and not family.links and has_plain_sd
 
     def _coefficients(self, tensors: Tensors) -> tuple[Array, Array]:
         mean, sd = self.predictors.values()

@@ -26,7 +26,7 @@ class MixtureEmission(Emission):
 
     @staticmethod
     def serves(family: Family, blocks: dict[str, Block], groups: Array) -> bool:
-        if not isinstance(family, Mixture) or family.discrete or "weights" in family.formulas:
+        if not family.has_likelihood_of(Mixture) or family.discrete or "weights" in family.formulas:
             return False
         return len(groups) == 2 and not any(f.random for b in blocks.values() for f in b.design.formulas)
 

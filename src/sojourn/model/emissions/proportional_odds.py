@@ -22,7 +22,7 @@ class ProportionalOdds(Emission):
 
     @staticmethod
     def serves(family: Family, groups: Array) -> bool:
-        return type(family) is Ordinal and bool(family.formulas) and len(groups) == 2
+        return family.has_likelihood_of(Ordinal) and bool(family.formulas) and len(groups) == 2
 
     @property
     def _link(self) -> Cumulative:

@@ -96,7 +96,7 @@ class Stable(Emission):
     def __init__(self, plain: Emission) -> None:
         vars(self).update(vars(plain))
         name, predictor = next(iter(plain.predictors.items()))
-        block, key = predictor.block, f"{plain.family.column}.ar"
+        block, key = predictor.block, plain.family.ar_key
         lags = block.slots[key].columns
         if not np.delete(block.free, list(block.silent), axis=0)[..., lags].all():
             raise SojournError(f"stable=True cannot go with fixed values of {key!r}. Leave one of them out.")
