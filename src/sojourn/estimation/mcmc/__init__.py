@@ -26,5 +26,6 @@ chain of long conjugate data into all sixteen lanes.
 
 from sojourn.estimation.mcmc.conjugate.gibbs import Sample, sample_problems
 from sojourn.estimation.mcmc.conjugate.posterior import is_conjugate
+from sojourn.estimation.mcmc.sampled import sample_posterior
 
-__all__ = ["Sample", "is_conjugate", "sample_problems"]
+__all__ = ["Sample", "is_conjugate", "sample_posterior", "sample_problems"]
