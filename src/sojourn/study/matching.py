@@ -1,17 +1,15 @@
 """Which estimated state stands for which true one."""
 
-import itertools
+from functools import partial
 
 import numpy as np
 import scipy
 
 from sojourn.arrays import Array
 from sojourn.model.parameters.variance_components import Correlations, effect_order
-from sojourn.model.random_effects.order import is_exchangeable
 from sojourn.model.spec.layout import Layout
+from sojourn.model.spec.permutations import best_match, is_exchangeable
 from sojourn.study.entries import Entries
-
-_MOST_TO_ENUMERATE = 6
 
 
 def match_states(layout: Layout, path: Array, true_states: int, probabilities: Array) -> Array:
@@ -22,14 +20,11 @@ def match_states(layout: Layout, path: Array, true_states: int, probabilities: A
     """
     visits = np.maximum(np.bincount(path, minlength=true_states), 1)
     shares = np.array([np.bincount(path, row, true_states) / visits for row in probabilities]).T
+    if len(probabilities) == true_states:
+        return best_match(shares, partial(is_exchangeable, layout))
     order = np.full(true_states, -1)
     rows, order[rows] = scipy.optimize.linear_sum_assignment(shares, maximize=True)
-    if len(probabilities) != true_states or is_exchangeable(layout, order):
-        return order
-    each = np.arange(true_states)
-    others = map(np.array, itertools.permutations(each)) if true_states <= _MOST_TO_ENUMERATE else [each]
-    ranked = sorted(others, key=lambda other: -shares[each, other].sum())
-    return next(other for other in ranked if is_exchangeable(layout, other))
+    return order
 
 
 def with_matched_components(entries: Entries, values: Array) -> Array:
@@ -49,7 +44,7 @@ def with_matched_components(entries: Entries, values: Array) -> Array:
             with np.errstate(all="ignore"):
                 gaps = (values[0, own] - entries.true[own][:, None]) / np.ptp(values[1:, own], axis=0)
                 costs = np.log1p(np.nan_to_num(gaps**2)).sum(axis=2)
-            values[:, own] = values[:, own[scipy.optimize.linear_sum_assignment(costs)[1]]]
+            values[:, own] = values[:, own[best_match(-costs)]]
     return values
 
 

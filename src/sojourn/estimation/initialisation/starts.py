@@ -4,7 +4,6 @@ import itertools
 from functools import cached_property
 
 import numpy as np
-import scipy
 
 from sojourn.arrays import Array
 from sojourn.estimation.initialisation.features import WINDOWS, features_of, holds_labels
@@ -14,6 +13,7 @@ from sojourn.model.emissions.emission import Emission
 from sojourn.model.likelihood.identifiability import possible_moves
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.layout import Tensors
+from sojourn.model.spec.permutations import best_match
 
 _STICKINESS = 0.48  # added to staying, as a guess flickers more than states mostly do
 # The chance that a random start uses each kind of feature.
@@ -180,7 +180,7 @@ class Starts:
         """Give the guessed groups the numbers that known states or forbidden moves suggest."""
         if (known := self.problem.known) is not None and (known >= 0).any():
             agreement = (known == np.arange(self.states)[:, None]) @ weights.T
-            return weights[scipy.optimize.linear_sum_assignment(agreement, maximize=True)[1]]
+            return weights[best_match(agreement)]
         if not self._is_constrained:
             return weights
         if not (forbid := list(self.problem.spec.transitions.forbid)):

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
 from sojourn.arrays import Array
 from sojourn.estimation.laplace.marginal import CLOSE, Latent, Marginal
 from sojourn.estimation.laplace.reparameterisation import Reparameterisation, Spreads, noise_of
-from sojourn.estimation.mle.local_optimiser import wall
+from sojourn.estimation.lbfgs import Iterate, lbfgs
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.random_effects.modes import (
     Point,
@@ -134,34 +133,26 @@ class LaplaceOptimiser:
         chart = Reparameterisation(self.latent, self.spreads, origin)
         if not chart.size:
             return origin, 0, 0, np.zeros(0, bool)
-        best, slope = origin, np.inf
-        # The optimiser's first step is one unit long, and on the chart the right length is the gradient's.
-        first = np.maximum(chart.gradient(np.zeros(chart.size), origin), chart.lower)
-        unit = float(np.clip(np.nan_to_num(np.linalg.norm(first)), level, _LONGEST_FIRST_STEP)) or 1
 
-        def descend(scaled: Array) -> tuple[float, Array]:
-            nonlocal best, slope
-            point = unit * scaled
+        def objective(point: Array, near: Marginal) -> Iterate[Marginal]:
             with np.errstate(all="ignore"):
-                marginal = best.moved(*chart.locate(point)) if point.any() else origin
-                gradient = chart.gradient(point, marginal) if np.isfinite(marginal.value) else point * np.nan
-            if not np.isfinite(gradient).all():
-                return wall(scaled)
-            if marginal.value >= best.value - _NOISE:
-                best, slope = marginal, np.abs(np.maximum(gradient, chart.lower - point)).max()
-            return (origin.value - marginal.value) / unit**2, -gradient / unit
+                marginal = near.moved(*chart.locate(point)) if point.any() else origin
+                if not np.isfinite(marginal.value):
+                    return Iterate(marginal)
+                return Iterate(marginal, marginal.value, chart.gradient(point, marginal))
 
-        def stop_if_erratic(_: Array) -> None:
-            if best.erratic(chart.axes).any():
-                raise StopIteration
-
-        result = scipy.optimize.minimize(
-            descend,
-            np.zeros(chart.size),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=[(min(low / unit, 0), None) for low in chart.lower],
-            callback=stop_if_erratic,
-            options={"maxiter": steps, "maxcor": _ROUND, "gtol": level / unit, "ftol": 0, "maxls": 6},
+        start = objective(np.zeros(chart.size), origin)
+        newton = np.linalg.norm(np.maximum(chart.gradient(np.zeros(chart.size), origin), chart.lower))
+        best, done, steepest = lbfgs(
+            objective,
+            start,
+            steps,
+            level,
+            first_step=float(np.clip(np.nan_to_num(newton), level, _LONGEST_FIRST_STEP)) or 1,
+            lower=chart.lower,
+            stop=lambda marginal: marginal.erratic(chart.axes).any(),
+            noise=_NOISE,
+            memory=_ROUND,
+            line_steps=6,
         )
-        return best, result.nit, slope, best.erratic(chart.axes)
+        return best.solution, done, steepest, best.solution.erratic(chart.axes)

@@ -1,5 +1,6 @@
 """The search for the highest marginal likelihood: pooled optima as starts, then a race between them."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -20,10 +21,12 @@ from sojourn.estimation.mle.local_optimiser import LocalOptimiser
 from sojourn.estimation.mle.search import StartSearch, default_starts
 from sojourn.estimation.relabelling.constrained import in_standard_order
 from sojourn.estimation.relabelling.ordering import order_of_start, ordering_values, standard_order
+from sojourn.estimation.successive_halving import best_first, merged
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.likelihood.e_step import EStep, evaluate
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
+from sojourn.model.random_effects.restarts import best_mode, best_ordered_mode, order_notes
 from sojourn.model.random_effects.sequences import evaluate_rows
 from sojourn.model.spec.layout import Tensors
 from sojourn.progress import announce
@@ -168,10 +171,26 @@ class MarginalSearch:
 
 def _merged(ascents: list[Ascent]) -> list[Ascent]:
     """Best first, with those that have met a better one counted as part of it."""
-    distinct: list[Ascent] = []
-    for ascent in sorted((item for item in ascents if np.isfinite(item.value)), key=lambda item: -item.value):
-        if distinct and distinct[-1].value - ascent.value < _SAME:
-            distinct[-1] = replace(distinct[-1], starts=distinct[-1].starts + ascent.starts)
-        else:
-            distinct.append(ascent)
-    return distinct
+    ranked = best_first(
+        (ascent for ascent in ascents if np.isfinite(ascent.value)), lambda ascent: ascent.value
+    )
+    return merged(ranked, lambda leader, ascent: leader.value - ascent.value < _SAME)
+
+
+def ordered_starts(
+    problem: Problem, rng: np.random.Generator, count: int, tolerance: float, remedy: str
+) -> Iterator[tuple[Tensors, dict[str, Array], list[str]]]:
+    """For a sampler, at most `count` distinct starts of a fit, in which no group has its states swapped.
+
+    Each is the user's tensors, the effects as (groups, effects) by grouping column, and `order_notes`.
+    """
+    search = MarginalSearch(problem, 0, tolerance, rng)
+    search.explore(None, None)
+    optimiser, last = search.mountaineer, np.inf
+    for start in best_first(search.starts, lambda start: start.value)[:count]:
+        if np.isfinite(start.value) and start.value < last - 1:
+            mode, last = best_mode(start.marginal.mode, tolerance), start.value
+            flat = optimiser.flat(mode)
+            ordered = best_ordered_mode(mode, flat, tolerance)
+            tensors = search.problem.to_user(problem.layout.unpack(flat))
+            yield tensors, optimiser.latent.by_group(ordered.effects), order_notes(mode, ordered, remedy)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import scipy
 
 from sojourn.arrays import Array
+from sojourn.estimation.lbfgs import Iterate, lbfgs
 from sojourn.estimation.mle.degeneracy import Degeneracy, DegeneracyCheck
 from sojourn.estimation.uncertainty.whitening import Whitened
 from sojourn.model.likelihood.e_step import EStep, evaluate
@@ -99,26 +99,17 @@ class LocalOptimiser:
     def _round(
         self, flat: Array, origin: EStep, steps: int, tolerance: float
     ) -> tuple[Array, EStep, int, bool]:
-        chart = Whitened(origin, flat)
-        best, best_flat, slope = origin.log_likelihood, flat, np.inf
-        # Hidden states flatten the bowl, so the gain still to come may be far above half the squared slope.
+        whitened = Whitened(origin, flat)
+
+        def objective(point: Array, _: Array) -> Iterate[Array]:
+            here, scales = whitened.locate(point)
+            e_step = evaluate(self.problem, here) if point.any() else origin
+            if not e_step.log_likelihood > -np.inf:
+                return Iterate(here)
+            return Iterate(here, e_step.log_likelihood, whitened.transpose @ (scales * e_step.gradient))
+
+        # Hidden states flatten the bowl, so the gain still to come may be far above half the squared gradient.
         level = np.sqrt(tolerance) / 10
-
-        def descend(point: Array) -> tuple[float, Array]:
-            nonlocal best, best_flat, slope
-            here, slopes = chart.locate(point)
-            evaluation = evaluate(self.problem, here) if point.any() else origin
-            is_possible = evaluation.log_likelihood > -np.inf
-            gradient = chart.transpose @ (slopes * evaluation.gradient) if is_possible else point * np.nan
-            if not np.isfinite(gradient).all():
-                return wall(point)
-            if evaluation.log_likelihood >= best:
-                best, best_flat, slope = evaluation.log_likelihood, here, np.abs(gradient).max()
-            return origin.log_likelihood - evaluation.log_likelihood, -gradient
-
-        options = {"maxiter": steps, "maxcor": 20, "gtol": level, "ftol": 0, "maxls": 12}
-        result = scipy.optimize.minimize(
-            descend, np.zeros(len(flat)), jac=True, method="L-BFGS-B", options=options
-        )
+        best, done, steepest = lbfgs(objective, objective(np.zeros(len(flat)), flat), steps, level)
         # Evaluated again, as keeping it would hold a third set of state probabilities.
-        return best_flat, evaluate(self.problem, best_flat), result.nit, bool(slope <= level)
+        return best.solution, evaluate(self.problem, best.solution), done, bool(steepest <= level)

@@ -1,7 +1,6 @@
 """The search for the best optimum: a race of varied starts, then races of rearrangements of the winner."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from sojourn.estimation.initialisation.starts import Starts
 from sojourn.estimation.mle.degeneracy import Degeneracy
 from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
+from sojourn.estimation.successive_halving import best_first, merged, successive_halving
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.likelihood.e_step import EStep
 from sojourn.model.spec.layout import Tensors
@@ -85,19 +85,17 @@ class StartSearch:
         self.tried += len(starters)
         jobs = zip(starters, self.rng.spawn(len(starters)), strict=True)
         runs = in_parallel(lambda job: Run(job[0](job[1])), jobs)
-        reserve: list[Run] = []
-        for steps, share in _HEATS:
-            heat = partial(self.climber.em, steps=steps, enough=1e-3, prior=_PRIOR)
-            runs = self.ranked(in_parallel(heat, runs))
-            runs.sort(key=lambda run: -run.log_likelihood - _OUTLOOK * run.gain)
-            keep = max(round(share * len(runs)), _FINALISTS)
-            runs, reserve = runs[:keep], runs[keep:] + reserve
-        reserve = runs + reserve
+        heats = [(partial(self._heat, steps), share) for steps, share in _HEATS]
+        reserve = successive_halving(runs, heats, fewest=_FINALISTS)
         # If the leaders turn out degenerate, those behind them get their turn.
         while reserve:
             finalists, reserve = reserve[:_FINALISTS], reserve[_FINALISTS:]
             if self.finish(finalists):
                 break
+
+    def _heat(self, steps: int, runs: list[Run]) -> list[Run]:
+        runs = in_parallel(partial(self.climber.em, steps=steps, enough=1e-3, prior=_PRIOR), runs)
+        return best_first(self.ranked(runs), lambda run: run.log_likelihood + _OUTLOOK * run.gain)
 
     def finish(self, runs: Sequence[Run]) -> bool:
         """Polish runs and enter the sound ones among the optima. False if those polished were all degenerate."""
@@ -105,7 +103,7 @@ class StartSearch:
         # Quasi-Newton steps from far away can run off along the coefficients of a rare move.
         settle = partial(self.climber.em, steps=60, enough=_SETTLED, prior=_PRIOR)
         hopeful = in_parallel(lambda run: settle(run) if run.gain > _SETTLED else run, hopeful)
-        known, everything = len(self.optima), _merged([*self.optima, *self.ranked(hopeful)])
+        known, everything = len(self.optima), merged([*self.optima, *self.ranked(hopeful)], _have_met)
         self.optima, hopeful = everything[:known], [r for r in everything[known:] if not self.is_hopeless(r)]
         bar = self.optima[0].log_likelihood if self.optima else -np.inf
         rough = self.ranked(in_parallel(partial(self.climber.polish, roughly=True, bar=bar), hopeful))
@@ -114,7 +112,7 @@ class StartSearch:
         fine = in_parallel(partial(self.climber.polish, bar=top), leaders)
         fine += rough[len(fine) :]
         sound = self.ranked(fine)
-        self.optima = _merged(sorted([*self.optima, *sound], key=lambda run: -run.log_likelihood))
+        self.optima = _distinct([*self.optima, *sound])
         if self.optima and self.optima[0].is_rough:  # those ahead of it turned out degenerate
             self.optima = self.ranked(
                 [self.climber.polish(run) if run.is_rough else run for run in self.optima]
@@ -132,7 +130,7 @@ class StartSearch:
         self.flaws += [(run.log_likelihood, run.flaw) for run in runs if run.flaw]
         self.sparse += [run for run in runs if run.flaw and run.flaw.sparse_in]
         self.sparse = sorted(self.sparse, key=lambda run: -run.log_likelihood)[:_FINALISTS]
-        return _merged(sorted((run for run in runs if run.is_sound), key=lambda run: -run.log_likelihood))
+        return _distinct(run for run in runs if run.is_sound)
 
 
 def _have_met(leader: Run, run: Run) -> bool:
@@ -144,14 +142,5 @@ def _have_met(leader: Run, run: Run) -> bool:
     return is_close and np.abs(leader.shares - run.shares).max() < 0.003
 
 
-def _merged(ranked: Sequence[Run]) -> list[Run]:
-    """The runs, with those that have met a better one counted as part of it."""
-    distinct: list[Run] = []
-    for run in ranked:
-        for position, leader in enumerate(distinct):
-            if _have_met(leader, run):
-                distinct[position] = replace(leader, starts=leader.starts + run.starts)
-                break
-        else:
-            distinct.append(run)
-    return distinct
+def _distinct(runs: Iterable[Run]) -> list[Run]:
+    return merged(best_first(runs, lambda run: run.log_likelihood), _have_met)

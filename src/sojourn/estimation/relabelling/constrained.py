@@ -7,22 +7,25 @@ Forbidden moves leave a choice if the data show no sign of some other move eithe
 
 import itertools
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from sojourn.arrays import Array
 from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
 from sojourn.estimation.relabelling.ordering import ordering_values, standard_order
 from sojourn.model.likelihood.e_step import EStep
 from sojourn.model.likelihood.problem import Problem
-from sojourn.model.random_effects.order import is_exchangeable
 from sojourn.model.spec.layout import Layout, Tensors
+from sojourn.model.spec.permutations import (
+    MOST_TO_ENUMERATE,
+    Allows,
+    allowed_orders,
+    best_match,
+    is_exchangeable,
+)
 
 STRONG_EVIDENCE = math.log(20)  # where Kass and Raftery's scale of Bayes factors begins to say "strong"
-_MOST_TO_ENUMERATE = 6  # states
 _MOST_TO_TRY = 24  # orders, at a pass over the data each
 _NO_LOSS = 1e-4  # in log-likelihood
 
@@ -41,45 +44,26 @@ def has_rival_orders(layout: Layout) -> bool:
 
 
 def order_under_initial(
-    problem: Problem, tensors: Tensors, values: Array, allows: Callable[[Array], bool] | None = None
+    problem: Problem, tensors: Tensors, values: Array, allows: Allows | None = None
 ) -> Array:
     """The order of a model with an `unequal_initial`, near its optimum. `values` are what states are sorted by.
 
     `allows` rules out more orders than the model does.
     """
-    layout, each = problem.layout, np.arange(len(values))
-    initial = layout.blocks["initial"].constraints["initial"]
-    known = np.isin(each, () if problem.known is None else problem.known)
+    initial = problem.layout.blocks["initial"].constraints["initial"]
 
     def is_open(order: Array) -> bool:
-        return (
-            is_exchangeable(layout, order) and (order == each)[known].all() and (not allows or allows(order))
-        )
+        return is_exchangeable(problem.layout, order) and (not allows or allows(order))
 
-    is_few = len(each) <= _MOST_TO_ENUMERATE
-    orders = list(filter(is_open, _by_sortedness(values)))
+    orders = list(allowed_orders(values, is_open, problem.known))
     cannot_tell = initial.max() <= initial.min() * math.exp(STRONG_EVIDENCE / len(problem.ends))
-    if cannot_tell or (is_few and len(orders) == 1):
+    if cannot_tell or (len(orders) == 1 and len(values) <= MOST_TO_ENUMERATE):
         return orders[0]
     firsts = _first_states(problem, tensors)
-    if not is_few:
-        likeliest = scipy.optimize.linear_sum_assignment(
-            np.outer(initial, firsts.sum(axis=1)), maximize=True
-        )[1]
-        orders += filter(is_open, [likeliest])
-    heights = np.array([np.log(initial @ firsts[order] + 1e-300).sum() for order in orders])
-    return orders[np.argmax(heights >= heights.max() - STRONG_EVIDENCE)]
-
-
-def _by_sortedness(values: Array) -> list[Array]:
-    """All orders, or for many states the sorted one and the present one."""
-    by_value, each = np.argsort(values, kind="stable"), np.arange(len(values))
-    return list(
-        map(
-            np.array,
-            itertools.permutations(by_value) if len(each) <= _MOST_TO_ENUMERATE else [by_value, each],
-        )
-    )
+    # Among many states, the likeliest order need not be one of those listed.
+    orders.append(best_match(np.outer(initial, firsts.sum(axis=1)), is_open, problem.known))
+    log_likelihoods = np.array([np.log(initial @ firsts[order] + 1e-300).sum() for order in orders])
+    return orders[np.argmax(log_likelihoods >= log_likelihoods.max() - STRONG_EVIDENCE)]
 
 
 def _first_states(problem: Problem, tensors: Tensors) -> Array:
@@ -114,15 +98,9 @@ def in_standard_order(climber: LocalOptimiser, run: Run) -> Run:
 def _past_idle_bans(evaluation: EStep, values: Array) -> Tensors:
     """In the most sorted order that is as likely, because the moves that it forbids do not occur."""
     problem, layout, states = evaluation.problem, evaluation.problem.layout, len(values)
-    moves, (origins, targets) = (
-        evaluation.moves.reshape(-1, states, states).sum(axis=0),
-        np.transpose(problem.spec.forbidden),
-    )
-    orders = (
-        order
-        for order in _by_sortedness(values)
-        if moves[order[origins], order[targets]].sum() < SAME_OPTIMUM
-    )
+    moves = evaluation.moves.reshape(-1, states, states).sum(axis=0)
+    origins, targets = np.transpose(problem.spec.forbidden)
+    orders = allowed_orders(values, lambda order: moves[order[origins], order[targets]].sum() < SAME_OPTIMUM)
     for order in itertools.islice(orders, _MOST_TO_TRY):
         if (order == np.arange(states)).all():
             break

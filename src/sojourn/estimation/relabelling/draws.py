@@ -1,13 +1,16 @@
 """Undoing label switching, within and across chains, from the draws alone."""
 
-import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.estimation.relabelling.constrained import unequal_initial
 from sojourn.kernels.assignment import match_draws
+from sojourn.model.likelihood.problem import Problem
+from sojourn.model.spec.permutations import allowed_orders, exchanges
 
 _DRAWS_TO_LEARN_FROM, _FIRST_STEPS, _MOST_ROUNDS = 300, 50, 20
 
@@ -21,6 +24,32 @@ class Symmetry:
 
     marks: Array  # (any, states): what priors, constraints and known states say of each state
     moves: Array  # (states, states): and of each transition
+
+    @classmethod
+    def of(
+        cls, problem: Problem, stated: Iterable[tuple[str, Array]] = (), but_for_initial: bool = False
+    ) -> "Symmetry":
+        """Of a problem, and of what priors have `stated` of some keys, in arrays shaped like their parameters."""
+        layout, states = problem.layout, problem.spec.states
+        each = np.arange(states)
+        marks: list[Array] = [np.isin(each, () if problem.known is None else problem.known) * (each + 1)]
+        marks += [np.isin(each, silent) for silent in problem.spec.silent.values()]
+        moves = [np.eye(states)]
+        fixed = {
+            key: block.constraints[key] for key, block in layout.keys.items() if key in block.constraints
+        }
+        if but_for_initial and unequal_initial(layout) is not None:
+            del fixed["initial"]
+        for key, given in [*stated, *fixed.items()]:
+            values, axes = np.nan_to_num(given, nan=-1e300), layout.state_axes(key)
+            if axes == 1:
+                marks += list(values.reshape(states, -1).T)
+            elif axes > 1:
+                by_past = values.reshape(states ** (axes - 2), states, states, -1)
+                moves += list(np.moveaxis(by_past[0], -1, 0))
+                marks += [each] * bool((by_past != by_past[0]).any())
+        codes = np.unique(np.reshape(moves, (len(moves), -1)), axis=1, return_inverse=True)[1]
+        return cls(np.array(marks), codes.reshape(states, states))
 
     def keeps(self, orders: Array) -> Array:
         """Which of the orders, (n, states), are symmetries."""
@@ -45,22 +74,12 @@ class Symmetry:
     def is_complete(self) -> bool:
         return not self.groups.any()
 
-    def sorted_by(self, keys: Array) -> Array:
-        """The order that sorts states by their keys, as far as the symmetry allows."""
-        order = np.argsort(keys, kind="stable")
-        if self.is_complete:
-            return order
-        if len(order) <= 6:  # permutations of a sorted list come in order of their sortedness
-            orders = np.array(list(itertools.permutations(order)))
-            return orders[self.keeps(orders).argmax()]
-        order[np.argsort(self.groups, kind="stable")] = np.lexsort((keys, self.groups))
-        return order
+    def allows(self, order: Array) -> bool:
+        return bool(self.keeps(order[None])[0])
 
-
-def exchanges(states: int) -> Array:
-    """(states, states, states): at [i, j], the order that exchanges i and j."""
-    i, j, k = np.ogrid[:states, :states, :states]
-    return np.where(k == i, j, np.where(k == j, i, k))
+    def sorted_by(self, values: Array) -> Array:
+        """The order that sorts states by their values, as far as the symmetry allows."""
+        return next(allowed_orders(values, self.allows))
 
 
 def align(features: Array, symmetry: Symmetry) -> Array:

@@ -1,9 +1,6 @@
 """The order of the states: by a response's mean, by a parameter, or as in a start."""
 
-import itertools
-
 import numpy as np
-import scipy
 
 from sojourn.arrays import Array
 from sojourn.model.likelihood.identifiability import IN_USE, UNSHOWN
@@ -11,6 +8,7 @@ from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameters.values import by_key
 from sojourn.model.recursions.chunks import case_blocks, sum_blocks
 from sojourn.model.spec.layout import Layout, Tensors
+from sojourn.model.spec.permutations import allowed_orders, best_match
 
 
 def ordering_key(layout: Layout) -> str:
@@ -85,21 +83,9 @@ def with_sorted_components(problem: Problem, tensors: Tensors) -> Tensors:
 
 def order_of_start(problem: Problem, weights: Array, of_start: Array) -> Array:
     """The permutation that makes the smoothed states agree best with a start's, as far as it is allowed."""
-    places = scipy.optimize.linear_sum_assignment(weights @ np.nan_to_num(of_start).T, maximize=True)[1]
-    return standard_order(problem, places)
+    return best_match(np.nan_to_num(of_start) @ weights.T, problem.layout.is_symmetric, problem.known)
 
 
-def standard_order(problem: Problem, means: Array) -> Array:
-    """The permutation that sorts the states as far as constraints and known states allow."""
-    states = len(means)
-    labelled = np.zeros(0, int) if problem.known is None else np.unique(problem.known[problem.known >= 0])
-    movable = np.setdiff1d(np.arange(states), labelled)
-    by_mean = movable[np.argsort(means[movable], kind="stable")]
-    backwards = [movable[::-1]] if len(movable) and means[movable[0]] > means[movable[-1]] else []
-    # Permutations of a sorted list come in order of their sortedness.
-    for arrangement in itertools.permutations(by_mean) if len(movable) <= 6 else [by_mean, *backwards]:
-        order = np.arange(states)
-        order[movable] = arrangement
-        if problem.layout.is_symmetric(order):
-            return order
-    return np.arange(states)
+def standard_order(problem: Problem, values: Array) -> Array:
+    """The permutation that sorts the states by their values, as far as constraints and known states allow."""
+    return next(allowed_orders(values, problem.layout.is_symmetric, problem.known))

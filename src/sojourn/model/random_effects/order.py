@@ -15,17 +15,13 @@ from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameters.values import by_key
 from sojourn.model.spec.groups import known_labels
 from sojourn.model.spec.layout import Layout
+from sojourn.model.spec.permutations import exchanges, is_exchangeable
 
 _MARGIN = 0.1  # the share of the population's contrast below which the penalty begins
 _STEEPER = (
     5  # than a group's likelihood. Data that pull to minus the population's contrast then end at 0.06 of it.
 )
 _CLEAR = 3  # standard errors of the population's contrast
-
-
-def is_exchangeable(layout: Layout, order: Array) -> bool:
-    """Constraints give states their names, but for initial probabilities, which one step in a sequence reads."""
-    return layout.is_symmetric(order, layout.keys.keys() - {"initial"})
 
 
 @dataclass(frozen=True)
@@ -68,14 +64,12 @@ def order_penalty(
     counts = loadings.any(axis=0) & _ordered_by(layout)
     fitted = max(len(known_labels(layout.spec, column)) for column in layout.random.groupings)
     for pair in itertools.combinations(range(len(index)), 2) if problem.known is None else ():
-        order = np.arange(len(index))
-        order[list(pair)] = pair[::-1]
         low, high = index[list(pair)][:, (index[list(pair)] >= 0).all(axis=0)]
         gaps = population[high] - population[low]
         weights = gaps / (1 / information[low] + 1 / information[high]) / groups
         own = counts[low] | counts[high]
         squared = weights[own] @ gaps[own]  # the population's contrast, in one group's standard errors
-        if squared < 1 or not is_exchangeable(layout, order):
+        if squared < 1 or not is_exchangeable(layout, exchanges(len(index))[pair]):
             continue
         contrast = np.zeros(layout.size)  # scaled so that the population's is 1
         np.add.at(contrast, high[own], weights[own] / squared)

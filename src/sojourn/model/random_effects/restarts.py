@@ -26,6 +26,7 @@ from sojourn.model.random_effects.modes import (
 from sojourn.model.random_effects.order import order_penalty
 from sojourn.model.random_effects.sequences import of_sequences
 from sojourn.model.spec.layout import Layout
+from sojourn.model.spec.permutations import exchanges
 
 _GAIN = 0.005  # in log-probability, for a mode to count as a better one
 _NEAR = 15.0  # in log-density: a group with a second mode this high gets random starts too
@@ -204,13 +205,10 @@ class _Contest:
 
 
 def _orders(states: int) -> list[Array]:
-    """Every swap of two states, and the two rotations."""
-    plain = np.arange(states)
-    swaps = [
-        np.where(plain == i, j, np.where(plain == j, i, plain)) for i, j in itertools.combinations(plain, 2)
-    ]
-    neighbours = [order for order in swaps if np.abs(order - plain).max() == 1]
-    return (swaps if states <= 5 else neighbours) + [np.roll(plain, k) for k in (1, -1) if states > 2]
+    """Every exchange of two states, or among many of two neighbours, and the two rotations."""
+    pairs = itertools.combinations(range(states), 2) if states <= 5 else itertools.pairwise(range(states))
+    rotations = [np.roll(np.arange(states), k) for k in (1, -1) if states > 2]
+    return [exchanges(states)[pair] for pair in pairs] + rotations
 
 
 def _places_after(layout: Layout, order: Array) -> Array:
