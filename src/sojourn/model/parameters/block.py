@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,14 +11,30 @@ from sojourn.arrays import Array
 from sojourn.families.links import Link, Softmax
 from sojourn.formulas.design import Design
 
+Tensors = dict[str, Array]  # each block's coefficients, by its key
+
+
+class Key(NamedTuple):
+    """The parts of a parameter's name. Users see them spelt as "transitions", "y.mean" or "y.mean:x"."""
+
+    owner: str | None  # the emission's column, or None
+    parameter: str
+    term: str | None = None  # None for the intercept
+
+    def __str__(self) -> str:
+        name = self.parameter if self.owner is None else f"{self.owner}.{self.parameter}"
+        return name if self.term is None else f"{name}:{self.term}"
+
 
 @dataclass(frozen=True)
 class Slot:
     """The part of a block's coefficients that one key names."""
 
+    name: Key
     columns: slice
     shape: tuple[int, ...]  # as the user sees it
-    labels: tuple[str, ...]  # of the last axis, if that runs over design columns
+    state_axes: int  # how many leading axes of `shape` run over states
+    labels: tuple[str, ...] = ()  # of the last axis, if that runs over design columns
     cells: Any = (slice(None), slice(None))  # which (row, component) entries
 
     @property
@@ -30,21 +46,32 @@ class Slot:
 class Block:
     """Its coefficients are a tensor (rows, components, design columns); column 0 is the intercept.
 
-    A row is a state, or a history of states for transitions, or the one row of the initial distribution.
+    A row is a state, or an expanded state of the chain, or the one row of the initial distribution.
     """
 
-    key: str
     link: Link
     shape: tuple[int, ...]  # of the natural value: rows and components, unfolded
-    state_axes: int  # how many leading axes of `shape` run over states
     design: Design
-    slots: dict[str, Slot]  # by key; the block's own key names the intercept
+    slots: dict[str, Slot]  # by key; the first is the intercept, which names the block
     index: Array  # each coefficient's place in the flat vector, or -1 if it is not estimated
     constant: Array  # its value in that case
     reference: Array | None  # for a softmax, the component of each row whose logit is 0
     constraints: dict[str, Array]  # by key, what the model fixes, NaN elsewhere
     # Rows without parameters, whose coefficients only hold a place.
     silent: Sequence[int] = field(default=(), kw_only=True)
+
+    @cached_property
+    def key(self) -> str:
+        return next(iter(self.slots))
+
+    @cached_property
+    def state_axes(self) -> int:
+        """More than one for a matrix of moves, whose rows are origins and whose components are destinations."""
+        return self.slots[self.key].state_axes
+
+    def term_name(self, term: str | None, on_diagonal: bool = False) -> Key:
+        """That of a term's coefficients."""
+        return term_name(self.slots[self.key].name, term, on_diagonal)
 
     @cached_property
     def free(self) -> Array:
@@ -109,6 +136,10 @@ class Block:
         unfolded = take_states(tensor.reshape(*self.shape, -1), order, self.state_axes)
         is_row_of_states = isinstance(self.link, Softmax) and self.state_axes == len(self.shape)
         return unfolded.reshape(-1, len(order) if is_row_of_states else tensor.shape[1], tensor.shape[2])
+
+
+def term_name(intercept: Key, term: str | None, on_diagonal: bool) -> Key:
+    return Key(intercept.owner, f"{intercept.parameter}.stay" if on_diagonal else intercept.parameter, term)
 
 
 def take_states(values: Array, order: Array, axes: int) -> Array:

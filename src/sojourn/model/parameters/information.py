@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.model.parameters.block import Block
-from sojourn.model.spec.layout import Tensors
+from sojourn.model.parameters.block import Block, Tensors
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.model.parameters.block import Block
-from sojourn.model.spec.layout import Tensors
+from sojourn.model.parameters.block import Block, Tensors
 
 _LONGEST = 3.0  # on a scale of logs or logits
 

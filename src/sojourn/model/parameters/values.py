@@ -75,7 +75,7 @@ def shaped(key: str, values: Any, shape: tuple[int, ...], by_row: bool = False) 
 def link_values(block: Block, key: str, values: Any, parameter: Parameter | None) -> Array:
     """The coefficients of one key, from the user's values. Only a softmax has no `parameter`."""
     slot = block.slots[key]
-    values = shaped(key, values, slot.shape, by_row=block.key == "transitions")
+    values = shaped(key, values, slot.shape, by_row=block.state_axes > 1)
     fixed = block.constraints.get(key, values)
     for place in np.argwhere(~np.isclose(values, fixed, 1e-9, 1e-12) & ~np.isnan(fixed))[:1]:
         entry = tuple(place.tolist())

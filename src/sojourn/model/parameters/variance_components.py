@@ -10,7 +10,7 @@ from sojourn.errors import SojournError
 from sojourn.families.links import LOG, Link
 from sojourn.formulas.design import Design
 from sojourn.formulas.terms import Formula
-from sojourn.model.parameters.block import Block, Slot, take_states
+from sojourn.model.parameters.block import Block, Key, Slot, take_states
 from sojourn.model.parameters.values import as_numbers
 
 _CONSTANT = Design([Formula()], {})
@@ -28,6 +28,10 @@ class VarianceComponent(Block):
         return _on_live(self.key, values, self.free.reshape(self.shape) | (self.constraints[self.key] != 0))
 
 
+# Blocks of sds, each with the number of the effect that each of its entries governs, or -1.
+Members = tuple[tuple[VarianceComponent, Array], ...]
+
+
 def _on_live(key: str, values: Any, live: Array) -> Array:
     """One number stands for every entry that varies, and the entries that cannot vary may be left out."""
     numbers, result = as_numbers(key, values), np.zeros(live.shape)
@@ -39,11 +43,9 @@ def _on_live(key: str, values: Any, live: Array) -> Array:
     return result
 
 
-def sd_block(
-    key: str, like: str, owners: Array, state_axes: int, labels: tuple[str, ...], fixed: Any, first: int
-) -> VarianceComponent:
+def sd_block(slot: Slot, like: str, owners: Array, fixed: Any, first: int) -> VarianceComponent:
     """`owners` numbers the distinct sds, with -1 where nothing varies. `first` is their place in the flat vector."""
-    live = owners >= 0
+    key, live = str(slot.name), owners >= 0
     known = np.where(live, np.nan if fixed is None else _on_live(key, fixed, live), 0)
     if (known < 0).any() or np.isinf(known).any():
         raise SojournError(f"The fixed values of {key!r} must be finite and not negative.")
@@ -54,10 +56,9 @@ def sd_block(
     with np.errstate(divide="ignore"):
         constant = np.log(np.where(free, 1, known))
     folded = (len(owners), -1, 1)
-    slots = {key: Slot(slice(0, 1), owners.shape, labels)}
-    arrays = (index.reshape(folded), constant.reshape(folded))
+    index, constant = index.reshape(folded), constant.reshape(folded)
     return VarianceComponent(
-        key, LOG, owners.shape, state_axes, _CONSTANT, slots, *arrays, None, {key: known}, like
+        LOG, slot.shape, _CONSTANT, {key: slot}, index, constant, None, {key: known}, like
     )
 
 
@@ -89,12 +90,9 @@ CORRELATION = CorrelationLink()
 
 @dataclass(frozen=True, eq=False)
 class Correlations(VarianceComponent):
-    """`members` holds, for each sd block in turn, the number of each entry's effect among these, or -1.
+    """Of the effects of `members`, which are correlated only within each of the `sets`."""
 
-    Effects are correlated only within each of the `sets`.
-    """
-
-    members: tuple[tuple[VarianceComponent, Array], ...] = ()
+    members: Members = ()
     sets: tuple[Array, ...] = ()
 
     def read(self, values: Any) -> Array:
@@ -152,11 +150,11 @@ def _ratios(root: Array) -> Array:
     return np.tril(signed / np.maximum(np.abs(diagonal), _LEAST_DIAGONAL)[..., None], -1)
 
 
-def effect_count(members: tuple[tuple[VarianceComponent, Array], ...]) -> int:
+def effect_count(members: Members) -> int:
     return max((int(owners.max()) + 1 for _, owners in members), default=0)
 
 
-def sds_of(members: tuple[tuple[VarianceComponent, Array], ...]) -> tuple[Array, Array]:
+def sds_of(members: Members) -> tuple[Array, Array]:
     """For each effect or curve, its sd's place in the flat vector, or -1, and its log if it is fixed."""
     count = effect_count(members)
     places, logs = np.zeros(count, int), np.zeros(count)
@@ -167,7 +165,7 @@ def sds_of(members: tuple[tuple[VarianceComponent, Array], ...]) -> tuple[Array,
     return places, logs
 
 
-def effect_order(members: tuple[tuple[VarianceComponent, Array], ...], order: Array) -> Array:
+def effect_order(members: Members, order: Array) -> Array:
     """The permutation of effects that goes with a permutation of the states."""
     moved = np.arange(effect_count(members))
     for block, owners in members:
@@ -177,17 +175,24 @@ def effect_order(members: tuple[tuple[VarianceComponent, Array], ...], order: Ar
     return moved
 
 
-def correlation_block(
-    key: str, members: tuple[tuple[VarianceComponent, Array], ...], labels: Array, first: int
-) -> Correlations:
+def correlation_block(name: Key, members: Members, labels: Array, first: int) -> Correlations:
     """Effects are correlated if their `labels` are equal."""
     size, together = len(labels), labels[:, None] == labels
     index, pairs = np.full((size, size, 1), -1), np.tril(together, -1)
     index[pairs, 0] = first + np.arange(pairs.sum())
-    slots = {key: Slot(slice(0, 1), (size, size), ())}
-    known = np.where(np.eye(size), 1, np.where(together, np.nan, 0))
-    arrays = (index, np.zeros(index.shape))
+    slots = {str(name): Slot(name, slice(0, 1), (size, size), 0)}
+    known = {str(name): np.where(np.eye(size), 1, np.where(together, np.nan, 0))}
     sets = tuple(np.flatnonzero(labels == label) for label in np.unique(labels))
     return Correlations(
-        key, CORRELATION, (size, size), 0, _CONSTANT, slots, *arrays, None, {key: known}, "", members, sets
+        CORRELATION,
+        (size, size),
+        _CONSTANT,
+        slots,
+        index,
+        np.zeros(index.shape),
+        None,
+        known,
+        "",
+        members,
+        sets,
     )

@@ -9,14 +9,15 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.families.base import Family, Parameter
-from sojourn.families.links import EDGE
-from sojourn.model.parameters.block import Block, take_states
-from sojourn.model.parameters.values import by_key, link_values, shaped, structured
-from sojourn.model.spec.builder import Builder
+from sojourn.families.links import EDGE, SOFTMAX
+from sojourn.formulas.design import Design
+from sojourn.model.parameters.block import Block, Key, Slot, Tensors, take_states
+from sojourn.model.parameters.builder import BlockBuilder, slots_of
+from sojourn.model.parameters.values import by_key, link_values, shaped, squeezed, structured
+from sojourn.model.spec.derived import check_differences
 from sojourn.model.spec.random_structure import Structure
 from sojourn.model.spec.spec import Spec
 
-Tensors = dict[str, Array]  # a block's coefficients, by its key
 Parameters = dict[str, Array]  # what users see, by key
 
 
@@ -27,9 +28,15 @@ class Layout:
     """
 
     def __init__(self, spec: Spec, spreads: bool = True) -> None:
-        built = Builder(spec)
-        self.spec, self.blocks, self.ranges = spec, built.blocks, built.ranges
-        self.random = Structure(spec, self.blocks if spreads else {}, built.size)
+        check_differences(spec)
+        builder = BlockBuilder([*spec.fixed.items(), *spec.held.items()])
+        self.spec, self.blocks = spec, builder.blocks
+        _add_chain(builder, spec)
+        self.ranges: dict[str, Parameter] = {}
+        for family in spec.emissions:
+            for parameter in family.parameters:
+                self.ranges[_add_parameter(builder, spec, family, parameter).key] = parameter
+        self.random = Structure(spec, self.blocks if spreads else {}, builder.size)
         self.size = self.random.size
         self.blocks |= self.random.spreads
         self.ranges |= {
@@ -41,6 +48,7 @@ class Layout:
             for key in block.slots
             if not (block.key in self.ranges and self.ranges[block.key].source)
         }
+        self.slots = {key: slot for block in self.blocks.values() for key, slot in block.slots.items()}
         self.shapes = {key: block.index.shape for key, block in self.blocks.items()}
         shared = [f"{family.column}.{name}" for family in spec.emissions for name in family.shared]
         by_key(dict.fromkeys([*spec.fixed, *shared]), self.keys)  # refuses a key that the model lacks
@@ -83,7 +91,7 @@ class Layout:
 
     def pack_gradient(self, gradients: Tensors) -> Array:
         """Derivatives in the tensors, as derivatives in the flat vector. Leading axes are kept."""
-        flat = np.zeros((*gradients["transitions"].shape[:-3], self.size))
+        flat = np.zeros((*next(iter(gradients.values())).shape[:-3], self.size))
         for key, gradient in gradients.items():
             block = self.blocks[key]
             np.add.at(flat.T, block.index[block.free], gradient[..., block.free].T)
@@ -123,8 +131,7 @@ class Layout:
 
     def state_axes(self, key: str) -> int:
         """How many leading axes of a parameter run over states."""
-        block = self.keys.get(key) or self.blocks[key.partition(":offset(")[0]]
-        return block.state_axes - (block.key == "transitions" and key.startswith("transitions.stay:"))
+        return self.slots[key].state_axes
 
     def is_symmetric(self, order: Array, keys: Container[str] | None = None) -> bool:
         """Whether the model's constraints, or those on `keys`, are the same after this permutation of the states."""
@@ -134,6 +141,34 @@ class Layout:
             for key, values in block.constraints.items()
             if keys is None or key in keys
         )
+
+
+def _add_chain(builder: BlockBuilder, spec: Spec) -> None:
+    states, shape = spec.states, (spec.states,) * (spec.transitions.order + 1)
+    design, forbidden = Design(spec.transitions.formulas, spec.learned), np.full(shape, np.nan)
+    for move in spec.forbidden:
+        forbidden[(..., *move)] = 0
+    slots = slots_of(Key(None, "transitions"), shape, len(shape), design)
+    builder.add(SOFTMAX, design, slots, spec.histories, forbidden, aliased=spec.aliased)
+    if (initial := spec.initial) != "stationary":
+        design = Design([spec.initial_formula], spec.learned)
+        fixed = np.full(states, 1 / states if initial == "uniform" else np.nan)
+        fixed = fixed if isinstance(initial, str) else np.array(initial)
+        builder.add(SOFTMAX, design, slots_of(Key(None, "initial"), (states,), 1, design), 1, fixed)
+
+
+def _add_parameter(builder: BlockBuilder, spec: Spec, family: Family, parameter: Parameter) -> Block:
+    link, shape = family.link(parameter), (spec.states, *parameter.shape)
+    design = Design(spec.emission_formulas(family)[parameter.name], spec.learned)
+    slots = slots_of(Key(family.column, parameter.name), shape, 1, design, link.moved)
+    if lags := [term.columns for term in design.terms if term.source == 1]:
+        labels = tuple(str(k + 1) for k in range(family.ar))
+        columns = slice(lags[0].start, lags[-1].stop)
+        slots.append(Slot(Key(family.column, "ar"), columns, (*shape, family.ar), 1, labels))
+    named = {squeezed(f"{family.column}.{name}") for name in family.shared}
+    shared = [slot for slot in slots if slot.name.parameter in family.shared or squeezed(slot.name) in named]
+    silent = spec.silent.get(family.column, [])
+    return builder.add(link, design, slots, spec.states, shared=shared, silent=silent)
 
 
 def _silent_entries(block: Block, key: str) -> Array:

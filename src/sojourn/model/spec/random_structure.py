@@ -13,12 +13,13 @@ from sojourn.errors import SojournError
 from sojourn.formulas.design import TermColumns
 from sojourn.formulas.syntax import quote
 from sojourn.formulas.terms import RandomTerm, Term
-from sojourn.model.parameters.block import Block, Slot
+from sojourn.model.parameters.block import Block, Key, Slot
 from sojourn.model.parameters.values import squeezed
 from sojourn.model.parameters.variance_components import (
     CORRELATION,
     CorrelatedSet,
     Correlations,
+    Members,
     VarianceComponent,
     correlation_block,
     effect_count,
@@ -36,9 +37,7 @@ class Grouping:
     """The effects that each group of one column has."""
 
     column: str
-    members: tuple[
-        tuple[VarianceComponent, Array], ...
-    ]  # sd blocks, with the number of each entry's effect, or -1
+    members: Members
     loadings: Array  # (effects, flat vector), in the user's units
     correlated: dict[str, Array]  # by the key of each correlation matrix, its effects
     sets: tuple[CorrelatedSet, ...]
@@ -68,9 +67,7 @@ class Grouping:
 class Penalties:
     """The coefficients of smooths that have a Normal prior round zero, in the user's units."""
 
-    members: tuple[
-        tuple[VarianceComponent, Array], ...
-    ]  # sd blocks, with the number of each entry's curve, or -1
+    members: Members  # with curves in place of effects
     places: Array  # in the flat vector
     curves: Array  # the curve that each belongs to
 
@@ -79,8 +76,8 @@ class Penalties:
         return _gathered(self.members, tensors)[..., self.curves]
 
 
-def _gathered(members: tuple[tuple[VarianceComponent, Array], ...], tensors: Mapping[str, Array]) -> Array:
-    leading = tensors["transitions"].shape[:-3]
+def _gathered(members: Members, tensors: Mapping[str, Array]) -> Array:
+    leading = next(iter(tensors.values())).shape[:-3]
     sds = np.zeros((*leading, effect_count(members)))
     for block, owners in members:
         sds[..., owners[owners >= 0]] = block.natural(tensors[block.key])[..., owners >= 0]
@@ -92,7 +89,7 @@ class _Draft:
     spread: VarianceComponent
     moves: Array  # (entries of the spread, coefficients): what a unit effect adds to the flat vector
     effect: RandomTerm
-    correlations: str | None  # the key of the matrix that it is part of
+    correlations: Key | None  # the matrix that it is part of
 
 
 class Structure:
@@ -101,7 +98,7 @@ class Structure:
     def __init__(self, spec: Spec, blocks: Mapping[str, Block], first: int) -> None:
         self.spec, self.first, self.size = spec, first, first
         # With one state the transitions have nothing to vary, which must not stop a search over states.
-        blocks = {key: block for key, block in blocks.items() if key != "transitions" or spec.states > 1}
+        blocks = {key: block for key, block in blocks.items() if block.state_axes < 2 or spec.states > 1}
         self.spreads: dict[str, VarianceComponent] = {}
         self._by_state: list[str] = []
         self._fixed = {squeezed(key): values for key, values in spec.fixed.items()}
@@ -140,45 +137,43 @@ class Structure:
         self.size = max(self.size, int(spread.index.max(initial=-1)) + 1)
 
     def _add_sds(
-        self, key: str, block: Block, like: str, owners: Array, labels: tuple[str, ...]
+        self, name: Key, like: str, owners: Array, state_axes: int, labels: tuple[str, ...] = ()
     ) -> VarianceComponent:
-        on_diagonal = key.startswith("transitions.stay:")
-        fixed = self._fixed.get(squeezed(key))
-        self._register(sd_block(key, like, owners, block.state_axes - on_diagonal, labels, fixed, self.size))
-        return self.spreads[key]
+        slot = Slot(name, slice(0, 1), owners.shape, state_axes, labels)
+        self._register(sds := sd_block(slot, like, owners, self._fixed.get(squeezed(name)), self.size))
+        return sds
 
     def _draft(self, block: Block, source: int, effect: RandomTerm, term: Term) -> _Draft:
-        stem = "transitions.stay" if source else block.key
-        correlations = f"{stem}:cor({quote(effect.group)})" if effect.by_state else None
+        on_diagonal, group = bool(source), quote(effect.group)
         if term:
             columns = next(t for t in block.design.terms if set(t.term) == set(term) and t.source == source)
             if columns.penalised.any():
                 raise SojournError(
                     f"A smooth cannot vary by {effect.group!r}. Use spline() or cyclic() there."
                 )
-            like = stem = f"{stem}:{columns.name}"
-            slot = block.slots[like]
-            moves = _unit_moves(block.index[slot.where], self.first)
+            slot = block.slots[str(block.term_name(columns.name, on_diagonal))]
+            name = block.term_name(f"{columns.name}:sd({group})", on_diagonal)
+            moves = _unit_moves(block.index[slot.where], self.first).reshape(*slot.shape, -1)
         else:
-            like, slot = block.key, block.slots[block.key]
+            slot, name = block.slots[block.key], block.term_name(f"sd({group})", on_diagonal)
             moved = block.index[:, block.link.moved]
             moves = sum(_unit_moves(moved[..., k], self.first) for k in _constant_columns(block))
-            slot = slot if moved.shape == block.index.shape else Slot(slot.columns, slot.shape[:1], ())
-        moves = moves.reshape(*slot.shape, self.first)
-        if source and not term:
-            moves, slot = _staying(block, moves), Slot(slot.columns, slot.shape[1:], ())
-        elif not source and block.reference is not None and block.key != "transitions" and not effect.tag:
+            moves = moves.reshape(*(slot.shape if moved.shape == block.index.shape else slot.shape[:1]), -1)
+            moves = _staying(block, moves) if on_diagonal else moves
+        if block.reference is not None and block.state_axes < 2 and not effect.tag:
             moves = _with_reference(block, moves)
-        key = f"{stem}:sd({quote(effect.group)})"
-        if squeezed(key) in self._shared:
+        if squeezed(name) in self._shared:
             moves = np.broadcast_to(np.clip(moves.sum(axis=0), -1, 1), moves.shape)
-        moves = moves.reshape(-1, self.first)
         if not moves.any():
             raise SojournError(
-                f"{key!r} has nothing to vary: the model fixes or omits all those coefficients."
+                f"{str(name)!r} has nothing to vary: the model fixes or omits all those coefficients."
             )
-        spread = self._add_sds(key, block, like, _numbered(moves).reshape(slot.shape), slot.labels)
-        return _Draft(spread, moves, effect, f"cor({quote(effect.tag)})" if effect.tag else correlations)
+        shape, moves = moves.shape[:-1], moves.reshape(-1, self.first)
+        owners = _numbered(moves).reshape(shape)
+        sds = self._add_sds(name, str(slot.name), owners, block.state_axes - on_diagonal, slot.labels)
+        if effect.tag:
+            return _Draft(sds, moves, effect, Key(None, f"cor({quote(effect.tag)})"))
+        return _Draft(sds, moves, effect, name._replace(term=f"cor({group})") if effect.by_state else None)
 
     def _join(self, column: str, drafts: list[_Draft]) -> tuple[Any, Array, Any, Any]:
         members, moves = _stacked(drafts)
@@ -187,13 +182,13 @@ class Structure:
                 f"Each {column!r} has {len(moves):,} random effects; the limit is {MAX_EFFECTS}."
             )
         correlated, sets, sd_places = {}, [], sds_of(members)[0]
-        for key in dict.fromkeys(draft.correlations for draft in drafts if draft.correlations):
-            chosen = [number for number, draft in enumerate(drafts) if draft.correlations == key]
-            if (block := self._correlations(key, [drafts[number] for number in chosen])) is None:
+        for name in dict.fromkeys(draft.correlations for draft in drafts if draft.correlations):
+            chosen = [number for number, draft in enumerate(drafts) if draft.correlations == name]
+            if (block := self._correlations(name, [drafts[number] for number in chosen])) is None:
                 continue
             self._register(block)
             effects = np.concatenate([members[number][1].ravel() for number in chosen])
-            correlated[key] = effects = np.unique(effects[effects >= 0])
+            correlated[block.key] = effects = np.unique(effects[effects >= 0])
             sets += [
                 CorrelatedSet(effects[own], sd_places[effects[own]], block.index[np.ix_(own, own)])
                 for own in block.sets
@@ -201,9 +196,9 @@ class Structure:
             ]
         return members, moves, correlated, tuple(sets)
 
-    def _correlations(self, key: str, drafts: list[_Draft]) -> Correlations | None:
+    def _correlations(self, name: Key, drafts: list[_Draft]) -> Correlations | None:
         """None if no two effects are correlated, as with (0 + x | id) for a number x."""
-        members, effect = _stacked(drafts)[0], drafts[0].effect
+        key, members, effect = str(name), _stacked(drafts)[0], drafts[0].effect
         places, logs = sds_of(members)
         is_fixed = squeezed(key) in self._fixed
         if effect.tag:
@@ -211,7 +206,7 @@ class Structure:
                 raise SojournError(
                     f"The tag {effect.tag!r} must go with one group, and its sds and correlations cannot be fixed."
                 )
-            return correlation_block(key, members, np.zeros(len(places)), self.size)
+            return correlation_block(name, members, np.zeros(len(places)), self.size)
         labels = _by_state(drafts, members, (places >= 0) | np.isfinite(logs))
         is_paired = np.bincount(labels)[labels] > 1
         if is_fixed or (places[is_paired] < 0).any():
@@ -222,20 +217,18 @@ class Structure:
         if not is_paired.any():
             return None
         self._by_state.append(key)
-        return correlation_block(key, members, labels, self.size)
+        return correlation_block(name, members, labels, self.size)
 
     def _penalties(self, blocks: Mapping[str, Block]) -> Penalties:
         members, places, curves = [], [np.zeros(0, int)], [np.zeros(0, int)]
         count = 0
         for block, term in _smooth_terms(blocks):
-            stem = "transitions.stay" if term.source else block.key
-            like = f"{stem}:{term.name}"
-            slot = block.slots[like]
+            slot = block.slots[like := str(block.term_name(term.name, bool(term.source)))]
             index = block.index[slot.where].reshape(-1, len(term.labels))[:, term.penalised]
             owners = _numbered(index + 1).reshape(slot.shape[:-1])
             if owners.max() < 0:
                 continue
-            spread = self._add_sds(f"{stem}:sd({term.name})", block, like, owners, ())
+            spread = self._add_sds(slot.name._replace(term=f"sd({term.name})"), like, owners, slot.state_axes)
             members.append((spread, np.where(owners >= 0, owners + count, -1)))
             distinct, where = np.unique(index[index >= 0], return_index=True)
             places.append(distinct)
@@ -309,9 +302,7 @@ def _numbered(rows: Array) -> Array:
     return np.array([seen.setdefault((row + 0).tobytes(), len(seen)) if row.any() else -1 for row in rows])
 
 
-def _by_state(
-    drafts: list[_Draft], members: tuple[tuple[VarianceComponent, Array], ...], varies: Array
-) -> Array:
+def _by_state(drafts: list[_Draft], members: Members, varies: Array) -> Array:
     """Equal labels for the effects that one term puts on one entry of a parameter, such as a state's mean.
 
     An effect that states share joins their sets into one.
@@ -327,7 +318,7 @@ def _by_state(
     return connected_components(together)[1]
 
 
-def _stacked(drafts: list[_Draft]) -> tuple[tuple[tuple[VarianceComponent, Array], ...], Array]:
+def _stacked(drafts: list[_Draft]) -> tuple[Members, Array]:
     """The drafts' effects numbered in one run, and each effect's move."""
     members, moves, count = [], [], 0
     for draft in drafts:
