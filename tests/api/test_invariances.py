@@ -199,7 +199,7 @@ def test_no_writable_folder_is_needed_and_an_upgrade_leaves_no_stale_kernel(tmp_
     assert first_state(package / "py.typed" / "no folder can be made here") == 0
     assert not list(package.rglob("__pycache__"))
     assert first_state(tmp_path / "cache") == 0
-    callee = package / "kernels" / "forward_backward.py"
+    callee = package / "kernels" / "recursions" / "forward_backward.py"
     callee.write_text(callee.read_text().replace("if len(which) else 0", "if len(which) else 1"))
     assert first_state(tmp_path / "cache") == 1
 

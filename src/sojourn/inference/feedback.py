@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
-from sojourn.families.autoregressive import Autoregressive
 from sojourn.families.base import Family
-from sojourn.families.multivariate_normal import MultivariateNormal
+from sojourn.formulas.terms import Role
 from sojourn.inference.silence import silences
 from sojourn.model.parameters.block import Block
 from sojourn.model.spec.layout import Layout
@@ -31,7 +30,9 @@ class Feedback:
         }
 
     def _read_by(self, blocks: Iterable[Block], but_ar: bool) -> set[str]:
-        terms = [term for block in blocks for term in block.design.terms if not (but_ar and term.source == 1)]
+        terms = [
+            term for block in blocks for term in block.design.terms if not (but_ar and term.role is Role.LAG)
+        ]
         return {read for term in terms for text in term.term for read in self.reads.get(text, ())}
 
     @property
@@ -64,7 +65,7 @@ class Feedback:
     def has_own_noise(self, family: Family) -> bool:
         """Whether responses at most shift the family's draws, so that these can be made beforehand."""
         others = list(self.layout.of_family(family).values())[1:]
-        is_shifted = family.is_additive and isinstance(family.uncensored, Autoregressive | MultivariateNormal)
+        is_shifted = family.is_additive and family.uncensored.is_location_family
         return not self.is_driven(family) or (is_shifted and not self._read_by(others, False))
 
     def first_block(self, family: Family) -> Block:
@@ -72,7 +73,7 @@ class Feedback:
 
     def ar_texts(self, family: Family) -> list[str]:
         """The factors of a family's own autoregression, nearest lag first."""
-        return [term.name for term in self.first_block(family).design.terms if term.source == 1]
+        return [term.name for term in self.first_block(family).design.terms if term.role is Role.LAG]
 
     def plan(self) -> tuple[list[Family], bool]:
         """The order in which to draw the families, and whether steps depend on the draws before them."""

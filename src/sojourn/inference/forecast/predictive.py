@@ -8,7 +8,6 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.families.base import Family
-from sojourn.families.modifiers.inflated import Inflated
 from sojourn.families.modifiers.wrapper import at_cases
 from sojourn.families.numerics.inversion import bounds, edges_of_atoms, invert
 from sojourn.families.numerics.quantiles import (
@@ -39,9 +38,10 @@ def averaged(family: Family, y: Array) -> Array:
 
 def component_means(family: Family, values: Values) -> Array:
     """(components, steps or 1), for parameters as `cdf` takes them."""
-    if isinstance(family, Inflated):  # apart, as a numerical mean loses digits in the gap before the point
-        others = {name: value for name, value in values.items() if name != family.mass}
-        return family.mean_with(values[family.mass], component_means(family.base, others))
+    return family.mean_by(_means_without_mass, values)
+
+
+def _means_without_mass(family: Family, values: Values) -> Array:
     if not family.response.transformed:
         with np.errstate(all="ignore"):
             if (means := family.expectation(**values)) is not None:

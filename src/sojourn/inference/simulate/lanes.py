@@ -122,7 +122,7 @@ class Lanes:
     def ar_coefficients(self, family: Family) -> Array:
         """(owners, states, lags)."""
         block = self.feedback.first_block(family)
-        lags = block.slots[f"{family.column}.ar"].columns
+        lags = block.slots[family.ar_key].columns
         return np.array(self.tensors[block.key][:, :, 0, lags], order="C")
 
     def resting_levels(self, family: Family, step: int) -> Array:

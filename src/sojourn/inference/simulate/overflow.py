@@ -62,7 +62,7 @@ def _cause(model: Parameterised, family: Family, y: float) -> str:
             f"This {family.name} reaches past the range of the transform. Choose a family or a transform that stays "
             "within it, such as Gamma or log, or give the limit in censored_below= or censored_above=."
         )
-    if family.ar and (root := largest_roots(model.parameters[f"{family.column}.ar"]).max()) >= 1:
+    if family.ar and (root := largest_roots(model.parameters[family.ar_key]).max()) >= 1:
         return f"Its autoregression is explosive (root {root:.4g}). Simulate fewer steps, or fit with stable=True."
     if family.ar or feedback.is_driven(feedback.family_of[family.column]):
         return "Past responses drive it too far, or its tails are too heavy. Weaken the terms that read them."

@@ -37,7 +37,7 @@ class Scored(NamedTuple):
 
 def linear_responses(feedback: Feedback) -> set[str]:
     """Those that Kalman's recursion can follow."""
-    normal = (f for f in feedback.layout.spec.emissions if isinstance(f, Normal) and f.is_additive)
+    normal = (f for f in feedback.layout.spec.emissions if f.has_likelihood_of(Normal) and f.is_additive)
     return {family.column for family in normal if family.ar} - feedback.drivers
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.families.links import Link, Softmax
 from sojourn.formulas.design import Design
+from sojourn.formulas.terms import Role
 
 Tensors = dict[str, Array]  # each block's coefficients, by its key
 
@@ -69,9 +70,9 @@ class Block:
         """More than one for a matrix of moves, whose rows are origins and whose components are destinations."""
         return self.slots[self.key].state_axes
 
-    def term_name(self, term: str | None, on_diagonal: bool = False) -> Key:
+    def term_name(self, term: str | None, role: Role) -> Key:
         """That of a term's coefficients."""
-        return term_name(self.slots[self.key].name, term, on_diagonal)
+        return term_name(self.slots[self.key].name, term, role)
 
     @cached_property
     def free(self) -> Array:
@@ -138,8 +139,9 @@ class Block:
         return unfolded.reshape(-1, len(order) if is_row_of_states else tensor.shape[1], tensor.shape[2])
 
 
-def term_name(intercept: Key, term: str | None, on_diagonal: bool) -> Key:
-    return Key(intercept.owner, f"{intercept.parameter}.stay" if on_diagonal else intercept.parameter, term)
+def term_name(intercept: Key, term: str | None, role: Role) -> Key:
+    parameter = f"{intercept.parameter}.stay" if role is Role.STAY else intercept.parameter
+    return Key(intercept.owner, parameter, term)
 
 
 def take_states(values: Array, order: Array, axes: int) -> Array:

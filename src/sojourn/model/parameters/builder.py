@@ -9,7 +9,7 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.families.links import SOFTMAX, Link, Softmax
 from sojourn.formulas.design import Design
-from sojourn.formulas.terms import Formula
+from sojourn.formulas.terms import Formula, Role
 from sojourn.model.parameters.block import Block, Key, Slot, term_name
 from sojourn.model.parameters.values import check_probabilities, shaped, squeezed
 
@@ -20,16 +20,16 @@ def slots_of(
     """The intercept and each term, which acts on all components, on those that are `moved`, or on the diagonal."""
     slots = [Slot(name, slice(0, 1), shape, state_axes)]
     for term in design.terms:
-        if not (on_diagonal := term.source == 1):
-            own, cells = shape if moved == slice(None) else shape[:1], (slice(None), moved)
-        elif state_axes > 1:
+        if term.role is Role.LAG:  # all lags together are one slot, which the caller adds
+            continue
+        cells: tuple[Any, Any] = slice(None), moved
+        own = shape if moved == slice(None) else shape[:1]
+        if on_diagonal := term.role is Role.STAY:
             rows = np.arange(np.prod(shape[:-1]))
             own, cells = shape[1:], (rows, rows % shape[-1])
-        else:
-            continue
         labels = term.labels if len(term.labels) > 1 else ()
         own = (*own, len(labels)) if labels else own
-        key = term_name(name, term.name, on_diagonal)
+        key = term_name(name, term.name, term.role)
         slots.append(Slot(key, term.columns, own, state_axes - on_diagonal, labels, cells))
     return slots
 
@@ -137,7 +137,7 @@ def _constrain_softmax(
     reference = np.arange(len(natural)) % natural.shape[1] * is_matrix
     stays = np.zeros(design.size, bool)
     for term in design.terms:
-        stays[term.columns] = is_matrix and term.source == 1
+        stays[term.columns] = term.role is Role.STAY
     for row, fixed in enumerate(natural):
         left = 1 - np.nansum(fixed)
         unknowns = np.isnan(fixed)

@@ -22,6 +22,7 @@ class VarianceComponent(Block):
     """Sds, whose axes are those of the parameter `like`, or its leading ones."""
 
     like: str = ""
+    stem: str = ""  # what its effects are called, such as "y.mean:x" or "transitions.stay"
 
     def read(self, values: Any) -> Array:
         """A user's values in this block's shape."""
@@ -43,7 +44,7 @@ def _on_live(key: str, values: Any, live: Array) -> Array:
     return result
 
 
-def sd_block(slot: Slot, like: str, owners: Array, fixed: Any, first: int) -> VarianceComponent:
+def sd_block(slot: Slot, like: str, stem: str, owners: Array, fixed: Any, first: int) -> VarianceComponent:
     """`owners` numbers the distinct sds, with -1 where nothing varies. `first` is their place in the flat vector."""
     key, live = str(slot.name), owners >= 0
     known = np.where(live, np.nan if fixed is None else _on_live(key, fixed, live), 0)
@@ -58,7 +59,7 @@ def sd_block(slot: Slot, like: str, owners: Array, fixed: Any, first: int) -> Va
     folded = (len(owners), -1, 1)
     index, constant = index.reshape(folded), constant.reshape(folded)
     return VarianceComponent(
-        LOG, slot.shape, _CONSTANT, {key: slot}, index, constant, None, {key: known}, like
+        LOG, slot.shape, _CONSTANT, {key: slot}, index, constant, None, {key: known}, like, stem
     )
 
 
@@ -183,16 +184,5 @@ def correlation_block(name: Key, members: Members, labels: Array, first: int) ->
     slots = {str(name): Slot(name, slice(0, 1), (size, size), 0)}
     known = {str(name): np.where(np.eye(size), 1, np.where(together, np.nan, 0))}
     sets = tuple(np.flatnonzero(labels == label) for label in np.unique(labels))
-    return Correlations(
-        CORRELATION,
-        (size, size),
-        _CONSTANT,
-        slots,
-        index,
-        np.zeros(index.shape),
-        None,
-        known,
-        "",
-        members,
-        sets,
-    )
+    block = (CORRELATION, (size, size), _CONSTANT, slots, index, np.zeros(index.shape), None, known)
+    return Correlations(*block, members=members, sets=sets)

@@ -11,6 +11,7 @@ from sojourn.errors import SojournError
 from sojourn.families.base import Family, Parameter
 from sojourn.families.links import EDGE, SOFTMAX
 from sojourn.formulas.design import Design
+from sojourn.formulas.terms import Role
 from sojourn.model.parameters.block import Block, Key, Slot, Tensors, take_states
 from sojourn.model.parameters.builder import BlockBuilder, slots_of
 from sojourn.model.parameters.values import by_key, link_values, shaped, squeezed, structured
@@ -161,7 +162,7 @@ def _add_parameter(builder: BlockBuilder, spec: Spec, family: Family, parameter:
     link, shape = family.link(parameter), (spec.states, *parameter.shape)
     design = Design(spec.emission_formulas(family)[parameter.name], spec.learned)
     slots = slots_of(Key(family.column, parameter.name), shape, 1, design, link.moved)
-    if lags := [term.columns for term in design.terms if term.source == 1]:
+    if lags := [term.columns for term in design.terms if term.role is Role.LAG]:
         labels = tuple(str(k + 1) for k in range(family.ar))
         columns = slice(lags[0].start, lags[-1].stop)
         slots.append(Slot(Key(family.column, "ar"), columns, (*shape, family.ar), 1, labels))

@@ -12,7 +12,7 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.formulas.design import TermColumns
 from sojourn.formulas.syntax import quote
-from sojourn.formulas.terms import RandomTerm, Term
+from sojourn.formulas.terms import RandomTerm, Role, Term
 from sojourn.model.parameters.block import Block, Key, Slot
 from sojourn.model.parameters.values import squeezed
 from sojourn.model.parameters.variance_components import (
@@ -105,8 +105,8 @@ class Structure:
         self._shared = {squeezed(f"{item.column}.{name}") for item in spec.emissions for name in item.shared}
         drafts: dict[str, list[_Draft]] = {}
         for block in blocks.values():
-            for source, effect, term in _random_terms(block):
-                drafts.setdefault(effect.group, []).append(self._draft(block, source, effect, term))
+            for role, effect, term in _random_terms(block):
+                drafts.setdefault(effect.group, []).append(self._draft(block, role, effect, term))
         self.penalties = self._penalties(blocks)
         joined = {column: self._join(column, items) for column, items in drafts.items()}
         self.groupings = {
@@ -137,25 +137,27 @@ class Structure:
         self.size = max(self.size, int(spread.index.max(initial=-1)) + 1)
 
     def _add_sds(
-        self, name: Key, like: str, owners: Array, state_axes: int, labels: tuple[str, ...] = ()
+        self, name: Key, stem: Key, like: str, owners: Array, state_axes: int, labels: tuple[str, ...] = ()
     ) -> VarianceComponent:
         slot = Slot(name, slice(0, 1), owners.shape, state_axes, labels)
-        self._register(sds := sd_block(slot, like, owners, self._fixed.get(squeezed(name)), self.size))
+        self._register(
+            sds := sd_block(slot, like, str(stem), owners, self._fixed.get(squeezed(name)), self.size)
+        )
         return sds
 
-    def _draft(self, block: Block, source: int, effect: RandomTerm, term: Term) -> _Draft:
-        on_diagonal, group = bool(source), quote(effect.group)
+    def _draft(self, block: Block, role: Role, effect: RandomTerm, term: Term) -> _Draft:
+        on_diagonal, group = role is Role.STAY, quote(effect.group)
         if term:
-            columns = next(t for t in block.design.terms if set(t.term) == set(term) and t.source == source)
+            columns = next(t for t in block.design.terms if set(t.term) == set(term) and t.role == role)
             if columns.penalised.any():
                 raise SojournError(
                     f"A smooth cannot vary by {effect.group!r}. Use spline() or cyclic() there."
                 )
-            slot = block.slots[str(block.term_name(columns.name, on_diagonal))]
-            name = block.term_name(f"{columns.name}:sd({group})", on_diagonal)
+            slot = block.slots[str(block.term_name(columns.name, role))]
+            name = block.term_name(f"{columns.name}:sd({group})", role)
             moves = _unit_moves(block.index[slot.where], self.first).reshape(*slot.shape, -1)
         else:
-            slot, name = block.slots[block.key], block.term_name(f"sd({group})", on_diagonal)
+            slot, name = block.slots[block.key], block.term_name(f"sd({group})", role)
             moved = block.index[:, block.link.moved]
             moves = sum(_unit_moves(moved[..., k], self.first) for k in _constant_columns(block))
             moves = moves.reshape(*(slot.shape if moved.shape == block.index.shape else slot.shape[:1]), -1)
@@ -170,7 +172,14 @@ class Structure:
             )
         shape, moves = moves.shape[:-1], moves.reshape(-1, self.first)
         owners = _numbered(moves).reshape(shape)
-        sds = self._add_sds(name, str(slot.name), owners, block.state_axes - on_diagonal, slot.labels)
+        sds = self._add_sds(
+            name,
+            block.term_name(slot.name.term, role),
+            str(slot.name),
+            owners,
+            block.state_axes - on_diagonal,
+            slot.labels,
+        )
         if effect.tag:
             return _Draft(sds, moves, effect, Key(None, f"cor({quote(effect.tag)})"))
         return _Draft(sds, moves, effect, name._replace(term=f"cor({group})") if effect.by_state else None)
@@ -223,12 +232,18 @@ class Structure:
         members, places, curves = [], [np.zeros(0, int)], [np.zeros(0, int)]
         count = 0
         for block, term in _smooth_terms(blocks):
-            slot = block.slots[like := str(block.term_name(term.name, bool(term.source)))]
+            slot = block.slots[like := str(block.term_name(term.name, term.role))]
             index = block.index[slot.where].reshape(-1, len(term.labels))[:, term.penalised]
             owners = _numbered(index + 1).reshape(slot.shape[:-1])
             if owners.max() < 0:
                 continue
-            spread = self._add_sds(slot.name._replace(term=f"sd({term.name})"), like, owners, slot.state_axes)
+            spread = self._add_sds(
+                slot.name._replace(term=f"sd({term.name})"),
+                slot.name._replace(term=None),
+                like,
+                owners,
+                slot.state_axes,
+            )
             members.append((spread, np.where(owners >= 0, owners + count, -1)))
             distinct, where = np.unique(index[index >= 0], return_index=True)
             places.append(distinct)
@@ -237,20 +252,21 @@ class Structure:
         return Penalties(tuple(members), np.concatenate(places), np.concatenate(curves))
 
 
-def _random_terms(block: Block) -> Iterator[tuple[int, RandomTerm, Term]]:
-    for source, formula in enumerate(block.design.formulas):
+def _random_terms(block: Block) -> Iterator[tuple[Role, RandomTerm, Term]]:
+    for formula in block.design.formulas:
+        role = formula.role
         for effect in formula.random:
-            terms = _for_every_level(block, source, effect) if effect.by_state else effect.terms
-            yield from ((source, effect, term) for term in terms)
+            terms = _for_every_level(block, role, effect) if effect.by_state else effect.terms
+            yield from ((role, effect, term) for term in terms)
 
 
-def _for_every_level(block: Block, source: int, effect: RandomTerm) -> list[Term]:
+def _for_every_level(block: Block, role: Role, effect: RandomTerm) -> list[Term]:
     """The terms that give each level of a factor one effect, as in lme4, however the fixed part codes it.
 
     With all their correlations, an intercept and contrasts are the same model as one effect for each level.
     """
     design, terms = block.design, {frozenset(term): term for term in effect.terms}
-    columns = {frozenset(item.term): item for item in design.terms if item.source == source}
+    columns = {frozenset(item.term): item for item in design.terms if item.role == role}
     for item in [columns[key] for key in terms if key]:
         for text, is_full in zip(item.term, item.full, strict=True):
             rest = frozenset(item.term) - {text}

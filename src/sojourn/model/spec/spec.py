@@ -13,7 +13,7 @@ from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import factors_of
 from sojourn.formulas.factors import Factor, Facts
 from sojourn.formulas.syntax import column_name, quote
-from sojourn.formulas.terms import Formula, read_formula
+from sojourn.formulas.terms import Formula, Role, read_formula
 from sojourn.model.chains.markov.transitions import Transitions
 from sojourn.model.spec.groups import learn_groups
 from sojourn.timegrid.steps import Duplicates, Kind, Request, Steps
@@ -95,7 +95,7 @@ class Spec:
                 formulas[parameter.name] = (read_formula(f"0 + offset({quote(parameter.source)})"),)
         if family.ar:
             lags = " + ".join(f"lag({family.response.text}, {k + 1})" for k in range(family.ar))
-            formulas[family.parameters[0].name] += (read_formula(lags),)
+            formulas[family.parameters[0].name] += (read_formula(lags, Role.LAG),)
         return formulas
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import Any
 
 from sojourn.errors import SojournError, whole_number
 from sojourn.formulas.design import factors_of
-from sojourn.formulas.terms import Formula, read_formula
+from sojourn.formulas.terms import Formula, Role, read_formula
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Transitions:
 
     @property
     def formulas(self) -> tuple[Formula, Formula]:
-        return read_formula(self.formula), read_formula(self.stay)
+        return read_formula(self.formula), read_formula(self.stay, Role.STAY)
 
     def arguments(self) -> dict[str, Any]:
         """JSON-ready arguments that make this again."""
