@@ -7,17 +7,17 @@ import pytest
 from scipy import special, stats
 
 import sojourn as sj
-from sojourn.estimation.mcmc import general as sampler
 from sojourn.estimation.mcmc.convergence import effective_size
-from sojourn.estimation.mcmc.modes import Guess
-from sojourn.estimation.mcmc.schedule import Schedule
+from sojourn.estimation.mcmc.driver import Schedule
+from sojourn.estimation.mcmc.general import sampling
+from sojourn.estimation.mcmc.general.modes import Guess
 from sojourn.kernels.multilevel.sites import STATIONARY, site_height
 from sojourn.model.likelihood.estimable import bind_for_estimation
 
 
 def general(model, data, draws, burn_in=300, chains=8, priors=None, seed=0):
     problem, rng = bind_for_estimation(model._spec, data), np.random.default_rng(seed)
-    return sampler.sample_general(problem, rng, Schedule(draws, burn_in, chains), priors)
+    return sampling.sample_general(problem, rng, Schedule(draws, burn_in, chains), priors)
 
 
 def largest_gap(ours, theirs):
@@ -60,7 +60,7 @@ def test_hamiltonian_steps_agree_with_gibbs_on_a_conjugate_model(priors):
     """With four steps to a sequence, the priors and the stationary start both weigh."""
     columns = [sj.Normal("y", mean="x"), sj.Poisson("n"), sj.Categorical("c")]
     model, data = sj.Model(2, columns, sequence="id"), short_subjects(16, 4, 0)
-    ours = general(model, data, 500, priors=priors).parameters
+    ours = general(model, data, 500, priors=priors).draws
     assert largest_gap(ours, model.sample(data, chains=16, priors=priors).draws) < 4
     assert (
         largest_gap(ours, model.sample(data, chains=16, priors=(priors or {}) | {"transitions": 2}).draws) > 6
@@ -80,10 +80,10 @@ def test_multilevel_sweeps_agree_with_hamiltonian_steps(initial, sd, monkeypatch
         key: {"df": 8, "scale": 0.5} for key in bind_for_estimation(model._spec, data).layout.random.spreads
     }
     swept = general(model, data, 1000, priors=priors)
-    monkeypatch.setattr(sampler, "has_tables", lambda joint: False)
+    monkeypatch.setattr(sampling, "has_tables", lambda joint: False)
     stepped = general(model, data, 200, 150, priors=priors)
     assert (swept.sampler, stepped.sampler) == ("Multilevel Gibbs", "Hamiltonian")
-    assert largest_gap(swept.parameters, stepped.parameters) < 4.5
+    assert largest_gap(swept.draws, stepped.draws) < 4.5
 
 
 def test_the_stationary_site_scores_moves_and_the_first_state():
@@ -93,10 +93,10 @@ def test_the_stationary_site_scores_moves_and_the_first_state():
     matrix = special.softmax(logits, axis=1)
     logs = np.log(np.append(matrix, np.linalg.matrix_power(matrix, 2**20)[0]) + (counts == 0))
     arrays = np.append(logits, np.zeros(5)), np.zeros(30), counts, np.zeros((6, 5))
-    height = numba.njit(lambda size, a, b, c, d: site_height(size, STATIONARY, 0, 30, a, b, c, d))(
+    log_density = numba.njit(lambda size, a, b, c, d: site_height(size, STATIONARY, 0, 30, a, b, c, d))(
         (0,) * 5, *arrays
     )
-    assert height == pytest.approx(counts @ logs)
+    assert log_density == pytest.approx(counts @ logs)
 
 
 PRIORS = {
@@ -164,7 +164,7 @@ def calibration_ranks(name, replications, seed=0, draws=100, burn_in=50, chains=
     (model, priors), rng, ranks = CALIBRATED[name], np.random.default_rng(seed), []
     for number in range(replications):
         truth, data = from_the_prior(priors, rng)
-        found = general(model, data, draws, burn_in, chains, priors, number).parameters
+        found = general(model, data, draws, burn_in, chains, priors, number).draws
         below = [(found[key] < value).sum(axis=(0, 1))[value != 0] for key, value in truth.items()]
         ranks.append((np.concatenate(below) + rng.random()) / (chains * draws + 1))
     return np.array(ranks)
@@ -181,7 +181,7 @@ def centre_of_the_prior(problem, *_):
     ("name", "replications", "draws"), [("non-conjugate", 60, 50), ("multilevel", 30, 150)]
 )
 def test_simulation_based_calibration(name, replications, draws, monkeypatch):
-    monkeypatch.setattr(sampler, "guesses", centre_of_the_prior)
+    monkeypatch.setattr(sampling, "guesses", centre_of_the_prior)
     ranks = calibration_ranks(name, replications, draws=draws)
     assert stats.kstest(ranks, "uniform").pvalue.min() > 0.005 / ranks.shape[1]
     assert (np.abs(ranks - 0.5) < 0.25).mean() == pytest.approx(0.5, abs=0.07)

@@ -8,12 +8,10 @@ import pytest
 from scipy import stats
 
 import sojourn as sj
-from sojourn.estimation.mcmc.hmc.metric import rough_metric
-from sojourn.estimation.mcmc.modes import find_modes, guesses, labelled_starts
-from sojourn.estimation.mcmc.posterior.joint import Joint
+from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
+from sojourn.estimation.mcmc.posterior.joint import JointPosterior
 from sojourn.estimation.mcmc.priors.given import Priors
 from sojourn.estimation.mcmc.priors.prior import Prior
-from sojourn.estimation.mcmc.schedule import Schedule
 from sojourn.model.likelihood.estimable import bind_for_estimation
 
 pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:There are too few draws")
@@ -128,23 +126,30 @@ def test_a_prior_is_the_stated_density_of_the_users_parameters(name):
     np.testing.assert_allclose(prior.at(flats)[1][0], (up - down) / 2e-6, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("mean", ["x", "x + (1 | id)"])
-def test_with_known_states_the_rough_metric_is_the_curvature(mean):
-    model = sj.Model(2, sj.Normal("y", mean=mean), initial="free", sequence="id", known_states="state")
-    problem = bind_for_estimation(model._spec, DATA)
-    given = Priors(problem.layout, {"y.mean:x": {"mean": 0, "sd": 0.01}})
-    found = guesses(problem, np.random.default_rng(0), Schedule(100, 100, 1))
-    joint = Joint(problem, Prior(problem, given), found[0].flat, 1)
-    mode = find_modes(joint, labelled_starts(joint, found), is_trial=False)[0]
-    rough, exact = (
-        np.linalg.norm(metric.stretch(np.eye(joint.size)), axis=0)
-        for metric in (rough_metric(joint, mode.position), mode.metric)
-    )
-    np.testing.assert_allclose(rough, exact, rtol=0.2)
+@pytest.mark.parametrize(
+    "family",
+    [
+        sj.Normal("y", mean="x", ar=1),
+        sj.Normal("y", mean="x", shared=["mean", "sd"]),
+        sj.LogNormal("p"),
+        sj.Poisson("n"),
+        sj.Categorical("c"),
+    ],
+    ids=repr,
+)
+def test_a_conjugate_model_has_the_same_default_prior_under_every_sampler(family):
+    problem = bind_for_estimation(sj.Model(2, family)._spec, DATA)
+    given = Priors(problem.layout, None)
+    conjugate = ConjugatePosterior(problem, given)
+    flats = np.random.default_rng(1).normal(0.5, 0.2, (4, problem.layout.size))
+    tables = np.array([conjugate.table(problem.layout.unpack(flat)) for flat in flats])
+    assert np.ptp(Prior(problem, given).at(flats)[0] - conjugate.log_prior(tables)) < 1e-9
 
 
 @pytest.mark.parametrize("family", [sj.Normal("y"), sj.StudentT("y")], ids=["Gibbs", "Hamiltonian"])
-def test_a_trial_run_on_long_data_lands_near_the_fit_and_says_what_it_is(family):
+def test_a_short_run_on_long_data_has_the_draws_asked_for_and_lands_near_the_fit(family, monkeypatch):
+    for module in "conjugate.sampling", "general.modes":
+        monkeypatch.setattr(f"sojourn.estimation.mcmc.{module}.SEARCHED_STEPS", 5_000)
     model, data = sj.Model(2, family), DATA[["y"]]
     data = pd.concat([data] * 40, ignore_index=True) + np.random.default_rng(0).standard_t(4, (12_000, 1)) / 2
     with pytest.warns(sj.SojournWarning):
@@ -153,7 +158,7 @@ def test_a_trial_run_on_long_data_lands_near_the_fit_and_says_what_it_is(family)
     assert (
         np.abs(posterior.draws["y.mean"] - fit.parameters["y.mean"]) < 5 * fit.standard_errors["y.mean"]
     ).all()
-    assert any("trial run" in note for note in posterior.notes)
+    assert posterior.draws["y.mean"].shape == (2, 3, 2)
 
 
 @pytest.mark.parametrize(
@@ -175,14 +180,16 @@ def test_a_trial_run_on_long_data_lands_near_the_fit_and_says_what_it_is(family)
 )
 def test_the_gradient_is_the_densitys_whether_or_not_chains_share_a_pass(model):
     problem, rng = bind_for_estimation(model._spec, DATA.assign(z=DATA.z / 100)), np.random.default_rng(2)
-    joint = Joint(problem, Prior(problem, Priors(problem.layout, None)), np.zeros(problem.layout.size), 2)
+    joint = JointPosterior(
+        problem, Prior(problem, Priors(problem.layout, None)), np.zeros(problem.layout.size), 2
+    )
     positions, direction = rng.normal(0, 0.3, (2, joint.size)), rng.normal(size=joint.size)
-    heights, gradients = joint.at(positions)
+    log_densities, gradients = joint.at(positions)
     rises = joint.at(positions + 1e-6 * direction)[0] - joint.at(positions - 1e-6 * direction)[0]
     assert gradients @ direction == pytest.approx(rises / 2e-6, rel=1e-5)
-    assert joint.width == 2 and joint.at(positions[:1])[0] == pytest.approx(heights[0])
+    assert joint.width == 2 and joint.at(positions[:1])[0] == pytest.approx(log_densities[0])
     assert joint.at(np.array([positions[0], np.full(joint.size, np.nan)]))[0] == pytest.approx(
-        [heights[0], -np.inf]
+        [log_densities[0], -np.inf]
     )
 
 

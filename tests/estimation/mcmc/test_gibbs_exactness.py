@@ -7,16 +7,23 @@ from scipy import stats
 
 import sojourn as sj
 from sojourn.estimation.mcmc import sample_problems
-from sojourn.estimation.mcmc.conjugate.chains import run_chains
 from sojourn.estimation.mcmc.conjugate.pilot_runs import find_starts
 from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
+from sojourn.estimation.mcmc.conjugate.sampler import GibbsSampler
 from sojourn.estimation.mcmc.convergence import effective_size
+from sojourn.estimation.mcmc.driver import Schedule, run_sampler
 from sojourn.estimation.mcmc.priors.given import Priors
 from sojourn.model.likelihood.estimable import bind_for_estimation
 from tests import naive
 
 TINY = [[0, 0, 1, 1], [0, 1, 1], [0, None, 1, 1], [0, 0], [0], [0, 1, 1, 1], [0, 0, 1], [1, 1, 1]]
 INITIALS = ["stationary", "free", "uniform", [0.15, 0.85]]
+
+
+def run_chains(chains, draws, burn_in, **options):
+    sampler = GibbsSampler(chains, draws, burn_in, **options)
+    run_sampler(sampler, Schedule(draws, burn_in, len(chains)))
+    return sampler
 
 
 def unlabelled(stay, ones):
@@ -140,10 +147,11 @@ def scalar_draws():
 @pytest.mark.parametrize("exact", [False, True], ids=["float32 lanes", "float64 logs"])
 def test_the_lanes_agree_in_distribution_with_a_scalar_sampler(scalar_draws, exact):
     problem = bind_for_estimation(MIXED._spec, mixed_data())
-    target = ConjugatePosterior(problem, Priors(problem.layout, MIXED_PRIORS))
-    runs = run_chains(find_starts([target], [np.random.default_rng(0)], 16, False), 3000, 200, exact=exact)
-    assert [run.exact for run in runs] == [exact] * 16
-    for key, ours in target.named(np.concatenate([run.draws for run in runs])).items():
+    posterior = ConjugatePosterior(problem, Priors(problem.layout, MIXED_PRIORS))
+    (starts,) = find_starts([posterior], [np.random.default_rng(0)], 16, False)
+    sampler = run_chains(starts, 3000, 200, exact=exact)
+    assert list(sampler.exact) == [exact] * 16
+    for key, ours in posterior.named(np.concatenate(sampler.draws)).items():
         varies = ours.std(axis=0) > 0
         ours, theirs = ours[:, varies], scalar_draws[key][:, varies]
         for share in 0.1, 0.5, 0.9:

@@ -6,13 +6,12 @@ import pytest
 
 import sojourn as sj
 from sojourn.estimation.mcmc.conjugate.batch import Batch
-from sojourn.estimation.mcmc.conjugate.chains import run_chains
 from sojourn.estimation.mcmc.conjugate.pilot_runs import launch
 from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
 from sojourn.estimation.mcmc.convergence import effective_size
 from sojourn.estimation.mcmc.priors.given import Priors
 from sojourn.model.likelihood.estimable import bind_for_estimation
-from tests.estimation.mcmc.test_gibbs_exactness import MIXED
+from tests.estimation.mcmc.test_gibbs_exactness import MIXED, run_chains
 
 VALUES = {
     "transitions": np.array([[0.9, 0.04, 0.06], [0.15, 0.8, 0.05], [0, 0.1, 0.9]]),
@@ -42,9 +41,9 @@ def data():
 
 def chains_at_the_truth(data, priors, count):
     problem = bind_for_estimation(MIXED._spec, data)
-    target = ConjugatePosterior(problem, Priors(problem.layout, priors))
-    table = target.table(problem.to_internal(problem.layout.tensors(VALUES)))
-    return launch(target, np.array([table] * count), np.random.default_rng(0))
+    posterior = ConjugatePosterior(problem, Priors(problem.layout, priors))
+    table = posterior.table(problem.to_internal(problem.layout.tensors(VALUES)))
+    return launch(posterior, np.array([table] * count), np.random.default_rng(0))
 
 
 def unfolded_path(batch, steps):
@@ -90,8 +89,8 @@ def test_tallies_count_the_whole_path_and_none_of_the_padding(data):
 def test_folded_chains_agree_in_distribution_with_whole_ones(data):
     chains = chains_at_the_truth(data, None, 16)
     whole, folded = (
-        chains[0].target.named(np.array([trace.draws for trace in traces]))
-        for traces in (run_chains(chains, 2000, 100), run_chains(chains[:4], 8000, 100, folded=True))
+        chains[0].posterior.named(np.array(sampler.draws))
+        for sampler in (run_chains(chains, 2000, 100), run_chains(chains[:4], 8000, 100, folded=True))
     )
     for key in whole:
         varies = whole[key].std(axis=(0, 1)) > 0
@@ -115,7 +114,5 @@ def test_folded_draws_do_not_depend_on_the_number_of_threads(data, monkeypatch):
     draws = []
     for threads in "1", "3":
         monkeypatch.setenv("SOJOURN_THREADS", threads)
-        draws.append(
-            [trace.draws for trace in run_chains(chains_at_the_truth(data, None, 4), 9, 2, folded=True)]
-        )
+        draws.append(run_chains(chains_at_the_truth(data, None, 4), 9, 2, folded=True).draws)
     np.testing.assert_array_equal(*draws)

@@ -9,9 +9,7 @@ import pytest
 import sojourn as sj
 from sojourn import cli
 from sojourn.api import posterior as api
-from sojourn.estimation.mcmc import general as sampler
-from sojourn.estimation.mcmc import schedule
-from sojourn.estimation.mcmc.conjugate import chains, gibbs, spikes
+from sojourn.estimation.mcmc import conjugate, driver, general
 from sojourn.estimation.mcmc.conjugate.batch import Batch
 from tests.study_models import QUICK, normal
 
@@ -26,17 +24,16 @@ RUN = {"draws": 85, "burn_in": 10, "chains": 2}
 def press(monkeypatch):
     """Presses Ctrl-C once, when that share of the sampling is done."""
     monkeypatch.setattr(api, "_LONG_SAMPLE", 0)
-    monkeypatch.setattr(chains, "_chunk_size", lambda *_: 10)
+    monkeypatch.setattr(conjugate.sampler, "_chunk_size", lambda *_: 10)
 
-    def at(share, modules=(gibbs, sampler)):
+    def at(share):
         presses = [KeyboardInterrupt]
 
         def announce(task, done):
             if task.startswith("Sampling") and done >= share and presses:
                 raise presses.pop()
 
-        for module in modules:
-            monkeypatch.setattr(module, "announce", announce)
+        monkeypatch.setattr(driver, "announce", announce)
 
     return at
 
@@ -75,7 +72,7 @@ def test_a_chain_in_doubt_keeps_only_draws_of_the_exact_path(press, monkeypatch)
             self.take_doubts = lambda: np.array([False, not exact])
 
     fast = NORMAL.sample(DATA, **RUN)
-    monkeypatch.setattr(chains, "Batch", SecondInDoubt)
+    monkeypatch.setattr(conjugate.sampler, "Batch", SecondInDoubt)
     whole = NORMAL.sample(DATA, **RUN)
     press(0.5)
     part = NORMAL.sample(DATA, **RUN)
@@ -85,9 +82,9 @@ def test_a_chain_in_doubt_keeps_only_draws_of_the_exact_path(press, monkeypatch)
 
 
 def test_chains_that_are_kept_off_tied_values_can_be_stopped_too(press, monkeypatch):
-    monkeypatch.setattr(gibbs, "is_captured", lambda *_: True)
+    monkeypatch.setattr(conjugate.sampling, "_is_captured", lambda *_: True)
     whole = NORMAL.sample(DATA, draws=80, burn_in=20)
-    press(0.8, [spikes])
+    press(0.6)
     part = NORMAL.sample(DATA, draws=80, burn_in=20)
     assert part.draws["y.sd"].shape == (4, 40, 2)
     assert_begins(whole, part)
@@ -95,7 +92,7 @@ def test_chains_that_are_kept_off_tied_values_can_be_stopped_too(press, monkeypa
 
 def test_effects_are_thinned_by_the_draws_that_were_made(press, monkeypatch):
     every = GROUPED.sample(DATA, **RUN).group_draws()["y.mean"]
-    monkeypatch.setattr(sampler, "_KEPT_EFFECTS", 700)
+    monkeypatch.setattr(general.sampling, "_KEPT_EFFECTS", 700)
     np.testing.assert_allclose(GROUPED.sample(DATA, **RUN).group_draws()["y.mean"], every[:, ::4])
     press(0.5)
     np.testing.assert_allclose(GROUPED.sample(DATA, **RUN).group_draws()["y.mean"], every[:, :40:2])
@@ -130,8 +127,8 @@ def test_the_command_writes_what_it_has_and_ends_as_interrupted(press, tmp_path,
 
 @pytest.mark.parametrize("model", [NORMAL, GROUPED])
 def test_too_many_draws_are_refused_before_the_search(model, monkeypatch):
-    monkeypatch.setattr(gibbs, "find_starts", None)
-    monkeypatch.setattr(sampler, "guesses", None)
+    monkeypatch.setattr(conjugate.sampling, "find_starts", None)
+    monkeypatch.setattr(general.sampling, "guesses", None)
     with pytest.raises(sj.SojournError, match=r"fewer draws \(at most [\d,]+\) or chains"):
         model.sample(DATA, draws=10**6, chains=16)
 
@@ -139,7 +136,7 @@ def test_too_many_draws_are_refused_before_the_search(model, monkeypatch):
 def test_paths_count_towards_memory_and_the_limit_can_be_raised(monkeypatch):
     with pytest.raises(sj.SojournError, match="Ask for fewer chains"):
         NORMAL.sample({"id": np.zeros(600_000), "y": np.tile(DATA.y, 3750)}, draws=1, chains=1000)
-    long = schedule.Schedule(10**6, 0, 16)
+    long = driver.Schedule(10**6, 0, 16)
     with pytest.raises(sj.SojournError, match="SOJOURN_MEMORY=7"):
         long.check_room(12, 0)
     monkeypatch.setenv("SOJOURN_MEMORY", "7")

@@ -10,11 +10,11 @@ import pytest
 import sojourn as sj
 from sojourn.cli import run
 from sojourn.estimation.mcmc import is_conjugate, sample_problems
-from sojourn.estimation.mcmc.conjugate.chains import Trace
-from sojourn.estimation.mcmc.conjugate.gibbs import _aligned
 from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
+from sojourn.estimation.mcmc.conjugate.sampling import _aligned
 from sojourn.estimation.mcmc.convergence import r_hat
 from sojourn.estimation.mcmc.priors.given import Priors
+from sojourn.families.base import FAMILIES
 from sojourn.model.likelihood.estimable import bind_for_estimation
 from sojourn.progress import listening
 
@@ -64,15 +64,12 @@ def test_every_seed_and_chain_has_the_same_order_of_states():
 
 def test_chains_under_permuted_labels_are_aligned_before_r_hat():
     problem = bind_for_estimation(NORMAL._spec, BLOCKS)
-    target = ConjugatePosterior(problem, Priors(problem.layout, None))
+    posterior = ConjugatePosterior(problem, Priors(problem.layout, None))
     table = np.array([[0.9, 0.3], [0.1, 0.7], [0.75, 0.25], [-1, 1], [2, 4], [1, 1]])
     chains = np.random.default_rng(0).normal(table, 0.01, (4, 500, *table.shape))
     chains[1::2] = chains[1::2][:, :, [1, 0, 2, 3, 4, 5], ::-1]
     assert r_hat(chains).max() > 1.5
-    assert (
-        r_hat(_aligned(target, [Trace(chain, False) for chain in chains]).draws.reshape(chains.shape)).max()
-        < 1.02
-    )
+    assert r_hat(_aligned(posterior, list(chains)).reshape(chains.shape)).max() < 1.02
 
 
 @pytest.mark.parametrize("family", [sj.Normal("y", ar=1), sj.Categorical("y", levels=[0, 1, 2])], ids=repr)
@@ -285,6 +282,16 @@ def test_only_conjugate_models_are_given_to_gibbs():
         assert not is_conjugate(model._spec)
 
 
+def test_an_empty_subclass_of_normal_is_sampled_by_gibbs_as_normal_is(posterior, monkeypatch):
+    class Reading(sj.Normal, listed=False):
+        pass
+
+    monkeypatch.setitem(FAMILIES, "Reading", Reading)
+    own = sj.Model(2, Reading("y")).sample(BLOCKS)
+    assert own._sampled.sampler == "Gibbs"
+    np.testing.assert_array_equal(own.draws["y.sd"], posterior.draws["y.sd"])
+
+
 @pytest.mark.parametrize(
     ("name", "model", "best"),
     [
@@ -325,7 +332,8 @@ def test_the_command_samples_saves_and_writes_its_draws(tmp_path, monkeypatch, c
     assert run([*command, "--output", "data.csv"]) == 2
 
 
-def test_starts_found_on_a_subset_carry_over_to_long_data():
+def test_starts_found_on_a_subset_carry_over_to_long_data(monkeypatch):
+    monkeypatch.setattr("sojourn.estimation.mcmc.conjugate.sampling.SEARCHED_STEPS", 5_000)
     model = sj.Model(2, [sj.Normal("y", ar=1), sj.Categorical("c")], initial="free")
     values = {"transitions": [[0.9, 0.1], [0.2, 0.8]], "y.mean": [500, 503], "y.ar": 0.5, "y.sd": 1}
     truth = model.given(values | {"initial": [0.5, 0.5], "c.probs": [[0.7, 0.3], [0.4, 0.6]]})

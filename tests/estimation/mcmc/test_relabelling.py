@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import sojourn as sj
-from sojourn.estimation.mcmc import general as sampler
 from sojourn.estimation.mcmc.convergence import r_hat
+from sojourn.estimation.mcmc.general import sampling
 
 pytestmark = pytest.mark.filterwarnings("ignore::sojourn.errors.SojournWarning")
 
@@ -129,14 +129,14 @@ def test_both_samplers_draw_the_effects_of_an_ordered_pair_as_quadrature_does(mo
     model = sj.Model(2, sj.Normal("y", mean="(1 | id)"), sequence="id", fixed=fixed)
     data = subjects([0, 2], 1, count=4, length=20).assign(y=lambda d: d.y.mask(d.id == 0).fillna({0: 1.0}))
     priors, seen = {"y.mean": {"mean": [0, 2], "sd": 1e-3}}, []
-    scatter = sampler.scatter
-    monkeypatch.setattr(sampler, "scatter", lambda joint, *rest: seen.append(joint) or scatter(joint, *rest))
+    scatter = sampling.scatter
+    monkeypatch.setattr(sampling, "scatter", lambda joint, *rest: seen.append(joint) or scatter(joint, *rest))
     low, high = np.meshgrid(np.linspace(-5, 5, 401), np.linspace(-3, 7, 401))
     density = (
         stats.norm.pdf(low) * stats.norm.pdf(high - 2) * (stats.norm.pdf(low - 1) + stats.norm.pdf(high - 1))
     )
     for has_tables, draws in (True, 3000), (False, 250):
-        monkeypatch.setattr(sampler, "has_tables", lambda _, answer=has_tables: answer)
+        monkeypatch.setattr(sampling, "has_tables", lambda _, answer=has_tables: answer)
         found = np.diff(model.sample(data, draws=draws, burn_in=200, priors=priors).group_draws()["y.mean"])
         steepness, margin = seen[-1].penalty.contrasts.max(), seen[-1].penalty.margins[0]
         weights = density * np.exp(-(np.maximum(margin - steepness * (high - low), 0) ** 2) / 2)

@@ -1,41 +1,38 @@
 """What sampling found, by whichever sampler."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from importlib import import_module
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import unknown
-from sojourn.estimation.mcmc.conjugate.gibbs import sample_alone
-from sojourn.estimation.mcmc.conjugate.posterior import is_conjugate
-from sojourn.estimation.mcmc.conjugate.spikes import refusal
+from sojourn.estimation.mcmc.coefficients import Coefficients
 from sojourn.estimation.mcmc.convergence import effective_size, r_hat
-from sojourn.estimation.mcmc.general import sample_general
-from sojourn.estimation.mcmc.posterior.coefficients import Coefficients
-from sojourn.estimation.mcmc.schedule import Schedule
-from sojourn.estimation.mle.degeneracy import DegeneracyCheck
 from sojourn.model.likelihood.e_step import EStep
 from sojourn.model.likelihood.problem import Problem
-from sojourn.model.parameterised import Parameterised, read_only
+from sojourn.model.parameterised import Parameterised
 from sojourn.model.spec.groups import no_random_effects
 from sojourn.model.spec.layout import Parameters
-from sojourn.progress import announce
 
 
 @dataclass(frozen=True, eq=False)
 class Sampled:
-    problem: Problem
-    draws: Parameters  # by key, each (chains, draws, ...), relabelled and in the user's units
+    """Draws from a posterior, relabelled within and across chains, with the states in the conventional order."""
+
+    problem: Problem  # with each group's mean effects
+    draws: Parameters  # by key, each (chains, draws, ...), in the user's units
     burn_in: int
     sampler: str
     coefficients: Coefficients | None = None  # from a sampler that works on the link scale
     doubts: tuple[str, ...] = ()  # the sampler's own
     notes: tuple[str, ...] = ()
     interrupted: bool = False  # whether it has fewer draws than were asked for
+    state_probabilities: Array | None = (
+        None  # (steps, states), from `sample_problems`: shares of sampled paths
+    )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -116,30 +113,8 @@ class Sampled:
         return {key: effective_size(values) for key, values in self.draws.items()}
 
 
-def sample_posterior(
-    problem: Problem,
-    rng: np.random.Generator,
-    draws: int,
-    burn_in: int,
-    chains: int,
-    priors: Mapping[str, Any] | None,
-    keeps_from: float = math.inf,
-) -> Sampled:
-    """As `Model.sample` documents it. `keeps_from` is the `Schedule`'s."""
-    schedule = Schedule.checked(draws, burn_in, chains, keeps_from)
-    if is_conjugate(problem.spec):
-        announce("Looking for starts", 0)
-        named = sample_alone(problem, rng, schedule, priors)
-        sampled = Sampled(problem, read_only(named), burn_in, "Gibbs", doubts=schedule.doubts)
-    else:
-        found = sample_general(problem, rng, schedule, priors)
-        named, doubts = read_only(found.parameters), found.doubts + schedule.doubts
-        sampled = Sampled(
-            found.problem, named, burn_in, found.sampler, found.coefficients, doubts, found.notes
-        )
-        if (judge := DegeneracyCheck(sampled.problem)).has_ties and (spike := judge.spike(sampled.at_mean())):
-            raise refusal(spike)
-    if (kept := sampled.shape[1]) == draws:
-        return sampled
-    doubt = f"Sampling was interrupted, so each chain has only {kept:,} of the {draws:,} draws asked for."
-    return replace(sampled, doubts=(doubt, *sampled.doubts), interrupted=True)
+def __getattr__(name: str) -> object:
+    """Until its callers import it from the package."""
+    if name != "sample_posterior":
+        raise AttributeError(name)
+    return import_module("sojourn.estimation.mcmc").sample_posterior

@@ -20,7 +20,7 @@ _SPAN = 2048  # steps between a folded chain's held rows: few enough for the fil
 class GibbsChain(NamedTuple):
     """One chain: what it samples from, and where it stands."""
 
-    target: ConjugatePosterior
+    posterior: ConjugatePosterior
     parameters: Array  # (slots, states)
     stream: Array  # (4,) uint32
 
@@ -56,15 +56,15 @@ def streams(rng: np.random.Generator, count: int) -> Array:
 
 
 class Batch:
-    """Chains whose targets have one `shape`, or one chain `folded`. `exact` runs the recursion in float64 logs."""
+    """Chains whose posteriors have one `shape`, or one chain `folded`. `exact` runs the recursion in float64 logs."""
 
     def __init__(self, chains: Sequence[GibbsChain], exact: bool = False, folded: bool = False) -> None:
-        self._targets, self._is_folded = [chain.target for chain in chains], folded
-        first = self._first = self._targets[0]
+        self._posteriors, self._is_folded = [chain.posterior for chain in chains], folded
+        first = self._first = self._posteriors[0]
         self._chains = Chains(
             _side_by_side([chain.parameters for chain in chains]),
             _side_by_side([chain.stream for chain in chains]),
-            _side_by_side([target.prior for target in self._targets]),
+            _side_by_side([posterior.prior for posterior in self._posteriors]),
             first.shared,
             first.drawn,
             first.simplexes,
@@ -72,7 +72,9 @@ class Batch:
         sequences = self._sequences()
         self._work = self._buffers(len(sequences.anywhere), np.float64 if exact else np.float32)
         categories, counts, normals = self._categories(), self._counts(), self._normals()
-        allowed = None if first.allowed is None else self._data(lambda target: target.allowed, np.int8, 1)
+        allowed = (
+            None if first.allowed is None else self._data(lambda posterior: posterior.allowed, np.int8, 1)
+        )
         is_sole = len(first.columns) == 1 and categories is not None and allowed is None
         self._arguments = (
             (0,) * first.states,
@@ -117,15 +119,15 @@ class Batch:
     def _data(self, read: Callable[[ConjugatePosterior], Any], dtype: Any, missing: int = 0) -> Array:
         if self._is_folded:
             return _folded(read(self._first).astype(dtype, copy=False), missing)
-        if all(target is self._first for target in self._targets):
+        if all(posterior is self._first for posterior in self._posteriors):
             return _side_by_side([read(self._first).astype(dtype, copy=False)], lanes=1)
-        return _side_by_side([read(target).astype(dtype, copy=False) for target in self._targets])
+        return _side_by_side([read(posterior).astype(dtype, copy=False) for posterior in self._posteriors])
 
     def _categories(self) -> Categories | None:
         ranges = self._first.simplexes[1:]
         if not len(ranges):
             return None
-        codes = self._data(lambda target: target.codes, np.int32, self._first.missing_slot)
+        codes = self._data(lambda posterior: posterior.codes, np.int32, self._first.missing_slot)
         by_lane = np.ascontiguousarray(codes.transpose(1, 2, 0))
         words = [
             _words(by_lane[column] == slot) for column, span in enumerate(ranges) for slot in range(*span)
@@ -136,7 +138,7 @@ class Batch:
         slots = np.array([slots.start for slots in self._first.of_kind(PoissonColumn).values()])
         if not len(slots):
             return None
-        return PoissonCounts(self._data(lambda target: target.values(PoissonColumn), np.float64), slots)
+        return PoissonCounts(self._data(lambda posterior: posterior.values(PoissonColumn), np.float64), slots)
 
     def _normals(self) -> Normals | None:
         columns = self._first.of_kind(NormalColumn)
@@ -145,7 +147,7 @@ class Batch:
         terms, size = max(column.terms for column in columns), max(column.size for column in columns)
         unknowns = np.zeros(self._chains.parameters.shape[:2], np.int64)
         prior, envelope = _zeros(len(columns), size + 1, size), np.zeros((len(columns), size + 1), np.int64)
-        by_lane = [list(target.of_kind(NormalColumn)) for target in self._targets]
+        by_lane = [list(posterior.of_kind(NormalColumn)) for posterior in self._posteriors]
         places, row = [], 0
         for index, (column, slots) in enumerate(columns.items()):
             places.append((row, slots.start, column.terms, column.size))
@@ -153,7 +155,7 @@ class Batch:
             unknowns[slots][:-1], envelope[index, : column.size + 1] = column.unknowns, column.envelope
             priors = _side_by_side([own[index].coefficient_prior for own in by_lane])
             prior[index, : column.size + 1, : column.size] = priors
-        values = self._data(lambda target: target.values(NormalColumn), np.float64)
+        values = self._data(lambda posterior: posterior.values(NormalColumn), np.float64)
         buffers = _zeros(size + 1, size), _zeros(len(columns), terms + 1, terms + 1, self._first.states)
         return Normals(values, np.array(places), unknowns, prior, envelope, *buffers)
 
@@ -168,12 +170,12 @@ class Batch:
         visits = _zeros(self._first.steps, self._first.states, dtype=np.uint32)
         for part in parts:
             sweep(*self._arguments, part.start, part.stop, draws, visits)
-        return np.moveaxis(visits, -1, 0)[: len(self._targets)]
+        return np.moveaxis(visits, -1, 0)[: len(self._posteriors)]
 
     def take_doubts(self) -> Array:
         """Which chains have sampled a path that underflow may have touched, since this was last asked."""
         doubts = self._work.doubts[0]
-        doubted = (doubts.sum(keepdims=True) if self._is_folded else doubts[: len(self._targets)]) > 0
+        doubted = (doubts.sum(keepdims=True) if self._is_folded else doubts[: len(self._posteriors)]) > 0
         self._work.doubts[:] = 0
         return doubted
 
@@ -181,12 +183,12 @@ class Batch:
         """Of the parameters that the last fast sweep began with, up to a constant of the data."""
         totals = _zeros(1)
         sum_log_likelihoods(self._work.filtered, totals)
-        return (totals + self._work.peaks)[0, : len(self._targets)]
+        return (totals + self._work.peaks)[0, : len(self._posteriors)]
 
     def parameters(self) -> Array:
         """Where the chains now stand: (chains, slots, states)."""
-        return np.moveaxis(self._chains.parameters, -1, 0)[: len(self._targets)].copy()
+        return np.moveaxis(self._chains.parameters, -1, 0)[: len(self._posteriors)].copy()
 
     def chains(self) -> list[GibbsChain]:
         """The chains, to go on with in another batch."""
-        return list(map(GibbsChain, self._targets, self.parameters(), self._chains.stream.T.copy()))
+        return list(map(GibbsChain, self._posteriors, self.parameters(), self._chains.stream.T.copy()))

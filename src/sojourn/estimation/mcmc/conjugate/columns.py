@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.estimation.mcmc.priors.defaults import DefaultPriors
 from sojourn.estimation.mcmc.priors.given import Priors
-from sojourn.families.categorical import Categorical
-from sojourn.families.log_normal import LogNormal
-from sojourn.families.normal import Normal
-from sojourn.families.poisson import Poisson
+from sojourn.families.priors import Conjugacy
 from sojourn.model.emissions.emission import Emission
 from sojourn.model.spec.layout import Parameters, Tensors
 
@@ -24,11 +22,6 @@ class ConjugateColumn:
     def __init__(self, emission: Emission, priors: Priors) -> None:
         self.emission, self.key = emission, emission.blocks[-1].key
         self.is_shared = emission.blocks[-1].is_shared  # of the slots with a Gamma prior
-
-    @property
-    def marks(self) -> Array:
-        """(any, states): all that the priors say of each state."""
-        return self.prior.reshape(-1, self.emission.states)
 
     def table(self, tensors: Tensors) -> Array:
         """From the problem's internal coefficients."""
@@ -60,13 +53,13 @@ class CategoricalColumn(ConjugateColumn):
 
 
 class PoissonColumn(ConjugateColumn):
-    """A Gamma prior: by default an exponential one, whose mean is the largest count."""
+    """A Gamma prior."""
 
     def __init__(self, emission: Emission, priors: Priors) -> None:
         super().__init__(emission, priors)
-        counts = np.where(emission.scored, emission.series, 0.0)
-        self.prior = np.stack(priors.settings(self.key, shape=1.0, rate=1 / max(counts.max(), 1)))[:, None]
-        self.values = np.column_stack([emission.scored, counts])
+        defaults = DefaultPriors(emission.blocks[0], emission).settings()
+        self.prior = np.stack(priors.settings(self.key, **defaults))[:, None]
+        self.values = np.column_stack([emission.scored, np.where(emission.scored, emission.series, 0.0)])
 
     def named(self, table: Array) -> Parameters:
         return {self.key: table[..., 0, :]}
@@ -82,19 +75,20 @@ class NormalColumn(ConjugateColumn):
         super().__init__(emission, priors)
         self.predictor, scored = emission.predictors["mean"], emission.scored
         y = emission.series[scored]
-        self.centre, self.unit = y.mean(), y.std() or 1.0
-        seen = np.column_stack(
+        of_mean, of_sd = (DefaultPriors(block, emission) for block in emission.blocks)
+        intercept = of_mean.settings()
+        self.centre, self.unit = intercept["mean"][0], y.std() or 1.0
+        self.terms = len(self.predictor.rows) + 1
+        self.values = np.zeros((len(scored), self.terms + 1))
+        self.values[scored] = np.column_stack(
             [np.ones(len(y)), self.predictor.rows.T[scored], (y - self.centre) / self.unit]
         )
-        self.values = np.zeros((len(scored), seen.shape[1]))
-        self.values[scored] = seen
-        self.terms = seen.shape[1] - 1
-        default = 1.0 if self.key in priors else noise_scale(seen, emission.states) * self.unit / 5
-        df, scale = priors.settings(self.key, df=2.0, scale=default)
+        df, scale = priors.settings(self.key, **of_sd.settings())
         self.prior = np.zeros((2, self.terms + 1, emission.states))
         self.prior[:, -1] = df / 2, df / 2 * (scale / self.unit) ** 2
         self._number_unknowns()
-        self._set_coefficient_prior(priors, max(np.ptp(seen[:, -1]), 2.0))
+        default_sds = np.append(intercept["sd"], of_mean.term_sd.repeat(self.terms - 1))
+        self._set_coefficient_prior(priors, default_sds / self.unit)
 
     def _number_unknowns(self) -> None:
         """Shared coefficients come last, so that Cholesky's factor stays as sparse as the system."""
@@ -108,12 +102,12 @@ class NormalColumn(ConjugateColumn):
         for own in self.unknowns.T:
             self.envelope[own] = np.minimum(self.envelope[own], own.min())
 
-    def _set_coefficient_prior(self, priors: Priors, width: float) -> None:
+    def _set_coefficient_prior(self, priors: Priors, default_sds: Array) -> None:
         """Each coefficient's prior is on one linear function of a state's unknowns."""
         block, states = self.predictor.block, self.emission.states
         functions = np.eye(self.terms)
         in_users_units = self.predictor.to_user(functions * self.unit).T
-        self._means, self._sds = np.zeros((self.terms, states)), np.full((self.terms, states), width)
+        self._means, self._sds = np.zeros((self.terms, states)), np.tile(default_sds[:, None], states)
         for key, slot in block.slots.items():
             if key in priors:
                 mean, sd = (values.reshape(states, -1).T for values in priors.settings(key, mean=0.0, sd=1.0))
@@ -127,10 +121,6 @@ class NormalColumn(ConjugateColumn):
         for own, weights, means in zip(self.unknowns.T, self._weights.T, self._means.T, strict=True):
             self.coefficient_prior[np.ix_(own, own)] += functions.T * weights @ functions
             self.coefficient_prior[-1, own] += functions.T * weights @ means
-
-    @property
-    def marks(self) -> Array:
-        return np.concatenate([super().marks, self._means, self._sds])
 
     def table(self, tensors: Tensors) -> Array:
         coefficients = tensors[self.predictor.block.key][:, 0].T - self.centre * np.eye(self.terms, 1)
@@ -153,23 +143,8 @@ class NormalColumn(ConjugateColumn):
         return -0.5 * (self._weights * gaps**2).sum(axis=(-2, -1))
 
 
-def noise_scale(seen: Array, states: int) -> float:
-    """Roughly the sd within a state, from how tightly the residuals of one regression cluster.
-
-    The column's own sd will not do: it grows with the distance between states, and with any outlier.
-    """
-    design, y = seen[:, :-1], seen[:, -1]
-    residuals = np.unique(y - (design * np.linalg.lstsq(design, y)[0]).sum(axis=1))
-    span = max(len(residuals) // (4 * states), 1)
-    if len(residuals) <= span:
-        return 1.0
-    # The typical window that holds a quarter of a Normal sample is 0.8 sds wide.
-    return float(np.median(residuals[span:] - residuals[:-span]) / 0.8)
-
-
-COLUMNS: dict[type, type[ConjugateColumn]] = {
-    Categorical: CategoricalColumn,
-    Poisson: PoissonColumn,
-    Normal: NormalColumn,
-    LogNormal: NormalColumn,
+COLUMNS: dict[Conjugacy | None, type[ConjugateColumn]] = {
+    Conjugacy.CATEGORICAL: CategoricalColumn,
+    Conjugacy.POISSON: PoissonColumn,
+    Conjugacy.NORMAL: NormalColumn,
 }

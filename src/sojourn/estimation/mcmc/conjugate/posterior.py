@@ -1,4 +1,4 @@
-"""Target: the posterior of one conjugate problem, as the sweeps take it."""
+"""The posterior of one conjugate problem, as the sweeps take it."""
 
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -18,6 +18,7 @@ from sojourn.estimation.mcmc.conjugate.columns import (
 from sojourn.estimation.mcmc.priors.given import Priors
 from sojourn.estimation.mle.degeneracy import Degeneracy, DegeneracyCheck
 from sojourn.estimation.relabelling.draws import Symmetry
+from sojourn.formulas.factors import Offset
 from sojourn.kernels.assignment import permute_tables
 from sojourn.kernels.gibbs.records import FIXED, FREE, STATIONARY
 from sojourn.model.likelihood.e_step import EStep
@@ -25,7 +26,7 @@ from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.layout import Parameters, Tensors
 from sojourn.model.spec.spec import Spec
 
-MAX_GAP_STEPS = 2_000_000
+_MAX_GAP_STEPS = 2_000_000  # each costs as much as a step of data, so more are likely a wrong time stamp
 Kind = TypeVar("Kind", bound=ConjugateColumn)
 
 
@@ -35,19 +36,13 @@ def is_conjugate(spec: Spec) -> bool:
     That takes a first-order chain without covariates; plain Categorical, Poisson and Normal emissions, where
     only a Normal's mean has terms; and nothing fixed but forbidden moves and the initial distribution.
     """
-    plain_arguments = {"response", "shared", "levels", "ar", "mean"}
     return (
         spec.transitions.order == 1
         and not (spec.fixed or spec.held or spec.silent)
         and not any(formula.terms for formula in (*spec.transitions.formulas, spec.initial_formula))
         and all(formula.intercept and not formula.random for formula in spec.formulas)
-        and not any(text.startswith(("smooth(", "offset(")) for text in spec.factors)
-        and all(type(family) in COLUMNS for family in spec.emissions)
-        and all(
-            name in plain_arguments or value is False
-            for family in spec.emissions
-            for name, value in family.arguments().items()
-        )
+        and not any(factor.penalised or isinstance(factor, Offset) for factor in spec.factors.values())
+        and all(family.conjugacy and family.formulas.keys() <= {"mean"} for family in spec.emissions)
     )
 
 
@@ -55,8 +50,8 @@ class ConjugatePosterior:
     """Parameters are tables of (slots, states), laid out as `sojourn.kernels.gibbs.records` describes."""
 
     def __init__(self, problem: Problem, priors: Priors) -> None:
-        self.problem, self.states = problem, problem.spec.states
-        columns = [COLUMNS[type(emission.family)](emission, priors) for emission in problem.emissions]
+        self.problem, self.given, self.states = problem, priors, problem.spec.states
+        columns = [COLUMNS[emission.family.conjugacy](emission, priors) for emission in problem.emissions]
         columns.sort(key=lambda column: not isinstance(column, CategoricalColumn))
         bounds = accumulate((column.prior.shape[1] for column in columns), initial=self.states + 1)
         self.columns = {column: slice(*ends) for column, ends in zip(columns, pairwise(bounds), strict=True)}
@@ -72,7 +67,7 @@ class ConjugatePosterior:
             self.place[step:] += cycles * (steps.cycle or 1)
         self.ends = self.place[steps.ends - 1] + 1
         self.steps = int(self.ends[-1])
-        if self.steps - len(steps) > MAX_GAP_STEPS:
+        if self.steps - len(steps) > _MAX_GAP_STEPS:
             raise SojournError(
                 f"The gaps in time come to {self.steps - len(steps):,} steps, too many to sample a state for each. "
                 "Check the time stamps, or use sequence= to treat the stretches between long gaps as independent."
@@ -108,7 +103,7 @@ class ConjugatePosterior:
 
     @cached_property
     def shape(self) -> Any:
-        """Equal for targets whose chains can share a batch."""
+        """Equal for posteriors whose chains can share a batch."""
         unknowns = tuple(column.unknowns.tobytes() for column in self.of_kind(NormalColumn))
         kinds = tuple((type(column), slots.stop, column.is_shared) for column, slots in self.columns.items())
         chain = self.ends.tobytes(), self.initial_kind, self.drawn.tobytes(), self.swaps.tobytes()
@@ -147,12 +142,8 @@ class ConjugatePosterior:
     @cached_property
     def symmetry(self) -> Symmetry:
         """Fixed initial probabilities count only as zero or not: the sweeps exchange the others freely."""
-        m, known = self.states, self.problem.known
-        start = self.prior[0, m] if self.fixed_initial is None else self.fixed_initial > 0
-        named = np.zeros(m) if known is None else np.isin(np.arange(m), known) * np.arange(1, m + 1)
-        return Symmetry(
-            np.vstack([start, named, *(column.marks for column in self.columns)]), self.prior[0, :m].T
-        )
+        possible = [] if self.fixed_initial is None else [("initial", self.fixed_initial > 0)]
+        return Symmetry.of(self.problem, self.given.statements() + possible, but_for_initial=True)
 
     @cached_property
     def swaps(self) -> Array:
@@ -199,16 +190,17 @@ class ConjugatePosterior:
     def log_prior(self, tables: Array) -> Array:
         """Up to a constant, as a density of the logs of positive parameters, which a value near 0 cannot inflate."""
         values, (shape, rate) = tables[..., self.drawn, :], self.prior[:, self.drawn]
-        gammas = (shape * np.log(values + 1e-300) - rate * values).sum(axis=(-2, -1))
+        copies = np.where(self.shared[self.drawn, None], self.states, 1)  # a shared value counts once
+        gammas = ((shape * np.log(values + 1e-300) - rate * values) / copies).sum(axis=(-2, -1))
         return gammas + sum(column.log_prior(tables[..., slots, :]) for column, slots in self.columns.items())
 
     @cached_property
-    def _judge(self) -> DegeneracyCheck:
+    def _degeneracy(self) -> DegeneracyCheck:
         return DegeneracyCheck(self.problem)
 
     def spike(self, table: Array) -> Degeneracy | None:
         """The state that these parameters put on tied values, if any."""
-        return self._judge.spike(self.evaluate(table)) if self._judge.has_ties else None
+        return self._degeneracy.spike(self.evaluate(table)) if self._degeneracy.has_ties else None
 
     def evaluate(self, table: Array) -> EStep:
         return EStep(self.problem, self.tensors(table))

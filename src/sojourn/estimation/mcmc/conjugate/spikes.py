@@ -1,58 +1,63 @@
 """Keeping chains off tied values. A state that shrinks onto them never leaves, and only its prior sets its sd."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.estimation.mcmc.conjugate.batch import GibbsChain
-from sojourn.estimation.mcmc.conjugate.chains import Trace, run_chains
 from sojourn.estimation.mcmc.conjugate.pilot_runs import resume
-from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
-from sojourn.estimation.mcmc.schedule import Schedule
+from sojourn.estimation.mcmc.conjugate.sampler import GibbsSampler
+from sojourn.estimation.mcmc.driver import Schedule
 from sojourn.estimation.mle.degeneracy import Degeneracy
-from sojourn.progress import announce
 
-_STRETCH = 20  # sweeps between two looks at a chain
-_TRIES = 4  # for each stretch, on average
+_TRIES = 4  # for each chunk, on average; chains that need more are mostly on a spike
 
 
-def is_captured(target: ConjugatePosterior, runs: Sequence[Trace]) -> bool:
-    return any(target.spike(run.draws[-1]) for run in runs if len(run.draws))
+class GuardedSampler:
+    """Gibbs chains of one posterior, given that they stay off spikes.
 
-
-def run_guarded(starts: Sequence[GibbsChain], schedule: Schedule, rng: np.random.Generator) -> list[Trace]:
-    """Chains of one target, given that they stay sound.
-
-    A stretch that ends on a spike is dropped. So is the one before it, in which the slide may have begun.
+    A chunk that ends on a spike is dropped. So is the one before it, in which the slide may have begun.
     """
-    target, needed = starts[0].target, -(-schedule.sweeps // _STRETCH)
-    kept: list[list[Trace]] = [[] for _ in starts]
 
-    def sound() -> int:
-        """The sweeps that every chain has behind it, less a last stretch that may yet be dropped."""
-        return (min(map(len, kept)) - 1) * _STRETCH
+    chunk_size = 20  # a check costs a pass over the data, and a longer chunk loses more when it is dropped
 
-    with schedule.interruptible(lambda: sound() > schedule.burn_in):
-        for _ in range(_TRIES * needed + 50):
-            going = [number for number, own in enumerate(kept) if len(own) <= needed]
-            if not going:
-                break
-            announce("Sampling again, away from tied values", min(map(len, kept)) / needed)
-            places = [kept[n][-1].draws[-1] if kept[n] else starts[n].parameters for n in going]
-            for number, run in zip(going, run_chains(resume(target, places, rng), _STRETCH, 0), strict=True):
-                if found := target.spike(run.draws[-1]):
-                    spike, kept[number] = found, kept[number][:-1]
-                else:
-                    kept[number].append(run)
-        else:
-            raise refusal(spike)
-    return [_joined(own[:-1], min(sound() - schedule.burn_in, schedule.draws)) for own in kept]
+    def __init__(self, starts: Sequence[GibbsChain], schedule: Schedule, rng: np.random.Generator) -> None:
+        self._starts, self._burn_in, self._rng = starts, schedule.burn_in, rng
+        self._needed = self._chunks_before(schedule.draws)
+        self._tries_left = _TRIES * self._needed + 50
+        self._chunks: list[list[Array]] = [[] for _ in starts]
+        self.exact = [False] * len(starts)
 
+    def _chunks_before(self, sweep: int) -> int:
+        """With one more, as the last may yet be dropped."""
+        return math.ceil((self._burn_in + sweep) / self.chunk_size) + 1
 
-def _joined(stretches: list[Trace], draws: int) -> Trace:
-    tables = np.concatenate([run.draws for run in stretches])
-    return Trace(tables[-draws:], any(run.exact for run in stretches))
+    def advance(self, sweeps: range) -> None:
+        while min(map(len, self._chunks)) < self._chunks_before(sweeps.stop):
+            if not self._tries_left:
+                raise refusal(self._spike)
+            self._tries_left -= 1
+            self._extend([number for number, own in enumerate(self._chunks) if len(own) < self._needed])
+        self._sound = [own[:-1] for own in self._chunks]
+
+    def _extend(self, going: list[int]) -> None:
+        posterior = self._starts[0].posterior
+        tables = [self._chunks[n][-1][-1] if self._chunks[n] else self._starts[n].parameters for n in going]
+        sampler = GibbsSampler(resume(posterior, tables, self._rng), self.chunk_size, 0)
+        sampler.advance(range(self.chunk_size))
+        for number, draws, exact in zip(going, sampler.draws, sampler.exact, strict=True):
+            if spike := posterior.spike(draws[-1]):
+                self._spike = spike
+                del self._chunks[number][-1:]
+            else:
+                self._chunks[number].append(draws)
+                self.exact[number] |= exact
+
+    def draws(self, count: int) -> list[Array]:
+        return [np.concatenate(own)[self._burn_in :][:count] for own in self._sound]
 
 
 def refusal(spike: Degeneracy) -> SojournError:

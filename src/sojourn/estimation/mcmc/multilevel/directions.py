@@ -15,10 +15,10 @@ from scipy.sparse.csgraph import connected_components
 
 from sojourn.arrays import Array
 from sojourn.estimation.mcmc.multilevel.tables import Tables
-from sojourn.estimation.mcmc.posterior.joint import Joint
+from sojourn.estimation.mcmc.posterior.joint import JointPosterior
 from sojourn.kernels.multilevel.sweeps import Proposals, SparseRows
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # a relative change this small is what cancellation left of a zero
 
 
 def as_rows(matrix: Any) -> SparseRows:
@@ -37,7 +37,7 @@ def _on(places: Array, weights: Array, size: int) -> Any:
     return matrix
 
 
-def _within_groups(joint: Joint, column: str, live: Array) -> Iterator[Any]:
+def _within_groups(joint: JointPosterior, column: str, live: Array) -> Iterator[Any]:
     """Each effect alone; and together, those that can cancel, as on all levels of a category."""
     places, loadings = joint.groupings[column].places[:, live], joint.loadings[column][live]
     yield _on(places.reshape(-1, 1), np.ones(1), joint.size)
@@ -73,7 +73,7 @@ def _centred(tables: Tables, column: str, live: Array) -> Iterator[Any]:
         yield (falls + _on(np.arange(joint.flat_size), rises.T, joint.size))[np.flatnonzero(cancels)]
 
 
-def _between_levels(joint: Joint, outer: str, inner: str) -> Iterator[Any]:
+def _between_levels(joint: JointPosterior, outer: str, inner: str) -> Iterator[Any]:
     """An outer group's effect rises while the same effect falls in the inner groups that it holds."""
     above, below = joint.groupings[outer], joint.groupings[inner]
     pairs = np.unique(np.column_stack([joint.members[outer], joint.members[inner]]), axis=0)

@@ -1,28 +1,32 @@
-"""Compiled sweeps for a multilevel model, a chain to a thread."""
+"""Metropolis-within-Gibbs for a multilevel model, a chain to a thread.
+
+A sweep samples the paths by forward filtering and backward sampling (FFBS), and then moves the values along the
+`directions`. `sojourn.kernels.multilevel` holds the sweep itself.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.estimation.mcmc.multilevel.directions import as_rows, find_moves
 from sojourn.estimation.mcmc.multilevel.tables import Tables
-from sojourn.estimation.mcmc.posterior.joint import Joint
+from sojourn.estimation.mcmc.posterior.joint import JointPosterior
 from sojourn.estimation.mcmc.posterior.labels import permuted
-from sojourn.estimation.mcmc.priors import distributions as forms
-from sojourn.estimation.relabelling.draws import exchanges
+from sojourn.estimation.mcmc.priors import distributions
 from sojourn.kernels.multilevel.sweeps import Jumps, Noise, Variances, sweep
 from sojourn.kernels.threads import in_parallel
+from sojourn.model.spec.permutations import exchanges
 
 _NUMBERS = 400_000  # drawn at a time for one chain: enough to make a call cheap, yet they stay in cache
-_BATCH, _UNSETTLED = 40, 2  # sweeps in a batch, and the first batches, from which nothing is learnt
-_JUMP_SHARE = 0.25  # of the sweeps
+_UNSETTLED = 2  # the first chunks, in which chains are still leaving their starts
+_JUMP_SHARE = 0.25  # of the sweeps; a jump filters every sequence twice
 _STEPS_A_SITE = 4  # of a path, that cost as much as one look at a site
-_ROUNDS = 2, 4  # of the moves in a sweep, at least and at most
+_ROUNDS = 2, 4  # of the moves in a sweep, at least and at most; more gain little while the paths are held
 
 
-def _spreads(joint: Joint, values: Array) -> Variances:
+def _variances(joint: JointPosterior, values: Array) -> Variances:
     groupings = joint.groupings.values()
     places = np.concatenate([latents.sd_places for latents in groupings])
     sds = np.concatenate([*(latents.sds(values[None]).ravel() for latents in groupings), [np.inf]])
@@ -32,21 +36,22 @@ def _spreads(joint: Joint, values: Array) -> Variances:
         first += latents.places.shape[1]
     dfs, scales = np.ones((2, joint.flat_size))
     for factor in joint.prior.factors:
-        if isinstance(factor.form, forms.HalfT):
+        if isinstance(factor.distribution, distributions.HalfT):
             own = factor.weights.argmax(axis=1)
-            dfs[own], scales[own] = factor.form.df, factor.form.scale
+            dfs[own], scales[own] = factor.distribution.df, factor.distribution.scale
     return Variances(sds, of_value, places, dfs[places], scales[places])
 
 
-class Multilevel:
+class MultilevelSampler:
     """`starts` holds each chain's values, and `rngs` its stream."""
 
     name = "Multilevel Gibbs"
+    chunk_size = 40  # also the length of the batch means from which the jumps are learnt
     divergences = 0
 
-    def __init__(self, joint: Joint, starts: Array, rngs: Sequence[np.random.Generator]) -> None:
+    def __init__(self, joint: JointPosterior, starts: Array, rngs: Sequence[np.random.Generator]) -> None:
         tables, self.rngs = Tables(joint), rngs
-        moves, self.steps, self.size = find_moves(tables), len(joint.problem.steps), joint.size
+        moves, self.steps = find_moves(tables), len(joint.problem.steps)
         self.moves = len(moves.stretched)
         self.groups = np.concatenate(
             [[len(item.places)] * len(item.sd_places) for item in joint.groupings.values()]
@@ -56,6 +61,7 @@ class Multilevel:
         self.joint, self.column = joint, list(joint.groupings)[-1]
         self.finest, self.members = joint.groupings[self.column].places, joint.members[self.column]
         self.leaps = np.zeros(self.finest.shape)  # what a jump may add to each group's effects
+        self._moments: list[tuple[Array, Array]] = []  # of the effects, in each whole chunk of burn-in
         common = (0,) * tables.states, as_rows(tables.design), tables.offsets
         self.chains = [
             (
@@ -63,32 +69,23 @@ class Multilevel:
                 tables.sites(),
                 tables.cases(),
                 moves._replace(saved=moves.saved.copy()),
-                _spreads(joint, start),
+                _variances(joint, start),
                 start.copy(),
             )
             for start in starts
         ]
 
-    def run(self, burn_in: int, draws: int) -> Iterator[Array]:
-        """Values, (iterations, chains, size), in turn for all iterations. FloatingPointError on underflow."""
-        means, variances = [], []
-        for batch in self._batches(burn_in):
+    def advance(self, sweeps: range) -> Array:
+        """The values after each sweep, (chains, sweeps, size). FloatingPointError on underflow."""
+        record = np.empty((len(self.chains), len(sweeps), self.joint.size))
+        in_parallel(lambda job: self._advance(*job), enumerate(record))
+        if sweeps.stop < 0:
             # Less their mean over the groups, the effects do not sway with the population's coefficients.
-            effects = batch[..., self.finest] - batch[..., self.finest].mean(axis=-2, keepdims=True)
-            means.append(effects.mean(axis=0))
-            variances.append(effects.var(axis=0))
-            yield batch
-        if len(means[_UNSETTLED:-1]) * len(self.chains) > 2:
-            self.leaps = _slowest(
-                np.concatenate(means[_UNSETTLED:-1]), np.concatenate(variances[_UNSETTLED:-1])
-            )
-        yield from self._batches(draws)
-
-    def _batches(self, sweeps: int) -> Iterator[Array]:
-        for done in range(0, sweeps, _BATCH):
-            record = np.empty((len(self.chains), min(_BATCH, sweeps - done), self.size))
-            in_parallel(lambda job: self._advance(*job), enumerate(record))
-            yield record.swapaxes(0, 1)
+            effects = record[..., self.finest] - record[..., self.finest].mean(axis=-2, keepdims=True)
+            self._moments.append((effects.mean(axis=1), effects.var(axis=1)))
+        elif sweeps.stop == 0 and len(settled := self._moments[_UNSETTLED:]) * len(self.chains) > 2:
+            self.leaps = _slowest(*np.concatenate(settled, axis=1))
+        return record
 
     def _advance(self, chain: int, record: Array) -> None:
         rng, sds = self.rngs[chain], len(self.groups)
@@ -113,7 +110,9 @@ class Multilevel:
         return Jumps(np.ascontiguousarray(changes), rng.standard_exponential(shape), self.members, pairs)
 
 
-def _exchange_within_groups(joint: Joint, column: str, values: Array, rng: np.random.Generator) -> None:
+def _exchange_within_groups(
+    joint: JointPosterior, column: str, values: Array, rng: np.random.Generator
+) -> None:
     """A Metropolis step, in place, in which each group may exchange two states while all else stays.
 
     Between states that the penalty keeps in no order, it can be open which is which in a group, and no small
@@ -128,11 +127,13 @@ def _exchange_within_groups(joint: Joint, column: str, values: Array, rng: np.ra
     # With this part of the shift, the step is its own inverse whatever the model's constraints.
     pair[1, latents.places] = grouping.permute(values[latents.places] - shift / 2, order) + shift / 2
     with np.errstate(all="ignore"):
-        heights = [
+        log_densities = [
             np.bincount(joint.members[column], joint.evaluate(own).log_likelihoods + joint.penalty.at(own)[0])
             for own in joint.coefficients(pair)
         ] - np.nansum((pair[:, latents.places] / latents.sds(pair)) ** 2, axis=-1) / 2
-        taken = latents.places[heights[1] - heights[0] + rng.standard_exponential(len(latents.places)) > 0]
+        taken = latents.places[
+            log_densities[1] - log_densities[0] + rng.standard_exponential(len(latents.places)) > 0
+        ]
     values[taken] = pair[1, taken]
 
 

@@ -1,6 +1,5 @@
 """A multilevel posterior as the sites and cases of `sojourn.kernels.multilevel`."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,15 +7,12 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from sojourn.arrays import Array
-from sojourn.estimation.mcmc.posterior.joint import Joint
-from sojourn.estimation.mcmc.priors import distributions as forms
+from sojourn.estimation.mcmc.posterior.joint import JointPosterior
+from sojourn.estimation.mcmc.priors import distributions
+from sojourn.estimation.mcmc.priors.defaults import DefaultPriors
 from sojourn.estimation.mcmc.priors.prior import PriorFactor, as_functions
-from sojourn.estimation.mcmc.priors.scales import Scales
-from sojourn.families.categorical import Categorical
 from sojourn.families.links import LOG
-from sojourn.families.log_normal import LogNormal
-from sojourn.families.normal import Normal
-from sojourn.families.poisson import Poisson
+from sojourn.families.priors import Conjugacy
 from sojourn.formulas.design import distinct_rows
 from sojourn.kernels.multilevel.paths import Cases
 from sojourn.kernels.multilevel.sites import NORMAL, PENALTY, POISSON, SOFTMAX, STATIONARY, Sites
@@ -24,11 +20,10 @@ from sojourn.model.emissions.emission import Emission
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameters.predictor import Predictor
 
-_KINDS = {Categorical: SOFTMAX, Poisson: POISSON, Normal: NORMAL, LogNormal: NORMAL}
 _WIDEST = 1e5  # a range of more sds than this would cost sums of squares their digits
 
 
-def has_tables(joint: Joint) -> bool:
+def has_tables(joint: JointPosterior) -> bool:
     """Whether paths reduce each sequence to a few sums, and all effects are independent."""
     problem, random = joint.problem, joint.problem.layout.random
     possible = np.isfinite(problem.layout.blocks["transitions"].constant[..., 0])
@@ -46,10 +41,10 @@ def has_tables(joint: Joint) -> bool:
 
 def _has_sums(emission: Emission) -> bool:
     family = emission.family
-    if type(family) not in _KINDS or family.links or family.ar:
-        return False
-    scales = Scales(emission.blocks[0], emission)
-    return _KINDS[type(family)] != NORMAL or bool(scales.ranges[0] < _WIDEST * scales.noise[0])
+    if family.conjugacy is not Conjugacy.NORMAL:
+        return family.conjugacy is not None
+    defaults = DefaultPriors(emission.blocks[0], emission)
+    return not family.ar and bool(defaults.ranges[0] < _WIDEST * defaults.noise[0])
 
 
 def sequence_designs(problem: Problem) -> dict[str, Array | None]:
@@ -68,19 +63,12 @@ def sequence_designs(problem: Problem) -> dict[str, Array | None]:
     return designs
 
 
-@dataclass(frozen=True)
-class _Site:
-    kind: int
-    size: int
-    row_size: int
-
-
 class Tables:
     """Link values are `design` times the values, plus `offsets`: the sequences' slots, then priors and penalty."""
 
-    def __init__(self, joint: Joint) -> None:
+    def __init__(self, joint: JointPosterior) -> None:
         self.joint, self.problem, self.states = joint, joint.problem, joint.problem.spec.states
-        self._sites: list[_Site] = []
+        self._sites: list[tuple[int, int]] = []  # each one's kind, and its number of slots
         self._placed: list[tuple[Predictor, Array, float, float]] = []  # with slots, a centre and a unit
         self._terms: list[tuple[Array, int, Array]] = []  # by step: slot for state 0, stride, and value
         self.designs = {key: np.asarray(design) for key, design in sequence_designs(self.problem).items()}
@@ -92,45 +80,46 @@ class Tables:
         self._sites *= joint.sequences
         self.statistics = np.zeros(len(self.offsets))
         for factor in joint.prior.factors:
-            if not isinstance(factor.form, forms.HalfT):
+            if not isinstance(factor.distribution, distributions.HalfT):
                 self._add_prior(factor)
         if joint.penalty:
             self._add_penalty()
-        self.bounds = np.cumsum([0, *(site.size for site in self._sites)])
+        self.bounds = np.cumsum([0, *(size for _, size in self._sites)])
         self._cases = self._find_cases()
 
     @property
     def _slots(self) -> int:
-        return sum(site.size for site in self._sites)
+        return sum(size for _, size in self._sites)
 
     def _add_chain(self) -> None:
         m, chain = self.states, self.problem.chain
         self._placed.append((chain.predictor, np.arange(m * m), 0, 1))
         if chain.start is None:
-            self._sites.append(_Site(STATIONARY, m * m + m, m))
+            self._sites.append((STATIONARY, m * m + m))
         else:
             self._placed.append((chain.start, m * m + np.arange(m), 0, 1))
-            self._sites += [_Site(SOFTMAX, m, m)] * (m + 1)
+            self._sites += [(SOFTMAX, m)] * (m + 1)
 
     def _add_emission(self, emission: Emission) -> None:
-        kind, first, present = _KINDS[type(emission.family)], self._slots, emission.scored * 1.0
+        conjugacy, first, present = emission.family.conjugacy, self._slots, emission.scored * 1.0
         predictor, *others = emission.predictors.values()
-        y = np.where(emission.scored, emission.series, 0)
-        size: int = {POISSON: 2, NORMAL: 3, SOFTMAX: predictor.block.index.shape[1]}[kind]
-        firsts = first + size * np.arange(self.states)
-        self._sites += [_Site(kind, size, size if kind == SOFTMAX else 1)] * self.states
-        if kind == SOFTMAX:
+        y, states = np.where(emission.scored, emission.series, 0), np.arange(self.states)
+        if conjugacy is Conjugacy.CATEGORICAL:
+            size = predictor.block.index.shape[1]
+            self._sites += [(SOFTMAX, size)] * self.states
             self._placed.append((predictor, first + np.arange(self.states * size), 0, 1))
             self._terms.append((first + y.astype(int), size, present))
             return
-        if kind == POISSON:
-            self._placed.append((predictor, firsts, 0, 1))
-            values = [y, present]
+        if conjugacy is Conjugacy.POISSON:
+            kind, values = POISSON, [y, present]
+            self._placed.append((predictor, first + 2 * states, 0, 1))
         else:
-            scales = Scales(predictor.block, emission)
-            centre, unit = scales.typical[0], scales.noise[0]
+            defaults = DefaultPriors(predictor.block, emission)
+            centre, unit, firsts = defaults.typical[0], defaults.noise[0], first + 3 * states
+            kind, values = NORMAL, [present * ((y - centre) / unit) ** power for power in range(3)]
             self._placed += [(predictor, firsts, centre, unit), (others[0], firsts + 1, np.log(unit), 1)]
-            values = [present * ((y - centre) / unit) ** power for power in range(3)]
+        size = len(values)
+        self._sites += [(kind, size)] * self.states
         self._terms += [(np.full(len(y), first + k), size, value) for k, value in enumerate(values)]
 
     def _sequence_links(self) -> tuple[Any, Array]:
@@ -167,22 +156,22 @@ class Tables:
         self.design = sparse.vstack([self.design, contrasts @ self._coefficients()], "csr")
         self.offsets = np.append(self.offsets, np.tile(-penalty.margins, self.joint.sequences))
         self.statistics = np.append(self.statistics, np.ones(count))
-        self._sites += [_Site(PENALTY, 1, 1)] * count
+        self._sites += [(PENALTY, 1)] * count
 
     def _add_prior(self, factor: PriorFactor) -> None:
-        """A prior is a site whose statistics are made-up data."""
-        form, functions = factor.form, factor.functions
-        if isinstance(form, forms.Dirichlet):
-            kind, statistics = SOFTMAX, form.concentration
-        elif isinstance(form, forms.NormalPrior):
+        """A prior is a site whose statistics are pseudo-observations."""
+        distribution, functions = factor.distribution, factor.functions
+        if isinstance(distribution, distributions.Dirichlet):
+            kind, statistics = SOFTMAX, distribution.concentration
+        elif isinstance(distribution, distributions.NormalPrior):
             kind, statistics = NORMAL, np.tile([1.0, 0, 0], (len(functions), 1))
             functions = functions.copy()
-            functions[:, 0, -1] -= form.mean
-            functions /= form.sd[:, None, None]
+            functions[:, 0, -1] -= distribution.mean
+            functions /= distribution.sd[:, None, None]
         else:
-            assert isinstance(form, forms.PowerGamma) and form.link is LOG
-            kind, statistics = POISSON, np.column_stack([form.shape, form.rate])
-            functions = form.power * functions
+            assert isinstance(distribution, distributions.PowerGamma) and distribution.link is LOG
+            kind, statistics = POISSON, np.column_stack([distribution.shape, distribution.rate])
+            functions = distribution.power * functions
         count, size = statistics.shape
         padding = (0, 0), (0, size - functions.shape[1]), (0, 0)
         functions = np.pad(functions, padding).reshape(count * size, -1)
@@ -191,7 +180,7 @@ class Tables:
         self.design = sparse.vstack([self.design, rows], "csr")
         self.offsets = np.append(self.offsets, functions[:, -1])
         self.statistics = np.append(self.statistics, statistics)
-        self._sites += [_Site(kind, size, size if kind == SOFTMAX else 1)] * count
+        self._sites += [(kind, size)] * count
 
     def _find_cases(self) -> Cases:
         steps, known = self.problem.steps, self.problem.known
@@ -221,10 +210,11 @@ class Tables:
 
     def sites(self) -> Sites:
         """With buffers for one chain."""
-        kinds, sizes, row_sizes = np.array([(site.kind, site.size, site.row_size) for site in self._sites]).T
+        kinds, sizes = np.array(self._sites).T
+        row_sizes = np.select([kinds == SOFTMAX, kinds == STATIONARY], [sizes, self.states], 1)
         slots = np.arange(len(self.offsets))
         rows = slots - (slots - np.repeat(self.bounds[:-1], sizes)) % np.repeat(row_sizes, sizes)
-        links, naturals, bends, reciprocals = np.zeros((4, len(slots)))
-        heights, matrix = np.zeros(len(kinds)), np.zeros((self.states + 1, self.states))
-        by_slot = links, naturals, self.statistics.copy(), bends, rows, reciprocals
-        return Sites(kinds.copy(), self.bounds, heights, *by_slot, matrix)
+        links, naturals, curvatures, reciprocals = np.zeros((4, len(slots)))
+        log_densities, matrix = np.zeros(len(kinds)), np.zeros((self.states + 1, self.states))
+        by_slot = links, naturals, self.statistics.copy(), curvatures, rows, reciprocals
+        return Sites(kinds.copy(), self.bounds, log_densities, *by_slot, matrix)

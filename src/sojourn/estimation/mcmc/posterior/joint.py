@@ -1,11 +1,10 @@
 """The posterior's log-density and gradient, for several chains at once.
 
 A row of `values` holds the flat vector and then each grouping's effects, as `centring` describes. A `position`
-holds the same, but with the effects and the bends of smooths as `latents` describes.
+holds the same, but with the effects and the penalised coefficients of smooths as `latents` describes.
 """
 
 import copy
-from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
@@ -27,10 +26,7 @@ from sojourn.model.spec.groups import membership
 _BATCH_STEPS = 40_000  # below this a pass is mostly overhead, so chains go through side by side
 
 
-Likelihood = Callable[[Array], tuple[Array, Array]]  # from `coefficients` to heights, and gradients like them
-
-
-class Joint:
+class JointPosterior:
     """`typical` is a flat vector near the mode, at which the data's strength is judged."""
 
     def __init__(self, problem: Problem, prior: Prior, typical: Array, chains: int) -> None:
@@ -38,15 +34,17 @@ class Joint:
         self.prior, self.flat_size, self.size = prior, layout.size, layout.size
         self.sequences = len(problem.ends)
         self.problem = copies_of(problem, 1) if layout.random.groupings else problem
-        self._judge = DegeneracyCheck(self.problem)
+        self._degeneracy = DegeneracyCheck(self.problem)
         work = len(problem.steps) + 50 * self.sequences * (not layout.random.groupings)
         self.width = chains if 1 < chains <= _BATCH_STEPS // work else 1  # chains in one pass
         self._batch = copies_of(problem, chains) if self.width > 1 else self.problem
         self.information = information_by_coefficient(self.problem, typical)
-        self.units = np.ones(layout.size)  # of the bends, which are in the user's units among the values
+        self.units = np.ones(
+            layout.size
+        )  # of the penalised coefficients, whose values are in the user's units
         self.latents: list[Latents] = []
         if len(layout.random.penalties.places):
-            self._add_bends()
+            self._add_penalised()
         self.groupings: dict[str, Latents] = {}
         self.members = {
             column: membership(problem.steps, column).of_sequence for column in layout.random.groupings
@@ -59,16 +57,16 @@ class Joint:
         ones, sequences = np.ones(self.sequences), np.arange(self.sequences)
         self._collectors = {c: sparse.csr_array((ones, (of, sequences))) for c, of in self.members.items()}
 
-    def _add_bends(self) -> None:
+    def _add_penalised(self) -> None:
         penalties, scales = self.problem.layout.random.penalties, self.units.copy()
         for predictor in self.problem.predictors.values():
             block, by_column = predictor.block, np.append(1, np.nan_to_num(predictor.scale, posinf=1))
             scales[block.index[block.free]] = np.broadcast_to(by_column, block.index.shape)[block.free]
-        bends = penalties.places
-        self.units[bends] = scales[bends]
+        places = penalties.places
+        self.units[places] = scales[places]
         sd_places, logs = (array[penalties.curves] for array in sds_of(penalties.members))
         self.latents.append(
-            Latents(bends[None], sd_places, logs, (self.information * scales**2)[None, bends])
+            Latents(places[None], sd_places, logs, (self.information * scales**2)[None, places])
         )
 
     def _add_grouping(self, column: str) -> None:
@@ -82,7 +80,7 @@ class Joint:
         self.latents.append(self.groupings[column])
         self.size += places.size
 
-    def keeping_order(self, position: Array) -> "Joint":
+    def keeping_order(self, position: Array) -> "JointPosterior":
         """The posterior given that every group's states have the order that the population's have here."""
         if not self.groupings:
             return self
@@ -90,10 +88,8 @@ class Joint:
         information = information_by_coefficient(self.problem, self.coefficients(values)[0])
         groups = max(len(latents.places) for latents in self.groupings.values())
         layout, flat = self.problem.layout, values[0, : self.flat_size]
-        spreads = [
-            g.root(layout.unpack(flat)).T @ self.loadings[c] for c, g in layout.random.groupings.items()
-        ]
-        result.penalty = order_penalty(self.problem, flat, information, np.concatenate(spreads), groups)
+        roots = [g.root(layout.unpack(flat)).T @ self.loadings[c] for c, g in layout.random.groupings.items()]
+        result.penalty = order_penalty(self.problem, flat, information, np.concatenate(roots), groups)
         return result
 
     def values(self, positions: Array) -> Array:
@@ -125,30 +121,30 @@ class Joint:
 
     def on_spike(self, positions: Array) -> Array:
         """Whether each row puts a state on tied values."""
-        if not self._judge.has_ties:
+        if not self._degeneracy.has_ties:
             return np.zeros(len(positions), bool)
         with np.errstate(all="ignore"):
             rows = self.coefficients(self.values(positions))
-        return np.array([self._judge.spike(self.evaluate(row)) is not None for row in rows])
+        return np.array([self._degeneracy.spike(self.evaluate(row)) is not None for row in rows])
 
-    def at(self, positions: Array, likelihood: Likelihood | None = None) -> tuple[Array, Array]:
+    def at(self, positions: Array) -> tuple[Array, Array]:
         """The log-density at each row, and its gradient. Where either is not finite: -inf and 0."""
         with np.errstate(all="ignore"):
             (values, transports), size = self._transported(positions), self.flat_size
             coefficients = self.coefficients(values)
-            heights, by_sequence = (likelihood or self._likelihood)(coefficients)
+            log_densities, by_sequence = self._likelihood(coefficients)
             if self.penalty:
-                penalties, slopes = self.penalty.at(coefficients)
-                heights, by_sequence = heights + penalties.sum(axis=1), by_sequence + slopes
+                penalties, of_penalty = self.penalty.at(coefficients)
+                log_densities, by_sequence = log_densities + penalties.sum(axis=1), by_sequence + of_penalty
             gradients = np.empty(positions.shape)
             priors, gradients[:, :size] = self.prior.at(values[:, :size])
             gradients[:, :size] = (gradients[:, :size] + by_sequence.sum(axis=1)) * self.units
             for column, latents in self.groupings.items():
                 by_effect = by_sequence @ self.loadings[column].T
                 gradients[:, latents.places] = [self._collectors[column] @ own for own in by_effect]
-            heights = heights + priors + sum(item.pull_back(gradients) for item in transports)
-            sound = np.isfinite(heights + gradients.sum(axis=1))
-        return np.where(sound, heights, -np.inf), np.where(sound[:, None], gradients, 0)
+            log_densities = log_densities + priors + sum(item.pull_back(gradients) for item in transports)
+            sound = np.isfinite(log_densities + gradients.sum(axis=1))
+        return np.where(sound, log_densities, -np.inf), np.where(sound[:, None], gradients, 0)
 
     def _likelihood(self, coefficients: Array) -> tuple[Array, Array]:
         count = len(coefficients)
@@ -157,10 +153,10 @@ class Joint:
             evaluation = evaluate(self._batch, each.reshape(-1, self.flat_size))
             # One chain's wild values can spoil the pass for all, and must not decide another's step.
             if np.isfinite(evaluation.log_likelihood):
-                heights = evaluation.log_likelihoods.reshape(count, -1).sum(axis=1)
-                return heights, evaluation.gradient.reshape(each.shape)
-        heights, gradients = zip(*in_parallel(self._alone, coefficients), strict=True)
-        return np.array(heights), np.array(gradients)
+                log_densities = evaluation.log_likelihoods.reshape(count, -1).sum(axis=1)
+                return log_densities, evaluation.gradient.reshape(each.shape)
+        log_densities, gradients = zip(*in_parallel(self._alone, coefficients), strict=True)
+        return np.array(log_densities), np.array(gradients)
 
     def evaluate(self, coefficients: Array) -> EStep:
         """At one chain's `coefficients`."""

@@ -1,51 +1,22 @@
-"""The labels of the states, for rows of values as `Joint` lays them out."""
+"""The labels of the states, for rows of values as `JointPosterior` lays them out."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.estimation.mcmc.posterior.joint import Joint
+from sojourn.estimation.mcmc.posterior.joint import JointPosterior
 from sojourn.estimation.mcmc.priors.given import Priors
-from sojourn.estimation.relabelling.constrained import unequal_initial
 from sojourn.estimation.relabelling.draws import Symmetry, align
 from sojourn.estimation.relabelling.ordering import ordering_key, ordering_values, with_sorted_components
 from sojourn.families.covariance import Covariance
 from sojourn.families.links import mean_direction
 from sojourn.model.likelihood.problem import Problem
 
-_ORDERING_DRAWS, _ORDERING_STEPS = 25, 500_000  # the most that the states' means are taken over
+_ORDERING_DRAWS, _ORDERING_STEPS = 25, 500_000  # the most passes and steps; only an order is wanted
 
 
-def _statements(problem: Problem, given: Priors, but_for_initial: bool) -> Iterator[tuple[Array, int]]:
-    """All that the model and the priors say of particular states, and over how many axes."""
-    layout = problem.layout
-    for key, block in layout.keys.items():
-        is_skipped = but_for_initial and key == "initial" and unequal_initial(layout) is not None
-        fixed = [block.constraints[key]] if key in block.constraints and not is_skipped else []
-        for values in [*given.stated(key), *fixed]:
-            yield np.nan_to_num(values, nan=-1e300), layout.state_axes(key)
-
-
-def find_symmetry(problem: Problem, given: Priors, but_for_initial: bool = False) -> Symmetry:
-    states = problem.spec.states
-    each = np.arange(states)
-    marks: list[Array] = [np.isin(each, () if problem.known is None else problem.known) * (each + 1)]
-    marks += [np.isin(each, silent) for silent in problem.spec.silent.values()]
-    moves = [np.eye(states)]
-    for values, axes in _statements(problem, given, but_for_initial):
-        if axes == 1:
-            marks += list(values.reshape(states, -1).T)
-        elif axes > 1:
-            by_history = values.reshape(states ** (axes - 2), states, states, -1)
-            moves += list(np.moveaxis(by_history[0], -1, 0))
-            marks += [each] * bool((by_history != by_history[0]).any())
-    codes = np.unique(np.reshape(moves, (len(moves), -1)), axis=1, return_inverse=True)[1]
-    return Symmetry(np.array(marks), codes.reshape(states, states))
-
-
-def permuted(joint: Joint, values: Array, order: Array) -> Array:
+def permuted(joint: JointPosterior, values: Array, order: Array) -> Array:
     """Rows in which state i is the present state order[i]. They may leave out the effects."""
     layout, result = joint.problem.layout, values.copy()
     if (order == np.arange(len(order))).all():
@@ -57,7 +28,7 @@ def permuted(joint: Joint, values: Array, order: Array) -> Array:
     return result
 
 
-def _ordering_values(joint: Joint, values: Array) -> Array:
+def _ordering_values(joint: JointPosterior, values: Array) -> Array:
     weights = joint.evaluate(joint.coefficients(values[None])[0]).weights
     return ordering_values(joint.problem, joint.problem.layout.unpack(values[: joint.flat_size]), weights)
 
@@ -84,7 +55,7 @@ def _features(problem: Problem, flats: Array) -> Array:
     return np.concatenate(parts, axis=-1).swapaxes(1, 2)
 
 
-def _in_orders(joint: Joint, values: Array, orders: Array) -> Array:
+def _in_orders(joint: JointPosterior, values: Array, orders: Array) -> Array:
     result = values.copy()
     for order in np.unique(orders, axis=0):
         chosen = (orders == order).all(axis=1)
@@ -92,10 +63,9 @@ def _in_orders(joint: Joint, values: Array, orders: Array) -> Array:
     return result
 
 
-def relabel(
-    joint: Joint, flats: Array, values: Array, kept: Array, symmetry: Symmetry
-) -> tuple[Array, Array]:
+def relabel(joint: JointPosterior, flats: Array, values: Array, kept: Array) -> tuple[Array, Array]:
     """All draws' flat vectors, and the values of the `kept` ones, under one labelling in the conventional order."""
+    symmetry = Symmetry.of(joint.problem, joint.prior.given.statements())
     orders = align(_features(joint.problem, flats), symmetry)
     count = min(len(kept), _ORDERING_DRAWS, math.ceil(_ORDERING_STEPS / len(joint.problem.steps)))
     some = np.linspace(len(kept) - 1, 0, count).astype(int)

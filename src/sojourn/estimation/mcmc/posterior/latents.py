@@ -1,7 +1,9 @@
 """Effects as a sampler's positions: each over the sd that it has given the parameters and the effects before it.
 
 That is the centred form where data are strong and the non-centred one where they are weak, so neither end has
-a funnel. With standard Normal y and the root L of their correlations, effects are sd * (L y), and
+a funnel (partial non-centring; Papaspiliopoulos, Roberts and Sköld, 2007).
+
+With standard Normal y and the root L of their correlations, effects are sd * (L y), and
 
     y[i] = shrinkage[i] * position[i] - drag[i] * (the sum of L[i, j] y[j] over j < i)
 """
@@ -16,7 +18,7 @@ from sojourn.model.parameters.variance_components import CORRELATION
 
 @dataclass(frozen=True)
 class Latents:
-    """Values with a Normal prior round zero: a grouping's effects, or the bends of all smooths."""
+    """Values with a Normal prior round zero: a grouping's effects, or the penalised coefficients of all smooths."""
 
     places: Array  # (groups, effects), in a position
     sd_places: Array  # (effects,), in the flat vector; -1 for a fixed sd
@@ -82,12 +84,12 @@ class Transport:
         free = latents.sd_places >= 0
         np.add.at(gradients.T, latents.sd_places[free], by_log_sd[:, free].T)
         if self.roots:
-            self._pull_roots(
+            self._add_root_adjoints(
                 by_expected, (by_z * y + (by_log_drag + by_log_product) / own).sum(axis=1), gradients
             )
         return (np.log(shrinkage) - y * y / 2).sum(axis=(1, 2))
 
-    def _pull_roots(self, by_expected: Array, by_own: Array, gradients: Array) -> None:
+    def _add_root_adjoints(self, by_expected: Array, by_own: Array, gradients: Array) -> None:
         for (effects, index), root in zip(self.latents.correlated, self.roots, strict=True):
             by_root = np.tril(by_expected[..., effects].swapaxes(1, 2) @ self.y[..., effects], -1)
             by_root += by_own[:, effects, None] * np.eye(len(effects))

@@ -44,9 +44,9 @@ def _mixing(problem: Problem, grouping: Grouping, given: Priors) -> Array:
     """A user's prior holds for the key as it is reported, so effects that have one stay as they are."""
     mixing, moves = np.eye(grouping.size), loadings(problem, grouping)
     is_intercept, is_stated = np.zeros((2, grouping.size), bool)
-    for spread, owners in grouping.members:
-        is_intercept[owners[owners >= 0]] = spread.like in problem.layout.blocks
-        is_stated[owners[owners >= 0]] = spread.like in problem.layout.blocks and spread.key in given
+    for component, owners in grouping.members:
+        is_intercept[owners[owners >= 0]] = component.like in problem.layout.blocks
+        is_stated[owners[owners >= 0]] = component.like in problem.layout.blocks and component.key in given
     for key, effects in grouping.correlated.items():
         is_stated[effects] |= key in given
     for effects in (item.effects for item in grouping.sets if not is_stated[item.effects].any()):

@@ -1,4 +1,4 @@
-"""The forms that a prior can take, as densities of link values. Each includes its link's Jacobian.
+"""The distributions that a prior can have, as densities of link values. Each includes its link's Jacobian.
 
 Link values are (..., entries, k), where k is 1 for a scalar. Settings have a first axis of entries.
 """
@@ -13,7 +13,7 @@ from sojourn.families.covariance import Covariance, inverse_root
 from sojourn.families.links import SOFTMAX, Link
 from sojourn.families.ordinal import Cumulative
 
-_NUDGE = 1e-6
+_NUDGE = 1e-6  # of a central difference: near the cube root of the rounding error
 
 
 class PriorDistribution:
@@ -25,13 +25,13 @@ class PriorDistribution:
         """A change in the link values that is large."""
         return 1.0
 
-    def with_slopes(self, u: Array) -> tuple[Array, Array]:
+    def with_gradient(self, u: Array) -> tuple[Array, Array]:
         """By central differences. Their error costs Hamiltonian steps some acceptance, but no exactness."""
         k, step = u.shape[-1], _NUDGE * self.room(u)
         nudges = np.concatenate([np.zeros((1, k)), np.eye(k), -np.eye(k)])
-        heights = self.log_density(u[..., None, :, :] + nudges[:, None] * np.atleast_3d(step)[:, None])
-        rises = heights[..., 1 : k + 1, :] - heights[..., k + 1 :, :]
-        return heights[..., 0, :], rises.swapaxes(-1, -2) / (2 * step)
+        log_densities = self.log_density(u[..., None, :, :] + nudges[:, None] * np.atleast_3d(step)[:, None])
+        rises = log_densities[..., 1 : k + 1, :] - log_densities[..., k + 1 :, :]
+        return log_densities[..., 0, :], rises.swapaxes(-1, -2) / (2 * step)
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class NormalPrior(PriorDistribution):
     mean: Array
     sd: Array
 
-    def with_slopes(self, u: Array) -> tuple[Array, Array]:
+    def with_gradient(self, u: Array) -> tuple[Array, Array]:
         z = (u[..., 0] - self.mean) / self.sd
         return -0.5 * z * z, (-z / self.sd)[..., None]
 
@@ -50,10 +50,10 @@ class Dirichlet(PriorDistribution):
 
     concentration: Array
 
-    def with_slopes(self, u: Array) -> tuple[Array, Array]:
+    def with_gradient(self, u: Array) -> tuple[Array, Array]:
         shares = SOFTMAX.inverse(u[..., None])[..., 0]
-        heights = (self.concentration * np.log(shares + (self.concentration == 0))).sum(axis=-1)
-        return heights, self.concentration - shares * self.concentration.sum(axis=-1, keepdims=True)
+        log_densities = (self.concentration * np.log(shares + (self.concentration == 0))).sum(axis=-1)
+        return log_densities, self.concentration - shares * self.concentration.sum(axis=-1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -123,10 +123,10 @@ class HalfT(PriorDistribution):
     df: Array
     scale: Array
 
-    def with_slopes(self, u: Array) -> tuple[Array, Array]:
+    def with_gradient(self, u: Array) -> tuple[Array, Array]:
         ratio = np.exp(2 * u[..., 0]) / (self.df * self.scale**2)
-        slopes = 1 - (self.df + 1) * ratio / (1 + ratio)
-        return u[..., 0] - (self.df + 1) / 2 * np.log1p(ratio), slopes[..., None]
+        gradient = 1 - (self.df + 1) * ratio / (1 + ratio)
+        return u[..., 0] - (self.df + 1) / 2 * np.log1p(ratio), gradient[..., None]
 
 
 @dataclass(frozen=True)
@@ -140,18 +140,18 @@ class OrderedDirichlet(PriorDistribution):
         scalar = self.link.scalar
         return np.log(scalar.pull_back(scalar.inverse(-np.abs(thresholds)), np.ones(1)))
 
-    def with_slopes(self, u: Array) -> tuple[Array, Array]:
+    def with_gradient(self, u: Array) -> tuple[Array, Array]:
         """The Jacobian is the product of the gaps between thresholds, and of the link's density at each."""
         value, powers = self.link.inverse(u[..., None]), self.concentration[..., None] - 1
         gaps = np.exp(u[..., 1:-1])
         thresholds = np.concatenate([-u[..., :1], gaps], axis=-1).cumsum(axis=-1)
         here, up, down = (self._log_density_at(thresholds + nudge) for nudge in (0, _NUDGE, -_NUDGE))
         onward = (up - down)[..., ::-1].cumsum(axis=-1)[..., ::-1] / (2 * _NUDGE)
-        slopes = self.link.pull_back(value, powers / value)[..., 0]
-        slopes[..., 0] -= onward[..., 0]
-        slopes[..., 1:-1] += onward[..., 1:] * gaps + 1
-        heights = (powers * np.log(value)).sum(axis=(-2, -1))
-        return heights + here.sum(axis=-1) + u[..., 1:-1].sum(axis=-1), slopes
+        gradient = self.link.pull_back(value, powers / value)[..., 0]
+        gradient[..., 0] -= onward[..., 0]
+        gradient[..., 1:-1] += onward[..., 1:] * gaps + 1
+        log_densities = (powers * np.log(value)).sum(axis=(-2, -1))
+        return log_densities + here.sum(axis=-1) + u[..., 1:-1].sum(axis=-1), gradient
 
 
 @dataclass(frozen=True)
@@ -162,25 +162,25 @@ class InverseWishart(PriorDistribution):
     df: Array
     scale: Array  # (entries, columns)
 
-    def with_slopes(self, u: Array) -> tuple[Array, Array]:
+    def with_gradient(self, u: Array) -> tuple[Array, Array]:
         size = self.link.size
         square = u.reshape(*u.shape[:-1], size, size)
         root = self.link.root(square)
         inverse = inverse_root(root)
         whitened = inverse * self.scale[:, None]
         powers = (2 * (size - np.arange(size)) - (self.df[:, None] + 2 * size))[:, None] * np.eye(size)
-        halves, pulled = self.df[:, None, None] / 2, inverse.swapaxes(-1, -2) @ whitened
-        slopes = powers + self.link.through_root(root, halves * pulled @ pulled.swapaxes(-1, -2))
-        return (powers * square - halves * whitened**2).sum(axis=(-2, -1)), slopes.reshape(u.shape)
+        halves, product = self.df[:, None, None] / 2, inverse.swapaxes(-1, -2) @ whitened
+        gradient = powers + self.link.through_root(root, halves * product @ product.swapaxes(-1, -2))
+        return (powers * square - halves * whitened**2).sum(axis=(-2, -1)), gradient.reshape(u.shape)
 
 
 @dataclass(frozen=True)
 class Lkj(PriorDistribution):
-    """Lewandowski, Kurowicka and Joe's prior on a correlation matrix. An entry is one row of its root."""
+    """On a correlation matrix (Lewandowski, Kurowicka and Joe, 2009). An entry is one row of its root."""
 
     concentration: float
 
-    def with_slopes(self, u: Array) -> tuple[Array, Array]:
+    def with_gradient(self, u: Array) -> tuple[Array, Array]:
         power, squares = u.shape[-1] + 2 * self.concentration - 1, 1 + (u * u).sum(axis=-1)
         return -power / 2 * np.log(squares), -power * u / squares[..., None]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
+from sojourn.estimation.mcmc.priors.defaults import CONCENTRATION
 from sojourn.model.parameters.values import by_key, shaped
 from sojourn.model.spec.layout import Layout
 
@@ -43,9 +44,18 @@ class Priors:
     def __contains__(self, key: str) -> bool:
         return key in self._given
 
-    def names(self, key: str) -> set[str]:
-        """Of the settings that the user gave, which choose among the forms of a prior."""
-        return set(self._given[key]) if isinstance(self._given[key], Mapping) else set()
+    def chosen_names(self, key: str, choices: list[tuple[str, ...]]) -> tuple[str, ...]:
+        """Of the ways to write a prior, the one that the user took."""
+        given = self._given[key]
+        for names in choices:
+            if isinstance(given, Mapping) and set(given) == set(names):
+                return names
+        written = " or ".join("{" + ", ".join(f'"{name}": ...' for name in names) + "}" for names in choices)
+        raise SojournError(f"The prior of {key!r} must be written {written}, not {given!r}.")
+
+    def statements(self) -> list[tuple[str, Array]]:
+        """Every setting with its key, as `Symmetry.of` takes them."""
+        return [(key, values) for key in self._given for values in self.stated(key)]
 
     def stated(self, key: str) -> list[Array]:
         """The user's settings, if any, each shaped like the parameter."""
@@ -56,9 +66,9 @@ class Priors:
 
     def concentration(self, key: str) -> Array:
         """Of the Dirichlet prior on each row of probabilities: flat by default, and 0 for a structural zero."""
-        given = self._given.get(key, 1.0)
+        given = self._given.get(key, CONCENTRATION)
         if isinstance(given, Mapping):
-            given = self._named(key, ("concentration",))["concentration"]
+            given = given[self.chosen_names(key, [("concentration",)])[0]]
         values = self._numbers(key, given)
         impossible = self._layout.keys[key].constraints[key] == 0
         _require(key, "concentration", (values > 0) | impossible, "above 0. A transition of 0 goes in forbid")
@@ -66,18 +76,11 @@ class Priors:
 
     def settings(self, key: str, **defaults: Any) -> list[Array]:
         """The named settings of a prior, shaped like the parameter. A user gives all of them or none."""
-        given = self._named(key, tuple(defaults)) if key in self else defaults
-        values = [self._numbers(key, given[name]) for name in defaults]
-        for name, value in zip(defaults, values, strict=True):
+        names = self.chosen_names(key, [tuple(defaults)]) if key in self else defaults
+        values = [self._numbers(key, self._given.get(key, defaults)[name]) for name in names]
+        for name, value in zip(names, values, strict=True):
             _require(key, name, (value > 0) | (name == "mean"), "above 0")
         return values
-
-    def _named(self, key: str, names: tuple[str, ...]) -> Mapping[str, Any]:
-        given = self._given[key]
-        if not isinstance(given, Mapping) or set(given) != set(names):
-            form = ", ".join(f'"{name}": ...' for name in names)
-            raise SojournError(f"The prior of {key!r} must be written {{{form}}}, not {given!r}.")
-        return given
 
     def _numbers(self, key: str, given: Any) -> Array:
         block = self._layout.keys[key]

@@ -1,7 +1,6 @@
-"""The prior of any model's flat vector: a product of factors, each a form on affine functions of it.
+"""The prior of any model's flat vector: a product of factors, each a distribution on affine functions of it.
 
 Defaults hold at average covariates, and for one sd of a covariate. A user's priors hold in the user's units.
-Where Gibbs sweeps could sample the model, both are theirs.
 """
 
 from dataclasses import dataclass
@@ -11,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.errors import SojournError
-from sojourn.estimation.mcmc.priors import distributions as forms
+from sojourn.estimation.mcmc.priors import distributions
+from sojourn.estimation.mcmc.priors.defaults import HALF_T_DF, LKJ_CONCENTRATION, DefaultPriors
 from sojourn.estimation.mcmc.priors.given import Priors
-from sojourn.estimation.mcmc.priors.scales import UNITLESS, Scales
 from sojourn.families.covariance import Covariance
-from sojourn.families.links import IDENTITY, LOG, Link, Logit, Softmax
+from sojourn.families.links import LOG, Logit, Softmax
 from sojourn.families.ordinal import Cumulative
+from sojourn.families.priors import DefaultPrior
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameters.block import Block
 from sojourn.model.parameters.variance_components import Correlations
@@ -29,7 +28,7 @@ _NORMAL, _GAMMA, _CHI, _BETA = ("mean", "sd"), ("shape", "rate"), ("df", "scale"
 class PriorFactor:
     """`functions`, (entries, k, flat + 1), holds the weights of each link value and then its constant."""
 
-    form: forms.PriorDistribution
+    distribution: distributions.PriorDistribution
     functions: Array
 
     @cached_property
@@ -38,8 +37,8 @@ class PriorFactor:
 
     def at(self, flats: Array) -> tuple[Array, Array]:
         u = (flats @ self.weights.T).reshape(-1, *self.functions.shape[:2]) + self.functions[..., -1]
-        heights, slopes = self.form.with_slopes(u)
-        return heights.sum(axis=-1), slopes.reshape(len(flats), -1) @ self.weights
+        log_densities, gradients = self.distribution.with_gradient(u)
+        return log_densities.sum(axis=-1), gradients.reshape(len(flats), -1) @ self.weights
 
 
 def as_functions(block: Block, size: int) -> Array:
@@ -58,53 +57,55 @@ class Prior:
         self.problem, self.given, self.size = problem, given, problem.layout.size
         self.factors: list[PriorFactor] = []
         # By coefficient, a large difference between groups in the user's units,
-        self.spreads = np.ones(self.size)
-        self.reaches = np.ones(self.size)  # and a large change in internal units
+        self.group_sds = np.ones(self.size)
+        self.term_sds = np.ones(self.size)  # and a large change in internal units
         owners = {block.key: emission for emission in problem.emissions for block in emission.blocks}
         for key, predictor in problem.predictors.items():
             if predictor.block.free.any():
-                _BlockPrior(self, predictor, Scales(predictor.block, owners.get(key))).add()
-        self._add_spreads()
+                _BlockPrior(self, predictor, DefaultPriors(predictor.block, owners.get(key))).add()
+        self._add_variance_components()
 
     def at(self, flats: Array) -> tuple[Array, Array]:
         """The log-density of each row up to a constant, and its gradient."""
-        heights, gradients = np.zeros(len(flats)), np.zeros(flats.shape)
+        log_densities, gradients = np.zeros(len(flats)), np.zeros(flats.shape)
         for factor in self.factors:
-            height, gradient = factor.at(flats)
-            heights += height
+            log_density, gradient = factor.at(flats)
+            log_densities += log_density
             gradients += gradient
-        return heights, gradients
+        return log_densities, gradients
 
-    def add(self, form: forms.PriorDistribution, functions: Array) -> None:
+    def add(self, distribution: distributions.PriorDistribution, functions: Array) -> None:
         if len(functions):
-            self.factors.append(PriorFactor(form, functions))
+            self.factors.append(PriorFactor(distribution, functions))
 
-    def _add_spreads(self) -> None:
+    def _add_variance_components(self) -> None:
         random = self.problem.layout.random
         scale_of: dict[str, Array] = {}
         for grouping in random.groupings.values():
-            scales = np.where(grouping.loadings != 0, self.spreads, np.inf).min(axis=1)
+            scales = np.where(grouping.loadings != 0, self.group_sds, np.inf).min(axis=1)
             scale_of |= {block.key: scales[owners] for block, owners in grouping.members}
         curves = np.ones(random.penalties.curves.max(initial=0) + 1)
-        curves[random.penalties.curves] = self.spreads[random.penalties.places]
+        curves[random.penalties.curves] = self.group_sds[random.penalties.places]
         scale_of |= {block.key: curves[owners] for block, owners in random.penalties.members}
         for key, block in random.spreads.items():
             functions = as_functions(block, self.size)[:, :, 0]
             if isinstance(block, Correlations):
-                concentration = self.given.concentration(key).flat[0] if key in self.given else 2.0
+                concentration = (
+                    self.given.concentration(key).flat[0] if key in self.given else LKJ_CONCENTRATION
+                )
                 for size in {len(own) for own in block.sets} - {1}:
                     rows = [functions[np.ix_(own, own)] for own in block.sets if len(own) == size]
-                    self.add(forms.Lkj(concentration), np.concatenate(rows))
+                    self.add(distributions.Lkj(concentration), np.concatenate(rows))
             elif len(kept := _distinct(block.index.reshape(-1, 1))):
-                df, scale = self.given.settings(key, df=3.0, scale=scale_of[key])
-                form = forms.HalfT(df.ravel()[kept], scale.ravel()[kept])
-                self.spreads[block.index.ravel()[kept]] = form.scale
-                self.add(form, functions.reshape(-1, 1, self.size + 1)[kept])
+                df, scale = self.given.settings(key, df=HALF_T_DF, scale=scale_of[key])
+                distribution = distributions.HalfT(df.ravel()[kept], scale.ravel()[kept])
+                self.group_sds[block.index.ravel()[kept]] = distribution.scale
+                self.add(distribution, functions.reshape(-1, 1, self.size + 1)[kept])
 
 
 class _BlockPrior:
-    def __init__(self, prior: Prior, predictor: Any, scales: Scales) -> None:
-        self.prior, self.given, self.predictor, self.scales = prior, prior.given, predictor, scales
+    def __init__(self, prior: Prior, predictor: Any, defaults: DefaultPriors) -> None:
+        self.prior, self.given, self.predictor, self.defaults = prior, prior.given, predictor, defaults
         self.block, self.key, self.link = predictor.block, predictor.block.key, predictor.block.link
         self.internal = as_functions(self.block, prior.size)
         plain = getattr(predictor, "plain", predictor)
@@ -117,10 +118,12 @@ class _BlockPrior:
         block = self.block
         units = np.nan_to_num(self.sizes * self.predictor.scale, posinf=1)
         units = np.where(block.design.penalised, 1, np.append(1, units))
-        spreads = np.broadcast_to(self.scales.spread[:, None] / units, block.index.shape)
-        self.prior.spreads[block.index[block.free]] = spreads[block.free]
-        reaches = np.broadcast_to(self.scales.reach[:, None] / np.append(1, self.sizes), block.index.shape)
-        self.prior.reaches[block.index[block.free]] = reaches[block.free]
+        group_sds = np.broadcast_to(self.defaults.group_sd[:, None] / units, block.index.shape)
+        self.prior.group_sds[block.index[block.free]] = group_sds[block.free]
+        term_sds = np.broadcast_to(
+            self.defaults.term_sd[:, None] / np.append(1, self.sizes), block.index.shape
+        )
+        self.prior.term_sds[block.index[block.free]] = term_sds[block.free]
         own = [key for key in block.slots if key in self.given]
         if self.lags is not None:
             own = self._add_stable(own)
@@ -131,8 +134,9 @@ class _BlockPrior:
                 self._add_slopes(key)
 
     def _add_stable(self, given: list[str]) -> list[str]:
-        """The user's priors that the bounded coefficients reach by a curve. Returns the other given keys."""
-        block, lag_key = self.block, self.key.rpartition(".")[0] + ".ar"
+        """The user's priors that the bounded coefficients sds by a curve. Returns the other given keys."""
+        block = self.block
+        lag_key = next(key for key, slot in block.slots.items() if slot.columns == self.lags)
         curved = [key for key in given if key in (self.key, lag_key)]
         mean, precision = np.zeros((2, *block.index.shape))
         for key in curved:
@@ -146,10 +150,10 @@ class _BlockPrior:
             copies = np.bincount(block.index.ravel() + 1)[block.index + 1]
             jacobians = (lag_key in curved) / copies[..., self.lags].max()
             weights, columns = precision * block.free / copies, block.design.size
-            form = forms.StableNormal(
+            distribution = distributions.StableNormal(
                 self.predictor, mean.reshape(-1, columns), weights.reshape(-1, columns), jacobians
             )
-            self.prior.add(form, self.internal.reshape(-1, *self.internal.shape[2:]))
+            self.prior.add(distribution, self.internal.reshape(-1, *self.internal.shape[2:]))
         return [key for key in given if key not in curved]
 
     def _add_slopes(self, key: str) -> None:
@@ -162,27 +166,29 @@ class _BlockPrior:
         functions = (self.users if key in self.given else self.internal)[where]
         if key in self.given:
             mean, sd = (values.ravel()[kept] for values in self.given.settings(key, mean=0.0, sd=1.0))
-            return self.prior.add(forms.NormalPrior(mean, sd), functions.reshape(index.size, 1, -1)[kept])
+            return self.prior.add(
+                distributions.NormalPrior(mean, sd), functions.reshape(index.size, 1, -1)[kept]
+            )
         if slot.columns == self.lags:
-            return self.prior.add(forms.FlatPartials(), functions.reshape(index.size, 1, -1)[kept])
+            return self.prior.add(distributions.FlatPartials(), functions.reshape(index.size, 1, -1)[kept])
         sds = self._slope_sds()[where]
         if isinstance(self.link, Softmax) and self.key != "transitions":
             functions, kept, sds = self._without_reference(functions, index, sds)
-        form = forms.NormalPrior(np.zeros(len(kept)), sds.ravel()[kept])
-        return self.prior.add(form, functions.reshape(index.size, 1, -1)[kept])
+        distribution = distributions.NormalPrior(np.zeros(len(kept)), sds.ravel()[kept])
+        return self.prior.add(distribution, functions.reshape(index.size, 1, -1)[kept])
 
     def _slope_sds(self) -> Array:
         """Where the intercept is not free, the terms must also carry the level."""
         block = self.block
-        reach = np.broadcast_to(self.scales.reach, block.index.shape[:2])
+        sds = np.broadcast_to(self.defaults.term_sd, block.index.shape[:2])
         if (
             not block.has_free_intercepts
             and not self.link.sums_to_one
             and not isinstance(self.link, Covariance)
         ):
-            level = np.abs(self.link.forward(self.scales.typical) - block.constant[..., 0])
-            reach = reach + 2 * np.nan_to_num(level, posinf=0) * ~block.free[..., 0]
-        return reach[..., None] / np.append(1, self.sizes)
+            level = np.abs(self.link.forward(self.defaults.typical) - block.constant[..., 0])
+            sds = sds + 2 * np.nan_to_num(level, posinf=0) * ~block.free[..., 0]
+        return sds[..., None] / np.append(1, self.sizes)
 
     def _without_reference(self, functions: Array, index: Array, sds: Array) -> tuple[Array, Array, Array]:
         """Every outcome's departure from their average has the prior, so that none is special."""
@@ -208,67 +214,42 @@ class _BlockPrior:
             return self.prior.add(self._inverse_wishart(link, kept), levels.reshape(*index.shape, -1)[kept])
         if not link.sums_to_one:
             kept = _distinct(index.reshape(-1, 1))
-            return self.prior.add(self._scalar_form(kept), levels.reshape(index.size, 1, -1)[kept])
+            return self.prior.add(self._scalar_distribution(kept), levels.reshape(index.size, 1, -1)[kept])
         kept, concentration = _distinct(index), self.given.concentration(self.key).reshape(index.shape)
         if isinstance(link, Cumulative):
-            return self.prior.add(forms.OrderedDirichlet(link, concentration[kept]), levels[kept])
+            return self.prior.add(distributions.OrderedDirichlet(link, concentration[kept]), levels[kept])
         concentration = concentration * np.isfinite(self.block.constant[..., 0])
-        return self.prior.add(forms.Dirichlet(concentration[kept]), levels[kept])
+        return self.prior.add(distributions.Dirichlet(concentration[kept]), levels[kept])
 
-    def _inverse_wishart(self, link: Covariance, kept: Array) -> forms.PriorDistribution:
+    def _inverse_wishart(self, link: Covariance, kept: Array) -> distributions.PriorDistribution:
         """A user's settings are read from the diagonal."""
-        default = np.broadcast_to(self.scales.noise / 5, self.block.shape)
         df, scale = (
             np.diagonal(values, axis1=-2, axis2=-1).reshape(-1, link.size)[kept]
-            for values in self.given.settings(self.key, df=2.0, scale=default)
+            for values in self._settings(self.defaults.settings())
         )
-        return forms.InverseWishart(link, df[:, 0], scale)
+        return distributions.InverseWishart(link, df[:, 0], scale)
 
-    def _scalar_form(self, kept: Array) -> forms.PriorDistribution:
-        link, scale = self.link, self.prior.problem.layout.ranges[self.key].link
-        defaults = self._default_settings(scale)
+    def _settings(self, defaults: dict[str, Any]) -> list[Array]:
+        shaped = {name: np.resize(value, self.block.shape) for name, value in defaults.items()}
+        return self.given.settings(self.key, **shaped)
+
+    def _scalar_distribution(self, kept: Array) -> distributions.PriorDistribution:
+        """The names of the settings choose it."""
+        link, scale = self.link, self.defaults.parameter.link
+        settings = self.defaults.settings()
         if self.key in self.given:
             choices = [_BETA] if isinstance(scale, Logit) else [_GAMMA, _CHI] if scale is LOG else []
-            defaults = dict.fromkeys(self._named_form([*choices, _NORMAL]), 1.0)
-        shaped = {n: np.resize(value, self.block.shape) for n, value in defaults.items()}
-        first, second = (values.ravel()[kept] for values in self.given.settings(self.key, **shaped))
-        if tuple(defaults) == _GAMMA:
-            return forms.PowerGamma(link, 1.0, first, second)
-        if tuple(defaults) == _CHI:
-            power = -1.0 if self.scales.name == "cov" else -2.0
-            return forms.PowerGamma(link, power, first / 2, first / 2 * second**2)
-        if tuple(defaults) == _BETA:
-            return forms.BetaPrior(link, first, second)
+            settings = dict.fromkeys(self.given.chosen_names(self.key, [*choices, _NORMAL]), 1.0)
+        first, second = (values.ravel()[kept] for values in self._settings(settings))
+        if tuple(settings) == _GAMMA:
+            return distributions.PowerGamma(link, 1.0, first, second)
+        if tuple(settings) == _CHI:
+            power = -1.0 if self.defaults.kind is DefaultPrior.VARIANCE else -2.0
+            return distributions.PowerGamma(link, power, first / 2, first / 2 * second**2)
+        if tuple(settings) == _BETA:
+            return distributions.BetaPrior(link, first, second)
         if link.circular:
-            return forms.VonMisesPrior(link, first, second)
-        return (
-            forms.NormalPrior(first, second) if link is scale else forms.NormalOn(link, scale, first, second)
-        )
-
-    def _named_form(self, choices: list[tuple[str, str]]) -> tuple[str, str]:
-        for names in choices:
-            if set(names) == self.given.names(self.key):
-                return names
-        written = " or ".join(f'{{"{first}": ..., "{second}": ...}}' for first, second in choices)
-        raise SojournError(f"The prior of {self.key!r} must be written {written}.")
-
-    def _default_settings(self, scale: Link) -> dict[str, Any]:
-        scales, emission = self.scales, self.scales.emission
-        assert emission is not None
-        if isinstance(scale, Logit):
-            return {"successes": 1.0, "failures": 1.0}
-        if scale.circular:
-            return {"mean": 0.0, "sd": 1e9}
-        if scales.is_location:
-            return {"mean": scales.typical, "sd": scales.ranges}
-        if scale is not LOG:
-            return {"mean": scale.forward(scales.typical), "sd": 4 * scales.spread}
-        if scales.name in ("sd", "cov") and emission.family.parameters[0].link is IDENTITY:
-            return {"df": 2.0, "scale": scales.noise / 5}
-        if scales.name == "rate" and emission.family.discrete:
-            return {"shape": 1.0, "rate": 1 / scales.largest}
-        if scales.name == "df":
-            return {"shape": 2.0, "rate": 0.1}
-        if self.prior.problem.layout.ranges[self.key].may_be_zero:
-            return {"mean": 0.0, "sd": UNITLESS}
-        return {"mean": np.log(scales.typical), "sd": UNITLESS}
+            return distributions.VonMisesPrior(link, first, second)
+        if link is scale:
+            return distributions.NormalPrior(first, second)
+        return distributions.NormalOn(link, scale, first, second)

@@ -18,7 +18,7 @@ class Coefficients:
     tensors: Tensors  # each (draws, ...), the chains end to end
     effects: dict[str, Array]  # by grouping column, (draws, groups, effects)
     stride: int  # each chain keeps its first draw, and one in this many
-    mean_spreads: Tensors  # the sds and correlations, averaged at average covariates
+    mean_variance_components: Tensors  # the sds and correlations, averaged at average covariates
 
     def model(self, layout: Layout, draw: int) -> Parameterised:
         tensors = {key: values[draw] for key, values in self.tensors.items()}
@@ -30,7 +30,7 @@ class Coefficients:
         """(draws, groups, ...), for the keys that have effects."""
         grouping = layout.random.groupings[column]
         effects, changes, named = self.effects[column], as_tensors(layout, grouping.loadings), {}
-        for key in dict.fromkeys(spread.like for spread, _ in grouping.members):
+        for key in dict.fromkeys(component.like for component, _ in grouping.members):
             block = layout.keys[key]
             own = self.tensors[block.key][:, None] + np.tensordot(effects, changes[block.key], 1)
             values = block.natural(own) if key == block.key else own[block.slots[key].where]
@@ -41,7 +41,7 @@ class Coefficients:
     def mean(self, layout: Layout) -> Parameterised:
         tensors = {key: mean_tensor(block, self.tensors[key]) for key, block in layout.blocks.items()}
         effects = {column: u.mean(axis=0) for column, u in self.effects.items()}
-        return Parameterised(layout, tensors | self.mean_spreads, effects)
+        return Parameterised(layout, tensors | self.mean_variance_components, effects)
 
 
 def mean_tensor(block: Block, draws: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Sampling a model that is not conjugate, by multilevel sweeps or Hamiltonian steps."""
