@@ -17,7 +17,7 @@ def r_hat(draws: Array, method: str = "rank") -> Array:
     """One chain is judged by its halves. `method="split"` skips the ranks, and is many times as fast."""
     if len(draws) == 1:
         draws = draws[:, : draws.shape[1] // 2 * 2].reshape(2, -1, *draws.shape[2:])
-    statistic = _of_ranks if method == "rank" else _ratio_of_spreads
+    statistic = _of_ranks if method == "rank" else _scale_reduction
     return _by_entry(lambda entries: statistic(_halved(entries)), draws)
 
 
@@ -44,7 +44,8 @@ def _halved(entries: Array) -> Array:
     return np.concatenate([entries[..., :half], entries[..., -half:]], axis=1)
 
 
-def _ratio_of_spreads(entries: Array) -> Array:
+def _scale_reduction(entries: Array) -> Array:
+    """Gelman and Rubin's (1992) potential scale reduction factor."""
     between, within = entries.mean(axis=2).var(axis=1, ddof=1), entries.var(axis=2, ddof=1).mean(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.sqrt(between / within + 1 - 1 / entries.shape[2])
@@ -56,7 +57,7 @@ def _of_ranks(entries: Array) -> Array:
     scores = special.ndtri((np.arange(2 * count) / 2 + 5 / 8) / (count + 1 / 4))  # by twice the rank from 0
     with np.errstate(invalid="ignore"):
         folded = np.abs(entries - np.median(entries, axis=(1, 2), keepdims=True))
-    return np.fmax(*(_ratio_of_spreads(scores[_doubled_ranks(values)]) for values in (entries, folded)))
+    return np.fmax(*(_scale_reduction(scores[_doubled_ranks(values)]) for values in (entries, folded)))
 
 
 def _doubled_ranks(entries: Array) -> Array:

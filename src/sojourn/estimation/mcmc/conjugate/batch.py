@@ -13,7 +13,7 @@ from sojourn.kernels.gibbs.records import Categories, Chains, Initial, Normals, 
 from sojourn.kernels.gibbs.sweeps import sweep
 from sojourn.kernels.simd.lanes import LANES
 
-_WORD = 32  # steps
+_WORD = 32  # steps, one to a bit of a uint32
 _SPAN = 2048  # steps between a folded chain's held rows: few enough for the filtered weights to stay in cache
 
 

@@ -121,9 +121,8 @@ def find_starts(
     rising = persistent = [search for search in searches if search.persists]
     for _ in range(_MOST_ROUNDS):
         leaders = [search.pilots[0].chain for search in rising]
-        shares = count_visits(
-            leaders, [np.array([c.parameters] * 8) for c in leaders], [False] * len(leaders)
-        )
+        repeated = [np.array([chain.parameters] * 8) for chain in leaders]
+        shares = count_visits(leaders, repeated, exact=[False] * len(leaders))
         rising = _run_pilots(rising, list(map(PilotRuns.rearrangements, rising, shares)), _LATER_RUN)
     _run_pilots(persistent, [search.finalists() for search in persistent], _FINAL_RUN)
     return [search.winners() for search in searches]

@@ -77,9 +77,9 @@ class ConjugatePosterior:
         """Values by step of the problem, as values by step of the sweeps."""
         if len(values) == self.steps:
             return values
-        spread = np.full((self.steps, *values.shape[1:]), missing, values.dtype)
-        spread[self.place] = values
-        return spread
+        filled = np.full((self.steps, *values.shape[1:]), missing, values.dtype)
+        filled[self.place] = values
+        return filled
 
     def _set_priors(self, priors: Priors) -> None:
         m = self.states

@@ -92,7 +92,7 @@ def _sample(
             draws.append(guarded.draws(done))
             exact.append(any(guarded.exact))
         else:
-            draws.append(sampler.draws[own])
+            draws.append(list(sampler.draws[own]))
             exact.append(any(sampler.exact[own]))
 
     tables = in_parallel(lambda job: _aligned(*job), zip(posteriors, draws, strict=True))

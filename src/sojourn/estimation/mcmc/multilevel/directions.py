@@ -14,7 +14,7 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
 from sojourn.arrays import Array
-from sojourn.estimation.mcmc.multilevel.tables import Tables
+from sojourn.estimation.mcmc.multilevel.tables import SiteTables
 from sojourn.estimation.mcmc.posterior.joint import JointPosterior
 from sojourn.kernels.multilevel.sweeps import Proposals, SparseRows
 
@@ -47,7 +47,7 @@ def _within_groups(joint: JointPosterior, column: str, live: Array) -> Iterator[
             yield _on(places[:, parts == part], weights, joint.size)
 
 
-def _group_covariates(tables: Tables, column: str) -> Array:
+def _group_covariates(tables: SiteTables, column: str) -> Array:
     """(covariates, groups): the constant, and the design columns that vary between groups only."""
     members = tables.joint.members[column]
     rows = np.unique(np.hstack(list(tables.designs.values())).T, axis=0)
@@ -55,7 +55,7 @@ def _group_covariates(tables: Tables, column: str) -> Array:
     return by_group[np.isclose(by_group[:, members], rows).all(axis=1)]
 
 
-def _centred(tables: Tables, column: str, live: Array) -> Iterator[Any]:
+def _centred(tables: SiteTables, column: str, live: Array) -> Iterator[Any]:
     """An effect falls in all groups, by a covariate's value, while coefficients rise to make up for it."""
     joint = tables.joint
     design = tables.design[: joint.sequences * tables.width]
@@ -87,7 +87,7 @@ def _between_levels(joint: JointPosterior, outer: str, inner: str) -> Iterator[A
         yield _on(above.places[:, [upper]], np.ones(1), joint.size) - falls
 
 
-def _straight(tables: Tables) -> Any:
+def _straight(tables: SiteTables) -> Any:
     joint = tables.joint
     parts = [_on(np.arange(joint.problem.layout.random.first)[:, None], np.ones(1), joint.size)]
     for column, latents in joint.groupings.items():
@@ -100,7 +100,7 @@ def _straight(tables: Tables) -> Any:
     return sparse.vstack(parts, "csr")
 
 
-def find_moves(tables: Tables) -> Proposals:
+def find_proposals(tables: SiteTables) -> Proposals:
     """Sds are numbered by effect, grouping after grouping."""
     joint, straight = tables.joint, _straight(tables)
     free = np.concatenate([latents.sd_places >= 0 for latents in joint.groupings.values()])

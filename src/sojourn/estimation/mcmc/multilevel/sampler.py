@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.estimation.mcmc.multilevel.directions import as_rows, find_moves
-from sojourn.estimation.mcmc.multilevel.tables import Tables
+from sojourn.estimation.mcmc.multilevel.directions import as_rows, find_proposals
+from sojourn.estimation.mcmc.multilevel.tables import SiteTables
 from sojourn.estimation.mcmc.posterior.joint import JointPosterior
 from sojourn.estimation.mcmc.posterior.labels import permuted
 from sojourn.estimation.mcmc.priors import distributions
@@ -23,7 +23,7 @@ _NUMBERS = 400_000  # drawn at a time for one chain: enough to make a call cheap
 _UNSETTLED = 2  # the first chunks, in which chains are still leaving their starts
 _JUMP_SHARE = 0.25  # of the sweeps; a jump filters every sequence twice
 _STEPS_A_SITE = 4  # of a path, that cost as much as one look at a site
-_ROUNDS = 2, 4  # of the moves in a sweep, at least and at most; more gain little while the paths are held
+_ROUNDS = 2, 4  # of the moves in a sweep, at least and at most; the held paths limit what more could gain
 
 
 def _variances(joint: JointPosterior, values: Array) -> Variances:
@@ -50,8 +50,8 @@ class MultilevelSampler:
     divergences = 0
 
     def __init__(self, joint: JointPosterior, starts: Array, rngs: Sequence[np.random.Generator]) -> None:
-        tables, self.rngs = Tables(joint), rngs
-        moves, self.steps = find_moves(tables), len(joint.problem.steps)
+        tables, self.rngs = SiteTables(joint), rngs
+        moves, self.steps = find_proposals(tables), len(joint.problem.steps)
         self.moves = len(moves.stretched)
         self.groups = np.concatenate(
             [[len(item.places)] * len(item.sd_places) for item in joint.groupings.values()]
@@ -127,13 +127,11 @@ def _exchange_within_groups(
     # With this part of the shift, the step is its own inverse whatever the model's constraints.
     pair[1, latents.places] = grouping.permute(values[latents.places] - shift / 2, order) + shift / 2
     with np.errstate(all="ignore"):
-        log_densities = [
+        old, new = [
             np.bincount(joint.members[column], joint.evaluate(own).log_likelihoods + joint.penalty.at(own)[0])
             for own in joint.coefficients(pair)
         ] - np.nansum((pair[:, latents.places] / latents.sds(pair)) ** 2, axis=-1) / 2
-        taken = latents.places[
-            log_densities[1] - log_densities[0] + rng.standard_exponential(len(latents.places)) > 0
-        ]
+        taken = latents.places[new - old + rng.standard_exponential(len(latents.places)) > 0]
     values[taken] = pair[1, taken]
 
 

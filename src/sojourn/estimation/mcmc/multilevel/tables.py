@@ -63,7 +63,7 @@ def sequence_designs(problem: Problem) -> dict[str, Array | None]:
     return designs
 
 
-class Tables:
+class SiteTables:
     """Link values are `design` times the values, plus `offsets`: the sequences' slots, then priors and penalty."""
 
     def __init__(self, joint: JointPosterior) -> None:

@@ -27,7 +27,7 @@ _BATCH_STEPS = 40_000  # below this a pass is mostly overhead, so chains go thro
 
 
 class JointPosterior:
-    """`typical` is a flat vector near the mode, at which the data's strength is judged."""
+    """`typical` is a flat vector near the mode, at which the data's information is taken."""
 
     def __init__(self, problem: Problem, prior: Prior, typical: Array, chains: int) -> None:
         layout = problem.layout
@@ -39,9 +39,7 @@ class JointPosterior:
         self.width = chains if 1 < chains <= _BATCH_STEPS // work else 1  # chains in one pass
         self._batch = copies_of(problem, chains) if self.width > 1 else self.problem
         self.information = information_by_coefficient(self.problem, typical)
-        self.units = np.ones(
-            layout.size
-        )  # of the penalised coefficients, whose values are in the user's units
+        self.units = np.ones(layout.size)  # values hold penalised coefficients in the user's units
         self.latents: list[Latents] = []
         if len(layout.random.penalties.places):
             self._add_penalised()
@@ -142,7 +140,7 @@ class JointPosterior:
             for column, latents in self.groupings.items():
                 by_effect = by_sequence @ self.loadings[column].T
                 gradients[:, latents.places] = [self._collectors[column] @ own for own in by_effect]
-            log_densities = log_densities + priors + sum(item.pull_back(gradients) for item in transports)
+            log_densities = log_densities + priors + sum(item.add_adjoints(gradients) for item in transports)
             sound = np.isfinite(log_densities + gradients.sum(axis=1))
         return np.where(sound, log_densities, -np.inf), np.where(sound[:, None], gradients, 0)
 

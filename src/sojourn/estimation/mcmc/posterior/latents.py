@@ -65,7 +65,7 @@ class Transport:
             self.y[..., effect] -= self.drag[..., effect] * self.expected[..., effect]
         return self.sds * (self.expected + self.own * self.y)
 
-    def pull_back(self, gradients: Array) -> Array:
+    def add_adjoints(self, gradients: Array) -> Array:
         """After `effects`: turn derivatives in them into derivatives in the positions, and add their prior's.
 
         Returns the prior's log-density, with the Jacobian.

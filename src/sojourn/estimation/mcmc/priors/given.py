@@ -50,8 +50,7 @@ class Priors:
         for names in choices:
             if isinstance(given, Mapping) and set(given) == set(names):
                 return names
-        written = " or ".join("{" + ", ".join(f'"{name}": ...' for name in names) + "}" for names in choices)
-        raise SojournError(f"The prior of {key!r} must be written {written}, not {given!r}.")
+        raise SojournError(f"The prior of {key!r} must be written {' or '.join(map(_written, choices))}.")
 
     def statements(self) -> list[tuple[str, Array]]:
         """Every setting with its key, as `Symmetry.of` takes them."""
@@ -64,11 +63,11 @@ class Priors:
             self._numbers(key, item) for item in (given.values() if isinstance(given, Mapping) else [given])
         ]
 
-    def concentration(self, key: str) -> Array:
-        """Of the Dirichlet prior on each row of probabilities: flat by default, and 0 for a structural zero."""
-        given = self._given.get(key, CONCENTRATION)
+    def concentration(self, key: str, default: float = CONCENTRATION) -> Array:
+        """Of a Dirichlet prior on each row of probabilities, or of an LKJ prior; 0 for a structural zero."""
+        given = self._given.get(key, default)
         if isinstance(given, Mapping):
-            given = given[self.chosen_names(key, [("concentration",)])[0]]
+            given = self._named(key, ("concentration",))["concentration"]
         values = self._numbers(key, given)
         impossible = self._layout.keys[key].constraints[key] == 0
         _require(key, "concentration", (values > 0) | impossible, "above 0. A transition of 0 goes in forbid")
@@ -76,11 +75,17 @@ class Priors:
 
     def settings(self, key: str, **defaults: Any) -> list[Array]:
         """The named settings of a prior, shaped like the parameter. A user gives all of them or none."""
-        names = self.chosen_names(key, [tuple(defaults)]) if key in self else defaults
-        values = [self._numbers(key, self._given.get(key, defaults)[name]) for name in names]
-        for name, value in zip(names, values, strict=True):
+        given = self._named(key, tuple(defaults)) if key in self else defaults
+        values = [self._numbers(key, given[name]) for name in defaults]
+        for name, value in zip(defaults, values, strict=True):
             _require(key, name, (value > 0) | (name == "mean"), "above 0")
         return values
+
+    def _named(self, key: str, names: tuple[str, ...]) -> Mapping[str, Any]:
+        given = self._given[key]
+        if not isinstance(given, Mapping) or set(given) != set(names):
+            raise SojournError(f"The prior of {key!r} must be written {_written(names)}, not {given!r}.")
+        return given
 
     def _numbers(self, key: str, given: Any) -> Array:
         block = self._layout.keys[key]
@@ -91,6 +96,10 @@ class Priors:
             places = block.index[slot.where]
             _require(key, "settings", (places != places[0]).any(), "the same for all states, which share it")
         return values
+
+
+def _written(names: tuple[str, ...]) -> str:
+    return "{" + ", ".join(f'"{name}": ...' for name in names) + "}"
 
 
 def _require(key: str, name: str, holds: Any, wording: str) -> None:

@@ -90,9 +90,7 @@ class Prior:
         for key, block in random.spreads.items():
             functions = as_functions(block, self.size)[:, :, 0]
             if isinstance(block, Correlations):
-                concentration = (
-                    self.given.concentration(key).flat[0] if key in self.given else LKJ_CONCENTRATION
-                )
+                concentration = self.given.concentration(key, LKJ_CONCENTRATION).flat[0]
                 for size in {len(own) for own in block.sets} - {1}:
                     rows = [functions[np.ix_(own, own)] for own in block.sets if len(own) == size]
                     self.add(distributions.Lkj(concentration), np.concatenate(rows))
@@ -118,12 +116,11 @@ class _BlockPrior:
         block = self.block
         units = np.nan_to_num(self.sizes * self.predictor.scale, posinf=1)
         units = np.where(block.design.penalised, 1, np.append(1, units))
-        group_sds = np.broadcast_to(self.defaults.group_sd[:, None] / units, block.index.shape)
-        self.prior.group_sds[block.index[block.free]] = group_sds[block.free]
-        term_sds = np.broadcast_to(
-            self.defaults.term_sd[:, None] / np.append(1, self.sizes), block.index.shape
-        )
-        self.prior.term_sds[block.index[block.free]] = term_sds[block.free]
+        for by_coefficient, sds in [
+            (self.prior.group_sds, self.defaults.group_sd[:, None] / units),
+            (self.prior.term_sds, self.defaults.term_sd[:, None] / np.append(1, self.sizes)),
+        ]:
+            by_coefficient[block.index[block.free]] = np.broadcast_to(sds, block.index.shape)[block.free]
         own = [key for key in block.slots if key in self.given]
         if self.lags is not None:
             own = self._add_stable(own)
@@ -134,7 +131,7 @@ class _BlockPrior:
                 self._add_slopes(key)
 
     def _add_stable(self, given: list[str]) -> list[str]:
-        """The user's priors that the bounded coefficients sds by a curve. Returns the other given keys."""
+        """The user's priors that the bounded coefficients reach by a curve. Returns the other given keys."""
         block = self.block
         lag_key = next(key for key, slot in block.slots.items() if slot.columns == self.lags)
         curved = [key for key in given if key in (self.key, lag_key)]
@@ -165,16 +162,15 @@ class _BlockPrior:
             return
         functions = (self.users if key in self.given else self.internal)[where]
         if key in self.given:
-            mean, sd = (values.ravel()[kept] for values in self.given.settings(key, mean=0.0, sd=1.0))
-            return self.prior.add(
-                distributions.NormalPrior(mean, sd), functions.reshape(index.size, 1, -1)[kept]
-            )
-        if slot.columns == self.lags:
+            mean, sd = self.given.settings(key, mean=0.0, sd=1.0)
+        elif slot.columns == self.lags:
             return self.prior.add(distributions.FlatPartials(), functions.reshape(index.size, 1, -1)[kept])
-        sds = self._slope_sds()[where]
-        if isinstance(self.link, Softmax) and self.key != "transitions":
-            functions, kept, sds = self._without_reference(functions, index, sds)
-        distribution = distributions.NormalPrior(np.zeros(len(kept)), sds.ravel()[kept])
+        else:
+            sd = self._slope_sds()[where]
+            if isinstance(self.link, Softmax) and self.key != "transitions":
+                functions, kept, sd = self._without_reference(functions, index, sd)
+            mean = np.zeros(sd.shape)
+        distribution = distributions.NormalPrior(mean.ravel()[kept], sd.ravel()[kept])
         return self.prior.add(distribution, functions.reshape(index.size, 1, -1)[kept])
 
     def _slope_sds(self) -> Array:
