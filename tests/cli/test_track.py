@@ -161,6 +161,12 @@ def test_where_and_missing_apply_to_the_feed(track):
     assert found == track("y\n0.5\n\n2\n", hmm=normal())[0]
 
 
+def test_a_feed_tells_long_ids_apart_as_a_file_does(track):
+    text = f"id,y\n{2**62},0.5\n{2**62 + 1},21\n{2**62},Off\n"
+    found = track(text, "--where", f"id={2**62}", "--missing=off", hmm=normal())[0]
+    assert found == track("y\n0.5\n\n", hmm=normal())[0]
+
+
 def test_a_date_and_a_time_of_day_with_the_day_first(track):
     text = "Date;Time;y\n01/02/2024;23:00;1\n02/02/2024;01:00;1\n02/02/2024;;1\n"
     found = track(text, "--day-first", hmm=normal(time=["Date", "Time"], step="1h"))[0]

@@ -56,8 +56,8 @@ def track(
     from sojourn.cli import inputs, outputs
     from sojourn.cli.tracking import following
     from sojourn.cli.tracking.answers import Answers
-    from sojourn.cli.tracking.feed import LineFormat
-    from sojourn.cli.tracking.lines import LineReader, text_of
+    from sojourn.cli.tracking.line_format import LineFormat
+    from sojourn.cli.tracking.lines import LineReader, decoding
     from sojourn.inference.online import state_file
     from sojourn.io.files import expanded, refuse_overwrite
     from sojourn.timegrid.rows import counted
@@ -66,7 +66,7 @@ def track(
     refuse_overwrite([state], [model, history])
     if str(history) == "-":
         raise SojournError("Standard input is the feed. Give --history the name of a file.")
-    lines = LineReader(text_of(sys.stdin, reading.encoding))
+    lines = LineReader(decoding(sys.stdin, reading.encoding))
     hmm = load(model)
     spec = hmm._model.spec
     with outputs.working(), state_file.locked(state) if state else nullcontext():
@@ -83,10 +83,8 @@ def track(
         else:
             past = inputs.read_for(spec, str(history), reading) if history else None
             tracker = hmm.tracker(seed, known_states=known_states, history=past, max_sequences=max_sequences)
-        form, answers = (
-            LineFormat(spec, reading, saved and saved.content.get("form")),
-            Answers(spec, tracker, json),
-        )
+        form = LineFormat(spec, reading, saved and saved.content.get("form"))
+        answers = Answers(spec, tracker, json)
         if saved and "answers" in saved.content:
             answers.restore(saved.content["answers"], is_appended)
         readings = form.readings(lines)

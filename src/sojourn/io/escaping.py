@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 _FORMULA = r"'*[=+\-@\t\r]"
 
 
-def as_text(cell: Any) -> Any:
+def escaped(cell: Any) -> Any:
     """A cell that a spreadsheet will show and not run."""
     return f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell
 
 
-def all_as_text(cells: pa.Array) -> pa.Array:
-    """`as_text` of a column of text."""
+def all_escaped(cells: pa.Array) -> pa.Array:
+    """`escaped` of a column of text. For a tracker's single cell it would take 50 us, against 0.6."""
     return pc.replace_substring_regex(cells, f"^{_FORMULA}", r"'\0")
 
 

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sojourn.arrays import Array
-from sojourn.io.escaping import all_as_text, as_text
+from sojourn.io.escaping import all_escaped, escaped
 from sojourn.kernels.threads import in_parallel
 from sojourn.timegrid.times.clock import to_ticks
 
-_BLOCK = 50_000  # rows
+_CHUNK = 50_000  # rows that a thread writes at a time
 
 
 def csv_text(frame: pd.DataFrame) -> str:
@@ -20,12 +20,12 @@ def csv_text(frame: pd.DataFrame) -> str:
 
     def lines(start: int) -> str:
         # Arrow's own writer would quote every label and time, and use one core.
-        cells = [column.cast(pa.string()).combine_chunks() for column in table.slice(start, _BLOCK).columns]
+        cells = [column.cast(pa.string()).combine_chunks() for column in table.slice(start, _CHUNK).columns]
         rows = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
         return pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), "\n")[0].as_py()
 
-    header = ",".join(_quoted(all_as_text(pa.array(table.column_names))).to_pylist())
-    return "\n".join([header, *in_parallel(lines, range(0, len(frame), _BLOCK)), ""])
+    header = ",".join(_quoted(all_escaped(pa.array(table.column_names))).to_pylist())
+    return "\n".join([header, *in_parallel(lines, range(0, len(frame), _CHUNK)), ""])
 
 
 def time_text(column: pd.Series) -> pa.Array:
@@ -54,9 +54,9 @@ def _cells(column: pd.Series) -> pa.Array:
         only_dates = column.dt.tz is None and column.dt.normalize().equals(column)
         return pa.array(column.to_numpy()).cast(pa.date32()) if only_dates else time_text(column)
     if isinstance(column.dtype, pd.StringDtype):
-        return _quoted(all_as_text(pa.array(column).cast(pa.string())))
+        return _quoted(all_escaped(pa.array(column).cast(pa.string())))
     codes, distinct = pd.factorize(column)
-    labels = _quoted(pa.array([str(as_text(cell)) for cell in distinct], pa.string()))
+    labels = _quoted(pa.array([str(escaped(cell)) for cell in distinct], pa.string()))
     return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), labels)
 
 

@@ -43,6 +43,6 @@ class Rows(NamedTuple):
                 return f"row {label + shifts[np.searchsorted(starts, label, 'right') - 1]} of {file}"
         return f"row {label}"
 
-    def take(self, order: Array | None) -> "Rows":
+    def take(self, order: Array) -> "Rows":
         """The same rows in another order."""
-        return self if order is None else Rows(self.labels[order], self.source)
+        return Rows(self.labels[order], self.source)

@@ -113,6 +113,13 @@ class Steps(EndToEnd):
         """How many steps were left out of each gap in `omitted`."""
         return self.omitted[:, 1] * (self.cycle or 1)
 
+    @property
+    def positions(self) -> Array:
+        """Each step's number on the whole grid, with the omitted steps of long gaps put back."""
+        advances = np.ones(len(self), np.int64)
+        advances[self.omitted[:, 0]] += self.omitted_lengths
+        return advances.cumsum() - 1
+
     def to_rows(self, values: Array) -> Array:
         """Values by step, on the last axis, as values by row of the user's data."""
         return values if self.step_of_row is None else values[..., self.step_of_row]

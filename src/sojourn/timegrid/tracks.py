@@ -33,15 +33,42 @@ def steps_and_angles(
     step: Any = None,
     duplicates: Duplicates | None = None,
 ) -> pd.DataFrame:
-    """A copy of the data with the columns `step` and `angle`.
+    """Add the step lengths and turning angles of a track to a table of positions.
 
     A row's step is the distance to the next position, and its angle the turn made there, in radians and positive
     to the left. Both are missing where a position that they need is, and so is an angle beside a step of 0.
 
-    degrees: whether x and y are longitude and latitude; steps are then great-circle kilometres. It must be
-        given where they look so.
-    sequence, time, duplicates: as in `Model`. With `time`, no step spans an absent fix.
-    step: the grid. Of the fixes in one step the first is picked, and the other rows get no step or angle.
+    Parameters
+    ----------
+    data : DataFrame, dict or array
+        A row for each fix.
+    x, y : str, default "x" and "y"
+        The columns of the positions.
+    degrees : bool, optional
+        Whether x and y are longitude and latitude; steps are then great-circle kilometres. It must be given where
+        they look so.
+    sequence : str or list of str, optional
+        The columns that tell the animals apart.
+    time : str or list of str, optional
+        The column of times, or a date and a time of day. With it, no step spans an absent fix.
+    step : str, number or timedelta, optional
+        The grid. Of the fixes in one step the first is picked, and the other rows get no step or angle.
+    duplicates : {"first", "last", "mean"}, optional
+        What a time that comes twice stands for.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A copy of the data with the columns `step` and `angle`.
+
+    Examples
+    --------
+    >>> import sojourn as sj
+    >>> sj.steps_and_angles({"x": [0, 3, 3], "y": [0, 0, 4]}).round(2)
+       x  y  step  angle
+    0  0  0   3.0    NaN
+    1  3  0   4.0   1.57
+    2  3  4   NaN    NaN
     """
     if isinstance(data, list | tuple):
         raise SojournError("Give the tracks as one table, and name the column of their ids in sequence=.")
@@ -72,7 +99,7 @@ def _picked(data: Any, request: Request) -> tuple[Steps, Any, Any]:
     The mean of several positions is a place that the animal never was, and makes its track look straighter.
     """
     fixes, stamps = timed_rows(data, replace(request, duplicates=request.duplicates or "first"))
-    if request.duplicates is None and len(fixes) < 0.75 * len(fixes.index):
+    if request.duplicates is None and len(fixes) < 0.75 * len(fixes.index):  # more than a collar repeats
         raise SojournError("Many times come twice. Name the column that tells animals apart with sequence=.")
     grid = put_on_grid(replace(fixes, columns={}, step_of_row=None), stamps, replace(request, sequence=()))
     places, columns = grid.to_rows(np.arange(len(grid))), fixes.columns | {"": stamps.ticks}
@@ -80,20 +107,23 @@ def _picked(data: Any, request: Request) -> tuple[Steps, Any, Any]:
     first = whole[np.diff(places[whole], prepend=-1) > 0]
     columns = scatter({name: column[first] for name, column in columns.items()}, places[first], len(grid))
     step, elapsed = Step.parse(grid.step), np.diff(np.asarray(columns.pop("")), append=np.nan)
-    is_regular = (step.unit == "workday") | (np.abs(elapsed / step.length - 1) <= 0.5)
+    is_regular = (step.unit == "workday") | step.is_about(elapsed, 0.5)
     of_row = pd.Index(fixes.observations_to_rows(np.arange(len(fixes))))
     picked = of_row.isin(first) & ~of_row.duplicated("last" if request.duplicates == "last" else "first")
     return replace(grid, columns=columns, step_of_row=fixes.to_rows(places)), picked, is_regular
 
 
 def _on_sphere(longitude: Array, latitude: Array) -> tuple[Array, Array, Array]:
-    """Each move's length, and its directions on leaving and on arriving, as complex numbers."""
+    """Each move's length, and its directions on leaving and on arriving, as complex numbers.
+
+    This is the spherical case of Vincenty's (1975) formula, with versines so that short moves keep their digits.
+    """
     across = np.radians((np.roll(longitude, -1) - longitude + 180) % 360 - 180)
     here, there = np.radians(latitude), np.radians(np.roll(latitude, -1))
-    bend, rise = 2 * np.sin(across / 2) ** 2, np.sin(there - here)
-    leaving = np.cos(there) * np.sin(across) + 1j * (rise + np.sin(here) * np.cos(there) * bend)
-    arriving = np.cos(here) * np.sin(across) + 1j * (rise - np.sin(there) * np.cos(here) * bend)
-    cosine = np.cos(there - here) - np.cos(here) * np.cos(there) * bend
+    versine, rise = 2 * np.sin(across / 2) ** 2, np.sin(there - here)
+    leaving = np.cos(there) * np.sin(across) + 1j * (rise + np.sin(here) * np.cos(there) * versine)
+    arriving = np.cos(here) * np.sin(across) + 1j * (rise - np.sin(there) * np.cos(here) * versine)
+    cosine = np.cos(there - here) - np.cos(here) * np.cos(there) * versine
     return _EARTH_RADIUS * np.arctan2(np.abs(leaving), cosine), leaving, arriving
 
 

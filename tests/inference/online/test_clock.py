@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import sojourn as sj
+from sojourn.timegrid.gridding.arrange import arrange
+from sojourn.timegrid.steps import Request
 from tests.driven import MODELS, STICKY, daily, normal, simulate
 
 HMM = MODELS["daily-ar"]
@@ -82,6 +84,28 @@ def test_stamps_that_scatter_off_the_round_times(offset, jitter):
     np.testing.assert_allclose([p for p, _, _ in found[100:]], hmm.filtered(data)[100:], atol=2e-3)
     found = feed(hmm.tracker(history=data[:380]), data[380:].to_dict("records"))
     np.testing.assert_allclose([p for p, _, _ in found], hmm.filtered(data)[380:], atol=2e-3)
+
+
+@pytest.mark.parametrize(("offset", "jitter"), [(100, 80), (75, 80), (150, 20), (130, 30), (40, 60)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tracker_has_the_grid_of_a_table_of_the_stamps_so_far(offset, jitter, seed):
+    rng, tracker = np.random.default_rng(seed), normal(time="time", step="5min").tracker()
+    steps = np.flatnonzero(rng.random(80) < 0.9)
+    seconds = 300 * steps + offset + rng.uniform(-jitter, jitter, len(steps))
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(seconds.round(3), "s")
+    for count, time in enumerate(times, 1):
+        tracker.update({"time": time, "y": 0})
+        if count >= 20:
+            assert tracker.time == arrange({"time": times[:count]}, Request({}, (), "time", "5min")).time[-1]
+
+
+def test_a_slow_clock_that_scatters_loses_no_reading():
+    seconds = 301 * np.arange(1000) + np.random.default_rng(0).uniform(-10, 10, 1000)
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(seconds.round(3), "s")
+    tracker = normal(time="time", step="5min").tracker()
+    found = feed(tracker, [{"time": time, "y": 0} for time in times])
+    assert {flags for _, flags, _ in found} == {(), ("time: gap of 1",)}
+    assert tracker.time == arrange({"time": times}, Request({}, (), "time", "5min")).time[-1]
 
 
 @pytest.mark.parametrize("spacing", ["10s", "1min", "150s", "200s", "4min"])

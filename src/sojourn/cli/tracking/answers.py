@@ -8,9 +8,9 @@ from typing import Any
 
 from sojourn.api.tracker import Tracker
 from sojourn.cli.outputs import json_text
-from sojourn.cli.tracking.feed import Reading
+from sojourn.cli.tracking.line_format import Reading
 from sojourn.inference.online.cells import read_number
-from sojourn.io.escaping import as_text
+from sojourn.io.escaping import escaped
 from sojourn.model.spec.spec import Spec
 
 
@@ -76,7 +76,7 @@ class Answers:
         figures = [*tracker.probabilities.tolist(), tracker.residual, *residuals.values()]
         cells = [*map(_shown, given.values()), _shown(tracker.state)]
         cells += [round(figure, 6) if figure == figure else "" for figure in figures]
-        return _csv_line([*cells, as_text("; ".join(tracker.flags))])
+        return _csv_line([*cells, escaped("; ".join(tracker.flags))])
 
 
 def _csv_line(cells: Iterable[Any]) -> str:
@@ -90,4 +90,4 @@ def _shown(cell: Any) -> Any:
     try:
         return "" if math.isnan(float(cell)) else cell
     except (TypeError, ValueError, OverflowError):
-        return as_text(cell)
+        return escaped(cell)

@@ -11,7 +11,7 @@ from typing import Any
 from sojourn.api.tracker import Tracker
 from sojourn.cli.outputs import write_text
 from sojourn.cli.tracking.answers import Answers
-from sojourn.cli.tracking.feed import LineFormat, Reading
+from sojourn.cli.tracking.line_format import LineFormat, Reading
 from sojourn.inference.online.state_file import Journal
 
 

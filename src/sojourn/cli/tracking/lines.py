@@ -15,7 +15,7 @@ _MOST_JOINED = 100  # lines of one row
 _PATIENCE = 1.0  # seconds for the rest of a row, which a logger writes at once
 
 
-def text_of(stream: Any, encoding: str | None) -> TextIO:
+def decoding(stream: Any, encoding: str | None) -> TextIO:
     """Standard input, with bytes that cannot be read as a mark that no column can."""
     try:
         stream.reconfigure(encoding=encoding or "utf-8", errors="replace", newline="\n")

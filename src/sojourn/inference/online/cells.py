@@ -16,7 +16,8 @@ from sojourn.formulas.factors import Factor
 from sojourn.model.spec.derived import derives, totals
 from sojourn.model.spec.spec import Spec
 from sojourn.timegrid.steps import Column
-from sojourn.timegrid.tables.columns import MISSING_LABELS, cell_number, plain_label
+from sojourn.timegrid.tables.columns import cell_number, plain_label
+from sojourn.timegrid.tables.text import MISSING_LABELS
 
 MISSING, UNREADABLE, OUT_OF_RANGE = "missing", "unreadable", "out of range"
 _LONGEST_LABEL = 1000  # characters; labels are kept, so memory is bounded only if they are
@@ -119,6 +120,7 @@ class Cells:
 
     def derive(self, row: Row, previous: Row, flags: list[str]) -> Row:
         """Gives the row its differences and totals, as `derived_columns` would. Returns the readings it replaced."""
+        # That function takes 18 us for one row's total, against 1.5 here, and cannot flag one column alone.
         readings = {}
         for name, response in self.differenced.items():
             if name not in row:

@@ -2,22 +2,22 @@
 
 import datetime
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sojourn.errors import SojournError
 from sojourn.inference.online.cells import is_blank, read_number
-from sojourn.inference.online.phase import Phase
 from sojourn.model.spec.spec import Spec
 from sojourn.timegrid.gridding.arrange import arrange, read_stamps
 from sojourn.timegrid.gridding.lattice import place
+from sojourn.timegrid.gridding.phase import Scatter
 from sojourn.timegrid.rows import Rows
 from sojourn.timegrid.steps import Request, Steps
 from sojourn.timegrid.times import clock
-from sojourn.timegrid.times.clock import HOUR, SECOND, YEAR, Step
-from sojourn.timegrid.times.dates import as_text, has_times, joined
+from sojourn.timegrid.times.clock import SECOND, YEAR, Step
+from sojourn.timegrid.times.dates import joined
 from sojourn.timegrid.times.spacing import infer_step
 from sojourn.timegrid.times.stamps import Stamps
 
@@ -26,8 +26,17 @@ _UTC_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)
 _TICK = datetime.timedelta(microseconds=1)
 _ROWS = Rows(pd.RangeIndex(2))
 _LONGEST_UNEVEN_GAP = 1_000_000  # steps of a gap that are followed, if time is more than a cycle
-_LEAP = 50  # steps
+_LEAP = 50  # steps; after a shorter jump of the clock, the true time soon catches up
 Time = Any  # a datetime, or a float where steps are numbers
+
+
+class _Grid(NamedTuple):
+    """What the stamps so far say. Times are in ticks."""
+
+    last: float  # the latest stamp
+    now: float  # its step
+    stamps: int = 1
+    scatter: Scatter | None = None  # None while all stamps are whole steps apart
 
 
 class Clock:
@@ -40,8 +49,11 @@ class Clock:
         self.dated = True if spec.has_stamps else None if spec.step is None else False
         self.now: Time = None
         self._ticks: float = 0
-        self._phase = Phase(0, 0)
+        self._grid = _Grid(0, 0)
         self._is_unix = False
+        self._latest: tuple[
+            Any, ...
+        ] = ()  # what `_placed` last worked out, as `move` asks what `steps_to` did
 
     def read(self, cell: Any, time_of_day: Any = ...) -> Time:
         """None if it is no time."""
@@ -61,7 +73,7 @@ class Clock:
             try:
                 return datetime.datetime.fromisoformat(cell)
             except ValueError:
-                pass  # the reader of whole columns knows many more forms, but is slow
+                pass  # the reader of whole columns knows many more forms, but takes 1,000 us against 0.4
         number = read_number(cell)[0]
         # Alone, a Unix time such as 1704070512 could also spell an hour of the year 1704.
         if number is not None and (self._is_unix or 1e9 <= number < 1.9e9):
@@ -92,12 +104,6 @@ class Clock:
         """The steps beyond which a gap could be a jump of the clock."""
         return min(_LEAP, max(2 * YEAR / self.step.length, 2)) if self.dated and self.step else _LEAP
 
-    def is_one_step(self, start: float | None, end: float) -> bool:
-        """Whether a difference between these ticks can stand for a step's. A finer feed's first is too short."""
-        if start is None or self.step is None or self.step.unit == "workday":
-            return True
-        return abs((end - start) / self.step.length - 1) < 0.45
-
     def step_from(self, time: Time) -> Time:
         """The first step that `time` does not come after, at which a change shows."""
         assert self.step is not None
@@ -125,59 +131,51 @@ class Clock:
         if self.step is None:
             if ticks <= self._ticks:
                 return -(ticks < self._ticks)
-            self.step = Step.parse(self._inferred(ticks).setting)  # which refuses one of a thousand years
+            step = infer_step(Stamps(np.array([self._ticks, ticks]), _ROWS))
+            step = step or Step.of(ticks - self._ticks, bool(self.dated))
+            self.step = Step.parse(step.setting)  # which refuses one of a thousand years
         if not self.step.follows_calendar:
-            return self._phase_with(time, ticks).steps_to(ticks, self.step.size)
+            return self._placed(time, ticks, self.step)[1]
         before, after = place(_on_wall(self.now, time), self.step).positions
         skips_holidays = self.step.skips_holidays and not self.spec.hold
         return int(after - before - skips_holidays * clock.holidays_in(after - before))
 
-    def _phase_with(self, time: Time, ticks: float) -> Phase:
-        """The grid as it lies given this stamp too. One that has been passed changes nothing."""
-        assert self.step is not None
-        phase, size = self._phase, self.step.size
-        if ticks <= phase.last or (phase.midnight is None and self._is_whole(ticks - phase.origin)):
-            return phase
-        if phase.midnight is None and self.dated and size > HOUR:
-            # A logger that writes at 0, 6, 12 and 18 o'clock keeps to those hours through a clock change.
-            last = phase.last + _offset(self.now) - _offset(time)
-            if self._is_whole(ticks - last):
-                return Phase(last, last, phase.stamps)
-        return phase.seeing(ticks, size, -_offset(time))
-
-    def _is_whole(self, elapsed: float) -> bool:
-        assert self.step is not None
-        size = self.step.size
-        return abs(math.remainder(elapsed, size)) < (1 if isinstance(size, int) else size / 1000)
-
-    def _inferred(self, ticks: float) -> Step:
-        both = np.array([self._ticks, ticks])
-        step = infer_step(Stamps(both, _ROWS))
-        return step or Step.of(ticks - self._ticks, bool(self.dated))
+    def _placed(self, time: Time, ticks: float, step: Step) -> tuple[_Grid, int]:
+        """The grid given this stamp too, and the steps to it on that grid. One that has been passed moves nothing."""
+        last, now, stamps, scatter = self._grid
+        if ticks <= last:
+            return self._grid, _nearest(ticks - now, step) - _nearest(last - now, step)
+        if scatter is None:
+            elapsed = ticks - last
+            if step.may_keep_to_wall and not _is_whole(elapsed, step):
+                elapsed += _offset(time) - _offset(self.now)
+            if _is_whole(elapsed, step):
+                return _Grid(ticks, ticks, stamps + 1), round(elapsed / step.size)
+            scatter = Scatter.of_exact(stamps, last, -_offset(time), step)
+        if self._latest[:2] != (ticks, self._grid):
+            scatter = scatter.adding(last, ticks, step)
+            now, steps = scatter.place(last, now, ticks, step)
+            self._latest = ticks, self._grid, _Grid(ticks, now, stamps + 1, scatter), steps
+        return self._latest[2:]
 
     def notice(self, time: Time) -> None:
         """Learn from a stamp where the grid lies."""
-        if self.step is None or self.step.follows_calendar or (ticks := ticks_of(time)) <= self._phase.last:
-            return
-        if (phase := self._phase_with(time, ticks)).midnight is None:
-            self._phase = Phase(ticks, ticks, phase.stamps + 1)
-        else:
-            self._phase = Phase(ticks, *phase[1:])
+        if self.step and not self.step.follows_calendar:
+            self._grid = self._placed(time, ticks_of(time), self.step)[0]
 
     def move(self, time: Time) -> None:
         """On to the step nearest to `time`."""
         if self.now is None or self.step is None or self.step.follows_calendar:
             return self.stand_at(time)
-        self.notice(time)
-        self.now, self._ticks = time, self._phase.last
-        if self._phase.midnight is not None:
-            self._ticks = self._phase.nearest(self._ticks, self.step.size)
+        self._grid = self._placed(time, ticks_of(time), self.step)[0]
+        self.now, self._ticks = time, self._grid.now
+        if self._grid.scatter is not None:
             self.now = time_at(self._ticks, time.tzinfo) if self.dated else self._ticks
 
     def stand_at(self, time: Time, stamps: int = 1) -> None:
         """Take `time` to be on the grid, on the word of so many stamps."""
         self.now, self._ticks, self.dated = time, ticks_of(time), isinstance(time, datetime.datetime)
-        self._phase = Phase(self._ticks, self._ticks, stamps)
+        self._grid = _Grid(self._ticks, self._ticks, stamps)
 
     def take_step(self, other: "Clock") -> None:
         """Of another model's clock, whose readings this one is to go through."""
@@ -194,7 +192,7 @@ class Clock:
         if other.now is not None:
             self.stand_at(self.read(other.now))
             if abs(self._ticks - other._ticks) < 1:  # unless a timezone has come or gone
-                self._phase = other._phase
+                self._grid = other._grid
 
     @property
     def wall(self) -> float:
@@ -216,14 +214,16 @@ class Clock:
             "ticks": self._ticks,
             "step": self.step and self.step.setting,
             "is_unix": self._is_unix,
-            "phase": self._phase._asdict(),
+            "grid": self._grid,
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
         if (now := time_from_json(saved["now"])) is not None:
             self.stand_at(now.astimezone(clock.parse_zone(saved["zone"])) if saved["zone"] else now)
         self.step = self.step or (saved["step"] and Step.parse(saved["step"]))
-        self._ticks, self._is_unix, self._phase = saved["ticks"], saved["is_unix"], Phase(**saved["phase"])
+        self._ticks, self._is_unix = saved["ticks"], saved["is_unix"]
+        last, now, stamps, scatter = saved["grid"]
+        self._grid = _Grid(last, now, stamps, scatter and Scatter(*scatter))
 
     def ahead(self, steps: int) -> Time:
         """The time of a step after `now`; None if no stamp has come."""
@@ -251,16 +251,24 @@ def wall(time: Time) -> float:
     return ticks_of(time.replace(tzinfo=None)) / SECOND if isinstance(time, datetime.datetime) else time
 
 
+def _nearest(elapsed: float, step: Step) -> int:
+    return math.floor(elapsed / step.size + 0.5)
+
+
+def _is_whole(elapsed: float, step: Step) -> bool:
+    return abs(math.remainder(elapsed, step.size)) < step.tolerance
+
+
 def _on_wall(*times: datetime.datetime) -> Stamps:
     return Stamps(np.array([ticks_of(time.replace(tzinfo=None)) for time in times]), _ROWS)
 
 
 def _joined(date: Any, time_of_day: Any) -> Any:
-    # Text is joined here, as the general way takes a millisecond.
+    # Text is joined here, in 0.2 us, as `joined` takes 1,500 us for one cell.
     if isinstance(date, str) and isinstance(time_of_day, str) and ":" not in date:
         return f"{date} {time_of_day}" if time_of_day.strip() else None
-    dates = as_text([date])
-    return date if has_times(dates) else joined(dates, as_text([time_of_day]))[0].as_py()
+    whole = joined([date], [time_of_day])
+    return date if whole is None else whole[0].as_py()
 
 
 def time_to_json(time: Time) -> str | float | None:

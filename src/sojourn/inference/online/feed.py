@@ -1,5 +1,6 @@
 """One sequence's readings in the order in which they arrive."""
 
+import copy
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,17 +10,18 @@ from sojourn.inference.online.cells import OUT_OF_RANGE, UNREADABLE, Row
 from sojourn.inference.online.clock import Clock, Time, ticks_of, time_from_json, time_to_json
 from sojourn.inference.online.filter import Filter, FilterModel
 from sojourn.inference.online.revision import Revision
+from sojourn.timegrid.gridding.gaps import WILD_YEARS
 from sojourn.timegrid.tables.columns import MISSING_CODES
 from sojourn.timegrid.times.clock import Step
-from sojourn.timegrid.times.spacing import is_one_step, keeps_schedule
+from sojourn.timegrid.times.spacing import ON_SCHEDULE, keeps_schedule
 
-MOST_LEAPS = 3  # that can be undone
-_LONGEST_GAP = 10**12
-_YEARS = range(1000, 3000)
-_WILD_YEARS = 9  # so long before a feed's first stamp, a reading is no replay
+MOST_LEAPS = 3  # that can be undone; each keeps a filter in memory
+_LONGEST_GAP = 10**12  # steps; a longer one is a wrong stamp
+_YEARS = range(1000, 3000)  # so that no arithmetic leaves the range of a datetime
+_ONE_DIFFERENCE = 0.45  # of a step: a difference over more or less than this stands for no step's
 # A feed has no column to compare a code such as -999 with, so its residual decides. 99 and 999 may be real alarms.
 _CODES = frozenset(code for code in MISSING_CODES if not 0 < code < 9999)
-_WILD_RESIDUAL = 6
+_WILD_RESIDUAL = 6  # which a real reading has twice in a billion
 
 
 def _placed(clock: Clock, stamp: Time, is_change: bool) -> tuple[Time, int] | None:
@@ -48,12 +50,14 @@ class Feed:
     A clock that jumps ahead would make every later reading late. So the filter from before a long gap is kept,
     and comes back if two readings in a row lie inside that gap, as those of a replay never do. They could also
     be delayed ones, so the filter that is left comes back in turn if its stamps go on.
+
+    A `Leap` and a `Revision` both begin with a filter and a time, so they are saved and carried over alike.
     """
 
     def __init__(self, machinery: FilterModel) -> None:
         self.filter = Filter(machinery)
         self.first: Time = None
-        self.stamp: float | None = None  # the ticks of the last reading that was taken
+        self._step_began: float | None = None  # the ticks of the first reading in the last step
         self.gaps = 0, 0  # between the rows of a log of changes: how many were one step, and how many in all
         self.leaps: list[Leap] = []  # each with the filter from before it
         self.revision: Revision | None = None
@@ -103,11 +107,15 @@ class Feed:
             flags.append(f"{spec.time}: gap of {steps - 1}")
         if clock.now is None:
             self.first = time
-        before, self.stamp = self.stamp, ticks_of(stamp)
-        if self.filter.machinery.cells.differenced and not (
-            spec.hold or clock.is_one_step(before, self.stamp)
-        ):
-            self.filter.forget_readings()
+        before, self._step_began = self._step_began, ticks_of(stamp)
+        if self.filter.machinery.cells.differenced and not spec.hold and before is not None:
+            step = clock.step
+            if (
+                step
+                and step.unit != "workday"
+                and not step.is_about(self._step_began - before, _ONE_DIFFERENCE)
+            ):
+                self.filter.forget_readings()
         row, self._objection = self.filter.machinery.cells.read(reading, flags), None
         if spec.hold or spec.duplicates:
             self.revision = Revision(self.filter.copy(), time, steps, ticks_of(stamp), [dict(row)])
@@ -115,9 +123,9 @@ class Feed:
         return True
 
     def _count_gap(self, ticks: float, step: Step) -> None:
-        last = self.stamp if self.revision is None else self.revision.stamp
+        last = self._step_began if self.revision is None else self.revision.stamp
         if last is not None and ticks > last:
-            self.gaps = self.gaps[0] + is_one_step(ticks - last, step), self.gaps[1] + 1
+            self.gaps = self.gaps[0] + step.is_about(ticks - last, ON_SCHEDULE), self.gaps[1] + 1
 
     def _revises(self, reading: Mapping[str, Any], stamp: Time, flags: list[str]) -> bool:
         """Filters the last step again, if the model has a use for a second row in it."""
@@ -137,9 +145,8 @@ class Feed:
             trial.advance(row, time, steps, [])
             # A meter's reading that cannot be judged would spoil the next difference.
             residuals = dict.fromkeys(self.filter.machinery.cells.differenced, math.inf)
-            for name, residual in (
-                residuals | trial.residuals(_middle) | trial.gap_residuals(_middle)
-            ).items():
+            residuals |= trial.residuals(_middle) | trial.gap_residuals(_middle)
+            for name, residual in residuals.items():
                 if row.get(name) in _CODES and abs(residual) > _WILD_RESIDUAL:
                     flags.append(f"{name}: {OUT_OF_RANGE}")
                     del row[name]
@@ -184,49 +191,54 @@ class Feed:
         clock = self.filter.clock
         years = getattr(self.first, "year", 0) - getattr(time, "year", 0)
         steps = clock.steps_to(self.first) - clock.steps_to(time)
-        return -1 if steps > clock.leap * self.filter.count or years > _WILD_YEARS else None
+        return -1 if steps > clock.leap * self.filter.count or years > WILD_YEARS else None
 
     def carried(self, machinery: FilterModel) -> "Feed":
         """Under another model."""
-        feed = Feed(machinery)
+        feed = copy.copy(self)
         feed.filter = self.filter.carried(machinery)
         read = feed.filter.clock.read
 
-        def carried(leap: Leap) -> Leap:
-            return Leap(leap.filter.carried(machinery), read(leap.end), leap.weight)
+        def carried(kept: Any) -> Any:
+            return kept and type(kept)(kept[0].carried(machinery), read(kept[1]), *kept[2:])
 
-        feed.first, feed.leaps = read(self.first), list(map(carried, self.leaps))
-        feed.stamp, feed.gaps = self.stamp, self.gaps
-        feed._undone = self._undone and carried(self._undone)
+        feed.first, feed.leaps, feed._undone = (
+            read(self.first),
+            list(map(carried, self.leaps)),
+            carried(self._undone),
+        )
         feed._objection = self._objection and (self._objection[0], read(self._objection[1]))
-        if machinery.spec.hold or machinery.spec.duplicates:
-            feed.revision = self.revision and self.revision.carried(machinery)
+        feed.revision = carried(self.revision) if machinery.spec.hold or machinery.spec.duplicates else None
         return feed
 
     def saved(self) -> dict[str, Any]:
-        def saved(leap: Leap) -> list[Any]:
-            return [leap.filter.saved(), time_to_json(leap.end), leap.weight]
+        def saved(kept: Leap | Revision | None) -> list[Any] | None:
+            return kept and [kept[0].saved(), time_to_json(kept[1]), *kept[2:]]
 
         return {
             "filter": self.filter.saved(),
             "first": time_to_json(self.first),
-            "stamp": self.stamp,
+            "step_began": self._step_began,
             "gaps": self.gaps,
             "leaps": list(map(saved, self.leaps)),
-            "revision": self.revision and self.revision.saved(),
-            "undone": self._undone and saved(self._undone),
+            "revision": saved(self.revision),
+            "undone": saved(self._undone),
             "objection": self._objection and [self._objection[0], time_to_json(self._objection[1])],
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
-        def restored(leap: list[Any]) -> Leap:
-            return Leap(Filter(self.filter.machinery).restore(leap[0]), time_from_json(leap[1]), leap[2])
+        def restored(kind: type, kept: list[Any] | None) -> Any:
+            return kept and kind(
+                Filter(self.filter.machinery).restore(kept[0]), time_from_json(kept[1]), *kept[2:]
+            )
 
         self.filter.restore(saved["filter"])
-        self.stamp, self.gaps = saved["stamp"], tuple(saved["gaps"])
-        self.first, self.leaps = time_from_json(saved["first"]), list(map(restored, saved["leaps"]))
-        self.revision = saved["revision"] and Revision.restored(self.filter.machinery, saved["revision"])
-        self._undone = saved["undone"] and restored(saved["undone"])
+        self._step_began, self.gaps = saved["step_began"], tuple(saved["gaps"])
+        self.first, self.leaps = (
+            time_from_json(saved["first"]),
+            [restored(Leap, leap) for leap in saved["leaps"]],
+        )
+        self.revision, self._undone = restored(Revision, saved["revision"]), restored(Leap, saved["undone"])
         self._objection = (objection := saved["objection"]) and (objection[0], time_from_json(objection[1]))
 
 

@@ -13,7 +13,7 @@ from sojourn.model.of_group import of_group
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.spec.groups import known_labels
 
-MAX_SEQUENCES = 10_000
+MAX_SEQUENCES = 10_000  # at a few KB each
 Key = tuple[tuple[str, str], ...]  # a sequence's label in each column that the reading has
 
 

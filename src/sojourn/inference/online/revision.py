@@ -7,12 +7,12 @@ import pandas as pd
 
 from sojourn.errors import SojournError
 from sojourn.inference.online.cells import Cells, Row
-from sojourn.inference.online.clock import Time, time_from_json, time_to_json
-from sojourn.inference.online.filter import Filter, FilterModel
+from sojourn.inference.online.clock import Time
+from sojourn.inference.online.filter import Filter
 from sojourn.timegrid.gridding.merging import merge
 from sojourn.timegrid.rows import Rows
 
-_MOST_ROWS = 100  # of one step
+_MOST_ROWS = 100  # of one step, so that a clock that stands still takes no more memory
 
 
 class Revision(NamedTuple):
@@ -47,18 +47,5 @@ class Revision(NamedTuple):
     def _merged(self, cells: Cells, name: str) -> Any:
         values, count = [row.get(name) for row in self.rows], len(self.rows)
         column = cells.column(name, values) if name in cells.labels else np.array(values, float)
-        return merge(
-            name, column, cells.spec.request, np.zeros(count, int), False, Rows(pd.RangeIndex(count))
-        )[0]
-
-    def carried(self, machinery: FilterModel) -> "Revision":
-        before = self.before.carried(machinery)
-        return self._replace(before=before, time=before.clock.read(self.time))
-
-    def saved(self) -> list[Any]:
-        return [self.before.saved(), time_to_json(self.time), *self[2:]]
-
-    @classmethod
-    def restored(cls, machinery: FilterModel, saved: list[Any]) -> "Revision":
-        before, time, *others = saved
-        return cls(Filter(machinery).restore(before), time_from_json(time), *others)
+        rows = Rows(pd.RangeIndex(count))
+        return merge(name, column, cells.spec.request, np.zeros(count, int), False, rows)[0]

@@ -26,9 +26,8 @@ class Window:
     def __init__(self, cells: Cells) -> None:
         self._cells, self.block = cells, _BLOCK + cells.reach
         self._numbers = bytearray()
-        self._layout = (
-            f"<{len(cells.numbers) + 2}d"  # a row's wall time, its steps from the last, and its numbers
-        )
+        # A row's wall time, its steps from the last, and its numbers.
+        self._layout = f"<{len(cells.numbers) + 2}d"
         self._labels: list[Any] = []
         # The state probabilities at each block's first row; None where the sequence began.
         self.anchors: tuple[list[float] | None, ...] = (None,)
@@ -37,10 +36,8 @@ class Window:
         cells = self._cells
         numbers = struct.pack(self._layout, time, steps, *[row.get(name, math.nan) for name in cells.numbers])
         if self._numbers and not len(self._numbers) % (size := self.block * len(numbers)):
-            self._numbers, self._labels = (
-                self._numbers[-size:],
-                self._labels[-self.block * len(cells.labels) :],
-            )
+            self._numbers = self._numbers[-size:]
+            self._labels = self._labels[-self.block * len(cells.labels) :]
             self.anchors = self.anchors[-1], probabilities.tolist()
         self._numbers += numbers
         if cells.labels:

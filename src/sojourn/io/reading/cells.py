@@ -1,6 +1,7 @@
 """A column of cells as numbers, dates or labels."""
 
 import re
+from collections.abc import Iterable
 
 import pandas as pd
 import pyarrow as pa
@@ -9,10 +10,11 @@ import pyarrow.compute as pc
 from sojourn.errors import SojournError
 from sojourn.io.reading import numerals
 from sojourn.io.reading.labels import read_labels
-from sojourn.io.reading.sheet import ERROR_CELL, UNCOMPUTED, ReadOptions, Sheet, spelt, where
+from sojourn.io.reading.sheet import ERROR_CELL, UNCOMPUTED, ReadOptions, Sheet, spelt
 from sojourn.io.writing import with_offsets
 from sojourn.timegrid.rows import counted
 from sojourn.timegrid.tables import columns
+from sojourn.timegrid.tables.text import MISSING_NUMBERS, blanked, mask, matches
 from sojourn.timegrid.times import clock
 from sojourn.timegrid.times.dates import are_dates, parse_dates
 
@@ -22,13 +24,13 @@ def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: ReadOpt
     if text.type != pa.string():
         return _typed(name, text.to_pandas(date_as_object=False), sheet, options)
     text = _without_errors(name, text, sheet)
-    values = columns.blanked(text, (*columns.MISSING_NUMBERS, *(options.missing or ())))
+    values = blanked(text, (*MISSING_NUMBERS, *(options.missing or ())))
     some = numerals.sample(values)
     share = numerals.numeric_share(some)
     # Site 01 is a code. A model that needs numbers still reads it as one.
-    padded = name != options.time and _share(some, r"^0\d+$") > 0 and _share(some, r"^\d+$") == 1
+    padded = name != options.time and matches(some, r"^0\d+$").any() and matches(some, r"^\d+$").all()
     if name in options.labels:
-        are_codes = share == 1 and len(some) and not padded and not where(pc.equal(text, "none")).any()
+        are_codes = share == 1 and len(some) and not padded and not mask(pc.equal(text, "none")).any()
         codes = _codes(name, values, sheet, options) if are_codes else None
         labels = read_labels(name, text, sheet, options) if codes is None else codes
         return pd.Series(columns.as_labels(labels))
@@ -48,7 +50,8 @@ def holds_dates(cells: pa.ChunkedArray) -> bool:
     if cells.type != pa.string():
         return pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
     some = cells[:50].drop_null().combine_chunks()
-    return _share(some, r"^\d+:") < 0.5 < _share(some, r"\d") and are_dates(some).mean() > 0.5
+    may_be_dates = matches(some, r"^\d+:").sum() < len(some) / 2 < matches(some, r"\d").sum()
+    return may_be_dates and are_dates(some).mean() > 0.5
 
 
 def _typed(name: str, values: pd.Series, sheet: Sheet, options: ReadOptions) -> pd.Series:
@@ -72,7 +75,7 @@ def _without_errors(name: str, text: pa.ChunkedArray, sheet: Sheet) -> pa.Chunke
             "file in a spreadsheet program and save it, or export it as CSV."
         )
     failed = pc.match_substring_regex(text, ERROR_CELL)
-    if not len(rows := where(failed).nonzero()[0]):
+    if not len(rows := mask(failed).nonzero()[0]):
         return text
     sheet.notes.append(
         f"Took {counted(len(rows), 'error cell')} of column {name!r} as missing, from row {sheet.lines[rows[0]]} "
@@ -81,16 +84,12 @@ def _without_errors(name: str, text: pa.ChunkedArray, sheet: Sheet) -> pa.Chunke
     return pc.if_else(failed, "", text)
 
 
-def _share(text: pa.ChunkedArray, pattern: str) -> float:
-    return float(where(pc.match_substring_regex(text, pattern)).sum() / max(len(text), 1))
-
-
 def _numbers(name: str, text: pa.ChunkedArray, sheet: Sheet, options: ReadOptions) -> pd.Series:
     decimal = options.decimal or numerals.decimal_mark(name, text, sheet)
     numbers = numerals.to_numbers(text, decimal)
     if numbers is not None:
         return _without_codes(name, numbers.to_pandas(), sheet, options)
-    stray = ~numerals.matches(numerals.undressed(text), decimal) & where(text.is_valid())
+    stray = ~numerals.are_numbers(numerals.undressed(text), decimal) & mask(text.is_valid())
     if not options.required:
         clear = _numbers(name, pc.if_else(pa.array(stray), None, text), sheet, options)
         return clear.astype(object).mask(stray, text.to_pandas())
@@ -101,13 +100,18 @@ def _numbers(name: str, text: pa.ChunkedArray, sheet: Sheet, options: ReadOption
     )
 
 
+def missing_codes(missing: Iterable[str]) -> set[float]:
+    """A number in `missing` counts by its value, so -999 is -999.0 and -999,0 too."""
+    numbers = (columns.cell_number(re.sub(r",(?!\d{3}$)", ".", spelling)) for spelling in missing)
+    return {number for number in numbers if number is not None}
+
+
 def _without_codes(name: str, numbers: pd.Series, sheet: Sheet, options: ReadOptions) -> pd.Series:
-    """A number in `missing` counts by its value, so -999 is -999.0 too. Any other usual code is refused."""
+    """The codes in `missing` become missing, and any other usual one is refused."""
     if numbers.dtype.kind not in "fiu":
         return numbers
-    for spelling in options.missing or ():
-        if (code := columns.cell_number(re.sub(r",(?!\d{3}$)", ".", spelling))) is not None:
-            numbers = numbers.mask(numbers == code)
+    for code in missing_codes(options.missing or ()):
+        numbers = numbers.mask(numbers == code)
     if not options.real_values:
         is_measure = name in options.required and name not in (*options.labels, options.time)
         columns.refuse_missing_code(name, numbers.to_numpy(), sheet.rows, positive=is_measure)

@@ -9,21 +9,35 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from sojourn.errors import SojournError
 from sojourn.io.reading.header import HEAD_ROWS, find_header, no_header
-from sojourn.io.reading.sheet import ReadOptions, Records, Sheet, columns_of, trimmed, where
+from sojourn.io.reading.sheet import ReadOptions, Records, Sheet, columns_of, trimmed
+from sojourn.timegrid.tables.text import matches
 
 _ONE_COLUMN = "\x1f"  # a separator that no file has
-_HEAD_BYTES, _MOST_COLUMNS = 1 << 22, 20_000
+_HEAD_BYTES, _MOST_COLUMNS = (
+    1 << 22,
+    20_000,
+)  # these bound the time and memory that the search for a header takes
+_MOST_ROWS, _SOME_ROWS = 0.8, 0.3  # as shares, which leave room for comments, a footer and ragged rows
 # A line, with the breaks in its quoted cells. A quotation mark that is never closed takes in no other line.
 _ROW = re.compile(rb'(?:(?<![^,;\t\r\n])"[^"]{0,500}+"(?![^,;\t\r\n])|[^\r\n"]++|")*+(?:\r\n|\r|\n|$)')
 
 
-class _Layout(NamedTuple):
-    merit: tuple[bool, ...]
+class _Merit(NamedTuple):
+    """What speaks for a separator, the weightiest first."""
+
+    finds_names: bool  # those that were asked for
+    splits_rows: bool
+    fits_most_rows: bool  # they have about as many cells as the header
+    is_no_space: bool
+    finds_values: bool
+
+
+class _Dialect(NamedTuple):
+    merit: _Merit
     separator: str
     row: int  # of the header
     names: list[str]
@@ -37,18 +51,18 @@ def read_delimited(text: bytes, file: str, options: ReadOptions) -> Sheet:
     if (width := max(line.count(mark) for line in lines for mark in ",;\t") + 1) > _MOST_COLUMNS:
         raise SojournError(f"{file} has a row of {width:,} cells, and the limit is {_MOST_COLUMNS:,}.")
     try:
-        layout = _best_layout(lines, file, options)
-        body = memoryview(text)[sum(map(len, head[: layout.row + 1])) :]
-        padded = layout.separator == " " or re.search(f'[{re.escape(layout.separator)}] +"', "".join(lines))
-        columns = _split_slowly(body, layout) if padded else _split(body, layout)
+        dialect = _best_dialect(lines, file, options)
+        body = memoryview(text)[sum(map(len, head[: dialect.row + 1])) :]
+        padded = dialect.separator == " " or re.search(f'[{re.escape(dialect.separator)}] +"', "".join(lines))
+        columns = _split_slowly(body, dialect) if padded else _split(body, dialect)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise SojournError(
             f"{file} cannot be split into cells ({str(error)[:100]}). Look for a quotation mark that is never closed."
         ) from None
-    numbers = np.arange(len(columns[0])) + layout.row + 2
-    sheet = Sheet(file, layout.names, columns, numbers, layout.separator)
+    numbers = np.arange(len(columns[0])) + dialect.row + 2
+    sheet = Sheet(file, dialect.names, columns, numbers, dialect.separator)
     if b'"' in text:
-        _refuse_open_quote(sheet, f"{layout.separator} " in lines[layout.row])
+        _refuse_open_quote(sheet, f"{dialect.separator} " in lines[dialect.row])
     for place, column in enumerate(columns):
         columns[place] = trimmed(column)
     return sheet
@@ -59,75 +73,84 @@ def _records(lines: Iterable[str], separator: str) -> Iterable[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _best_layout(lines: list[str], file: str, options: ReadOptions) -> _Layout:
-    present, layouts = [mark for mark in "\t;|, " if any(mark in line for line in lines)], []
+def _best_dialect(lines: list[str], file: str, options: ReadOptions) -> _Dialect:
+    present, found = [mark for mark in "\t;|, " if any(mark in line for line in lines)], []
     for mark in [options.separator] if options.separator else [*present, _ONE_COLUMN]:
-        if layout := _layout(lines, mark, options):
-            if all(layout.merit):
-                return layout
-            layouts.append(layout)
-    if not layouts:
+        if dialect := _dialect(lines, mark, options):
+            if all(dialect.merit):
+                return dialect
+            found.append(dialect)
+    if not found:
         raise no_header(file)
-    return max(layouts, key=lambda layout: layout.merit)
+    return max(found, key=lambda dialect: dialect.merit)
 
 
-def _layout(lines: list[str], separator: str, options: ReadOptions) -> _Layout | None:
+def _dialect(lines: list[str], separator: str, options: ReadOptions) -> _Dialect | None:
     """The table that a separator makes. Commas and spaces also stand inside the cells of a lone column."""
     unwrapped = (re.sub(r"[\r\n]+", " ", line[: csv.field_size_limit()].rstrip("\r\n")) for line in lines)
     records = [[cell.strip() for cell in next(iter(_records([line], separator)), [])] for line in unwrapped]
     if (header := find_header(records, options.in_header)) is None:
         return None
     names, below = header.names, [record for record in records[header.row + 1 :] if any(record)]
-    are_halves = separator == "," and all(re.fullmatch(r"-?\d+,\d+", ",".join(row)) for row in below)
-    if are_halves and names == ["1", "2"] and not options.separator:
+    if names == ["1", "2"] and not options.separator and _are_halves(below, separator):
         raise SojournError("Each row is two numbers, or one with a decimal comma. Give separator=',' or ';'.")
-    if separator == " " and names[0] == "#":  # as numpy writes a header
+    is_space = separator == " "
+    if is_space and names[0] == "#":  # as numpy writes a header
         names = names[1:]
     elif _have_row_names(below, len(names), separator, lines[header.row : header.row + 2]):
         names = ["", *names]
     widths = np.array([len(record) for record in below] or [len(names)])
-    fewest = len(names) if separator == " " else min(len(names), 2)  # empty cells at the end may be left out
-    agreement = float(np.mean((widths >= fewest) & (widths <= len(names) + 1)))
-    splits = len(names) > 1 and agreement > (0.8 if separator == " " else 0.3)
-    is_possible = splits or (len(names) > 1 and separator != " ")
-    if not is_possible and separator not in (_ONE_COLUMN, options.separator):
+    fewest = len(names) if is_space else min(len(names), 2)  # empty cells at the end may be left out
+    fitting = float(np.mean((widths >= fewest) & (widths <= len(names) + 1)))
+    splits = len(names) > 1 and fitting > (_MOST_ROWS if is_space else _SOME_ROWS)
+    if separator not in (_ONE_COLUMN, options.separator) and not (splits if is_space else len(names) > 1):
         return None
-    is_named = header.is_named or not options.in_header
-    merit = is_named, splits, agreement > 0.8, separator != " ", header.has_values
-    return _Layout(merit, separator, header.row, names, max(len(names), int(np.bincount(widths).argmax())))
+    finds_names = header.is_named or not options.in_header
+    merit = _Merit(finds_names, splits, fitting > _MOST_ROWS, not is_space, header.has_values)
+    return _Dialect(merit, separator, header.row, names, max(len(names), int(np.bincount(widths).argmax())))
+
+
+def _are_halves(records: Records, separator: str) -> bool:
+    """Whether each could be one number that was split at its decimal comma."""
+    return separator == "," and all(re.fullmatch(r"-?\d+,\d+", ",".join(record)) for record in records)
 
 
 def _have_row_names(records: Records, named: int, separator: str, lines: list[str]) -> bool:
-    """R's write.table gives the first column no name. So would a decimal comma in a file of commas."""
+    """R's write.table gives the first column no name, and quotes or numbers its cells.
+
+    A decimal comma in a file of commas also makes one cell more than there are names.
+    """
     firsts = [record[0] for record in records if len(record) == named + 1 and record[-1]]
-    if len(set(firsts)) <= 0.8 * len(records):
+    if len(set(firsts)) <= _MOST_ROWS * len(records):
         return False
-    split_number = separator == "," and all(re.fullmatch(r"-?\d+,\d+", ",".join(row[-2:])) for row in records)
-    numbered = firsts[:5] == list("12345") or (firsts[:3] == list("123") and not split_number)
-    return all(line.startswith('"') for line in lines) or (numbered and not (split_number and named > 1))
+    if all(line.startswith('"') for line in lines):
+        return True
+    if _are_halves([record[-2:] for record in records], separator):
+        return named <= 1 and firsts[:5] == list("12345")
+    return firsts[:3] == list("123")
 
 
-def _split(body: memoryview, layout: _Layout) -> list[pa.ChunkedArray]:
+def _split(body: memoryview, dialect: _Dialect) -> list[pa.ChunkedArray]:
     """Arrow splits the rows of the usual width; the few others are put back in their places."""
     if not len(body):
-        return columns_of([], layout.width)
+        return columns_of([], dialect.width)
     odd: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         odd[row.number - 1] = row.text
         return "skip"
 
-    names = [str(place) for place in range(layout.width)]
+    names = [str(place) for place in range(dialect.width)]
     reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_HEAD_BYTES)
-    parsing = pyarrow.csv.ParseOptions(delimiter=layout.separator, invalid_row_handler=set_aside)
+    parsing = pyarrow.csv.ParseOptions(delimiter=dialect.separator, invalid_row_handler=set_aside)
     parsing.newlines_in_values, parsing.ignore_empty_lines = True, False
     types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), null_values=[""])
     types.strings_can_be_null, types.quoted_strings_can_be_null = True, False
     table = pyarrow.csv.read_csv(pa.BufferReader(pa.py_buffer(body)), reading, parsing, types)
     if not odd:
         return table.columns
-    rows = (_records(io.StringIO(line, newline=""), layout.separator) for line in odd.values())
-    extra = _ragged([next(iter(row), []) for row in rows], layout.width)
+    rows = (_records(io.StringIO(line, newline=""), dialect.separator) for line in odd.values())
+    extra = _ragged([next(iter(row), []) for row in rows], dialect.width)
     usual = [*table.columns, pa.chunked_array([pa.nulls(len(table), pa.string())])]
     places = np.array(list(odd)) - np.arange(len(odd))
     order = np.insert(np.arange(len(table)), places, len(table) + np.arange(len(odd)))
@@ -139,12 +162,12 @@ def _ragged(records: list[list[str]], width: int) -> list[pa.ChunkedArray]:
     return columns_of([[*record[:width], "".join(record[width:])] for record in records], width + 1)
 
 
-def _split_slowly(body: memoryview, layout: _Layout) -> list[pa.ChunkedArray]:
-    """For spaces between cells or before a quotation mark, which Arrow does not skip."""
-    records = iter(_records(io.TextIOWrapper(io.BytesIO(body), "utf-8", newline=""), layout.separator))
-    blocks = [_ragged([], layout.width)]
+def _split_slowly(body: memoryview, dialect: _Dialect) -> list[pa.ChunkedArray]:
+    """For spaces between cells or before a quotation mark, which Arrow does not skip. It takes 30 times as long."""
+    records = iter(_records(io.TextIOWrapper(io.BytesIO(body), "utf-8", newline=""), dialect.separator))
+    blocks = [_ragged([], dialect.width)]
     while block := list(itertools.islice(records, 100_000)):
-        blocks.append(_ragged(block, layout.width))
+        blocks.append(_ragged(block, dialect.width))
     return [pa.chunked_array([part.chunk(0) for part in parts]) for parts in zip(*blocks, strict=True)]
 
 
@@ -154,7 +177,7 @@ def _refuse_open_quote(sheet: Sheet, spaced: bool) -> None:
     cell = rf"([^\r\n{mark}{'' if spaced else ' '}][^\r\n{mark}]*)?"
     whole_row = rf"[\r\n]({cell}{mark}){{{min(len(sheet.names) - 1, 20)}}}{cell}({mark}.*)?[\r\n]"
     for column in sheet.columns:
-        if (swallowed := where(pc.match_substring_regex(column, whole_row))).any():
+        if (swallowed := matches(column, whole_row)).any():
             raise SojournError(
                 f"A quotation mark opens in {sheet.rows.name(swallowed.argmax())} and takes in the rows "
                 "below. Close it, or remove it."

@@ -78,17 +78,17 @@ def _opened(content: bytes, file: str, name: str, options: ReadOptions) -> Sheet
         return typed.read_parquet(pa.BufferReader(content), file, options)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return keep_data(read_workbook(content, file, options), options)
-    text = _as_utf8(content, file, options.encoding)
-    return typed.read_json(text.decode(), file, options) if re.match(rb'[\s[]*\{\s*"', text) else text
+    text = _decoded(content, file, options.encoding)
+    return typed.read_json(text, file, options) if re.match(r'[\s[]*\{\s*"', text) else text.encode()
 
 
-def _as_utf8(content: bytes, file: str, encoding: str | None) -> bytes:
+def _decoded(content: bytes, file: str, encoding: str | None) -> str:
     allowed = [re.sub("(?i)[-_]sig$", "", encoding)] if encoding else ["utf_8", "utf_16", "cp1252"]
     # The first encoding that decodes wins. A test of how much the text looks like prose would misjudge tables.
     text = from_bytes(content, steps=1, chunk_size=1, cp_isolation=allowed, preemptive_behaviour=False).best()
-    if text is None or str(text)[:100].strip("\0").count("\0") > 4:
+    if text is None or str(text)[:100].strip("\0").count("\0") > 4:  # binary, or UTF-16 without its mark
         raise SojournError(
             f"{file} is no text in {' or '.join(allowed)}, nor does its name end in that of a known format. "
             "Save it as CSV in UTF-8, or name its encoding, such as utf-16-le, with encoding= (--encoding)."
         )
-    return str(text).encode()
+    return str(text)

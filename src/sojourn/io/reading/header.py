@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.errors import SojournError, unknown
-from sojourn.io.reading.sheet import COMMENT, CellBlock, Records
+from sojourn.io.reading.sheet import COMMENT, CellKinds, Records
 
 HEAD_ROWS = 500  # the header must be among a file's first rows
 _UNIT = re.compile(r"\[.*\]|\(.*\)|°.*|%.*|\w{1,3}/\w{1,3}|pp[mb]|hPa|mbar|lux|-+")
@@ -29,49 +29,50 @@ def plain(name: str) -> str:
 
 def find_header(records: Records, wanted: Sequence[str]) -> Header | None:
     """The row that has the wanted names, or else the likeliest. Without one, columns go by their numbers."""
-    rows = [row for row, record in enumerate(records) if any(record)]
-    if not rows:
+    if not any(map(any, records)):
         return None
-    head, names = _Head([records[row] for row in rows], rows), set(map(plain, wanted))
-    guess, start = head.guess(), head.start
+    head, names = _Head(records), set(map(plain, wanted))
+    guess, start, lines = head.likeliest(), head.start, head.lines.tolist()
     numbers = [str(place + 1) for place in range(head.width)]
+    by_number = names and names <= set(numbers)
     # The names may also be among the labels or the values.
     first = start if guess is None else guess
     named = [row for row in head.naming(names) if row == first or not head.is_data[row]]
-    if guess == start and names and names <= set(numbers) and head.recurs_below(start):
+    if guess == start and by_number and head.recurs_below(start):
         raise SojournError(
-            f"Row {rows[start] + 1} ({', '.join(head.records[start])[:40]}) could hold names or values. Put a row of "
-            "names that are not numbers above it, or in its place."
+            f"Row {lines[start] + 1} ({', '.join(head.records[start])[:40]}) could hold names or values. Put a row "
+            "of names that are not numbers above it, or in its place."
         )
-    if guess is None and start < len(rows):
-        if names and names <= set(numbers) and not (named and head.is_text[start].any()):
-            alike = (row for row in range(start + 1) if len(head.records[row]) == len(head.records[start]))
-            start = next(row for row in alike if not head.is_worded[row : start + 1].any())
-            start += 2 * _are_start_and_rate(head.records[start : start + 3])
-            return Header(rows[start] - 1, numbers, True, True)
+    if guess is None and start < len(lines):
+        if by_number and not (named and head.is_text[start].any()):
+            return Header(lines[head.first_without_header()] - 1, numbers, True, True)
         if not named and head.width > 2:  # two may be the halves of a number with a decimal comma
-            return Header(rows[start] - 1, [""] * head.width, False, True)
+            return Header(lines[start] - 1, [""] * head.width, False, True)
     named = [row for row in named if row < start] or named
     if (best := max(named, key=lambda row: (head.filled[row], row == guess), default=guess)) is None:
         return None
-    return Header(rows[best], list(head.records[best]), bool(named), head.valued.any())
+    return Header(lines[best], list(head.records[best]), bool(named), head.valued.any())
 
 
-class _Head(CellBlock):
-    """A file's first rows, and where among them the numbers and dates start."""
+class _Head(CellKinds):
+    """A file's first rows that are not empty, of which the last two thirds are taken to be typical.
 
-    def __init__(self, records: Records, lines: list[int]) -> None:
-        super().__init__(records, body := slice(len(records) // 3, None))
-        self.lines = np.array(lines)
+    A row `is_worded` if it has text in a column of values. It `is_data` if it has none, and at most one value fewer
+    than is usual. The data `start` at the first such row that no worded one soon follows.
+    """
+
+    def __init__(self, records: Records) -> None:
+        self.lines = np.flatnonzero(list(map(any, records)))
+        super().__init__([records[row] for row in self.lines], body := slice(len(self.lines) // 3, None))
         # An index has no name, so an empty first cell counts too.
-        self.filled = np.array([1 + sum(map(bool, record[1:])) for record in records])
-        self.width = int(np.quantile(self.filled[body], 0.75, method="higher"))
+        self.filled = np.array([1 + sum(map(bool, record[1:])) for record in self.records])
+        self.width = int(np.quantile(self.filled[body], 0.75, method="higher"))  # many rows may have holes
         values = (self.is_value & self.valued).sum(axis=1)
         self.is_worded = (self.is_text & self.valued).any(axis=1)
         self.is_data = ~self.is_worded & (values >= max(1, np.median(values[body]) - 1))
         run = 3 if self.width > 1 else 1  # a setting and its value may look like one row of data
         starts = (row for row in np.flatnonzero(self.is_data) if not self.is_worded[row : row + run].any())
-        self.start = int(next(starts, len(records)))
+        self.start = int(next(starts, len(self.records)))
 
     def naming(self, names: set[str]) -> list[int]:
         """The rows that have all these plain names."""
@@ -85,19 +86,31 @@ class _Head(CellBlock):
         first, below = cells.iloc[0], cells.iloc[1:]
         return not ((below % 1 > 0).any() | (first < below.min() - 1) | (first > below.max() + 1)).any()
 
-    def guess(self) -> int | None:
+    def first_without_header(self) -> int:
+        """The first row of data, which may have too many holes to be the `start`."""
+        alike = (
+            row for row in range(self.start + 1) if len(self.records[row]) == len(self.records[self.start])
+        )
+        first = next(row for row in alike if not self.is_worded[row : self.start + 1].any())
+        return first + 2 if _are_start_and_rate(self.records[first : first + 3]) else first
+
+    def likeliest(self) -> int | None:
         """The last full row of names above the values, or the first in a table of labels."""
         full = np.flatnonzero(self.filled >= max(self.width - 1, min(self.width, 2))).tolist()
         full = [row for row in full if row < self.start and self.is_text[row].any()]
+        if not full:
+            return (
+                self.start if self.start < len(self.records) and _count_up(self.records[self.start]) else None
+            )
         uncommented = [row for row in full if not re.match(COMMENT, self.records[row][0])]
         above = [row for row in full if self.is_worded[row] and not self.is_value[row].any()]
-        if not (above := above or uncommented[:1] or full[:1]):
-            return self.start if any(map(_count_up, self.records[self.start :][:1])) else None
+        if not above:
+            return (uncommented or full)[0]
         # Of rows that touch, the lower hold units; but two cells above may be a setting and its value.
         last = self.records[above[-1]]
         if self.width < 3 and len(set(last) - {""}) >= self.width and not any(map(_UNIT.fullmatch, last)):
             return above[-1]
-        touching = np.extract(self.lines[above[-1]] - self.lines[above] == np.arange(len(above))[::-1], above)
+        touching = [row for k, row in enumerate(above[::-1]) if self.lines[above[-1]] - self.lines[row] == k]
         return next((k for k in uncommented if k in touching and self.filled[k] >= self.width), above[-1])
 
 

@@ -11,9 +11,10 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.io.escaping import unescaped
 from sojourn.io.reading.sheet import ReadOptions, Sheet
-from sojourn.timegrid.tables.columns import MISSING_LABELS, MISSING_NUMBERS
+from sojourn.timegrid.tables.text import MISSING_LABELS, MISSING_NUMBERS
 
 _TRUTH = {"true": True, "false": False}
+_SLIP = 0.05  # a short spelling that is rarer than this beside its twin is a slip, not a code
 
 
 def read_labels(name: str, text: pa.ChunkedArray, sheet: Sheet, options: ReadOptions) -> pd.Series:
@@ -50,7 +51,7 @@ def _refuse_twins(name: str, labels: list[str | None], codes: Array, sheet: Shee
             continue
         key = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
         rare, common = sorted([code, seen.setdefault(key, code)], key=lambda one: counts[one])
-        if labels[rare] != labels[common] and (len(key) > 2 or counts[rare] < 0.05 * counts[common]):
+        if labels[rare] != labels[common] and (len(key) > 2 or counts[rare] < _SLIP * counts[common]):
             raise SojournError(
                 f"Column {name!r} has {labels[rare]!r} in {sheet.rows.name((codes == rare).argmax())}, but "
                 f"{labels[common]!r} elsewhere. Spell them alike or, if they are different categories, give "

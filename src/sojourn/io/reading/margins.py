@@ -16,10 +16,13 @@ import pyarrow.compute as pc
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.io.reading.header import no_header, plain
-from sojourn.io.reading.sheet import COMMENT, CellBlock, ReadOptions, Records, Sheet, where
+from sojourn.io.reading.sheet import COMMENT, CellKinds, ReadOptions, Records, Sheet
 from sojourn.timegrid.rows import counted
+from sojourn.timegrid.tables.text import mask, matches
 
 _EDGE = 40  # the most rows of a footer, or of a header
+_TOWERS = 4  # a number so many times any above it is their sum...
+_FEWEST_SUMMED = 10  # ...if they are more than this, as among fewer it could be chance
 _TOTAL = re.compile(r"(?i)(grand |sub)?(tota+l[es]?|gesamt|summ?[ae]?|somme|mean|average|avg|median|min)\b:?")
 _PROSE = re.compile(r"[:=(*©]|\d[-/.]\d+[-/.]\d|\S+ \S+ \S|^\W{3}")
 
@@ -29,7 +32,7 @@ def keep_data(sheet: Sheet, options: ReadOptions) -> Sheet:
     if not any(sheet.names):
         raise no_header(sheet.file)
     _skip_empty(sheet, options.keep_empty_rows)
-    comments = where(pc.match_substring_regex(sheet.columns[0], f"^({COMMENT})"))
+    comments = matches(sheet.columns[0], f"^({COMMENT})")
     _skip(sheet, comments & (comments.sum() < len(comments) / 2), "comment")
     if len(sheet.lines) > 2:
         ends = _Ends(sheet, options)
@@ -46,7 +49,7 @@ def keep_data(sheet: Sheet, options: ReadOptions) -> Sheet:
         _skip(sheet, repeats, "repeated header")
         sheet.names = _names(sheet.names, top)
     for column in sheet.columns[len(sheet.names) :]:
-        if (long := where(pc.not_equal(column, ""))).any():
+        if (long := mask(pc.not_equal(column, ""))).any():
             raise SojournError(
                 f"There are more cells in {sheet.rows.name(long.argmax())} than the header has names "
                 f"({len(sheet.names)}). Name every column, and put quotation marks round a cell that holds "
@@ -59,7 +62,7 @@ def keep_data(sheet: Sheet, options: ReadOptions) -> Sheet:
 def _skip_empty(sheet: Sheet, keep_inner: bool) -> None:
     # Programs write a lone missing value as "", to tell it from an empty row.
     held = (c.is_valid() if len(sheet.names) == 1 else pc.not_equal(c, "") for c in sheet.columns)
-    kept = functools.reduce(np.logical_or, map(where, held))
+    kept = functools.reduce(np.logical_or, map(mask, held))
     inner = kept[kept.argmax() : len(kept) - kept[::-1].argmax()] if kept.any() else kept[:0]
     if keep_inner:
         inner[:] = True
@@ -85,7 +88,7 @@ def _equal(sheet: Sheet, record: Sequence[str]) -> Array:
     same = np.full(len(sheet.lines), not all(cell in ("", "-") for cell in record))
     for cell, column in zip(record, sheet.columns, strict=False):
         if cell and same.any():
-            same &= where(pc.equal(column, cell))
+            same &= mask(pc.equal(column, cell))
     return same
 
 
@@ -97,8 +100,11 @@ def _names(names: list[str], below: Records) -> list[str]:
     return [below[-1][0], *[f"{name} {level}" if counts[name] > 1 else name for name, level in levels][1:]]
 
 
-class _Ends(CellBlock):
-    """The first rows and the last, with each cell held against what is usual in its column."""
+class _Ends(CellKinds):
+    """The first rows and the last, with each cell held against what is usual in its column.
+
+    A cell `fits` if it is a value among values, or a label that recurs among labels. Negative rows count from the end.
+    """
 
     def __init__(self, sheet: Sheet, options: ReadOptions) -> None:
         records = sheet.records(0, _EDGE) + sheet.records(max(_EDGE, len(sheet.lines) - 6 * _EDGE), None)
@@ -114,6 +120,9 @@ class _Ends(CellBlock):
         # A first column of times or row numbers has no holes, and no slips of the hand.
         is_key = np.isnan(numbers[middle, 0]).all() or (edge > 2 and (np.diff(numbers[middle, 0]) >= 0).all())
         self.has_key = is_key and self.valued[0] and self.always_fits[0] and len(sheet.names) > 1
+        # Only a table's first two empty rows set a footer apart, and only together: more are its layout.
+        after_empty = np.flatnonzero(np.diff(sheet.lines) > 1)[:2] + 1
+        self.set_apart = {row - len(sheet.lines) for row in after_empty if row - after_empty[0] < _EDGE}
         self.reads_first = plain(sheet.names[0]) in map(plain, options.required)
 
     def top(self) -> Records:
@@ -122,6 +131,7 @@ class _Ends(CellBlock):
         return [self.records[row] for row in rows]
 
     def _is_heading(self, row: int) -> bool:
+        """Whether no cell fits, and the row is words, a rule of dashes, or units in brackets."""
         if not (text := "".join(self.records[row])) or self.fits[row].any():
             return False
         # New labels alone make no heading, nor do missing values.
@@ -141,7 +151,7 @@ class _Ends(CellBlock):
                 break
         lead, lines = self.cells[-1, 0], self.sheet.lines
         is_new = self.is_text[-1, 0] and self.always_fits[0] and not (self.valued[0] or self.fits[-1].any())
-        if is_new and not count and len(lines) >= 20:
+        if is_new and not count and len(lines) >= 20:  # in fewer rows, any label may occur just once
             self.sheet.notes.append(
                 f"Read {lead[:40]!r} as a label, though it stands only in the last row ({lines[-1]}). If it is a "
                 "footer, delete that row or leave an empty one above it."
@@ -149,19 +159,25 @@ class _Ends(CellBlock):
         return count
 
     def _is_footer(self, row: int) -> bool:
+        """The more of a row fits the data, the more it takes to make it a footer."""
         place = int((self.cells[row] != "").argmax())
-        lead, fits, lines = self.cells[row, place], self.fits[row], self.sheet.lines
-        gaps = np.diff(lines[: len(lines) + row + 1]) > 1
-        apart = gaps[-1] and not gaps[:-_EDGE].any() and gaps.sum() < 3
-        is_total = len(lines) > 10 and (self.sizes[row] / 4 > self.sizes[:row].max(axis=0))[self.valued].any()
-        if not self.is_text[row, place] or fits[place] or (self.recurs[row, place] and fits.any()):
-            return is_total and not fits[~self.valued].any() and (apart or place > 0)
+        lead, fits, is_apart = self.cells[row, place], self.fits[row], row in self.set_apart
+        towers = self.sizes[row] / _TOWERS > self.sizes[:row].max(axis=0)
+        is_sum = len(self.sheet.lines) > _FEWEST_SUMMED and towers[self.valued].any()
+        is_new_text = self.is_text[row, place] and not (self.recurs[row, place] and fits.any())
+        if not is_new_text:
+            return is_sum and not fits[~self.valued].any() and (is_apart or place > 0)
+        is_stray = place == 0 and self.valued[0]  # text where a time or a number belongs
+        if fits.any() and not is_stray:  # as the first row of a new subject does
+            stands_out = (
+                (is_apart or (is_sum and row == -1)) if self.always_fits[0] else is_apart and row > -4
+            )
+            return place == 0 and bool(_TOTAL.fullmatch(lead) or stands_out)
         is_prose = _PROSE.search(lead) and not any(map(_PROSE.search, self.cells[self.middle, place]))
-        if self.valued[place] and not place:
-            is_alone = len(self.sheet.names) > 1 and not fits.any()
-            is_unread = self.has_key and lead.isalpha() and not self.reads_first  # else it is refused by row
-            return bool(_TOTAL.match(lead) or is_total or apart or is_prose or is_alone or is_unread)
-        if not fits.any():
-            return bool(_TOTAL.match(lead) or apart or is_prose or self.has_key)
-        stands_out = (apart or (is_total and row == -1)) if self.always_fits[0] else apart and row > -4
-        return not place and bool(_TOTAL.fullmatch(lead) or stands_out)
+        if _TOTAL.match(lead) or is_apart or is_prose:
+            return True
+        if not is_stray:
+            return self.has_key
+        is_alone = len(self.sheet.names) > 1 and not fits.any()
+        is_unread = self.has_key and lead.isalpha() and not self.reads_first  # else it is refused by row
+        return is_sum or is_alone or is_unread

@@ -6,7 +6,8 @@ import pyarrow.compute as pc
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.io.reading.sheet import Sheet, where
+from sojourn.io.reading.sheet import Sheet
+from sojourn.timegrid.tables.text import matches
 
 _GROUPING = r"'\x{2019} \x{a0}\x{202f}\x{2009}"  # marks between thousands that are never decimal marks
 _GROUP_MARKS = {".": f"[,{_GROUPING}]", ",": f"[.{_GROUPING}]"}  # by the decimal mark
@@ -43,21 +44,21 @@ def sample(text: pa.ChunkedArray, size: int = 2000) -> pa.ChunkedArray:
     return pa.chunked_array([chunk.take(np.arange(0, len(chunk), stride)) for chunk in chunks], text.type)
 
 
-def matches(text: pa.ChunkedArray, decimal: str) -> Array:
+def are_numbers(text: pa.ChunkedArray, decimal: str) -> Array:
     """Which cells are numbers with that decimal mark."""
-    return where(pc.match_substring_regex(text, _pattern(decimal)))
+    return matches(text, _pattern(decimal))
 
 
 def numeric_share(text: pa.ChunkedArray) -> float:
     """How many of these cells are numbers, in one spelling or another; 1 if there are no cells."""
     bare = undressed(text)
-    return float((matches(bare, ".") | matches(bare, ",")).mean()) if len(text) else 1.0
+    return float((are_numbers(bare, ".") | are_numbers(bare, ",")).mean()) if len(text) else 1.0
 
 
 def evident_decimal(*texts: pa.ChunkedArray) -> str | None:
     """The decimal mark, if more cells can only be read with it than with the other."""
     bare = list(map(undressed, texts))
-    lead = sum(int(matches(text, ".").sum()) - int(matches(text, ",").sum()) for text in bare)
+    lead = sum(int(are_numbers(text, ".").sum()) - int(are_numbers(text, ",").sum()) for text in bare)
     return None if lead == 0 else "." if lead > 0 else ","
 
 
@@ -78,7 +79,7 @@ def decimal_mark(name: str, text: pa.ChunkedArray, sheet: Sheet) -> str:
     small = pc.match_substring_regex(undressed(text), r"^-?[1-9]\d{0,2}$")
     has_small = len(pc.unique(text.filter(small))) > 1
     is_customary = mark == ("," if sheet.separator == ";" else ".")
-    if is_customary and not (has_small and len(unclear) > 5):
+    if is_customary and not (has_small and len(unclear) > 5):  # a few could have three decimals by chance
         return mark
     if has_small and not is_customary:
         return other
@@ -95,7 +96,7 @@ def to_numbers(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
     if quick is not None and not (decimal == "," and pc.any(pc.match_substring(text, ".")).as_py()):
         return quick
     text = undressed(text)
-    if matches(text, decimal).sum() + text.null_count < len(text):
+    if are_numbers(text, decimal).sum() + text.null_count < len(text):
         return None
     text = pc.replace_substring_regex(text, _GROUP_MARKS[decimal], "")
     return _cast(pc.replace_substring(text, ",", "."))

@@ -8,22 +8,24 @@ import pyarrow.compute as pc
 
 from sojourn.errors import SojournError, unknown
 from sojourn.io.reading.header import choose
-from sojourn.io.reading.sheet import ROW, WAVE, ReadOptions, Sheet, text_of, where
+from sojourn.io.reading.sheet import ROW, WAVE, ReadOptions, Sheet
+from sojourn.timegrid.tables.text import as_text, mask
 
 
 def select_rows(sheet: Sheet, options: ReadOptions) -> None:
     """Keep the rows that have one of the wanted values in each column."""
     for name in options.where:
         place = choose(sheet.names, [name], (), sheet.file)[name]
-        text = text_of(sheet.columns[place]).fill_null("")
-        cells, wanted = pc.unique(text).to_pylist(), set(map(_key, options.where[name]))
-        for value in wanted - set(map(_key, cells)):
+        text = as_text(sheet.columns[place]).fill_null("")
+        cells, wanted = pc.unique(text).to_pylist(), set(map(where_key, options.where[name]))
+        for value in wanted - set(map(where_key, cells)):
             raise unknown(f"row of {sheet.file} whose {name} is", value, cells)
-        sheet.keep(where(pc.is_in(text, pa.array([cell for cell in cells if _key(cell) in wanted]))))
+        chosen = [cell for cell in cells if where_key(cell) in wanted]
+        sheet.keep(mask(pc.is_in(text, pa.array(chosen, text.type))))
 
 
-def _key(cell: str) -> str:
-    """1.0 is 1, 0.1250 is 0.125, and TRUE is true."""
+def where_key(cell: str) -> str:
+    """What `where=` compares, in a file and in a feed: 1.0 is 1, 0.1250 is 0.125, and TRUE is true."""
     number = re.sub(r"^(-?\d+)(?:[.,]0+|(\.\d{3})0)$", r"\1\2", cell)
     return cell.lower() if cell.lower() in ("true", "false") else number
 

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from sojourn.arrays import Array
 from sojourn.timegrid.rows import Rows, describe_source
-from sojourn.timegrid.tables.columns import MISSING_NUMBERS
-from sojourn.timegrid.times.dates import are_dates, as_text
+from sojourn.timegrid.tables.text import MISSING_NUMBERS
+from sojourn.timegrid.times.dates import are_dates
 
 ERROR_CELL = r"^#([A-Z/0]{3,}[!?]|GETTING_DATA)$"  # what a spreadsheet shows where a formula has no value
 COMMENT = r"#+(\s|$)|#[A-Za-z][a-z]+\s|#(group|datatype|default)$|```"
@@ -90,8 +90,12 @@ class Sheet:
             self.lines = self.lines[kept]
 
 
-class CellBlock:
-    """The first columns of some rows: which cells are values (numbers or dates), and which other text."""
+class CellKinds:
+    """What the first columns of some rows hold.
+
+    `is_value` marks the numbers and dates, and `is_text` the other text; a missing value is neither. `valued` marks
+    the columns whose `typical` rows hold values at least as often as text.
+    """
 
     def __init__(self, records: Records, typical: slice) -> None:
         width = min(max(map(len, records)), _TELLING)
@@ -126,11 +130,6 @@ def spelt(cell: Any) -> str:
     return "" if cell is None else str(getattr(cell, "value", cell)).strip()
 
 
-def text_of(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Cells of any type as text."""
-    return column if column.type == pa.string() else as_text(column.to_pandas()).cast(pa.string())
-
-
 def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Text without the spaces round it, also those that do not show; null if there is nothing else."""
     chunks = column.chunks
@@ -138,8 +137,3 @@ def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
         if not chunk.equals(text := pc.utf8_trim(chunk, " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\ufeff")):
             chunks[place] = pc.if_else(pc.and_(pc.equal(text, ""), pc.not_equal(chunk, "")), None, text)
     return pa.chunked_array(chunks, column.type)
-
-
-def where(condition: pa.ChunkedArray) -> Array:
-    """A condition as a mask, false at empty cells."""
-    return np.asarray(condition.fill_null(False), bool)

@@ -16,10 +16,10 @@ from sojourn.io.reading import header
 from sojourn.io.reading.cells import holds_dates, read_column
 from sojourn.io.reading.formats import read_cells
 from sojourn.io.reading.reshaping import melt_waves, select_rows
-from sojourn.io.reading.sheet import ReadOptions, Sheet, text_of
+from sojourn.io.reading.sheet import ReadOptions, Sheet
 from sojourn.timegrid.gridding.order import HEAD, TIME_NAMES
 from sojourn.timegrid.rows import NOTES, REAL_VALUES, SOURCE
-from sojourn.timegrid.times.dates import dates_repeat, has_times, joined, time_of_day_beside
+from sojourn.timegrid.times.dates import dates_repeat, joined, time_of_day_among
 
 ANY_TIMES = "\0"  # among `optional`, asks for the first rows of any other column of times
 Names = str | Iterable[str]
@@ -54,16 +54,20 @@ def read_table(
         The columns to read, in any letter case. The row that names them is the header.
     time : str or list of str, optional
         A column that must hold times, or a date and a time of day to join. Others that spell dates are parsed too.
-    labels, optional : str or list of str
-        Columns of categories or ids, where text may stand beside numbers; columns to read if the file has them.
-    codes : str or list of str
+    labels : str or list of str, optional
+        Columns of categories or ids, where text may stand beside numbers.
+    optional : str or list of str, optional
+        Columns to read if the file has them.
+    codes : str or list of str, optional
         Columns of a Stata or SPSS file that keep their numbers, though these have labels.
     where : dict, optional
         Keep the rows with this value, or one of these values, in each column.
     melt : dict, optional
         For each new column a pattern such as "wave*", or a list, of those that it gathers. Adds the column `wave`.
-    separator, decimal, encoding : str, optional
-        The character between cells, or "tab" or "space"; "." or ","; a code page such as "cp1251".
+    separator : str, optional
+        The character between cells, or "tab" or "space".
+    decimal : {".", ","}, optional
+        The decimal mark, for a file that does not settle it.
     day_first : bool, optional
         Whether 01/02/2024 is in February, for a file that does not settle it.
     missing : str, number or list, optional
@@ -71,13 +75,32 @@ def read_table(
         With "NA" among them, a lone value such as -999 or 9999 is taken as real.
     sheet : str or int, optional
         A workbook's sheet or a zip file's member, by name or by number from 1.
-    keep_empty_rows, exact_labels : bool
-        Take an empty row as a step without values; take labels that differ only in letter case as different.
+    keep_empty_rows : bool, default False
+        Take an empty row as a step without values.
+    exact_labels : bool, default False
+        Take labels that differ only in letter case as different.
+    encoding : str, optional
+        A code page such as "cp1251", for text that is not UTF-8, UTF-16 or Windows-1252.
 
     Returns
     -------
     pandas.DataFrame
         What was skipped stands in ``attrs["sojourn.notes"]``.
+
+    Raises
+    ------
+    SojournError
+        If the file can be read in two ways. The message names the row, and the option that settles it.
+
+    Examples
+    --------
+    >>> import io
+    >>> import sojourn as sj
+    >>> text = "Room 7\\nTime;CO2\\n13.03.2024 08:00;987,5\\n13.03.2024 08:05;1.012,0\\n"
+    >>> sj.read_table(io.StringIO(text), ["time", "co2"])
+                     time     co2
+    0 2024-03-13 08:00:00   987.5
+    1 2024-03-13 08:05:00  1012.0
     """
     times, required = _names(time), _names(columns)
     required = _names((*required, *times)) if required else ()
@@ -166,12 +189,11 @@ def _with_time_of_day(sheet: Sheet, places: dict[str, int], options: ReadOptions
     """Join two named columns. One that was not named comes along, as only a model knows whether dates repeat."""
     date, time = options.times[0], options.times[-1]
     if time != date and time in places:
-        if not has_times(dates := text_of(sheet.columns[places[date]])):
-            sheet.columns[places[date]] = joined(dates, text_of(sheet.columns[places[time]]))
-        return replace(options, times=(date,))
-    dates = text_of(sheet.columns[places[date]][:HEAD])
-    others = enumerate(sheet.names if dates_repeat(dates) else ())
-    heads = {name: text_of(sheet.columns[k][:20]) for k, name in others if k != places[date]}
-    if name := time_of_day_beside(dates, heads):
-        places.setdefault(name, sheet.names.index(name))
-    return replace(options, times=(date, name) if name else (date,))
+        if (whole := joined(sheet.columns[places[date]], sheet.columns[places[time]])) is not None:
+            sheet.columns[places[date]] = whole.cast(pa.string())
+    elif dates_repeat(sheet.columns[places[date]][:HEAD]):
+        others = {name: sheet.columns[k] for k, name in enumerate(sheet.names) if k != places[date]}
+        if beside := time_of_day_among(others):
+            places.setdefault(beside, sheet.names.index(beside))
+            return replace(options, times=(date, beside))
+    return replace(options, times=(date,))

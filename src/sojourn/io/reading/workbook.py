@@ -14,6 +14,7 @@ from sojourn.io.reading.header import HEAD_ROWS, find_header, no_header
 from sojourn.io.reading.sheet import UNCOMPUTED, ReadOptions, Sheet, columns_of, spelt
 
 _MOST_EMPTY = 5_000_000  # cells, each of which takes memory
+_SPARSEST = 30  # beyond those, empty cells for each that is filled
 
 
 def read_workbook(content: bytes, file: str, options: ReadOptions) -> Sheet:
@@ -33,8 +34,11 @@ def read_workbook(content: bytes, file: str, options: ReadOptions) -> Sheet:
     name = max(sheets, key=lambda name: (headers[name].is_named, sheets[name].height))
     # Notes on the variables name the columns too, but are far shorter than the data.
     least = min(20, sheets[name].height / 4)
-    rivals = {name, *(other for other in sheets if headers[other].is_named and sheets[other].height > least)}
-    name = chosen_table(sorted(rivals), None, file)
+    candidates = {
+        name,
+        *(other for other in sheets if headers[other].is_named and sheets[other].height > least),
+    }
+    name = chosen_table(sorted(candidates), None, file)
     (first, names, *_), records = headers[name], _records(sheets[name])
     for letters, row in formulas[name]:
         records += [[""] * len(names) for _ in range(row - len(records))]
@@ -77,7 +81,7 @@ def _inspect(content: bytes, name: str, file: str) -> list[tuple[str, int]]:
     far = re.findall(r'c r="([A-Z]{2,3})(\d+)"[^>/]*>', xml)
     last = re.match(r'(?s).*c r="([A-Z]+)(\d+)"[^>/]*>', xml)
     widest = max(far, key=lambda cell: (len(cell[0]), cell[0]), default=("Z", "1"))
-    if last and int(last[2]) * (_column(widest[0]) + 1) > _MOST_EMPTY + 30 * xml.count("c>"):
+    if last and int(last[2]) * (_column(widest[0]) + 1) > _MOST_EMPTY + _SPARSEST * xml.count("c>"):
         stray = "".join(widest if len(widest[0]) == 3 else last.groups())
         raise SojournError(f"Cell {stray} in sheet {name!r} of {file} lies far from the others. Delete it.")
     # A program that computes nothing writes no value, or 0 and a request to compute on opening.

@@ -11,17 +11,11 @@ from sojourn.timegrid.gridding.order import HEAD, possible_times, refuse_newest_
 from sojourn.timegrid.gridding.timeline import in_time_order, put_on_grid
 from sojourn.timegrid.rows import NOTES, REAL_VALUES, Rows
 from sojourn.timegrid.steps import Kind, Request, Steps
-from sojourn.timegrid.tables.columns import as_numbers, convert, numbers_in, refuse_missing_code
+from sojourn.timegrid.tables.columns import as_numbers, convert, is_mostly_text, refuse_missing_code
 from sojourn.timegrid.tables.frames import Raw, RawTable, gather, has_column
+from sojourn.timegrid.tables.text import as_text
 from sojourn.timegrid.times.clock import to_ticks
-from sojourn.timegrid.times.dates import (
-    as_text,
-    dates_repeat,
-    has_times,
-    joined,
-    parse_dates,
-    time_of_day_beside,
-)
+from sojourn.timegrid.times.dates import dates_repeat, joined, parse_dates, time_of_day_among
 from sojourn.timegrid.times.digits import from_numbers
 from sojourn.timegrid.times.stamps import Stamps
 
@@ -33,7 +27,7 @@ def arrange(data: Any, request: Request) -> Steps:
     if request.step is not None or request.timezone is not None or request.duplicates:
         raise SojournError("step, timezone and duplicates need the column of times, in time= (--time).")
     steps, table = _by_sequence(data, request)
-    refuse_newest_first(data if table.lengths is None else data[0], request)
+    refuse_newest_first(table.parts[0], request)
     return steps
 
 
@@ -41,20 +35,18 @@ def timed_rows(data: Any, request: Request) -> tuple[Steps, Stamps]:
     """A step for each distinct time of each sequence, in order, and those times."""
     steps, table = _by_sequence(data, request)
     raw, name = table.columns[str(request.time)], request.time_of_day
-    if not (name and has_column(data, name)) and _has_repeats(raw):
-        others = possible_times(data if table.lengths is None else data[0], request)
-        heads = {key: as_text(cells[:100]) for key, cells in others.items() if np.ndim(cells) == 1}
-        if name or heads:
-            dates, keys = as_text(raw[:HEAD]), [steps.to_rows(steps.owners)[:HEAD]]
-            if name and dates_repeat(dates, keys):
-                raise SojournError(
-                    f"The dates in {request.time!r} repeat, so they need their times, {name!r}."
-                )
-            if name is None and (name := time_of_day_beside(dates, heads, keys)):
-                steps = steps.noting(f"Joined the dates in {request.time} to the times of day in {name}.")
-    if name and has_column(data, name) and not has_times(as_text(raw[:100])):
-        times = gather(data, Request({}, time=name)).columns[name]
-        raw, steps = joined(as_text(raw), as_text(times)).to_pandas(), replace(steps, time_of_day=name)
+    if name and not has_column(data, name):
+        if _has_repeats(raw) and dates_repeat(raw[:HEAD], steps.to_rows(steps.owners)[:HEAD]):
+            raise SojournError(f"The dates in {request.time!r} repeat, so they need their times, {name!r}.")
+        name = None
+    elif name is None and _has_repeats(raw):
+        others = possible_times(table.parts[0], request)
+        found = time_of_day_among({key: cells for key, cells in others.items() if np.ndim(cells) == 1})
+        if found and dates_repeat(raw[:HEAD], steps.to_rows(steps.owners)[:HEAD]):
+            name = found
+            steps = steps.noting(f"Joined the dates in {request.time} to the times of day in {name}.")
+    if name and (whole := joined(raw, gather(data, Request({}, time=name)).columns[name])) is not None:
+        raw, steps = whole.to_pandas(), replace(steps, time_of_day=name)
     stamps = replace(read_stamps(raw, request, table.rows), ends=steps.ends)
     if steps.step_of_row is not None:
         stamps = stamps.take(np.argsort(steps.step_of_row), steps.ends)
@@ -63,7 +55,7 @@ def timed_rows(data: Any, request: Request) -> tuple[Steps, Stamps]:
 
 def _has_repeats(raw: Raw) -> bool:
     """A quick test, which spares most tables the look at their other columns."""
-    cells = getattr(raw, "values", raw)[:HEAD]
+    cells = getattr(raw, "array", raw)[:HEAD]
     return len(pd.unique(cells)) < len(cells)
 
 
@@ -75,10 +67,8 @@ def read_stamps(raw: Raw, request: Request, rows: Rows) -> Stamps:
     if raw.dtype.kind in "mM":
         index = pd.Index(raw, copy=False)
         return Stamps(to_ticks(index), rows, getattr(index, "tz", None))
-    if raw.dtype.kind not in "fiu":
-        values, stray = numbers_in(pd.Series(raw).dropna().iloc[:20].astype(str))
-        if stray.sum() > np.count_nonzero(~np.isnan(values)):
-            return parse_dates(name, as_text(raw), rows)
+    if raw.dtype.kind not in "fiu" and is_mostly_text(pd.Series(raw).dropna().iloc[:20].astype(str)):
+        return parse_dates(name, as_text(raw), rows)
     return from_numbers(name, as_numbers(name, raw, rows), request, rows)
 
 
@@ -89,8 +79,7 @@ def _by_sequence(data: Any, request: Request) -> tuple[Steps, RawTable]:
     kinds: dict[str, Kind] = {**request.columns, **dict.fromkeys(request.sequence, "label")}
     columns = {name: convert(name, table.columns[name], kind, rows) for name, kind in kinds.items()}
     ends = np.array([len(rows.labels)]) if table.lengths is None else np.cumsum(table.lengths)
-    parts = [data] if table.lengths is None else data
-    held = (*parts, *table.columns.values())
+    held = (*table.parts, *table.columns.values())
     marks = [part.attrs for part in held if isinstance(part, pd.DataFrame | pd.Series)]
     for name in () if any(mark.get(REAL_VALUES) for mark in marks) else request.columns:
         if name not in request.real_values:

@@ -8,8 +8,11 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.timegrid.times.clock import DAY, HOUR, MINUTE, MONDAY, Step, day_in_month
+from sojourn.timegrid.gridding.phase import nearest, phases
+from sojourn.timegrid.times.clock import DAY, MINUTE, MONDAY, Step, day_in_month
 from sojourn.timegrid.times.stamps import Stamps
+
+_MONTH_END = 23  # later days of the month may be its last Friday or its last working day
 
 
 class Lattice(NamedTuple):
@@ -27,70 +30,32 @@ def place(stamps: Stamps, step: Step, own: Step | None = None) -> Lattice:
         stamps = replace(stamps, ticks=fine.ticks_at(fine.positions, stamps.broadcast_owners))
     if step.unit in ("month", "workday"):
         return _months(stamps, step, own is not None) if step.unit == "month" else _workdays(stamps, step)
-    size, starts = step.size, stamps.starts
+    size, starts, owners = step.size, stamps.starts, stamps.broadcast_owners
 
     def in_steps(ticks: Array, origins: Array) -> Array:
-        return (ticks - (origins if len(origins) == 1 else np.repeat(origins, stamps.lengths))) / size
+        return (ticks - origins[owners]) / size
 
     def is_exact(ticks: Array) -> bool:
         elapsed = in_steps(ticks, ticks[starts])
-        return bool(np.abs(elapsed - np.rint(elapsed)).max() < (0.99 / size if stamps.dated else 1e-3))
+        return bool(np.abs(elapsed - np.rint(elapsed)).max() < step.tolerance / size)
 
     if not stamps.dated and np.abs(stamps.ticks).max() / 2**52 > size:
         raise SojournError(f"The times are too large to count in steps of {size:g}. Look for a wrong value.")
-    # A logger that writes at 0, 6, 12 and 18 o'clock keeps to those hours through a clock change.
-    on_wall = step.follows_calendar or (stamps.dated and size > HOUR and not own and is_exact(stamps.wall))
+    on_wall = step.follows_calendar or (step.may_keep_to_wall and not own and is_exact(stamps.wall))
     ticks = stamps.wall if on_wall else stamps.ticks
     origins = ticks[starts] - stamps.wall[starts]  # a midnight
     if stamps.dated and size % (7 * DAY) == 0:
         origins += (MONDAY.astype(np.int64) + step.anchor) * DAY
+    # Lone stamps are always exact, so those set a grid only if they are whole minutes.
+    can_set_grid = len(ticks) > len(starts) or not stamps.dated or not (ticks % MINUTE).any()
     if own is not None:
-        positions = np.floor(in_steps(ticks, origins - (0.5 if stamps.dated else size * 1e-6)))
-    elif (len(ticks) > len(starts) or not stamps.dated or not (ticks % MINUTE).any()) and is_exact(ticks):
+        positions = np.floor(in_steps(ticks, origins - step.slack))
+    elif can_set_grid and is_exact(ticks):
         positions = np.rint(in_steps(ticks, origins := ticks[starts]))
     else:
-        origins = origins + step.times(_phases(in_steps(ticks, origins), starts, step))
-        positions = _nearest(in_steps(ticks, origins), starts)
+        origins = origins + step.times(phases(in_steps(ticks, origins), starts, step))
+        positions = nearest(in_steps(ticks, origins), starts)
     return Lattice(positions.astype(np.int64), lambda at, owners: origins[owners] + step.times(at), on_wall)
-
-
-def mean_phase(sines: Any, cosines: Any, grain: float = 1 / 20) -> Any:
-    """The circular mean of these sums as a share of a step, to the nearest `grain`."""
-    return np.rint(np.arctan2(sines, cosines, dtype=float) / (2 * np.pi) / grain) * grain
-
-
-def keeps_phase(round_slips: Any, steady_slips: Any) -> Any:
-    """Stamps that scatter about the middle between two round times would fall now left, now right."""
-    return round_slips > 2 * steady_slips + 1
-
-
-def _phases(times: Array, starts: Array, step: Step) -> Array:
-    """How far each sequence's grid lies from round times. `times` are in steps."""
-    expected = np.rint(np.diff(times, append=0))
-
-    def slips(shifts: Any) -> Array:
-        wrong = np.diff(np.floor(times + (0.5 - shifts)), append=0) != expected
-        wrong[starts - 1] = False
-        return np.add.reduceat(wrong, starts, dtype=np.int64)
-
-    has_round_times = step.unit == "number" or not (step.follows_calendar or step.size % 1)  # 60 Hz has none
-    if not np.any(on_round := slips(0) if has_round_times else np.inf):
-        return np.zeros(len(starts))
-    angles = ((times - np.floor(times)) * (2 * np.pi)).astype(np.float32)
-    sines, cosines = (np.add.reduceat(part(angles), starts) for part in (np.sin, np.cos))
-    phases = mean_phase(sines, cosines, HOUR / step.size if step.follows_calendar else 1 / 20)
-    return phases * keeps_phase(on_round, slips(phases.repeat(np.diff(starts, append=len(times)))))
-
-
-def _nearest(times: Array, starts: Array) -> Array:
-    """A run of times that scatter about the middle between two steps all go the way of its first."""
-    if np.abs(off := times - (positions := np.floor(times + 0.5))).max() < 0.3:
-        return positions
-    errors = (np.diff(off[:: len(off) // 10**5 + 1], append=off[0]) + 0.5) % 1 - 0.5
-    unclear = np.abs(off) > 0.5 - min(np.quantile(np.abs(errors - np.median(errors)), 0.9), 0.2)
-    follows = unclear & np.roll(unclear, 1)
-    follows[starts] = False
-    return positions + np.rint(off - off[np.maximum.accumulate(np.where(follows, 0, np.arange(len(off))))])
 
 
 def _months(stamps: Stamps, step: Step, binned: bool) -> Lattice:
@@ -98,7 +63,7 @@ def _months(stamps: Stamps, step: Step, binned: bool) -> Lattice:
     months = dates.astype("M8[M]")
     days, numbers = (dates - months).view(np.int64) + 1, months.view(np.int64)
     origins = np.full(len(stamps.ends), step.anchor) if binned else numbers[stamps.starts] % size
-    at_end = days.min() > 23 and (np.ptp(days) or (dates + 1 == months + 1).all())
+    at_end = days.min() > _MONTH_END and (np.ptp(days) or (dates + 1 == months + 1).all())
     day = 1 if binned else 31 if at_end else days.min()
     positions = (numbers - origins[stamps.owners] + (0 if binned else size // 2)) // size
     return Lattice(positions, lambda at, owners: day_in_month(origins[owners] + at * size, day) * DAY)

@@ -17,7 +17,7 @@ from sojourn.timegrid.times.clock import DAY, HOUR
 from sojourn.timegrid.times.dates import parse_dates
 from sojourn.timegrid.times.stamps import Stamps
 
-HEAD = 5000  # the rows that are looked at
+HEAD = 5000  # the rows that are looked at, so that a long table costs no more
 TIME_NAMES = ("time", "timestamp", "date", "datetime", "year")  # under which numbers count as times
 _YEAR_FIRST = re.compile(r"\d{4}[-/]\d\d([-/]\d\d|$)")
 _YEAR_LAST = re.compile(r"\w{1,9}[-./ ]\w{1,9}[-./, ]+\d{4}\b|\d\d?/\d\d?/\d\d\b")
@@ -93,10 +93,13 @@ def refuse_false_order(stamps: Stamps) -> None:
             f"The times have no date, and pass midnight at {stamps.rows.name(back[0] + 1)}. Name the column of "
             "dates too, as in time=['Date', 'Time'] (--time Date --time Time)."
         )
+    # Summer time ends on a Sunday between 23:00 and 4:00, and takes an hour off one usual gap.
     back = back[(back > 0) & (back < len(moves) - 1)]
     usual = moves[back - 1] * forward
     errors = np.abs([moves[back + 1] * forward - usual, np.abs(moves[back]) + usual - HOUR]).max(axis=0)
-    sunday_night = (ticks[back + (forward > 0)] - 3 * DAY + HOUR) % (7 * DAY) < 5 * HOUR
+    sunday_night = (ticks[back + (forward > 0)] - 3 * DAY + HOUR) % (
+        7 * DAY
+    ) < 5 * HOUR  # 1970 began on a Thursday
     for row in back[(errors < usual / 2) & sunday_night][:1]:
         raise SojournError(
             f"The time goes back an hour to {stamps.show(row + 1)}, as when summer time ends. Name the zone, as "

@@ -9,8 +9,8 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.timegrid.gridding import gaps, merging
 from sojourn.timegrid.gridding.lattice import place
-from sojourn.timegrid.gridding.meters import last_readings
 from sojourn.timegrid.gridding.order import refuse_false_order
+from sojourn.timegrid.gridding.phase import FINER
 from sojourn.timegrid.rows import counted
 from sojourn.timegrid.steps import Request, Steps
 from sojourn.timegrid.times import clock, spacing
@@ -51,7 +51,9 @@ def _untimed(steps: Steps, stamps: Stamps, request: Request) -> Array:
     for row in np.flatnonzero(missing & (~blank | missing.all()))[:1]:
         raise SojournError(f"There is no time in {stamps.rows.name(row)}. Fill it in, or drop the row.")
     if 0 < (answered := int(np.count_nonzero(~blank))) < len(blank):
-        missing[blank] |= gaps.are_wild(stamps.ticks[blank], stamps.ticks[~blank], anywhere=answered > 4)
+        missing[blank] |= gaps.are_wild(
+            stamps.ticks[blank], stamps.ticks[~blank], anywhere=answered >= gaps.ENOUGH
+        )
     return missing
 
 
@@ -82,11 +84,11 @@ def put_on_grid(steps: Steps, stamps: Stamps, request: Request) -> Steps:
     late = ticks - lattice.ticks_at(lattice.positions, steps.broadcast_owners)
     if request.hold:  # a change shows at the first step that does not come before it, and no step is absent
         if finer or step.follows_calendar:
-            lattice.positions[late > (1 if stamps.dated else step.size * 1e-6)] += 1
-        step, cycle = replace(step, text="") if step.skips_holidays else step, None
+            lattice.positions[late > (1 if stamps.dated else step.slack)] += 1
+        step, cycle = Step.parse("1B") if step.skips_holidays else step, None
     elif finer is None and (moved := np.count_nonzero(np.abs(late) > step.length / 4)):
         steps = steps.noting(f"Moved {counted(moved, 'time')} by over a quarter of a step, to the nearest.")
-    taken, positions, omitted, holidays = gaps.spread(lattice, stamps, step, cycle or 0)
+    taken, positions, omitted, holidays = gaps.lay_out(lattice, stamps, step, cycle or 0)
     if holidays:
         steps = steps.noting(
             f"Left out {counted(holidays, 'holiday')}: up to {MOST_HOLIDAYS} absent working days in a row are no "
@@ -119,7 +121,7 @@ def _choose_step(stamps: Stamps, request: Request) -> tuple[Step, Step | None]:
     if request.hold:
         return step, None if own and own.length % step.length == 0 else finest
     usual = np.median(spacing.typical_gaps(stamps.moves)) if is_irregular else (own or step).length
-    return step, (own or finest) if usual < 0.85 * step.length else None
+    return step, (own or finest) if usual < FINER * step.length else None
 
 
 def _fill(steps: Steps, stamps: Stamps, taken: Array, request: Request, left: Array | None) -> Steps:
@@ -131,7 +133,7 @@ def _fill(steps: Steps, stamps: Stamps, taken: Array, request: Request, left: Ar
         steps = steps.noting(f"Held {len(filled):,} of {len(taken):,} rows over {length:,} steps. {size}.")
     elif len(filled) < len(taken):
         columns = {
-            name: last_readings(name, column, request.readings[name], taken, stamps, left)
+            name: merging.last_readings(name, column, request.readings[name], taken, stamps, left)
             if name in request.readings
             else merging.merge(name, column, request, taken, left is not None, stamps.rows)
             for name, column in columns.items()

@@ -5,22 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.timegrid.rows import REAL_VALUES, Rows
 from sojourn.timegrid.steps import Column, Kind
 from sojourn.timegrid.tables.frames import Raw
+from sojourn.timegrid.tables.text import MISSING_NUMBERS
 
-# In lower case. Among labels, only the first group is missing: "none" or "-" may well be a category.
-MISSING_LABELS = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n", "nat", "#na", "n.a.", "#n/v", "#nv")
-MISSING_NUMBERS = (
-    *MISSING_LABELS,
-    *("none", "nil", "missing", "unknown", "unavailable", "n.a", "-nan"),
-    *(".", "..", "...", ":", "?", "-", "--", "---", "\u2013", "\u2014"),
-)
 # What loggers and surveys write for a missing value: all nines, or an end of the 16-bit integers.
 _NINES = [float("9" * whole + "." + "9" * decimals) for whole in range(2, 8) for decimals in range(4)]
 MISSING_CODES = frozenset([*_NINES, *(-code for code in _NINES), -32768, -32767, 32767, 65535])
@@ -39,16 +31,6 @@ def stray_text(name: str, cell: object, row: str) -> SojournError:
         f"Column {name!r} must hold numbers, but {row} has {str(cell)[:60]!r}. "
         "Correct it, or leave the cell empty if the value is missing."
     )
-
-
-def blanked(text: pa.ChunkedArray, missing: tuple[str, ...]) -> pa.ChunkedArray:
-    """Text, null where it spells a missing value. A chunk at a time, to spare a copy of the whole."""
-    spellings = pa.array([spelling.lower() for spelling in missing], text.type)
-    chunks = []
-    for chunk in text.chunks:
-        absent = pc.is_in(pc.utf8_lower(chunk), spellings)
-        chunks.append(pc.if_else(absent, None, chunk) if absent.true_count else chunk)
-    return pa.chunked_array(chunks, text.type)
 
 
 def as_numbers(name: str, raw: Raw, rows: Rows) -> Array:
@@ -131,6 +113,11 @@ def _holds_labels(raw: Raw) -> bool:
     cells = [cell for cell in _distinct(raw)[1].tolist() if cell != ""]
     if cells and all(isinstance(cell, str) and cell.removeprefix("-").isdecimal() for cell in cells):
         return True  # no stray cell made these digits text, so they are codes
+    return is_mostly_text(raw)
+
+
+def is_mostly_text(raw: Raw) -> bool:
+    """Whether more cells hold other text than hold numbers."""
     values, stray = numbers_in(raw)
     return bool(stray.sum() > np.count_nonzero(~np.isnan(values)))
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,12 +17,21 @@ from sojourn.timegrid.steps import Request, Steps
 Raw: TypeAlias = Array | pd.Series | pd.Index  # a column as the user holds it
 
 
+@dataclass(frozen=True)
+class Concatenated:
+    """One table whose sequences follow one another, as `lengths=` gives them."""
+
+    table: Any
+    lengths: Array  # int64, each at least 1
+
+
 class RawTable(NamedTuple):
     """The columns that a model asks for, not yet checked or converted."""
 
     columns: dict[str, Raw]
     rows: Rows
-    lengths: Array | None = None  # of the members, if the data were a list of sequences
+    lengths: Array | None = None  # of the sequences, if the data were a list of them or `Concatenated`
+    parts: Sequence[Any] = ()  # the tables as the user gave them: the members of a list, or just one
 
 
 def gather(data: Any, request: Request) -> RawTable:
@@ -29,16 +39,21 @@ def gather(data: Any, request: Request) -> RawTable:
     names = [*request.columns, *request.sequence]
     if request.time is not None:
         names.append(request.time)
+    data, lengths = (data.table, data.lengths) if isinstance(data, Concatenated) else (data, None)
     if isinstance(data, list | tuple) and _holds_sequences(data, len(request.responses)):
-        if _are_alike(data):  # joined first, as ten thousand tables would take longer than the recursions
-            columns = _pick(np.concatenate(data), names, request.responses).columns
-            return _listed(columns, np.array([len(member) for member in data]))
-        return _join([_pick(member, names, request.responses) for member in data])
-    return _pick(data, names, request.responses)
+        if lengths is not None:
+            raise SojournError("The data are a list of sequences already, so leave lengths= out.")
+        return _pick_from_each(data, names, request.responses)
+    columns, rows, *_ = _pick(data, names, request.responses)
+    if lengths is not None and lengths.sum() != len(rows.labels):
+        held = counted(len(rows.labels), "row")
+        raise SojournError(f"lengths add up to {lengths.sum():,}, but the data have {held}.")
+    return RawTable(columns, rows, lengths, [data])
 
 
 def has_column(data: Any, name: str) -> bool:
     """Whether the data, or some sequence in a list, hold a column of this name."""
+    data = data.table if isinstance(data, Concatenated) else data
     if isinstance(data, list | tuple):
         return any(has_column(member, name) for member in data if hasattr(member, "__len__"))
     if isinstance(data, pd.DataFrame | pd.Series) and name in data.index.names:
@@ -176,26 +191,23 @@ def _from_array(data: Any, names: list[str], responses: tuple[str, ...]) -> RawT
     return RawTable(dict(zip(responses, columns, strict=False)), Rows(pd.RangeIndex(len(array))))
 
 
-def _join(tables: list[RawTable]) -> RawTable:
-    lengths = np.array([len(table.rows.labels) for table in tables])
-    columns = {name: _stack([table.columns[name] for table in tables]) for name in tables[0].columns}
-    indexes = [table.rows.labels for table in tables]
+def _pick_from_each(members: Sequence[Any], names: list[str], responses: tuple[str, ...]) -> RawTable:
+    """The table of a list of sequences, whose index has each row's sequence and its own label."""
+    if _are_alike(members):  # joined first, as ten thousand tables would take longer than the recursions
+        columns, indexes = _pick(np.concatenate(members), names, responses).columns, []
+    else:
+        tables = [_pick(member, names, responses) for member in members]
+        columns = {name: _stack([table.columns[name] for table in tables]) for name in tables[0].columns}
+        indexes = [table.rows.labels for table in tables]
+    lengths = np.array([len(item) for item in indexes or members])
+    steps = Steps({}, np.cumsum(lengths), pd.RangeIndex(lengths.sum()))
     if all(isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1 for index in indexes):
-        return _listed(columns, lengths)
-    return _listed(columns, lengths, indexes[0].append(indexes[1:]).to_flat_index().factorize())
-
-
-def _listed(columns: dict[str, Raw], lengths: Array, rows: tuple[Array, pd.Index] | None = None) -> RawTable:
-    """The table of a list of sequences. `rows` has their codes and labels, unless each counts from 0."""
-    members = Steps({}, np.cumsum(lengths), pd.RangeIndex(lengths.sum()))
-    codes, labels = rows or (members.places, pd.RangeIndex(lengths.max()))
-    index = pd.MultiIndex(
-        levels=[pd.RangeIndex(len(lengths)), labels.to_flat_index()],
-        codes=[members.owners, codes],
-        names=LIST_LEVELS,
-        verify_integrity=False,
-    )
-    return RawTable(columns, Rows(index), lengths)
+        codes, labels = steps.places, pd.RangeIndex(lengths.max())
+    else:
+        codes, labels = indexes[0].append(indexes[1:]).to_flat_index().factorize()
+    levels = [pd.RangeIndex(len(lengths)), labels.to_flat_index()]
+    index = pd.MultiIndex(levels, [steps.owners, codes], names=LIST_LEVELS, verify_integrity=False)
+    return RawTable(columns, Rows(index), lengths, members)
 
 
 def _stack(parts: list[Raw]) -> Raw:

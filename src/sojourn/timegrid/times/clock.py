@@ -23,7 +23,7 @@ SECOND, MINUTE, HOUR, DAY = (seconds * 1_000_000 for seconds in (1, 60, 3600, 86
 YEAR = 1461 * DAY // 4
 MONDAY = np.datetime64("1970-01-05")
 NO_DATE = np.iinfo(np.int64).min  # also how numpy writes "not a time"
-LONGEST_CYCLE = 1_000_000
+LONGEST_CYCLE = 1_000_000  # steps; a whole cycle of each long gap is kept in memory
 MOST_HOLIDAYS = 5  # in a row: markets close for up to a week
 
 Unit = Literal["number", "microsecond", "workday", "month"]
@@ -48,9 +48,10 @@ class Step:
 
     size: float  # an int for stamps, unless it is no whole number of microseconds, as 256 Hz is not
     unit: Unit
-    # Where those do not say all: "1C" for working days whose holidays the data show; "1B-1111100 2024-12-25" for
-    # a week and holidays that are given; one of pandas' anchored names, such as "W-FRI"; or a rate, "100Hz".
-    text: str = ""
+    text: str = ""  # how it is spelt, where the size and unit do not say all: "1C", "W-FRI", "100Hz"
+    is_rate: bool = False  # whether it was given in Hz
+    skips_holidays: bool = False  # whether a few absent working days are no steps
+    own_calendar: tuple[str, ...] = ()  # of working days: numpy's week mask, and then the holidays
     anchor: int = 0  # bins begin this many days after Monday, or months after January
 
     @classmethod
@@ -80,20 +81,39 @@ class Step:
         """In microseconds, on average; a number as it is."""
         return self.size * {"month": YEAR // 12, "workday": DAY}.get(self.unit, 1)
 
-    @property
+    @cached_property
     def follows_calendar(self) -> bool:
         """Whether a day of 23 or 25 hours counts as a whole one."""
         return self.unit in ("workday", "month") or (self.unit == "microsecond" and self.size % DAY == 0)
 
+    @cached_property
+    def has_round_times(self) -> bool:
+        """Whether a grid from midnight means anything, as it does not for 60 Hz or for a diary's days."""
+        return self.unit == "number" or not (self.follows_calendar or self.size % 1)
+
+    @cached_property
+    def may_keep_to_wall(self) -> bool:
+        """A logger that writes at 0, 6, 12 and 18 o'clock keeps to those hours through a clock change."""
+        return self.unit == "microsecond" and self.size > HOUR
+
+    @cached_property
+    def tolerance(self) -> float:
+        """Times count as whole steps apart within this: the rounding of stamps, or of numbers that were printed."""
+        return self.size / 1000 if self.unit == "number" else 0.99
+
     @property
-    def skips_holidays(self) -> bool:
-        """Whether a few absent working days are no steps."""
-        return self.text == "1C"
+    def slack(self) -> float:
+        """How far floating point may have moved a time that lay on a step."""
+        return self.size * 1e-6 if self.unit == "number" else 0.5
+
+    def is_about(self, gaps: Any, within: float) -> Any:
+        """Whether gaps last one step, give or take this share of it."""
+        return abs(gaps / self.length - 1) <= within
 
     @cached_property
     def calendar(self) -> np.busdaycalendar:
         """Of working days."""
-        week, *holidays = self.text.partition("-")[2].split() or ["1111100"]
+        week, *holidays = self.own_calendar or ["1111100"]
         return np.busdaycalendar(week, np.array(holidays, "M8[D]"))
 
     def __str__(self) -> str:
@@ -129,14 +149,14 @@ def _parse(value: Any) -> Step | None:
 @lru_cache(64)
 def _parse_text(text: str) -> Step | None:
     if text in ("C", "1C"):
-        return Step(1, "workday", "1C")
+        return Step(1, "workday", "1C", skips_holidays=True)
     if not text or not (parts := re.fullmatch(r"(\d{0,15}\.?\d{1,20})? *([A-Za-z ]*)(?:-(.+))?", text)):
         return None
     count, word, tail = float(parts[1] or 1), parts[2], parts[3]
     if not word and not tail:
         return Step(count, "number")
     if word.lower() == "hz" and count and not tail:
-        return replace(Step.of(SECOND / count, dated=True), text=f"{parts[1] or 1}Hz")
+        return replace(Step.of(SECOND / count, dated=True), text=f"{parts[1] or 1}Hz", is_rate=True)
     for unit, size in (found for pattern, found in _UNITS.items() if re.fullmatch(pattern, word)):
         step = replace(Step.of(count * size, dated=True), unit=unit)
         if unit == "microsecond" or (count * size).is_integer():
@@ -145,8 +165,9 @@ def _parse_text(text: str) -> Step | None:
 
 
 def _anchored(step: Step, word: str, tail: str) -> Step | None:
-    with suppress(ValueError):
-        if step.unit == "workday" and step.calendar:
+    """What follows a dash: a week mask and holidays, as in "1B-1111100 2024-12-25", or pandas' anchor, "W-FRI"."""
+    with suppress(ValueError):  # numpy refuses a bad calendar
+        if step.unit == "workday" and (step := replace(step, own_calendar=tuple(tail.split()))).calendar:
             return step
     names = _MONTHS if step.unit == "month" else _WEEKDAYS if word == "W" else []
     if tail not in names or not step.size:
@@ -164,7 +185,7 @@ def period_length(period: str | float) -> float:
 
 def cycle_steps(step: Step, periods: Iterable[str | float] | None) -> int | None:
     """The steps in which all periods come round together, or None if they do not."""
-    if periods is None or (periods and step.unit == "workday" and "-" in step.text):
+    if periods is None or (periods and step.own_calendar):
         return None
     cycle, (steps, days) = 1, (5, 7) if step.unit == "workday" else (1, 1)  # those bring a weekday back
     for period in periods:

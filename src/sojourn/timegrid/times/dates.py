@@ -4,7 +4,7 @@ import datetime
 import itertools
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.timegrid.rows import Rows
-from sojourn.timegrid.tables.columns import MISSING_NUMBERS, blanked
+from sojourn.timegrid.tables.text import as_text, matches
 from sojourn.timegrid.times.clock import DAY, HOUR, MINUTE, NO_DATE, SECOND, parse_zone
 from sojourn.timegrid.times.stamps import Stamps
 
@@ -44,6 +44,8 @@ _LANGUAGES = ("en", "de", "fr", "es", "it", "nl", "pt", "de_AT", "sv", "da", "no
 # Those whose abbreviations are read. Others, such as IST, have several meanings.
 _ZONES = ["America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles", "Asia/Tokyo"]
 _ZONES += ["Europe/London", "Europe/Lisbon", "Europe/Berlin", "Europe/Athens", "Australia/Sydney"]
+_SAMPLE = 100  # cells, which show how a column is spelt
+_MONTH = 30.44  # days
 _EPOCH, _TICK = datetime.date(1970, 1, 1).toordinal(), datetime.timedelta(microseconds=1)
 Fields = tuple[list[str], int | None]  # the numbers in a date, and its month if given by name or as a quarter
 
@@ -63,8 +65,8 @@ def parse_dates(
     with suppress(pa.ArrowInvalid):
         return _stamps(*_iso(text), rows)
     text = text.combine_chunks()
-    present = _matches(text, "[^0]") & ~_matches(text, "^0000-00-00")  # zeros stand for no time
-    if _matches(sample := text.drop_null()[:100], _ZONE_NAME).any():
+    present = matches(text, "[^0]") & ~matches(text, "^0000-00-00")  # zeros stand for no time
+    if matches(sample := text.drop_null()[:_SAMPLE], _ZONE_NAME).any():
         bare = pa.chunked_array([pc.replace_substring_regex(text, _ZONE_NAME, "")])
         stamps = parse_dates(name, bare, rows, day_first)
         codes, names = _distinct(pc.struct_field(pc.extract_regex(text, _ZONE_NAME), 0).fill_null(""))
@@ -74,6 +76,7 @@ def parse_dates(
     parts = _split(pc.if_else(present, text, ""), sample)
     time_of_day, valid = _time_of_day(parts)
     refuse(~valid, "which is no time of day. Correct it")
+    # Stamps in several hours of the day are readings round the clock, not dates with a nominal time.
     within_days |= len(np.unique(time_of_day[present][:1000] // HOUR)) > 2
     days = _days(parts.field("date"), refuse, day_first, within_days)
     wall = np.where(present, days + time_of_day, NO_DATE)
@@ -103,42 +106,38 @@ def are_dates(text: pa.Array) -> Array:
     codes, dates = _distinct(parts.field("date"))
     fields = [_fields(date) for date in dates]
     dated = np.any([_reading(fields, order) != NO_DATE for order in ("dmy", "mdy", "ymd")], axis=0)
-    return (dated[codes] & _time_of_day(parts)[1]) | _matches(text, _TIME_OF_DAY)
-
-
-def as_text(cells: Any) -> pa.ChunkedArray:
-    """Dates or times of any type as trimmed text, null where they are missing."""
-    text = pa.table({"": pd.Series(cells).astype("string")})[""]
-    return blanked(pc.utf8_trim_whitespace(text), MISSING_NUMBERS)
+    return (dated[codes] & _time_of_day(parts)[1]) | matches(text, _TIME_OF_DAY)
 
 
 def has_times(dates: Any) -> bool:
-    """Whether some of these have a time of day, other than midnight. Here and below, all is Arrow text."""
-    return bool(_matches(pc.replace_substring_regex(dates[:100], _MIDNIGHT, ""), r"\d:\d\d").any())
+    """Whether some of the first of these, as Arrow text, have a time of day other than midnight."""
+    return bool(matches(pc.replace_substring_regex(dates[:_SAMPLE], _MIDNIGHT, ""), r"\d:\d\d").any())
 
 
-def dates_repeat(dates: Any, keys: Sequence[Any] = ()) -> bool:
-    """Whether they have no times, and one comes twice in a sequence of `keys`."""
-    table = pa.table({str(place): cells for place, cells in enumerate([dates, *keys])}).drop_null()
-    return not has_times(dates) and len(table.group_by(table.column_names).aggregate([])) < len(table)
+def dates_repeat(dates: Any, sequences: Any = 0) -> bool:
+    """Whether they have no times, and one comes twice in a sequence."""
+    rows = pd.DataFrame({"date": (text := as_text(dates)).to_pandas(), "sequence": sequences})
+    return not has_times(text) and bool(rows.dropna().duplicated().any())
 
 
-def time_of_day_beside(dates: Any, others: Mapping[str, Any], keys: Sequence[Any] = ()) -> str | None:
-    """If the dates repeat, the one column whose first cells, in `others`, are times of day."""
-    found = [name for name, cells in others.items() if len(cells) < 2 * _matches(cells, _TIME_OF_DAY).sum()]
-    return found[0] if len(found) == 1 and dates_repeat(dates, keys) else None
+def time_of_day_among(columns: Mapping[str, Any]) -> str | None:
+    """The column whose first cells are mostly times of day, if there is just one."""
+    heads = {name: as_text(cells[:_SAMPLE]) for name, cells in columns.items()}
+    found = [name for name, text in heads.items() if 2 * matches(text, _TIME_OF_DAY).sum() > len(text)]
+    return found[0] if len(found) == 1 else None
 
 
-def joined(dates: Any, times: Any) -> Any:
-    """Whole stamps. A spreadsheet gives its dates a time, and its times a date, and neither counts."""
-    dates = pc.replace_substring_regex(dates, _MIDNIGHT, "")
-    times = pc.replace_substring_regex(times, "^0 days$", "00:00")
+def joined(dates: Any, times: Any) -> pa.ChunkedArray | None:
+    """Dates and times of day, of any type, as the text of whole stamps; None if the dates have their times.
+
+    A spreadsheet gives its dates a time, and its times a date, and neither counts.
+    """
+    if has_times(as_text(dates[:_SAMPLE])):
+        return None
+    dates = pc.replace_substring_regex(as_text(dates), _MIDNIGHT, "")
+    times = pc.replace_substring_regex(as_text(times), "^0 days$", "00:00")
     times = pc.replace_substring_regex(times, r"^(\d{4}-\d\d-\d\d|0 days)[ T]", "")
     return pc.binary_join_element_wise(dates, times.cast(dates.type), pa.scalar(" ", dates.type))
-
-
-def _matches(text: Any, pattern: str) -> Array:
-    return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False), bool)
 
 
 def _distinct(text: pa.Array) -> tuple[Array, list[str]]:
@@ -147,7 +146,7 @@ def _distinct(text: pa.Array) -> tuple[Array, list[str]]:
 
 
 def _iso(text: pa.ChunkedArray) -> tuple[Array, Array | None]:
-    """Local times and their offsets. Arrow reads ISO 8601 many times faster than the general way."""
+    """Local times and their offsets. Arrow reads ISO 8601 75 times as fast as the general way."""
 
     def ticks(cells: pa.ChunkedArray, zone: str | None) -> Array:
         cells[:10].cast(pa.timestamp("us", zone))  # a cast that fails on every row is slow
@@ -164,7 +163,7 @@ def _iso(text: pa.ChunkedArray) -> tuple[Array, Array | None]:
 def _split(text: pa.Array, sample: pa.Array) -> pa.StructArray:
     """The groups of `_STAMP`."""
     for pattern, replacement in _REWRITES:
-        if _matches(sample, pattern).any():
+        if matches(sample, pattern).any():
             text, sample = (pc.replace_substring_regex(item, pattern, replacement) for item in (text, sample))
     return pc.extract_regex(pc.replace_substring_regex(text, r"[\s\pZ]+", " "), _STAMP)
 
@@ -181,7 +180,7 @@ def _time_of_day(parts: pa.StructArray) -> tuple[Array, Array]:
     valid = (minute < 60) & (second < 61) & (hour <= np.array([np.inf, 12, 24])[half.astype(int)])
     hour = np.where(half, hour % 12 + 12 * (half == 2), hour)
     ticks = np.rint(hour * HOUR + minute * MINUTE + second * SECOND).astype(np.int64)
-    return ticks, valid & ((hour < 24) | (ticks == DAY) | _matches(parts.field("date"), "^$"))
+    return ticks, valid & ((hour < 24) | (ticks == DAY) | matches(parts.field("date"), "^$"))
 
 
 def _offset(zone: str) -> float:
@@ -198,15 +197,16 @@ def _days(text: pa.Array, refuse: Any, day_first: bool | None, within_days: bool
         return np.zeros(len(codes), np.int64)
     fields, used = [_fields(date) for date in dates], np.array(dates) != ""
     orders = {None: ("dmy", "mdy", "ymd"), True: ("dmy",), False: ("mdy",)}[day_first]
-    within_days &= bool(np.count_nonzero(np.diff(codes) == 0) >= 0.4 * len(codes))
+    within_days &= bool(np.count_nonzero(np.diff(codes) == 0) >= 0.4 * len(codes))  # about two rows a day
     read = {order: _reading(fields, order) for order in orders}
     failed = min((days == NO_DATE for days in read.values()), key=np.count_nonzero)
     refuse(failed[codes], "which is not a date like the others. Correct it")
     faults = {key: _irregularity(v[used], within_days) for key, v in read.items() if NO_DATE not in v[used]}
     first, *others = sorted(faults, key=lambda order: faults[order])
     # A short year stands first so seldom that only a more regular series speaks for it.
-    rivals = [key for key in others if key != "ymd" and not np.array_equal(read[key], read[first])]
-    if rivals and not (faults[first] <= 0.25 and faults[first] < faults[rivals[0]] / 2):
+    others = [key for key in others if key != "ymd" and not np.array_equal(read[key], read[first])]
+    # An order is settled if three gaps in four are alike, and any other order has twice the faults.
+    if others and not (faults[first] <= 0.25 and faults[first] < faults[others[0]] / 2):
         first = "dmy" if "dmy" in faults else first
         is_dotted = first == "dmy" and all("." in date for date in dates if date)  # nobody writes m.d.y
         problem = "where the day or the month could come first, and the other rows do not settle it"
@@ -219,10 +219,10 @@ def _irregularity(days: Array, within_days: bool) -> float:
     """The share of gaps between dates that differ from the commonest, with months of any length alike."""
     if not len(gaps := np.diff(np.unique(days))):
         return 0.0
-    if within_days:  # readings round the clock run on from one day into the next
+    if within_days:  # readings round the clock run on into the next day, or over a weekend
         return float(np.mean(gaps > 3))
-    months = np.rint(gaps / 30.44)
-    gaps = np.where((months > 0) & (np.abs(gaps - months * 30.44) < 3), -months, gaps)
+    months = np.rint(gaps / _MONTH)
+    gaps = np.where((months > 0) & (np.abs(gaps - months * _MONTH) < 3), -months, gaps)
     return float(1 - np.unique(gaps, return_counts=True)[1].max() / len(gaps))
 
 

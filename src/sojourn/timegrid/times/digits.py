@@ -23,39 +23,43 @@ _FIELDS |= {"WW": (1, 53, 7 * DAY), "DDD": (1, 366, DAY), "DD": (1, 31, DAY)}
 _FIELDS |= {"hh": (0, 24, HOUR), "mm": (0, 59, MINUTE), "ss": (0, 59, SECOND)}
 _FIELD = re.compile("Y+|Q|MM|WW|D+|hh|mm|ss")
 _ALIKE = 1.11  # gaps within this ratio are the same, as 31 days and 28 are
+_SPREADSHEET_EPOCH, _SPREADSHEET_DAYS = 25_569, (20_000, 70_000)  # its numbers for 1970, and for 1954 to 2091
+# Ticks from 1973 to 2128; and from 2001 to 2039, outside which such numbers are rather step numbers.
+_UNIX_POSSIBLE, _UNIX_LIKELY = (1e14, 5e15), (1e15, 2.2e15)
 
 
 def from_numbers(name: str, values: Array, request: Request, rows: Rows) -> Stamps:
     """Dates if the numbers are such. With a step or a period that is a number, they stay numbers."""
-    for row in np.flatnonzero(np.abs(values) > 1e19)[:1]:
+    for row in np.flatnonzero(np.abs(values) > 1e19)[:1]:  # beyond Unix time in nanoseconds
         raise SojournError(f"Column {name!r} is too large for a time in {rows.name(row)}. Correct it.")
     lengths = [Step.parse(item) for item in (*(request.periods or ()), request.step) if item is not None]
-    needed = request.timezone is not None or any(length.unit != "number" for length in lengths)
-    if (lengths and not needed) or np.isnan(values).all():
+    needs_dates = request.timezone is not None or any(length.unit != "number" for length in lengths)
+    if (lengths and not needs_dates) or np.isnan(values).all():
         return Stamps(values, rows)
     distinct = values if (values[1:] > values[:-1]).all() else np.unique(values[~np.isnan(values)])
     distinct = distinct[int(distinct[0] == 0 and distinct[:2].max() > 1e5) :]  # that zero stands for no time
-    typical, length = distinct[len(distinct) // 2], lengths[-1].length if needed and request.step else 0
-    # With a rate they are seconds, unless most steps would be absent, as for milliseconds or sample numbers.
-    is_rate = str(request.step).endswith("Hz") and typical < 1e8
-    if is_rate and (len(distinct) < 3 or np.diff(distinct[:200]).min() * SECOND < 2 * length):
-        return Stamps(_scaled(values, SECOND, 1), rows)
-    if not is_rate and (layout := _layout(name, distinct, length, needed, rows)):
+    typical, first = distinct[len(distinct) // 2], distinct[:200]
+    step = lengths[-1] if request.step else Step(0, "number")
+    if step.is_rate and typical * SECOND < _UNIX_POSSIBLE[0]:
+        # They are seconds, unless most steps would be absent, as for milliseconds or sample numbers.
+        if len(first) < 3 or np.diff(first).min() * SECOND < 2 * step.length:
+            return Stamps(_scaled(values, SECOND, 1), rows)
+    elif layout := _layout(name, distinct, step.length, needs_dates, rows):
         for row in np.flatnonzero(((ticks := _spelt(values, layout)) == NO_DATE) & (np.abs(values) > 0))[:1]:
             cell = f"'{values[row]:.15g}' in {rows.name(row)}"
             raise SojournError(f"Column {name!r} has {cell}, which is not a date like the rest. Correct it.")
         return Stamps(ticks, rows)
     # A spreadsheet's days show by the column's name, or by fractions that only whole minutes explain.
-    minutes, decimals = (np.abs((distinct[:200] * n + 0.5) % 1 - 0.5).max() < 0.01 for n in (1440, 1000))
-    are_days = name.lower() in ("date", "datetime", "datum") or (needed and minutes and not decimals)
-    if are_days and 20_000 < typical < 70_000:
-        return Stamps(_scaled(values - 25_569, DAY // 1000, 1000), rows)  # that day is 1 January 1970
-    for unit in (unit for unit in (SECOND, 1000, 1, 0.001) if 1e14 <= typical * unit < 5e15):
-        # From 1973 to 2128. Before 2001 and after 2039 they are rather step numbers, unless minutes apart.
-        apart = np.median(np.diff(distinct[:200], prepend=0)) * unit
-        if needed or 1e15 <= typical * unit < 2.2e15 or apart % MINUTE == 0:
+    minutes, decimals = (np.abs((first * parts + 0.5) % 1 - 0.5).max() < 0.01 for parts in (24 * 60, 1000))
+    are_days = name.lower() in ("date", "datetime", "datum") or (needs_dates and minutes and not decimals)
+    if are_days and _SPREADSHEET_DAYS[0] < typical < _SPREADSHEET_DAYS[1]:
+        return Stamps(_scaled(values - _SPREADSHEET_EPOCH, DAY // 1000, 1000), rows)
+    for unit in (SECOND, 1000, 1, 0.001) if typical * SECOND >= _UNIX_POSSIBLE[0] else ():
+        are_minutes_apart = np.median(np.diff(first, prepend=0)) * unit % MINUTE == 0
+        earliest, latest = _UNIX_POSSIBLE if needs_dates or are_minutes_apart else _UNIX_LIKELY
+        if earliest <= typical * unit < latest:
             return Stamps(_scaled(values, unit, 1), rows, datetime.UTC, unix_unit=unit)
-    if needed:
+    if needs_dates:
         raise SojournError(
             f"Column {name!r} holds plain numbers, but the step, a period or the timezone is given in clock "
             "time. Give the step and periods as numbers in the column's own unit, or use a column of dates."
@@ -69,20 +73,23 @@ def _scaled(values: Array, unit: float, grain: int) -> Array:
     return np.where(np.isnan(values), NO_DATE, np.rint(grains).astype(np.int64) * grain)
 
 
-def _layout(name: str, distinct: Array, length: float, needed: bool, rows: Rows) -> str | None:
-    """How the digits spell times: by the jumps that this explains, by the step, or by their sheer number."""
-    if not needed and distinct[0] < 1e5 and np.ptp(np.diff(distinct, n=int(len(distinct) > 1))) == 0:
-        return None  # step numbers, as a rule
+def _layout(name: str, distinct: Array, length: float, needs_dates: bool, rows: Rows) -> str | None:
+    """How the digits spell times: by the jumps that this explains, by a step of this `length`, or by their number."""
+    if not needs_dates and distinct[0] < 1e5 and np.ptp(np.diff(distinct, n=int(len(distinct) > 1))) == 0:
+        return None  # small and evenly spaced: step numbers, as a rule
     # Those of about as many digits: a number has lost its leading zeros.
     widths = {item: len(item.partition(".")[0]) for item in ("YYYY", *_READ, *_REFUSED)}
-    large, fitting = distinct[len(distinct) * 9 // 10], []
+    large, by_step = distinct[len(distinct) * 9 // 10], None
     layouts = [item for item, n in widths.items() if (item[0] != "h") * 10 ** (n - 2) <= large < 10**n]
-    for layout in (item for item in layouts if _spelt(distinct[-100:], item).min() > NO_DATE):
-        if (ticks := _spelt(distinct, layout)).min() == NO_DATE:
+    for layout in layouts:
+        if (
+            _spelt(distinct[-100:], layout).min() == NO_DATE
+            or (ticks := _spelt(distinct, layout)).min() == NO_DATE
+        ):
             continue
         stamps, grain = Stamps(np.sort(ticks), rows), min(_FIELDS[item][2] for item in _FIELD.findall(layout))
         if _explains_jumps(apart := stamps.moves, np.abs(np.diff(distinct[ticks.argsort()]))):
-            if layout in _READ and (needed or layout.startswith("YYYY")):
+            if layout in _READ and (needs_dates or layout.startswith("YYYY")):
                 return layout
             step = infer_step(stamps) or Step.of(grain, dated=True)
             flag = f"give step='{step.setting}' (--step {step.setting})"
@@ -91,17 +98,21 @@ def _layout(name: str, distinct: Array, length: float, needed: bool, rows: Rows)
                 f"{flag if layout in _READ else 'write them as 2024-01-31 13:05'}. If they are plain numbers, give "
                 "step= (--step) as a number."
             )
-        fits = abs(length - apart.min()) < 0.15 * length if len(apart) else 1 <= length / grain < 60
-        if fits and len(layout) < 8 and layout not in _REFUSED:
-            fitting.append(layout)
-    sample, years = distinct[:: len(distinct) // 2000 | 1], ["YYYY"] * (needed and not 0 < length < DAY)
-    for layout in (item for item in (*years, *_PLAIN) if item in layouts):
-        # 100001 is a step number, and 1704030100 Unix time. Among many dates, a number that is none is a slip.
-        earliest = 1900 if len(layout) == 10 else 1000 if needed else 1600
-        dated = (_spelt(sample, layout) != NO_DATE) & (sample >= earliest * 10 ** (len(layout) - 4))
-        if dated.mean() >= (0.95 if len(sample) > 60 else 1):
-            fitting.append(layout)
-    return next(iter(fitting), None)
+        # A lone time has no gap, so its last field must be one that could count the step.
+        fits_step = abs(length - apart.min()) < 0.15 * length if len(apart) else 1 <= length / grain < 60
+        if fits_step and len(layout) < 8 and layout not in _REFUSED:
+            by_step = by_step or layout
+    plain = ("YYYY", *_PLAIN) if needs_dates and not 0 < length < DAY else _PLAIN
+    spelling = (item for item in plain if item in layouts and _are_mostly_dates(distinct, item, needs_dates))
+    return by_step or next(spelling, None)
+
+
+def _are_mostly_dates(distinct: Array, layout: str, needs_dates: bool) -> bool:
+    """100001 is a step number, and 1704030100 Unix time. Among many dates, a number that is none is a slip."""
+    sample = distinct[:: len(distinct) // 2000 | 1]
+    earliest = 1900 if len(layout) == 10 else 1000 if needs_dates else 1600
+    dated = (_spelt(sample, layout) != NO_DATE) & (sample >= earliest * 10 ** (len(layout) - 4))
+    return dated.mean() >= (0.95 if len(sample) > 60 else 1)
 
 
 def _spelt(values: Array, layout: str) -> Array:

@@ -1,7 +1,7 @@
 """The step at which a series was recorded."""
 
 from fractions import Fraction
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,15 +9,26 @@ from sojourn.arrays import Array
 from sojourn.timegrid.times.clock import DAY, HOUR, MINUTE, MONDAY, SECOND, Step, holidays_in
 from sojourn.timegrid.times.stamps import Stamps
 
+# The steps that loggers are set to.
 _ROUND = np.array(
     [count * 1000 for count in (1, 2, 4, 5, 10, 20, 25, 40, 50, 100, 200, 250, 500)]
     + [count * unit for unit in (SECOND, MINUTE) for count in (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)]
     + [count * HOUR for count in (1, 2, 3, 4, 6, 8, 12)]
     + [count * DAY for count in (1, 2, 3, 4, 5, 6, 7, 14)]
 )
-_SAMPLE = 20_000
+ON_SCHEDULE = 0.3  # of a step, by which a gap may miss it
+_SAMPLE = 20_000  # gaps, which settle any share to within 1%
+_GRAIN = 10_000  # ticks: stamps are rounded to hundredths of a second at the coarsest
 _FAST = 0.9 * SECOND  # a shorter step is that of a sampling rate
 _MANY_HOLIDAYS, _FEW_DAYS = 0.15, 15  # as a share of the working days, and as a count
+
+
+class _Trial(NamedTuple):
+    """A step to try. It holds if a `share` of the gaps lie `within` so many steps of its multiples."""
+
+    guess: float
+    share: float
+    within: float
 
 
 def typical_gaps(moves: Array) -> Array:
@@ -33,7 +44,7 @@ def infer_step(stamps: Stamps) -> Step | None:
     if not len(gaps := typical_gaps(moves := stamps.moves)):
         return None
     dated, median = stamps.dated, gaps[(len(gaps) - 1) // 2]
-    if not dated and median <= 5 and not (gaps % 1).any():
+    if not dated and median <= 5 and not (gaps % 1).any():  # step numbers, which have no scatter
         return Step(1 if gaps[0] == 1 else _common_divisor(moves, dated), "number")
     if dated and gaps[0] > 25 * DAY and (months := _months(stamps.wall, moves, gaps)):
         return Step(months, "month")
@@ -43,16 +54,12 @@ def infer_step(stamps: Stamps) -> Step | None:
 
 
 def step_of_changes(stamps: Stamps) -> Step | None:
-    """The common divisor of a log's gaps, unless it is so fine that it is only the precision of the stamps."""
+    """The common divisor of a log's gaps, unless the usual gap is a thousand of it: that is the stamps' precision."""
     moves, regular = stamps.moves, infer_step(stamps)
-    if regular and keeps_schedule(np.count_nonzero(is_one_step(moves, regular)), len(moves)):
+    if regular and keeps_schedule(np.count_nonzero(regular.is_about(moves, ON_SCHEDULE)), len(moves)):
         return regular
     size = _common_divisor(moves, stamps.dated)
     return Step.of(size, stamps.dated) if size and np.median(moves[moves > 0]) <= 1000 * size else None
-
-
-def is_one_step(gaps: Any, step: Step) -> Any:
-    return abs(gaps / step.size - 1) < 0.3
 
 
 def keeps_schedule(single: int | np.integer, gaps: int) -> bool:
@@ -63,58 +70,77 @@ def keeps_schedule(single: int | np.integer, gaps: int) -> bool:
 def _common_divisor(gaps: Array, dated: bool) -> float:
     if dated or not (gaps % 1).any():
         return float(np.gcd.reduce(np.minimum(gaps, 2**62).astype(np.int64)))
-    return _common_divisor(np.rint(gaps * 1e5), False) / 1e5
+    return _common_divisor(np.rint(gaps * 1e5), False) / 1e5  # further decimals are those of floating point
 
 
 def _rounded_rate(moves: Array, gaps: Array, median: float, dated: bool) -> float | None:
-    """The step of evenly spaced times that were rounded, as 256 Hz gives gaps of 3 and 4 ms."""
+    """The step of evenly spaced times that were rounded, as 256 Hz gives gaps of 3 and 4 ms.
+
+    Most gaps are then of one step, and take two or three values that differ by the `grain` of the stamps. That is
+    at most half a step. Bounds such as 0.51 and 1.001 leave room for floating point.
+    """
     single = gaps[np.abs(gaps / median - 1) < 0.55]
     if np.ptp(single) > 0.51 * median:  # at 512 Hz, a gap of 3 ms spans an absent reading
         single = max(single[single <= median], single[single >= median], key=len)
-    grain, second = np.ptp(single), SECOND if dated else 1
-    is_rounding = 0 < grain <= min(10_000 * (median < _FAST) if dated else 1.01, 0.51 * median)
-    if not is_rounding or len(single) < max(20, len(gaps) / 2) or len(set((single / median).round(3))) > 3:
+    coarsest = 1.01 if not dated else _GRAIN if median < _FAST else 0
+    if not 0 < (grain := np.ptp(single)) <= min(coarsest, 0.51 * median):
         return None
-    size = moves[near := (moves >= single[0]) & (moves <= single[-1])].mean()
-    counts = np.rint(moves / size)
-    unbroken = near | ((counts >= 2) & (counts <= 5) & (np.abs(moves - counts * size) < 1.1 * grain))
-    size = moves[unbroken].sum() / (total := np.maximum(counts, 1)[unbroken].sum())
-    # Errors of rounding cancel along each unbroken run, and those of a changing schedule add up.
-    error = 1.001 * grain * np.sqrt(1 + np.count_nonzero(np.diff(unbroken)))
-    slips, runs = moves[near] - size, np.cumsum(~near)[near]
-    is_beyond = np.abs(np.bincount(runs, slips)) > 1.001 * grain + np.bincount(runs) * error / total
-    if is_beyond[runs].mean() > 0.01 or np.ptp(np.cumsum(slips)) > 2.002 * grain * np.sqrt(1 + runs[-1]):
+    if len(single) < max(20, len(gaps) / 2) or len(set((single / median).round(3))) > 3:
         return None
+    is_single = (moves >= single[0]) & (moves <= single[-1])
+    size, error = _mean_step(moves, is_single, grain)
+    if _add_up(moves[is_single] - size, np.cumsum(~is_single)[is_single], grain, error):
+        return None
+    second = SECOND if dated else 1
     rates = [Fraction(second / size).limit_denominator(10**digits) for digits in range(7)]
-    sizes = [_simplest(size, dated)[0], *(float(second / rate) for rate in rates if rate)]
-    return next((item for item in sizes if abs(item - size) <= error / total + 1e-12 * size), size)
+    simple = [_simplest(size, dated)[0], *(float(second / rate) for rate in rates if rate)]
+    return next((item for item in simple if abs(item - size) <= error + 1e-12 * size), size)
+
+
+def _mean_step(moves: Array, is_single: Array, grain: float) -> tuple[float, float]:
+    """Over the moves whose steps can be counted, and its error: a grain for each unbroken run of them."""
+    rough = moves[is_single].mean()
+    counts = np.rint(moves / rough)
+    counted = is_single | ((counts >= 2) & (counts <= 5) & (np.abs(moves - counts * rough) < 1.1 * grain))
+    steps, breaks = np.maximum(counts, 1)[counted].sum(), np.count_nonzero(np.diff(counted))
+    return moves[counted].sum() / steps, 1.001 * grain * np.sqrt(1 + breaks) / steps
+
+
+def _add_up(slips: Array, runs: Array, grain: float, error: float) -> bool:
+    """Whether the errors of gaps do, as under a changing schedule. Those of rounding cancel along each run."""
+    is_beyond = np.abs(np.bincount(runs, slips)) > 1.001 * grain + np.bincount(runs) * error
+    return is_beyond[runs].mean() > 0.01 or np.ptp(np.cumsum(slips)) > 2.002 * grain * np.sqrt(1 + runs[-1])
 
 
 def _spacing(elapsed: Array, gaps: Array, median: float, dated: bool) -> float | None:
     """A distance of which most short gaps are whole multiples. A long gap may well change the phase."""
     short = gaps[gaps <= 3.5 * float(median)]
     guesses = [gaps[int(share * (len(gaps) - 1))] for share in (0.5, 0.25, 0.1, 0.01)]
-    # Each with the share of gaps that must lie within a distance of its multiples, in steps.
-    trials = [(guess, 0.98, 0.201) for guess in guesses if guess >= median / 20]
-    trials += [(median, 0.98, 0.4)]  # stamps that scatter widely
-    trials += [(median / parts, 0.98, 0.1) for parts in (2, 3, 4)]  # several schedules
-    trials += [(median, 0.75, 0.35)]  # extra readings, and changes of phase
+    trials = [_Trial(guess, 0.98, 0.201) for guess in guesses if guess >= median / 20]  # absent readings
+    trials += [_Trial(median, 0.98, 0.4)]  # stamps that scatter widely
+    trials += [_Trial(median / parts, 0.98, 0.1) for parts in (2, 3, 4)]  # several schedules
+    trials += [_Trial(median, 0.75, 0.35)]  # extra readings, and changes of phase
     for guess, share, within in trials:
         multiples = np.maximum(np.rint(short / guess), 1)
-        near = np.abs(short / guess - multiples) < (0.5 if within > 0.3 else 0.3)
-        size, is_round = _simplest(mean := short[near].sum(dtype=float) / multiples[near].sum(), dated)
+        near = np.abs(short / guess - multiples) < (0.5 if within > ON_SCHEDULE else ON_SCHEDULE)
+        mean = short[near].sum(dtype=float) / multiples[near].sum()
+        size, is_round = _simplest(mean, dated)
         # Any gaps have a mean. One that nobody would set must fit five times as well, or keep its phase.
         is_likely = is_round or (guess == median and _keep_their_phase(elapsed / mean))
         if not is_round and np.mean(short == guess) > 0.5 and abs(mean / guess - 1) > 0.002:
-            size, is_likely = _simplest(float(guess), dated)[0], False
+            size, is_likely = _simplest(float(guess), dated)[0], False  # a few odd gaps have moved the mean
         errors = np.abs(short / size - np.maximum(np.rint(short / size), 1)) * (1 if is_likely else 5)
-        if np.mean(errors <= within) >= share and np.mean(errors <= 0.1) >= 0.25:
+        if np.mean(errors <= within) >= share and np.mean(errors <= 0.1) >= 0.25:  # chance gives a fifth
             return size
     return None
 
 
 def _keep_their_phase(times: Array) -> bool:
-    """Whether the errors of gaps cancel, as on a grid, or add up, as for arrivals or schedules. In steps."""
+    """Whether the errors of gaps cancel, as on a grid, or add up, as for arrivals or schedules.
+
+    Times are in steps. On a grid their mean resultant length is high, or else their circular autocorrelation does not
+    die away with the lag.
+    """
     if len(times) < 8:
         return False
     phases = np.exp(2j * np.pi * times)
@@ -124,7 +150,11 @@ def _keep_their_phase(times: Array) -> bool:
 
 
 def _simplest(size: float, dated: bool) -> tuple[float, bool]:
-    """The step that a logger with this mean gap was set to, and whether that is a round one."""
+    """The step that a logger with this mean gap was set to, and whether that is a round one.
+
+    The more steps of a kind there are to choose from, the closer the mean must come: a round step, then a whole rate
+    in Hz, then a whole number of some unit.
+    """
     second, is_slow = SECOND if dated else 1, dated and size > _FAST
     nearest = _ROUND[np.abs(size / _ROUND - 1).argmin()] if dated else float(f"{size:.0e}")
     if size % 1 == 0 and not is_slow:
@@ -140,7 +170,7 @@ def _simplest(size: float, dated: bool) -> tuple[float, bool]:
 
 
 def _months(wall: Array, moves: Array, gaps: Array) -> int:
-    """The months in a step, if the stamps keep their place in the month; else 0."""
+    """The months in a step, if the stamps keep their place in the month to within a long weekend; else 0."""
     dates = (wall // DAY).view("M8[D]")
     months = dates.astype("M8[M]")
     changes = np.diff([item.view(np.int64) for item in (months, dates - months, months + 1 - dates)])

@@ -80,7 +80,7 @@ class Stamps(EndToEnd):
             )
         unclear = np.flatnonzero(one != other)
         sequences = self.ends.searchsorted(unclear, "right")
-        nights = sequences * 10**7 + wall[unclear] // DAY
+        nights = sequences * 10**7 + wall[unclear] // DAY  # one key, as days number fewer than that
         for night, k in zip(*np.unique(nights, return_index=True), strict=True):
             members, sequence = unclear[nights == night], sequences[k]
             newest_first = wall[self.ends[sequence] - 1] < wall[self.starts[sequence]] - HOUR

@@ -15,8 +15,11 @@ from sojourn.cli.inputs import pairs
 from sojourn.cli.outputs import note
 from sojourn.cli.tracking.lines import GARBLED, LineReader
 from sojourn.errors import SojournError, unknown
-from sojourn.inference.online.cells import UNREADABLE, read_label, read_number
+from sojourn.inference.online.cells import UNREADABLE, read_number
+from sojourn.io.reading.cells import missing_codes
 from sojourn.io.reading.header import plain
+from sojourn.io.reading.reshaping import where_key
+from sojourn.io.reading.sheet import spelt
 from sojourn.io.reading.table import checked_separator
 from sojourn.model.spec.derived import totals
 from sojourn.model.spec.spec import Spec
@@ -39,31 +42,28 @@ class LineFormat:
         if self._decimal not in (".", ","):
             raise unknown("decimal mark", self._decimal, ".,")
         self._separator = self._given or saved.get("separator") or self._separator_in("")
-        self._where = {name: set(map(_label, values)) for name, values in pairs("where", flags.where).items()}
+        self._where = {
+            name: set(map(where_key, values)) for name, values in pairs("where", flags.where).items()
+        }
         self._day_first = saved.get("day_first") if flags.day_first is None else flags.day_first
-        self._missing = set(map(_label, flags.missing or ())) - {None}
+        self._missing = {*map(str.lower, flags.missing or ()), *missing_codes(flags.missing or ())}
         self._times = [name for name in (spec.time, spec.time_of_day) if name]
         self._needed = [*self._times * spec.reads_time, *spec.responses]
         self._needed += [name for name in spec.covariates if name not in totals(spec)]
         self._needed += [name for name in self._where if name not in self._needed]
         self._columns = dict.fromkeys((*self._needed, *spec.request.columns, *spec.sequence, *self._times))
         self._plain_names = list(map(plain, self._needed))
-        self._numbers = {
-            name for name, kind in spec.request.columns.items() if kind not in ("label", "either")
-        }
-        self._labels = {
-            *spec.sequence,
-            *self._times,
-            *self._where,
-            *(n for n, kind in spec.request.columns.items() if kind == "label"),
+        kinds = spec.request.columns
+        self._numbers = {name for name in kinds if kinds[name] not in ("label", "either")}
+        self._labels = {*spec.sequence, *self._times, *self._where} | {
+            n for n in kinds if kinds[n] == "label"
         }
         self._levels = {level for family in spec.margins for level in family.levels or ()}
         self._unusable: list[str] = []
         self._has_begun = False  # whether this run has had a header or a reading
         self._is_json, self.is_stamped = saved.get("is_json", False), saved.get("is_stamped", False)
-        self._names: list[str] = (
-            saved["names"] if {*self._needed} <= {*saved.get("names", ())} and saved else []
-        )
+        names = saved.get("names", [])
+        self._names: list[str] = names if {*self._needed} <= {*names} else []
 
     def saved(self) -> dict[str, Any]:
         return {
@@ -120,11 +120,12 @@ class LineFormat:
 
     def _chosen(self, reading: Reading) -> Reading | None:
         """The model's columns, unless --where leaves the line out."""
-        if any(_label(reading.get(name)) not in values for name, values in self._where.items()):
+        if any(where_key(spelt(reading.get(name))) not in values for name, values in self._where.items()):
             return None
         reading = {name: reading[name] for name in self._columns if name in reading}
         for name in self._spec.request.columns if self._missing else ():
-            if _label(reading.get(name)) in self._missing:
+            cell = reading.get(name)
+            if cell is not None and not self._missing.isdisjoint((spelt(cell).lower(), read_number(cell)[0])):
                 reading[name] = None
         if self._day_first is not None and isinstance(date := reading.get(self._spec.time or ""), str):
             reading[self._times[0]] = _in_iso_form(date, self._day_first)
@@ -142,8 +143,8 @@ class LineFormat:
         return self._separator if self._names else self._separator_in(line)
 
     def _take_header(self, text: str) -> bool:
-        spelt = plain(text)
-        if not any(name in spelt for name in self._plain_names):
+        line = plain(text)
+        if not any(name in line for name in self._plain_names):
             return False
         separator = self._separator_in(text)
         written = _cells(text, separator)
@@ -185,11 +186,6 @@ class LineFormat:
                 f"The model needs {', '.join(map(repr, self._needed))}. Start the feed with a header that names "
                 "these, or give just their values, in that order."
             )
-
-
-def _label(cell: Any) -> Any:
-    """With text that spells a number as that number."""
-    return read_label(cell, frozenset())[0]
 
 
 @lru_cache(1)  # a column of dates repeats
