@@ -169,6 +169,7 @@ CASES = [
     Case(steps_and_angles, 1, -1473.3327, missed_by=0.64),
     Case(left_to_right, 0, -1382.2663, missed_by=0.86),
     Case(second_order, 0, -527.9248, missed_by=0.95),
+    Case(many_states, 0, -2149.7460, missed_by=0.94),
     Case(random_effects, 0, -609.4475, missed_by=0.86),
 ]
 # The default search misses these with some seeds or most.
