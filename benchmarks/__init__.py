@@ -1,1 +1,1 @@
-"""Speed and memory, as ratios from one run. `python -m benchmarks` runs them all."""
+"""Speed and memory, as ratios from one run. See docs/performance.md."""

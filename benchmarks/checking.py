@@ -3,7 +3,6 @@
 `python -m benchmarks checking [true|sampled|wrong|time] [DATA SETS] [WORD]` runs one part, or its cases with a word.
 """
 
-import warnings
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -299,7 +298,6 @@ def times() -> None:
 
 
 def main(part: str = "", count: str = "", word: str = "") -> None:
-    warnings.simplefilter("ignore", sj.SojournWarning)
     if part in ("", "true"):
         false_alarms(int(count or 40), word)
     if part in ("", "sampled"):

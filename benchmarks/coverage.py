@@ -1,6 +1,5 @@
 """How often the 95% intervals of `summary().parameters` hold the truth, on simulated data near a boundary."""
 
-import warnings
 from time import process_time
 from typing import Any, NamedTuple
 
@@ -125,6 +124,5 @@ def cost() -> pd.DataFrame:
 
 
 def main(*names: str) -> None:
-    warnings.simplefilter("ignore", sj.SojournWarning)
     for name in names or [*SETTINGS, "cost"]:
         show(name, cost() if name == "cost" else coverage(name))

@@ -1,11 +1,13 @@
-"""A model with values for every family, at any number of states."""
+"""A model with values for every family, at any number of states, and the jobs that peers also do."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import sojourn as sj
+from benchmarks.timing import Jobs, Shape
 
 Example = tuple[sj.Family, dict[str, Any]]  # a family of the column y, and its values by name
 
@@ -25,6 +27,11 @@ def _positive(states: int) -> dict[str, Any]:
 
 def _counts(states: int) -> dict[str, Any]:
     return {"rate": (1.0 + np.arange(states)) ** 2}
+
+
+def trials(states: int) -> int:
+    """Of the Binomial example."""
+    return states * states
 
 
 def _levels(family: type, states: int, rng: np.random.Generator) -> Example:
@@ -49,7 +56,7 @@ FAMILIES: dict[str, Callable[[int, np.random.Generator], Example]] = {
     "Categorical": lambda m, rng: _levels(sj.Categorical, m, rng),
     "Ordinal": lambda m, rng: _levels(sj.Ordinal, m, rng),
     "Bernoulli": lambda m, rng: (sj.Bernoulli("y"), {"prob": _spaced(m)}),
-    "Binomial": lambda m, rng: (sj.Binomial("y", m * m), {"prob": _spaced(m)}),
+    "Binomial": lambda m, rng: (sj.Binomial("y", trials(m)), {"prob": _spaced(m)}),
     "Poisson": lambda m, rng: (sj.Poisson("y"), _counts(m)),
     "NegativeBinomial": lambda m, rng: (sj.NegativeBinomial("y"), _counts(m) | {"dispersion": 0.2 / m}),
     "Gamma": lambda m, rng: (sj.Gamma("y"), _positive(m)),
@@ -61,11 +68,26 @@ FAMILIES: dict[str, Callable[[int, np.random.Generator], Example]] = {
 }
 
 
+def emission(states: int, family: str) -> sj.Family:
+    return FAMILIES[family](states, np.random.default_rng(0))[0]
+
+
 def example(states: int, family: str = "Normal", many: bool = False) -> tuple[sj.Model, sj.HMM]:
     """A sticky chain whose neighbouring states overlap; with `many`, in sequences told apart by id."""
     rng = np.random.default_rng(states)
     transitions = 0.9 * np.eye(states) + 0.1 * rng.dirichlet(np.full(states, 3.0), states)
-    emission, values = FAMILIES[family](states, rng)
-    model = sj.Model(states, emission, initial="free", sequence="id" if many else None)
+    response, values = FAMILIES[family](states, rng)
+    model = sj.Model(states, response, initial="free", sequence="id" if many else None)
     chain = {"transitions": transitions, "initial": np.full(states, 1 / states)}
     return model, model.given(chain | {f"y.{name}": value for name, value in values.items()})
+
+
+def our_jobs(hmm: sj.HMM, model: sj.Model, data: pd.DataFrame, shape: Shape, steps: int) -> Jobs:
+    return {
+        "score": lambda: hmm.score(data),
+        "filtered": lambda: hmm.filtered(data),
+        "smoothed": lambda: hmm.smoothed(data),
+        "decode": lambda: hmm.decode(data),
+        "EM": lambda: model.fit(data, start=hmm, method="em", max_iterations=steps, tolerance=0),
+        "simulate": lambda: hmm.simulate(shape.length, shape.sequences),
+    }

@@ -1,15 +1,14 @@
-"""Multivariate Normals and mixtures beside hmmlearn, and a default fit of each family beside the Normal's."""
+"""Multivariate Normals and mixtures beside hmmlearn, and a default fit of each family, on simulated data."""
 
 import logging
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from hmmlearn.hmm import GMMHMM, GaussianHMM
 
 import sojourn as sj
-from benchmarks.timing import best_time
+from benchmarks.timing import best_time, report
 
 ROWS, EM_STEPS, PEER_STARTS = 20_000, 10, 3
 
@@ -24,6 +23,11 @@ class Shape:
     columns: int
     covariance: str = "full"
     components: int = 1
+
+    def __str__(self) -> str:
+        return (
+            f"{self.states} states of {self.components} Normal in {self.columns} columns, {self.covariance}"
+        )
 
     @property
     def names(self) -> list[str]:
@@ -84,7 +88,7 @@ SHAPES = [
 ]
 
 
-def iteration_times(shape: Shape) -> dict:
+def iteration(shape: Shape) -> None:
     """A whole call with ten steps of EM from the truth, over ten."""
     model, truth = shape.model(), shape.truth()
     values = truth.simulate(ROWS, seed=1)[shape.names].to_numpy()
@@ -92,11 +96,10 @@ def iteration_times(shape: Shape) -> dict:
         lambda: model.fit(values, start=truth, method="em", max_iterations=EM_STEPS, tolerance=0), 5
     )
     theirs = best_time(lambda: shape.peer_at(truth, EM_STEPS).fit(values), 2, 0.5)
-    times = {"sojourn ms": 1e3 * ours / EM_STEPS, "hmmlearn ms": 1e3 * theirs / EM_STEPS}
-    return vars(shape) | times | {"ratio": theirs / ours}
+    report(f"{shape}, EM", ours / EM_STEPS, {"hmmlearn": theirs / EM_STEPS})
 
 
-def gains(shape: Shape) -> dict:
+def gains(shape: Shape) -> None:
     """A default fit's log-likelihood, less hmmlearn's from its own starts and from the truth."""
     truth = shape.truth()
     values = truth.simulate(ROWS // 10, seed=1)[shape.names].to_numpy()
@@ -105,10 +108,13 @@ def gains(shape: Shape) -> dict:
         shape.peer(n_iter=100, random_state=seed).fit(values).score(values) for seed in range(PEER_STARTS)
     )
     from_truth = shape.peer_at(truth, 50).fit(values).score(values)
-    return vars(shape) | {"over its own starts": ours - own, "over its start at the truth": ours - from_truth}
+    print(
+        f"{shape}: {ours - own:.2f} over hmmlearn's own starts, {ours - from_truth:.2f} over its start at the truth"
+    )
 
 
-def whole_fits() -> pd.DataFrame:
+def whole_fits() -> None:
+    """A default fit of 3 states."""
     real, positive = {"mean": [0, 2, 5], "sd": [1, 0.7, 1.5]}, {"mean": [1, 3, 8], "sd": [0.7, 1, 3]}
     slope, levels = [0.2, 0.1, -0.1], [[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.1, 0.2, 0.7]]
     cases = {
@@ -128,23 +134,19 @@ def whole_fits() -> pd.DataFrame:
         sj.Ordinal("y", [1, 2, 3], probs="x"): {"probs": levels, "probs:x": [1, -0.5, 0.3]},
         sj.Mixture(sj.Normal("y")): {"mean": [[0, 3], [1.5, 6], [5, 9]], "sd": 0.8, "weights": [0.4, 0.6]},
     }
-    seconds = {}
     for family, values in cases.items():
         model = sj.Model(3, family)
         truth = model.given(
             {"transitions": sticky(3)} | {f"y.{name}": value for name, value in values.items()}
         )
         data = truth.simulate(ROWS, covariates={"x": np.random.default_rng(0).normal(size=ROWS)}, seed=1)
-        seconds[repr(family)] = best_time(partial(model.fit, data), 1)
-    table = pd.DataFrame({"seconds": seconds})
-    return table.assign(times_normal=table.seconds / table.seconds.iloc[0])
+        report(f"fit, {family!r}", best_time(partial(model.fit, data), 1))
 
 
 def main() -> None:
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-    print(f"An iteration of EM on {ROWS:,} simulated rows.")
-    print(pd.DataFrame(map(iteration_times, SHAPES)).round(1).to_string(index=False), flush=True)
-    print(f"\nLog-likelihood gained over hmmlearn on {ROWS // 10:,} simulated rows.")
-    print(pd.DataFrame(map(gains, SHAPES)).round(2).to_string(index=False), flush=True)
-    print(f"\nA default fit of 3 states to {ROWS:,} simulated rows.")
-    print(whole_fits().round(2).to_string())
+    for shape in SHAPES:
+        iteration(shape)
+    for shape in SHAPES:
+        gains(shape)
+    whole_fits()

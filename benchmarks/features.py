@@ -1,77 +1,93 @@
-"""Every feature, through Python and the command, for every family, size and number of states.
+"""Every feature, through Python and the command, on simulated data."""
 
-Times go to features.csv as they are taken. A run skips those already there, so delete it to start afresh.
-"""
-
-import signal
+import io
+import os
+import shlex
 import tempfile
-import warnings
-from collections.abc import Callable
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from functools import partial
 from itertools import product
-from pathlib import Path
-from typing import NoReturn
+from unittest.mock import patch
 
-import numpy as np
-import pandas as pd
+import sojourn as sj
+from benchmarks.examples import FAMILIES, emission, example
+from benchmarks.timing import SHAPES, STATES, Jobs, Shape, best_time, report
+from sojourn import cli
 
-from benchmarks.examples import FAMILIES
-from benchmarks.jobs import Case
-from benchmarks.timing import SHAPES, STATES, Shape, best_time, show
-from sojourn.errors import SojournError, SojournWarning
-
-RESULTS = Path("features.csv")
-KEYS = ["feature", "family", "states", "shape"]
-LIMIT = 300  # seconds for one job
+TRACKED_ROWS = 1000
+# For features made of fits, whose whole search is timed as `fit`.
+BRIEFLY = {"starts": 1, "max_iterations": 2}
 
 
-def _give_up(*_: object) -> NoReturn:
-    raise TimeoutError
+def command(line: str, source: str = os.devnull) -> None:
+    """In this process, which leaves out the start-up that the topic `command` times."""
+    errors = io.StringIO()
+    with (
+        open(source) as feed,
+        open(os.devnull, "w") as nowhere,
+        patch("sys.stdin", feed),
+        redirect_stdout(nowhere),
+        redirect_stderr(errors),
+    ):
+        if cli.run(shlex.split(line)):
+            raise sj.SojournError(errors.getvalue())
 
 
-def seconds(job: Callable[[], object]) -> float:
-    """NaN if Sojourn refuses the job, as with too few rows for the parameters; inf past the limit."""
-    signal.signal(signal.SIGALRM, _give_up)
-    signal.alarm(LIMIT)
-    try:
-        return best_time(job, 5, 0.02, long=0.1)
-    except SojournError:
-        return np.nan
-    except TimeoutError:
-        return np.inf
-    finally:
-        signal.alarm(0)
+def track(hmm: sj.HMM, readings: list[dict]) -> None:
+    tracker = hmm.tracker()
+    for reading in readings:
+        tracker.update(reading)
 
 
-def measure(family: str, states: int, shape: Shape, names: set[str]) -> None:
-    done = set(pd.read_csv(RESULTS)[KEYS].itertuples(index=False, name=None))
-    with tempfile.TemporaryDirectory() as folder:
-        jobs = Case(family, states, shape, Path(folder)).jobs()
-        for feature in [name for name in jobs if name in names] or jobs:
-            if (feature, family, states, shape.name) not in done:
-                line = f"{feature},{family},{states},{shape.name},{seconds(jobs[feature]):.3g}\n"
-                with RESULTS.open("a") as results:
-                    results.write(line)
+def jobs(family: str, states: int, shape: Shape) -> Jobs:
+    """Their files go to the working directory."""
+    sequence = "id" if shape.sequences > 1 else None
+    model, hmm = example(states, family, many=bool(sequence))
+    stationary = sj.Model(states, emission(states, family), sequence=sequence)
+    data = hmm.simulate(shape.length, shape.sequences, seed=0)
+    em = partial(model.fit, data, start=hmm, method="em", max_iterations=2, tolerance=0)
+    fit, estimator = em(), sj.MaximumLikelihood(**BRIEFLY)
 
+    simulation = f"simulate model.json --length {shape.length} --sequences {shape.sequences}"
+    described = f"--emission {shlex.quote(repr(emission(states, family)))} --states {states} --initial free"
+    described += " --sequence id" * bool(sequence)
+    hmm.save("model.json")
+    command(f"{simulation} --seed 0 --output data.csv")
+    data[:TRACKED_ROWS].to_csv("feed.csv", index=False)
 
-def summarise(results: pd.DataFrame) -> None:
-    results = results.astype({"feature": pd.CategoricalDtype(results.feature.unique())})
-    wide = results.pivot(index=KEYS[:3], columns="shape", values="seconds")
-    wide = wide.reindex(columns=[shape.name for shape in SHAPES])
-    for states, part in wide.groupby("states"):
-        show(f"Seconds at {states} states, the median family", part.groupby("feature").median().reset_index())
-        show(f"Seconds at {states} states, the slowest family", part.groupby("feature").max().reset_index())
-    growth = (wide["large"] / wide["usual"]).dropna().rename("ratio").reset_index()
-    show("The most that 100 times the rows cost", growth.loc[growth.groupby("feature").ratio.idxmax()])
+    queries = ("score", "filtered", "smoothed", "decode", "spells", "residuals", "check")
+    return {
+        "read_table": lambda: sj.read_table("data.csv"),
+        "simulate": lambda: hmm.simulate(shape.length, shape.sequences),
+        **{name: partial(getattr(hmm, name), data) for name in queries},
+        "forecast": lambda: hmm.forecast(12, data).summary(),
+        "track": partial(track, hmm, data[:TRACKED_ROWS].to_dict("records")),
+        "stationary": lambda: (hmm.transition_matrix(), hmm.stationary()),
+        "distinctiveness": lambda: hmm.distinctiveness,
+        "save and load": lambda: (hmm.save("saved.json"), sj.load("saved.json")),
+        "EM": em,
+        "EM and standard errors": lambda: em().standard_errors,
+        "plot": lambda: fit.plot.states().savefig(io.BytesIO()),
+        "fit": lambda: model.fit(data),
+        "select": lambda: model.select(data, [states - 1, states], **BRIEFLY),
+        "compare": lambda: sj.compare([model, stationary], data, holdout=0.2, **BRIEFLY),
+        "study": lambda: sj.Study(hmm, shape.length, 1, estimator, sequences=shape.sequences).run(),
+        "report": lambda: fit.report("report.html"),
+        "sojourn simulate": partial(command, simulation),
+        "sojourn decode": partial(command, "decode model.json data.csv"),
+        "sojourn forecast": partial(command, "forecast model.json data.csv --steps 12"),
+        "sojourn track": partial(command, "track model.json", "feed.csv"),
+        "sojourn fit": partial(command, f"fit data.csv {described} --start model.json --max-iterations 2"),
+    }
 
 
 def main(*names: str) -> None:
-    """Names pick among the features, the families, the shapes, and 2, 5 and 20 states."""
-    shapes = [shape for shape in SHAPES if shape.name in names] or SHAPES
-    counts = [count for count in STATES if str(count) in names] or STATES
-    families = [family for family in FAMILIES if family in names] or FAMILIES
-    if not RESULTS.exists():
-        RESULTS.write_text(",".join([*KEYS, "seconds"]) + "\n")
-    with warnings.catch_warnings(action="ignore", category=SojournWarning):
-        for shape, states, family in product(shapes, counts, families):
-            measure(family, states, shape, set(names))
-    summarise(pd.read_csv(RESULTS))
+    """Names pick other families, shapes, or 2 or 20 states."""
+    shapes = [shape for shape in SHAPES if shape.name in names]
+    shapes = shapes or [shape for shape in SHAPES if shape.name in ("usual", "large")]
+    counts = [count for count in STATES if str(count) in names] or [5]
+    families = [family for family in FAMILIES if family in names] or ["Normal"]
+    for shape, states, family in product(shapes, counts, families):
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            for feature, job in jobs(family, states, shape).items():
+                report(f"{shape.name}, {family}, {states} states, {feature}", best_time(job, 7, 0.3))

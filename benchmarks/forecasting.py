@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 import sojourn as sj
+from benchmarks.timing import report, show
 
 DAILY = "cyclic(time, period='1D', df=4)"
 CO2 = sj.Model(5, sj.Normal("log(co2 - 350)", ar=1), sj.Transitions(stay=DAILY), time="time", step="5min")
@@ -72,36 +73,18 @@ def speed():
         | {"y.mean": [-0.5, 0.5], "y.ar": [0.8, 0.5], "y.sd": 1}
     )
     past, recent, rng = co2.simulate(17_000, seed=0), plain.simulate(100, seed=0), np.random.default_rng(0)
-    refiltering, by_hand = (
-        seconds(lambda: plain.filtered(recent)),
-        seconds(lambda: in_a_loop(10**4, rng)) / 10**4,
-    )
-    rows = [
-        ("tracker, Normal", tracking(plain, 5000, False), "filtered() on 100 rows", refiltering),
-        ("  with the residual", tracking(plain, 5000, True), "filtered() on 100 rows", refiltering),
-        ("  with stamps", tracking(stamped, 5000, False), "filtered() on 100 rows", refiltering),
-        ("  with both", tracking(stamped, 5000, True), "filtered() on 100 rows", refiltering),
-        (
-            "tracker, CO2",
-            tracking(co2, 2000, True),
-            "filtered() on 100 rows",
-            seconds(lambda: co2.filtered(past[:100])),
-        ),
-        (
-            "a step with feedback",
-            seconds(lambda: steered.simulate(10**5, seed=0)) / 10**5,
-            "a Python loop",
-            by_hand,
-        ),
-        (
-            "CO2, 288 steps ahead",
-            seconds(lambda: co2.forecast(288, past, draws=10_000).summary()),
-            "simulating as many values",
-            seconds(lambda: co2.simulate(288, 10_000, seed=0)),
-        ),
-    ]
-    table = pd.DataFrame(rows, columns=["work", "microseconds", "against", "ratio"])
-    return table.assign(microseconds=table.microseconds * 1e6, ratio=table.ratio / table.microseconds)
+    refiltering = {"filtered() on 100 rows": seconds(lambda: plain.filtered(recent))}
+    report("tracker, Normal", tracking(plain, 5000, False), refiltering)
+    report("tracker, Normal, with the residual", tracking(plain, 5000, True), refiltering)
+    report("tracker, Normal, with stamps", tracking(stamped, 5000, False), refiltering)
+    report("tracker, Normal, with both", tracking(stamped, 5000, True), refiltering)
+    refiltering = {"filtered() on 100 rows": seconds(lambda: co2.filtered(past[:100]))}
+    report("tracker, CO2", tracking(co2, 2000, True), refiltering)
+    by_hand = {"a Python loop": seconds(lambda: in_a_loop(10**4, rng)) / 10**4}
+    report("a step with feedback", seconds(lambda: steered.simulate(10**5, seed=0)) / 10**5, by_hand)
+    simulating = {"simulating as many values": seconds(lambda: co2.simulate(288, 10_000, seed=0))}
+    ahead = seconds(lambda: co2.forecast(288, past, draws=10_000).summary())
+    report("CO2, 288 steps ahead", ahead, simulating)
 
 
 def coverage(origins=2000, history=576):
@@ -121,5 +104,7 @@ def coverage(origins=2000, history=576):
 
 
 def main(*parts):
-    table = coverage() if "coverage" in parts else speed()
-    print(table.to_string(index=False, float_format="{:.4g}".format))
+    if "coverage" in parts:
+        show("Coverage of 90% intervals", coverage())
+    else:
+        speed()

@@ -7,8 +7,6 @@ and relabelling. The peers are timed on their sweeps alone. Compilation is left 
 dynamax may use every core; the textbook loop has one.
 """
 
-import warnings
-
 import jax
 import jax.numpy as jnp
 import numba
@@ -16,9 +14,8 @@ import numpy as np
 from dynamax.hidden_markov_model.inference import hmm_posterior_sample
 
 import sojourn as sj
-from benchmarks.timing import best_time
+from benchmarks.timing import best_time, report
 from sojourn.estimation.mcmc import sample_problems
-from sojourn.kernels.threads import thread_count
 from sojourn.model.likelihood.estimable import bind_for_estimation
 
 LENGTH, REPLICATIONS = 1800, 32
@@ -38,7 +35,8 @@ SHAPES = [
 ]
 
 
-def truth(family, states, categories):
+def example(family, states, categories):
+    """The emission, and an HMM with it."""
     rng = np.random.default_rng(0)
     parameters = {"transitions": 0.8 * np.eye(states) + 0.2 / states}
     if family == "Categorical":
@@ -50,13 +48,13 @@ def truth(family, states, categories):
     else:
         emission = sj.Poisson("y")
         parameters["y.rate"] = (1.0 + np.arange(states)) ** 2
-    return sj.Model(states, emission, initial="uniform").given(parameters)
+    return emission, sj.Model(states, emission, initial="uniform").given(parameters)
 
 
 def per_step(job, steps):
-    """Nanoseconds for one time step."""
+    """Seconds for one time step."""
     job()  # compiles, which `best_time` cannot see in JAX
-    return best_time(job, repeats=3, budget=0.5) / steps * 1e9
+    return best_time(job, repeats=3, budget=0.5) / steps
 
 
 def dynamax_sampler(family, states, categories):
@@ -180,37 +178,25 @@ def time_sojourn(hmm, frames, draws=3000, burn_in=1000):
 
 def time_one_data_set(family, states, categories, length, sweeps=200, chains=4):
     """A whole call of `Model.sample`, with its thorough search."""
-    hmm = truth(family, states, categories)
-    model, frame = sj.Model(states, hmm._model.spec.emissions[0]), hmm.simulate(length, seed=0)
+    emission, hmm = example(family, states, categories)
+    model, frame = sj.Model(states, emission), hmm.simulate(length, seed=0)
 
     def run():
-        with warnings.catch_warnings(action="ignore", category=sj.SojournWarning):
-            model.sample(frame, draws=sweeps // 2, burn_in=sweeps // 2, chains=chains)
+        model.sample(frame, draws=sweeps // 2, burn_in=sweeps // 2, chains=chains)
 
-    line = f"{family}, {states} states, {length:,} steps"
     ours = per_step(run, sweeps * chains * length)
-    line = f"{line:<44}{ours:>8.2f}"
-    if categories:
-        plain = time_textbook(hmm, np.asarray(frame["y"])[None], sweeps=2)
-        line += f"{plain:>10.1f}{plain / ours:>7.0f}"
-    return line
+    theirs = {"textbook": time_textbook(hmm, np.asarray(frame["y"])[None], sweeps=2)} if categories else {}
+    report(f"{family}, {states} states, a step of one series of {length:,}", ours, theirs)
 
 
 def main():
-    print(f"{REPLICATIONS} series of {LENGTH} steps, {thread_count()} threads; nanoseconds for one time step")
-    print(f"{'shape':<36}{'sojourn':>8}{'dynamax':>9}{'ratio':>7}{'textbook':>10}{'ratio':>7}")
     for family, states, categories in SHAPES:
-        hmm = truth(family, states, categories)
+        hmm = example(family, states, categories)[1]
         frames = [hmm.simulate(LENGTH, seed=seed) for seed in range(REPLICATIONS)]
         series = np.array([np.asarray(frame["y"]) for frame in frames])
         ours, theirs = time_sojourn(hmm, frames), time_dynamax(hmm, family, states, categories, series)
-        shape = f"{family}, {states} states" + (f", {categories} categories" if categories else "")
-        line = f"{shape:<36}{ours:>8.2f}{theirs:>9.1f}{theirs / ours:>7.0f}"
-        if categories:
-            plain = time_textbook(hmm, series[:8])
-            line += f"{plain:>10.1f}{plain / ours:>7.0f}"
-        print(line, flush=True)
-    print("\nOne data set, 4 chains of 200 sweeps; nanoseconds for one time step of one chain")
-    print(f"{'shape':<44}{'sojourn':>8}{'textbook':>10}{'ratio':>7}")
+        name = f"{family}, {states} states" + (f", {categories} categories" if categories else "")
+        note = f"{time_textbook(hmm, series[:8]) / ours:.3g} x textbook" if categories else ""
+        report(f"{name}, a step", ours, {"dynamax": theirs}, note)
     for shape in ("Categorical", 3, 5), ("Normal", 5, None):
-        print(time_one_data_set(*shape, 2_000_000), flush=True)
+        time_one_data_set(*shape, 2_000_000)

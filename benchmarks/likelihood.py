@@ -1,59 +1,48 @@
 """Scoring, smoothing, decoding and EM on 100,000 Normal values, and whole fits of Madsen's models."""
 
 from functools import partial
+from itertools import product
 
 import pandas as pd
 
 import sojourn as sj
-from benchmarks.examples import example
+from benchmarks.examples import example, our_jobs
 from benchmarks.peers import EM_STEPS
 from benchmarks.peers.dynamax import dynamax_jobs
 from benchmarks.peers.hmmlearn import hmmlearn_iteration, hmmlearn_jobs
-from benchmarks.shared_jobs import our_jobs
-from benchmarks.timing import REFERENCE_DATA, Shape, best_time
+from benchmarks.timing import REFERENCE_DATA, Shape, best_time, has_reference_data, report
 
 ROWS = 100_000
 HMMTMB_ITERATIONS = 4600  # hmmTMB's time for the 75-parameter model, in units of `hmmlearn_iteration`
 
 
-def recursions() -> pd.DataFrame:
-    """Nanoseconds a row. EM's figure is a tenth of a whole call with ten iterations."""
-    rows = []
-    peers = {"hmmlearn": hmmlearn_jobs, "dynamax": dynamax_jobs}
+def recursions() -> None:
+    """EM's figure is a tenth of a whole call with ten iterations."""
     for states in (3, 5, 20):
         model, hmm = example(states)
         data = hmm.simulate(ROWS, seed=0)
-        jobs = {"sojourn": our_jobs(hmm, model, data, Shape("", ROWS), EM_STEPS)}
-        jobs |= {name: make(hmm, data) for name, make in peers.items()}
+        ours = our_jobs(hmm, model, data, Shape("", ROWS), EM_STEPS)
+        peers = {"hmmlearn": hmmlearn_jobs("Normal", hmm, data), "dynamax": dynamax_jobs("Normal", hmm, data)}
         for job in ("score", "smoothed", "decode", "EM"):
-            scale = 1e9 / ROWS / (EM_STEPS if job == "EM" else 1)
-            times = {name: best_time(own[job], 15, 0.4) * scale for name, own in jobs.items()}
-            rows.append({"states": states, "job": job} | times)
-    table = pd.DataFrame(rows)
-    return table.assign(ratio=table[list(peers)].min(axis=1) / table.sojourn)
+            rows = ROWS * (EM_STEPS if job == "EM" else 1)
+            seconds = best_time(ours[job], 15, 0.4) / rows
+            theirs = {peer: best_time(jobs[job], 15, 0.4) / rows for peer, jobs in peers.items()}
+            report(f"{states} states, {job}, a row", seconds, theirs)
 
 
-def whole_fits() -> pd.DataFrame:
+def whole_fits() -> None:
     data = pd.read_csv(REFERENCE_DATA / "co2_simulated.csv")
     wave = sj.Transitions("sin(2 * pi * hour / 24) + cos(2 * pi * hour / 24)")
     model = sj.Model(5, sj.Normal("log(co2 - 350)", ar=1), wave)
-    hmmtmb, rows = HMMTMB_ITERATIONS * hmmlearn_iteration(), []
-    for starts in (None, 1):
-        for seed in range(3):
-            job = partial(model.fit, data, starts=starts, seed=seed)
-            seconds, fit = best_time(job, 2), job()
-            rows.append(
-                {
-                    "starts": starts or "default",
-                    "seed": seed,
-                    "log-likelihood": fit.log_likelihood - fit.log_jacobian,
-                }
-                | {"seconds": seconds, "hmmTMB": hmmtmb, "ratio": hmmtmb / seconds}
-            )
-    return pd.DataFrame(rows)
+    hmmtmb = HMMTMB_ITERATIONS * hmmlearn_iteration()
+    for starts, seed in product((None, 1), range(3)):
+        job = partial(model.fit, data, starts=starts, seed=seed)
+        seconds, fit = best_time(job, 2), job()
+        note = f"log-likelihood {fit.log_likelihood - fit.log_jacobian:.2f}"
+        report(f"Madsen's model, starts={starts}, seed={seed}", seconds, {"hmmTMB": hmmtmb}, note)
 
 
 def main() -> None:
-    print(recursions().round(1).to_string(index=False))
-    if REFERENCE_DATA.is_dir():
-        print(whole_fits().round(2).to_string(index=False))
+    recursions()
+    if has_reference_data():
+        whole_fits()

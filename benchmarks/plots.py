@@ -5,11 +5,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-import pandas as pd
 from matplotlib.figure import Figure
 
 import sojourn as sj
-from benchmarks.timing import best_time, show
+from benchmarks.timing import best_time, report
 
 BEDROOM = Path(__file__).parents[1] / "examples" / "co2.toml"
 PLOTS = ("states", "histogram", "residuals", "marginal", "dwell_times")
@@ -26,7 +25,7 @@ def scatter(data):
 
 
 def main():
-    hmm, rows = sj.load(BEDROOM), []
+    hmm = sj.load(BEDROOM)
     model = sj.Model(
         3,
         sj.Normal("log(co2 - 350)", ar=1),
@@ -36,16 +35,12 @@ def main():
     for length in (8640, 1_000_000):
         data = hmm.simulate(length, seed=1)
         fit = model.fit(data, start=hmm)
-        plain = best_time(partial(render, partial(scatter, data)), repeats=2)
+        plain = {"a scatter": best_time(partial(render, partial(scatter, data)), repeats=2)}
         for name in PLOTS:
             # `fit.plot` is taken afresh each time, so that decoding is part of the time.
             seconds = best_time(lambda fit=fit, name=name: render(getattr(fit.plot, name)), repeats=2)
-            rows.append(
-                {"steps": length, "plot": name, "seconds": seconds, "times a scatter": seconds / plain}
-            )
+            report(f"{length:,} steps, {name}", seconds, plain)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "report.html"
             seconds = best_time(partial(fit.report, path), repeats=1)
-            row = {"steps": length, "plot": "report", "seconds": seconds, "times a scatter": seconds / plain}
-            rows.append(row | {"kB": path.stat().st_size / 1000})
-    show("From the fit to a PNG or HTML file", pd.DataFrame(rows))
+            report(f"{length:,} steps, report", seconds, plain, f"{path.stat().st_size / 1000:.0f} kB")

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 import sojourn as sj
-from benchmarks.examples import example
+from benchmarks.examples import example, our_jobs
 from benchmarks.peers.dynamax import dynamax_jobs
 from benchmarks.peers.hmmlearn import hmmlearn_jobs
-from benchmarks.timing import SHAPES, STATES, Jobs, Shape, best_time, show
+from benchmarks.timing import SHAPES, STATES, Shape, best_time, report
 
 SHARED = (
     "Normal",
@@ -38,19 +38,7 @@ cat(seconds, format(logLik(result)[1], digits = 12))
 """
 
 
-def our_jobs(hmm: sj.HMM, model: sj.Model, data: pd.DataFrame, shape: Shape, steps: int) -> Jobs:
-    return {
-        "score": lambda: hmm.score(data),
-        "filtered": lambda: hmm.filtered(data),
-        "smoothed": lambda: hmm.smoothed(data),
-        "decode": lambda: hmm.decode(data),
-        "EM": lambda: model.fit(data, start=hmm, method="em", max_iterations=steps, tolerance=0),
-        "simulate": lambda: hmm.simulate(shape.length, shape.sequences),
-    }
-
-
-def ratios(family: str, shape: Shape, states: int) -> dict[str, float]:
-    """The best peer's time over ours, for each job."""
+def recursions(family: str, shape: Shape, states: int) -> None:
     model, hmm = example(states, family, shape.sequences > 1)
     data = hmm.simulate(shape.length, shape.sequences, seed=0)
     steps = 10 if shape.rows < 10**6 else 3
@@ -60,24 +48,17 @@ def ratios(family: str, shape: Shape, states: int) -> dict[str, float]:
     # hmmlearn's time is proportional to the rows and the sequences, so a hundredth of either stands for all.
     part = 100 if shape.sequences > 1 or shape.rows > 10**6 else 1
     some, sequences = data[: shape.rows // part], max(shape.sequences // part, 1)
-    peers = [
-        (hmmlearn_jobs(hmm, some, sequences, steps), part, some),
-        (dynamax_jobs(hmm, data, shape.sequences, steps), 1, data),
-    ]
-    for jobs, _, own in peers:
+    peers = {
+        "hmmlearn": (hmmlearn_jobs(family, hmm, some, sequences, steps), part, some),
+        "dynamax": (dynamax_jobs(family, hmm, data, shape.sequences, steps), 1, data),
+    }
+    for jobs, _, own in peers.values():
         if jobs:
             np.testing.assert_allclose(np.sum(jobs["score"]()), hmm.score(own), 1e-8)
     time = partial(best_time, repeats=20, budget=0.1, long=0.3)
-    return {
-        job: min(time(jobs[job]) * k for jobs, k, _ in peers if job in jobs) / time(run)
-        for job, run in ours.items()
-        if any(job in jobs for jobs, _, _ in peers)
-    }
-
-
-def recursions(shape: Shape, families: list[str]) -> pd.DataFrame:
-    cases = product(families, STATES)
-    return pd.DataFrame({"family": family, "states": m, **ratios(family, shape, m)} for family, m in cases)
+    for job, run in ours.items():
+        if theirs := {peer: time(jobs[job]) * k for peer, (jobs, k, _) in peers.items() if job in jobs}:
+            report(f"{shape.name}, {family}, {states} states, {job}", time(run), theirs)
 
 
 def depmix(data: pd.DataFrame, states: int, family: str) -> tuple[float, float]:
@@ -99,7 +80,7 @@ def statsmodels(data: pd.DataFrame, states: int, family: str) -> tuple[float, fl
     return seconds, results[-1].llf
 
 
-def whole_fits() -> pd.DataFrame:
+def whole_fits() -> None:
     """One start each, on 20,000 rows. The excess is our log-likelihood less the peer's."""
     cases = [(statsmodels, "Normal", 2)]
     if shutil.which("Rscript"):
@@ -109,27 +90,29 @@ def whole_fits() -> pd.DataFrame:
             (depmix, "Poisson", 2),
             (depmix, "Categorical", 2),
         ]
-    rows = []
+    else:
+        print("Skipped: depmixS4, which needs R")
     for peer, family, states in cases:
         model, hmm = example(states, family)
         model = sj.Model(states, sj.Normal("y")) if peer is statsmodels else model
         data = hmm.simulate(20_000, seed=0)
         seconds, log_likelihood = peer(data, states, family)
-        rows.append(
-            {"peer": peer.__name__, "family": family, "states": states, "peer seconds": seconds}
-            | {"ratio, one start": seconds / best_time(partial(model.fit, data, starts=1), 3)}
-            | {"ratio, default fit": seconds / best_time(partial(model.fit, data), 2)}
-            | {"excess": model.fit(data).log_likelihood - log_likelihood}
-        )
-    return pd.DataFrame(rows)
+        name, theirs = f"{family}, {states} states, beside {peer.__name__}", {peer.__name__: seconds}
+        note = f"excess {model.fit(data).log_likelihood - log_likelihood:.2f}"
+        report(f"{name}, one start", best_time(partial(model.fit, data, starts=1), 3), theirs)
+        report(f"{name}, default fit", best_time(partial(model.fit, data), 2), theirs, note)
 
 
 def main(*names: str) -> None:
-    """Names pick among the shapes and fits, and among the families."""
-    families = [family for family in SHARED if family in names] or list(SHARED)
-    parts = set(names) - set(SHARED)
-    for shape in SHAPES:
-        if not parts or shape.name in parts:
-            show(f"{shape.name}: the best peer's time over ours", recursions(shape, families))
+    """Names pick among the shapes and "fits", and among the families.
+
+    The numbers of states take turns, so that each family and each shape meets every one. "all" crosses them fully.
+    """
+    families = set(names) & set(SHARED) or set(SHARED)
+    parts = set(names) - {*SHARED, "all"}
+    for (row, shape), (column, family) in product(enumerate(SHAPES), enumerate(SHARED)):
+        if family in families and (not parts or shape.name in parts):
+            for states in STATES if "all" in names else [STATES[(row + column) % len(STATES)]]:
+                recursions(family, shape, states)
     if not parts or "fits" in parts:
-        show("Whole fits", whole_fits())
+        whole_fits()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
-from benchmarks.timing import REFERENCE_DATA
+from benchmarks.timing import REFERENCE_DATA, has_reference_data, report
 
 STUDY = Path(__file__).parents[1] / "examples" / "boverhof.toml"
 
@@ -46,6 +46,6 @@ def main(directory: str | None = None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         seconds, peak = run_command(directory or scratch)
         summary = pd.read_csv(Path(directory or scratch, "summary.csv"))
-    print(f"The whole study took {seconds:.1f} s, and at most {peak / 1e6:.0f} MB.")
-    if REFERENCE_DATA.is_dir():
+    report("Boverhof's study", seconds, note=f"{peak / 1e6:.0f} MB")
+    if has_reference_data():
         print(against_reference(summary).round(3).to_string())

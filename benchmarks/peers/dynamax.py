@@ -11,6 +11,7 @@ from dynamax import hidden_markov_model as models
 from jax.scipy import special, stats
 
 import sojourn as sj
+from benchmarks.examples import trials
 from benchmarks.peers import EM_STEPS, described
 from benchmarks.timing import Jobs
 
@@ -22,9 +23,9 @@ def _components(values: Values, y: Any) -> Any:
     return jnp.log(values["weights"]) + stats.norm.logpdf(y[..., None, None], values["mean"], values["sd"])
 
 
-def _log_density(family: sj.Family, values: Values, y: Any) -> Any:
+def _log_density(family: str, values: Values, y: Any) -> Any:
     """(steps, states)."""
-    match family.name:
+    match family:
         case "Normal":
             return stats.norm.logpdf(y[:, None], values["mean"], values["sd"])
         case "MultivariateNormal":
@@ -41,17 +42,17 @@ def _log_density(family: sj.Family, values: Values, y: Any) -> Any:
         case "Bernoulli":
             return jnp.log(jnp.stack([1 - values["prob"], values["prob"]]))[y]
         case "Binomial":
-            return stats.binom.logpmf(y[:, None], family.trials, values["prob"])
+            return stats.binom.logpmf(y[:, None], trials(len(values["prob"])), values["prob"])
     return jnp.log(values["probs"]).T[y]
 
 
-def _estimates(family: sj.Family, values: Values, y: Any, weights: Any) -> Values:
+def _estimates(family: str, values: Values, y: Any, weights: Any) -> Values:
     """From responses and weights whose first axis is the steps."""
 
     def average(x: Any) -> Any:
         return (jnp.einsum("ts,t...->s...", weights, x).T / weights.sum(axis=0)).T
 
-    match family.name:
+    match family:
         case "Normal":
             return {"mean": average(y), "sd": jnp.sqrt(average(y**2) - average(y) ** 2)}
         case "MultivariateNormal":
@@ -64,15 +65,18 @@ def _estimates(family: sj.Family, values: Values, y: Any, weights: Any) -> Value
             return {"mean": mean, "sd": jnp.sqrt(second / total - mean**2), "weights": mixing}
         case "Poisson":
             return {"rate": average(y)}
-        case "Bernoulli" | "Binomial":
-            return {"prob": average(y) / getattr(family, "trials", 1)}
+        case "Bernoulli":
+            return {"prob": average(y)}
+        case "Binomial":
+            return {"prob": average(y) / trials(len(values["prob"]))}
     return {"probs": average(jax.nn.one_hot(y, values["probs"].shape[1]))}
 
 
-def _sampler(family: sj.Family, values: Values) -> Callable[[Any, int], Any]:
+def _sampler(family: str, values: Values) -> Callable[[Any, int], Any]:
     """Its own model's, as a function of a key and a length."""
-    states, first = len(values["initial"]), values[family.parameters[0].name]
-    match family.name:
+    states = len(values["initial"])
+    first = next(values[name] for name in ("mean", "rate", "prob", "probs") if name in values)
+    match family:
         case "Normal":
             peer = models.DiagonalGaussianHMM(states, 1)
             own = {"means": first[:, None], "scale_diags": values["sd"][:, None]}
@@ -82,7 +86,7 @@ def _sampler(family: sj.Family, values: Values) -> Callable[[Any, int], Any]:
                 {"means": first, "covariances": values["cov"]},
             )
         case "Mixture":
-            peer = models.DiagonalGaussianMixtureHMM(states, family.components, 1)
+            peer = models.DiagonalGaussianMixtureHMM(states, values["weights"].shape[1], 1)
             own = {"means": values["mean"][..., None], "scale_diags": values["sd"][..., None]}
             own["weights"] = values["weights"]
         case "Gamma":
@@ -93,7 +97,7 @@ def _sampler(family: sj.Family, values: Values) -> Callable[[Any, int], Any]:
         case "Bernoulli":
             peer, own = models.BernoulliHMM(states, 1), {"probs": first[:, None]}
         case "Binomial":
-            peer = models.MultinomialHMM(states, 1, 2, family.trials)
+            peer = models.MultinomialHMM(states, 1, 2, trials(states))
             own = {"probs": jnp.stack([1 - first, first], axis=-1)[:, None]}
         case _:
             peer, own = models.CategoricalHMM(states, 1, first.shape[1]), {"probs": first[:, None]}
@@ -106,8 +110,10 @@ def _each(function: Callable[[Any], Any], rows: Any) -> Any:
     return jax.vmap(function)(rows) if len(rows) > 1 else jax.tree.map(lambda x: x[None], function(rows[0]))
 
 
-def dynamax_jobs(hmm: sj.HMM, data: pd.DataFrame, sequences: int = 1, steps: int = EM_STEPS) -> Jobs:
-    family, given, y = described(hmm, data)
+def dynamax_jobs(
+    family: str, hmm: sj.HMM, data: pd.DataFrame, sequences: int = 1, steps: int = EM_STEPS
+) -> Jobs:
+    given, y = described(hmm, data)
     start = {name: jnp.array(value) for name, value in given.items()}
     on_device = jnp.array(y.reshape(sequences, -1, *y.shape[1:]))
 
@@ -138,7 +144,7 @@ def dynamax_jobs(hmm: sj.HMM, data: pd.DataFrame, sequences: int = 1, steps: int
         "smoothed": lambda *both: run(models.hmm_smoother, *both).smoothed_probs,
         "decode": partial(run, models.hmm_posterior_mode),
     }
-    if family.name != "Gamma":  # which it fits by stochastic gradients
+    if family != "Gamma":  # which it fits by stochastic gradients
         functions["EM"] = lambda first, series: jax.lax.fori_loop(
             0, steps, lambda _, v: em_step(v, series), first
         )

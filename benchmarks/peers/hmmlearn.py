@@ -8,18 +8,18 @@ import pandas as pd
 from hmmlearn import hmm as models
 
 import sojourn as sj
-from benchmarks.examples import example
+from benchmarks.examples import example, trials
 from benchmarks.peers import EM_STEPS, described
 from benchmarks.timing import Jobs, best_time
 
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 
 
-def _model(family: sj.Family, values: dict[str, np.ndarray], steps: int) -> Any:
+def _model(family: str, values: dict[str, np.ndarray], steps: int) -> Any:
     """None for a family that it lacks."""
     states = len(values["initial"])
     options = {"implementation": "scaling", "init_params": "", "n_iter": steps, "tol": -np.inf}
-    match family.name:
+    match family:
         case "Normal":
             peer = models.GaussianHMM(states, covars_prior=0, **options)
             peer.means_, peer.covars_ = values["mean"][:, None], values["sd"][:, None] ** 2
@@ -27,7 +27,7 @@ def _model(family: sj.Family, values: dict[str, np.ndarray], steps: int) -> Any:
             peer = models.GaussianHMM(states, "full", covars_prior=0, **options)
             peer.means_, peer.covars_ = values["mean"], values["cov"]
         case "Mixture":
-            peer = models.GMMHMM(states, family.components, **options)
+            peer = models.GMMHMM(states, values["weights"].shape[1], **options)
             peer.means_, peer.covars_ = values["mean"][..., None], values["sd"][..., None] ** 2
             peer.weights_ = values["weights"]
         case "Poisson":
@@ -40,7 +40,7 @@ def _model(family: sj.Family, values: dict[str, np.ndarray], steps: int) -> Any:
             peer = models.CategoricalHMM(states, n_features=2, **options)
             peer.emissionprob_ = np.column_stack([1 - values["prob"], values["prob"]])
         case "Binomial":
-            peer = models.MultinomialHMM(states, n_trials=family.trials, **options)
+            peer = models.MultinomialHMM(states, n_trials=trials(states), **options)
             peer.emissionprob_ = np.column_stack([1 - values["prob"], values["prob"]])
         case _:
             return None
@@ -48,11 +48,13 @@ def _model(family: sj.Family, values: dict[str, np.ndarray], steps: int) -> Any:
     return peer
 
 
-def hmmlearn_jobs(hmm: sj.HMM, data: pd.DataFrame, sequences: int = 1, steps: int = EM_STEPS) -> Jobs:
-    family, values, y = described(hmm, data)
+def hmmlearn_jobs(
+    family: str, hmm: sj.HMM, data: pd.DataFrame, sequences: int = 1, steps: int = EM_STEPS
+) -> Jobs:
+    values, y = described(hmm, data)
     if (peer := _model(family, values, steps)) is None:
         return {}
-    y = np.column_stack([family.trials - y, y]) if family.name == "Binomial" else y.reshape(len(y), -1)
+    y = np.column_stack([trials(len(hmm.states)) - y, y]) if family == "Binomial" else y.reshape(len(y), -1)
     given = (y, np.full(sequences, len(y) // sequences))
     # It draws one step at a time in Python, which on large data takes minutes and is never the best peer.
     return ({"simulate": lambda: peer.sample(len(y))} if len(y) <= 100 and sequences == 1 else {}) | {
@@ -66,4 +68,4 @@ def hmmlearn_jobs(hmm: sj.HMM, data: pd.DataFrame, sequences: int = 1, steps: in
 def hmmlearn_iteration() -> float:
     """A yardstick for peers in R: one EM iteration of a 5-state Gaussian model on 16,992 rows."""
     hmm = example(5)[1]
-    return best_time(hmmlearn_jobs(hmm, hmm.simulate(16_992, seed=0), steps=40)["EM"]) / 40
+    return best_time(hmmlearn_jobs("Normal", hmm, hmm.simulate(16_992, seed=0), steps=40)["EM"]) / 40
