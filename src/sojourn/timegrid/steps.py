@@ -72,10 +72,14 @@ class EndToEnd:
         """Each step's sequence."""
         return np.repeat(np.arange(len(self.ends)), self.lengths)
 
+    def broadcast(self, values: Array) -> Array:
+        """A value for each sequence, in a shape that broadcasts against the steps."""
+        return np.repeat(values, self.lengths) if len(self.ends) > 1 else values
+
     @property
     def broadcast_owners(self) -> Array:
         """As `owners`, but just one zero for a single sequence."""
-        return self.owners if len(self.ends) > 1 else np.zeros(1, np.int64)
+        return self.broadcast(np.arange(len(self.ends)))
 
     @property
     def places(self) -> Array:

@@ -28,7 +28,7 @@ from sojourn.timegrid.times.clock import to_stamps
 from sojourn.timegrid.times.dates import parse_dates
 
 Reading = dict[str, Any]
-_MOST_GREETINGS = 10  # lines before the first that can be used
+_MOST_GREETINGS = 10  # lines before the first that can be used; after more, the feed is the wrong one
 
 
 class LineFormat:

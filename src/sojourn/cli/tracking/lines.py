@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from sojourn.errors import SojournError
 
 GARBLED = "\ufffd"  # a cell that no column can read
-_LONGEST_LINE = 1_000_000  # characters
+_LONGEST_LINE = 1_000_000  # characters; this and the next bound the memory
 _MOST_JOINED = 100  # lines of one row
 _PATIENCE = 1.0  # seconds for the rest of a row, which a logger writes at once
 

@@ -25,7 +25,7 @@ _EPOCH = datetime.datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)
 _TICK = datetime.timedelta(microseconds=1)
 _ROWS = Rows(pd.RangeIndex(2))
-_LONGEST_UNEVEN_GAP = 1_000_000  # steps of a gap that are followed, if time is more than a cycle
+_LONGEST_UNEVEN_GAP = 1_000_000  # steps that are followed, each at a cost, if time is more than a cycle
 _LEAP = 50  # steps; after a shorter jump of the clock, the true time soon catches up
 Time = Any  # a datetime, or a float where steps are numbers
 
@@ -51,9 +51,8 @@ class Clock:
         self._ticks: float = 0
         self._grid = _Grid(0, 0)
         self._is_unix = False
-        self._latest: tuple[
-            Any, ...
-        ] = ()  # what `_placed` last worked out, as `move` asks what `steps_to` did
+        # What `_placed` last worked out, as `move` asks what `steps_to` did.
+        self._latest: tuple[Any, ...] = ()
 
     def read(self, cell: Any, time_of_day: Any = ...) -> Time:
         """None if it is no time."""

@@ -19,7 +19,7 @@ from sojourn.io.files import PathLike, expanded, write_atomically
 
 FORMAT, VERSION = "sojourn tracker", 1
 _OPENING = json.dumps({"format": FORMAT})[:-1].encode()
-_LEAST_JOURNAL = 100_000  # bytes of readings, before which the file is not written anew
+_LEAST_JOURNAL = 100_000  # bytes of readings before the file is written anew, which waits for the disk
 
 
 class Saved(NamedTuple):

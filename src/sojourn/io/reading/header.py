@@ -63,7 +63,9 @@ class _Head(CellKinds):
 
     def __init__(self, records: Records) -> None:
         self.lines = np.flatnonzero(list(map(any, records)))
-        super().__init__([records[row] for row in self.lines], body := slice(len(self.lines) // 3, None))
+        super().__init__(
+            [records[row] for row in self.lines.tolist()], body := slice(len(self.lines) // 3, None)
+        )
         # An index has no name, so an empty first cell counts too.
         self.filled = np.array([1 + sum(map(bool, record[1:])) for record in self.records])
         self.width = int(np.quantile(self.filled[body], 0.75, method="higher"))  # many rows may have holes

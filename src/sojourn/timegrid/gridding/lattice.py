@@ -30,10 +30,10 @@ def place(stamps: Stamps, step: Step, own: Step | None = None) -> Lattice:
         stamps = replace(stamps, ticks=fine.ticks_at(fine.positions, stamps.broadcast_owners))
     if step.unit in ("month", "workday"):
         return _months(stamps, step, own is not None) if step.unit == "month" else _workdays(stamps, step)
-    size, starts, owners = step.size, stamps.starts, stamps.broadcast_owners
+    size, starts = step.size, stamps.starts
 
     def in_steps(ticks: Array, origins: Array) -> Array:
-        return (ticks - origins[owners]) / size
+        return (ticks - stamps.broadcast(origins)) / size
 
     def is_exact(ticks: Array) -> bool:
         elapsed = in_steps(ticks, ticks[starts])

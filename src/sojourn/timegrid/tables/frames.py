@@ -44,7 +44,7 @@ def gather(data: Any, request: Request) -> RawTable:
         if lengths is not None:
             raise SojournError("The data are a list of sequences already, so leave lengths= out.")
         return _pick_from_each(data, names, request.responses)
-    columns, rows, *_ = _pick(data, names, request.responses)
+    columns, rows, _, _ = _pick(data, names, request.responses)
     if lengths is not None and lengths.sum() != len(rows.labels):
         held = counted(len(rows.labels), "row")
         raise SojournError(f"lengths add up to {lengths.sum():,}, but the data have {held}.")

@@ -86,7 +86,7 @@ class Step:
         """Whether a day of 23 or 25 hours counts as a whole one."""
         return self.unit in ("workday", "month") or (self.unit == "microsecond" and self.size % DAY == 0)
 
-    @cached_property
+    @property
     def has_round_times(self) -> bool:
         """Whether a grid from midnight means anything, as it does not for 60 Hz or for a diary's days."""
         return self.unit == "number" or not (self.follows_calendar or self.size % 1)

@@ -1,7 +1,6 @@
 """The step at which a series was recorded."""
 
 from fractions import Fraction
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,15 +19,10 @@ ON_SCHEDULE = 0.3  # of a step, by which a gap may miss it
 _SAMPLE = 20_000  # gaps, which settle any share to within 1%
 _GRAIN = 10_000  # ticks: stamps are rounded to hundredths of a second at the coarsest
 _FAST = 0.9 * SECOND  # a shorter step is that of a sampling rate
-_MANY_HOLIDAYS, _FEW_DAYS = 0.15, 15  # as a share of the working days, and as a count
-
-
-class _Trial(NamedTuple):
-    """A step to try. It holds if a `share` of the gaps lie `within` so many steps of its multiples."""
-
-    guess: float
-    share: float
-    within: float
+_MANY_HOLIDAYS, _FEW_DAYS = (
+    0.15,
+    15,
+)  # more than any calendar has, as a share of the working days and as a count
 
 
 def typical_gaps(moves: Array) -> Array:
@@ -116,10 +110,11 @@ def _spacing(elapsed: Array, gaps: Array, median: float, dated: bool) -> float |
     """A distance of which most short gaps are whole multiples. A long gap may well change the phase."""
     short = gaps[gaps <= 3.5 * float(median)]
     guesses = [gaps[int(share * (len(gaps) - 1))] for share in (0.5, 0.25, 0.1, 0.01)]
-    trials = [_Trial(guess, 0.98, 0.201) for guess in guesses if guess >= median / 20]  # absent readings
-    trials += [_Trial(median, 0.98, 0.4)]  # stamps that scatter widely
-    trials += [_Trial(median / parts, 0.98, 0.1) for parts in (2, 3, 4)]  # several schedules
-    trials += [_Trial(median, 0.75, 0.35)]  # extra readings, and changes of phase
+    # A guess holds if this share of the gaps lie within so many steps of its multiples.
+    trials = [(guess, 0.98, 0.201) for guess in guesses if guess >= median / 20]  # absent readings
+    trials += [(median, 0.98, 0.4)]  # stamps that scatter widely
+    trials += [(median / parts, 0.98, 0.1) for parts in (2, 3, 4)]  # several schedules
+    trials += [(median, 0.75, 0.35)]  # extra readings, and changes of phase
     for guess, share, within in trials:
         multiples = np.maximum(np.rint(short / guess), 1)
         near = np.abs(short / guess - multiples) < (0.5 if within > ON_SCHEDULE else ON_SCHEDULE)
