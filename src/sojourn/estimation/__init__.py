@@ -1,1 +1,1 @@
-"""From data to parameters."""
+"""From data to parameters. `maximum_likelihood.maximise` fits a model, and `mcmc` samples its posterior."""

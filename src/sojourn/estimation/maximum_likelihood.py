@@ -1,4 +1,8 @@
-"""Maximum likelihood from start to finish."""
+"""Maximum likelihood from start to finish.
+
+`maximise` runs the start search of `mle`, or with random effects or smooths that of `laplace`. It then puts the
+states in order, and notes what the user should know.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,21 +16,22 @@ from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.estimation.initialisation.given_start import given_start
 from sojourn.estimation.initialisation.growth import splits, with_copies
 from sojourn.estimation.initialisation.subsets import scouting_subset
+from sojourn.estimation.laplace.estimate import estimate_at
 from sojourn.estimation.laplace.pooled import pooled_layout
 from sojourn.estimation.laplace.search import MarginalSearch
 from sojourn.estimation.mle.estimate import Estimate
 from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
 from sojourn.estimation.mle.notes import COPIES, form_notes, no_optimum, rejections, state_doubts, stop_reason
-from sojourn.estimation.mle.search import StartSearch, default_starts
-from sojourn.estimation.mle.sparse import with_spreads_held, without_runaways
+from sojourn.estimation.mle.search import PRIOR_COUNT, StartSearch, default_starts
+from sojourn.estimation.mle.sparse import with_scales_held, without_runaways
 from sojourn.estimation.relabelling.constrained import in_standard_order, order_cost, unequal_initial
 from sojourn.estimation.relabelling.ordering import (
-    order_of_start,
+    final_order,
     ordering_key,
-    ordering_values,
     standard_order,
     with_sorted_components,
 )
+from sojourn.estimation.successive_halving import best_first
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.likelihood.e_step import EStep, evaluate
 from sojourn.model.likelihood.identifiability import idle_parameters, silent_states
@@ -36,6 +41,7 @@ from sojourn.model.spec.arguments import with_states
 from sojourn.model.spec.layout import Tensors
 
 _BORROWED_GAIN = 7.0  # in log-likelihood: a value that is a thousand times likelier in a state belongs to it
+_PILOT_STEPS = 100_000  # of long data, on which starts are compared, so that the cost of that is bounded
 
 
 @dataclass(frozen=True)
@@ -65,27 +71,27 @@ def maximise(
     """The best sound optimum. `smaller` is a solution with fewer states on the same steps, to start from too."""
     with problem.threads():
         estimate = _maximise(problem, options, rng, smaller)
-        evaluation = evaluate(estimate.problem, estimate.coefficients)
-        if (leaner := _with_silent_states(problem, estimate, evaluation, options, rng)) is not None:
-            estimate, evaluation = leaner, evaluate(leaner.problem, leaner.coefficients)
+        e_step = evaluate(estimate.problem, estimate.coefficients)
+        if (leaner := _with_silent_states(problem, estimate, e_step, options, rng)) is not None:
+            estimate, e_step = leaner, evaluate(leaner.problem, leaner.coefficients)
     stopped = [] if estimate.converged else [f"The fit did not converge: {estimate.reason}."]
-    doubts = state_doubts(evaluation)
+    doubts = state_doubts(e_step)
     return replace(
         estimate,
         notes=(*form_notes(estimate.problem.layout), *estimate.notes, *doubts),
         doubts=(*stopped, *estimate.doubts, *doubts),
-        idle_parameters=idle_parameters(evaluation),
+        idle_parameters=idle_parameters(e_step),
     )
 
 
 def _with_silent_states(
-    problem: Problem, estimate: Estimate, evaluation: EStep, options: FitOptions, rng: np.random.Generator
+    problem: Problem, estimate: Estimate, e_step: EStep, options: FitOptions, rng: np.random.Generator
 ) -> Estimate | None:
     """The fit without parameters for the columns that a state never shows, if there are such.
 
     A free mean always gains a little by taking in a neighbour's value, so a state that has one may still be silent.
     """
-    sure, likely = silent_states(evaluation), silent_states(evaluation, borrowing=True)
+    sure, likely = silent_states(e_step), silent_states(e_step, borrowing=True)
     for silent in [likely] * (likely != sure) + [sure] * (sure != problem.spec.silent):
         order, start = np.arange(problem.spec.states), estimate.model
         if options.start is None and (last := silent.get(ordering_key(problem.layout))):
@@ -96,10 +102,8 @@ def _with_silent_states(
             spec = replace(problem.spec, silent=renumbered)
             leaner = _maximise(problem.of(spec), replace(options, start=start, starts=None), rng, None)
             if silent is sure or leaner.log_likelihood > estimate.log_likelihood - _BORROWED_GAIN:
-                of_search = {
-                    name: getattr(estimate, name) for name in ("starts", "starts_at_optimum", "notes")
-                }
-                return replace(leaner, **of_search)
+                counts = {"starts": estimate.starts, "starts_at_optimum": estimate.starts_at_optimum}
+                return replace(leaner, notes=estimate.notes, **counts)
     return None
 
 
@@ -117,27 +121,26 @@ def _maximise_plain(
         _plain_em(search, options)
     else:
         _search(search, options, smaller)
-        search = with_spreads_held(search, partial(_order, search, options))
-    notes = rejections(search.flaws, search.optima[0].log_likelihood if search.optima else -np.inf)
+        search = with_scales_held(search, partial(_order, search, options))
+    notes = rejections(search.rejected, search.best)
     has_searched = search.tried > (options.start is not None)
     if smaller is None and not search.optima and has_searched and _can_shrink(problem):
         smaller = _fit_smaller(search, options)
     doubts = [COPIES] if smaller is not None and _falls_back_on(smaller, search) else []
     if not search.optima:
-        raise no_optimum(search.flaws)
+        raise no_optimum(search.rejected)
     return replace(_conclude(search, options, notes + doubts), doubts=tuple(doubts))
 
 
 def _falls_back_on(smaller: Estimate, search: StartSearch) -> bool:
     """Put the smaller solution first among the optima, with a state copied, if none of them is as good."""
-    problem, optima = search.problem, search.optima
-    if optima and optima[0].log_likelihood >= smaller.log_likelihood - smaller.log_jacobian:
+    if search.best >= smaller.log_likelihood - smaller.log_jacobian:
         return False
-    copied = with_copies(smaller.problem.layout, smaller.model.tensors, problem.layout)
-    run = search.climber.em(Run(problem.to_internal(copied)), steps=0, enough=0, prior=0)
-    if not run.is_sound or any(other.log_likelihood >= run.log_likelihood for other in optima):
+    copied = with_copies(smaller.problem.layout, smaller.model.tensors, search.problem.layout)
+    run = search.optimiser.em(Run(search.problem.to_internal(copied)), steps=0, enough=0, prior=0)
+    if not run.is_sound or search.best >= run.log_likelihood:
         return False
-    optima.insert(0, replace(run, converged=smaller.converged, iterations=smaller.iterations))
+    search.optima.insert(0, replace(run, converged=smaller.converged, iterations=smaller.iterations))
     return True
 
 
@@ -149,28 +152,29 @@ def _maximise_marginal(
     search = MarginalSearch(problem, options.max_iterations, options.tolerance, rng)
     if options.start is not None:
         search.start_at(problem.to_user(given_start(problem, options.start)), options.start)
-    if options.start is None or (options.starts or 1) > 1:
+    is_lone = options.start is not None and (options.starts or 1) == 1
+    if not is_lone:
         search.explore(options.starts, smaller)
-    search.race()
-    if not search.optima and search.flaws and options.start is not None and (options.starts or 1) == 1:
+    best = search.race()
+    if best is None and is_lone and search.rejected:
         search.explore(None, smaller)
-        search.race()
-    if not search.optima and not problem.spec.held and any(flaw.sparse_in for _, flaw in search.flaws):
+        best = search.race()
+    if best is not None:
+        reason = stop_reason(best.converged, options.tolerance, options.max_iterations)
+        notes = rejections(search.rejected, best.log_likelihood)
+        return estimate_at(search.optimiser.latent, best, reason, len(search.starts), notes)
+    if not problem.spec.held and any(item.sparse_in for item in search.rejected):
         pooled = Problem(pooled_layout(problem), problem.steps, standardise=True)
         if held := _maximise_plain(pooled, replace(options, start=None), rng, None).problem.spec.held:
             narrower = problem.of(replace(problem.spec, held=held))
             return _maximise_marginal(narrower, replace(options, start=None), rng, smaller)
-    if not search.optima:
-        raise no_optimum(search.flaws)
-    best = search.optima[0]
-    reason = stop_reason(best.converged, options.tolerance, options.max_iterations)
-    return search.conclude(reason, rejections(search.flaws, best.value))
+    raise no_optimum(search.rejected)
 
 
 def _plain_em(search: StartSearch, options: FitOptions) -> None:
     start = options.start
     tensors = search.starts.draw(0, search.rng) if start is None else given_start(search.problem, start)
-    run = search.climber.em(Run(tensors), steps=options.max_iterations, enough=options.tolerance, prior=0)
+    run = search.optimiser.em(Run(tensors), steps=options.max_iterations, enough=options.tolerance, prior=0)
     search.tried, search.optima = 1, search.ranked([run])
 
 
@@ -179,33 +183,31 @@ def _search(search: StartSearch, options: FitOptions, smaller: Estimate | None) 
     if options.start is not None:
         search.tried += 1
         start = Run(given_start(problem, options.start))
-        search.finish([search.climber.em(start, steps=5, enough=1e-3, prior=0)])
+        search.finish([search.optimiser.em(start, steps=5, enough=1e-3, prior=0)])
     count = (options.starts or (1 if options.start else default_starts(problem.spec.states))) - search.tried
-    if not count and search.flaws and not search.optima:  # the lone start ended degenerate
+    if not count and search.rejected and not search.optima:  # the lone start ended degenerate
         count = default_starts(problem.spec.states)
     if not count:
         return
-    if (subset := scouting_subset(problem, 100_000)) is not None:
-        _scout(search, subset, options, count)
+    if (subset := scouting_subset(problem, _PILOT_STEPS)) is not None:
+        _pilot_search(search, subset, options, count)
         if search.optima:
             return
     extra = splits(search.starts, evaluate(smaller.problem, smaller.coefficients).weights) if smaller else []
     search.explore(count, extra, rearrange=options.starts != 1)
 
 
-def _scout(search: StartSearch, subset: Problem, options: FitOptions, count: int) -> None:
+def _pilot_search(search: StartSearch, subset: Problem, options: FitOptions, count: int) -> None:
     """Explore on a subset of the steps, and finish its best solutions on all of them."""
-    problem = search.problem
-    scout = StartSearch(
-        LocalOptimiser(subset, options.max_iterations, max(options.tolerance, 1e-3)), search.rng
-    )
-    scout.explore(count, rearrange=options.starts != 1)
-    search.tried += scout.tried
-    search.flaws += [(np.inf, flaw) for _, flaw in scout.flaws[:1]]
+    optimiser = LocalOptimiser(subset, options.max_iterations, max(options.tolerance, 1e-3))
+    pilot = StartSearch(optimiser, search.rng)
+    pilot.explore(count, rearrange=options.starts != 1)
+    search.tried += pilot.tried
+    search.rejected += [replace(item, log_likelihood=np.inf) for item in pilot.rejected[:1]]
     # One at a time, to hold one set of state probabilities in memory.
-    for run in [run for run in scout.optima if run.log_likelihood > scout.optima[0].log_likelihood - 20][:2]:
-        start = Run(problem.to_internal(subset.to_user(run.tensors)), starts=run.starts)
-        search.finish([search.climber.em(start, steps=1, enough=0, prior=0.02)])
+    for run in best_first(pilot.optima, lambda run: run.log_likelihood, within=20)[:2]:
+        start = Run(search.problem.to_internal(subset.to_user(run.tensors)), starts=run.starts)
+        search.finish([search.optimiser.em(start, steps=1, enough=0, prior=PRIOR_COUNT)])
 
 
 def _can_shrink(problem: Problem) -> bool:
@@ -231,16 +233,14 @@ def _order(search: StartSearch, options: FitOptions, tensors: Tensors) -> Array:
     problem = search.problem
     if options.start is not None and search.tried == 1:
         return np.arange(problem.spec.states)
-    weights = EStep(problem, tensors).weights
-    if options.start is None:
-        return standard_order(problem, ordering_values(problem, tensors, weights))
-    return order_of_start(problem, weights, EStep(problem, given_start(problem, options.start)).weights)
+    of_start = None if options.start is None else EStep(problem, given_start(problem, options.start))
+    return final_order(problem, tensors, EStep(problem, tensors).weights, of_start)
 
 
 def _conclude(search: StartSearch, options: FitOptions, notes: list[str]) -> Estimate:
     problem, best = search.problem, search.optima[0]
     if options.start is None and options.method != "em" and unequal_initial(problem.layout) is not None:
-        best = in_standard_order(search.climber, best)
+        best = in_standard_order(search.optimiser, best)
         notes = notes + order_cost(search.optima[0], best)
     if best.converged and options.method != "em":
         tidied = without_runaways(EStep(problem, best.tensors))

@@ -158,18 +158,22 @@ FORMS = {
 @pytest.mark.parametrize("name", FORMS)
 def test_the_gradient_equals_finite_differences(name, held, panel):
     fit = sj.Model(2, *FORMS[name], sequence=["id", "task"]).fit(panel, starts=1, max_iterations=0)
-    chart = fit._estimate.chart
+    coordinates = fit._estimate.coordinates
     if held:
-        chart = Reparameterisation(chart.latent, chart.spreads, chart.origin.holding(np.arange(36) % 2 == 0))
+        coordinates = Reparameterisation(
+            coordinates.latent, coordinates.origin.holding(np.arange(36) % 2 == 0)
+        )
     rng = np.random.default_rng(0)
-    point = rng.uniform(0, 0.3, chart.size)
+    point = rng.uniform(0, 0.3, coordinates.size)
 
     def at(point):
-        return chart.origin.moved(*chart.locate(point), EXACT)
+        return coordinates.origin.moved(*coordinates.locate(point), EXACT)
 
-    gradient = chart.gradient(point, at(point))
-    for direction in rng.normal(size=(4, chart.size)):
-        expected = (at(point + 1e-3 * direction).value - at(point - 1e-3 * direction).value) / 2e-3
+    gradient = coordinates.gradient(point, at(point))
+    for direction in rng.normal(size=(4, coordinates.size)):
+        expected = (
+            at(point + 1e-3 * direction).log_likelihood - at(point - 1e-3 * direction).log_likelihood
+        ) / 2e-3
         assert gradient @ direction == pytest.approx(expected, rel=1e-3, abs=1e-3)
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import sojourn as sj
-from sojourn.model.random_effects.modes import Point, climb
+from sojourn.model.random_effects.modes import JointDensity, conditional_mode
 from sojourn.model.random_effects.restarts import best_mode
 
 BY_ID = "(1 | id)"
@@ -133,11 +133,11 @@ def test_intervals_of_effects_cover_the_true_ones():
 
 def test_a_group_with_swapped_states_is_put_right():
     hmm = MODEL.given(VALUES | {"y.mean:sd(id)": 1.2})
-    mode = MODEL.fit(hmm.simulate(120, 15, seed=0), start=hmm)._estimate.chart.origin.mode
-    z, sds = mode.z.copy(), mode.setting.root.diagonal()
+    mode = MODEL.fit(hmm.simulate(120, 15, seed=0), start=hmm)._estimate.coordinates.origin.mode
+    z, sds = mode.z.copy(), mode.inner.root.diagonal()
     means = mode.coefficients[0, 2:4]
     z[2:4] += (means[::-1] - means) / sds[2:]
-    swapped = climb(Point(mode.setting, z))
+    swapped = conditional_mode(JointDensity(mode.inner, z))
     assert swapped.log_integral < mode.log_integral - 3
     np.testing.assert_allclose(best_mode(swapped).z, mode.z, atol=1e-4)
 

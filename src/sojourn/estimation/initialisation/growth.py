@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.estimation.initialisation.starts import Starts
-from sojourn.estimation.mle.search import Starter
+from sojourn.estimation.initialisation.starts import Starter, Starts
 from sojourn.model.spec.layout import Layout, Tensors
 
 _APART = -40.0  # a logit that keeps two copies of a state from mixing

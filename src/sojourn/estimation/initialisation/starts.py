@@ -1,6 +1,7 @@
 """Starting values from the data alone: guess who is in which state, and estimate from the guess."""
 
 import itertools
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,7 @@ from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.layout import Tensors
 from sojourn.model.spec.permutations import best_match
 
+Starter = Callable[[np.random.Generator], Tensors]
 _STICKINESS = 0.48  # added to staying, as a guess flickers more than states mostly do
 # The chance that a random start uses each kind of feature.
 _CHANCES, _CHANCES_WITH_SIGN = {"level": 0.8, "size": 0.25}, {"level": 0.5, "size": 0.6, "sign": 0.35}

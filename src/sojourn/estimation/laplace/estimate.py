@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.estimation.laplace.marginal import Marginal
-from sojourn.estimation.laplace.optimiser import Ascent, LaplaceOptimiser
+from sojourn.estimation.laplace.approximation import LaplaceApproximation
+from sojourn.estimation.laplace.latent_structure import LatentStructure
+from sojourn.estimation.laplace.outer_problem import LaplaceRun
 from sojourn.estimation.laplace.reparameterisation import Reparameterisation
 from sojourn.estimation.laplace.uncertainty import MarginalUncertainty, marginal_uncertainty
 from sojourn.estimation.mle.estimate import Estimate
@@ -15,13 +16,21 @@ from sojourn.kernels.threads import serial_algebra
 from sojourn.model.likelihood.e_step import evaluate
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random_effects.binding import Groups
-from sojourn.model.random_effects.modes import EXACT, Point, climb
+from sojourn.model.random_effects.modes import EXACT, JointDensity, conditional_mode
 from sojourn.model.random_effects.restarts import best_ordered_mode, order_notes
 from sojourn.model.random_effects.shifts import shifted
 
 _ORDERED = (
     "Their effects are the most probable that keep the population's order, while the log-likelihood and the "
     "population's estimates allow for either order."
+)
+_VANISHING = (
+    "it stopped where a group's most probable effects jump, so Laplace's approximation is poor and the standard "
+    "errors cannot be trusted. Try fewer random effects, or model.sample"
+)
+_HELD = (
+    "In {} the random effects are far from Normal given the data, as when two states all but coincide, so the "
+    "log-likelihood may be off by about 1 for each."
 )
 _CAUTION = 4.0  # a spike spoils second derivatives from further off than it moves the maximum
 
@@ -33,50 +42,43 @@ class MarginalEstimate(Estimate):
     The log-likelihood has the groups' effects integrated out, and each smooth at its fitted curve.
     """
 
-    chart: Reparameterisation = field(kw_only=True)
-    effects: dict[str, Array] = field(kw_only=True)
-    ordered: Point = field(
-        kw_only=True
-    )  # the mode that they come from, in which no group's states are exchanged
-
-    @cached_property
-    def model(self) -> Parameterised:
-        layout = self.problem.layout
-        tensors = self.problem.to_user(layout.unpack(self.coefficients))
-        return Parameterised(layout, tensors, self.effects, self.doubts)
+    coordinates: Reparameterisation = field(kw_only=True)
+    ordered: JointDensity = field(kw_only=True)  # the mode that gave the effects, with no states exchanged
 
     @cached_property
     @serial_algebra
     def uncertainty(self) -> MarginalUncertainty:
-        chart = self.chart
-        if (erratic := chart.origin.erratic(chart.axes, _CAUTION)).any():
-            chart = Reparameterisation(chart.latent, chart.spreads, chart.origin.holding(erratic))
-        return marginal_uncertainty(chart, evaluate(self.problem, self.coefficients))
+        coordinates = self.coordinates
+        if (unstable := coordinates.origin.unstable(coordinates.axes, _CAUTION)).any():
+            coordinates = Reparameterisation(coordinates.latent, coordinates.origin.holding(unstable))
+        return marginal_uncertainty(coordinates, evaluate(self.problem, self.coefficients))
 
     @cached_property
     def effect_errors(self) -> dict[str, Array]:
         """(groups, effects) by grouping column, with the uncertainty of the parameters."""
-        errors, likeliest = self.uncertainty.effect_errors, self.chart.origin
+        errors, likeliest = self.uncertainty.effect_errors, self.coordinates.origin
         if self.ordered is likeliest.mode:
             return errors
-        root = self.ordered.setting.root
+        root = self.ordered.inner.root
         old, new = (
-            self.chart.latent.by_group((root @ arrow.covariances @ root.T).diagonal(axis1=1, axis2=2))
-            for arrow in (likeliest.arrow, self.ordered.arrow)
+            self.coordinates.latent.by_group((root @ hessian.covariances @ root.T).diagonal(axis1=1, axis2=2))
+            for hessian in (likeliest.hessian, self.ordered.hessian)
         )
         return {c: np.sqrt(new[c] + np.maximum(errors[c] ** 2 - old[c], 0)) for c in errors}
 
     @cached_property
     @serial_algebra
-    def _bend_freedom(self) -> Array:
-        """For each bend of a smooth, the share of its prior variance that the data remove."""
-        chart, latent, mode = self.chart, self.chart.latent, self.chart.origin.mode
-        if not len(latent.bends):
+    def _penalised_freedom(self) -> Array:
+        """For each penalised coefficient, the share of its prior variance that the data remove."""
+        coordinates, latent, mode = self.coordinates, self.coordinates.latent, self.coordinates.origin.mode
+        if not len(latent.penalised):
             return np.zeros(0)
-        variances = chart.origin.arrow.covariances[0].diagonal()[latent.of_bends]
-        if len(chart.axes):
-            places = mode.setting.space.pattern.places[0, latent.of_bends]
-            variances = variances + (chart.origin.following(chart.axes)[1][places] ** 2).sum(axis=1)
+        variances = coordinates.origin.hessian.covariances[0].diagonal()[latent.of_smooths]
+        if len(coordinates.axes):
+            places = mode.design.pattern.places[0, latent.of_smooths]
+            variances = variances + (coordinates.origin.sensitivity(coordinates.axes)[1][places] ** 2).sum(
+                axis=1
+            )
         return np.clip(1 - variances, 0, 1)
 
     @cached_property
@@ -84,12 +86,12 @@ class MarginalEstimate(Estimate):
         """By the key of each smooth, over all its states; a straight line counts 1."""
         layout = self.problem.layout
         freedom = np.ones(layout.size)
-        freedom[self.chart.latent.bends] = self._bend_freedom
+        freedom[self.coordinates.latent.penalised] = self._penalised_freedom
         result = {}
-        for spread, _ in layout.random.penalties.members:
-            block = layout.keys[spread.like]
-            places = block.index[block.slots[spread.like].where]
-            result[spread.like] = float(freedom[np.unique(places[places >= 0])].sum())
+        for sds, _ in layout.random.penalties.members:
+            block = layout.keys[sds.like]
+            places = block.index[block.slots[sds.like].where]
+            result[sds.like] = float(freedom[np.unique(places[places >= 0])].sum())
         return result
 
     @property
@@ -99,39 +101,46 @@ class MarginalEstimate(Estimate):
         if not layout.random.smooth_keys:
             return informed
         sds = sum(len(np.unique(b.index[b.free])) for b, _ in layout.random.penalties.members)
-        return informed - sds - float((1 - self._bend_freedom).sum())
+        return informed - sds - float((1 - self._penalised_freedom).sum())
 
 
 def estimate_at(
-    mountaineer: LaplaceOptimiser, ascent: Ascent, reason: str, starts: int, notes: list[str]
+    latent: LatentStructure, run: LaplaceRun, reason: str, starts: int, notes: list[str]
 ) -> MarginalEstimate:
-    problem, latent, spreads = mountaineer.problem, mountaineer.latent, mountaineer.spreads
-    mode = climb(ascent.marginal.mode, EXACT, ascent.marginal.mode.arrow)
-    chart = Reparameterisation(latent, spreads, Marginal(mode, ascent.marginal.held))
-    flat, vanished = mountaineer.flat(mode), spreads.alone[chart.at_zero[spreads.owner]]
-    flat[spreads.sd_place[vanished]] = -np.inf
+    problem, laplace = latent.problem, run.laplace
+    mode = conditional_mode(laplace.mode, EXACT, laplace.mode.hessian)
+    coordinates = Reparameterisation(latent, LaplaceApproximation(mode, laplace.held))
+    flat, vanished = latent.flat_at(mode), latent.independent[coordinates.at_zero[latent.sd_number]]
+    flat[latent.sd_place[vanished]] = -np.inf
     ordered = best_ordered_mode(mode, flat)
     by_sequence = ordered.effects
     by_sequence[:, vanished] = 0
     effects = latent.by_group(by_sequence)
-    value = mode.log_integral + float(problem.log_jacobian.sum())
-    if len(latent.bends) and effects:
-        tensors = problem.to_user(problem.layout.unpack(flat))
-        model = Parameterised(problem.layout, tensors, latent.by_group(mode.effects))
-        value = Groups(model, problem.steps, problem.unscored).log_likelihood(search=False)
-    elif len(latent.bends):
-        value = float(mode.log_likelihoods.sum() + problem.log_jacobian.sum())
+    held = int(laplace.is_held.sum())
+    doubts = (_HELD.format(f"{held} sequence{'s' * (held > 1)}"),) if held else ()
     return MarginalEstimate(
         shifted(problem, latent.by_grouping(by_sequence)) if effects else problem,
         flat,
-        value,
-        ascent.converged,
-        reason,
-        ascent.iterations,
+        _log_likelihood(latent, mode, flat),
+        run.converged,
+        _VANISHING if run.is_vanishing else reason,
+        run.iterations,
         starts,
-        ascent.starts,
-        (*notes, *order_notes(mode, ordered, _ORDERED)),
-        chart=chart,
+        run.starts,
+        (*notes, *doubts, *order_notes(mode, ordered, _ORDERED)),
+        doubts,
         effects=effects,
+        coordinates=coordinates,
         ordered=ordered,
     )
+
+
+def _log_likelihood(latent: LatentStructure, mode: JointDensity, flat: Array) -> float:
+    """Of the data as recorded, with the groups' effects integrated out, and the smooths not."""
+    problem = latent.problem
+    if len(latent.penalised) and latent.columns:
+        tensors = problem.to_user(problem.layout.unpack(flat))
+        model = Parameterised(problem.layout, tensors, latent.by_group(mode.effects))
+        return Groups(model, problem.steps, problem.unscored).log_likelihood(search=False)
+    value = mode.log_integral if latent.columns else mode.log_likelihoods.sum()
+    return float(value + problem.log_jacobian.sum())

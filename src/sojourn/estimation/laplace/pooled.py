@@ -15,25 +15,25 @@ from sojourn.model.spec.groups import membership
 from sojourn.model.spec.layout import Layout, Tensors
 from sojourn.timegrid.steps import Steps
 
-_QUANTILES = 256
-_INSIDE = math.log(1e-3)
-_STEEPEST = 3.0  # logits for one sd of a covariate
+_QUANTILES = 256  # of the typical group's values: fine enough for a start
+_INSIDE = math.log(1e-3)  # a smaller probability or rate has too little gradient to grow again
+_STEEPEST = 3.0  # logits for one sd of a covariate; more is a sign of separation
 
 
 def pooled_layout(problem: Problem) -> Layout:
-    """Without random effects, and with only the broadest bends of each smooth, which need no penalty."""
+    """Without random effects, and with only the broadest basis functions of each smooth, which need no penalty."""
     spec = without_spreads(problem.layout, problem.layout.random.spreads)
     fixed = {squeezed(key): values for key, values in spec.fixed.items()}
-    for spread, _ in problem.layout.random.penalties.members:
-        block = problem.layout.keys[spread.like]
-        slot = block.slots[spread.like]
+    for sds, _ in problem.layout.random.penalties.members:
+        block = problem.layout.keys[sds.like]
+        slot = block.slots[sds.like]
         scales = np.nan_to_num(problem.predictors[block.key].scale, posinf=0)
         sizes = scales[slot.columns.start - 1 : slot.columns.stop - 1]
         penalised = block.design.penalised[slot.columns]
         least_broad = (0.5 if isinstance(block.link, Logit) else 0.15) * sizes[penalised].max()
         fine = penalised & (sizes <= least_broad)
-        given = shaped(spread.like, fixed.get(squeezed(spread.like), np.nan), slot.shape)
-        fixed[squeezed(spread.like)] = np.where(fine & np.isnan(given), 0, given).tolist()
+        given = shaped(sds.like, fixed.get(squeezed(sds.like), np.nan), slot.shape)
+        fixed[squeezed(sds.like)] = np.where(fine & np.isnan(given), 0, given).tolist()
     return Layout(replace(spec, fixed=fixed), spreads=False)
 
 

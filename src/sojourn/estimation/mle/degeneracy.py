@@ -1,4 +1,4 @@
-"""Telling a sound optimum from a spike, on which a density and so the likelihood grows without bound."""
+"""The degeneracy check: a sound optimum, or a spike on which the likelihood grows without bound (Day, 1969)."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,21 +16,20 @@ from sojourn.model.parameters.block import Block
 
 _UNUSED = 0.05  # a state with less weight than this explains nothing
 _MANY_TIES = 8  # fewer cannot hold a chain against its prior
-_NARROW = 0.1  # of the other states' width
+_NARROW = 0.1  # of the other states' width; a bound on this ratio bounds the likelihood (Hathaway, 1985)
 _POINTS_PER_COEFFICIENT = 5  # a narrow state with fewer has only "a few points"
 
 
 @dataclass(frozen=True)
 class Degeneracy:
     state: int
-    cause: str  # completes "a state ..."
+    cause: str  # for the user alone; completes "a state ..."
     is_tied: bool = False  # whether it lies on one value
-    sparse_in: str | None = (
-        None  # the emission, if those values are the lesser part of all that the state explains
-    )
+    sparse_in: str | None = None  # the emission, if its values are the lesser part of what the state explains
+    log_likelihood: float = np.inf  # where it was found; infinite if that compares with no other optimum
 
 
-def spread_blocks(emission: Emission) -> list[Block]:
+def scale_blocks(emission: Emission) -> list[Block]:
     """Those that can make a density narrow: all but the first parameter and the probabilities."""
     return [b for b in emission.blocks[1:] if not isinstance(b.link, Logit)]
 
@@ -44,9 +43,9 @@ class _Column:
         # A censored value has a probability under the same parameters, which a spike would lose.
         low, high = self.family.limits
         self.censored = np.flatnonzero(column.scored & ((self.series <= low) | (self.series >= high)))
-        spreads = spread_blocks(emission)
-        self.can_narrow = np.any([b.free.any(axis=(1, 2)) for b in spreads or emission.blocks], axis=0)
-        self.is_shared = bool(spreads) and all(block.is_shared for block in spreads)
+        scales = scale_blocks(emission)
+        self.can_narrow = np.any([b.free.any(axis=(1, 2)) for b in scales or emission.blocks], axis=0)
+        self.is_shared = bool(scales) and all(block.is_shared for block in scales)
         self.sorted = column.series[self.dense]
         self.sorted.sort()
         gaps = np.diff(self.sorted)
@@ -66,11 +65,12 @@ class _Column:
         return weights.sum(axis=1) - weights[:, ~self.dense].sum(axis=1)
 
     def _with_censored(self, weights: Array, totals: Array) -> Array:
-        """The weight that bears on each spread. Infinite where it is fixed, as no weight is then too little."""
+        """The weight that bears on each scale. Infinite where it is fixed, as no weight is then too little."""
         can_narrow = self.can_narrow.repeat(len(totals) // len(self.can_narrow))
-        bearing = (
-            weights @ self.steps_scored if self.is_shared else totals + weights[:, self.censored].sum(axis=1)
-        )
+        if self.is_shared:
+            bearing = weights @ self.steps_scored
+        else:
+            bearing = totals + weights[:, self.censored].sum(axis=1)
         return np.where(can_narrow, bearing, np.inf)
 
     def spike(self, weights: Array, totals: Array, least: float) -> Degeneracy | None:
@@ -84,16 +84,15 @@ class _Column:
                 return Degeneracy(int(state), cause, is_tied=True)
         return None
 
-    def flaw(self, weights: Array, widths: Array) -> Degeneracy | None:
+    def degeneracy(self, weights: Array, widths: Array) -> Degeneracy | None:
         """For the weights and widths of the states, or of a mixture's components."""
         name, totals = self.family.column, self.totals(weights)
         if spike := self.spike(weights, totals, 0):
             return spike
         used = totals > _UNUSED
         for state in np.flatnonzero(used & ~(widths > self.least_width)):
-            return Degeneracy(
-                int(state), f"collapsed onto values of {name} that it predicts exactly, such as repeats"
-            )
+            cause = f"collapsed onto values of {name} that it predicts exactly, such as repeats"
+            return Degeneracy(int(state), cause)
         for state in np.flatnonzero(used & (self._with_censored(weights, totals) < self.few)):
             if widths[state] < _NARROW * _others_width(widths, totals * used, int(state)):
                 return Degeneracy(int(state), f"narrowed onto about {totals[state]:.0f} values of {name}")
@@ -121,22 +120,22 @@ class DegeneracyCheck:
     def has_ties(self) -> bool:
         return bool(self._tied)
 
-    def spike(self, evaluation: EStep) -> Degeneracy | None:
-        """A state on many tied values. A sampler must avoid only these, as its prior bounds the other flaws."""
-        weights = evaluation.weights
+    def spike(self, e_step: EStep) -> Degeneracy | None:
+        """A state on many tied values. A sampler must avoid only these, as its prior bounds the other degeneracies."""
+        weights = e_step.weights
         return next(filter(None, (c.spike(weights, c.totals(weights), _MANY_TIES) for c in self._tied)), None)
 
-    def flaw(self, evaluation: EStep) -> Degeneracy | None:
+    def flaw(self, e_step: EStep) -> Degeneracy | None:
         """What makes this solution degenerate, if anything does."""
         for emission, columns in self._columns.items():
             with np.errstate(all="ignore"):
-                weights, widths = emission.widths(evaluation.tensors, evaluation.weights)
+                weights, widths = emission.widths(e_step.tensors, e_step.weights)
             for column, own in zip(columns, widths, strict=True):
-                if len(column.sorted) and (flaw := column.flaw(weights, own)):
-                    parts = emission.family.components
-                    cause = "had a component that " * (parts > 1) + flaw.cause
-                    row = weights[flaw.state]
-                    is_sparse = parts == 1 and row @ column.dense < row @ evaluation.problem.scored / 2
+                if len(column.sorted) and (found := column.degeneracy(weights, own)):
+                    components, row = emission.family.components, weights[found.state]
+                    cause = "had a component that " * (components > 1) + found.cause
+                    is_sparse = components == 1 and row @ column.dense < row @ e_step.problem.scored / 2
                     sparse_in = emission.family.column if is_sparse and not column.is_shared else None
-                    return Degeneracy(flaw.state // parts, cause, flaw.is_tied, sparse_in)
+                    state = found.state // components
+                    return Degeneracy(state, cause, found.is_tied, sparse_in, e_step.log_likelihood)
         return None

@@ -1,7 +1,7 @@
 """What maximum likelihood found."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from sojourn.arrays import Array
@@ -25,13 +25,12 @@ class Estimate:
     doubts: tuple[str, ...] = ()  # all that a user must be warned of
     idle_parameters: int = 0  # of the layout's, on which the data have no bearing
     states_p_value: float = math.nan  # of select's bootstrap test against the next smaller model, if it ran
+    effects: dict[str, Array] = field(default_factory=dict)  # (groups, effects) by grouping column
 
     @cached_property
     def model(self) -> Parameterised:
-        layout = self.problem.layout
-        return Parameterised(
-            layout, self.problem.to_user(layout.unpack(self.coefficients)), doubts=self.doubts
-        )
+        tensors = self.problem.to_user(self.problem.layout.unpack(self.coefficients))
+        return Parameterised(self.problem.layout, tensors, self.effects, self.doubts)
 
     @cached_property
     def uncertainty(self) -> Uncertainty:

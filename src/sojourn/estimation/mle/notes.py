@@ -1,7 +1,4 @@
-"""How a search ended and what it settled, in words.
-
-`flaws` are those of the rejected runs, with their log-likelihoods.
-"""
+"""How a search ended and what it settled, in words."""
 
 import numpy as np
 
@@ -14,23 +11,24 @@ from sojourn.model.spec.layout import Layout
 COPIES = "No sound optimum improves on fewer states, so the last states are copies of one."
 
 
-def rejections(flaws: list[tuple[float, Degeneracy]], best: float) -> list[str]:
-    flaws = sorted(flaws, key=lambda pair: -pair[0])
-    worth_naming = [flaw for value, flaw in flaws if value > best or flaw.is_tied]
-    on_one_value = [flaw for flaw in worth_naming if flaw.is_tied]
-    shown = dict.fromkeys(flaw.cause for flaw in worth_naming[:1] + on_one_value[:1])
+def rejections(rejected: list[Degeneracy], best: float) -> list[str]:
+    """A note on the highest degenerate optimum, if it beats the `best` sound one, and on the highest on one value."""
+    ranked = sorted(rejected, key=lambda item: -item.log_likelihood)
+    worth_naming = [item for item in ranked if item.log_likelihood > best or item.is_tied]
+    on_one_value = [item for item in ranked if item.is_tied]
+    shown = dict.fromkeys(item.cause for item in worth_naming[:1] + on_one_value[:1])
     return [f"Degenerate optima were rejected, in which a state {' or '.join(shown)}."] if shown else []
 
 
-def no_optimum(flaws: list[tuple[float, Degeneracy]]) -> SojournError:
-    if not flaws:
+def no_optimum(rejected: list[Degeneracy]) -> SojournError:
+    if not rejected:
         return SojournError(
             "The data are impossible at every start. Check that forbid, fixed values, known states and start= "
             "allow them, and that the links keep each parameter in its range."
         )
-    flaw = max(flaws, key=lambda pair: (pair[1].is_tied, pair[0]))[1]
+    worst = max(rejected, key=lambda item: (item.is_tied, item.log_likelihood))
     return SojournError(
-        f"Every start ended in a degenerate optimum: state {flaw.state} {flaw.cause}. Use fewer states, "
+        f"Every start ended in a degenerate optimum: state {worst.state} {worst.cause}. Use fewer states, "
         "more starts, a family for counts or categories, censored_below= or zero_inflated=True, or mark "
         "such values as missing."
     )
@@ -42,20 +40,20 @@ def stop_reason(converged: bool, tolerance: float, max_iterations: int) -> str:
     return f"it stopped at max_iterations={max_iterations} while the log-likelihood was still rising"
 
 
-def state_doubts(evaluation: EStep) -> list[str]:
-    labels = evaluation.problem.spec.labels
-    empty = np.flatnonzero(evaluation.weights.sum(axis=1) < 0.9)  # a state of one step has all but 1
+def state_doubts(e_step: EStep) -> list[str]:
+    labels = e_step.problem.spec.labels
+    empty = np.flatnonzero(e_step.weights.sum(axis=1) < 0.9)  # a state of one step has all but 1
     return (
         [f"State {labels[state]} is all but empty. Fewer states will do." for state in empty]
         + [
             f"No step follows state {labels[state]} in these data, so its transitions are arbitrary. If it is never "
             "left, forbid its moves."
-            for state in never_left(evaluation)
+            for state in never_left(e_step)
         ]
         + [
             f"No value of {emission.family.column} happens to fall in state {labels[state]}, so the data say "
             "nothing of its parameters there."
-            for emission, is_unshown in unshown_states(evaluation)
+            for emission, is_unshown in unshown_states(e_step)
             for state in np.flatnonzero(is_unshown)
         ]
     )

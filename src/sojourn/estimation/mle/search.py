@@ -1,29 +1,31 @@
-"""The search for the best optimum: a race of varied starts, then races of rearrangements of the winner."""
+"""The start search: a multi-start race for the best optimum, then races of rearrangements of the winner.
 
-from collections.abc import Callable, Iterable, Sequence
+Starts are ranked by short runs of EM (Biernacki, Celeux and Govaert, 2003). The rearrangements are split-and-merge
+moves (Ueda, Nakano, Ghahramani and Hinton, 2000).
+"""
+
+from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
 
-from sojourn.estimation.initialisation.starts import Starts
+from sojourn.estimation.initialisation.starts import Starter, Starts
 from sojourn.estimation.mle.degeneracy import Degeneracy
 from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
 from sojourn.estimation.successive_halving import best_first, merged, successive_halving
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.likelihood.e_step import EStep
-from sojourn.model.spec.layout import Tensors
 from sojourn.progress import announce
 
-Starter = Callable[[np.random.Generator], Tensors]
-_PRIOR = 0.02
+PRIOR_COUNT = 0.02  # of each move in EM: too little to matter, but a move cannot die out
 _HEATS = ((6, 0.4), (8, 0.45), (16, 0.5))  # steps of EM, and the share of runs that go on
-_SETTLED = 0.01
-_OUTLOOK = 3  # a run is judged by where its pace would take it in this many more steps
-_FINALISTS = 4
-_MOST_RACES = 12
+_SETTLED = 0.01  # a gain in one step of EM, below which quasi-Newton steps are safe
+_OUTLOOK = 3  # a run is ranked by where its pace would take it in this many more steps
+_FINALISTS = 4  # polished at a time, as EM's ranking may be wrong among the first few
+_MOST_RACES = 12  # bounds the cost where each race still finds a little more
 _FEW_STATES, _REPAIRS = 5, 8  # with more states than that, each race has so many aimed rearrangements too
-_EASY = 0.33  # a problem is easy if this share of the starts reach the best optimum
-_HARD = 0.2  # and hard if fewer than this do
+_EASY = 0.33  # if this share of the starts reach the best optimum, one fruitless race is enough
+_HARD = 0.2  # and if fewer than this do, the search is twice as patient
 
 
 def default_starts(states: int) -> int:
@@ -31,15 +33,19 @@ def default_starts(states: int) -> int:
 
 
 class StartSearch:
-    def __init__(self, climber: LocalOptimiser, rng: np.random.Generator) -> None:
-        self.climber, self.rng = climber, rng
-        self.problem = climber.problem
+    def __init__(self, optimiser: LocalOptimiser, rng: np.random.Generator) -> None:
+        self.optimiser, self.problem, self.rng = optimiser, optimiser.problem, rng
         self.tried = 0
         self.optima: list[Run] = []  # sound, distinct and best first
-        self.flaws: list[tuple[float, Degeneracy]] = []  # of the runs rejected, with their log-likelihoods
+        self.rejected: list[Degeneracy] = []
         self.sparse: list[
             Run
         ] = []  # the best few that were rejected only for a state's few values of a column
+
+    @property
+    def best(self) -> float:
+        """The log-likelihood to beat."""
+        return self.optima[0].log_likelihood if self.optima else -np.inf
 
     @cached_property
     def starts(self) -> Starts:
@@ -63,18 +69,17 @@ class StartSearch:
         patience = int(np.clip(100_000 / (len(self.problem.steps) * states), 1, 4))
         for race in range(_MOST_RACES):
             announce(f"Fitting {states} states", 1 - 0.6 ** (race + 1))
-            best = self.optima[0].log_likelihood
+            before = self.best
             parents = [EStep(self.problem, run.tensors).weights for run in self.optima[: 1 + idle]]
             starters = [partial(self.starts.rearrange, parents[k % len(parents)]) for k in range(size)]
             starters += [partial(self.starts.repair, parents[0])] * (_REPAIRS if states > _FEW_STATES else 0)
             if any(family.components > 1 for family in self.problem.spec.emissions):
                 starters += [partial(self.starts.remix, self.optima[0].tensors, parents[0])] * size
             self.race([*starters, *self._fresh(self.tried, count * min(idle, 2))])
-            idle = idle + 1 if self.optima[0].log_likelihood < best + SAME_OPTIMUM else 0
+            idle = idle + 1 if self.best < before + SAME_OPTIMUM else 0
             agreement = self.optima[0].starts / self.tried
-            if idle >= (
-                1 if agreement >= _EASY else patience if agreement >= _HARD else min(2 * patience, 6)
-            ):
+            allowed = 1 if agreement >= _EASY else patience if agreement >= _HARD else min(2 * patience, 6)
+            if idle >= allowed:
                 break
 
     def _fresh(self, first: int, count: int) -> list[Starter]:
@@ -94,42 +99,40 @@ class StartSearch:
                 break
 
     def _heat(self, steps: int, runs: list[Run]) -> list[Run]:
-        runs = in_parallel(partial(self.climber.em, steps=steps, enough=1e-3, prior=_PRIOR), runs)
+        runs = in_parallel(partial(self.optimiser.em, steps=steps, enough=1e-3, prior=PRIOR_COUNT), runs)
         return best_first(self.ranked(runs), lambda run: run.log_likelihood + _OUTLOOK * run.gain)
 
     def finish(self, runs: Sequence[Run]) -> bool:
         """Polish runs and enter the sound ones among the optima. False if those polished were all degenerate."""
         hopeful = [run for run in runs if not self.is_hopeless(run)]
         # Quasi-Newton steps from far away can run off along the coefficients of a rare move.
-        settle = partial(self.climber.em, steps=60, enough=_SETTLED, prior=_PRIOR)
+        settle = partial(self.optimiser.em, steps=60, enough=_SETTLED, prior=PRIOR_COUNT)
         hopeful = in_parallel(lambda run: settle(run) if run.gain > _SETTLED else run, hopeful)
         known, everything = len(self.optima), merged([*self.optima, *self.ranked(hopeful)], _have_met)
         self.optima, hopeful = everything[:known], [r for r in everything[known:] if not self.is_hopeless(r)]
-        bar = self.optima[0].log_likelihood if self.optima else -np.inf
-        rough = self.ranked(in_parallel(partial(self.climber.polish, roughly=True, bar=bar), hopeful))
-        top = max([bar, *(run.log_likelihood for run in rough)])
+        rough = self.ranked(in_parallel(partial(self.optimiser.polish, roughly=True, bar=self.best), hopeful))
+        top = max([self.best, *(run.log_likelihood for run in rough)])
         leaders = [run for run in rough if run.log_likelihood > top - 0.5]
-        fine = in_parallel(partial(self.climber.polish, bar=top), leaders)
+        fine = in_parallel(partial(self.optimiser.polish, bar=top), leaders)
         fine += rough[len(fine) :]
         sound = self.ranked(fine)
         self.optima = _distinct([*self.optima, *sound])
         if self.optima and self.optima[0].is_rough:  # those ahead of it turned out degenerate
-            self.optima = self.ranked(
-                [self.climber.polish(run) if run.is_rough else run for run in self.optima]
-            )
+            polished = [self.optimiser.polish(run) if run.is_rough else run for run in self.optima]
+            self.optima = self.ranked(polished)
         return bool(sound) or (bool(self.optima) and not hopeful)
 
     def is_hopeless(self, run: Run) -> bool:
         """Whether it would stay behind the best optimum even if EM kept its pace for a hundred more steps."""
         spec = self.problem.spec
         beyond_em = 3 + (spec.initial == "stationary") * len(self.problem.ends) * np.log(spec.states)
-        reach = run.log_likelihood + 100 * abs(run.gain) + beyond_em
-        return bool(self.optima) and reach < self.optima[0].log_likelihood
+        return run.log_likelihood + 100 * abs(run.gain) + beyond_em < self.best
 
     def ranked(self, runs: Sequence[Run]) -> list[Run]:
-        self.flaws += [(run.log_likelihood, run.flaw) for run in runs if run.flaw]
-        self.sparse += [run for run in runs if run.flaw and run.flaw.sparse_in]
-        self.sparse = sorted(self.sparse, key=lambda run: -run.log_likelihood)[:_FINALISTS]
+        """The sound and distinct runs, best first. The degenerate ones are noted."""
+        self.rejected += [run.degeneracy for run in runs if run.degeneracy]
+        self.sparse += [run for run in runs if run.degeneracy and run.degeneracy.sparse_in]
+        self.sparse = best_first(self.sparse, lambda run: run.log_likelihood)[:_FINALISTS]
         return _distinct(run for run in runs if run.is_sound)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
+from sojourn.estimation.mle.sparse import NO_LOSS
 from sojourn.estimation.relabelling.ordering import ordering_values, standard_order
 from sojourn.model.likelihood.e_step import EStep
 from sojourn.model.likelihood.problem import Problem
@@ -25,9 +26,8 @@ from sojourn.model.spec.permutations import (
     is_exchangeable,
 )
 
-STRONG_EVIDENCE = math.log(20)  # where Kass and Raftery's scale of Bayes factors begins to say "strong"
+STRONG_EVIDENCE = math.log(20)  # a Bayes factor that is "strong" for Kass and Raftery (1995)
 _MOST_TO_TRY = 24  # orders, at a pass over the data each
-_NO_LOSS = 1e-4  # in log-likelihood
 
 
 def unequal_initial(layout: Layout) -> Array | None:
@@ -36,11 +36,6 @@ def unequal_initial(layout: Layout) -> Array | None:
         return None
     initial = layout.blocks["initial"].constraints["initial"]
     return initial if np.ptp(initial) > 0 else None
-
-
-def has_rival_orders(layout: Layout) -> bool:
-    """Whether the states may fit about as well in an order that is no mere relabelling."""
-    return unequal_initial(layout) is not None or bool(layout.spec.transitions.forbid)
 
 
 def order_under_initial(
@@ -77,37 +72,37 @@ def _first_states(problem: Problem, tensors: Tensors) -> Array:
     return EStep(neutral, run.tensors if run.is_sound else start).weights[:, problem.steps.starts]
 
 
-def in_standard_order(climber: LocalOptimiser, run: Run) -> Run:
+def in_standard_order(optimiser: LocalOptimiser, run: Run) -> Run:
     """An optimum with its states in order. Under an `unequal_initial` that may be another, slightly lower one."""
-    problem, layout = climber.problem, climber.problem.layout
-    evaluation = EStep(problem, run.tensors)
-    values = ordering_values(problem, run.tensors, evaluation.weights)
+    problem, layout = optimiser.problem, optimiser.problem.layout
+    e_step = EStep(problem, run.tensors)
+    values = ordering_values(problem, run.tensors, e_step.weights)
     if unequal_initial(layout) is not None:
         order = order_under_initial(problem, run.tensors, values)
         if not layout.is_symmetric(order):
             moved = layout.unpack(layout.pack(layout.permute(run.tensors, order)))
-            other = climber.polish(replace(run, tensors=moved))
-            # The order was judged at a uniform start, which misleads if that merges states.
-            if other.is_sound and other.log_likelihood > evaluation.log_likelihood - 2 * STRONG_EVIDENCE:
+            other = optimiser.polish(replace(run, tensors=moved))
+            # The order was chosen at a uniform start, which misleads if that merges states.
+            if other.is_sound and other.log_likelihood > e_step.log_likelihood - 2 * STRONG_EVIDENCE:
                 return other
     if problem.spec.transitions.forbid:
-        return replace(run, tensors=_past_idle_bans(evaluation, values))
+        return replace(run, tensors=_order_under_forbid(e_step, values))
     return replace(run, tensors=layout.permute(run.tensors, standard_order(problem, values)))
 
 
-def _past_idle_bans(evaluation: EStep, values: Array) -> Tensors:
+def _order_under_forbid(e_step: EStep, values: Array) -> Tensors:
     """In the most sorted order that is as likely, because the moves that it forbids do not occur."""
-    problem, layout, states = evaluation.problem, evaluation.problem.layout, len(values)
-    moves = evaluation.moves.reshape(-1, states, states).sum(axis=0)
+    problem, layout, states = e_step.problem, e_step.problem.layout, len(values)
+    moves = e_step.moves.reshape(-1, states, states).sum(axis=0)
     origins, targets = np.transpose(problem.spec.forbidden)
     orders = allowed_orders(values, lambda order: moves[order[origins], order[targets]].sum() < SAME_OPTIMUM)
     for order in itertools.islice(orders, _MOST_TO_TRY):
         if (order == np.arange(states)).all():
             break
-        moved = layout.unpack(layout.pack(layout.permute(evaluation.tensors, order)))
-        if EStep(problem, moved).log_likelihood > evaluation.log_likelihood - _NO_LOSS:
+        moved = layout.unpack(layout.pack(layout.permute(e_step.tensors, order)))
+        if EStep(problem, moved).log_likelihood > e_step.log_likelihood - NO_LOSS:
             return moved
-    return layout.permute(evaluation.tensors, standard_order(problem, values))
+    return layout.permute(e_step.tensors, standard_order(problem, values))
 
 
 def order_cost(best: Run, ordered: Run) -> list[str]:

@@ -12,7 +12,9 @@ from sojourn.kernels.assignment import match_draws
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.permutations import allowed_orders, exchanges
 
-_DRAWS_TO_LEARN_FROM, _FIRST_STEPS, _MOST_ROUNDS = 300, 50, 20
+_DRAWS_TO_LEARN_FROM = 300  # which give a cloud's sd to within 4%
+_FIRST_STEPS = 50  # for the median size of a chain's step, which a few switches among them do not move
+_MOST_ROUNDS = 20  # only a safeguard, as the rounds end once under 1% of the draws change
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.model.likelihood.e_step import EStep
 from sojourn.model.likelihood.identifiability import IN_USE, UNSHOWN
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameters.values import by_key
@@ -14,12 +15,10 @@ from sojourn.model.spec.permutations import allowed_orders, best_match
 def ordering_key(layout: Layout) -> str:
     """The response or the parameter that orders the states."""
     spec = layout.spec
+    if spec.order_by in spec.responses:
+        return spec.order_by
     if spec.order_by is not None:
-        return (
-            spec.order_by
-            if spec.order_by in spec.responses
-            else next(iter(by_key({spec.order_by: 0}, layout.keys)))
-        )
+        return next(iter(by_key({spec.order_by: 0}, layout.keys)))
     blocks = [block for family in spec.emissions for block in layout.of_family(family).values()]
     keys = [key for block in blocks for key in block.slots if key in layout.keys]
     first = next((key for key in keys if layout.switching(key).any()), "transitions")
@@ -81,9 +80,11 @@ def with_sorted_components(problem: Problem, tensors: Tensors) -> Tensors:
     return tensors
 
 
-def order_of_start(problem: Problem, weights: Array, of_start: Array) -> Array:
-    """The permutation that makes the smoothed states agree best with a start's, as far as it is allowed."""
-    return best_match(np.nan_to_num(of_start) @ weights.T, problem.layout.is_symmetric, problem.known)
+def final_order(problem: Problem, tensors: Tensors, weights: Array, start: EStep | None = None) -> Array:
+    """That of a fit with these smoothed states: the standard one, or the one that agrees best with a user's start."""
+    if start is None:
+        return standard_order(problem, ordering_values(problem, tensors, weights))
+    return best_match(np.nan_to_num(start.weights) @ weights.T, problem.layout.is_symmetric, problem.known)
 
 
 def standard_order(problem: Problem, values: Array) -> Array:

@@ -9,7 +9,7 @@ Spec. `spec.groups` names the grouping columns, which `steps.columns` holds. Eac
 group of each. `spec.learn` records the fitted groups, and `groups.known_labels(spec, column)` lists them.
 
 Layout. The ordinary blocks hold the population's coefficients: those of a group whose effects are zero. After
-them in `layout.blocks`, `layout.keys` and the flat vector come the `Spread` blocks, which no likelihood reads:
+them in `layout.blocks`, `layout.keys` and the flat vector come the `VarianceComponent` blocks, which no likelihood reads:
 
     "y.mean:sd(id)", "y.mean:x:sd(id)", "transitions:sd(id)", "transitions.stay:sd(id)"
         sds, shaped like the key before ":sd"; log link; 0 where nothing varies, as on the diagonal
@@ -18,7 +18,7 @@ them in `layout.blocks`, `layout.keys` and the flat vector come the `Spread` blo
     "y.mean:cor(id)"            the same for the effects of (x | id); 0 between states
 
 So `parameters`, `given`, `fixed`, `pack`, `unpack`, `permute` and the model file treat them like any other.
-`layout.random` (a `structure.Structure`, false if the model has none) describes them:
+`layout.random` (a `random_structure.Structure`, false if the model has none) describes them:
 
     .spreads                    the blocks above, by key; they start at `.first` in the flat vector
     .groupings[column]          `.size` effects a group; `.loadings`, (effects, flat), is what each adds to the
@@ -29,7 +29,7 @@ A Categorical column with three or more levels has an effect on the log-weight o
 level is special. `stay="(1 | id)"` has one effect a row, on the diagonal.
 
 Parameterised. `tensors` are the population's, and `effects[column]` is (known groups, effects); it is empty
-for a model from `given`. `own.of_group(model, {"id": label})` is a group's own model, with no random effects.
+for a model from `given`. `of_group.of_group(model, {"id": label})` is a group's own model, with no random effects.
 
 Problem. `model.bind(data)` is per sequence, and its predictors add each sequence's `shift` to whatever tensors
 they are handed, so every pass takes `model.tensors` as usual. A known group is shifted by its stored effects,
@@ -38,9 +38,10 @@ To set effects yourself, use `Problem(layout, steps, standardise=True, per_seque
 
     flat + effects[groups.membership(steps, column).of_sequence] @ shifts.loadings(problem, grouping)
 
-The effects at given parameters are found in `modes` and `rivals`, and `order` keeps each group's states in the
-population's order. `estimation.laplace` finds the parameters.
+The Laplace approximation. Its inner problem, the effects' conditional modes at given parameters, is in
+`inner_problem`, with a `block_arrow` Hessian and `restarts` against false modes. `order` keeps each group's states in
+the population's order. The outer problem, for the parameters, is `estimation.laplace`.
 
-Simulation. `scaffold` labels its sequences as new groups unless `covariates` names them. `draw` keeps a known
-group's effects, and draws new ones for any other.
+Simulation. The simulation grid labels its sequences as new groups unless `covariates` names them. `draw` keeps a
+known group's effects, and draws new ones for any other.
 """

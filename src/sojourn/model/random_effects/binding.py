@@ -10,14 +10,13 @@ from sojourn.arrays import Array
 from sojourn.formulas.levels import positions
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.likelihood.problem import Problem
-from sojourn.model.random_effects.block_arrow import Part
+from sojourn.model.random_effects.block_arrow import LatentTerm, columns_of
 from sojourn.model.random_effects.modes import (
-    Point,
-    Setting,
-    Space,
-    climb,
+    EffectDesign,
+    InnerProblem,
+    JointDensity,
+    conditional_mode,
     information_by_coefficient,
-    standard_values,
 )
 from sojourn.model.random_effects.restarts import best_mode, best_ordered_mode
 from sojourn.model.random_effects.shifts import loadings, shifted
@@ -61,25 +60,27 @@ class Groups:
     ) -> None:
         self.model, self.groupings = model, model.layout.random.groupings
         self.problem = Problem(model.layout, steps, per_sequence=True, unscored=unscored)
-        self.parts, stored, unseen = [], [], []
+        self.terms, stored, unseen = [], [], []
         for column, members in memberships(model, steps).items():
             effects, known = stored_effects(model, column, members.labels)
-            self.parts.append(Part(column, effects.shape[1], members.of_sequence))
+            self.terms.append(LatentTerm(column, effects.shape[1], members.of_sequence))
             stored.append(effects[members.of_sequence])
             unseen.append(np.broadcast_to(~known[members.of_sequence, None], stored[-1].shape))
         self.stored, self.unseen = np.hstack(stored), np.hstack(unseen)
 
     def with_effects(self, effects: Array) -> Problem:
-        cuts = np.cumsum([part.size for part in self.parts])[:-1]
-        return shifted(self.problem, dict(zip(self.groupings, np.split(effects, cuts, axis=1), strict=True)))
+        columns = dict(zip(self.groupings, columns_of(self.terms), strict=True))
+        return shifted(self.problem, {column: effects[:, own] for column, own in columns.items()})
 
-    def _setting(self, parts: list[Part], held: Array, active: Array | None) -> Setting:
+    def _inner_problem(self, terms: list[LatentTerm], held: Array, active: Array | None) -> InnerProblem:
         model, groupings, problem = self.model, self.groupings.values(), self._centred()
         moves = np.concatenate([loadings(problem, grouping) for grouping in groupings])
         flat = model.layout.pack(problem.to_internal(model.tensors))
-        information = information_by_coefficient(problem, flat + self.stored @ moves)
+        information = information_by_coefficient(problem, flat + self.stored @ moves) / len(self.stored)
         root = linalg.block_diag(*(grouping.root(model.tensors) for grouping in groupings))
-        return Setting(Space(problem, parts, moves, information), flat + held @ moves, root, active)
+        return InnerProblem(
+            EffectDesign(problem, terms, moves, information), flat + held @ moves, root, active
+        )
 
     def _centred(self) -> Problem:
         """Far from zero, differences could not tell a covariate's slope from the intercept."""
@@ -95,41 +96,41 @@ class Groups:
 
     @serial_algebra
     def estimated(self, each_alone: bool = False) -> Array:
-        """The stored effects of known groups, and for the others the most probable that keep the states' order.
+        """The stored effects of known groups, and for the others the conditional modes that keep the states' order.
 
         With `each_alone`, a sequence learns nothing from the others in its groups.
         """
         if not self.unseen.any():
             return self.stored
-        alone = [Part(part.column, part.size, np.arange(len(self.stored))) for part in self.parts]
-        setting = self._setting(alone if each_alone else self.parts, self.stored, self.unseen)
-        mode = best_mode(climb(Point(setting, np.zeros(setting.space.pattern.size))))
-        population = self.model.layout.pack(setting.space.problem.to_internal(self.model.tensors))
+        alone = [LatentTerm(term.column, term.size, np.arange(len(self.stored))) for term in self.terms]
+        inner = self._inner_problem(alone if each_alone else self.terms, self.stored, self.unseen)
+        mode = best_mode(conditional_mode(JointDensity(inner, np.zeros(inner.design.pattern.size))))
+        population = self.model.layout.pack(inner.design.problem.to_internal(self.model.tensors))
         mode = best_ordered_mode(mode, population)
         return np.where(self.unseen, mode.effects, self.stored)
 
     @serial_algebra
     def drawn(self, rng: np.random.Generator, count: int = 1, unseen_only: bool = False) -> list[Array]:
-        """Effects drawn given these data, from Laplace's approximation, in opposite pairs round the most probable."""
+        """Effects drawn given these data, from the Laplace approximation, in antithetic pairs round the mode."""
         active = self.unseen | (not unseen_only)
-        setting = self._setting(self.parts, self.stored * ~active, active if unseen_only else None)
-        pattern = setting.space.pattern
-        mode = climb(Point(setting, standard_values(pattern, setting.root, self.estimated() * active)))
+        inner = self._inner_problem(self.terms, self.stored * ~active, active if unseen_only else None)
+        pattern = inner.design.pattern
+        mode = conditional_mode(inner.at_effects(self.estimated() * active))
         # Noise whose covariance is the curvature, solved by the curvature, has its inverse for covariance.
-        values, vectors = np.linalg.eigh(setting.in_z(mode.curvatures))
+        values, vectors = np.linalg.eigh(inner.in_z(mode.curvatures))
         points: list[Array] = []
         while len(points) < count:
             noise = vectors @ (np.sqrt(np.maximum(values, 0)) * rng.standard_normal(values.shape))[..., None]
-            step = mode.arrow.solve(pattern.collect(noise) + rng.standard_normal(pattern.size))
+            step = mode.hessian.solve(pattern.collect(noise) + rng.standard_normal(pattern.size))
             points += [mode.z + step, mode.z - step]
-        return [np.where(active, z[pattern.places] @ setting.root.T, self.stored) for z in points[:count]]
+        return [np.where(active, inner.effects(z), self.stored) for z in points[:count]]
 
     @serial_algebra
     def log_likelihood(self, search: bool = True) -> float:
         """Of the data as recorded, with every group's effects integrated out; a known group's are only a start."""
-        setting = self._setting(self.parts, np.zeros_like(self.stored), None)
-        mode = climb(Point(setting, standard_values(setting.space.pattern, setting.root, self.stored)))
-        if search and np.isfinite(mode.heights).all():
+        inner = self._inner_problem(self.terms, np.zeros_like(self.stored), None)
+        mode = conditional_mode(inner.at_effects(self.stored))
+        if search and mode.is_possible:
             mode = best_mode(mode)
         return mode.log_integral + float(self.problem.log_jacobian.sum())
 

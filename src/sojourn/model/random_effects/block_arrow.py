@@ -1,7 +1,7 @@
-"""The curvature of all latent values at once: a block for each cluster of groups, and a dense border.
+"""The Hessian of all latent values at once, in block-arrow form: a block for each cluster, and a dense border.
 
 Effects of groups that share no sequence never meet, so work is linear in the number of clusters. The border
-holds what cuts across them: smooths, and crossed groupings.
+holds what cuts across them, smooths and crossed groupings, and is solved by its Schur complement.
 """
 
 from collections.abc import Sequence
@@ -15,35 +15,35 @@ from scipy.sparse.csgraph import connected_components
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 
-MAX_BLOCK = 120  # effects in a cluster of nested groups
-MAX_BORDER = 1000
+MAX_BLOCK = 120  # effects in a cluster of nested groups, which is decomposed as one dense matrix
+MAX_BORDER = 1000  # the border is dense, so each Newton step costs the cube of its size
 # Data can leave a posterior flatter than its prior, whose curvature is 1. As the curvature falls to 0, where a
 # mode vanishes, Laplace's approximation grows without bound. So below this value the logarithm levels off.
 _FLAT = 0.3
-_LEAST_FOR_STEPS = 0.02
+_LEAST_FOR_STEPS = 0.02  # of a curvature, so that a Newton step along a flat direction stays bounded
 
 
 @dataclass(frozen=True)
-class Part:
-    """Standard Normal latent values, `size` for each group. Smooths are a part with one group."""
+class LatentTerm:
+    """Standard Normal latent values, `size` for each group. All smooths make one term, with one group."""
 
-    column: str | None
+    column: str | None  # None for the smooths
     size: int
-    of_sequence: Array
+    of_sequence: Array  # each sequence's group
 
     @property
     def groups(self) -> int:
         return int(self.of_sequence.max()) + 1
 
 
-def _clusters(parts: Sequence[Part]) -> tuple[Array, list[Array], int]:
-    """Each sequence's cluster; for each part, where its sequences' values start within it; the largest size."""
-    offsets = np.cumsum([0, *(part.groups for part in parts)])
-    nodes = np.array([part.of_sequence + offset for part, offset in zip(parts, offsets, strict=False)])
-    edges = (np.tile(nodes[0], len(parts)), nodes.ravel())
+def _clusters(terms: Sequence[LatentTerm]) -> tuple[Array, list[Array], int]:
+    """Each sequence's cluster; for each term, where its sequences' values start within it; the largest size."""
+    offsets = np.cumsum([0, *(term.groups for term in terms)])
+    nodes = np.array([term.of_sequence + offset for term, offset in zip(terms, offsets, strict=False)])
+    edges = (np.tile(nodes[0], len(terms)), nodes.ravel())
     graph = sparse.coo_array((np.ones(nodes.size), edges), (offsets[-1], offsets[-1]))
     cluster = connected_components(graph, directed=False)[1].astype(np.int64)
-    sizes = np.repeat([part.size for part in parts], np.diff(offsets))
+    sizes = np.repeat([term.size for term in terms], np.diff(offsets))
     order = np.argsort(cluster, kind="stable")
     totals = np.bincount(cluster, sizes).astype(int)
     starts = np.empty(len(cluster), int)
@@ -51,26 +51,26 @@ def _clusters(parts: Sequence[Part]) -> tuple[Array, list[Array], int]:
     return cluster[nodes[0]], list(starts[nodes]), int(totals.max())
 
 
-class Pattern:
-    """Where the latent values of each sequence, part after part, stand in the vector of them all."""
+class SparsityPattern:
+    """Where the latent values of each sequence, term after term, stand in the vector of them all."""
 
-    def __init__(self, parts: Sequence[Part]) -> None:
-        self.parts = parts
-        finest = max(parts, key=lambda part: (part.groups, part.size))
-        inner = [part for part in parts if part.column is not None] or [finest]
+    def __init__(self, terms: Sequence[LatentTerm]) -> None:
+        self.terms = terms
+        finest = max(terms, key=lambda term: (term.groups, term.size))
+        inner = [term for term in terms if term.column is not None] or [finest]
         if _clusters(inner)[2] > MAX_BLOCK:
             inner = [finest]
         self.cluster, starts, self.width = _clusters(inner)
         self.clusters = int(self.cluster.max()) + 1
         self.size = self.in_blocks = self.clusters * self.width
         places = []
-        for part in parts:
-            if any(part is other for other in inner):
+        for term in terms:
+            if any(term is other for other in inner):
                 first = self.cluster * self.width + starts.pop(0)
             else:
-                first = self.size + part.of_sequence * part.size
-                self.size += part.groups * part.size
-            places.append(first[:, None] + np.arange(part.size))
+                first = self.size + term.of_sequence * term.size
+                self.size += term.groups * term.size
+            places.append(first[:, None] + np.arange(term.size))
         self.places = np.concatenate(places, axis=1)
         self.border = self.size - self.in_blocks
         if self.border > MAX_BORDER:
@@ -79,25 +79,19 @@ class Pattern:
                 f"groups, of groups with many subgroups, and of smooths. The limit is {MAX_BORDER:,}. Give the "
                 "other groupings fewer effects, or leave one out."
             )
-
-    @cached_property
-    def columns(self) -> list[slice]:
-        """Of `places`, for each part."""
-        ends = np.cumsum([part.size for part in self.parts])
-        return [slice(end - part.size, end) for part, end in zip(self.parts, ends, strict=True)]
+        # Without a border, each cluster is a subproblem that can be solved alone.
+        self.subproblem_of_value = np.arange(self.size) // self.width * (not self.border)
+        self.subproblem_of_sequence = self.cluster * (not self.border)
 
     def collect(self, values: Array) -> Array:
         """Values by sequence, shaped like `places`, summed into the vector of all."""
         return np.bincount(self.places.ravel(), values.ravel(), self.size)
 
-    @cached_property
-    def unit(self) -> Array:
-        """For each latent value, the part of the problem that can be solved alone."""
-        return np.arange(self.size) // self.width * (not self.border)
 
-    @cached_property
-    def unit_of_sequence(self) -> Array:
-        return self.cluster * (not self.border)
+def columns_of(terms: Sequence[LatentTerm]) -> list[slice]:
+    """Where each term stands among one sequence's latent values."""
+    ends = np.cumsum([term.size for term in terms])
+    return [slice(end - term.size, end) for term, end in zip(terms, ends, strict=True)]
 
 
 def _summed(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Array:
@@ -105,7 +99,7 @@ def _summed(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) 
     return np.bincount(cells.ravel(), values.ravel(), shape[0] * shape[1]).reshape(shape)
 
 
-class Spectrum:
+class Eigendecomposition:
     """Symmetric matrices, the identity added, by their eigenvectors."""
 
     def __init__(self, matrices: Array) -> None:
@@ -131,24 +125,30 @@ class Spectrum:
 
 
 class BlockArrowHessian:
-    """The identity plus each sequence's matrix, which is over its `places`."""
+    """Minus the Hessian of the joint log-density: the identity plus each sequence's matrix over its `places`."""
 
-    def __init__(self, pattern: Pattern, matrices: Array) -> None:
+    def __init__(self, pattern: SparsityPattern, matrices: Array) -> None:
         self.pattern = pattern
         self._in, self._out = (np.flatnonzero((pattern.places[0] < pattern.in_blocks) == k) for k in (1, 0))
         rows, self._edge = pattern.places[:, self._in], pattern.places[:, self._out] - pattern.in_blocks
         self._slots = rows % pattern.width
         shape = (pattern.clusters, pattern.width)
 
-        def part(first: Array, second: Array) -> Array:
+        def submatrices(first: Array, second: Array) -> Array:
             return matrices[:, first[:, None], second]
 
-        blocks = _summed(rows, self._slots, part(self._in, self._in), (pattern.in_blocks, pattern.width))
-        self._blocks = Spectrum(blocks.reshape(*shape, pattern.width))
-        side = _summed(rows, self._edge, part(self._in, self._out), (pattern.in_blocks, pattern.border))
-        self._lean = (self._blocks.inverse @ side.reshape(*shape, pattern.border)).reshape(side.shape)
-        corner = _summed(self._edge, self._edge, part(self._out, self._out), (pattern.border, pattern.border))
-        self._corner = Spectrum(corner - side.T @ self._lean)
+        blocks = _summed(
+            rows, self._slots, submatrices(self._in, self._in), (pattern.in_blocks, pattern.width)
+        )
+        self._blocks = Eigendecomposition(blocks.reshape(*shape, pattern.width))
+        side = _summed(
+            rows, self._edge, submatrices(self._in, self._out), (pattern.in_blocks, pattern.border)
+        )
+        self._elimination = (self._blocks.inverse @ side.reshape(*shape, pattern.border)).reshape(side.shape)
+        corner = _summed(
+            self._edge, self._edge, submatrices(self._out, self._out), (pattern.border, pattern.border)
+        )
+        self._corner = Eigendecomposition(corner - side.T @ self._elimination)
 
     def solve(self, vectors: Array) -> Array:
         """For a vector, or a matrix with a column for each."""
@@ -158,8 +158,8 @@ class BlockArrowHessian:
         solved = (self._blocks.inverse @ by_cluster).reshape(head.shape)
         if not pattern.border:
             return solved
-        tail = self._corner.inverse @ (tail - self._lean.T @ head)
-        return np.concatenate([solved - self._lean @ tail, tail])
+        tail = self._corner.inverse @ (tail - self._elimination.T @ head)
+        return np.concatenate([solved - self._elimination @ tail, tail])
 
     @property
     def log_determinant(self) -> float:
@@ -176,9 +176,9 @@ class BlockArrowHessian:
         blocks, corner = self._blocks.covariance, self._corner.covariance
         pattern, slots, edge = self.pattern, self._slots[:, :, None], self._edge[:, None, :]
         cluster = pattern.cluster[:, None, None]
-        lean = self._lean.reshape(pattern.clusters, pattern.width, pattern.border)
-        side = lean @ corner
-        blocks += side @ lean.swapaxes(1, 2)
+        elimination = self._elimination.reshape(pattern.clusters, pattern.width, pattern.border)
+        side = elimination @ corner
+        blocks += side @ elimination.swapaxes(1, 2)
         result = np.empty((*pattern.places.shape, pattern.places.shape[1]))
         result[:, self._in[:, None], self._in] = blocks[cluster, slots, slots.swapaxes(1, 2)]
         result[:, self._in[:, None], self._out] = across = -side[cluster, slots, edge]

@@ -1,4 +1,4 @@
-"""Each sequence's log-likelihood and its first three derivatives, the higher two from the exact gradient.
+"""Each sequence's log-likelihood and its first three derivatives, the higher two by differences of the gradient.
 
 All sequences move at once, so a derivative costs the same number of passes for any number of groups.
 """
@@ -15,8 +15,8 @@ from sojourn.model.random_effects.order import OrderPenalty
 from sojourn.model.random_effects.sequences import copies_of, evaluate_rows
 
 _BATCH_STEPS = 50_000  # below this a pass is mostly overhead, so copies of the data go through side by side
-_BEND = 0.02  # the step of a second difference, in posterior sds
-_SLOPE = 0.005  # and of a first difference, in standard errors
+_SECOND_STEP = 0.02  # in posterior sds; longer than the next, as a second difference magnifies rounding
+_FIRST_STEP = 2.0**-8  # in standard errors; a power of two is added without rounding, even to a mean of 1e9
 
 
 class Derivatives:
@@ -35,12 +35,12 @@ class Derivatives:
 
     def at(self, points: Array) -> tuple[Array, Array]:
         """Log-likelihoods without the Jacobian, and gradients. Where either is not finite: -inf and 0."""
-        evaluation = evaluate_rows(self.problem, points)
-        values = evaluation.log_likelihoods.reshape(self.count, -1).sum(axis=1)
-        gradients = evaluation.gradient.reshape(points.shape)
+        e_step = evaluate_rows(self.problem, points)
+        values = e_step.log_likelihoods.reshape(self.count, -1).sum(axis=1)
+        gradients = e_step.gradient.reshape(points.shape)
         if self.penalty:
-            heights, slopes = self.penalty.at(points)
-            values, gradients = values + heights, gradients + slopes
+            log_penalties, penalty_gradients = self.penalty.at(points)
+            values, gradients = values + log_penalties, gradients + penalty_gradients
         sound = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
         return np.where(sound, values, -np.inf), np.where(sound[:, None], gradients, 0)
 
@@ -56,13 +56,11 @@ class Derivatives:
 
     def second(self, points: Array, directions: Array) -> Array:
         """Minus the Hessian times each direction, (sequences, directions, flat). Each is one standard error long."""
-        # A power of two is added without rounding, even to a mean of 1e9.
-        step = 2.0 ** math.floor(math.log2(_SLOPE))
-        up, down = self._either_side(points, step * directions[:, None])
-        second = (down - up).swapaxes(0, 1) / (2 * step)
+        up, down = self._either_side(points, _FIRST_STEP * directions[:, None])
+        second = (down - up).swapaxes(0, 1) / (2 * _FIRST_STEP)
         return second + self.penalty.second(points, directions) if self.penalty else second
 
     def third(self, points: Array, gradients: Array, axes: Array) -> Array:
         """The gradient of the sum of the second derivatives along `axes`, (sequences, axes, flat)."""
-        up, down = self._either_side(points, _BEND * axes.swapaxes(0, 1))
-        return (up + down - 2 * gradients).sum(axis=0) / _BEND**2
+        up, down = self._either_side(points, _SECOND_STEP * axes.swapaxes(0, 1))
+        return (up + down - 2 * gradients).sum(axis=0) / _SECOND_STEP**2

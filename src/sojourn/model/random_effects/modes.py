@@ -1,7 +1,7 @@
-"""The inner problem of Laplace's approximation: the most probable random effects at given parameters.
+"""The inner problem of the Laplace approximation: the conditional modes of the random effects, by Newton's method.
 
-Effects are `root @ z` for standard Normal z, so an sd of zero is an ordinary point. Each sequence's
-coefficients move only within the span of a few directions, the `basis`, and derivatives are taken along those.
+Effects are `root @ z` for standard Normal z, as in lme4 (Bates, Mächler, Bolker and Walker, 2015), so an sd of zero
+is an ordinary point. `estimation.laplace` solves the outer problem, for the parameters.
 """
 
 from collections.abc import Sequence
@@ -14,16 +14,16 @@ from scipy import linalg
 from sojourn.arrays import Array
 from sojourn.model.likelihood.e_step import evaluate
 from sojourn.model.likelihood.problem import Problem
-from sojourn.model.random_effects.block_arrow import BlockArrowHessian, Part, Pattern
+from sojourn.model.random_effects.block_arrow import BlockArrowHessian, LatentTerm, SparsityPattern
 from sojourn.model.random_effects.derivatives import Derivatives
 from sojourn.model.random_effects.order import OrderPenalty
 
 EXACT = 1e-14  # the squared length of a Newton step that counts as none, in posterior sds
-_MOST_STEPS = 80
-_SLOW = 0.3  # a curvature is stale if a squared step is more than this share of the one before
-_STUCK = 1e-4  # of a Newton step
-_LONGEST_STEP = 3.0  # in prior sds
-_ROUNDING = 1e-8  # in log-likelihood
+_MOST_STEPS = 80  # only a safeguard, as Newton's method converges quadratically
+_SLOW = 0.3  # a Hessian is stale if a squared step is more than this share of the one before
+_STUCK = 1e-4  # of a Newton step; if even so little of it loses, the search ends
+_LONGEST_STEP = 3.0  # in prior sds, so that one step cannot leap to another mode
+_ROUNDING = 1e-8  # in log-likelihood; a smaller change may be rounding
 
 
 def information_by_coefficient(problem: Problem, points: Array) -> Array:
@@ -36,8 +36,8 @@ def information_by_coefficient(problem: Problem, points: Array) -> Array:
     return np.where(known, diagonal, 1)[:-1]
 
 
-def unmixing(rows: Array) -> Array:
-    """The unit lower triangle that takes from each row what the rows before it explain, unless that is all of it."""
+def gram_schmidt(rows: Array) -> Array:
+    """Gram-Schmidt, as the unit lower triangle that makes the rows orthogonal. A dependent row is left as it is."""
     lower, left = np.eye(len(rows)), rows.copy()
     for k, row in enumerate(left):
         if row @ row <= 1e-24 * (rows[k] @ rows[k]):
@@ -49,142 +49,159 @@ def unmixing(rows: Array) -> Array:
     return lower
 
 
-class Space:
-    """The latent values of some parts. `loadings`, (effects of all parts, flat), is what each effect adds."""
+class EffectDesign:
+    """How latent values act on the coefficients. `loadings`, (effects of all terms, flat), is what each adds.
+
+    A sequence's coefficients move only within the span of a few directions, so derivatives are taken along those.
+    They are the `basis`: at right angles, and each about one sequence's standard error long.
+    """
 
     def __init__(
         self,
         problem: Problem,
-        parts: Sequence[Part],
+        terms: Sequence[LatentTerm],
         loadings: Array,
         information: Array,
         penalty: OrderPenalty | None = None,
     ) -> None:
-        """`information` is by coefficient, for all sequences together."""
-        self.problem, self.pattern, self.loadings = problem, Pattern(parts), loadings
-        self.information = information / len(parts[0].of_sequence)
-        scaled = loadings * np.sqrt(self.information)
+        """`information` is by coefficient, for the average sequence."""
+        self.problem, self.pattern = problem, SparsityPattern(terms)
+        self.loadings, self.information = loadings, information
+        scaled = loadings * np.sqrt(information)
         lengths = np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1e-300)
         triangle, order = linalg.qr((scaled / lengths).T, mode="r", pivoting=True)
-        chosen = np.sort(order[: (np.abs(np.diag(triangle)) > 1e-12).sum()])
-        apart = unmixing(scaled[chosen]) @ loadings[chosen]
-        units = 2.0 ** -np.round(np.log2(apart**2 @ self.information) / 2)
-        self.basis = apart * units[:, None]  # at right angles, each about one sequence's standard error long
-        self.in_basis = (loadings * self.information) @ self.basis.T / (self.basis**2 @ self.information)
-        self.derivatives = Derivatives(problem, len(chosen), penalty)
+        independent = np.sort(order[: (np.abs(np.diag(triangle)) > 1e-12).sum()])
+        orthogonal = gram_schmidt(scaled[independent]) @ loadings[independent]
+        units = 2.0 ** -np.round(np.log2(orthogonal**2 @ information) / 2)
+        self.basis = orthogonal * units[:, None]
+        self.in_basis = (loadings * information) @ self.basis.T / (self.basis**2 @ information)
+        self.derivatives = Derivatives(problem, len(independent), penalty)
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
-    """The parameters, at which the latent values are sought."""
+class InnerProblem:
+    """The parameters at which the latent values are sought."""
 
-    space: Space
+    design: EffectDesign
     centre: Array  # the coefficients where all z are zero, (flat,) or (sequences, flat)
-    root: Array  # (effects, effects) over all parts
+    root: Array  # of the effects' covariance, (effects, effects) over all terms
     active: Array | None = None  # (sequences, effects): which are latent, if not all
 
     @cached_property
-    def reach(self) -> Array:
+    def jacobian(self) -> Array:
         """What each of a sequence's z adds to its coordinates in the basis."""
-        reach = self.root.T @ self.space.in_basis
-        return reach if self.active is None else self.active[:, :, None] * reach
+        jacobian = self.root.T @ self.design.in_basis
+        return jacobian if self.active is None else self.active[:, :, None] * jacobian
 
     def coordinates(self, z: Array) -> Array:
-        return (z[self.space.pattern.places][:, None, :] @ self.reach)[:, 0]
+        return (z[self.design.pattern.places][:, None, :] @ self.jacobian)[:, 0]
 
-    def pull(self, slopes: Array) -> Array:
-        """Derivatives in each sequence's coordinates, as derivatives in z."""
-        return self.space.pattern.collect(self.reach @ slopes[:, :, None])
+    def effects(self, z: Array) -> Array:
+        """(sequences, effects)."""
+        return z[self.design.pattern.places] @ self.root.T
+
+    def at_effects(self, effects: Array) -> "JointDensity":
+        """At the z that give these effects, (sequences, effects), as nearly as the root allows."""
+        z, sds = np.zeros(self.design.pattern.size), np.linalg.norm(self.root, axis=1) + 1e-150
+        z[self.design.pattern.places] = (effects / sds) @ np.linalg.pinv(self.root / sds[:, None], 1e-9).T
+        return JointDensity(self, z)
+
+    def adjoint(self, gradients: Array) -> Array:
+        """Gradients in each sequence's coordinates, as one gradient in z."""
+        return self.design.pattern.collect(self.jacobian @ gradients[:, :, None])
 
     def in_z(self, curvatures: Array) -> Array:
         """Each sequence's second derivatives in its coordinates, as those in its z."""
-        return self.reach @ curvatures @ self.reach.swapaxes(-1, -2)
+        return self.jacobian @ curvatures @ self.jacobian.swapaxes(-1, -2)
 
-    def arrow(self, curvatures: Array) -> BlockArrowHessian:
-        return BlockArrowHessian(self.space.pattern, self.in_z(curvatures))
-
-
-def standard_values(pattern: Pattern, root: Array, effects: Array) -> Array:
-    """The z that give these effects, (sequences, effects), as nearly as the root allows."""
-    z, sds = np.zeros(pattern.size), np.linalg.norm(root, axis=1) + 1e-150
-    z[pattern.places] = (effects / sds) @ np.linalg.pinv(root / sds[:, None], 1e-9).T
-    return z
+    def hessian(self, curvatures: Array) -> BlockArrowHessian:
+        return BlockArrowHessian(self.design.pattern, self.in_z(curvatures))
 
 
-class Point:
-    """The joint log-density of data and latent values at one z."""
+class JointDensity:
+    """The joint log-density of data and latent values at one z, by subproblem, and its derivatives."""
 
-    def __init__(self, setting: Setting, z: Array) -> None:
-        self.setting, self.z, space = setting, z, setting.space
-        self.coefficients = setting.centre + setting.coordinates(z) @ space.basis
-        self.log_likelihoods, self.gradients = space.derivatives.at(self.coefficients)
-        self.slopes = self.gradients @ space.basis.T
-        self.residual = setting.pull(self.slopes) - z
-        pattern = space.pattern
-        priors = np.bincount(pattern.unit, z * z) / 2
-        self.heights: Array = np.bincount(pattern.unit_of_sequence, self.log_likelihoods) - priors
+    def __init__(self, inner: InnerProblem, z: Array) -> None:
+        self.inner, self.design, self.z = inner, inner.design, z
+        basis, pattern = self.design.basis, self.design.pattern
+        self.coefficients = inner.centre + inner.coordinates(z) @ basis
+        self.log_likelihoods, self.gradients = self.design.derivatives.at(self.coefficients)
+        self.basis_gradients = self.gradients @ basis.T
+        self.score = inner.adjoint(self.basis_gradients) - z  # the gradient in z, which is 0 at a mode
+        log_priors = -np.bincount(pattern.subproblem_of_value, z * z) / 2
+        self.log_densities: Array = (
+            np.bincount(pattern.subproblem_of_sequence, self.log_likelihoods) + log_priors
+        )
+
+    @property
+    def is_possible(self) -> bool:
+        return bool(np.isfinite(self.log_densities).all())
 
     @cached_property
     def cross(self) -> Array:
-        """Minus the second derivatives, (sequences, basis, flat)."""
-        return self.setting.space.derivatives.second(self.coefficients, self.setting.space.basis)
+        """Minus the mixed second derivatives of the log-likelihoods, (sequences, basis, flat)."""
+        return self.design.derivatives.second(self.coefficients, self.design.basis)
 
     @cached_property
     def curvatures(self) -> Array:
-        matrices = self.cross @ self.setting.space.basis.T
+        """Minus their Hessians, (sequences, basis, basis)."""
+        matrices = self.cross @ self.design.basis.T
         return (matrices + matrices.swapaxes(1, 2)) / 2
 
     @cached_property
-    def arrow(self) -> BlockArrowHessian:
-        return self.setting.arrow(self.curvatures)
+    def hessian(self) -> BlockArrowHessian:
+        return self.inner.hessian(self.curvatures)
 
     @property
     def log_integral(self) -> float:
-        """Laplace's approximation, if this is the mode."""
-        height = float(self.heights.sum())
-        return height - self.arrow.log_determinant / 2 if np.isfinite(height) else -np.inf
+        """The Laplace approximation, if this is the mode."""
+        if not self.is_possible:
+            return -np.inf
+        return float(self.log_densities.sum()) - self.hessian.log_determinant / 2
 
     @property
     def effects(self) -> Array:
-        """(sequences, effects)."""
-        return self.z[self.setting.space.pattern.places] @ self.setting.root.T
+        return self.inner.effects(self.z)
 
 
-def climb(point: Point, tolerance: float = EXACT, arrow: BlockArrowHessian | None = None) -> Point:
-    """The mode above a point. `arrow` is a curvature from nearby, which is kept for as long as it serves."""
-    return climb_for(point, tolerance, arrow, _MOST_STEPS)[0]
+def conditional_mode(
+    start: JointDensity, tolerance: float = EXACT, hessian: BlockArrowHessian | None = None
+) -> JointDensity:
+    """The nearest mode. `hessian` is one from nearby, which is kept for as long as it serves."""
+    return newton(start, tolerance, hessian, _MOST_STEPS)[0]
 
 
-def climb_for(
-    point: Point, tolerance: float, arrow: BlockArrowHessian | None, steps: int, refresh: bool = True
-) -> tuple[Point, Array]:
-    """Newton's method, with a step length for each unit. Also returns the squared length of each one's last step."""
-    unit = point.setting.space.pattern.unit
-    firsts = np.flatnonzero(np.diff(unit, prepend=-1))
+def newton(
+    point: JointDensity, tolerance: float, hessian: BlockArrowHessian | None, steps: int, refresh: bool = True
+) -> tuple[JointDensity, Array]:
+    """Damped Newton steps, of a length for each subproblem. Also returns each one's last squared Newton decrement."""
+    subproblem = point.design.pattern.subproblem_of_value
+    firsts = np.flatnonzero(np.diff(subproblem, prepend=-1))
     lengths, sizes, before = np.ones(len(firsts)), np.zeros(len(firsts)), np.full(len(firsts), np.inf)
-    if not np.isfinite(point.heights).any():
+    if not np.isfinite(point.log_densities).any():
         return point, sizes
-    is_fresh, arrow = arrow is None, arrow or point.arrow
+    is_fresh, hessian = hessian is None, hessian or point.hessian
     for _ in range(steps):
-        step, sizes = _newton_step(point, arrow)
+        step, sizes = _newton_step(point, hessian)
         is_slow = (sizes > tolerance) & (sizes > _SLOW * before) & (lengths > _STUCK)
         if refresh and not is_fresh and is_slow.any():
-            arrow, is_fresh = point.arrow, True
-            step, sizes = _newton_step(point, arrow)
+            hessian, is_fresh = point.hessian, True
+            step, sizes = _newton_step(point, hessian)
         is_noise = (sizes < _ROUNDING) & (sizes > _SLOW * before) & is_fresh
         going = (sizes > tolerance) & (lengths > _STUCK) & ~is_noise
         if not going.any():
             break
         taken = going * lengths / np.maximum(np.maximum.reduceat(np.abs(step), firsts) / _LONGEST_STEP, 1)
-        trial = Point(point.setting, point.z + taken[unit] * step)
-        worse = going & ~(trial.heights >= point.heights - np.where(sizes < 1e-6, 1e-4, _ROUNDING))
+        trial = JointDensity(point.inner, point.z + taken[subproblem] * step)
+        slack = np.where(sizes < 1e-6, 1e-4, _ROUNDING)
+        worse = going & ~(trial.log_densities >= point.log_densities - slack)
         lengths, before = np.where(worse, lengths / 4, np.minimum(2 * lengths, 1) * ~is_noise), sizes
         if (worse != going).any():
-            point = Point(point.setting, np.where(worse[unit], point.z, trial.z)) if worse.any() else trial
-            is_fresh = False
+            z = np.where(worse[subproblem], point.z, trial.z)
+            point, is_fresh = JointDensity(point.inner, z) if worse.any() else trial, False
     return point, sizes
 
 
-def _newton_step(point: Point, arrow: BlockArrowHessian) -> tuple[Array, Array]:
-    step = arrow.solve(point.residual)
-    return step, np.bincount(point.setting.space.pattern.unit, step * point.residual)
+def _newton_step(point: JointDensity, hessian: BlockArrowHessian) -> tuple[Array, Array]:
+    step = hessian.solve(point.score)
+    return step, np.bincount(point.design.pattern.subproblem_of_value, step * point.score)

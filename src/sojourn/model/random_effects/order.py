@@ -18,10 +18,8 @@ from sojourn.model.spec.layout import Layout
 from sojourn.model.spec.permutations import exchanges, is_exchangeable
 
 _MARGIN = 0.1  # the share of the population's contrast below which the penalty begins
-_STEEPER = (
-    5  # than a group's likelihood. Data that pull to minus the population's contrast then end at 0.06 of it.
-)
-_CLEAR = 3  # standard errors of the population's contrast
+_STEEPER = 5  # than a group's likelihood, so that data which favour the opposite contrast end at 0.06 of it
+_CLEAR = 3  # standard errors, past which the population's contrast is not there by chance
 
 
 @dataclass(frozen=True)
@@ -51,11 +49,11 @@ class OrderPenalty:
 
 
 def order_penalty(
-    problem: Problem, population: Array, information: Array, spreads: Array, groups: int
+    problem: Problem, population: Array, information: Array, root: Array, groups: int
 ) -> OrderPenalty:
     """For the population's flat vector, and what all the data say of each coefficient.
 
-    `spreads`, (any, flat vector), is a root of the coefficients' covariance between groups. A pair of states is
+    `root`, (any, flat vector), is a root of the coefficients' covariance between groups. A pair of states is
     left alone if constraints or known states name them, if one group's data could not tell them apart, or if
     they differ mainly in what all groups share and in no clear way in the rest.
     """
@@ -74,10 +72,9 @@ def order_penalty(
         contrast = np.zeros(layout.size)  # scaled so that the population's is 1
         np.add.at(contrast, high[own], weights[own] / squared)
         np.add.at(contrast, low[own], -weights[own] / squared)
-        is_clear = np.sqrt(fitted) > _CLEAR * np.linalg.norm(spreads @ contrast)
-        can_turn = (
-            np.abs(loadings @ contrast).max() > 1e-9 * np.abs(contrast).max()
-        )  # not so with shared effects
+        is_clear = np.sqrt(fitted) > _CLEAR * np.linalg.norm(root @ contrast)
+        # An effect that both states share cannot change their contrast.
+        can_turn = np.abs(loadings @ contrast).max() > 1e-9 * np.abs(contrast).max()
         if can_turn and (is_clear or squared > weights[~own] @ gaps[~own]):
             # A group's sequences share its penalty.
             steepness = max(_STEEPER * np.sqrt(squared), 1 / _MARGIN) * np.sqrt(groups / len(problem.ends))
@@ -99,10 +96,9 @@ def _ordered_by(layout: Layout) -> Array:
     if name is None:
         return np.ones(layout.size, bool)
     family = next((f for f in layout.spec.emissions if name in (m.column for m in f.margins)), None)
-    key = (
-        f"{family.column}.{family.parameters[0].name}"
-        if family
-        else next(iter(by_key({name: 0}, layout.keys)))
-    )
+    if family:
+        block = layout.of_family(family)[family.parameters[0].name]
+        return np.isin(np.arange(layout.size), block.index[..., 0])
+    (key,) = by_key({name: 0}, layout.keys)
     block = layout.keys[key]
     return np.isin(np.arange(layout.size), block.index[block.slots[key].where])

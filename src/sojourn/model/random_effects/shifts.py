@@ -18,19 +18,13 @@ def as_tensors(layout: Layout, changes: Array) -> Tensors:
     }
 
 
-def in_internal_units(problem: Problem, changes: Array) -> Array:
-    """Changes to the user's flat vector, as changes to the problem's."""
-    result = changes.copy()
-    tensors = as_tensors(problem.layout, changes)
+def loadings(problem: Problem, grouping: Grouping) -> Array:
+    """(effects, flat vector): what each effect adds to the problem's coefficients, in its internal units."""
+    result, tensors = grouping.loadings.copy(), as_tensors(problem.layout, grouping.loadings)
     for key, predictor in problem.predictors.items():
         block = predictor.block
         result[..., block.index[block.free]] = predictor.to_internal(tensors[key])[..., block.free]
     return result
-
-
-def loadings(problem: Problem, grouping: Grouping) -> Array:
-    """(effects, flat vector): what each effect adds to the problem's coefficients."""
-    return in_internal_units(problem, grouping.loadings)
 
 
 def shifted(problem: Problem, effects: Mapping[str, Array]) -> Problem:
