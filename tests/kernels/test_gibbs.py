@@ -65,11 +65,11 @@ def test_shuffled_draws_of_twenty_states_are_brought_into_line():
     features = np.take_along_axis(
         rng.normal(rng.normal(size=(8, 20)), 0.1, (2000, 8, 20)), shuffles[:, None], 2
     )
-    orders = align(features, Symmetry(np.zeros((1, 20)), np.ones((20, 20))))
+    orders = align(features, Symmetry(np.ones((20, 20))))
     assert len(np.unique(np.take_along_axis(shuffles, orders, 1), axis=0)) == 1
 
 
 def test_a_ring_of_states_is_only_ever_turned():
-    ring = Symmetry(np.zeros((1, 3)), np.eye(3) + np.roll(np.eye(3), 1, axis=1))
+    ring = Symmetry(np.eye(3) + np.roll(np.eye(3), 1, axis=1))
     orders = align(np.random.default_rng(0).normal(size=(200, 2, 3)), ring)
     assert np.unique(orders, axis=0).tolist() == [[0, 1, 2], [1, 2, 0], [2, 0, 1]]

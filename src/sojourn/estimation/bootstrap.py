@@ -19,12 +19,10 @@ from sojourn.timegrid.steps import Steps
 
 LEVEL = 0.05
 _MOST = 59  # replicates: if none of so many reaches the gain, p is under 5% with 95% confidence
-_FEWEST, _CLEAR = (
-    19,
-    1.5,
-)  # so many suffice for a gain of 1.5 times their largest, which further ones all but never reach
+_FEWEST = 19  # the fewest with which a Monte Carlo test can reach 5%
+_CLEAR = 1.5  # those suffice for a gain so many times their largest, which more all but never reach
 _ROUGH = 0.01  # in log-likelihood; gains differ by whole units
-_MOST_SEARCHES = 3
+_MOST_SEARCHES = 3  # brief ones of the data, as each replicate then gets as many
 _FOUND = 1.0  # a brief search this close to the full one has found the same gain
 
 
@@ -52,7 +50,7 @@ def states_p_value(
     much, so the data and the replicates get the same brief one.
     """
     brief = replace(options, starts=1, start=None, tolerance=max(options.tolerance, _ROUGH))
-    # Spreads that were held for the real data need not be for a replicate.
+    # Scales that were held for the real data need not be for a replicate.
     specs = with_states(larger.problem.spec, smaller.problem.spec.states), larger.problem.spec
     layouts = [Layout(replace(spec, held={}, silent=smaller.problem.spec.silent)) for spec in specs]
 
@@ -67,11 +65,8 @@ def states_p_value(
             return 0.0
 
     with listening(None):
-        gains = [gain(smaller)]
-        while (
-            len(gains) < _MOST_SEARCHES
-            and max(gains) < larger.log_likelihood - smaller.log_likelihood - _FOUND
-        ):
+        gains, full = [gain(smaller)], larger.log_likelihood - smaller.log_likelihood
+        while len(gains) < _MOST_SEARCHES and max(gains) < full - _FOUND:
             gains.append(gain(smaller))
     largest = 0.0
     for drawn in range(1, _MOST + 1):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from sojourn.errors import SojournError
-from sojourn.estimation.laplace.pooled import pooled_layout
+from sojourn.estimation.laplace.pooled import pooled_problem
 from sojourn.estimation.maximum_likelihood import FitOptions, maximise
 from sojourn.estimation.mle.estimate import Estimate
 from sojourn.model.likelihood.problem import Problem
@@ -20,20 +20,13 @@ _ROUGH = 0.01  # in log-likelihood, which is enough for the test
 def start_is_rejected(problem: Problem, options: FitOptions, estimate: Estimate | None = None) -> bool:
     """By the likelihood ratio of a free start, without random effects. `estimate` is the problem's, if at hand."""
     spec = problem.spec
-    if (
-        not spec.initial_unsaid
-        or spec.initial != "stationary"
-        or spec.states == 1
-        or len(problem.ends) < _MANY
-    ):
+    is_open = spec.initial_unsaid and spec.initial == "stationary"
+    if not is_open or spec.states == 1 or len(problem.ends) < _MANY:
         return False
     rng = np.random.default_rng(0)
     try:
         if estimate is None or problem.layout.random:
-            pooled = Problem(
-                pooled_layout(problem), problem.steps, standardise=True, unscored=problem.unscored
-            )
-            estimate = maximise(pooled, FitOptions(tolerance=_ROUGH), rng)
+            estimate = maximise(pooled_problem(problem), FitOptions(tolerance=_ROUGH), rng)
         if not estimate.converged:  # further steps would gain with any start
             return False
         further = replace(options, start=estimate.model, starts=None, tolerance=_ROUGH, method="auto")

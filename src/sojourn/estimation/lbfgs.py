@@ -18,11 +18,11 @@ _WALL = 1e3  # far steeper than a whitened objective, whose curvature is about 1
 
 @dataclass(frozen=True)
 class Iterate(Generic[Solution]):
-    """The objective at one point. If the point is impossible, the gradient may be left out."""
+    """The objective at one point. Where that is impossible, its value or its gradient is not finite."""
 
     solution: Solution  # the point, in whatever form the caller wants it back
-    value: float = -np.inf
-    gradient: Array | None = None
+    value: float
+    gradient: Array
 
 
 def lbfgs(
@@ -46,21 +46,19 @@ def lbfgs(
     `first_step` is the length of the first trial step: for Newton's, that of the gradient. `lower` bounds the
     point. `stop` sees the best solution after each step.
     """
-    best, slope = origin, np.inf
-    if origin.gradient is None:
-        return best, 0, slope
+    best, steepest = origin, np.inf
 
     def loss(scaled: Array) -> tuple[float, Array]:
-        nonlocal best, slope
+        nonlocal best, steepest
         point = first_step * scaled
         here = objective(point, best.solution) if point.any() else origin
         fall, wall = (origin.value - here.value) / first_step**2, _WALL * (1 + scaled @ scaled)
         # A smooth wall sends the line search back, where an infinite loss would end it, and a cliff all but stop it.
-        if here.gradient is None or not np.isfinite(here.gradient).all() or not fall <= wall:
+        if not np.isfinite(here.gradient).all() or not fall <= wall:
             return wall, 2 * _WALL * scaled
         if here.value >= best.value - noise:
             projected = here.gradient if lower is None else np.maximum(here.gradient, lower - point)
-            best, slope = here, np.abs(projected).max()
+            best, steepest = here, np.abs(projected).max()
         return fall, -here.gradient / first_step
 
     def after_step(_: Array) -> None:
@@ -77,4 +75,4 @@ def lbfgs(
         callback=after_step if stop else None,
         options=options,
     )
-    return best, result.nit, slope
+    return best, result.nit, steepest

@@ -13,17 +13,17 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown, whole_number
+from sojourn.estimation.initialisation.from_fewer_states import splits, with_copies
 from sojourn.estimation.initialisation.given_start import given_start
-from sojourn.estimation.initialisation.growth import splits, with_copies
 from sojourn.estimation.initialisation.subsets import scouting_subset
 from sojourn.estimation.laplace.estimate import estimate_at
-from sojourn.estimation.laplace.pooled import pooled_layout
+from sojourn.estimation.laplace.pooled import pooled_problem
 from sojourn.estimation.laplace.search import MarginalSearch
 from sojourn.estimation.mle.estimate import Estimate
 from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
 from sojourn.estimation.mle.notes import COPIES, form_notes, no_optimum, rejections, state_doubts, stop_reason
 from sojourn.estimation.mle.search import PRIOR_COUNT, StartSearch, default_starts
-from sojourn.estimation.mle.sparse import with_scales_held, without_runaways
+from sojourn.estimation.mle.sparse_data import with_scales_held, without_runaways
 from sojourn.estimation.relabelling.constrained import in_standard_order, order_cost, unequal_initial
 from sojourn.estimation.relabelling.ordering import (
     final_order,
@@ -100,22 +100,18 @@ def _with_silent_states(
         renumbered = {column: np.flatnonzero(np.isin(order, own)).tolist() for column, own in silent.items()}
         with suppress(SojournError):  # the data may be impossible without that value
             spec = replace(problem.spec, silent=renumbered)
-            leaner = _maximise(problem.of(spec), replace(options, start=start, starts=None), rng, None)
+            leaner = _maximise(problem.of(spec), replace(options, start=start, starts=None), rng)
             if silent is sure or leaner.log_likelihood > estimate.log_likelihood - _BORROWED_GAIN:
-                counts = {"starts": estimate.starts, "starts_at_optimum": estimate.starts_at_optimum}
-                return replace(leaner, notes=estimate.notes, **counts)
+                starts, reached = estimate.starts, estimate.starts_at_optimum
+                return replace(leaner, notes=estimate.notes, starts=starts, starts_at_optimum=reached)
     return None
 
 
 def _maximise(
-    problem: Problem, options: FitOptions, rng: np.random.Generator, smaller: Estimate | None
+    problem: Problem, options: FitOptions, rng: np.random.Generator, smaller: Estimate | None = None
 ) -> Estimate:
-    return (_maximise_marginal if problem.layout.random else _maximise_plain)(problem, options, rng, smaller)
-
-
-def _maximise_plain(
-    problem: Problem, options: FitOptions, rng: np.random.Generator, smaller: Estimate | None
-) -> Estimate:
+    if problem.layout.random:
+        return _maximise_marginal(problem, options, rng, smaller)
     search = StartSearch(LocalOptimiser(problem, options.max_iterations, options.tolerance), rng)
     if options.method == "em":
         _plain_em(search, options)
@@ -124,7 +120,7 @@ def _maximise_plain(
         search = with_scales_held(search, partial(_order, search, options))
     notes = rejections(search.rejected, search.best)
     has_searched = search.tried > (options.start is not None)
-    if smaller is None and not search.optima and has_searched and _can_shrink(problem):
+    if smaller is None and not search.optima and has_searched:
         smaller = _fit_smaller(search, options)
     doubts = [COPIES] if smaller is not None and _falls_back_on(smaller, search) else []
     if not search.optima:
@@ -164,10 +160,9 @@ def _maximise_marginal(
         notes = rejections(search.rejected, best.log_likelihood)
         return estimate_at(search.optimiser.latent, best, reason, len(search.starts), notes)
     if not problem.spec.held and any(item.sparse_in for item in search.rejected):
-        pooled = Problem(pooled_layout(problem), problem.steps, standardise=True)
-        if held := _maximise_plain(pooled, replace(options, start=None), rng, None).problem.spec.held:
-            narrower = problem.of(replace(problem.spec, held=held))
-            return _maximise_marginal(narrower, replace(options, start=None), rng, smaller)
+        options = replace(options, start=None)
+        if held := _maximise(pooled_problem(problem), options, rng).problem.spec.held:
+            return _maximise(problem.of(replace(problem.spec, held=held)), options, rng, smaller)
     raise no_optimum(search.rejected)
 
 
@@ -210,22 +205,15 @@ def _pilot_search(search: StartSearch, subset: Problem, options: FitOptions, cou
         search.finish([search.optimiser.em(start, steps=1, enough=0, prior=PRIOR_COUNT)])
 
 
-def _can_shrink(problem: Problem) -> bool:
-    spec = problem.spec
-    return (
-        spec.states > 1
-        and isinstance(spec.initial, str)
-        and not (spec.transitions.forbid or spec.fixed or spec.known_states)
-    )
-
-
 def _fit_smaller(search: StartSearch, options: FitOptions) -> Estimate | None:
-    problem = search.problem
-    try:
-        smaller = problem.of(with_states(problem.spec, problem.spec.states - 1))
-        return maximise(smaller, replace(options, start=None), search.rng)
-    except SojournError:
-        return None
+    """With one state fewer, if there is such a model."""
+    problem, spec = search.problem, search.problem.spec
+    names_states = spec.transitions.forbid or spec.fixed or spec.known_states
+    if spec.states > 1 and isinstance(spec.initial, str) and not names_states:
+        with suppress(SojournError):
+            smaller = problem.of(with_states(spec, spec.states - 1))
+            return maximise(smaller, replace(options, start=None), search.rng)
+    return None
 
 
 def _order(search: StartSearch, options: FitOptions, tensors: Tensors) -> Array:

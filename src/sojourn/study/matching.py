@@ -34,9 +34,9 @@ def with_matched_components(entries: Entries, values: Array) -> Array:
     """
     values, layout = values.copy(), entries.layout
     for family in layout.spec.emissions:
-        blocks = layout.of_family(family).values()
-        stacked = [entries.places(key) for key, block in layout.keys.items() if block in blocks]
-        if family.components == 1 or layout.blocks[f"{family.column}.weights"].design.size > 1:
+        blocks = layout.of_family(family)
+        stacked = [entries.places(key) for key, block in layout.keys.items() if block in blocks.values()]
+        if family.components == 1 or blocks["weights"].design.size > 1:
             continue
         places = np.concatenate([own.reshape(*own.shape[:2], -1) for own in stacked], axis=2)
         places = places[..., (places >= 0).any(axis=(0, 1))]

@@ -1,4 +1,4 @@
-"""What starts cluster the steps on: the level of a response and the size and sign of its surprises, each also
+"""What starts cluster the steps on: the level of a response and the size and sign of its residuals, each also
 averaged over its neighbours."""
 
 import numpy as np
@@ -7,9 +7,9 @@ from sojourn.arrays import Array
 from sojourn.inference.states.residuals import emission_residuals
 from sojourn.model.emissions.emission import Emission
 
-WINDOWS = (1, 5, 21)
-_MOST_LEVELS = 8
-_MOST_AXES = 16
+WINDOWS = (1, 5, 21)  # steps averaged, as states may last a step, several or dozens
+_MOST_LEVELS = 8  # the commonest, which bounds the memory that a column of many levels takes
+_MOST_AXES = 16  # principal ones, likewise
 
 
 def holds_labels(emission: Emission) -> bool:
@@ -32,12 +32,12 @@ def features_of(emission: Emission) -> dict[str, Array]:
         return _joint_features(series)
     everyone = np.full((emission.states, len(series)), 1 / emission.states)
     with np.errstate(all="ignore"):
-        surprise = np.clip(emission_residuals(emission, emission.estimate(everyone), everyone, 0.5), -6, 6)
+        residual = np.clip(emission_residuals(emission, emission.estimate(everyone), everyone, 0.5), -6, 6)
     low, high = np.nanquantile(series, [0.002, 0.998], method="nearest")
     level = np.clip(series, low, high) if low < high else series
-    kinds = {"level": _smoothed(level[None]), "size": _smoothed(np.log(np.abs(surprise) + 0.05)[None])}
+    kinds = {"level": _smoothed(level[None]), "size": _smoothed(np.log(np.abs(residual) + 0.05)[None])}
     has_terms = any(block.design.size > 1 for block in emission.blocks)
-    return kinds | ({"sign": _smoothed(surprise[None])} if has_terms else {})
+    return kinds | ({"sign": _smoothed(residual[None])} if has_terms else {})
 
 
 def _joint_features(series: Array) -> dict[str, Array]:

@@ -1,4 +1,4 @@
-"""Starting values from the data alone: guess who is in which state, and estimate from the guess."""
+"""Starting values from the data alone: guess each step's state, by k-means or quantiles, and take one M-step."""
 
 import itertools
 from collections.abc import Callable
@@ -10,7 +10,6 @@ from sojourn.arrays import Array
 from sojourn.estimation.initialisation.features import WINDOWS, features_of, holds_labels
 from sojourn.families.numerics.guessing import cluster
 from sojourn.model.chains.stationary import reachable
-from sojourn.model.emissions.emission import Emission
 from sojourn.model.likelihood.identifiability import possible_moves
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.layout import Tensors
@@ -18,7 +17,7 @@ from sojourn.model.spec.permutations import best_match
 
 Starter = Callable[[np.random.Generator], Tensors]
 _STICKINESS = 0.48  # added to staying, as a guess flickers more than states mostly do
-# The chance that a random start uses each kind of feature.
+# The chance that a random start uses each kind of feature. With terms, states may differ in their residuals alone.
 _CHANCES, _CHANCES_WITH_SIGN = {"level": 0.8, "size": 0.25}, {"level": 0.5, "size": 0.6, "sign": 0.35}
 
 
@@ -27,19 +26,22 @@ class Starts:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.states, self.steps = problem, problem.spec.states, len(problem.steps)
-        self._features = [features_of(emission) for emission in problem.emissions]
+        self._features = [(features_of(emission), emission) for emission in problem.emissions]
+        self._components = max(family.components for family in problem.spec.emissions)
 
     def draw(self, number: int, rng: np.random.Generator) -> Tensors:
         """Start `number`; the first is the plainest, and the rest are varied at random."""
         stickiness = 0.0 if number % 5 == 4 else _STICKINESS
-        if self._is_left_to_right and number % 4 == 0:
-            return self.from_weights(self._equal_parts())
+        if self._left_to_right is not None and number % 4 == 0:
+            # The flat start of speech recognition: each sequence is cut into a part for each state.
+            parts = (self._share_of_sequence() * self.states).astype(int)
+            return self.from_weights(self._indicators(self._left_to_right[parts]))
         if number % (2 if any(map(holds_labels, self.problem.emissions)) else 6) == 1:
             return self.from_weights(self._suit_constraints(self._soft_guess(rng), number, rng), stickiness)
-        if number % 3 == 2 and (parts := max(f.components for f in self.problem.spec.emissions)) > 1:
-            return self.from_weights(self._suit_constraints(self._by_company(parts, rng), number, rng))
+        if number % 3 == 2 and self._components > 1:
+            return self.from_weights(self._suit_constraints(self._by_neighbours(rng), number, rng))
         if number == 0:
-            points = np.concatenate([kinds["level"][2 * holds_labels(e)] for kinds, e in self._each()])
+            points = np.concatenate([kinds["level"][2 * holds_labels(e)] for kinds, e in self._features])
         elif self.problem.spec.transitions.forbid and number % 4 == 2:
             points = self._share_of_sequence()[None]
         else:
@@ -49,8 +51,11 @@ class Starts:
             labels = _cut(points[0], shares, rng)
         else:
             labels = cluster(points, _sample(points, rng), self.states, rng)
-        weights = (labels == np.arange(self.states)[:, None]) + 1e-3 / self.states
-        return self.from_weights(self._suit_constraints(weights, number, rng), stickiness)
+        return self.from_weights(self._suit_constraints(self._indicators(labels), number, rng), stickiness)
+
+    def _indicators(self, labels: Array) -> Array:
+        """(states, steps), with a trace of every step in every state."""
+        return (labels == np.arange(self.states)[:, None]) + 1e-3 / self.states
 
     def _share_of_sequence(self) -> Array:
         """How far each step is through its sequence, which orders the states of a chain that cannot go back."""
@@ -58,23 +63,14 @@ class Starts:
         return steps.places / steps.lengths[steps.owners]
 
     @cached_property
-    def _is_left_to_right(self) -> bool:
-        """Whether the states come in one order, with no way back."""
-        reach = self._reach
-        return self.states > 1 and sorted(reach.sum(axis=1)) == list(range(1, self.states + 1))
-
-    @cached_property
-    def _reach(self) -> Array:
-        return reachable(possible_moves(self.problem.layout))
-
-    def _equal_parts(self) -> Array:
-        """The flat start of speech recognition: each sequence is cut into a part for each state."""
-        in_order = np.argsort(-self._reach.sum(axis=1))
-        labels = in_order[(self._share_of_sequence() * self.states).astype(int)]
-        return (labels == np.arange(self.states)[:, None]) + 1e-3 / self.states
+    def _left_to_right(self) -> Array | None:
+        """The states in their order, if they come in one with no way back."""
+        onward = reachable(possible_moves(self.problem.layout)).sum(axis=1)
+        is_chain = self.states > 1 and sorted(onward) == list(range(1, self.states + 1))
+        return np.argsort(-onward) if is_chain else None
 
     def _levels(self) -> Array:
-        return np.concatenate([kinds["level"][0] for kinds in self._features])
+        return np.concatenate([kinds["level"][0] for kinds, _ in self._features])
 
     def _soft_guess(self, rng: np.random.Generator) -> Array:
         """Each state leans towards random values of every response, and EM finds what goes together."""
@@ -85,23 +81,20 @@ class Starts:
         weights /= weights.sum(axis=1, keepdims=True)
         return weights / weights.sum(axis=0)
 
-    def _by_company(self, components: int, rng: np.random.Generator) -> Array:
+    def _by_neighbours(self, rng: np.random.Generator) -> Array:
         """For mixtures: small clusters of values form a state if the same clusters come before and after them."""
-        points, count = self._levels(), 2 * components * self.states
+        points, count = self._levels(), 2 * self._components * self.states
         labels = cluster(points, _sample(points, rng), count, rng)
-        flows = np.bincount(labels[:-1] * count + labels[1:], minlength=count**2).reshape(count, count)
-        company = np.sqrt((flows + flows.T) / np.maximum((flows + flows.T).sum(axis=0), 1))
-        groups = cluster(company, company[:, _sample(labels[None] + 1, rng)[0] - 1], self.states, rng)
-        return (groups[labels] == np.arange(self.states)[:, None]) + 1e-3 / self.states
-
-    def _each(self) -> list[tuple[dict[str, Array], Emission]]:
-        return list(zip(self._features, self.problem.emissions, strict=True))
+        counts = np.bincount(labels[:-1] * count + labels[1:], minlength=count**2).reshape(count, count)
+        profiles = np.sqrt((counts + counts.T) / np.maximum((counts + counts.T).sum(axis=0), 1))
+        groups = cluster(profiles, profiles[:, _sample(labels[None] + 1, rng)[0] - 1], self.states, rng)
+        return self._indicators(groups[labels])
 
     def _random_features(self, rng: np.random.Generator) -> Array:
         chosen: list[Array] = []
         while not chosen:
             columns = rng.permutation(len(self._features))[: rng.integers(len(self._features)) + 1]
-            for kinds, emission in (self._each()[column] for column in columns):
+            for kinds, emission in (self._features[column] for column in columns):
                 chances = _CHANCES_WITH_SIGN if "sign" in kinds else _CHANCES
                 # A lone column of labels says nothing of a state until it is averaged.
                 narrowest = int(holds_labels(emission) and len(self._features) == 1)
@@ -133,14 +126,14 @@ class Starts:
         """
         if self._is_constrained and rng.random() < 0.5:
             return self.from_weights(weights[rng.permutation(self.states)])
-        flows = _flows(weights) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
+        counts = _move_counts(weights) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
         gone = int(rng.integers(self.states))
-        heir, merged = _heir(flows, gone, rng), weights + 1e-6
+        partner, merged = _merge_partner(counts, gone, rng), weights + 1e-6
         if rng.random() < 0.35:
             merged = self.split(merged, gone, rng)
-            merged[heir] += merged[-1]
+            merged[partner] += merged[-1]
             return self.from_weights(merged[:-1])
-        merged[heir] += merged[gone]
+        merged[partner] += merged[gone]
         return self._split_into(merged, rng.choice(np.delete(np.arange(self.states), gone)), gone, rng)
 
     def repair(self, weights: Array, rng: np.random.Generator) -> Tensors:
@@ -148,11 +141,11 @@ class Starts:
 
         A state that hardly lasts is merged away, and one within which the values are still correlated is split.
         """
-        flows = _flows(weights) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
-        gone = _one_of_the_first(np.argsort(flows.diagonal()), rng)
+        counts = _move_counts(weights) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
+        gone = _one_of_the_first(np.argsort(counts.diagonal()), rng)
         ranking = np.argsort(-_dependence(weights, self._levels()))
         merged = weights + 1e-6
-        merged[_heir(flows, gone, rng)] += merged[gone]
+        merged[_merge_partner(counts, gone, rng)] += merged[gone]
         return self._split_into(merged, _one_of_the_first(ranking[ranking != gone], rng), gone, rng)
 
     def _split_into(self, weights: Array, state: int, free: int, rng: np.random.Generator) -> Tensors:
@@ -173,6 +166,7 @@ class Starts:
 
     @cached_property
     def _is_constrained(self) -> bool:
+        """A rotation and an exchange generate every order."""
         rotation = np.roll(np.arange(self.states), 1)
         swap = np.r_[1, 0, 2 : self.states][: self.states] % self.states
         is_symmetric = self.problem.layout.is_symmetric
@@ -192,7 +186,7 @@ class Starts:
         else:
             candidates = np.array([range(self.states), *(rng.permutation(self.states) for _ in range(200))])
         origins, targets = np.array(forbid).T
-        misfit = _flows(weights)[candidates[:, origins], candidates[:, targets]].sum(axis=1)
+        misfit = _move_counts(weights)[candidates[:, origins], candidates[:, targets]].sum(axis=1)
         return weights[candidates[np.argmin(misfit * rng.uniform(1, 1 + 2 * bool(number), len(misfit)))]]
 
     def from_weights(self, weights: Array, stickiness: float = _STICKINESS) -> Tensors:
@@ -201,8 +195,8 @@ class Starts:
         if (known := problem.known) is not None:
             weights = np.where(known < 0, weights, (known == np.arange(self.states)[:, None]) + 1e-9)
         weights = np.ascontiguousarray(weights)
-        flows = _flows(weights) + 0.5
-        matrix = (0.98 - stickiness) * flows / flows.sum(axis=1, keepdims=True) + 0.02 / self.states
+        counts = _move_counts(weights) + 0.5
+        matrix = (0.98 - stickiness) * counts / counts.sum(axis=1, keepdims=True) + 0.02 / self.states
         matrix += stickiness * np.eye(self.states)
         with np.errstate(all="ignore"):
             chain = blocks["transitions"]
@@ -214,14 +208,15 @@ class Starts:
         return tensors
 
 
-def _flows(weights: Array) -> Array:
+def _move_counts(weights: Array) -> Array:
+    """(from, to): the counts of moves, if neighbouring steps were independent."""
     return weights[:, :-1] @ weights[:, 1:].T
 
 
-def _heir(flows: Array, gone: int, rng: np.random.Generator) -> int:
+def _merge_partner(counts: Array, gone: int, rng: np.random.Generator) -> int:
     """Another state, drawn by how often it follows this one."""
-    neighbours = np.where(np.arange(len(flows)) == gone, 0, flows[gone] + 1e-9)
-    return int(rng.choice(len(flows), p=neighbours / neighbours.sum()))
+    neighbours = np.where(np.arange(len(counts)) == gone, 0, counts[gone] + 1e-9)
+    return int(rng.choice(len(counts), p=neighbours / neighbours.sum()))
 
 
 def _one_of_the_first(ranking: Array, rng: np.random.Generator) -> int:

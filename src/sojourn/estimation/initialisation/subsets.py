@@ -8,15 +8,15 @@ import pandas as pd
 from sojourn.model.likelihood.problem import Problem
 from sojourn.timegrid.steps import Steps
 
-_PIECES = 40
+_CHUNKS = 40  # many enough to cover the data, and each long enough to hold many stays
 
 
 def spread_subset(steps: Steps, size: int) -> Steps:
-    """About `size` steps in evenly spread pieces, each piece a sequence or several."""
+    """About `size` steps in evenly spread chunks, each chunk a sequence or several."""
     if len(steps) <= size:
         return steps
-    length = size // _PIECES
-    chosen = (np.linspace(0, len(steps) - length, _PIECES).astype(int)[:, None] + np.arange(length)).ravel()
+    length = size // _CHUNKS
+    chosen = (np.linspace(0, len(steps) - length, _CHUNKS).astype(int)[:, None] + np.arange(length)).ravel()
     breaks = (np.diff(chosen) != 1) | np.isin(chosen[1:], np.append(steps.ends, steps.omitted[:, 0]))
     return replace(
         steps,
@@ -30,7 +30,7 @@ def spread_subset(steps: Steps, size: int) -> Steps:
 
 
 def scouting_subset(problem: Problem, size: int) -> Problem | None:
-    """The problem on about `size` steps, if it has over twice as many and pieces of them can stand for it."""
+    """The problem on about `size` steps, if it has over twice as many and chunks of them can stand for it."""
     initial = problem.spec.initial
     must_start_somewhere = not isinstance(initial, str) and 0 in initial
     if len(problem.steps) <= 2 * size or must_start_somewhere or problem.known is not None:

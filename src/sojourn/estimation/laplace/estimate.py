@@ -56,42 +56,32 @@ class MarginalEstimate(Estimate):
     @cached_property
     def effect_errors(self) -> dict[str, Array]:
         """(groups, effects) by grouping column, with the uncertainty of the parameters."""
-        errors, likeliest = self.uncertainty.effect_errors, self.coordinates.origin
-        if self.ordered is likeliest.mode:
-            return errors
-        root = self.ordered.inner.root
-        old, new = (
-            self.coordinates.latent.by_group((root @ hessian.covariances @ root.T).diagonal(axis1=1, axis2=2))
-            for hessian in (likeliest.hessian, self.ordered.hessian)
-        )
-        return {c: np.sqrt(new[c] + np.maximum(errors[c] ** 2 - old[c], 0)) for c in errors}
+        origin, root = self.uncertainty.coordinates.origin, self.coordinates.root
+        hessian = origin.hessian if self.ordered is origin.mode else self.ordered.hessian
+        conditional = (root @ hessian.covariances @ root.T).diagonal(axis1=1, axis2=2)
+        return self.coordinates.latent.by_group(np.sqrt(conditional + self.uncertainty.effect_variances))
 
     @cached_property
     @serial_algebra
-    def _penalised_freedom(self) -> Array:
-        """For each penalised coefficient, the share of its prior variance that the data remove."""
-        coordinates, latent, mode = self.coordinates, self.coordinates.latent, self.coordinates.origin.mode
-        if not len(latent.penalised):
-            return np.zeros(0)
-        variances = coordinates.origin.hessian.covariances[0].diagonal()[latent.of_smooths]
-        if len(coordinates.axes):
-            places = mode.design.pattern.places[0, latent.of_smooths]
-            variances = variances + (coordinates.origin.sensitivity(coordinates.axes)[1][places] ** 2).sum(
-                axis=1
-            )
-        return np.clip(1 - variances, 0, 1)
+    def _freedom(self) -> Array:
+        """By place in the flat vector: 1, or if penalised, the share of its prior variance that the data remove."""
+        latent, origin, axes = self.coordinates.latent, self.coordinates.origin, self.coordinates.axes
+        variances = origin.hessian.covariances[0].diagonal()[latent.of_smooths]
+        if len(axes):
+            places = origin.mode.design.pattern.places[0, latent.of_smooths]
+            variances = variances + (origin.sensitivity(axes)[1][places] ** 2).sum(axis=1)
+        freedom = np.ones(self.problem.layout.size)
+        freedom[latent.penalised] = np.clip(1 - variances, 0, 1)
+        return freedom
 
     @cached_property
     def effective_df(self) -> dict[str, float]:
         """By the key of each smooth, over all its states; a straight line counts 1."""
-        layout = self.problem.layout
-        freedom = np.ones(layout.size)
-        freedom[self.coordinates.latent.penalised] = self._penalised_freedom
-        result = {}
+        layout, result = self.problem.layout, {}
         for sds, _ in layout.random.penalties.members:
             block = layout.keys[sds.like]
             places = block.index[block.slots[sds.like].where]
-            result[sds.like] = float(freedom[np.unique(places[places >= 0])].sum())
+            result[sds.like] = float(self._freedom[np.unique(places[places >= 0])].sum())
         return result
 
     @property
@@ -101,7 +91,7 @@ class MarginalEstimate(Estimate):
         if not layout.random.smooth_keys:
             return informed
         sds = sum(len(np.unique(b.index[b.free])) for b, _ in layout.random.penalties.members)
-        return informed - sds - float((1 - self._penalised_freedom).sum())
+        return informed - sds - float((1 - self._freedom).sum())
 
 
 def estimate_at(

@@ -30,9 +30,8 @@ class LatentStructure:
             LatentTerm(item.column, item.size, membership(problem.steps, item.column).of_sequence)
             for item in groupings
         ]
-        self.columns = dict(
-            zip(self.random.groupings, columns_of(self.terms), strict=True)
-        )  # among the effects
+        # Where each grouping, and the smooths, stand among the effects.
+        self.columns = dict(zip(self.random.groupings, columns_of(self.terms), strict=True))
         self.of_smooths = slice(sum(term.size for term in self.terms), None)
 
         self.penalised = penalties.places  # in the flat vector

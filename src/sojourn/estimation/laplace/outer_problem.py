@@ -139,24 +139,16 @@ def _round(
     origin, zero = coordinates.origin, np.zeros(coordinates.size)
     if not coordinates.size:
         return origin, 0, 0
-
-    def objective(point: Array, near: LaplaceApproximation) -> Iterate[LaplaceApproximation]:
-        with np.errstate(all="ignore"):
-            laplace = near.moved(*coordinates.locate(point))
-            if not np.isfinite(laplace.log_likelihood):
-                return Iterate(laplace)
-            return Iterate(laplace, laplace.log_likelihood, coordinates.gradient(point, laplace))
-
     gradient = coordinates.gradient(zero, origin)
     newton_step = np.nan_to_num(np.linalg.norm(np.maximum(gradient, coordinates.lower)))
     best, done, steepest = lbfgs(
-        objective,
+        coordinates.evaluate,
         Iterate(origin, origin.log_likelihood, gradient),
         steps,
         level,
         first_step=float(np.clip(newton_step, level, _LONGEST_FIRST_STEP)) or 1,
         lower=coordinates.lower,
-        stop=lambda laplace: laplace.unstable(coordinates.axes).any(),
+        stop=lambda laplace: bool(laplace.unstable(coordinates.axes).any()),
         noise=_NOISE,
         memory=_ROUND,
         line_steps=6,

@@ -37,6 +37,10 @@ def pooled_layout(problem: Problem) -> Layout:
     return Layout(replace(spec, fixed=fixed), spreads=False)
 
 
+def pooled_problem(problem: Problem) -> Problem:
+    return Problem(pooled_layout(problem), problem.steps, standardise=True, unscored=problem.unscored)
+
+
 def levelled(problem: Problem) -> Steps | None:
     """The data with the differences between groups taken out, if some numeric response has random effects.
 

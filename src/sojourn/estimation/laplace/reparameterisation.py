@@ -10,8 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.estimation.laplace.approximation import LaplaceApproximation
+from sojourn.estimation.laplace.approximation import CLOSE, LaplaceApproximation
 from sojourn.estimation.laplace.latent_structure import LatentStructure
+from sojourn.estimation.lbfgs import Iterate
 from sojourn.estimation.uncertainty.whitening import whitening
 from sojourn.model.random_effects.sequences import evaluate_rows
 
@@ -87,10 +88,19 @@ class Reparameterisation:
         root = np.broadcast_to(self.root, (*points.shape[:-1], *self.root.shape)).copy()
         root[..., latent.independent, latent.independent] = self._sds(points)[..., latent.sd_number]
         if latent.sets:
-            change = np.zeros(root.shape)
-            change[..., *latent.cholesky_entries] = points[..., self.of_sds.stop :] * self._entry_unit
+            change, (rows, columns) = np.zeros(root.shape), latent.cholesky_entries
+            change[..., rows, columns] = points[..., self.of_sds.stop :] * self._entry_unit
             root += latent.mixing @ change
         return self.centre + points[..., : self.of_sds.start] @ self.axes, root
+
+    def evaluate(
+        self, point: Array, near: LaplaceApproximation, tolerance: float = CLOSE
+    ) -> Iterate[LaplaceApproximation]:
+        """The objective of the outer problem. The search for the modes starts from those of `near`."""
+        with np.errstate(all="ignore"):
+            laplace = near.moved(*self.locate(point), tolerance)
+            gradient = self.gradient(point, laplace) if laplace.mode.is_possible else point * np.nan
+            return Iterate(laplace, laplace.log_likelihood, gradient)
 
     def gradient(self, point: Array, laplace: LaplaceApproximation) -> Array:
         """Of `laplace`, which is at this point."""

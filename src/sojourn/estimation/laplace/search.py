@@ -9,7 +9,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.estimation.initialisation.growth import splits
+from sojourn.estimation.initialisation.from_fewer_states import splits
 from sojourn.estimation.initialisation.starts import Starts
 from sojourn.estimation.initialisation.subsets import spread_subset
 from sojourn.estimation.laplace.outer_problem import ROUGH, ROUGH_STEPS, LaplaceOptimiser, LaplaceRun

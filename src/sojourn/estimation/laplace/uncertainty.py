@@ -39,8 +39,10 @@ class MarginalUncertainty(Uncertainty):
     """Its coefficients are a point in the `coordinates`, followed by changes to the penalised coefficients."""
 
     coordinates: Reparameterisation
-    effect_errors: dict[str, Array]  # (groups, effects) by grouping column
-    vanished: Parameters  # by the key of each block of sds or correlations, which entries are on the edge
+    effect_variances: (
+        Array  # (sequences, effects): what the parameters' uncertainty adds to the conditional ones
+    )
+    on_edge: Parameters  # by the key of each block of sds or correlations, which entries are on the edge
 
     def flat(self, coefficients: Array) -> Array:
         coordinates, latent = self.coordinates, self.coordinates.latent
@@ -54,13 +56,9 @@ class MarginalUncertainty(Uncertainty):
         return self.flat(self.axes) - self.flat(self.coefficients)
 
     def log_likelihood(self, coefficients: Array) -> tuple[float, Array]:
-        coordinates, gradient = self.coordinates, np.zeros(len(coefficients))
-        point = coefficients[: coordinates.size]
-        laplace = coordinates.origin.moved(*coordinates.locate(point))
-        if not np.isfinite(laplace.log_likelihood):
-            return -np.inf, gradient * np.nan
-        gradient[: coordinates.size] = coordinates.gradient(point, laplace) * (point >= coordinates.lower)
-        return laplace.log_likelihood, gradient
+        point, changes = np.split(coefficients, [self.coordinates.size])
+        here = self.coordinates.evaluate(point, self.coordinates.origin)
+        return here.value, np.append(here.gradient * (point >= self.coordinates.lower), 0 * changes)
 
     def basis(self, coefficients: Array) -> Array:
         return np.eye(self.coordinates.size, len(coefficients))
@@ -79,7 +77,7 @@ class MarginalUncertainty(Uncertainty):
 
     def linearise(self, quantity: Quantity) -> Linearised:
         near = super().linearise(quantity)
-        return near._replace(on_edge=self.vanished.get(quantity.block.key, near.on_edge))
+        return near._replace(on_edge=self.on_edge.get(quantity.block.key, near.on_edge))
 
     def own_intervals(self, level: float) -> dict[str, tuple[Array, Array]]:
         bounds = self._sd_intervals(level)
@@ -99,13 +97,9 @@ class MarginalUncertainty(Uncertainty):
 
     @cached_property
     def _given_effects(self) -> "MarginalUncertainty":
-        coordinates = self.coordinates
-        count, penalised = len(coordinates.axes), len(coordinates.latent.penalised)
-        axes = np.zeros((count + penalised, len(self.coefficients)))
-        axes[:count, :count], axes[count:] = (
-            coordinates.axes_given_effects,
-            self.axes[len(self.axes) - penalised :],
-        )
+        given, penalised = self.coordinates.axes_given_effects, len(self.coordinates.latent.penalised)
+        of_fixed = np.pad(given, [(0, 0), (0, len(self.coefficients) - len(given))])
+        axes = np.vstack([of_fixed, self.axes[len(self.axes) - penalised :]])
         return replace(self, axes=axes, flat_axes=np.zeros(len(axes), bool))
 
     def widening(self, quantity: Quantity, errors: Array, level: float) -> Array | float:
@@ -135,7 +129,7 @@ class MarginalUncertainty(Uncertainty):
             if not isinstance(block, Correlations):
                 effects, free = effect_at[block.index].reshape(block.shape), block.free.reshape(block.shape)
                 groups = 1e3 if key in layout.random.smooth_keys else latent.groups[effects]
-                at_zero = np.maximum(latent.groups[effects], 3) * self.vanished[key]
+                at_zero = np.maximum(latent.groups[effects], 3) * self.on_edge[key]
                 low, high = _sd_interval(values[key], errors[key], noise[effects], groups, at_zero, level)
                 fixed = np.nan_to_num(block.constraints[key])
                 bounds[key] = np.where(free, low, fixed), np.where(free, high, fixed)
@@ -148,9 +142,8 @@ def _sd_interval(
     """`most` bounds the degrees of freedom. `at_zero` gives them where the estimate is 0, and is 0 elsewhere."""
     total = sd**2 + noise**2
     with np.errstate(all="ignore"):
-        freedom = np.where(
-            at_zero > 0, at_zero, np.clip(np.nan_to_num((total / (sd * error)) ** 2 / 2), 2, most)
-        )
+        freedom = np.clip(np.nan_to_num((total / (sd * error)) ** 2 / 2), 2, most)
+    freedom = np.where(at_zero > 0, at_zero, freedom)
     low, high = (
         np.sqrt(np.maximum(total * freedom / special.chdtri(freedom - 1, tail) - noise**2, 0))
         for tail in (0.5 - level / 2, 0.5 + level / 2)
@@ -161,60 +154,56 @@ def _sd_interval(
 
 def _derivatives_along(coordinates: Reparameterisation, coordinate: int) -> tuple[Array, Array]:
     """The derivatives of the gradient and of the effects in one coordinate."""
-    ends = []
-    for length in (_STEP, max(-_STEP, coordinates.lower[coordinate])):
-        point = np.eye(coordinates.size)[coordinate] * length
-        with np.errstate(all="ignore"):
-            laplace = coordinates.origin.moved(*coordinates.locate(point), EXACT)
-            ends.append((length, coordinates.gradient(point, laplace), laplace.mode.effects))
-    span, gradient, effects = (up - down for up, down in zip(*ends, strict=True))
-    return np.nan_to_num(gradient / span), effects / span
+    axis, back = np.eye(coordinates.size)[coordinate], min(_STEP, -coordinates.lower[coordinate])
+    up, down = (coordinates.evaluate(length * axis, coordinates.origin, EXACT) for length in (_STEP, -back))
+    effects = up.solution.mode.effects - down.solution.mode.effects
+    return np.nan_to_num((up.gradient - down.gradient) / (_STEP + back)), effects / (_STEP + back)
 
 
 def marginal_uncertainty(coordinates: Reparameterisation, e_step: EStep) -> MarginalUncertainty:
-    """An sd that is estimated at zero is held there. `e_step` is at the estimate."""
-    latent, mode = coordinates.latent, coordinates.origin.mode
-    free = np.setdiff1d(
-        np.arange(coordinates.size), coordinates.of_sds.start + np.flatnonzero(coordinates.at_zero)
-    )
-    coordinates.axes, coordinates.origin.log_likelihood  # noqa: B018  (computed once, before the threads need them)
+    """From differences of the gradient. An sd that is estimated at zero is held there. `e_step` is at the estimate."""
+    latent, origin, size = coordinates.latent, coordinates.origin, coordinates.size
+    free = np.setdiff1d(np.arange(size), coordinates.of_sds.start + np.flatnonzero(coordinates.at_zero))
+    coordinates.axes, origin.log_likelihood  # noqa: B018  (computed once, before the threads need them)
     with e_step.problem.threads():
         derivatives = in_parallel(lambda coordinate: _derivatives_along(coordinates, coordinate), free)
-    hessian = np.reshape([gradient for gradient, _ in derivatives], (len(free), coordinates.size))[:, free]
+    hessian = np.reshape([gradient for gradient, _ in derivatives], (len(free), size))[:, free]
     values, vectors = np.linalg.eigh(-(hessian + hessian.T) / 2)
-    flat = values < _UNDETERMINED
-    steps = (vectors / np.sqrt(np.where(flat, FLAT, values))).T
-    # How the effects follow each axis, and how uncertain they are with the parameters known.
-    sensitivities = np.tensordot(
-        steps * ~flat[:, None], np.reshape([e for _, e in derivatives], (len(free), *mode.effects.shape)), 1
+    is_flat = values < _UNDETERMINED
+    steps = (vectors / np.sqrt(np.where(is_flat, FLAT, values))).T
+
+    # The effects follow each axis. Smooths also have axes of their own, for their uncertainty at known parameters.
+    by_coordinate = np.reshape(
+        [effects for _, effects in derivatives], (len(free), *origin.mode.effects.shape)
     )
-    covariances = mode.inner.root @ coordinates.origin.hessian.covariances @ mode.inner.root.T
-    errors = np.sqrt(covariances.diagonal(axis1=1, axis2=2) + (sensitivities**2).sum(axis=0))
-    variances, shapes = np.linalg.eigh(covariances[0, latent.of_smooths, latent.of_smooths])
-    axes = np.zeros((len(free) + len(variances), coordinates.size + len(variances)))
-    axes[: len(free), free], axes[: len(free), coordinates.size :] = steps, latent.smooths(sensitivities)
-    axes[len(free) :, coordinates.size :] = (
-        shapes * np.sqrt(np.maximum(variances, 0))
-    ).T * latent.smooth_scales
-    at_zero = latent.sd_place[latent.first_with_sd[coordinates.at_zero]]
-    vanished = {
-        key: np.isin(block.index, at_zero).reshape(block.shape)
-        for key, block in latent.random.spreads.items()
-    }
-    for block, effects in latent.correlated:
-        # Far from the data, as at the year 0, an intercept and its slope always seem perfectly correlated.
-        rows = (latent.centring @ mode.inner.root)[effects]
-        rows = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-150)
-        is_perfect = (np.abs(rows @ rows.T) > _PERFECT) & block.free[..., 0]
-        vanished[block.key] = is_perfect | is_perfect.T
+    by_axis = np.tensordot(steps * ~is_flat[:, None], by_coordinate, 1)
+    covariance = coordinates.root @ origin.hessian.covariances[0] @ coordinates.root.T
+    variances, shapes = np.linalg.eigh(covariance[latent.of_smooths, latent.of_smooths])
+    axes = np.zeros((len(free) + len(variances), size + len(variances)))
+    axes[: len(free), free], axes[: len(free), size:] = steps, latent.smooths(by_axis)
+    axes[len(free) :, size:] = (shapes * np.sqrt(np.maximum(variances, 0))).T * latent.smooth_scales
     return MarginalUncertainty(
         e_step.problem,
         np.zeros(axes.shape[1]),
         axes,
-        np.append(flat, np.zeros(len(variances), bool)),
+        np.append(is_flat, np.zeros(len(variances), bool)),
         expected_trials(e_step),
         coordinates,
-        latent.by_group(errors),
-        vanished,
+        (by_axis**2).sum(axis=0),
+        _on_edge(coordinates),
         idle=np.zeros(axes.shape[1], bool),
     )
+
+
+def _on_edge(coordinates: Reparameterisation) -> Parameters:
+    """The sds of 0 and the correlations of ±1."""
+    latent = coordinates.latent
+    at_zero = latent.sd_place[latent.first_with_sd[coordinates.at_zero]]
+    result = {key: np.isin(b.index, at_zero).reshape(b.shape) for key, b in latent.random.spreads.items()}
+    for block, effects in latent.correlated:
+        # Far from the data, as at the year 0, an intercept and its slope always seem perfectly correlated.
+        rows = (latent.centring @ coordinates.root)[effects]
+        rows = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-150)
+        is_perfect = (np.abs(rows @ rows.T) > _PERFECT) & block.free[..., 0]
+        result[block.key] = is_perfect | is_perfect.T
+    return result

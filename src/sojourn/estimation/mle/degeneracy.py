@@ -67,11 +67,8 @@ class _Column:
     def _with_censored(self, weights: Array, totals: Array) -> Array:
         """The weight that bears on each scale. Infinite where it is fixed, as no weight is then too little."""
         can_narrow = self.can_narrow.repeat(len(totals) // len(self.can_narrow))
-        if self.is_shared:
-            bearing = weights @ self.steps_scored
-        else:
-            bearing = totals + weights[:, self.censored].sum(axis=1)
-        return np.where(can_narrow, bearing, np.inf)
+        own = totals + weights[:, self.censored].sum(axis=1)
+        return np.where(can_narrow, weights @ self.steps_scored if self.is_shared else own, np.inf)
 
     def spike(self, weights: Array, totals: Array, least: float) -> Degeneracy | None:
         """A state with over half its weight on one value, if that is more than `least`."""

@@ -45,11 +45,6 @@ class Run:
         return self.degeneracy is None and self.log_likelihood > -np.inf
 
 
-def wall(point: Array) -> tuple[float, Array]:
-    """A value and a gradient for an impossible point, which send a line search back."""
-    return 1e3 * (1 + point @ point), 2e3 * point
-
-
 class LocalOptimiser:
     def __init__(self, problem: Problem, max_iterations: int, tolerance: float) -> None:
         self.problem, self.check = problem, DegeneracyCheck(problem)
@@ -109,11 +104,10 @@ class LocalOptimiser:
         def objective(point: Array, _: Array) -> Iterate[Array]:
             here, scales = whitened.locate(point)
             e_step = evaluate(self.problem, here) if point.any() else origin
-            if not e_step.log_likelihood > -np.inf:
-                return Iterate(here)
-            return Iterate(here, e_step.log_likelihood, whitened.transpose @ (scales * e_step.gradient))
+            gradient = e_step.gradient if e_step.log_likelihood > -np.inf else point * np.nan
+            return Iterate(here, e_step.log_likelihood, whitened.transpose @ (scales * gradient))
 
-        # Hidden states flatten the bowl, so the gain still to come may be far above half the squared gradient.
+        # Hidden states flatten the likelihood, so the gain still to come may be far above half the squared gradient.
         level = np.sqrt(tolerance) / 10
         best, done, steepest = lbfgs(objective, objective(np.zeros(len(flat)), flat), steps, level)
         # Evaluated again, as keeping it would hold a third set of state probabilities.

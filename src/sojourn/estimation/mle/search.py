@@ -29,6 +29,7 @@ _HARD = 0.2  # and if fewer than this do, the search is twice as patient
 
 
 def default_starts(states: int) -> int:
+    """More states have more local optima."""
     return 1 if states == 1 else min(12 + 3 * states, 40)
 
 
@@ -38,9 +39,7 @@ class StartSearch:
         self.tried = 0
         self.optima: list[Run] = []  # sound, distinct and best first
         self.rejected: list[Degeneracy] = []
-        self.sparse: list[
-            Run
-        ] = []  # the best few that were rejected only for a state's few values of a column
+        self.sparse: list[Run] = []  # the best few of those rejected only for few values of a column
 
     @property
     def best(self) -> float:
@@ -125,6 +124,7 @@ class StartSearch:
     def is_hopeless(self, run: Run) -> bool:
         """Whether it would stay behind the best optimum even if EM kept its pace for a hundred more steps."""
         spec = self.problem.spec
+        # The M-step neglects a stationary start, which is worth up to log(states) in each sequence.
         beyond_em = 3 + (spec.initial == "stationary") * len(self.problem.ends) * np.log(spec.states)
         return run.log_likelihood + 100 * abs(run.gain) + beyond_em < self.best
 

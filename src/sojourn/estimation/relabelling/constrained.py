@@ -8,23 +8,18 @@ Forbidden moves leave a choice if the data show no sign of some other move eithe
 import itertools
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
-from sojourn.estimation.mle.sparse import NO_LOSS
-from sojourn.estimation.relabelling.ordering import ordering_values, standard_order
+from sojourn.estimation.mle.sparse_data import NO_LOSS
+from sojourn.estimation.relabelling.ordering import keeping_known, ordering_values, standard_order
 from sojourn.model.likelihood.e_step import EStep
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.layout import Layout, Tensors
-from sojourn.model.spec.permutations import (
-    MOST_TO_ENUMERATE,
-    Allows,
-    allowed_orders,
-    best_match,
-    is_exchangeable,
-)
+from sojourn.model.spec.permutations import Allows, allowed_orders, best_match, is_exchangeable
 
 STRONG_EVIDENCE = math.log(20)  # a Bayes factor that is "strong" for Kass and Raftery (1995)
 _MOST_TO_TRY = 24  # orders, at a pass over the data each
@@ -43,20 +38,17 @@ def order_under_initial(
 ) -> Array:
     """The order of a model with an `unequal_initial`, near its optimum. `values` are what states are sorted by.
 
-    `allows` rules out more orders than the model does.
+    `allows` stands in for the model's own test of an order, if priors rule out more.
     """
     initial = problem.layout.blocks["initial"].constraints["initial"]
-
-    def is_open(order: Array) -> bool:
-        return is_exchangeable(problem.layout, order) and (not allows or allows(order))
-
-    orders = list(allowed_orders(values, is_open, problem.known))
+    is_open = keeping_known(problem, allows or partial(is_exchangeable, problem.layout))
+    orders = list(allowed_orders(values, is_open))
     cannot_tell = initial.max() <= initial.min() * math.exp(STRONG_EVIDENCE / len(problem.ends))
-    if cannot_tell or (len(orders) == 1 and len(values) <= MOST_TO_ENUMERATE):
+    if cannot_tell or len(orders) == 1:
         return orders[0]
     firsts = _first_states(problem, tensors)
     # Among many states, the likeliest order need not be one of those listed.
-    orders.append(best_match(np.outer(initial, firsts.sum(axis=1)), is_open, problem.known))
+    orders.append(best_match(np.outer(initial, firsts.sum(axis=1)), is_open))
     log_likelihoods = np.array([np.log(initial @ firsts[order] + 1e-300).sum() for order in orders])
     return orders[np.argmax(log_likelihoods >= log_likelihoods.max() - STRONG_EVIDENCE)]
 

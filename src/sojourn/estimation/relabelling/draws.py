@@ -19,13 +19,15 @@ _MOST_ROUNDS = 20  # only a safeguard, as the rounds end once under 1% of the dr
 
 @dataclass(frozen=True)
 class Symmetry:
-    """The permutations of states that leave a posterior as it is: those that leave these arrays so.
+    """The orders that leave a posterior as it is.
 
-    An order is a permutation in which label i takes the present state order[i].
+    It is `Layout.is_symmetric` with priors and known states added, as an array that tests all draws at once:
+    12,000 orders of 3 states take 1 ms, against 13 ms for `is_symmetric` on the distinct ones alone.
     """
 
-    marks: Array  # (any, states): what priors, constraints and known states say of each state
-    moves: Array  # (states, states): and of each transition
+    codes: (
+        Array  # (states, states): equal where priors and constraints say the same of two moves, or two states
+    )
 
     @classmethod
     def of(
@@ -34,9 +36,13 @@ class Symmetry:
         """Of a problem, and of what priors have `stated` of some keys, in arrays shaped like their parameters."""
         layout, states = problem.layout, problem.spec.states
         each = np.arange(states)
-        marks: list[Array] = [np.isin(each, () if problem.known is None else problem.known) * (each + 1)]
-        marks += [np.isin(each, silent) for silent in problem.spec.silent.values()]
-        moves = [np.eye(states)]
+        known = np.isin(each, () if problem.known is None else problem.known)
+        marks = [
+            np.ones(states),
+            known * (each + 1),
+            *(np.isin(each, own) for own in problem.spec.silent.values()),
+        ]
+        moves: list[Array] = []
         fixed = {
             key: block.constraints[key] for key, block in layout.keys.items() if key in block.constraints
         }
@@ -50,31 +56,24 @@ class Symmetry:
                 by_past = values.reshape(states ** (axes - 2), states, states, -1)
                 moves += list(np.moveaxis(by_past[0], -1, 0))
                 marks += [each] * bool((by_past != by_past[0]).any())
-        codes = np.unique(np.reshape(moves, (len(moves), -1)), axis=1, return_inverse=True)[1]
-        return cls(np.array(marks), codes.reshape(states, states))
+        layers = np.reshape([*map(np.diag, marks), *moves], (-1, states**2))
+        return cls(np.unique(layers, axis=1, return_inverse=True)[1].reshape(states, states))
 
     def keeps(self, orders: Array) -> Array:
         """Which of the orders, (n, states), are symmetries."""
-        same_moves = (self.moves[orders[:, :, None], orders[:, None]] == self.moves).all(axis=(1, 2))
-        return same_moves & self.alike[np.arange(len(self.moves)), orders].all(axis=1)
+        return (self.codes[orders[:, :, None], orders[:, None]] == self.codes).all(axis=(1, 2))
 
     @cached_property
     def alike(self) -> Array:
         """(states, states): false where no symmetry can exchange the two."""
-        marks = np.vstack(
-            [self.marks, self.moves.diagonal(), np.sort(self.moves).T, np.sort(self.moves, axis=0)]
-        )
+        marks = np.vstack([self.codes.diagonal(), np.sort(self.codes).T, np.sort(self.codes, axis=0)])
         return (marks[:, :, None] == marks[:, None]).all(axis=0)
 
     @cached_property
     def groups(self) -> Array:
         """For each state, the lowest that it can be exchanged with while all others stay."""
-        m = len(self.moves)
+        m = len(self.codes)
         return self.keeps(exchanges(m).reshape(-1, m)).reshape(m, m).argmax(axis=1)
-
-    @property
-    def is_complete(self) -> bool:
-        return not self.groups.any()
 
     def allows(self, order: Array) -> bool:
         return bool(self.keeps(order[None])[0])
@@ -107,7 +106,7 @@ def align(features: Array, symmetry: Symmetry) -> Array:
 
 def _match(features: Array, centres: Array, precisions: Array, symmetry: Symmetry) -> Array:
     orders = match_draws(features, centres, precisions, symmetry.alike)
-    if symmetry.is_complete:
+    if not symmetry.groups.any():  # every order is a symmetry
         return orders
     # A best match that is no symmetry gives way to the last one that was.
     orders = np.vstack([np.arange(orders.shape[1]), orders])

@@ -9,7 +9,7 @@ from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameters.values import by_key
 from sojourn.model.recursions.chunks import case_blocks, sum_blocks
 from sojourn.model.spec.layout import Layout, Tensors
-from sojourn.model.spec.permutations import allowed_orders, best_match
+from sojourn.model.spec.permutations import Allows, allowed_orders, best_match
 
 
 def ordering_key(layout: Layout) -> str:
@@ -84,9 +84,17 @@ def final_order(problem: Problem, tensors: Tensors, weights: Array, start: EStep
     """That of a fit with these smoothed states: the standard one, or the one that agrees best with a user's start."""
     if start is None:
         return standard_order(problem, ordering_values(problem, tensors, weights))
-    return best_match(np.nan_to_num(start.weights) @ weights.T, problem.layout.is_symmetric, problem.known)
+    return best_match(
+        np.nan_to_num(start.weights) @ weights.T, keeping_known(problem, problem.layout.is_symmetric)
+    )
 
 
 def standard_order(problem: Problem, values: Array) -> Array:
     """The permutation that sorts the states by their values, as far as constraints and known states allow."""
-    return next(allowed_orders(values, problem.layout.is_symmetric, problem.known))
+    return next(allowed_orders(values, keeping_known(problem, problem.layout.is_symmetric)))
+
+
+def keeping_known(problem: Problem, allows: Allows) -> Allows:
+    """As `allows`, but a state that is known at some step keeps its number."""
+    known = np.zeros(0, int) if problem.known is None else np.unique(problem.known[problem.known >= 0])
+    return lambda order: (order[known] == known).all() and allows(order)

@@ -1,4 +1,7 @@
-"""Bounds from the profile likelihood: the extremes of a function where the likelihood is near its top."""
+"""Profile-likelihood bounds: the extremes of a function over the region where the likelihood is near its top.
+
+Each is one constrained optimisation (Neale and Miller, 1997), so any function of the parameters can be profiled.
+"""
 
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -17,8 +20,8 @@ _TRUSTED = 5.0  # whitened units, after which the whitening is redone
 _FAR = 7.0  # logits or logs; a function that can go so far has no bound
 _ROUNDS, _STEPS = 6, 20  # of SLSQP; most bounds take one round of under 10 steps
 _VANISHED = 2.0  # logits below one event in all the data
-_NUDGE = 1e-5
-_TOLERANCE = 2e-3  # on the link scale and in log-likelihood
+_DIFFERENCE = 1e-5  # of a forward difference, in whitened units: short of curvature, and far above rounding
+_TOLERANCE = 2e-3  # on the link scale and in log-likelihood: far below the width of any interval
 
 
 class OutOfWork(Exception):
@@ -38,7 +41,7 @@ class Profile:
         self._cost = CALL_COST + uncertainty.pass_cost
         self._step_cost = size**3 / 4  # of SLSQP
         self.function_cost = 0.0  # of the function being searched, at one point
-        self._gradient = np.zeros(size)  # of the latest `fall`
+        self._gradient = np.zeros(size)  # of the latest `drop_at`
 
     def _spend(self, work: float) -> None:
         if work > self.work:
@@ -49,7 +52,7 @@ class Profile:
     def _top(self) -> float:
         return self.uncertainty.log_likelihood(self.uncertainty.coefficients)[0]
 
-    def fall(self, point: Array) -> tuple[float, Array]:
+    def drop_at(self, point: Array) -> tuple[float, Array]:
         """How far the log-likelihood is below its top, and the gradient of that."""
         self._spend(self._cost)
         value, gradient = self.uncertainty.log_likelihood(point)
@@ -57,10 +60,10 @@ class Profile:
         return (self._top - value, -gradient) if np.isfinite(gradient).all() else (np.inf, gradient)
 
     def _linear(self, function: Function, point: Array, directions: Array) -> tuple[float, Array]:
-        """The function at a point, and its slope in each direction."""
+        """The function at a point, and its derivative in each direction."""
         self._spend(CALL_COST + len(directions) * (10 * len(point) + self.function_cost))
-        values = function(self.uncertainty.tensors(np.vstack([point, point + _NUDGE * directions])))
-        return values[0], np.nan_to_num(values[1:] - values[0]) / _NUDGE
+        values = function(self.uncertainty.tensors(np.vstack([point, point + _DIFFERENCE * directions])))
+        return values[0], np.nan_to_num(values[1:] - values[0]) / _DIFFERENCE
 
     @cached_property
     def _basis(self) -> Array:
@@ -68,8 +71,8 @@ class Profile:
 
     def steepest(self, function: Function) -> Array:
         """The move that would raise the function by 1 at least cost, if the states were known."""
-        slopes = self._linear(function, self.uncertainty.coefficients, self._basis)[1]
-        return slopes @ self._basis / (slopes @ slopes)
+        derivatives = self._linear(function, self.uncertainty.coefficients, self._basis)[1]
+        return derivatives @ self._basis / (derivatives @ derivatives)
 
     def bears_out(self, changes: Array, distance: float) -> bool:
         """Whether the likelihood agrees with a Wald bound, `distance` standard errors from the estimate.
@@ -77,12 +80,12 @@ class Profile:
         `changes` are the entry's along the axes that the data determine.
         """
         axes, along = self.uncertainty.axes[~self.uncertainty.flat_axes], changes / np.linalg.norm(changes)
-        fall, gradient = self.fall(self.uncertainty.coefficients + distance * along @ axes)
-        slopes = axes @ gradient
-        regained = (slopes @ slopes - (slopes @ along) ** 2) / 2  # by a Newton step of the other parameters
-        return bool(
-            (np.abs(np.sqrt(2 * np.array([fall, fall - regained])) / distance - 1) < _AGREEMENT).all()
-        )
+        fall, gradient = self.drop_at(self.uncertainty.coefficients + distance * along @ axes)
+        derivatives = axes @ gradient
+        # By a Newton step of the other parameters.
+        regained = (derivatives @ derivatives - (derivatives @ along) ** 2) / 2
+        by_likelihood = np.sqrt(2 * np.array([fall, fall - regained]))
+        return bool((np.abs(by_likelihood / distance - 1) < _AGREEMENT).all())
 
     def highest(self, function: Function, block: Block, move: Array, drop: float) -> float:
         """The greatest value of a function of the block, where the log-likelihood is within `drop` of its top.
@@ -94,7 +97,7 @@ class Profile:
         own = uncertainty.flat(ends)[:, block.index[block.free]]
         logits = np.abs(own[1] - own[0]).max()
         with suppress(_Unbounded):
-            point = self._cross(move / logits, logits, drop, 10 * _FAR + 2 * np.abs(own[0]).max())
+            point = self._on_contour(move / logits, logits, drop, 10 * _FAR + 2 * np.abs(own[0]).max())
             here, before, after = function(uncertainty.tensors(np.vstack([point, ends])))
             limit = here + _FAR * abs(after - before) / logits
             point, value = self._settle(function, point, drop, limit)
@@ -117,16 +120,16 @@ class Profile:
 
     def _settle(self, function: Function, point: Array, drop: float, limit: float) -> tuple[Array, float]:
         for _ in range(_ROUNDS):
-            point, value, is_settled = self._climb(function, point, drop, limit)
+            point, value, is_settled = self._slsqp(function, point, drop, limit)
             if is_settled:
                 return point, value
         return point, np.nan
 
-    def _cross(self, direction: Array, length: float, drop: float, longest: float) -> Array:
+    def _on_contour(self, direction: Array, length: float, drop: float, longest: float) -> Array:
         """A point in this direction at which the log-likelihood has fallen by roughly `drop`."""
         inside, outside, stride = 0.0, np.inf, 0.5
         for _ in range(40):
-            fall = self.fall(self.uncertainty.coefficients + length * direction)[0]
+            fall = self.drop_at(self.uncertainty.coefficients + length * direction)[0]
             if 0.7 * drop < fall < 3 * drop:
                 break
             inside, outside = (length, outside) if fall < drop else (inside, length)
@@ -136,26 +139,26 @@ class Profile:
             stride *= 3
         return self.uncertainty.coefficients + length * direction
 
-    def _climb(
+    def _slsqp(
         self, function: Function, start: Array, drop: float, limit: float
     ) -> tuple[Array, float, bool]:
-        """Sequential quadratic programming, in coordinates that are whitened at the start."""
+        """Sequential quadratic programming (Kraft, 1988), in coordinates that are whitened at the start."""
         self._spend(3 * self._cost)
         basis = self.uncertainty.basis(start)
-        first, slopes = self._linear(function, start, basis)
+        first, derivatives = self._linear(function, start, basis)
         # At the bound the multiplier is then about 1, which makes the Lagrangian's Hessian about the identity.
-        scale = np.sqrt(2 * drop) / np.linalg.norm(slopes)
+        scale = np.sqrt(2 * drop) / np.linalg.norm(derivatives)
 
         @lru_cache(1)
         def at(step: tuple[float, ...]) -> tuple[float, Array, float, Array]:
             self._spend(self._step_cost)
             point = start + np.array(step) @ basis
-            (fall, gradient), (value, slopes) = self.fall(point), self._linear(function, point, basis)
+            (fall, gradient), (value, derivatives) = self.drop_at(point), self._linear(function, point, basis)
             if not np.isfinite(fall + value):
                 return 0.0, np.zeros(len(step)), -1e6, np.zeros(len(step))
             if fall < 1.5 * drop and value > limit:
                 raise _Unbounded
-            return scale * (first - value), -scale * slopes, drop - fall, -basis @ gradient
+            return scale * (first - value), -scale * derivatives, drop - fall, -basis @ gradient
 
         result = scipy.optimize.minimize(
             lambda step: at(tuple(step))[:2],

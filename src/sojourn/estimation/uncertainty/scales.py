@@ -45,9 +45,10 @@ class Quantity:
     def natural_errors(self, values: Array, errors: Array) -> Array:
         if not self.link.has_edge:
             return errors
-        values = -np.abs(values) if self.link is LOGIT else values  # the side on which the slope has digits
-        slopes = self.link.pull_back(self.link.inverse(values), np.ones(1))
-        return np.where(np.isinf(errors), np.inf, np.nan_to_num(self.span * slopes * errors))
+        # The side on which the derivative has digits.
+        values = -np.abs(values) if self.link is LOGIT else values
+        derivatives = self.link.pull_back(self.link.inverse(values), np.ones(1))
+        return np.where(np.isinf(errors), np.inf, np.nan_to_num(self.span * derivatives * errors))
 
 
 def log_odds(logits: Array) -> Array:

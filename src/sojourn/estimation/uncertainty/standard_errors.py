@@ -1,4 +1,4 @@
-"""Standard errors from the observed information."""
+"""Standard errors from the observed information, and by the delta method."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,7 +11,6 @@ from sojourn.arrays import Array
 from sojourn.estimation.uncertainty.observed_information import STEP, by_gradients, by_scores
 from sojourn.estimation.uncertainty.scales import Function, Quantity, may_vanish, parameter
 from sojourn.estimation.uncertainty.whitening import whitening
-from sojourn.families.binomial import Binomial
 from sojourn.families.links import Link, Logit, wrapped
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.emissions.emission import Emission
@@ -25,9 +24,9 @@ _LINK_STEP = 0.01  # the most that a step may change a logit or a log
 FLAT = 1e-7  # curvature below this share of what known states would give is none
 _STEEP = 1e4  # and this multiple of it shows a step so long that it has left a plateau
 CALL_COST = 1e5  # what the interpreter adds to a pass, in the units of `pass_cost`
-_ON_EDGE = 1e-6
+_ON_EDGE = 1e-6  # a probability or a rate that prints as 0
 _NO_EVENT = 10.0  # the standard error of a logit or a log that rests on a hundredth of an event
-_RIDGE = 1 / _NO_EVENT**2
+_RIDGE = 1 / _NO_EVENT**2  # so that no step of the whitening is longer than that
 
 
 class Linearised(NamedTuple):
@@ -36,7 +35,7 @@ class Linearised(NamedTuple):
     values: Array
     errors: Array  # infinite where the data are silent
     changes: Array  # (axes, ...): along each axis
-    reach: Array  # how far one standard error of each entry moves a logit or a log of its block
+    link_error: Array  # how far one standard error of each entry moves a logit or a log of its block
     on_edge: Array
 
 
@@ -61,9 +60,9 @@ class Uncertainty:
 
     def log_likelihood(self, coefficients: Array) -> tuple[float, Array]:
         """With its gradient."""
-        evaluation = evaluate(self.problem, coefficients)
-        is_possible = np.isfinite(evaluation.log_likelihood)
-        return evaluation.log_likelihood, evaluation.gradient if is_possible else coefficients * np.nan
+        e_step = evaluate(self.problem, coefficients)
+        is_possible = np.isfinite(e_step.log_likelihood)
+        return e_step.log_likelihood, e_step.gradient if is_possible else coefficients * np.nan
 
     def basis(self, coefficients: Array) -> Array:
         """(directions, coefficients): steps from this point that each change the likelihood about as much."""
@@ -111,8 +110,8 @@ class Uncertainty:
             for key in self.problem.predictors
             if blocks[key].link.has_edge
         ]
-        reach = np.abs(self._flat_moves[:, np.concatenate(curved)]).max(axis=1, initial=STEP)
-        length = np.minimum(length, _LINK_STEP / reach)
+        link_error = np.abs(self._flat_moves[:, np.concatenate(curved)]).max(axis=1, initial=STEP)
+        length = np.minimum(length, _LINK_STEP / link_error)
         with np.errstate(all="ignore"):
             up, down = (
                 self.tensors(self.coefficients + sign * length[:, None] * self.axes) for sign in (1, -1)
@@ -136,7 +135,7 @@ class Uncertainty:
         """The standard error of a function of the user's tensors, by the delta method."""
         return self._errors(self._changes(function))
 
-    def _reach(self, block: Block, changes: Array) -> Array:
+    def _link_error(self, block: Block, changes: Array) -> Array:
         """The largest change in one of the block's predictors, as a root mean square over the cases."""
         firm, rows = ~self.flat_axes, self.problem.predictors[block.key].rows
         moves = np.pad(self._flat_moves[firm], [(0, 0), (0, 1)])[
@@ -153,17 +152,17 @@ class Uncertainty:
         with np.errstate(all="ignore"):
             values = quantity.function(self.tensors(self.coefficients[None]))[0]
             changes = self._changes(quantity.function, link.circular)
-            errors, reach = self._errors(changes), np.zeros(values.shape)
+            errors, link_error = self._errors(changes), np.zeros(values.shape)
             if block.link.has_edge and block.key in self.problem.predictors:
-                reach = np.where(
-                    np.isinf(errors), np.inf, np.nan_to_num(self._reach(block, changes) / errors)
+                link_error = np.where(
+                    np.isinf(errors), np.inf, np.nan_to_num(self._link_error(block, changes) / errors)
                 )
             # A value may also be tiny because it is far from the data, or in small units.
-            on_edge = reach > _NO_EVENT
+            on_edge = link_error > _NO_EVENT
             if on_edge.any():
                 on_edge &= link.has_edge and may_vanish(self.problem.layout, block)
                 on_edge &= is_near_edge(link, link.inverse(values))
-        return Linearised(values, errors, changes, reach, on_edge)
+        return Linearised(values, errors, changes, link_error, on_edge)
 
     def parameters(self) -> Iterator[tuple[str, Quantity, Linearised]]:
         for key in self.problem.layout.keys:
@@ -183,10 +182,10 @@ class Uncertainty:
 
 @serial_algebra
 def observed_uncertainty(problem: Problem, coefficients: Array) -> Uncertainty:
-    evaluation = evaluate(problem, coefficients)
-    basis, trials = whitening(evaluation, _RIDGE)[0].toarray().T, expected_trials(evaluation)
-    curvature = by_scores(evaluation, coefficients, basis)
-    del evaluation
+    e_step = evaluate(problem, coefficients)
+    basis, trials = whitening(e_step, _RIDGE)[0].toarray().T, expected_trials(e_step)
+    curvature = by_scores(e_step, coefficients, basis)
+    del e_step
     curvature = by_gradients(problem, coefficients, basis) if curvature is None else curvature
     # On a plateau, as of a state that is always censored, known states would tell nothing either, and so a
     # step of the basis has any length. Its row would drown the others.
@@ -199,30 +198,28 @@ def observed_uncertainty(problem: Problem, coefficients: Array) -> Uncertainty:
     return Uncertainty(problem, coefficients, np.vstack([axes, own]), is_flat, trials, idle=idle)
 
 
-def _draws(emission: Emission, evaluation: EStep) -> Array:
+def _exposure(emission: Emission, e_step: EStep) -> Array:
     """Each state's expected count of observations or, for a Binomial or a Multinomial, of trials."""
-    if not isinstance(margin := emission.family.margins[0], Binomial):
-        return evaluation.weights @ emission.scored
-    if_certain = emission.family.margin_values(0, emission.values(evaluation.tensors)) | {"prob": np.ones(1)}
-    return (emission.by_case(evaluation.weights * emission.scored) * margin.expectation(**if_certain)).sum(
-        axis=1
-    )
+    trials = emission.family.trial_counts(**emission.values(e_step.tensors))
+    if trials is None:
+        return e_step.weights @ emission.scored
+    return (emission.by_case(e_step.weights * emission.scored) * trials).sum(axis=1)
 
 
-def expected_trials(evaluation: EStep) -> Parameters:
+def expected_trials(e_step: EStep) -> Parameters:
     """By the key of each block of probabilities or rates, (rows, components).
 
     With terms, an entry has all its row's trials only if it is on the edge at the mean of the covariates.
     """
-    problem, layout, trials = evaluation.problem, evaluation.problem.layout, {}
-    totals = {"transitions": evaluation.moves.sum(axis=1), "initial": np.array([len(problem.ends)])}
+    problem, layout, trials = e_step.problem, e_step.problem.layout, {}
+    totals = {"transitions": e_step.moves.sum(axis=1), "initial": np.array([len(problem.ends)])}
     for emission in problem.emissions:
-        totals |= dict.fromkeys((b.key for b in emission.blocks), _draws(emission, evaluation))
+        totals |= dict.fromkeys((b.key for b in emission.blocks), _exposure(emission, e_step))
     for key in problem.predictors:
         block = layout.blocks[key]
         if isinstance(block.link, Logit) or (may_vanish(layout, block) and block.design.size == 1):
             expected = np.maximum(totals[key], 1e-9)[:, None] * np.ones(block.index.shape[:2])
-            at_mean = block.link.inverse(evaluation.tensors[key][..., :1])[..., 0]
+            at_mean = block.link.inverse(e_step.tensors[key][..., :1])[..., 0]
             is_known = is_near_edge(block.link, at_mean) | (block.design.size == 1)
             trials[key] = np.where(is_known, expected, np.nan)
     return trials

@@ -1,4 +1,4 @@
-"""Coordinates round a solution in which the log-likelihood is roughly a round bowl, whatever the units."""
+"""Whitening by the complete-data information: coordinates in which the Hessian is about the identity."""
 
 import numpy as np
 from scipy import sparse
@@ -6,7 +6,7 @@ from scipy import sparse
 from sojourn.arrays import Array
 from sojourn.model.likelihood.e_step import EStep
 
-_DEEPEST = 100.0  # logits below the likeliest first state
+_DEEPEST = 100.0  # logits below the likeliest first state, which is still far from underflow
 
 
 def _inverse_roots(matrices: Array) -> Array:
@@ -18,21 +18,19 @@ def _inverse_roots(matrices: Array) -> Array:
     return shrunk @ vectors.transpose(0, 2, 1) / scale[:, :, None]
 
 
-def whitening(evaluation: EStep, ridge: float) -> tuple[sparse.csr_array, Array]:
-    """The matrix that takes a round step to a change in the flat vector, and each coefficient's information."""
-    size = evaluation.problem.layout.size
+def whitening(e_step: EStep, ridge: float) -> tuple[sparse.csr_array, Array]:
+    """The matrix that takes a whitened step to a change in the flat vector, and each coefficient's information."""
+    size = e_step.problem.layout.size
     entries, rows, columns, diagonal = [], [], [], np.zeros(size + 1)
-    for information in evaluation.information():
+    for information in e_step.information():
         places, matrices = information.pooled(ridge)
         both = (places >= 0)[:, :, None] & (places >= 0)[:, None, :]
         entries.append(_inverse_roots(matrices)[both])
         rows.append(np.broadcast_to(places[:, :, None], both.shape)[both])
         columns.append(np.broadcast_to(places[:, None, :], both.shape)[both])
         diagonal[places] = np.diagonal(matrices, axis1=1, axis2=2)
-    matrix = sparse.csr_array(
-        (np.concatenate(entries), (np.concatenate(rows), np.concatenate(columns))), (size, size)
-    )
-    return matrix, diagonal[:size]
+    cells = np.concatenate(rows), np.concatenate(columns)
+    return sparse.csr_array((np.concatenate(entries), cells), (size, size)), diagonal[:size]
 
 
 class Whitened:
@@ -42,24 +40,24 @@ class Whitened:
     again. In the root, zero is an ordinary point.
     """
 
-    def __init__(self, evaluation: EStep, origin: Array) -> None:
+    def __init__(self, e_step: EStep, origin: Array) -> None:
         self.origin = origin
-        self.matrix, information = whitening(evaluation, ridge=1e-9)
+        self.matrix, information = whitening(e_step, ridge=1e-9)
         self.transpose = self.matrix.T.tocsr()
         intercepts = np.zeros(len(origin) + 1, bool)
-        for block in evaluation.problem.layout.blocks.values():
+        for block in e_step.problem.layout.blocks.values():
             intercepts[block.index[..., 0]] = block.link.has_edge
         self.rooted = np.flatnonzero(intercepts[:-1] & (information < 3) & (np.abs(origin) > 1))
         self.outward = np.sign(origin[self.rooted])
-        self.initial = evaluation.problem.layout.blocks.get("initial")
+        self.initial = e_step.problem.layout.blocks.get("initial")
 
     def locate(self, point: Array) -> tuple[Array, Array]:
-        """The flat vector at a point, and its slope in each entry of the whitened step."""
-        change, slopes = self.matrix @ point, np.ones(len(point))
+        """The flat vector at a point, and its derivative in each entry of the whitened step."""
+        change, derivatives = self.matrix @ point, np.ones(len(point))
         root = 1 - self.outward * change[self.rooted] / 2
         root = np.copysign(np.maximum(np.abs(root), 1e-7), root)
-        change[self.rooted], slopes[self.rooted] = -self.outward * np.log(root**2), 1 / root
-        return self._within_reach(self.origin + change), slopes
+        change[self.rooted], derivatives[self.rooted] = -self.outward * np.log(root**2), 1 / root
+        return self._within_reach(self.origin + change), derivatives
 
     def _within_reach(self, flat: Array) -> Array:
         """A first state's probability that fell further would gain nothing, and send each pass into logs."""

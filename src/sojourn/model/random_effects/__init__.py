@@ -9,7 +9,8 @@ Spec. `spec.groups` names the grouping columns, which `steps.columns` holds. Eac
 group of each. `spec.learn` records the fitted groups, and `groups.known_labels(spec, column)` lists them.
 
 Layout. The ordinary blocks hold the population's coefficients: those of a group whose effects are zero. After
-them in `layout.blocks`, `layout.keys` and the flat vector come the `VarianceComponent` blocks, which no likelihood reads:
+them in `layout.blocks`, `layout.keys` and the flat vector come the `VarianceComponent` blocks, which no
+likelihood reads:
 
     "y.mean:sd(id)", "y.mean:x:sd(id)", "transitions:sd(id)", "transitions.stay:sd(id)"
         sds, shaped like the key before ":sd"; log link; 0 where nothing varies, as on the diagonal

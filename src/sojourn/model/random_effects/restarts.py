@@ -29,9 +29,7 @@ from sojourn.model.spec.layout import Layout
 from sojourn.model.spec.permutations import exchanges
 
 _GAIN = 0.005  # in log-density; a smaller gain is the same mode, found more exactly
-_NEAR = (
-    15.0  # in log-probability: a group with a second mode this close may have more, and gets random starts
-)
+_NEAR = 15.0  # in log-probability; a second mode this close hints at more, and earns random starts
 _DRAWS = 6  # such starts, and as many mirror images
 _ROUGH = 1e-3  # a squared Newton decrement, which leaves less than `_GAIN` to gain
 _HEATS = (4, 5, 8, 30)  # Newton steps; in the first, the present mode's Hessian serves

@@ -13,7 +13,7 @@ from sojourn.arrays import Array
 from sojourn.model.spec.layout import Layout
 
 Allows = Callable[[Array], bool]  # such as `Layout.is_symmetric`; it allows the present order
-MOST_TO_ENUMERATE = 6  # states, which have 720 orders
+_MOST_TO_ENUMERATE = 6  # states, which have 720 orders
 
 
 def is_exchangeable(layout: Layout, order: Array) -> bool:
@@ -36,44 +36,28 @@ def other_orders(states: int, most_to_enumerate: int) -> Array:
     return np.vstack([each[::-1], np.roll(each, 1), np.roll(each, -1), swaps])
 
 
-def allowed_orders(values: Array, allows: Allows, known: Array | None = None) -> Iterator[Array]:
-    """Those that best sort the states' `values` come first. States that occur in `known` keep their places.
+def allowed_orders(values: Array, allows: Allows) -> Iterator[Array]:
+    """Those that best sort the states' `values` come first.
 
     Many states get only a few: the sorted order, and the present and the reversed one, each sorted within the
     groups of states that can be exchanged.
     """
-    each = np.arange(len(values))
-    movable = each if known is None else np.setdiff1d(each, known)
-
-    def whole(arrangement: Array | tuple[int, ...]) -> Array:
-        order = each.copy()
-        order[movable] = movable[list(arrangement)]
-        return order
-
-    arrangements = _arrangements(values[movable], lambda arrangement: allows(whole(arrangement)))
-    return filter(allows, map(whole, arrangements))
-
-
-def _arrangements(values: Array, allows: Allows) -> Iterator[tuple[int, ...]]:
     by_value, each = np.argsort(values, kind="stable"), np.arange(len(values))
-    if len(values) <= MOST_TO_ENUMERATE:
+    if len(values) <= _MOST_TO_ENUMERATE:
         # Permutations of a sorted list come in order of their sortedness.
-        yield from itertools.permutations(by_value)
+        yield from filter(allows, map(np.array, itertools.permutations(by_value)))
         return
-    yield tuple(by_value)
+    yield from filter(allows, [by_value])
     swaps, ranks = exchanges(len(values)), np.argsort(by_value)
     groups = np.array([next(j for j in each if j == i or allows(swaps[i, j])) for i in each])
     places = np.argsort(np.argsort(groups, kind="stable"))
-    others = {tuple(order[np.lexsort((ranks[order], groups))][places]) for order in (each, each[::-1])}
-    yield from sorted({*others, tuple(each)}, key=lambda order: ranks[list(order)].tolist())
+    others = [order[np.lexsort((ranks[order], groups))][places] for order in (each, each[::-1])]
+    yield from filter(allows, sorted([*others, each], key=lambda order: ranks[order].tolist()))
 
 
-def best_match(agreement: Array, allows: Allows | None = None, known: Array | None = None) -> Array:
+def best_match(agreement: Array, allows: Allows | None = None) -> Array:
     """The allowed order with the greatest sum of `agreement`, (labels, present states): an assignment problem."""
     labels, best = scipy.optimize.linear_sum_assignment(agreement, maximize=True)
-    if allows is None:
+    if allows is None or allows(best):
         return best
-    orders = allowed_orders(np.argsort(best), allows, known)
-    if np.array_equal(nearest := next(orders), best):
-        return best
-    return max([nearest, *orders], key=lambda order: agreement[labels, order].sum())
+    return max(allowed_orders(np.argsort(best), allows), key=lambda order: agreement[labels, order].sum())

@@ -8,7 +8,7 @@ import pytest
 from scipy import optimize, stats
 
 import sojourn as sj
-from sojourn.estimation.mle.sparse import without_runaways
+from sojourn.estimation.mle.sparse_data import without_runaways
 from sojourn.model.likelihood.e_step import EStep
 
 STICKY = [[0.92, 0.08], [0.08, 0.92]]
