@@ -201,10 +201,11 @@ def files_in(folder):
     return len(list(folder.glob("replications/*/*.npz")))
 
 
-# The command, moving to processes at once however short the study.
+# The command, with processes however short the study.
 EAGER = (
     "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-    "from sojourn import cli; from sojourn.study import workers; workers._WORTH_PROCESSES = 0; cli.main()"
+    "from sojourn import cli; from sojourn.study.running import workers;"
+    "workers._WORTH_PROCESSES = 0; cli.main()"
 )
 
 
@@ -250,6 +251,36 @@ def test_the_study_goes_on_if_its_process_dies(long_study, monkeypatch, between_
     result = sj.Study({"=counts": normal()}, 100, 96, QUICK, seed=5).run()
     assert Dying.lost == 1
     assert result.estimates.estimate.tolist() == long_study[1].estimates.estimate[: 96 * 8].tolist()
+
+
+@pytest.mark.parametrize(
+    ("estimator", "replications", "processes"),
+    [
+        (QUICK, 200, []),
+        (QUICK, 2000, [3]),
+        (sj.MaximumLikelihood(), 10, []),
+        (sj.MaximumLikelihood(), 200, [3]),
+    ],
+)
+def test_only_long_work_gets_processes_and_before_it_starts(monkeypatch, estimator, replications, processes):
+    asked = []
+
+    def refused(count):
+        asked.append(count)
+        raise OSError
+
+    monkeypatch.setenv("SOJOURN_THREADS", "4")
+    monkeypatch.setattr(workers, "process_pool", refused)
+    with workers.Workers(None) as local:
+        local.prepare(study(estimator=estimator, replications=replications)._design.scenarios)
+    assert asked == processes
+
+
+def test_a_finished_study_starts_no_process(stored, monkeypatch):
+    monkeypatch.setenv("SOJOURN_THREADS", "2")
+    monkeypatch.setattr(workers, "_WORTH_PROCESSES", 0)
+    monkeypatch.delattr(workers, "process_pool")
+    assert len(study().run(stored).replications) == 20
 
 
 class Doubled(sj.Poisson):

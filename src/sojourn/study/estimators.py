@@ -69,8 +69,11 @@ class MaximumLikelihood:
         return min(max(_STEPS_A_JOB // steps, 1), 8)
 
     def is_compiled(self, spec: Spec) -> bool:
-        """Whether most of its time goes by outside the interpreter, so that threads share it well."""
         return False
+
+    def serial_seconds(self, layout: Layout, steps: int) -> float:
+        """A rough fit to timings; docs/studies.md has them."""
+        return 1.2e-6 * layout.size * (20_000 + steps * (10 if layout.random else 1))
 
     def run(self, problem: Problem, seed: int) -> Estimate:
         return maximise(problem, FitOptions(**vars(self)), np.random.default_rng(seed))
@@ -147,6 +150,11 @@ class Gibbs:
 
     def is_compiled(self, spec: Spec) -> bool:
         return is_conjugate(spec)
+
+    def serial_seconds(self, layout: Layout, steps: int) -> float:
+        """Likewise. A conjugate model needs the interpreter only to simulate, set up and sum up."""
+        sweeps = self.chains * (self.burn_in + self.draws)
+        return 0.007 if is_conjugate(layout.spec) else 2.5e-7 * sweeps * (2000 + steps)
 
     def run(self, problem: Problem, seed: int) -> Sampled:
         if not is_conjugate(problem.spec):

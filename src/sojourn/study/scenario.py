@@ -79,7 +79,7 @@ class Scenario:
         """The model to fit. It takes levels and ranges from the truth, so that its parameters mean the same."""
         model, truth = self.conditions.model, self.truth.spec
         if model is None:
-            return replace(truth, held={})  # those spreads were held for other data
+            return replace(truth, held={})  # those variance components were held for other data
         for column in set(model.responses) - set(truth.responses):
             raise SojournError(
                 f"model= has the column {column!r}, which the truth {self.name!r} does not simulate."
@@ -97,25 +97,35 @@ class Scenario:
             return Entries(self.truth.layout, self.truth)
         return Entries(Layout(self.spec.learn(steps_of(self.spec, self.simulate(0)[0]))), self.truth)
 
+    @property
+    def is_compiled(self) -> bool:
+        """Whether most of a replication's time goes by outside the interpreter, so that threads share it well."""
+        return self.conditions.estimator.is_compiled(self.spec)
+
+    @property
+    def serial_seconds(self) -> float:
+        """Roughly, the part of a replication's time that threads cannot share."""
+        return self.conditions.estimator.serial_seconds(self.entries.layout, self.length * self.sequences)
+
     @cached_property
     def _covariates(self) -> dict[str, Array]:
         groups = (*self.truth.spec.groups, *self.spec.groups)
         return self.conditions.covariates.laid_out(self.length, self.sequences, groups)
 
-    def _scaffold(self, spec: Spec) -> Steps:
+    def _simulation_grid(self, spec: Spec) -> Steps:
         start = None if spec.time is None else self.conditions.covariates.start
         return scaffold(spec, self.length, self.sequences, self._covariates, start)
 
     @cached_property
     def steps(self) -> Steps:
-        return self._scaffold(self.truth.spec)
+        return self._simulation_grid(self.truth.spec)
 
     @cached_property
     def _only_fitted(self) -> dict[str, Any]:
         """The columns that only the fitted model reads."""
         if self.conditions.model is None:
             return {}
-        steps = self._scaffold(self.spec)
+        steps = self._simulation_grid(self.spec)
         return steps.columns | ({self.spec.time: steps.time} if self.spec.time else {})
 
     def simulate(self, replication: int) -> tuple[pd.DataFrame, Array]:

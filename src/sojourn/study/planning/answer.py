@@ -19,6 +19,7 @@ from sojourn.study.running.workers import Workers
 Obstacle = Literal["identical", "ceiling", "by_sequence", "far", "limit"]
 _PROBE_STEPS = 10_000  # the size at which a hopeless target is tried
 _HOPELESS = np.log(1.25)  # an excess that the roughness of large-sample figures cannot explain
+_USUAL_REPLICATIONS = 400  # within the default budget, all of which a search seldom needs
 _STEPS_A_PARAMETER, _USUAL_LENGTH = 40, 30  # where to start if large-sample theory has no say
 
 
@@ -84,9 +85,10 @@ def solve(question: Question, executor: Any) -> Answer:
         if not target.subject and asymptotics.figure(target, question.axis.highest) <= target.value:
             return Answer(question, asymptotics, [], target, None, obstacle="ceiling")
     question = _up_to_the_best(question, asymptotics)
-    with Workers(executor, question.conditions.estimator.is_compiled(question.truth.spec)) as workers:
+    start = _start(question, asymptotics)
+    with Workers(executor) as workers:
+        workers.prepare({question.scenario(start): question.replications or _USUAL_REPLICATIONS})
         search = SizeSearch(question, workers)
-        start = _start(question, asymptotics)
         if min(asymptotics.scan.values()) > _HOPELESS and (verdict := _hopeless(search, asymptotics, start)):
             return verdict
         return _searched(search, asymptotics, start)

@@ -20,14 +20,14 @@ Results = dict[Scenario, Records]
 
 def run_study(design: StudyDesign, directory: PathLike | None, executor: Any) -> Results:
     store = None if directory is None else Store(directory)
-    estimator = design.conditions.estimator
-    is_compiled = all(estimator.is_compiled(scenario.spec) for scenario in design.scenarios)
-    workers = Workers(executor, use_threads=is_compiled)
+    workers = Workers(executor)
     if store:
         store.claim(design)
     done = stored_results(design, store) if store else {}
     try:
         with workers:
+            absent = _absent(design.scenarios, done)
+            workers.prepare({scenario: len(numbers) for scenario, numbers in absent.items()})
             return complete(design.scenarios, done, workers, "Running the study", store)
     except SojournError as error:
         if store is None:
@@ -50,24 +50,23 @@ def complete(
 ) -> Results:
     """The records of each scenario, brought up to its count of replications."""
     parts = {scenario: [done[scenario]] if scenario in done else [] for scenario in counts}
-    absent = {
-        scenario: np.setdiff1d(np.arange(count), done[scenario].replication if scenario in done else [])
-        for scenario, count in counts.items()
-    }
+    absent = _absent(counts, done)
     total, spent = sum(_cost(scenario) * len(numbers) for scenario, numbers in absent.items()), 0
-
-    def finished(scenario: Scenario, records: Records) -> float:
-        nonlocal spent
+    announce(task, 0)
+    for scenario, records in workers.run(_jobs(absent)):
         if store:
             store.add(scenario, records)
         parts[scenario].append(records)
         spent += _cost(scenario) * len(records)
         announce(task, spent / total)
-        return spent / total
-
-    announce(task, 0)
-    workers.run(_jobs(absent), finished)
     return {scenario: Records.joined(parts.pop(scenario)) for scenario in counts}
+
+
+def _absent(counts: Mapping[Scenario, int], done: Results) -> dict[Scenario, Array]:
+    return {
+        scenario: np.setdiff1d(np.arange(count), done[scenario].replication if scenario in done else [])
+        for scenario, count in counts.items()
+    }
 
 
 def _cost(scenario: Scenario) -> int:

@@ -1,7 +1,7 @@
 """Where jobs run: on the user's executor, or on this machine's cores.
 
 Threads start at once but share the interpreter, and on short series a replication spends much of its time there.
-So local work begins on threads, and moves to processes if it proves long enough to repay their start.
+So work that is expected to take long gets a process for each other core, and the rest runs on threads.
 """
 
 import itertools
@@ -9,18 +9,10 @@ import multiprocessing
 import os
 import signal
 import threading
-import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import (
-    FIRST_COMPLETED,
-    BrokenExecutor,
-    CancelledError,
-    Executor,
-    Future,
-    ThreadPoolExecutor,
-    wait,
-)
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent import futures
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, Self
@@ -32,7 +24,7 @@ from sojourn.study.running.replication import replicate
 from sojourn.study.scenario import Scenario
 
 Job = tuple[Scenario, list[int]]
-_WORTH_PROCESSES = 5.0  # seconds of work, done and foreseen
+_WORTH_PROCESSES = 5.0  # seconds of expected work; a process needs a few to import the library
 _DASK = "distributed.client", "distributed.cfexecutor"  # by name, as Dask is an extra
 _HANDED_OUT = 512  # jobs at a time, to an executor whose size is unknown
 
@@ -40,7 +32,7 @@ _HANDED_OUT = 512  # jobs at a time, to an executor whose size is unknown
 class Workers:
     """A context. Each free place for a job is an entry of a queue, which names the executor to submit to."""
 
-    def __init__(self, executor: Any, use_threads: bool) -> None:
+    def __init__(self, executor: Any) -> None:
         self._cluster = None
         if any(kind.__module__ in _DASK for kind in type(executor).__mro__):
             from sojourn.study.running.cluster import Cluster
@@ -50,32 +42,37 @@ class Workers:
             raise SojournError(
                 f"executor must be a concurrent.futures.Executor or a Dask client, not {executor!r}."
             )
-        cores = thread_count()
-        self._threads = ThreadPoolExecutor(cores, "sojourn-study")
+        self._executor = executor
+        self._threads = futures.ThreadPoolExecutor(thread_count(), "sojourn-study")
         self._processes: Any = None
-        self._may_hire = executor is None and cores > 1 and not multiprocessing.current_process().daemon
-        self._spare_threads = cores - 1 if use_threads else 0
-        self._free: deque[Executor] = deque(
-            [self._threads] * (self._spare_threads + 1) if executor is None else [executor] * _HANDED_OUT
-        )
+        self._free: deque[Executor] = deque()
         self._running: dict[Future[Any], tuple[Executor, Job | None]] = {}
         self._waiting: Iterator[Job] = iter(())
-        self._begun = time.monotonic()
 
-    def run(self, jobs: Iterable[Job], finished: Callable[[Scenario, Records], float]) -> None:
-        """`finished` is called on this thread after each job, and returns the share of the work that is done."""
-        self._waiting, begun = iter(jobs), time.monotonic()
+    def prepare(self, expected: Mapping[Scenario, int]) -> None:
+        """Decide where all jobs will run, from the number of replications expected of each scenario."""
+        if self._executor is not None:
+            self._free += [self._executor] * _HANDED_OUT
+            return
+        cores = min(thread_count(), sum(expected.values()))
+        seconds = sum(scenario.serial_seconds * count for scenario, count in expected.items())
+        if cores > 1 and seconds > _WORTH_PROCESSES and not multiprocessing.current_process().daemon:
+            with suppress(OSError, NotImplementedError):  # some systems allow no processes
+                self._processes = pool = process_pool(cores - 1)
+                # A process's place is free once it has done an empty job, so that no real one waits for its start.
+                self._running = {pool.submit(int): (pool, None) for _ in range(cores - 1)}
+        is_compiled = all(scenario.is_compiled for scenario in expected)
+        self._free += [self._threads] * (thread_count() if is_compiled and not self._running else 1)
+
+    def run(self, jobs: Iterable[Job]) -> Iterator[tuple[Scenario, Records]]:
+        """The results, as the jobs finish."""
+        self._waiting = iter(jobs)
         while self._hand_out():
             # A timeout lets Ctrl-C through on every system.
-            done = wait(self._running, 0.2, FIRST_COMPLETED).done
+            done = futures.wait(self._running, 0.2, futures.FIRST_COMPLETED).done
             if self._cluster:
                 self._cluster.check(done)
-            for future in done:
-                if outcome := self._collect(future):
-                    share = finished(*outcome)
-                    foreseen = begun - self._begun + (time.monotonic() - begun) / share
-                    if self._may_hire and share < 1 and foreseen > _WORTH_PROCESSES:
-                        self._hire()
+            yield from filter(None, map(self._collect, done))
 
     def _hand_out(self) -> bool:
         """Fill the free places, and say whether any job is left."""
@@ -97,19 +94,8 @@ class Workers:
             self._free = deque(other for other in self._free if other is not place)
             return None
         records = future.result()
-        starting = sum(job is None for _, job in self._running.values())
-        if place is self._threads and self._processes and self._spare_threads > starting:
-            self._spare_threads -= 1  # it makes way for a process that has started
-        else:
-            self._free.append(place)
+        self._free.append(place)
         return (job[0], records) if job else None
-
-    def _hire(self) -> None:
-        """One process for each other core, where the system allows any. They join once they have started."""
-        self._may_hire, count = False, thread_count() - 1
-        with suppress(OSError, NotImplementedError):
-            self._processes = process_pool(count)
-            self._running |= {self._processes.submit(int): (self._processes, None) for _ in range(count)}
 
     def __enter__(self) -> Self:
         return self
@@ -125,7 +111,7 @@ class Workers:
             for thread in threading.enumerate():
                 if thread.name == "QueueFeederThread":
                     thread.join(0.3)
-        if isinstance(error, BrokenExecutor | CancelledError):
+        if isinstance(error, BrokenExecutor | futures.CancelledError):
             raise SojournError(str(error) or "The executor dropped its jobs.") from error
 
 
