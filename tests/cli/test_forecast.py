@@ -1,3 +1,5 @@
+"""`sojourn forecast`, and how `sojourn track` reads a feed."""
+
 import io
 import json
 import os

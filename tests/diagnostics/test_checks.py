@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import sojourn as sj
-from sojourn.diagnostics.checks import autocorrelations
+from sojourn.diagnostics.checks.residuals import autocorrelations
 from sojourn.diagnostics.checks.state_residuals import StateResiduals
 from sojourn.model.random_effects.binding import Groups
 
@@ -79,7 +79,7 @@ def test_residuals_within_a_state_have_mean_zero_for_counts():
     hmm = sj.Model(1, sj.Poisson("n")).given({"transitions": [[1]], "n.rate": 0.7})
     model, counts = hmm._model, np.arange(20)
     residuals = StateResiduals(model.bind({"n": counts}), model.tensors)
-    for series in (residuals.levels, residuals.spreads):
+    for series in (residuals.location, residuals.dispersion):
         assert np.ptp(series) > 0.1
         assert series[0, 0] @ stats.poisson.pmf(counts, 0.7) == pytest.approx(0, abs=1e-12)
 

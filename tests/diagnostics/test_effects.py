@@ -1,3 +1,5 @@
+"""Parameters against a covariate: the table of `effects`, its bands and its refusals."""
+
 from dataclasses import replace
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Choosing among models by their score on held-out observations."""
+
 import pytest
 
 import sojourn as sj

@@ -1,3 +1,5 @@
+"""Each plot draws the numbers that the library computes, on its own axes or the user's."""
+
 import io
 import pickle
 import subprocess
@@ -16,7 +18,7 @@ from scipy import stats
 import sojourn as sj
 from sojourn.diagnostics.checks import dwell, histograms
 from sojourn.diagnostics.effects.subjects import variations
-from sojourn.diagnostics.summaries import state_summaries as portraits
+from sojourn.diagnostics.summaries import state_summaries
 from sojourn.report.drawing import style
 from tests import shown
 
@@ -121,7 +123,7 @@ def test_dwell_times_allow_for_visits_that_are_cut_off():
         np.testing.assert_allclose(
             curve.simulated.mean(axis=0)[seen], stay ** (curve.lengths[seen] - 1), atol=0.01
         )
-    np.testing.assert_allclose(dwell.mean_stays(inspection.moves), [10, 5], rtol=0.06)
+    np.testing.assert_allclose(dwell.mean_stays(inspection.transition_counts), [10, 5], rtol=0.06)
 
 
 def test_dwell_times_show_visits_that_are_not_geometric():
@@ -135,11 +137,11 @@ def test_a_time_of_day_is_named_only_where_there_is_one():
     hmm = sj.Model(2, sj.Normal("y"), time="time", step="30min").given(
         {"transitions": shown.STICKY, "y.mean": [0, 6], "y.sd": 1}
     )
-    aimless = [portraits.rhythm(hmm.plot(hmm.simulate(48 * 10, seed=k))._inspection) for k in range(20)]
+    aimless = [state_summaries.rhythm(hmm.plot(hmm.simulate(48 * 10, seed=k))._inspection) for k in range(20)]
     assert sum(rhythm.window(0) is not None for rhythm in aimless) <= 1
     data = hmm.simulate(48 * 10, seed=0)
     data["y"] = 6.0 * ((data.time.dt.hour >= 22) | (data.time.dt.hour < 7))
-    assert portraits.rhythm(hmm.plot(data)._inspection).window(1) == (22 * 3600, 7 * 3600)
+    assert state_summaries.rhythm(hmm.plot(data)._inspection).window(1) == (22 * 3600, 7 * 3600)
 
 
 def test_the_spread_of_subjects_is_that_of_their_own_models():

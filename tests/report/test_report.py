@@ -1,3 +1,5 @@
+"""The HTML report and a notebook's HTML: what they say, and that they stand alone."""
+
 import json
 import re
 import shutil

@@ -30,15 +30,8 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-app.command(fit)
-app.command(sample)
-app.command(decode)
-app.command(forecast)
-app.command(track)
-app.command(simulate)
-app.command(study)
-app.command(plan)
-app.command(examples)
+for command in fit, sample, decode, forecast, track, simulate, study, plan, examples:
+    app.command(command)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -61,9 +61,8 @@ def forecast(
         table, ahead = inputs.read_for(spec, data, reading), inputs.read_covariates(spec, covariates, reading)
         result = hmm.forecast(steps, table, ahead, draws=draws, seed=seed, known_states=known_states)
         summaries = {name: result.summary(level, name) for name in spec.responses}
-        labels = {
-            item.column: result.probabilities(item.column) for item in spec.margins if item.kind == "label"
-        }
+        names = [item.column for item in spec.margins if item.kind == "label"]
+        labels = {name: result.probabilities(name) for name in names}
     for name, summary in summaries.items():
         if result.scales[name] != name:
             outputs.note(f"The forecast is of {result.scales[name]}, not of {name} itself.")

@@ -19,8 +19,9 @@ from sojourn.model.spec.spec import Spec
 from sojourn.timegrid.steps import Steps
 from sojourn.timegrid.times.clock import to_stamps, wall_seconds
 
+DAY = 86_400.0  # seconds
 _POINTS = 145  # every ten minutes of a day
-_MOST_IN_CYCLE = 400
+_MOST_IN_CYCLE = 400  # steps, which takes in the days of a year
 
 
 @dataclass(frozen=True)

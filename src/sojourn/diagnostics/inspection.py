@@ -23,7 +23,7 @@ from sojourn.model.spec.layout import Tensors
 from sojourn.timegrid.steps import Steps
 
 Source = Estimate | Sampled | None  # where a model's values came from; None if they were given
-_DRAWS = 1000
+_DRAWS = 1000  # for a band, which leaves 25 in each tail of a 95% interval
 DRAWS_AVERAGED = 200  # for a posterior's state probabilities
 
 
@@ -81,11 +81,6 @@ class Inspection:
         return decode(self.problem, self.model.tensors)
 
     @cached_property
-    def observed(self) -> Array:
-        """The steps at which some response has a value."""
-        return self.problem.observed
-
-    @cached_property
     def weights(self) -> Array:
         """(states, steps): P(state | all the data)."""
         return state_probabilities(self.problem, self.model.tensors, SMOOTHED)
@@ -99,7 +94,7 @@ class Inspection:
         return self.steps.to_counted(self.weights).mean(axis=1)
 
     @cached_property
-    def moves(self) -> Array:
+    def transition_counts(self) -> Array:
         """(from, to): how often each move is expected to be made, whatever the covariates and the order."""
         states = self.model.spec.states
         return EStep(self.problem, self.model.tensors).moves.reshape(-1, states, states).sum(axis=0)
@@ -114,7 +109,8 @@ class Inspection:
         """One matrix of transitions. Those that vary are averaged over the data, if there are any."""
         if not self.moves_are_averaged:
             return transition_matrix(self.model, None)
-        return self.moves / np.maximum(self.moves.sum(axis=1, keepdims=True), 1e-300)
+        counts = self.transition_counts
+        return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
 
     @cached_property
     def stacked_tensors(self) -> Tensors:

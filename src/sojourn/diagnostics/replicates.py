@@ -66,10 +66,8 @@ def is_selective(problem: Problem, model: Parameterised) -> bool:
     events = [event for event in events if event[1].any() and np.ptp(event[0][event[1]].astype(int))]
     if not events:
         return False
-    causes = [
-        *state_probabilities(problem, model.tensors, FILTERED),
-        *(item.series for item in problem.columns),
-    ]
+    filtered = state_probabilities(problem, model.tensors, FILTERED)
+    causes = [*filtered, *(item.series for item in problem.columns)]
     for event, possible, least in events:
         for cause in causes:
             kept = possible & ~np.isnan(cause[seen])

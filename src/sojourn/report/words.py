@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from sojourn.diagnostics.summaries.state_summaries import DAY
+from sojourn.diagnostics.covariates import DAY
 from sojourn.diagnostics.summaries.tables import state_noun
 from sojourn.model.spec.spec import Spec
 from sojourn.timegrid.times.clock import Step, period_length
@@ -15,9 +15,8 @@ _SAYS_LITTLE = 1.5  # a unit is used from this many of it
 
 
 def state_names(spec: Spec) -> list[str]:
-    return [
-        f"{state_noun(spec)} {k}" if str(label) == str(k) else label for k, label in enumerate(spec.labels)
-    ]
+    noun = state_noun(spec)
+    return [f"{noun} {k}" if str(label) == str(k) else label for k, label in enumerate(spec.labels)]
 
 
 def amount(value: float, scale: float | None = None) -> str:
@@ -41,8 +40,9 @@ def time_unit(spec: Spec, steps: float) -> tuple[str, float]:
     if step.unit == "workday" or (step.unit == "month" and steps * step.size < 24):
         return ("working days" if step.unit == "workday" else "months"), step.size
     seconds = period_length(spec.step)
-    fitting = [name for name, size in _UNITS.items() if steps * seconds >= _SAYS_LITTLE * size]
-    name = fitting[0] if fitting else "milliseconds"
+    name = next(
+        (name for name, size in _UNITS.items() if steps * seconds >= _SAYS_LITTLE * size), "milliseconds"
+    )
     return name, seconds / _UNITS[name]
 
 
@@ -52,10 +52,15 @@ def duration(spec: Spec, steps: float) -> str:
     return f"{length:,.0f} {unit}" if length >= 9.95 else f"{length:.2g} {unit}"
 
 
-def one_step(spec: Spec) -> str:
-    """Such as "5 minutes", for "in 5 minutes"."""
+def step_length(spec: Spec, one: str = "") -> str:
+    """Such as "5 minutes" or "hour", for "every ..."; `one` goes before a single unit."""
     unit, size = time_unit(spec, _SAYS_LITTLE)
-    return f"one {unit.removesuffix('s')}" if size == 1 else f"{size:g} {unit}"
+    return one + unit.removesuffix("s") if size == 1 else f"{size:g} {unit}"
+
+
+def one_step(spec: Spec) -> str:
+    """Such as "5 minutes" or "one hour", for "in ..."."""
+    return step_length(spec, "one ")
 
 
 def cycle_name(column: str, period: float, stamped: bool) -> str:

@@ -60,14 +60,7 @@ def _truth(own: dict[str, Any], defaults: dict[str, Any], file: Path | None) -> 
         raise SojournError(
             f"A model from a file takes no other setting than distinctiveness, not {next(iter(own))}."
         )
-    values = (
-        _table("parameters", defaults.get("parameters", {})),
-        _table("parameters", own.get("parameters", {})),
-    )
+    common, special = (dotted(_table("parameters", part.get("parameters", {}))) for part in (defaults, own))
     settings = {name: value for name, value in (defaults | own).items() if name != "distinctiveness"}
-    model = (
-        read_model(file)
-        if file
-        else described_model(settings | {"parameters": dotted(values[0]) | dotted(values[1])})
-    )
+    model = read_model(file) if file else described_model(settings | {"parameters": common | special})
     return model if distinctiveness is None else with_distinctiveness(model, distinctiveness)

@@ -15,7 +15,7 @@ from sojourn.study.covariates import Covariates
 from sojourn.study.estimators import make_estimator, settings_of
 from sojourn.study.scenario import Conditions, Scenario
 
-MAX_REPLICATIONS = 10_000_000
+MAX_REPLICATIONS = 10_000_000  # in all, as their records are held in memory
 Cell = tuple[str, int, int]  # a truth's name, a length and a number of sequences
 
 
@@ -69,23 +69,23 @@ def _sizes(name: str, given: Any, truth: str) -> list[int]:
     return sorted({whole_number(f"Each of {name}", size, most=MAX_STEPS) for size in sizes})
 
 
+def _count_for(length: int, replications: Any) -> Any:
+    if not isinstance(replications, Mapping):
+        return replications
+    by_length = {str(key): count for key, count in replications.items()}  # TOML's keys are text
+    if str(length) not in by_length:
+        raise SojournError(f"replications is given by length, but has no count for {length}.")
+    return by_length[str(length)]
+
+
 def count_replications(
     truths: Iterable[str], lengths: Any, sequences: Any, replications: Any
 ) -> dict[Cell, int]:
-    """From `Study`'s arguments. TOML writes a length as text where it is a key."""
-    by_length = (
-        {str(key): count for key, count in replications.items()}
-        if isinstance(replications, Mapping)
-        else None
-    )
+    """From `Study`'s arguments."""
     counts = {}
     for truth in truths:
         for length in _sizes("lengths", lengths, truth):
-            if by_length is not None and str(length) not in by_length:
-                raise SojournError(f"replications is given by length, but has no count for {length}.")
-            count = whole_number(
-                "replications", replications if by_length is None else by_length[str(length)]
-            )
+            count = whole_number("replications", _count_for(length, replications))
             for number in _sizes("sequences", sequences, truth):
                 whole_number("length times sequences", length * number, most=MAX_STEPS)
                 counts[truth, length, number] = count

@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.summaries.tables import entry_names
+from sojourn.diagnostics.summaries.tables import estimated, subscripts
 from sojourn.families.base import Family
 from sojourn.families.links import Logit, wrapped
 from sojourn.model.parameterised import Parameterised
+from sojourn.model.parameters.variance_components import Correlations, VarianceComponent
 from sojourn.model.spec.layout import Layout, Parameters
 
 _ON_EDGE = 1e-6  # a pilot's estimate of a probability of zero is about this small, or smaller
@@ -24,7 +25,12 @@ class Entries:
 
     @cached_property
     def _masks(self) -> Parameters:
-        return {key: _estimated(self.layout, key) for key in self.layout.keys}
+        # The sd of a smooth has no true value, as every replication has the same curve.
+        return {
+            key: estimated(self.layout, key).reshape(block.slots[key].shape)
+            & (key not in self.layout.random.smooth_keys)
+            for key, block in self.layout.keys.items()
+        }
 
     def flat(self, parameters: Parameters) -> Array:
         """The entries of arrays by key, on the last axis. Leading axes are kept."""
@@ -37,9 +43,15 @@ class Entries:
         return places
 
     @cached_property
+    def subscripts(self) -> Array:
+        """Such as "[0, 1]"."""
+        return self.flat(
+            {key: np.reshape(subscripts(self.layout, key), m.shape) for key, m in self._masks.items()}
+        )
+
+    @cached_property
     def names(self) -> Array:
-        names = {key: np.reshape(entry_names(self.layout, key), m.shape) for key, m in self._masks.items()}
-        return self.flat(names)
+        return np.char.add(self.keys, self.subscripts)
 
     @cached_property
     def keys(self) -> Array:
@@ -75,7 +87,8 @@ class Entries:
         if not self._is_comparable(block.key):
             return np.full(shape, np.nan)
         if key not in truth.parameters:
-            return np.full(shape, 0.0 if key != block.key or ":sd(" in key else np.nan)
+            is_sd = isinstance(block, VarianceComponent) and not isinstance(block, Correlations)
+            return np.full(shape, 0.0 if key != block.key or is_sd else np.nan)
         values = truth.parameters[key]
         if values.shape != shape or (
             key != block.key and type(truth.layout.keys[key].link) is not type(block.link)
@@ -98,15 +111,3 @@ class Entries:
 def _scale(family: Family) -> tuple[object, ...]:
     """What its parameters speak of: the transformed column, or the levels in their order."""
     return family.response.text, *(family.levels or ())
-
-
-def _estimated(layout: Layout, key: str) -> Array:
-    block = layout.keys[key]
-    slot = block.slots[key]
-    # The sd of a smooth has no true value, as every replication has the same curve.
-    free = block.free[slot.where] & (key not in layout.random.smooth_keys)
-    if key != block.key:
-        return free.reshape(slot.shape)
-    if block.link.sums_to_one:  # one probability of each row follows from the others
-        free = np.broadcast_to(free.any(axis=1, keepdims=True), free.shape)
-    return free.reshape(slot.shape) & np.isnan(block.constraints[key])

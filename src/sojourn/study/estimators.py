@@ -35,7 +35,7 @@ LEVEL = 0.95
 QUANTILE = float(special.ndtri(0.5 + LEVEL / 2))
 FAILURES = (SojournError, ArithmeticError, np.linalg.LinAlgError)
 _STEPS_A_JOB = 10_000  # of maximum likelihood: a fraction of a second
-_DRAWS_TO_DECODE = 50
+_DRAWS_TO_DECODE = 50  # each costs a forward-backward pass in every replication
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,32 @@ class EstimatorResult:
     probabilities: Array  # (states, steps)
     path: Array
     # From an order of the states: the entries' estimates and bounds, (3, entries), and whether it converged.
-    conclude: Callable[[Entries, Array], tuple[Array, bool]]
+    summarise: Callable[[Entries, Array], tuple[Array, bool]]
 
 
 @dataclass(frozen=True)
 class MaximumLikelihood:
-    """`Model.fit`, with its 95% intervals and its Viterbi path. The arguments are `fit`'s."""
+    """An estimator for `Study` and `plan`: `Model.fit`, with its 95% intervals and its Viterbi path.
+
+    Parameters
+    ----------
+    starts : int, optional
+        How many starts to draw from each data set. By default, as many as `Model.fit` would.
+    max_iterations : int
+        The most steps that one start may take.
+    tolerance : float
+        The gain in log-likelihood that counts as none.
+
+    See Also
+    --------
+    Gibbs : posterior sampling, the default for conjugate models.
+
+    Examples
+    --------
+    >>> study = sj.Study(hmm, lengths=200, replications=2, estimator=sj.MaximumLikelihood(starts=1))
+    >>> study.run().summary.block.tolist()
+    ['transitions', 'y.mean', 'y.sd']
+    """
 
     starts: int | None = None
     max_iterations: int = FitOptions.max_iterations
@@ -78,15 +98,11 @@ class MaximumLikelihood:
     def run(self, problem: Problem, seed: int) -> Estimate:
         return maximise(problem, FitOptions(**vars(self)), np.random.default_rng(seed))
 
-    def find(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[EstimatorResult]:
+    def estimate(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[EstimatorResult]:
         return list(map(_from_estimate, map(self.run, problems, seeds)))
 
     def __str__(self) -> str:
-        return (
-            f"maximum likelihood from {counted(self.starts, 'start')}"
-            if self.starts
-            else "maximum likelihood"
-        )
+        return "maximum likelihood" + (f" from {counted(self.starts, 'start')}" if self.starts else "")
 
 
 def _from_estimate(estimate: Estimate) -> EstimatorResult:
@@ -99,7 +115,7 @@ def _from_estimate(estimate: Estimate) -> EstimatorResult:
     def contrast(key: str, order: Array, tensors: Tensors) -> Array:
         return relabelled(layout, key, layout.parameters(tensors)[key], order)
 
-    def conclude(entries: Entries, order: Array) -> tuple[Array, bool]:
+    def summarise(entries: Entries, order: Array) -> tuple[Array, bool]:
         named = {
             key: relabelled(layout, key, np.stack([values, *bounds[key][:2]]), order)
             for key, values in model.parameters.items()
@@ -111,7 +127,7 @@ def _from_estimate(estimate: Estimate) -> EstimatorResult:
         _unwrap_intervals(values, entries.is_angle)
         return values, estimate.converged
 
-    return EstimatorResult(probabilities, decode(problem, model.tensors), conclude)
+    return EstimatorResult(probabilities, decode(problem, model.tensors), summarise)
 
 
 def _unwrap_intervals(values: Array, angles: Array) -> None:
@@ -122,10 +138,32 @@ def _unwrap_intervals(values: Array, angles: Array) -> None:
 
 @dataclass(frozen=True)
 class Gibbs:
-    """`Model.sample`: posterior means, 95% equal-tailed intervals, and the most probable state of each step.
+    """An estimator for `Study` and `plan`: `Model.sample`.
 
-    The arguments are `sample`'s. One chain is judged by its parts. For a conjugate model the search for a start is
-    shorter than `sample`'s, which is made for real data and would cost more than the sampling.
+    It gives posterior means, 95% equal-tailed intervals, and the most probable state of each step. For a conjugate
+    model the search for a start is shorter than `sample`'s, which is made for real data and would cost more than
+    the sampling.
+
+    Parameters
+    ----------
+    draws : int
+        How many draws each chain keeps; at least 8.
+    burn_in : int
+        How many each discards first.
+    chains : int
+        How many chains to run. The convergence of a single one is tested by split R-hat.
+    priors : dict, optional
+        By the key of a parameter, as for `Model.sample`.
+
+    See Also
+    --------
+    MaximumLikelihood : the default for models that are not conjugate.
+
+    Examples
+    --------
+    >>> study = sj.Study(hmm, lengths=200, replications=4, estimator=sj.Gibbs(draws=200, burn_in=50))
+    >>> len(study.run().replications)
+    4
     """
 
     draws: int = 3000
@@ -162,7 +200,7 @@ class Gibbs:
         (sample,) = sample_problems([problem], [seed], **vars(self))
         return Sampled(problem, read_only(sample.draws), self.burn_in, "Gibbs")
 
-    def find(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[EstimatorResult]:
+    def estimate(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[EstimatorResult]:
         if is_conjugate(problems[0].spec):
             samples = sample_problems(problems, seeds, **vars(self))
             return [_from_draws(sample.draws, sample.state_probabilities.T) for sample in samples]
@@ -184,7 +222,7 @@ def _from_sampled(sampled: Sampled) -> EstimatorResult:
 
 
 def _from_draws(draws: Parameters, probabilities: Array, groups_agree: bool = True) -> EstimatorResult:
-    def conclude(entries: Entries, order: Array) -> tuple[Array, bool]:
+    def summarise(entries: Entries, order: Array) -> tuple[Array, bool]:
         pooled = {key: values.reshape(-1, *values.shape[2:]) for key, values in draws.items()}
         flat = entries.flat({key: relabelled(entries.layout, key, pooled[key], order) for key in pooled})
         centre = mean_direction(flat[:, entries.is_angle])
@@ -195,7 +233,7 @@ def _from_draws(draws: Parameters, probabilities: Array, groups_agree: bool = Tr
         bounds = np.quantile(ranked, [0.5 - LEVEL / 2, 0.5 + LEVEL / 2], axis=1)
         return np.vstack([ranked.mean(axis=1), bounds]), groups_agree and not (r_hats > MOST_R_HAT).any()
 
-    return EstimatorResult(probabilities, probabilities.argmax(axis=0), conclude)
+    return EstimatorResult(probabilities, probabilities.argmax(axis=0), summarise)
 
 
 Estimator = Gibbs | MaximumLikelihood

@@ -9,6 +9,7 @@ import pandas as pd
 
 from sojourn.diagnostics.text import counted
 from sojourn.study.design import StudyDesign
+from sojourn.study.entries import Entries
 from sojourn.study.measures import OF_BLOCKS, Measure, entry_measures, fit_measures
 from sojourn.study.records import Records
 from sojourn.study.running.runner import Results
@@ -31,6 +32,14 @@ def _with_errors(figures: Mapping[str, tuple[Any, Any]]) -> Columns:
     return {name: figure for name, (figure, _) in figures.items()} | errors
 
 
+def _named(entries: Entries) -> Columns:
+    return {
+        "block": entries.keys.astype(object),
+        "parameter": entries.names.astype(object),
+        "true_value": entries.true,
+    }
+
+
 def summary(scenario: Scenario, records: Records) -> list[Columns]:
     entries, rows = scenario.entries, []
     measures = entry_measures(entries, records)
@@ -49,14 +58,10 @@ def summary(scenario: Scenario, records: Records) -> list[Columns]:
 def by_parameter(scenario: Scenario, records: Records) -> Columns:
     entries = scenario.entries
     figures = {name: measure.by_entry() for name, measure in entry_measures(entries, records).items()}
-    columns = {"block": entries.keys, "parameter": entries.names, "true_value": entries.true}
-    columns |= _with_errors(figures)
+    columns = _named(entries) | _with_errors(figures)
     spread = columns.pop("mean_se") * np.sqrt((~records.failed).sum())
-    return columns | {
-        "sd": spread,
-        "replications": len(records),
-        "in_block": np.nan_to_num(entries.true) != 0,
-    }
+    in_block = np.nan_to_num(entries.true) != 0
+    return columns | {"sd": spread, "replications": len(records), "in_block": in_block}
 
 
 def replications(scenario: Scenario, records: Records) -> Columns:
@@ -72,15 +77,10 @@ def replications(scenario: Scenario, records: Records) -> Columns:
 
 def estimates(scenario: Scenario, records: Records) -> Columns:
     entries = scenario.entries
-    named = {
-        "block": entries.keys.astype(object),
-        "parameter": entries.names.astype(object),
-        "true_value": entries.true,
-    }
     numbers = records.values.transpose(1, 0, 2).reshape(3, -1)
     return (
         {"replication": np.repeat(records.replication, len(entries.names))}
-        | {name: np.tile(values, len(records)) for name, values in named.items()}
+        | {name: np.tile(values, len(records)) for name, values in _named(entries).items()}
         | dict(zip(("estimate", "lower", "upper"), numbers, strict=True))
     )
 

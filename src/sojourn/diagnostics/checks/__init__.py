@@ -1,6 +1,6 @@
 """Whether to trust a model: tests of its residuals, its paths of states and what it simulates.
 
-Each judges an observation given those before it, so it holds for any pattern of visits, and for follow-up that
+Each tests an observation given those before it, so it holds for any pattern of visits, and for follow-up that
 ends, as long as these depend only on what was seen.
 """
 
@@ -8,11 +8,11 @@ import numpy as np
 
 from sojourn.diagnostics.checks.correlation import correlation
 from sojourn.diagnostics.checks.fewer_states import fewer_states
-from sojourn.diagnostics.checks.findings import SIGNIFICANT, Check, Finding
+from sojourn.diagnostics.checks.findings import Check
 from sojourn.diagnostics.checks.marginal import marginals, stability
 from sojourn.diagnostics.checks.paths import Paths
 from sojourn.diagnostics.checks.patterns import drift, rhythms
-from sojourn.diagnostics.checks.residuals import autocorrelations, residual_findings
+from sojourn.diagnostics.checks.residuals import residual_findings
 from sojourn.diagnostics.checks.state_residuals import StateResiduals
 from sojourn.diagnostics.checks.stays import stays
 from sojourn.diagnostics.inspection import Source
@@ -22,8 +22,6 @@ from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random_effects.binding import Groups
 from sojourn.timegrid.steps import Steps
-
-__all__ = ["SIGNIFICANT", "Check", "Finding", "autocorrelations", "check"]
 
 _MOST_RESIDUALS = 2_000_000  # of all states and columns, which are held in memory
 
@@ -44,15 +42,14 @@ def check(model: Parameterised, problem: Problem, rng: np.random.Generator, sour
     part = whole if len(steps) <= size else bound(representative(spec, steps, size))
     has_subjects = len(steps.ends) * min(size / len(steps), 1) >= FEWEST_SUBJECTS
     paths, residuals = Paths(part, model.tensors, stream), StateResiduals(part, model.tensors)
-    return Check(
-        (
-            *residual_findings(whole, model.tensors, stream),
-            *(stability(model, family) for family in spec.emissions if family.ar),
-            *marginals(model, part, stream),
-            *stays(paths),
-            *correlation(residuals),
-            *rhythms(paths, residuals),
-            *(drift(paths, residuals) if has_subjects else ()),
-            *fewer_states(source),
-        )
+    findings = (
+        *residual_findings(whole, model.tensors, stream),
+        *(stability(model, family) for family in spec.emissions if family.ar),
+        *marginals(model, part, stream),
+        *stays(paths),
+        *correlation(residuals),
+        *rhythms(paths, residuals),
+        *(drift(paths, residuals) if has_subjects else ()),
+        *fewer_states(source),
     )
+    return Check(findings)

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import linalg, special
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.checks.findings import Finding, Misfit, judged
+from sojourn.diagnostics.checks.findings import Aspect, Finding, Misfit, bonferroni
 from sojourn.diagnostics.checks.state_residuals import StateResiduals
 from sojourn.families.normal import Normal
 from sojourn.model.spec.spec import Spec
 
+_ASPECT = Aspect("correlation between columns", "misses a correlation between columns")
 _MATTERS = 0.1  # one column then explains 1% of another's variance
 
 
@@ -35,31 +36,31 @@ def correlation(residuals: StateResiduals) -> list[Finding]:
     pooled = _misfits(spec, pairs, _Sums(*np.sum(as_parts, axis=0)), " within the states" * (spec.states > 1))
     groups = [pooled]
     if spec.states > 1:
-        each = zip(alone, spec.labels, strict=True)
-        groups.append(
-            [item for sums, label in each for item in _misfits(spec, pairs, sums, f" in state {label}")]
-        )
+        each = [
+            _misfits(spec, pairs, sums, f" in state {k}") for sums, k in zip(alone, spec.labels, strict=True)
+        ]
+        groups.append([item for misfits in each for item in misfits])
     if len(pooled) > 1:  # a fit can spread the dependence of one pair thinly over the others
         total = special.chdtri(1, [item.p_value for item in pooled]).sum()
         groups.append([min(pooled)._replace(p_value=special.chdtrc(len(pooled), total))])
     subject = "The columns" if len(spec.responses) > 2 else " and ".join(spec.responses)
     if_passed = f"{subject} show no clear correlation that the model leaves out."
-    return judged("correlation between columns", groups, if_passed)
+    return bonferroni(_ASPECT, groups, if_passed)
 
 
 def _sums(residuals: StateResiduals, state: int, pairs: tuple[Array, ...]) -> tuple[_Sums, _Sums]:
     """A state's own; and the same with a bound, by Jensen's inequality, on its part in the variance of all states'."""
     scored, weights = residuals.scored.astype(float), residuals.weights[state]
-    levels = residuals.levels[:, state]
-    levels = levels - scored * (levels @ weights / np.maximum(scored @ weights, 1e-9))[:, None]
-    squares = levels**2
+    ranks = residuals.location[:, state]
+    ranks = ranks - scored * (ranks @ weights / np.maximum(scored @ weights, 1e-9))[:, None]
+    squares = ranks**2
     own, shared = (squares * weights) @ scored.T, np.maximum((scored * weights) @ scored.T, 1e-9)
 
     def with_variances(scale: Array) -> _Sums:
         # The larger of two estimates, as products of rare events may not have occurred yet.
         if_independent = own * own.T / shared**2 * ((scored * scale) @ scored.T)
         variances = np.maximum((squares * scale) @ squares.T, if_independent)
-        return _Sums(*(table[pairs] for table in ((levels * weights) @ levels.T, own, own.T, variances)))
+        return _Sums(*(table[pairs] for table in ((ranks * weights) @ ranks.T, own, own.T, variances)))
 
     return with_variances(weights**2), with_variances(weights)
 

@@ -15,18 +15,18 @@ from sojourn.inference.states.spells import find_spells
 from sojourn.model.parameterised import Parameterised
 from sojourn.timegrid.steps import Steps
 
-_REPLICATES = 20
-_MOST_STEPS = 200_000
+_REPLICATES = 20  # enough for a band of 90%
+_MOST_STEPS = 200_000  # bounds the time, as each replicate is decoded
 
 
-def mean_stays(moves: Array) -> Array:
-    """In steps: the time spent in each state for each exit from it. Infinite where no exit is seen."""
-    exits = (moves * (1 - np.eye(len(moves)))).sum(axis=1)
-    return np.divide(moves.sum(axis=1), exits, out=np.full(len(moves), np.inf), where=exits > 0.1)
+def mean_stays(counts: Array) -> Array:
+    """From transition counts: the steps spent in each state for each exit from it. Infinite if none is seen."""
+    exits = (counts * (1 - np.eye(len(counts)))).sum(axis=1)
+    return np.divide(counts.sum(axis=1), exits, out=np.full(len(counts), np.inf), where=exits > 0.1)
 
 
 @dataclass(frozen=True)
-class Dwell:
+class DwellCurve:
     """The share of one state's visits that last at least each of `lengths` steps."""
 
     visits: int
@@ -40,7 +40,7 @@ class _Visits(NamedTuple):
     ended: Array  # whether its end is seen
 
 
-def dwell_curves(inspection: Inspection, rng: np.random.Generator) -> list[Dwell]:
+def dwell_curves(inspection: Inspection, rng: np.random.Generator) -> list[DwellCurve]:
     """Decoding misses short visits even under the true model, so simulated data are decoded too."""
     model = inspection.model
     steps = representative(model.spec, inspection.steps, _MOST_STEPS)
@@ -51,8 +51,8 @@ def dwell_curves(inspection: Inspection, rng: np.random.Generator) -> list[Dwell
         others = [visits for visits in others if len(visits.steps)]
         longest = max(np.median([visits.steps.max() for visits in others] or [1]), own.steps.max(initial=1))
         lengths = np.unique(np.geomspace(1, longest + 1, 200).round())
-        implied = np.reshape([_lasting(visits, lengths) for visits in others], (-1, len(lengths)))
-        curves.append(Dwell(len(own.steps), lengths, _lasting(own, lengths), implied))
+        implied = np.reshape([_kaplan_meier(visits, lengths) for visits in others], (-1, len(lengths)))
+        curves.append(DwellCurve(len(own.steps), lengths, _kaplan_meier(own, lengths), implied))
     return curves
 
 
@@ -81,8 +81,8 @@ def _visits(model: Parameterised, steps: Steps) -> list[_Visits]:
     return [_Visits(lengths[states == k], ended[states == k]) for k in range(model.spec.states)]
 
 
-def _lasting(visits: _Visits, lengths: Array) -> Array:
-    """Kaplan and Meier's estimate: a visit cut off by the end of its sequence lasted at least so long."""
+def _kaplan_meier(visits: _Visits, lengths: Array) -> Array:
+    """The survival function (Kaplan and Meier, 1958). A visit that the end of its sequence cuts off is censored."""
     steps, ended = visits
     distinct, exits = np.unique(steps[ended], return_counts=True)
     at_risk = exits + len(steps) - np.sort(steps).searchsorted(distinct, "right")

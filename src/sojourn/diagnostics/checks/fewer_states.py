@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.checks.findings import NUMBER_OF_STATES, Finding
+from sojourn.diagnostics.checks.findings import Aspect, Finding
 from sojourn.diagnostics.inspection import Source
 from sojourn.diagnostics.replicates import representative
 from sojourn.diagnostics.text import counted
@@ -27,10 +27,11 @@ from sojourn.model.spec.arguments import with_states
 from sojourn.model.spec.layout import Tensors
 from sojourn.model.spec.spec import Spec
 
+_ASPECT = Aspect("number of states", "has more states than the data call for")
 _SEARCHED = 10_000  # steps of long data; all are used only if these leave a doubt
-_MERGERS = 3
-_MOST_ITERATIONS = 100
-_ROUGH = 0.01  # in log-likelihood
+_MERGERS = 3  # pairs of states to try; the spare state is among the most alike
+_MOST_ITERATIONS = 100  # a short search, as it runs in every check
+_ROUGH = 0.01  # in log-likelihood; the gains that decide are of 1 or more
 
 
 class _Gain(NamedTuple):
@@ -52,14 +53,14 @@ def fewer_states(source: Source) -> list[Finding]:
         message = (
             f"The bootstrap test of select() found that {spec.states} states gain more than chance gives."
         )
-        return [Finding(NUMBER_OF_STATES, "", True, np.nan, source.states_p_value, message)]
+        return [Finding(_ASPECT, "", True, np.nan, source.states_p_value, message)]
     is_free = isinstance(spec.initial, str) and not spec.transitions.forbid and not is_random
     findings = []
     with problem.threads():
         for states in dict.fromkeys([spec.states - 1 if is_free else 1, 1]):
             try:
                 gain = _gain(source, _with_fewer(spec, states))
-            except SojournError:  # the smaller model cannot be fitted, so it is no rival
+            except SojournError:  # the smaller model cannot be fitted, so it does not compete
                 break
             if math.isfinite(gain.size):
                 findings.append(_finding(problem, states, gain))
@@ -73,14 +74,15 @@ def _finding(problem: Problem, states: int, gain: _Gain) -> Finding:
     gains = f"{problem.spec.states} states gain {max(size, 0):,.1f} in log-likelihood"
     gains += f" on {steps:,} of the steps" * (steps < len(problem.steps))
     gains += f", for {counted(round(extra), 'more parameter')}"
-    passed = size > min(_by_chance(problem, states, extra), _penalty(problem, extra))
-    if not passed:
-        message = f"For these data {fewer} would do: {gains}, which chance can give."
-    elif size < _penalty(problem, extra):
+    if size <= min(_by_chance(problem, states, extra), _penalty(problem, extra)):
+        enough = f"For these data {fewer} would do"
+        message = f"{enough}: {gains}, which chance can give."
+        return Finding(_ASPECT, "", False, size, np.nan, message, advice=f"{enough}.")
+    if size < _penalty(problem, extra):
         message = f"Over {fewer}, {gains}. BIC would take {fewer}; select() tests between them."
     else:
         message = f"A short search finds no fit with {fewer} that comes close: {gains}."
-    return Finding(NUMBER_OF_STATES, "", bool(passed), size, np.nan, message)
+    return Finding(_ASPECT, "", True, size, np.nan, message)
 
 
 def _by_chance(problem: Problem, states: int, extra: float) -> float:
@@ -114,26 +116,25 @@ def _gain(source: Estimate | Sampled, spec: Spec) -> _Gain:
     problem, tensors = source.problem, source.model.tensors
     if problem.layout.random and isinstance(source, Estimate):
         options = FitOptions(starts=1, max_iterations=_MOST_ITERATIONS, tolerance=_ROUGH)
-        rival = maximise(problem.of(spec), options, np.random.default_rng(0))
-        extra = max(source.n_parameters - rival.n_parameters, 1)
-        return _Gain(source.log_likelihood - rival.log_likelihood, extra, len(problem.steps))
+        smaller_fit = maximise(problem.of(spec), options, np.random.default_rng(0))
+        extra = max(source.n_parameters - smaller_fit.n_parameters, 1)
+        return _Gain(source.log_likelihood - smaller_fit.log_likelihood, extra, len(problem.steps))
     part = problem
     if len(problem.steps) > 2 * _SEARCHED:
-        part = Problem(
-            problem.layout, representative(problem.spec, problem.steps, _SEARCHED), standardise=True
-        )
+        steps = representative(problem.spec, problem.steps, _SEARCHED)
+        part = Problem(problem.layout, steps, standardise=True)
     fitted, smaller = EStep(part, part.to_internal(tensors)), part.of(spec)
     extra, starts = max(problem.layout.size - smaller.layout.size, 1), Starts(smaller)
     clear = _penalty(problem, extra)
     guesses = [starts.from_weights(weights) for weights in _merged(fitted, spec.states)]
-    run = _climb(smaller, guesses, fitted.log_likelihood - clear)
+    run = _optimise(smaller, guesses, fitted.log_likelihood - clear)
     if part is not problem and not fitted.log_likelihood - run.log_likelihood > clear:
         start, smaller = smaller.to_user(run.tensors), problem.of(spec)
         fitted = EStep(problem, problem.to_internal(tensors))
-        run = _climb(smaller, [smaller.to_internal(start)], fitted.log_likelihood - clear)
+        run = _optimise(smaller, [smaller.to_internal(start)], fitted.log_likelihood - clear)
     best = fitted.log_likelihood
     if isinstance(source, Sampled) and best < run.log_likelihood + clear:  # a posterior mean is no maximum
-        best = max(best, _climb(problem, [fitted.tensors], -np.inf).log_likelihood)
+        best = max(best, _optimise(problem, [fitted.tensors], -np.inf).log_likelihood)
     return _Gain(best - run.log_likelihood if run.is_sound else np.nan, extra, len(smaller.steps))
 
 
@@ -152,9 +153,9 @@ def _merged(fitted: EStep, states: int) -> list[Array]:
     ]
 
 
-def _climb(problem: Problem, starts: list[Tensors], bar: float) -> Run:
+def _optimise(problem: Problem, starts: list[Tensors], bar: float) -> Run:
     """From the most promising start, until it settles or `bar` is out of reach."""
-    climber = LocalOptimiser(problem, _MOST_ITERATIONS, _ROUGH)
-    runs = [climber.em(Run(start), steps=6, enough=_ROUGH, prior=0.02) for start in starts]
+    optimiser = LocalOptimiser(problem, _MOST_ITERATIONS, _ROUGH)
+    runs = [optimiser.em(Run(start), steps=6, enough=_ROUGH, prior=0.02) for start in starts]
     best = max(runs, key=lambda run: (run.is_sound, run.log_likelihood))
-    return best if best.log_likelihood + 100 * abs(best.gain) < bar else climber.polish(best, bar=bar)
+    return best if best.log_likelihood + 100 * abs(best.gain) < bar else optimiser.polish(best, bar=bar)

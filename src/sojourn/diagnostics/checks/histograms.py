@@ -16,10 +16,10 @@ from sojourn.families.base import Family
 from sojourn.model.emissions.emission import Emission
 from sojourn.model.spec.layout import Tensors
 
-_MOST_BINS = 50
-_POINTS_A_BIN = 4
+_MOST_BINS = 50  # as many as a small panel can show
+_POINTS_A_BIN = 4  # so that a density looks smooth
 _CASES = 2000  # over which a state's distribution is averaged, where its parameters vary
-_REPLICATES = 20
+_REPLICATES = 20  # enough for a band of 90%
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ class Histogram:
 def histogram(series: Series) -> Histogram:
     y = series.modelled[~np.isnan(series.modelled)]
     edges = _edges(series, y)
-    return Histogram(series, edges, bin_shares(y, edges))
+    return Histogram(series, edges, _bin_shares(y, edges))
 
 
-def bin_shares(y: Array, edges: Array) -> Array:
+def _bin_shares(y: Array, edges: Array) -> Array:
     return np.histogram(y, len(edges) - 1, (edges[0], edges[-1]))[0] / len(y)
 
 
@@ -54,15 +54,15 @@ def _edges(series: Series, y: Array) -> Array:
     first, last = np.quantile(y, [0.005, 0.995])
     inside = y[np.abs(y - (first + last) / 2) <= ((last - first) or np.inf)]
     low, span = inside.min(), np.ptp(inside) or abs(inside[0]) or 1
-    grain = 1.0 if series.family.discrete else _grain(inside, span)
-    if not grain:
+    unit = 1.0 if series.family.discrete else _resolution(inside, span)
+    if not unit:
         return np.linspace(low - 1e-9 * span, low + span + 1e-9 * span, count + 1)
     # Rounded values fill bins evenly only if each bin holds as many possible ones.
-    width = grain * math.ceil((span / grain + 1) / count)
-    return low - grain / 2 + width * np.arange(math.floor((span + grain / 2) / width) + 2)
+    width = unit * math.ceil((span / unit + 1) / count)
+    return low - unit / 2 + width * np.arange(math.floor((span + unit / 2) / width) + 2)
 
 
-def _grain(y: Array, span: float) -> float:
+def _resolution(y: Array, span: float) -> float:
     """The unit to which the values are rounded, if it is coarse enough to show; else 0."""
     gaps = np.diff(np.unique(y[:: len(y) // 20_000 + 1]))
     if not len(gaps) or gaps.min() < span / 1000:
@@ -82,23 +82,20 @@ def state_curves(inspection: Inspection, bins: Histogram) -> tuple[Array, Array]
     fine = 1 if family.discrete else _POINTS_A_BIN
     grid = np.linspace(bins.edges[0], bins.edges[-1], (len(bins.edges) - 1) * fine + 1)
     weights = emission.by_case(inspection.weights * emission.columns[position].scored)
-    order = np.argsort(np.atleast_2d(emission.y)[position]) if _varies(emission) else None
+    is_constant = all(predictor.is_constant for predictor in emission.predictors.values())
+    order = None if is_constant else np.argsort(np.atleast_2d(emission.y)[position])
     middle = np.nanmedian(bins.series.modelled)
     below = np.zeros((len(weights), len(grid)))
     for state, share in enumerate(weights.sum(axis=1) / max(weights.sum(), 1e-300)):
         if share > 0:
-            cases = np.zeros(1, int) if order is None else _spread_cases(weights[state], order)
+            cases = np.zeros(1, int) if order is None else _systematic_sample(weights[state], order)
             values = _values_at(emission, inspection.model.tensors, state, cases)
             own = emission.family.margin_values(position, values)
             below[state] = share * _mean_cdf(family, own, grid, middle)
     return (grid[fine:] + grid[:-fine]) / 2, np.maximum(below[:, fine:] - below[:, :-fine], 0)
 
 
-def _varies(emission: Emission) -> bool:
-    return not all(predictor.is_constant for predictor in emission.predictors.values())
-
-
-def _spread_cases(weights: Array, order: Array) -> Array:
+def _systematic_sample(weights: Array, order: Array) -> Array:
     """Cases at even steps of the cumulative weight, in rising order of their numbers."""
     total = weights[order].cumsum()
     return np.sort(order[total.searchsorted((np.arange(_CASES) + 0.5) / _CASES * total[-1])])
@@ -133,4 +130,4 @@ def simulated_histograms(
     models = inspection.simulators(_REPLICATES)
     for family, observed, simulated, _ in comparable_replicates(models, inspection.problem, rng)[1]:
         bins = histogram(Series(family, observed))
-        yield bins, np.array([bin_shares(values, bins.edges) for values in simulated])
+        yield bins, np.array([_bin_shares(values, bins.edges) for values in simulated])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.checks.findings import SIGNIFICANT, Finding
+from sojourn.diagnostics.checks.findings import SIGNIFICANT, UNLIKE_THE_DATA, Aspect, Finding
 from sojourn.diagnostics.replicates import Replicates, is_selective, replicates
 from sojourn.errors import SojournError
 from sojourn.families.autoregressive import largest_roots
@@ -13,10 +13,11 @@ from sojourn.families.base import Family
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
 
-_NAME = "marginal distribution"
-_REPLICATES, _IN_DOUBT = 20, 120
+_MARGINAL = Aspect("marginal distribution", UNLIKE_THE_DATA)
+_STABILITY = Aspect("stability", "has a state in which values can run away")
+_REPLICATES, _IN_DOUBT = 20, 120  # a few settle most cases; the rest need a better estimate of the variance
 _MOST_VALUES = 20_000_000  # simulated at once
-_UNIT_ROOT = 0.999
+_UNIT_ROOT = 0.999  # a shock then takes about 700 steps to halve
 _MATTERS = 0.05  # a gap between two distribution functions
 
 
@@ -33,7 +34,7 @@ def stability(model: Parameterised, family: Family) -> Finding:
             f"{subject} {degree}explosive in state {state} (root {root:.4f}): it has no level to return to, "
             f"so simulated values can run far past the observed ones.{remedy}"
         )
-    return Finding("stability", family.column, root < _UNIT_ROOT, root, np.nan, message)
+    return Finding(_STABILITY, family.column, root < _UNIT_ROOT, root, np.nan, message)
 
 
 def marginals(model: Parameterised, problem: Problem, rng: np.random.Generator) -> list[Finding]:
@@ -44,7 +45,7 @@ def marginals(model: Parameterised, problem: Problem, rng: np.random.Generator) 
         try:
             compared = list(replicates([model] * count, problem, rng, one_step))
         except SojournError as error:
-            return [Finding(_NAME, "", False, np.nan, np.nan, str(error))]
+            return [Finding(_MARGINAL, "", False, np.nan, np.nan, str(error))]
         findings = [_marginal(item, one_step, len(compared)) for item in compared]
         in_doubt = any(item.passed and item.p_value < 0.1 and item.statistic > _MATTERS for item in findings)
         if not in_doubt or affordable <= count:
@@ -52,7 +53,7 @@ def marginals(model: Parameterised, problem: Problem, rng: np.random.Generator) 
     return findings
 
 
-def _strays(item: Replicates) -> str:
+def _out_of_range(item: Replicates) -> str:
     """A sentence, if simulated values run far past the observed ones."""
     family, observed, simulated, _ = item
     if family.kind == "label":
@@ -87,11 +88,10 @@ def _marginal(item: Replicates, one_step: bool, columns: int) -> Finding:
     freedom = len(shares) - 1
     p_value = min(1.0, columns * 2 * float(1 + distance**2 / variance / freedom) ** (-freedom / 2))
     differs = p_value < SIGNIFICANT and distance > _MATTERS
-    subject = (
-        f"Values of {family.response.label} simulated {'one step ahead' if one_step else 'from the model'}"
-    )
+    how = "one step ahead" if one_step else "from the model"
+    subject = f"Values of {family.response.label} simulated {how}"
     gap = f"(largest gap in distribution {distance:.3f})"
-    strays = _strays(item)
-    sentences = [f"{subject} are not distributed like the data {gap}."] * differs + [strays] * bool(strays)
+    outside = _out_of_range(item)
+    sentences = [f"{subject} are not distributed like the data {gap}."] * differs + [outside] * bool(outside)
     message = " ".join(sentences) or f"{subject} do not clearly differ from the data {gap}."
-    return Finding(_NAME, family.column, not sentences, distance, p_value, message)
+    return Finding(_MARGINAL, family.column, not sentences, distance, p_value, message)

@@ -4,6 +4,7 @@ Under the true model such a path is itself a run of the chain, however little th
 is not: it lacks the short stays.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +19,9 @@ from sojourn.model.likelihood.problem import Problem
 from sojourn.model.recursions.forward_backward import FILTERED
 from sojourn.model.spec.layout import Tensors
 
-_FEWEST_PATHS, _MOST_PATHS, _MOST_CELLS = 8, 32, 400_000
+_FEWEST_PATHS, _MOST_PATHS, _MOST_CELLS = 8, 32, 400_000  # enough for a variance, within a bound on the time
 _MATTERS = 0.05  # the share of events that would have to move for the counts to fit
-# The mean over paths varies less than one path, by the variance between them (Louis's identity). That is
+# The mean over paths varies less than one path, by the variance between them (Louis, 1982). That is
 # estimated from a few paths, so only this share of it is taken off.
 _DISCOUNT = 0.75
 
@@ -38,22 +39,21 @@ class ContingencyTest(NamedTuple):
 
 
 class Paths:
-    """`states` is (paths, steps). The other arrays are (paths, moves), for the moves into the steps `into`."""
+    """By forward filtering, backward sampling (FFBS).
+
+    `states` is (paths, steps). The other arrays are (paths, moves), for the moves into the steps `into`.
+    """
 
     def __init__(self, problem: Problem, tensors: Tensors, rng: np.random.Generator) -> None:
         self.problem, steps, count = problem, problem.steps, problem.spec.states
         result = checked_pass(problem, tensors, FILTERED)
         dynamics = self.dynamics = result.dynamics
-        moves, filtered = in_logs(dynamics.matrices), in_logs(result.probabilities)
+        log_matrices, filtered = in_logs(dynamics.matrices), in_logs(result.probabilities)
         draws = int(np.clip(_MOST_CELLS // len(steps), _FEWEST_PATHS, _MOST_PATHS))
-        histories = np.array(
-            [
-                draw_backward(filtered, steps.ends, moves, dynamics.which, uniforms)
-                for uniforms in rng.random((draws, len(steps)))
-            ]
-        )
-        self.states, self.into = histories % count, _watched_moves(problem)
-        before, cases = histories[:, self.into - 1], problem.chain.moves_into(self.into)
+        sample = partial(draw_backward, filtered, steps.ends, log_matrices, dynamics.which)
+        expanded = np.array([sample(row) for row in rng.random((draws, len(steps)))])
+        self.states, self.into = expanded % count, _observed_transitions(problem)
+        before, cases = expanded[:, self.into - 1], problem.chain.moves_into(self.into)
         self.origins = before % count
         self.exits = self.states[:, self.into] != self.origins
         self.chances = 1 - dynamics.rows[before, self.origins, cases]
@@ -66,17 +66,15 @@ class Paths:
         shape = (self.problem.spec.states, len(self.states), count + 1)
         cells = ((self.origins * shape[1] + np.arange(shape[1])[:, None]) * shape[2] + bins + 1).ravel()
         weights = (None, self.exits.ravel(), self.chances.ravel())
-        return np.stack(
-            [np.bincount(cells, w, np.prod(shape)).reshape(shape)[..., 1:] for w in weights], axis=1
-        )
+        sums = [np.bincount(cells, w, np.prod(shape)).reshape(shape) for w in weights]
+        return np.stack(sums, axis=1)[..., 1:]
 
 
-def _watched_moves(problem: Problem) -> Array:
+def _observed_transitions(problem: Problem) -> Array:
     """The steps between two observations of one sequence, but for gaps far longer than usual, which add noise."""
     steps = problem.steps
-    seen = np.flatnonzero(
-        problem.observed if problem.known is None else problem.observed | (problem.known >= 0)
-    )
+    is_seen = problem.observed if problem.known is None else problem.observed | (problem.known >= 0)
+    seen = np.flatnonzero(is_seen)
     waits, within = np.diff(seen), np.diff(steps.owners[seen]) == 0
     if not within.any():
         return seen[:0]

@@ -8,15 +8,16 @@ import pandas as pd
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.checks.findings import Finding, Misfit, judged
+from sojourn.diagnostics.checks.findings import Aspect, Finding, Misfit, bonferroni
 from sojourn.diagnostics.checks.paths import Paths, as_misfits, compare, equal_bins
 from sojourn.diagnostics.checks.state_residuals import StateResiduals
+from sojourn.diagnostics.covariates import DAY
 from sojourn.model.chains.markov.matrices import by_state
 from sojourn.timegrid.times.clock import period_length, wall_seconds
 
-_DAY = 86_400
+_DRIFT = Aspect("drift", "misses a change over the waves")
 _FEWEST_TURNS = 3  # of a cycle, in all sequences; with fewer, a rhythm cannot be told from a passing change
-_WAVES = 6
+_WAVES = 6  # bins at most, so that each holds enough subjects
 _MATTERS = 0.05  # the sd of the bins' mean residuals, over that of the residuals
 
 
@@ -32,25 +33,26 @@ def rhythms(paths: Paths, residuals: StateResiduals) -> list[Finding]:
     problem, findings = paths.problem, []
     if not isinstance(problem.steps.time, pd.DatetimeIndex):
         return []
-    seconds = wall_seconds(problem.steps.time) + 3 * _DAY  # 1970 began on a Thursday
+    seconds = wall_seconds(problem.steps.time) + 3 * DAY  # 1970 began on a Thursday
     hours = [f"from {hour:02}:00 to {hour + 3:02}:00" for hour in range(0, 24, 3)]
     days = [f"on {day}days" for day in ("Mon", "Tues", "Wednes", "Thurs", "Fri", "Satur", "Sun")]
     spacing = np.diff(seconds)[np.diff(problem.steps.owners) == 0]
     for name, period, names in (("daily", 1, hours), ("weekly", 7, days)):
-        turns, phases = np.divmod(seconds / (period * _DAY), 1)
+        turns, phases = np.divmod(seconds / (period * DAY), 1)
         of_step = (phases * len(names) + 1e-6).astype(int) % len(names)
         turns = np.cumsum((np.diff(turns, prepend=0) != 0) | (problem.steps.places == 0))
-        too_coarse = len(spacing) and np.median(spacing) > period * _DAY / 2
-        too_short = np.ptp(seconds) < period * _DAY * (1 - 2 / len(names))
+        too_coarse = len(spacing) and np.median(spacing) > period * DAY / 2
+        too_short = np.ptp(seconds) < period * DAY * (1 - 2 / len(names))
         if too_coarse or too_short or len(np.unique(turns[problem.scored])) < _FEWEST_TURNS:
             continue
         term = f"cyclic({problem.spec.time}, period='{period}D')"
-        if any(f.period and period_length(f.period) == period * _DAY for f in problem.spec.factors.values()):
+        if any(f.period and period_length(f.period) == period * DAY for f in problem.spec.factors.values()):
             term += " (with a higher df, where it is in use)"
         bins = _Bins(of_step, names, turns, f"The model leaves out a {name} rhythm", term)
-        groups = [_in_moves(paths, bins, ordered=False), _in_values(residuals, bins)]
-        findings += judged(
-            f"{name} rhythm", groups, f"The data show no clear {name} rhythm that the model leaves out."
+        groups = [_in_transitions(paths, bins, ordered=False), _in_values(residuals, bins)]
+        aspect = Aspect(f"{name} rhythm", f"leaves out a {name} rhythm")
+        findings += bonferroni(
+            aspect, groups, f"The data show no clear {name} rhythm that the model leaves out."
         )
     return findings
 
@@ -68,12 +70,10 @@ def drift(paths: Paths, residuals: StateResiduals) -> list[Finding]:
     of_step, fault = tops[:-1].searchsorted(steps.places), "The data drift over the waves"
     free = 'initial="free", or ' * (paths.problem.spec.initial == "stationary")
     bins = _Bins(of_step, names, steps.owners, fault, f"{free}the wave as a covariate")
-    groups = [
-        _in_first_states(paths, fault),
-        _in_moves(paths, bins, ordered=True),
-        _in_values(residuals, bins),
-    ]
-    return judged("drift", groups, "The data show no clear drift over the waves that the model leaves out.")
+    groups = _in_first_states(paths, fault), _in_transitions(paths, bins, True), _in_values(residuals, bins)
+    return bonferroni(
+        _DRIFT, groups, "The data show no clear drift over the waves that the model leaves out."
+    )
 
 
 def _in_first_states(paths: Paths, fault: str) -> list[Misfit]:
@@ -91,7 +91,7 @@ def _in_first_states(paths: Paths, fault: str) -> list[Misfit]:
     return as_misfits(compared, ordered=False)[:-1]  # the shares add to 1, so their sum is no chi-square
 
 
-def _in_moves(paths: Paths, bins: _Bins, ordered: bool) -> list[Misfit]:
+def _in_transitions(paths: Paths, bins: _Bins, ordered: bool) -> list[Misfit]:
     compared = []
     counts = paths.exits_by_bin(bins.of_step[paths.into], len(bins.names))
     for label, own in zip(paths.problem.spec.labels, counts, strict=True):
@@ -127,11 +127,11 @@ def _in_values(residuals: StateResiduals, bins: _Bins) -> list[Misfit]:
 def _series(residuals: StateResiduals, number: int) -> Iterator[tuple[str, Array, Array]]:
     """Words for a difference between two bins, a series of mean 0, and each step's weight."""
     spec, scored = residuals.problem.spec, residuals.scored[number]
-    levels = residuals.weights * residuals.levels[number]
-    yield "are higher", levels.sum(axis=0), scored
-    yield "spread more", (residuals.weights * residuals.spreads[number]).sum(axis=0), scored
+    locations = residuals.weights * residuals.location[number]
+    yield "are higher", locations.sum(axis=0), scored
+    yield "spread more", (residuals.weights * residuals.dispersion[number]).sum(axis=0), scored
     if spec.states > 1:
-        for label, own, weights in zip(spec.labels, levels, residuals.weights, strict=True):
+        for label, own, weights in zip(spec.labels, locations, residuals.weights, strict=True):
             yield f"in state {label} are higher", own, weights * scored
 
 

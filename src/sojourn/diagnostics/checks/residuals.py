@@ -1,15 +1,20 @@
-"""Whether the forecast pseudo-residuals are standard Normal and independent."""
+"""Whether the forecast pseudo-residuals are standard Normal and independent.
+
+See Zucchini, MacDonald and Langrock (2016), chapter 6.
+"""
 
 import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.checks.findings import SIGNIFICANT, Finding
+from sojourn.diagnostics.checks.findings import MISSES_DYNAMICS, SIGNIFICANT, Aspect, Finding
 from sojourn.families.base import FAMILIES, Family
 from sojourn.inference.states.residuals import pseudo_residuals
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.layout import Tensors
 
+_NORMALITY = Aspect("normality", "misjudges how values scatter")
+_INDEPENDENCE = Aspect("autocorrelation", MISSES_DYNAMICS)
 _FAR_OUT = 3.2905  # a standard Normal value is this far out once in a thousand
 
 
@@ -47,6 +52,7 @@ def autocorrelations(values: Array, ends: Array, lags: int) -> tuple[Array, Arra
 
 
 def _normality(family: Family, residuals: Array, columns: int) -> Finding:
+    """The Kolmogorov-Smirnov test, and two tests of the tails, to which that is nearly blind."""
     ordered = np.sort(residuals[~np.isnan(residuals)])
     count, farthest = len(ordered), max(-ordered[0], ordered[-1])
     distance = float(np.abs(special.ndtr(ordered) - (np.arange(count) + 0.5) / count).max() + 0.5 / count)
@@ -68,11 +74,12 @@ def _normality(family: Family, residuals: Array, columns: int) -> Finding:
         message = f"{subject} are not Normal: one lies {farthest:.1f} sds out. Look for an outlier."
     else:
         message = f"{subject} show no clear departure from the standard Normal {gap}."
-        return Finding("normality", family.column, True, distance, p_value, message)
-    return Finding("normality", family.column, False, distance, min(p_value, p_far, p_worst), message)
+        return Finding(_NORMALITY, family.column, True, distance, p_value, message)
+    return Finding(_NORMALITY, family.column, False, distance, min(p_value, p_far, p_worst), message)
 
 
 def _independence(family: Family, residuals: Array, problem: Problem, columns: int) -> list[Finding]:
+    """The portmanteau test of Box and Pierce (1970)."""
     lags = int(np.clip((~np.isnan(residuals)).sum() // 10, 1, 20))
     correlations, pairs = autocorrelations(residuals, problem.ends, lags)
     if not pairs.any():
@@ -89,7 +96,7 @@ def _independence(family: Family, residuals: Array, problem: Problem, columns: i
         else f"The residuals of {column} have autocorrelation {size}: the model misses some of the dynamics. "
         f"Try more states, or {_lag_remedy(family, problem)}."
     )
-    return [Finding("autocorrelation", column, passed, float(correlations[worst]), p_value, message)]
+    return [Finding(_INDEPENDENCE, column, passed, float(correlations[worst]), p_value, message)]
 
 
 def _lag_remedy(family: Family, problem: Problem) -> str:

@@ -3,11 +3,12 @@
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.checks.findings import Finding, judged
+from sojourn.diagnostics.checks.findings import Aspect, Finding, bonferroni
 from sojourn.diagnostics.checks.paths import Paths, as_misfits, compare, equal_bins
 from sojourn.diagnostics.text import counted
 
-_BINS = 4
+_ASPECT = Aspect("lengths of stays", "misjudges how long visits to a state last")
+_BINS = 4  # of a stay's age: enough for a hazard that rises and falls
 
 
 def stays(paths: Paths) -> list[Finding]:
@@ -37,11 +38,8 @@ def stays(paths: Paths) -> list[Finding]:
                 "Try more states, or covariates or a higher order in the transitions."
             )
             compared.append((found, message))
-    return judged(
-        "lengths of stays",
-        [as_misfits(compared, ordered=True)],
-        "The lengths of stays show no clear departure from the model.",
-    )
+    misfits = as_misfits(compared, ordered=True)
+    return bonferroni(_ASPECT, [misfits], "The lengths of stays show no clear departure from the model.")
 
 
 def _span(ends: Array, number: int) -> str:

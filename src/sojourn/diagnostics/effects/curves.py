@@ -125,10 +125,9 @@ def _held(model: Parameterised, covariate: Covariate, steps: Steps | None, at: A
 
 
 def _grid(index: pd.Index) -> Array | None:
-    is_grid = index.dtype.kind in "iufmM" and index.is_monotonic_increasing and index.is_unique
-    return (
-        np.asarray((index - index[0]) / (index[-1] - index[0]), float) if is_grid and len(index) > 1 else None
-    )
+    if index.dtype.kind in "iufmM" and index.is_monotonic_increasing and index.is_unique and len(index) > 1:
+        return np.asarray((index - index[0]) / (index[-1] - index[0]), float)
+    return None
 
 
 def _values(block: Block, scope: Scope) -> Quantity:
@@ -158,19 +157,19 @@ def _stationary(model: Parameterised, scope: Scope, covariate: Covariate) -> Qua
             "These transitions have no single stationary distribution: some states never meet."
         )
     places = np.arange(scope.ends[-1])
-    rings = places[:, None]
+    periods = places[:, None]
     if cycle := _cycle(model, covariate):
         places = np.round(np.asarray(scope.columns[cycle.column]) / cycle.advance).astype(int) % cycle.length
         held = {name: values[np.zeros(cycle.length, int)] for name, values in scope.columns.items()}
         columns = held | {cycle.column: np.arange(cycle.length) * cycle.advance}
         scope = replace(scope, columns=columns, ends=np.array([cycle.length]))
-        rings = np.roll(np.arange(cycle.length), -1)[None]
-    block, rings = _chain(model), np.array(rings, np.int32, order="C")
+        periods = np.roll(np.arange(cycle.length), -1)[None]
+    block, periods = _chain(model), np.array(periods, np.int32, order="C")
     rows = intercept_rows(block, scope)
 
-    def shares(rows: Array, rings: Array, places: Any, tensors: Tensors) -> Array:
+    def shares(rows: Array, periods: Array, places: Any, tensors: Tensors) -> Array:
         def of(tensor: Array) -> Array:
-            histories = Stationary(expand_histories(values_at(block, tensor, rows)), rings).distributions[
+            histories = Stationary(expand_histories(values_at(block, tensor, rows)), periods).distributions[
                 :, :-1
             ]
             return histories.reshape(rows.shape[1], -1, model.spec.states).sum(axis=1)[places].T
@@ -178,15 +177,13 @@ def _stationary(model: Parameterised, scope: Scope, covariate: Covariate) -> Qua
         return log_odds(in_logs(np.array([of(tensor) for tensor in tensors["transitions"]])))
 
     def at_setting(setting: int) -> Function:
-        return (
-            partial(shares, rows, rings, places[[setting]])
-            if cycle
-            else partial(shares, rows[:, [setting]], rings[:1], [0])
-        )
+        if cycle:
+            return partial(shares, rows, periods, places[[setting]])
+        return partial(shares, rows[:, [setting]], periods[:1], [0])
 
-    cost = _STATIONARY_COST + rings.shape[1] * model.spec.histories**2 * (10 + model.spec.histories)
+    cost = _STATIONARY_COST + periods.shape[1] * model.spec.histories**2 * (10 + model.spec.histories)
     return Quantity(
-        block, partial(shares, rows, rings, places), LOGIT, is_entry=False, cost=cost, at_setting=at_setting
+        block, partial(shares, rows, periods, places), LOGIT, is_entry=False, cost=cost, at_setting=at_setting
     )
 
 
@@ -203,7 +200,8 @@ def _entries(model: Parameterised, key: str) -> list[tuple[Any, Any]]:
 
 def _tidy(key: str, entries: list[tuple[Any, Any]], index: pd.Index, band: Band) -> pd.DataFrame:
     labels = np.repeat(np.array(entries, object), len(index), axis=0)
-    table = pd.DataFrame({name: values.ravel() for name, values in band._asdict().items()})
-    table = pd.concat([pd.DataFrame(labels, columns=["state", "component"], dtype=object), table], axis=1)
+    table = pd.DataFrame(
+        labels, index[np.tile(np.arange(len(index)), len(entries))], ["state", "component"], object
+    )
     table.insert(0, "parameter", key)
-    return table.set_axis(index[np.tile(np.arange(len(index)), len(entries))])
+    return table.assign(**{name: values.ravel() for name, values in band._asdict().items()})

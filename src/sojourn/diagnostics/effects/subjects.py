@@ -13,7 +13,7 @@ from sojourn.model.parameterised import Parameterised
 from sojourn.model.random_effects.shifts import as_tensors
 from sojourn.model.spec.groups import no_random_effects
 
-_NEW_GROUPS = 4000
+_NEW_GROUPS = 4000  # simulated, which leaves 100 beyond each limit
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def variations(
         normals = np.random.default_rng(0).standard_normal((_NEW_GROUPS // 2, grouping.size))
         new = np.concatenate([normals, -normals]) @ grouping.root(model.tensors).T
         effects = np.concatenate([0 * new[:1], new, model.effects.get(name, new[:0])])
-        for key in dict.fromkeys(spread.like for spread, _ in grouping.members):
+        for key in dict.fromkeys(sd.like for sd, _ in grouping.members):
             values = _values(model, key, effects @ grouping.loadings).reshape(len(effects), -1)
             if model.layout.keys[key].link.circular and key in model.layout.blocks:
                 values = values[0] + wrapped(values - values[0])

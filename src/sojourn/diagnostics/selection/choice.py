@@ -35,17 +35,15 @@ def by_criterion(table: pd.DataFrame, estimates: Sequence[Estimate], criterion: 
     best, second = (int(table[name].argmin()) for name in (criterion, other))
     if best == second:
         return Choice(best, f"{criterion.upper()} chooses {names[best]}, and so does {other.upper()}.")
-    return Choice(
-        best, f"{criterion.upper()}{why} chooses {names[best]}; {other.upper()} prefers {names[second]}."
-    )
+    reason = f"{criterion.upper()}{why} chooses {names[best]}; {other.upper()} prefers {names[second]}."
+    return Choice(best, reason)
 
 
 def by_holdout(table: pd.DataFrame, estimates: Sequence[Estimate], held_out: HeldOut) -> Choice:
     if not np.isfinite(held_out.scores).any():
         choice = by_criterion(table, estimates, None)
-        return Choice(
-            choice.best, f"Some of {held_out.what} are impossible under every model, so {choice.reason}"
-        )
+        reason = f"Some of {held_out.what} are impossible under every model, so {choice.reason}"
+        return Choice(choice.best, reason)
     best = int(np.argmax(held_out.scores))
     return Choice(best, f"On {held_out.what}, the best score is that of {model_names(estimates)[best]}.")
 
@@ -53,16 +51,18 @@ def by_holdout(table: pd.DataFrame, estimates: Sequence[Estimate], held_out: Hel
 def by_test(
     table: pd.DataFrame, estimates: Sequence[Estimate], options: FitOptions, rng: np.random.Generator
 ) -> Choice:
-    """From BIC's number of states towards AIC's, while each step up is significant."""
+    """From BIC's number of states towards AIC's, while each step up is significant.
+
+    The test is a parametric bootstrap of the likelihood ratio (McLachlan, 1987).
+    """
     best, by_aic = int(table.bic.argmin()), int(table.aic.argmin())
     if table.states[by_aic] <= table.states[best]:
         return by_criterion(table, estimates, "aic" if by_aic == best else "bic")
     states = table.states
     opening = f"BIC prefers {model_names(estimates)[best]} and AIC {states[by_aic]}; the choice is"
     p_values: dict[int, float] = {}
-    for larger in (
-        states[states.between(states[best] + 1, states[by_aic])].drop_duplicates().sort_values().index
-    ):
+    candidates = states[states.between(states[best] + 1, states[by_aic])].drop_duplicates().sort_values()
+    for larger in candidates.index:
         step = f"{states[larger]} states against {states[best]}"
         if _work(estimates[larger]) > _MOST_WORK:
             cause = f"a bootstrap test of {step} would take too long"

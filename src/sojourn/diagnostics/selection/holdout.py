@@ -93,22 +93,23 @@ def _before(problem: Problem, held_rows: Array) -> Problem:
         raise SojournError(
             "These models put the rows in different orders, so they have no last part in common."
         )
-    kept = steps.to_rows(np.arange(len(steps))) < cut
+    all_rows = steps.to_rows(np.arange(len(steps)))
+    kept = all_rows < cut
     earlier = replace(
         steps,
         columns={name: values[:cut] for name, values in steps.columns.items()},
         ends=np.append(steps.ends[steps.ends < cut], cut),
         index=steps.index[kept],
-        step_of_row=steps.to_rows(np.arange(len(steps)))[kept],
+        step_of_row=all_rows[kept],
         untimed=None,
         time=None if steps.time is None else steps.time[:cut],
         omitted=steps.omitted[steps.omitted[:, 0] < cut],
     )
-    spec = replace(
-        problem.spec, learned={**problem.spec.learned, **learn_groups(problem.spec.groups, earlier)}
-    )
+    learned = {**problem.spec.learned, **learn_groups(problem.spec.groups, earlier)}
     unscored = {name: mask[:cut] for name, mask in problem.unscored.items()}
-    part = Problem(Layout(spec), earlier, standardise=True, unscored=unscored)
+    part = Problem(
+        Layout(replace(problem.spec, learned=learned)), earlier, standardise=True, unscored=unscored
+    )
     try:
         check_estimable(part)
     except SojournError as error:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.summaries.summary import describe
+from sojourn.diagnostics.summaries.summary import describe, model_form
 from sojourn.diagnostics.text import counted, listed
 from sojourn.errors import SojournError
 from sojourn.estimation.initial_distribution import start_is_rejected, with_free_start
@@ -22,7 +22,7 @@ from sojourn.model.recursions.forward_backward import NOTHING, run_pass
 from sojourn.model.spec.arguments import read_states, with_states
 from sojourn.model.spec.spec import Spec
 
-_ADDS_NOTHING = 0.5  # in log-likelihood
+_ADDS_NOTHING = 0.5  # in log-likelihood: what one spare parameter gains on average
 _HEADINGS = {
     "log_likelihood": "log-likelihood",
     "transformed_log_likelihood": "transformed",
@@ -104,16 +104,13 @@ def unshared_observations(problems: Sequence[Problem]) -> list[dict[str, Array]]
     for column in first.spec.responses:
         emissions = [problem.columns[problem.spec.responses.index(column)] for problem in problems]
         _check_scales(problems, [emission.family.response for emission in emissions])
-        common = np.all(
-            [p.steps.to_counted(e.scored) for p, e in zip(problems, emissions, strict=True)], axis=0
-        )
+        rows = [p.steps.to_counted(e.scored) for p, e in zip(problems, emissions, strict=True)]
+        common, counts = np.all(rows, axis=0), set()
         for problem, emission, masks in zip(problems, emissions, unscored, strict=True):
             keep = np.zeros(len(problem.steps), bool)
             keep[problem.steps.to_counted(np.arange(len(keep)))[common]] = True
             masks[column] = emission.scored & ~keep
-        counts = {
-            int((e.scored & ~masks[column]).sum()) for e, masks in zip(emissions, unscored, strict=True)
-        }
+            counts.add(int((emission.scored & keep).sum()))
         if len(counts) > 1:
             raise SojournError(
                 "These models average the rows to different steps, so their likelihoods do not compare."
@@ -161,18 +158,18 @@ def fit_with_starts(
     Models that differ only in their states share one kind of start, which the one with the lowest BIC decides.
     """
     unused = deepcopy(rng)
-    estimates, settled = fit_all(problems, options, rng), list(problems)
+    estimates = fit_all(problems, options, rng)
     free: dict[int, Estimate] = {}
+    settled = list(problems)
     for position, problem in enumerate(problems):
         versions = [k for k, other in enumerate(problems) if _differs_in_states_only(problem, other)]
-        if position == min(versions, key=lambda k: estimates[k].bic) and start_is_rejected(
-            problem, options, estimates[position]
-        ):
-            freed = [with_free_start(problems[k]) for k in versions]
-            for k, one, estimate in zip(
-                versions, freed, fit_all(freed, options, deepcopy(unused)), strict=True
-            ):
-                settled[k], free[k] = one, estimate
+        decides = position == min(versions, key=lambda k: estimates[k].bic)
+        if decides and start_is_rejected(problem, options, estimates[position]):
+            for k in versions:
+                settled[k] = with_free_start(problems[k])
+            free |= zip(
+                versions, fit_all([settled[k] for k in versions], options, deepcopy(unused)), strict=True
+            )
     return settled, [free.get(k, estimate) for k, estimate in enumerate(estimates)]
 
 
@@ -186,42 +183,41 @@ def fit_all(problems: Sequence[Problem], options: FitOptions, rng: np.random.Gen
 
 
 def _next_smaller(problem: Problem, estimates: Sequence[Estimate]) -> Estimate | None:
-    versions = [
-        estimate
-        for estimate in estimates
-        if estimate.problem.spec.states < problem.spec.states
-        and _differs_in_states_only(estimate.problem, problem)
-    ]
-    return max(versions, key=lambda estimate: estimate.problem.spec.states, default=None)
+    smaller = [item for item in estimates if item.problem.spec.states < problem.spec.states]
+    versions = [item for item in smaller if _differs_in_states_only(item.problem, problem)]
+    return max(versions, key=lambda item: item.problem.spec.states, default=None)
 
 
 def ranking_table(estimates: Sequence[Estimate]) -> pd.DataFrame:
     """Madsen's table, a row a model in the order given."""
-    rows = []
-    for estimate in estimates:
-        smaller = _next_smaller(estimate.problem, estimates)
-        rows.append(
-            {
-                "model": describe(estimate.problem.spec),
-                "states": estimate.problem.spec.states,
-                "log_likelihood": estimate.log_likelihood,
-                "transformed_log_likelihood": estimate.log_likelihood - estimate.log_jacobian,
-                "n_parameters": estimate.n_parameters,
-                "n_observations": estimate.problem.observations,
-                "aic": estimate.aic,
-                "bic": estimate.bic,
-                "icl": _icl(estimate),
-                "p_value": np.nan,
-                "converged": estimate.converged,
-                "adds_nothing": smaller is not None
-                and estimate.log_likelihood < smaller.log_likelihood + _ADDS_NOTHING,
-            }
-        )
-    return pd.DataFrame(rows)
+    table = pd.DataFrame([_row(item, _next_smaller(item.problem, estimates)) for item in estimates])
+    table.attrs["forms"] = [model_form(item.problem.spec) for item in estimates]
+    return table
+
+
+def _row(estimate: Estimate, smaller: Estimate | None) -> dict[str, Any]:
+    gain = estimate.log_likelihood - smaller.log_likelihood if smaller else np.inf
+    return {
+        "model": describe(estimate.problem.spec),
+        "states": estimate.problem.spec.states,
+        "log_likelihood": estimate.log_likelihood,
+        "transformed_log_likelihood": estimate.log_likelihood - estimate.log_jacobian,
+        "n_parameters": estimate.n_parameters,
+        "n_observations": estimate.problem.observations,
+        "aic": estimate.aic,
+        "bic": estimate.bic,
+        "icl": _icl(estimate),
+        "p_value": np.nan,
+        "converged": estimate.converged,
+        "adds_nothing": gain < _ADDS_NOTHING,
+    }
 
 
 def _icl(estimate: Estimate) -> float:
-    """The integrated completed likelihood: BIC, with the Viterbi states of the observed steps taken as data."""
+    """The integrated completed likelihood (Biernacki, Celeux and Govaert, 2000).
+
+    It is BIC, with the Viterbi states of the observed steps taken as data.
+    """
     problem = estimate.problem
     tensors = problem.layout.unpack(estimate.coefficients)
     completed = problem.knowing(np.where(problem.scored, decode(problem, tensors), -1))
@@ -261,7 +257,7 @@ def ranking_notes(table: pd.DataFrame, estimates: Sequence[Estimate], best: int)
 
 def model_forms(table: pd.DataFrame) -> pd.Series:
     """Each model's description without its number of states."""
-    return table.model.str.partition(", ")[2]
+    return pd.Series(table.attrs["forms"])
 
 
 def figures_to_show(table: pd.DataFrame) -> pd.DataFrame:

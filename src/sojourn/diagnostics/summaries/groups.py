@@ -26,8 +26,8 @@ def random_effects_table(source: Estimate | Sampled) -> pd.DataFrame:
             "effect": np.tile(names, len(labels)),
             "estimate": values.ravel(),
         }
-        spread = zip(("standard_error", "lower", "upper"), _uncertainty(source, column), strict=True)
-        parts.append(pd.DataFrame(columns | {name: array.ravel() for name, array in spread}))
+        uncertainty = zip(("standard_error", "lower", "upper"), _uncertainty(source, column), strict=True)
+        parts.append(pd.DataFrame(columns | {name: array.ravel() for name, array in uncertainty}))
     return pd.concat(parts, ignore_index=True)
 
 
@@ -46,10 +46,8 @@ def random_notes(estimate: Estimate) -> list[str]:
     notes = [
         f"{key} takes {df:.1f} effective degrees of freedom." for key, df in estimate.effective_df.items()
     ]
-    if estimate.effects:
-        groups = " and ".join(
-            f"{len(values):,} groups of {column}" for column, values in estimate.effects.items()
-        )
+    if effects := estimate.effects:
+        groups = " and ".join(f"{len(values):,} groups of {column}" for column, values in effects.items())
         notes.append(
             f"The effects of {groups} are integrated out by Laplace's approximation. The tables are for a group "
             "whose effects are zero, and the sds of effects are on the link scale."

@@ -11,7 +11,7 @@ from sojourn.diagnostics.summaries.summary import (
     describe,
     fitted_states,
     parameters_text,
-    states_text,
+    result_text,
 )
 from sojourn.diagnostics.summaries.tables import entry_names, parameter_table
 from sojourn.errors import interval_level
@@ -21,8 +21,8 @@ from sojourn.estimation.mle.notes import form_notes, state_doubts
 from sojourn.families.links import wrapped
 from sojourn.model.spec.groups import known_labels
 
-MOST_R_HAT = 1.05
-_LEAST_EFFECTIVE = 100
+MOST_R_HAT = 1.05  # a customary limit
+_LEAST_EFFECTIVE = 100  # a mean's Monte Carlo error is then a tenth of the posterior sd
 
 
 def posterior_table(sampled: Sampled, level: float = 0.95) -> pd.DataFrame:
@@ -108,7 +108,6 @@ def posterior_notes(sampled: Sampled) -> list[str]:
 def posterior_summary(sampled: Sampled) -> Summary:
     """The run, the states at the posterior mean, `posterior_table` and the notes."""
     problem, (chains, draws) = sampled.problem, sampled.shape
-
     table = posterior_table(sampled)
     r_hats = _r_hats(sampled)
     of_groups = " with the groups' own; the population's" if problem.spec.groups else ","
@@ -130,9 +129,5 @@ def posterior_text(sampled: Sampled, parameters: bool = False) -> str:
     summary = posterior_summary(sampled)
     table = summary.parameters
     shown = table.assign(ess=table.ess.round(), r_hat=table.r_hat.map("{:.3f}".format, na_action="ignore"))
-    return text.paragraphs(
-        summary.heading,
-        states_text(summary.states),
-        parameters_text(shown) if parameters else "",
-        text.bullets(summary.notes),
-    )
+    listed = parameters_text(shown) if parameters else ""
+    return result_text(summary.heading, summary.states, summary.notes, listed)

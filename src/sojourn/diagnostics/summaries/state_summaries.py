@@ -6,14 +6,13 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.covariates import column_values, covariates
+from sojourn.diagnostics.covariates import DAY, column_values, covariates
 from sojourn.diagnostics.inspection import Inspection, Series
 from sojourn.families.numerics.moments import weighted_mean, weighted_moments
 from sojourn.timegrid.times.clock import period_length, wall_seconds
 
-DAY = 86_400.0
-_BINS = 48
-_LEAST_TURNS = 4
+_BINS = 48  # half hours of a day
+_LEAST_TURNS = 4  # with fewer, a rhythm cannot be told from a passing change
 # Without a pattern each of two harmonics' power is exponential, so this is passed by chance once in 50.
 _CLEAR_POWER = 4.6
 
@@ -51,16 +50,11 @@ def level_shares(series: Series, weights: Array) -> Array:
     return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
 
 
-def share_decided(inspection: Inspection, probability: float) -> float:
-    """The share of the observed steps at which one state has more than this probability."""
-    return float((inspection.weights.max(axis=0) > probability)[inspection.observed].mean())
-
-
 def changes(series: Series, weights: Array, starts: Array) -> dict[str, Array]:
     """Each state's `mean` and `sd` of the change from one step to the next, which tell autoregressive states apart."""
-    moves = np.diff(series.values, prepend=np.nan)
-    moves[starts] = np.nan
-    return weighted_moments(np.nan_to_num(moves), weights * ~np.isnan(moves))
+    differences = np.diff(series.values, prepend=np.nan)
+    differences[starts] = np.nan
+    return weighted_moments(np.nan_to_num(differences), weights * ~np.isnan(differences))
 
 
 @dataclass(frozen=True)
@@ -106,7 +100,7 @@ def rhythm(inspection: Inspection) -> Rhythm | None:
     if (cycle := _cycle(inspection)) is None:
         return None
     column, period, stamped, clock = cycle
-    kept = np.flatnonzero(inspection.observed & ~np.isnan(clock))
+    kept = np.flatnonzero(inspection.problem.observed & ~np.isnan(clock))
     phases, weights = clock[kept] % period / period, inspection.weights[:, kept]
     sequences = inspection.steps.ends.searchsorted(kept, "right")
     turns = np.cumsum((np.diff(phases, prepend=2) <= 0) | (np.diff(sequences, prepend=0) > 0))

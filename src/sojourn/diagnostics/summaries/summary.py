@@ -1,6 +1,6 @@
 """What a fit found, and what was done to the data on the way."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,14 +17,36 @@ from sojourn.estimation.uncertainty.intervals import Bounds, Intervals
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.spec import Spec
 
-_MOST_ROWS = 120
+_MOST_ROWS = 120  # that are printed, about two screens
 
 
 @dataclass(frozen=True)
 class Summary:
-    """`states` has a row a state; `parameters` has estimate, standard_error, lower, upper and boundary.
+    """What `Fit.summary` gives: the states, each estimate with its interval, and notes.
 
     Where a table depends on covariates, its `attrs["caption"]` says at which it holds.
+
+    Attributes
+    ----------
+    heading : str
+        The model, its log-likelihood, AIC and BIC, and how the search ended.
+    states : pandas.DataFrame
+        A row a state: its share of the data, its emission parameters and its transition probabilities.
+    parameters : pandas.DataFrame
+        A row for each estimated entry, with estimate, standard_error, lower, upper and boundary.
+    notes : tuple of str
+        Reasons for doubt, and what was done to the data on the way.
+
+    Examples
+    --------
+    Of a fit to simulated data:
+
+    >>> summary = fit.summary()
+    >>> summary.states.columns.tolist()
+    ['share', 'y.mean', 'y.sd', 'to 0', 'to 1']
+    >>> row = summary.parameters.loc["y.mean[1]"]
+    >>> bool(row.lower < row.estimate < row.upper)
+    True
     """
 
     heading: str
@@ -37,7 +59,7 @@ class Summary:
         parameters = parameters_text(shown)
         if left_out := len(self.parameters) - len(shown):
             parameters += f"\n... and {left_out} more"
-        return text.paragraphs(self.heading, states_text(self.states), parameters, text.bullets(self.notes))
+        return result_text(self.heading, self.states, self.notes, parameters)
 
 
 def _captioned(table: pd.DataFrame, body: str) -> str:
@@ -60,25 +82,28 @@ def with_boundaries_marked(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def probability_columns(states: pd.DataFrame) -> list[str]:
-    return [name for name in states if re.fullmatch(r"share|to .*|.*\.probs?(\[.*\])?", name)]
-
-
 def states_text(states: pd.DataFrame) -> str:
-    rounded = {
-        name: states[name].map("{:.3f}".format, na_action="ignore") for name in probability_columns(states)
-    }
+    probabilities = states.attrs.get("probabilities", ())
+    rounded = {name: states[name].map("{:.3f}".format, na_action="ignore") for name in probabilities}
     return _captioned(states, text.folded_table(states.assign(**rounded).reset_index()))
+
+
+def result_text(heading: str, states: pd.DataFrame, notes: Sequence[str], parameters: str = "") -> str:
+    return text.paragraphs(heading, states_text(states), parameters, text.bullets(notes))
 
 
 def describe(spec: Spec) -> str:
     """The model in one line."""
-    parts = [count_of_states(spec), *map(repr, spec.emissions)]
+    return f"{count_of_states(spec)}, {model_form(spec)}"
+
+
+def model_form(spec: Spec) -> str:
+    """The same without its number of states."""
+    parts = list(map(repr, spec.emissions))
     parts += [repr(spec.transitions)] * bool(spec.transitions.arguments())
-    return ", ".join(
-        parts
-        + [f"initial={spec.initial!r}"] * (spec.initial != ("free" if spec.latent_classes else "stationary"))
-    )
+    if spec.initial != ("free" if spec.latent_classes else "stationary"):
+        parts.append(f"initial={spec.initial!r}")
+    return ", ".join(parts)
 
 
 def fitted_states(source: Estimate | Sampled) -> pd.DataFrame:
@@ -121,16 +146,14 @@ def _heading(estimate: Estimate) -> str:
     transformed = f" ({estimate.log_likelihood - estimate.log_jacobian:.3f} on the transformed scale)"
     differences = [item.response.quantity for item in problem.spec.margins if item.response.level]
     scale = f" on the scale of {text.some(differences)}" if differences else ""
-    return "\n".join(
-        [
-            describe(problem.spec),
-            f"Log-likelihood {estimate.log_likelihood:.3f}{scale}{transformed if estimate.log_jacobian else ''}, "
-            f"AIC {estimate.aic:.2f}, BIC {estimate.bic:.2f}",
-            f"{round(estimate.n_parameters, 1):g} parameters, {data_size(problem)}",
-            f"{'Converged' if estimate.converged else 'NOT converged'}: {estimate.reason}.",
-            f"{estimate.starts_at_optimum} of {estimate.starts} starts reached this optimum"
-            + (" (the weak ones were dropped early)." if estimate.starts > 1 else "."),
-        ]
+    dropped = " (the weak ones were dropped early)" if estimate.starts > 1 else ""
+    return (
+        f"{describe(problem.spec)}\n"
+        f"Log-likelihood {estimate.log_likelihood:.3f}{scale}{transformed if estimate.log_jacobian else ''}, "
+        f"AIC {estimate.aic:.2f}, BIC {estimate.bic:.2f}\n"
+        f"{round(estimate.n_parameters, 1):g} parameters, {data_size(problem)}\n"
+        f"{'Converged' if estimate.converged else 'NOT converged'}: {estimate.reason}.\n"
+        f"{estimate.starts_at_optimum} of {estimate.starts} starts reached this optimum{dropped}."
     )
 
 
@@ -164,5 +187,4 @@ def outline(estimate: Estimate) -> tuple[str, pd.DataFrame, tuple[str, ...]]:
 
 
 def brief(estimate: Estimate) -> str:
-    heading, states, notes = outline(estimate)
-    return text.paragraphs(heading, states_text(states), text.bullets(notes))
+    return result_text(*outline(estimate))

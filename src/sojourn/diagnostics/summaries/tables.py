@@ -22,18 +22,17 @@ from sojourn.model.spec.spec import Spec
 
 def axis_labels(layout: Layout, key: str) -> list[list[Any]]:
     """What each axis of a parameter runs over: states, levels or design columns."""
-    slot = layout.keys[key].slots[key]
-    if isinstance(spread := layout.keys[key], Correlations):
-        return [effect_names(layout, spread.members)] * 2
-    if isinstance(spread, VarianceComponent):
-        return axis_labels(layout, spread.like)[: len(slot.shape)]
+    block = layout.keys[key]
+    slot = block.slots[key]
+    if isinstance(block, Correlations):
+        return [effect_names(layout, block.members)] * 2
+    if isinstance(block, VarianceComponent):
+        return axis_labels(layout, block.like)[: len(slot.shape)]
     axes = [layout.spec.labels] * layout.state_axes(key)
-    for family in layout.spec.emissions:
-        for name, block in layout.of_family(family).items():
-            if block is layout.keys[key]:
-                axes += (
-                    family.axis_labels(name) if key == block.key or block.link.moved == slice(None) else []
-                )
+    for family in layout.spec.emissions if key == block.key or block.link.moved == slice(None) else ():
+        for name, own in layout.of_family(family).items():
+            if own is block:
+                axes += family.axis_labels(name)
     return axes + [list(slot.labels)] * bool(slot.labels)
 
 
@@ -49,22 +48,27 @@ def dimensions(layout: Layout) -> tuple[dict[str, list[str]], dict[str, list[Any
     return names, coordinates
 
 
-def _entry_name(key: str, entry: tuple[Any, ...]) -> str:
-    return f"{key}[{', '.join(map(str, entry))}]"
+def _subscript(entry: tuple[Any, ...]) -> str:
+    return f"[{', '.join(map(str, entry))}]"
+
+
+def subscripts(layout: Layout, key: str) -> list[str]:
+    """Such as "[0, 1]", in the order of the raveled array."""
+    return list(map(_subscript, itertools.product(*axis_labels(layout, key))))
 
 
 def entry_names(layout: Layout, key: str) -> list[str]:
-    """Such as "transitions[0, 1]", in the order of the raveled array."""
-    return [_entry_name(key, entry) for entry in itertools.product(*axis_labels(layout, key))]
+    """Such as "transitions[0, 1]", likewise."""
+    return [key + subscript for subscript in subscripts(layout, key)]
 
 
 def effect_names(layout: Layout, members: Iterable[tuple[VarianceComponent, Array]]) -> list[str]:
     """Such as "y.mean[0]", for each of a group's random effects in turn."""
     names: dict[int, str] = {}
-    for spread, owners in members:
-        stem = spread.key.rpartition(":sd(")[0]
-        for owner, name in zip(owners.ravel(), entry_names(layout, spread.key), strict=True):
-            names[owner] = stem if owner in names else stem + name.removeprefix(spread.key)
+    for sd, owners in members:
+        stem = sd.key.rpartition(":sd(")[0]
+        for owner, subscript in zip(owners.ravel(), subscripts(layout, sd.key), strict=True):
+            names[owner] = stem if owner in names else stem + subscript
     return [names[owner] for owner in sorted(names) if owner >= 0]
 
 
@@ -92,9 +96,8 @@ def _fixed_entries(layout: Layout) -> dict[str, float]:
         if isinstance(block, VarianceComponent):
             is_fixed &= (values > 0) & bool(block.like)
         elif key == block.key and block.link.sums_to_one:
-            is_fixed = ~estimated(layout, key) & is_fixed.reshape(len(block.index), -1).any(axis=1).repeat(
-                block.index.shape[1]
-            )
+            in_row = is_fixed.reshape(len(block.index), -1).any(axis=1)
+            is_fixed = ~estimated(layout, key) & in_row.repeat(block.index.shape[1])
         if is_fixed.any():
             found |= dict(zip(np.array(entry_names(layout, key))[is_fixed], values[is_fixed], strict=True))
     return found
@@ -113,10 +116,11 @@ def _contrasts(layout: Layout, key: str) -> list[str]:
                 # A level whose coefficient is held at 0 is one with the first.
                 held = [k - slot.columns.start for k in layout.spec.aliased if block.key == "transitions"]
                 same = [labels[k] for k in held if 0 <= k < len(labels) and len(term.term) == 1]
-                reference = (
-                    None if is_full or not factor.levels else " or ".join([str(factor.levels[0]), *same])
-                )
-                parts.append(["" if reference is None else f"{label} vs {reference}" for label in labels])
+                if factor.levels and not is_full:
+                    reference = " or ".join([str(factor.levels[0]), *same])
+                    parts.append([f"{label} vs {reference}" for label in labels])
+                else:
+                    parts.append([""] * len(labels))
             said = [", ".join(filter(None, each)) for each in itertools.product(*parts)]
     return said * (math.prod(slot.shape) // len(said))
 
@@ -142,7 +146,7 @@ def _by_entry(layout: Layout, key: str, values: Array) -> dict[str, Array]:
     entries = list(itertools.product(*axis_labels(layout, key)[1:]))
     is_matrix = isinstance(layout.keys[key].link, Covariance)
     return {
-        _entry_name(key, entry) if len(entries) > 1 else key: column
+        key + _subscript(entry) if len(entries) > 1 else key: column
         for entry, column in zip(entries, values.reshape(layout.spec.states, -1).T, strict=True)
         if not is_matrix or entry[-1] == entry[-2]
     }
@@ -158,23 +162,30 @@ def _state_caption(layout: Layout) -> str:
 
 
 def state_table(model: Parameterised, shares: Array | None) -> pd.DataFrame:
-    """Madsen's table: each state's share, emission parameters and transitions, at typical covariates."""
+    """Madsen's table: each state's share, emission parameters and transitions, at typical covariates.
+
+    `attrs["probabilities"]` names the columns that are printed with three decimals.
+    """
     layout, spec = model.layout, model.spec
     scope = setting_scope(spec, None)
     columns: dict[str, Any] = {} if shares is None else {"share": shares}
+    probabilities = list(columns)
     for key, block in layout.keys.items():
         if key in ("transitions", "initial") or isinstance(block, VarianceComponent):
             continue
         if key == block.key:
             values = values_at(block, model.tensors[key], intercept_rows(block, scope)).copy()
             values[list(block.silent)] = np.nan
-            columns |= _by_entry(layout, key, values)
+            columns |= (entries := _by_entry(layout, key, values))
+            probabilities += entries if layout.ranges[key].name in ("prob", "probs") else ()
         elif key.endswith(".ar"):
             columns |= _by_entry(layout, key, model.parameters[key])
     if spec.transitions.order == 1 and not spec.latent_classes:
         matrix = transition_matrix(model, None)
-        columns |= {f"to {label}": to for label, to in zip(spec.labels, matrix.T, strict=True)}
+        columns |= (entries := {f"to {label}": to for label, to in zip(spec.labels, matrix.T, strict=True)})
+        probabilities += entries
     table = pd.DataFrame(columns, pd.Index(spec.labels, name=state_noun(spec)))
+    table.attrs["probabilities"] = probabilities
     if caption := _state_caption(layout):
         table.attrs["caption"] = caption
     return table

@@ -1,24 +1,18 @@
 """Axes of time, phase, labels and shares, and bands on them."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.summaries.state_summaries import DAY
+from sojourn.diagnostics.covariates import DAY
 from sojourn.report import words
-from sojourn.report.drawing import style
+from sojourn.report.drawing import Axes, Axis, style
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
-
-_MOST_LABELS = 24
+_MOST_LABELS = 24  # that an axis has room for
 
 
 def as_numbers(values: Any) -> Array:
@@ -53,8 +47,7 @@ def phase_axis(ax: Axes, column: str, period: float, stamped: bool) -> None:
     if stamped and period == DAY:
         names[-1] = "24:00"
     elif stamped and period == words.WEEK:
-        ticks = np.arange(7) * DAY
-        names = [words.phase(tick, period, stamped)[:3] for tick in ticks]
+        ticks, names = np.arange(7) * DAY, ["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"]
     elif stamped and period == words.YEAR:
         ticks, names = np.array([0, 90, 181, 273]) * DAY, ["Jan", "Apr", "Jul", "Oct"]
     ax.set_xticks(ticks, names)
@@ -97,3 +90,16 @@ def band(ax: Axes, x: Array, lower: Array, upper: Array, colour: Any, opacity: f
     ax.fill_between(x, lower, np.where(wraps, np.pi, upper), **look)
     if wraps.any():
         ax.fill_between(x, -np.pi, np.where(wraps, upper, -np.pi), **look)
+
+
+def error_line(ax: Axes, x: Any, values: pd.Series, errors: pd.Series, colour: str, width: float) -> Any:
+    """With bars of two standard errors. Returns the line, for a legend."""
+    finite = values.where(np.isfinite(values))
+    return ax.errorbar(x, finite, 2 * errors.fillna(0), color=colour, marker="o", ms=3.5, lw=width)[0]
+
+
+def stacked_bars(ax: Axes, x: Array, shares: Array, width: float) -> None:
+    """`shares` has a row for each state."""
+    bottoms = shares.cumsum(axis=0) - shares
+    for share, bottom, colour in zip(shares, bottoms, style.colours(len(shares)), strict=True):
+        ax.bar(x, share, width, bottom, color=colour)

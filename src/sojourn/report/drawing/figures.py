@@ -1,20 +1,13 @@
 """Making figures that pyplot does not hold, and turning them into images."""
 
-from __future__ import annotations
-
 import io
 from functools import partial
-from typing import TYPE_CHECKING
 
 from sojourn.errors import SojournError
-from sojourn.report.drawing import style
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from sojourn.report.drawing import Axes, Figure, style
 
 HALF, WIDE, HEIGHT = 4.6, 9.4, 3.1  # inches
-_DOTS_AN_INCH = 160
+_DOTS_AN_INCH = 160  # sharp on a dense screen
 
 
 def png(figure: Figure) -> bytes:
@@ -45,24 +38,19 @@ def _open_window(figure: Figure) -> None:
     pyplot.show()
 
 
-def _blank(width: float, height: float) -> Figure:
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(width, height), layout="constrained")
-    FigureCanvasAgg(figure)
-    # By themselves, a notebook and `show` work only for figures that pyplot made.
-    vars(figure).update(_repr_png_=partial(_notebook_image, figure), show=partial(_open_window, figure))
-    return figure
-
-
 def grid(
     count: int, columns: int = 2, width: float = HALF, height: float = HEIGHT
 ) -> tuple[Figure, list[Axes]]:
     """A new figure of `count` panels, each of this size, in rows of at most `columns`."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
     columns = min(columns, count)
     rows = -(-count // columns)
-    figure = _blank(width * columns, height * rows)
+    figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
+    FigureCanvasAgg(figure)
+    # By themselves, a notebook and `show` work only for figures that pyplot made.
+    vars(figure).update(_repr_png_=partial(_notebook_image, figure), show=partial(_open_window, figure))
     cells = figure.add_gridspec(rows, columns)
     axes = [figure.add_subplot(cells[position]) for position in range(count)]
     for ax in axes:

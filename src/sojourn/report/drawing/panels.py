@@ -1,25 +1,19 @@
 """A panel is one axes' worth of drawing. A plot lays several out in a figure; a report shows each by itself."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn.errors import SojournError
 from sojourn.model.spec.spec import Spec
 from sojourn.report import words
-from sojourn.report.drawing import figures, style
+from sojourn.report.drawing import Axes, Figure, figures, style
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-MOST_PANELS = 64
-_LETTERS_AN_INCH = 13.5
+MOST_PANELS = 64  # a larger figure could not be read
+_LETTERS_AN_INCH = 13.5  # in the small font
 _LEGEND_ROW = 0.19  # inches
 
 

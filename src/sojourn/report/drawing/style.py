@@ -1,16 +1,11 @@
 """One look for every plot, set on the axes themselves since rcParams are shared between threads."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
-    from matplotlib.figure import Figure
+from sojourn.report.drawing import Axes, Axis, Figure
 
 INK = "#22272e"
 MUTED = "#66707a"

@@ -1,42 +1,29 @@
 """Where each step lies along a plot's time axis, and which steps to show."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.summaries.state_summaries import DAY
+from sojourn.diagnostics.covariates import DAY
 from sojourn.errors import SojournError, unknown
 from sojourn.inference.states.spells import sequence_keys
 from sojourn.model.spec.spec import Spec
-from sojourn.report.drawing import axes, style
+from sojourn.report.drawing import Axes, axes, style
 from sojourn.timegrid.steps import Steps
 from sojourn.timegrid.times.clock import SECOND, at_wall, wall_seconds
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_ZOOM_STEPS = 200
-_MOST_MIDNIGHTS = 21
-_MOST_SEPARATORS, _MOST_NAMED = 60, 24
+_ZOOM_STEPS = 200  # few enough to tell the points apart
+_MOST_MIDNIGHTS = 21  # three weeks; more lines would crowd the axis
+_MOST_SEPARATORS, _MOST_NAMED = 60, 24  # of sequences, likewise
 
 
-def sequence_names(spec: Spec, steps: Steps) -> list[str]:
+def _sequence_names(spec: Spec, steps: Steps) -> list[str]:
     return [", ".join(map(str, row)) or "0" for row in sequence_keys(spec, steps).to_numpy(object)]
-
-
-def _sequence_number(spec: Spec, steps: Steps, sequence: Any) -> int:
-    """A sequence is named by its value in the `sequence` column, by a tuple of them, or by its place in a list."""
-    name = ", ".join(map(str, sequence)) if isinstance(sequence, tuple | list) else str(sequence)
-    if name not in (names := sequence_names(spec, steps)):
-        raise unknown("sequence", sequence, names)
-    return names.index(name)
 
 
 def sequence_steps(steps: Steps, number: int) -> slice:
@@ -52,10 +39,14 @@ class Timeline:
     part: slice
 
     @classmethod
-    def of(cls, spec: Spec, steps: Steps, sequence: Any = None) -> Timeline:
+    def of(cls, spec: Spec, steps: Steps, sequence: Any = None) -> Self:
+        """A sequence is named by its value in the `sequence` column, a tuple of them, or its place in a list."""
         if sequence is None:
             return cls(spec, steps, slice(0, len(steps)))
-        return cls(spec, steps, sequence_steps(steps, _sequence_number(spec, steps, sequence)))
+        name = ", ".join(map(str, sequence)) if isinstance(sequence, tuple | list) else str(sequence)
+        if name not in (names := _sequence_names(spec, steps)):
+            raise unknown("sequence", sequence, names)
+        return cls(spec, steps, sequence_steps(steps, names.index(name)))
 
     @cached_property
     def times(self) -> pd.Index | None:
@@ -76,6 +67,9 @@ class Timeline:
         """Where in `x` a new sequence starts."""
         ends = self.steps.ends
         return ends[(ends > self.part.start) & (ends < self.part.stop)] - self.part.start
+
+    def breaks_in(self, shown: slice) -> Array:
+        return self.breaks[(self.breaks > shown.start) & (self.breaks < shown.stop)]
 
     def place(self, moment: Any) -> float:
         """A time that the user gave, in the units of `x`."""
@@ -116,11 +110,11 @@ class Timeline:
             cuts = np.union1d(np.arange(shown.start, shown.stop, _ZOOM_STEPS), self.breaks)
         return np.r_[shown.start, cuts[(cuts > shown.start) & (cuts < shown.stop)], shown.stop]
 
-    def dress(self, ax: Axes, shown: slice) -> None:
+    def dress(self, ax: Axes, shown: slice, dated: bool = True) -> None:
         """Set up the x axis, with a line at each midnight and between sequences unless they would crowd it."""
         low, high = self.x[shown.start], self.x[shown.stop - 1]
         margin = (high - low) / 200 or 0.5
-        lines = self.breaks[(self.breaks > shown.start) & (self.breaks < shown.stop)]
+        lines = self.breaks_in(shown)
         places = (self.x[lines] + self.x[lines - 1]) / 2 if len(lines) <= _MOST_SEPARATORS else []
         if isinstance(self.times, pd.DatetimeIndex):
             axes.date_axis(ax, self.times.tz)
@@ -131,20 +125,20 @@ class Timeline:
         elif self.times is None and len(lines) and len(self.breaks) < _MOST_NAMED:
             bounds = np.r_[shown.start, lines, shown.stop]
             first = self.steps.ends.searchsorted(self.part.start + shown.start, "right")
-            names = sequence_names(self.spec, self.steps)[first : first + len(lines) + 1]
+            names = _sequence_names(self.spec, self.steps)[first : first + len(lines) + 1]
             axes.label_axis(ax.xaxis, names, (bounds[1:] + bounds[:-1]) / 2)
         ax.vlines(places, 0, 1, transform=ax.get_xaxis_transform(), color=style.FAINT, lw=0.8, zorder=0)
         ax.set_xlim(low - margin, high + margin)
-        style.label(ax, x=self._name(shown, len(lines) > 0))
+        style.label(ax, x=self._name(shown, dated))
 
-    def _name(self, shown: slice, several: bool) -> str:
+    def _name(self, shown: slice, dated: bool) -> str:
         if self.times is None:
-            if not several:
+            if not len(self.breaks_in(shown)):
                 return "step"
             owner = ", ".join(self.spec.sequence) or "sequence"
             return owner if len(self.breaks) < _MOST_NAMED else f"step, with each {owner} after the last"
         name = str(self.spec.time or self.times.name or "row")
-        if not isinstance(self.times, pd.DatetimeIndex):
+        if not (dated and isinstance(self.times, pd.DatetimeIndex)):
             return name
         dates = dict.fromkeys(f"{t.day} {t:%b %Y}" for t in self.times[[shown.start, shown.stop - 1]])
         return f"{name}, {' to '.join(dates)}" + (f" ({self.times.tz})" if self.times.tz else "")

@@ -12,10 +12,10 @@ from sojourn.diagnostics.covariates import covariates
 from sojourn.diagnostics.effects.curves import STATIONARY, effects_table
 from sojourn.diagnostics.effects.subjects import variations
 from sojourn.diagnostics.inspection import Inspection, Series
-from sojourn.diagnostics.summaries import state_summaries as portraits
 from sojourn.diagnostics.summaries.captions import typical_setting
 from sojourn.diagnostics.summaries.posterior import posterior_summary
-from sojourn.diagnostics.summaries.summary import Summary, summarise
+from sojourn.diagnostics.summaries.state_summaries import Rhythm, rhythm
+from sojourn.diagnostics.summaries.summary import summarise
 from sojourn.diagnostics.text import counted, listed
 from sojourn.errors import SojournError
 from sojourn.estimation.mcmc.sampled import Sampled
@@ -34,7 +34,7 @@ from sojourn.report.plots.series import series_panels
 # These keep the file small, whatever the model.
 _MOST_COLUMNS, _MOST_TRACES = 6, 3
 _MOST_PICTURES, _MOST_BYTES = 18, 450_000  # of one kind
-_OPEN_ROWS, _OPEN_FINDINGS = 30, 6
+_OPEN_ROWS, _OPEN_FINDINGS = 30, 6  # about a screenful; more are folded away
 Blocks = Iterator[page.Block]
 
 
@@ -67,10 +67,10 @@ class Report:
             "Models compared": self._ranking,
             "Estimates": self._estimates,
         }
-        sections = []
+        sections = {}
         for done, (name, blocks) in enumerate(parts.items()):
             announce("Writing the report", done / len(parts))
-            sections.append(page.Section(name, list(blocks())))
+            sections[name] = list(blocks())
         return page.document(findings.title(self.inspection), findings.subtitle(self.inspection), sections)
 
     @cached_property
@@ -78,8 +78,8 @@ class Report:
         return self.inspection.chosen(None)[:_MOST_COLUMNS]
 
     @cached_property
-    def _rhythm(self) -> portraits.Rhythm | None:
-        return portraits.rhythm(self.inspection) if self._has_moves else None
+    def _rhythm(self) -> Rhythm | None:
+        return rhythm(self.inspection) if self._has_moves else None
 
     @property
     def _has_moves(self) -> bool:
@@ -89,11 +89,6 @@ class Report:
     def _source(self) -> Estimate | Sampled:
         assert self.inspection.source is not None
         return self.inspection.source
-
-    @cached_property
-    def _summary(self) -> Summary:
-        source = self._source
-        return posterior_summary(source) if isinstance(source, Sampled) else summarise(source)
 
     def _found(self) -> Blocks:
         inspection, tried = self.inspection, ""
@@ -121,9 +116,8 @@ class Report:
         inspection, spec = self.inspection, self.inspection.model.spec
         yield from _pictures(histogram_panels(inspection, self._columns))
         if self._has_moves:
-            yield from _pictures(
-                [chain.graph_panel(spec, inspection.usual_matrix, inspection.moves_are_averaged)]
-            )
+            graph = chain.graph_panel(spec, inspection.usual_matrix, inspection.moves_are_averaged)
+            yield from _pictures([graph])
 
     def _effects(self) -> Blocks:
         inspection, model, panels = self.inspection, self.inspection.model, []
@@ -133,10 +127,8 @@ class Report:
             except SojournError as error:  # as of factor(day % 7), which has no value between the days
                 yield page.Text(f"The effect of {name} is not drawn over its range. {error}", quiet=True)
                 continue
-            if covariate.period and (table.parameter == STATIONARY).any():
-                panels.append(
-                    effects.profile_panel(model.spec, covariate, table[table.parameter == STATIONARY])
-                )
+            if covariate.period and len(stationary := table[table.parameter == STATIONARY]):
+                panels.append(effects.profile_panel(model.spec, covariate, stationary))
             panels += effects.effect_panels(model, covariate, table)
         follows_cycle = any(item.cycles and "transitions" in item.keys for item in covariates(model).values())
         if self._rhythm is not None and not follows_cycle:
@@ -149,15 +141,15 @@ class Report:
     def _subjects(self) -> Blocks:
         model = self.inspection.model
         if model.layout.random.groupings:
-            spread = variations(model)
+            varying = variations(model)
             yield page.Text(
                 f"Each {listed(model.layout.random.groupings)} has its own version of the model. The rest of "
                 "this report describes the data as a whole, or a typical one."
             )
             if held := typical_setting(model.layout, model.layout.blocks.values()):
                 yield page.Text(f"These figures are for {held}.", quiet=True)
-            yield from _pictures(subjects.subject_panels(model, spread))
-            yield _folded_if_long("The spread in numbers", page.Table(subjects.subject_table(model, spread)))
+            yield from _pictures(subjects.subject_panels(model, varying))
+            yield _folded_if_long("The spread in numbers", page.Table(subjects.subject_table(model, varying)))
 
     def _checks(self) -> Blocks:
         inspection, spec = self.inspection, self.inspection.model.spec
@@ -172,10 +164,9 @@ class Report:
         few = len(self._columns) <= 2
         panels = marginal_panels(inspection, self._columns, self.rng)
         kinds = KINDS if few else ("qq", "autocorrelation")
-        timeless = tuple(kind for kind in kinds if kind in ("histogram", "qq"))
-        panels += residual_panels(
-            inspection, self._columns, timeless if spec.latent_classes else kinds, self.rng
-        )
+        if spec.latent_classes:  # whose rows have no order
+            kinds = ("histogram", "qq") if few else ("qq",)
+        panels += residual_panels(inspection, self._columns, kinds, self.rng)
         pictures = list(_pictures(panels))
         yield from pictures if few else [page.Folded("Simulations and residuals for each column", pictures)]
         if isinstance(inspection.source, Sampled):
@@ -198,10 +189,12 @@ class Report:
             yield from _pictures([ranking_panel(self.ranking.table)])
 
     def _estimates(self) -> Blocks:
-        yield from printing.overview(self._summary.heading, self._summary.states, self._summary.notes)
+        source = self._source
+        summary = posterior_summary(source) if isinstance(source, Sampled) else summarise(source)
+        yield from printing.overview(summary.heading, summary.states, summary.notes)
         caption = "Each estimated parameter with its 95% interval, from lower to upper."
-        table = printing.parameters(self._summary.parameters, caption)
-        yield _folded_if_long(f"All {len(self._summary.parameters):,} estimates", table)
+        table = printing.parameters(summary.parameters, caption)
+        yield _folded_if_long(f"All {len(summary.parameters):,} estimates", table)
 
 
 def _folded_if_long(title: str, table: page.Table) -> page.Block:

@@ -7,7 +7,7 @@ from sojourn.arrays import Array
 from sojourn.diagnostics.checks import Check
 from sojourn.diagnostics.checks.dwell import mean_stays
 from sojourn.diagnostics.inspection import Inspection, Series
-from sojourn.diagnostics.summaries import state_summaries as portraits
+from sojourn.diagnostics.summaries import state_summaries
 from sojourn.diagnostics.summaries.posterior import doubts
 from sojourn.diagnostics.summaries.state_summaries import Rhythm
 from sojourn.diagnostics.summaries.tables import count_of_states, state_noun
@@ -18,22 +18,8 @@ from sojourn.report import words
 from sojourn.report.drawing import style
 from sojourn.report.pages import page
 
-_MOST_COLUMNS = 8
-_NAMED_LEVELS = 3
-_MISSES_DYNAMICS = "misses some of how each value follows from earlier ones"
-_UNLIKE_THE_DATA = "simulates data that differ from the real ones"
-_FAULTS = {  # by a word in the name of the check
-    "normality": "misjudges how values scatter",
-    "autocorrelation": _MISSES_DYNAMICS,
-    "repeats": _MISSES_DYNAMICS,
-    "stability": "has a state in which values can run away",
-    "stays": "misjudges how long visits to a state last",
-    "between columns": "misses a correlation between columns",
-    "daily": "leaves out a daily rhythm",
-    "weekly": "leaves out a weekly rhythm",
-    "drift": "misses a change over the waves",
-    "number of states": "has more states than the data call for",
-}
+_MOST_COLUMNS = 8  # that a card has room for
+_NAMED_LEVELS = 3  # that fit on one of its lines
 
 
 def title(inspection: Inspection) -> str:
@@ -45,12 +31,12 @@ def title(inspection: Inspection) -> str:
 
 def subtitle(inspection: Inspection) -> str:
     steps, spec = inspection.steps, inspection.model.spec
-    parts = [counted(int(inspection.observed.sum()), "observation")]
+    parts = [counted(int(inspection.problem.observed.sum()), "observation")]
     if len(steps.ends) > 1 and not spec.latent_classes:
         parts[0] += f" in {len(steps.ends):,} sequences"
     if isinstance(steps.time, pd.DatetimeIndex):
         dates = dict.fromkeys(f"{t.day} {t:%B %Y}" for t in (steps.time.min(), steps.time.max()))
-        parts += [f"every {words.one_step(spec).removeprefix('one ')}", " to ".join(dates)]
+        parts += [f"every {words.step_length(spec)}", " to ".join(dates)]
         parts += [f"times in {steps.time.tz}"] * bool(steps.time.tz)
     elif steps.time is not None:
         parts.append(f"{spec.time} {steps.time.min():.10g} to {steps.time.max():.10g}")
@@ -59,7 +45,7 @@ def subtitle(inspection: Inspection) -> str:
 
 def _labels(series: Series, weights: Array) -> list[dict[str, str]]:
     facts, levels = [], series.levels or []
-    for shares in portraits.level_shares(series, weights):
+    for shares in state_summaries.level_shares(series, weights):
         common = [k for k in np.argsort(-shares, kind="stable")[:_NAMED_LEVELS] if shares[k] >= 0.05]
         said = [f"{levels[k]} ({words.percent(shares[k])})" for k in common]
         facts.append({series.name: ", ".join(said) or ("no common value" if shares.any() else "no values")})
@@ -79,10 +65,13 @@ def _level(series: Series, mean: float, limits: Array) -> str:
 
 def _numbers(series: Series, inspection: Inspection) -> list[dict[str, str]]:
     weights, spec = inspection.weights, inspection.model.spec
-    levels = zip(portraits.state_means(series, weights), portraits.usual_ranges(series, weights), strict=True)
-    facts = [{series.label: _level(series, mean, limits)} for mean, limits in levels]
+    means, ranges = (
+        state_summaries.state_means(series, weights),
+        state_summaries.usual_ranges(series, weights),
+    )
+    facts = [{series.label: _level(series, mean, limits)} for mean, limits in zip(means, ranges, strict=True)]
     if series.family.ar:
-        changes = portraits.changes(series, weights, inspection.steps.starts)
+        changes = state_summaries.changes(series, weights, inspection.steps.starts)
         for own, mean, sd in zip(facts, changes["mean"], changes["sd"], strict=True):
             drift, spread = (words.amount(value, 10 * max(sd, abs(mean))) for value in (mean, sd))
             own[f"Change in {words.one_step(spec)}"] = f"{'+' * bool(mean > 0)}{drift} ± {spread}"
@@ -96,7 +85,7 @@ def _when(rhythm: Rhythm, state: int) -> str:
 
 
 def state_cards(inspection: Inspection, rhythm: Rhythm | None) -> page.Cards:
-    spec, stays = inspection.model.spec, mean_stays(inspection.moves)
+    spec, stays = inspection.model.spec, mean_stays(inspection.transition_counts)
     levels = [
         _labels(series, inspection.weights) if series.levels else _numbers(series, inspection)
         for series in inspection.chosen(None)[:_MOST_COLUMNS]
@@ -105,13 +94,11 @@ def state_cards(inspection: Inspection, rhythm: Rhythm | None) -> page.Cards:
     for state, name in enumerate(words.state_names(spec)):
         facts = [fact for column in levels for fact in column[state].items()]
         stay = words.duration(spec, stays[state]) if np.isfinite(stays[state]) else "never seen to end"
-        if spec.states > 1:
-            share = words.percent(inspection.shares[state])
-            facts += (
-                [("Share of rows", share)]
-                if spec.latent_classes
-                else [("Share of time", share), ("Typical stay", stay)]
-            )
+        share = words.percent(inspection.shares[state])
+        if spec.states > 1 and spec.latent_classes:
+            facts.append(("Share of rows", share))
+        elif spec.states > 1:
+            facts += [("Share of time", share), ("Typical stay", stay)]
         if rhythm is not None:
             when = words.cycle_name(rhythm.column, rhythm.period, rhythm.stamped)
             facts.append((when.capitalize() if rhythm.stamped else when, _when(rhythm, state)))
@@ -124,7 +111,7 @@ def introduction(inspection: Inspection) -> str:
     noun = state_noun(spec)
     if spec.states == 1:
         return f"The model has one {noun}: it takes the data to behave in the same way throughout."
-    sure = portraits.share_decided(inspection, 0.9)
+    sure = (inspection.weights.max(axis=0) > 0.9)[inspection.problem.observed].mean()
     premise = (
         f"A latent class model takes each row to belong to one of {spec.states} classes"
         if spec.latent_classes
@@ -160,11 +147,7 @@ def verdict(source: Estimate | Sampled, check: Check) -> page.Verdict:
         return page.Verdict(False, "Do not rely on this yet.", " ".join(reasons))
     if check.passed:
         return page.Verdict(True, "No fault was found.", f"The estimation converged. {check.verdict}")
-    faults = dict.fromkeys(
-        next((fault for name, fault in _FAULTS.items() if name in item.check), _UNLIKE_THE_DATA)
-        for item in check.findings
-        if not item.passed
-    )
+    faults = dict.fromkeys(item.aspect.fault for item in check.findings if not item.passed)
     return page.Verdict(
         False,
         "Use it with care.",

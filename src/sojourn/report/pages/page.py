@@ -1,25 +1,19 @@
 """Blocks of text, tables and pictures, and the HTML that holds them. Every string is escaped."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from sojourn.diagnostics import text
 from sojourn.io.files import write_atomically
-from sojourn.report.drawing import figures
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
-    from matplotlib.figure import Figure
+from sojourn.report.drawing import Figure, figures
 
 
 @dataclass(frozen=True)
@@ -107,7 +101,7 @@ class Picture:
     narrow_source: str | None
 
     @classmethod
-    def of(cls, figure: Figure, caption: str, narrow: Figure | None = None) -> Picture:
+    def of(cls, figure: Figure, caption: str, narrow: Figure | None = None) -> Self:
         """On a phone a wide figure scrolls sideways, unless it has a `narrow` version."""
         is_wide = figure.get_figwidth() > 1.3 * figures.HALF
         return cls(_embedded(figure), caption, is_wide, None if narrow is None else _embedded(narrow))
@@ -122,20 +116,14 @@ class Folded:
     """Blocks that stay shut until the reader opens them."""
 
     title: str
-    blocks: Sequence[Block]
+    blocks: Sequence["Block"]
 
 
 Block = Text | Lines | Bullets | Verdict | Cards | Table | Picture | Folded
 
 
-@dataclass(frozen=True)
-class Section:
-    title: str
-    blocks: Sequence[Block]
-
-
 @cache
-def _templates() -> Environment:
+def _templates() -> Any:
     import jinja2
 
     environment = jinja2.Environment(
@@ -149,9 +137,9 @@ def _templates() -> Environment:
     return environment
 
 
-def document(title: str, subtitle: str, sections: Sequence[Section]) -> str:
-    """A whole page that needs no other file and runs no script. Sections without blocks are left out."""
-    filled = [section for section in sections if section.blocks]
+def document(title: str, subtitle: str, sections: Mapping[str, Sequence[Block]]) -> str:
+    """A whole page that needs no other file and runs no script. `sections` are by title; empty ones are left out."""
+    filled = {name: blocks for name, blocks in sections.items() if blocks}
     return _templates().get_template("page.html").render(title=title, subtitle=subtitle, sections=filled)
 
 

@@ -1,23 +1,14 @@
 """A plan in a terminal, as a plot and as a page."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-import numpy as np
 import pandas as pd
 
 from sojourn.diagnostics import text
 from sojourn.errors import SojournError
-from sojourn.report.drawing import figures, style
+from sojourn.report.drawing import Axes, Figure, axes, figures, style
 from sojourn.report.pages import page
 from sojourn.report.pages.study_text import with_error
 from sojourn.study.planning import wording
 from sojourn.study.planning.answer import Answer
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 def _table(answer: Answer) -> pd.DataFrame:
@@ -45,22 +36,21 @@ def plan_text(answer: Answer) -> str:
 
 
 def plan_blocks(answer: Answer) -> list[page.Block]:
-    verdict = page.Verdict(answer.value is not None, wording.headline(answer), wording.reason(answer))
-    caption = "Simulated figures, with bars of two Monte Carlo standard errors. Dashes mark the targets."
-    curve: list[page.Block] = (
-        [page.Picture.of(plan_plot(answer), caption), page.Table(_table(answer))] if answer.points else []
-    )
+    blocks: list[page.Block] = [
+        page.Verdict(answer.value is not None, wording.headline(answer), wording.reason(answer))
+    ]
+    if answer.points:
+        caption = "Simulated figures, with bars of two Monte Carlo standard errors. Dashes mark the targets."
+        blocks += [page.Picture.of(plan_plot(answer), caption), page.Table(_table(answer))]
     return [
-        verdict,
-        *curve,
+        *blocks,
         page.Bullets(_remarks(answer)),
         page.Text(f"For a methods section: {wording.methods(answer)}"),
     ]
 
 
 def plan_document(answer: Answer) -> str:
-    section = page.Section("The answer", plan_blocks(answer))
-    return page.document("Plan", f"For {wording.goals(answer.question)}", [section])
+    return page.document("Plan", f"For {wording.goals(answer.question)}", {"The answer": plan_blocks(answer)})
 
 
 def plan_plot(answer: Answer, ax: Axes | None = None) -> Figure:
@@ -73,24 +63,17 @@ def plan_plot(answer: Answer, ax: Axes | None = None) -> Figure:
     lines = dict(list(curve.groupby(["measure", "block"], sort=False)))
     handles, is_mixed = [], curve.measure.nunique() > 1
     for rows, colour in zip(lines.values(), style.colours(len(lines)), strict=True):
-        values, errors = rows.value.where(np.isfinite(rows.value)), 2 * rows.value_se.fillna(0)
-        handles.append(
-            ax.errorbar(rows[axis.name], values, errors, color=colour, marker="o", markersize=3.5, lw=1)[0]
-        )
-        ax.axhline(
-            rows.target.iloc[0], color=colour if curve.target.nunique() > 1 else style.MUTED, ls="--", lw=0.9
-        )
+        handles.append(axes.error_line(ax, rows[axis.name], rows.value, rows.value_se, colour, 1))
+        dashes = colour if curve.target.nunique() > 1 else style.MUTED
+        ax.axhline(rows.target.iloc[0], color=dashes, ls="--", lw=0.9)
+    title = "Out of reach"
     if answer.value is not None and answer.interval is not None:
+        title = f"It takes {wording.design(answer.question, answer.value)}"
         ax.axvspan(*answer.interval, color=style.ACCENT, alpha=style.BAND, linewidth=0)
         ax.axvline(answer.value, color=style.ACCENT, linewidth=1)
     if axis.is_size:
         ax.set_xscale("log")
         style.plain_log_ticks(ax.xaxis)
-    title = (
-        "Out of reach"
-        if answer.value is None
-        else f"It takes {wording.design(answer.question, answer.value)}"
-    )
     style.label(ax, x=axis.name, y=None if is_mixed else wording.NAMES[curve.measure[0]], title=title)
     names = [
         f"{wording.NAMES[measure]} {block}" if is_mixed or not block else block for measure, block in lines

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from sojourn.diagnostics import checks
-from sojourn.diagnostics.selection import ranking as selection
+from sojourn.diagnostics.checks.findings import Check, Finding
+from sojourn.diagnostics.selection.ranking import figures_to_show, model_forms
 from sojourn.diagnostics.summaries import summary
 from sojourn.report.drawing import style
 from sojourn.report.pages import page
 
-_MOST_ROWS = 2000
+_MOST_ROWS = 2000  # so that a page stays small
 
 
 def overview(heading: str, states: pd.DataFrame, notes: Sequence[str] = ()) -> list[page.Block]:
-    formats = dict.fromkeys(summary.probability_columns(states), "{:.3f}")
+    formats = dict.fromkeys(states.attrs.get("probabilities", ()), "{:.3f}")
     table = states.reset_index(allow_duplicates=True).astype({states.index.name: str})
     return [
         page.Lines(heading.splitlines()),
@@ -35,7 +35,7 @@ def parameters(table: pd.DataFrame, caption: str = "") -> page.Table:
     return page.Table(shown, caption, {"effective draws": "{:,.0f}", "R-hat": "{:.3f}"})
 
 
-def findings(items: Sequence[checks.Finding]) -> page.Bullets:
+def findings(items: Sequence[Finding]) -> page.Bullets:
     return page.Bullets([item.message for item in items], [item.passed for item in items])
 
 
@@ -47,25 +47,22 @@ class PrintedRanking(NamedTuple):
 
 def ranking(comparison: PrintedRanking) -> list[page.Block]:
     table, notes, best = comparison
-    shown = selection.figures_to_show(table)
+    shown = figures_to_show(table)
     # On a phone only the first columns are in view.
     shown = shown[list(dict.fromkeys(["states", "AIC", "BIC", *shown]))]
-    forms = selection.model_forms(table)
+    forms = model_forms(table)
     if forms.nunique() > 1:
         shown = shown.assign(form=forms).rename_axis("model").reset_index()
     formats = dict.fromkeys(shown.select_dtypes(float), "{:,.2f}")
     return [page.Table(shown, formats=formats, highlight=best), page.Bullets(notes)]
 
 
+# These add HTML for a notebook, which the layer that computes them cannot make. `help` shows their bases' text.
 class PrintedSummary(summary.Summary):
-    """With HTML for a notebook, which the layer that computes it cannot make."""
-
     def _repr_html_(self) -> str:
         return page.fragment([*overview(self.heading, self.states, self.notes), parameters(self.parameters)])
 
 
-class PrintedCheck(checks.Check):
-    """Likewise."""
-
+class PrintedCheck(Check):
     def _repr_html_(self) -> str:
         return page.fragment([findings(self.brief), page.Text(self.verdict)])

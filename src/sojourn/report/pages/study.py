@@ -1,18 +1,19 @@
 """The report of a study."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import pandas as pd
 
 from sojourn.diagnostics.summaries.summary import describe
+from sojourn.report.drawing import Figure
 from sojourn.report.pages import page, study_text
-from sojourn.report.plots.study import MEASURES, MOST_PARAMETERS, StudyPlots
+from sojourn.report.plots.study import MEASURES, MOST_PARAMETERS, Measured, StudyPlots
 from sojourn.study.design import StudyDesign
 from sojourn.study.distinctiveness import distinctiveness
 from sojourn.study.tables import description
 
 _MOST_TRUTHS = 6  # that get figures by parameter
-_GROUPINGS = {"truth": "by truth", "length": "by size"}
 _READING = {
     "rmse": "The root mean square error",
     "relative_rmse": "The root mean square error as a share of the true value",
@@ -31,77 +32,72 @@ def overview(design: StudyDesign, summary: pd.DataFrame, notes: Sequence[str]) -
 
 
 def document(design: StudyDesign, summary: pd.DataFrame, plots: StudyPlots, notes: Sequence[str]) -> str:
-    blocks = list(dict.fromkeys(summary.block[summary.parameters > 0]))
-    groupings = list(_GROUPINGS)[: 1 + (summary.truth.nunique() > 1)]
-    truths = list(dict.fromkeys(summary.truth))[:_MOST_TRUTHS]
+    blocks = list(summary.block[summary.parameters > 0].unique())
+    by_size = summary.truth.nunique() > 1
+    truths = list(summary.truth.unique())[:_MOST_TRUTHS]
     few, shown = plots.of_truths(truths), summary[summary.truth.isin(truths)]
     shown_blocks = [block for block in blocks if block in set(shown.block)]
     limit = f"Shown for the first {_MOST_TRUTHS} truths and {MOST_PARAMETERS} parameters; by_parameter.csv has all."
     is_cut = len(design.truths) > _MOST_TRUTHS or summary.parameters.max() > MOST_PARAMETERS
-    accuracy = page.Picture.of(
-        plots.measure("decoding_accuracy"), "The share of steps given their true state."
-    )
-    unsettled = page.Picture.of(plots.measure("not_converged"), "The share of fits that did not converge.")
-    sections = [
-        page.Section("Summary", overview(design, summary, notes)[1:]),
-        page.Section("Error", _measures(plots, ["rmse", "relative_rmse"], blocks, groupings)),
-        page.Section("Intervals", _measures(plots, ["coverage", "width"], blocks, groupings)),
-        page.Section("Decoding and convergence", [accuracy, unsettled]),
-        page.Section(
-            "Bias of each parameter",
-            [page.Text(limit, quiet=True)] * bool(is_cut) + _biases(few, shown_blocks, groupings),
-        ),
-        page.Section("Estimates against the truth", _estimates(few, shown)),
-        page.Section("The truths", [_truths(design)]),
-    ]
+    captions = {
+        "decoding_accuracy": "The share of steps given their true state.",
+        "not_converged": "The share of fits that did not converge.",
+    }
+    sections = {
+        "Summary": overview(design, summary, notes)[1:],
+        "Error": _measures(plots, ["rmse", "relative_rmse"], blocks, by_size),
+        "Intervals": _measures(plots, ["coverage", "width"], blocks, by_size),
+        "Decoding and convergence": [
+            page.Picture.of(plots.measure(name), text) for name, text in captions.items()
+        ],
+        "Bias of each parameter": [page.Text(limit, quiet=True)] * bool(is_cut)
+        + _biases(few, shown_blocks, by_size),
+        "Estimates against the truth": _estimates(few, shown),
+        "The truths": [_truths(design)],
+    }
     return page.document("Simulation study", description(design), sections)
 
 
-def _measures(
-    plots: StudyPlots, names: list[str], blocks: list[str], groupings: list[str]
-) -> list[page.Block]:
-    def pictures(by: str) -> list[page.Block]:
-        return [
-            page.Picture.of(
-                plots.measure(name, block, by), f"{_READING[name]}, averaged over {block}, {_GROUPINGS[by]}."
-            )
-            for name in names
-            for block in blocks
-        ]
+def _measures(plots: StudyPlots, names: list[Measured], blocks: list[str], by_size: bool) -> list[page.Block]:
+    title = " and ".join(MEASURES[name] for name in names)
+    drawn = {
+        f"{_READING[name]}, averaged over {block}": partial(plots.measure, name, block)
+        for name in names
+        for block in blocks
+    }
+    return _grouped(title[0].upper() + title[1:], drawn, by_size)
 
-    title = f"{' and '.join(MEASURES[name] for name in names)}, grouped by size"
-    return [
-        *pictures("truth"),
-        *(page.Folded(title[0].upper() + title[1:], pictures(by)) for by in groupings[1:]),
+
+def _biases(plots: StudyPlots, blocks: list[str], by_size: bool) -> list[page.Block]:
+    drawn = {
+        f"{words} of each entry of {block}": partial(plots.bias, block, relative=relative)
+        for block in blocks
+        for relative, words in ((False, "The bias"), (True, "The bias, as a share of the true value,"))
+    }
+    return _grouped("Bias", drawn, by_size)
+
+
+def _grouped(title: str, drawn: Mapping[str, partial[Figure]], by_size: bool) -> list[page.Block]:
+    """Each plot, by its caption, grouped by truth; and folded away, grouped by size."""
+    blocks: list[page.Block] = [
+        page.Picture.of(plot(by="truth"), f"{text}, by truth.") for text, plot in drawn.items()
     ]
-
-
-def _biases(plots: StudyPlots, blocks: list[str], groupings: list[str]) -> list[page.Block]:
-    def pictures(by: str) -> list[page.Block]:
-        return [
-            page.Picture.of(
-                plots.bias(block, by, relative), f"{words} of each entry of {block}, {_GROUPINGS[by]}."
-            )
-            for block in blocks
-            for relative, words in ((False, "The bias"), (True, "The bias, as a share of the true value,"))
-        ]
-
-    return [*pictures("truth"), *(page.Folded("Bias, grouped by size", pictures(by)) for by in groupings[1:])]
+    if by_size:
+        folded = [page.Picture.of(plot(by="length"), f"{text}, by size.") for text, plot in drawn.items()]
+        blocks.append(page.Folded(f"{title}, grouped by size", folded))
+    return blocks
 
 
 def _estimates(plots: StudyPlots, summary: pd.DataFrame) -> list[page.Block]:
+    marked = "Bars mark the truth."
     blocks: list[page.Block] = [
-        page.Picture.of(
-            plots.means(block), f"The mean estimates of {block} in each scenario. Bars mark the truth."
-        )
-        for block in dict.fromkeys(summary.block)
+        page.Picture.of(plots.means(block), f"The mean estimates of {block} in each scenario. {marked}")
+        for block in summary.block.unique()
     ]
     for truth, rows in summary.groupby("truth", sort=False):
         spreads = [
-            page.Picture.of(
-                plots.spread(block, str(truth)), f"The estimates of {block}. Bars mark the truth."
-            )
-            for block in dict.fromkeys(rows.block)
+            page.Picture.of(plots.spread(block, str(truth)), f"The estimates of {block}. {marked}")
+            for block in rows.block.unique()
         ]
         blocks.append(page.Folded(f"The spread of the estimates: {truth}", spreads))
     return blocks

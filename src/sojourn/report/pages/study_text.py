@@ -22,12 +22,8 @@ def labels_of(summary: pd.DataFrame) -> list[str]:
 def with_error(
     frame: pd.DataFrame, name: str, pattern: str = "{:#.3g}", of_error: str = "{:#.2g}"
 ) -> list[str]:
-    return [
-        ""
-        if pd.isna(value)
-        else pattern.format(value) + ("" if pd.isna(error) else f" ±{of_error.format(error)}")
-        for value, error in zip(frame[name], frame[f"{name}_se"], strict=True)
-    ]
+    errors = frame[f"{name}_se"].map(f" ±{of_error}".format).where(frame[f"{name}_se"].notna(), "")
+    return list((frame[name].map(pattern.format) + errors).where(frame[name].notna(), ""))
 
 
 def block_tables(summary: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -1,28 +1,23 @@
 """The hidden chain: its graph of moves, and how long its visits last."""
 
-from __future__ import annotations
-
 import textwrap
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.checks.dwell import Dwell
+from sojourn.diagnostics.checks.dwell import DwellCurve
 from sojourn.model.spec.spec import Spec
 from sojourn.report import words
-from sojourn.report.drawing import axes, style
+from sojourn.report.drawing import Axes, axes, style
 from sojourn.report.drawing.panels import Mark, Panel, state_marks
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_MOST_ARROWS, _MOST_LABELLED = 20, 12
-_MOST_BANDS = 5
+_MOST_ARROWS, _MOST_LABELLED = 20, 12  # more would cover each other
+_MOST_BANDS = 5  # in one panel, likewise
 _MOST_WITH_STAYS = 12  # states; the circles of more have room only for their numbers
-_RAREST = 5e-5
-_BEND = 0.16
+_RAREST = 5e-5  # a rarer move would be labelled 0%
+_CURVATURE = 0.16  # keeps the two arrows between a pair of states apart
 
 
 def chance(probability: float) -> str:
@@ -31,7 +26,7 @@ def chance(probability: float) -> str:
     return f"{round(100 * probability, 0 if rarer > 0.1 else 1 if rarer > 0.005 else 2):g}%"
 
 
-def _drawn_moves(matrix: Array) -> list[tuple[int, int]]:
+def _drawn_transitions(matrix: Array) -> list[tuple[int, int]]:
     """Each state's likeliest way out, and then the likeliest of the other moves."""
     leaving = matrix * (1 - np.eye(len(matrix)))
     rank = leaving + ((leaving == leaving.max(axis=1, keepdims=True)) & (leaving > _RAREST))
@@ -46,20 +41,18 @@ def _draw_graph(spec: Spec, matrix: Array, ax: Axes) -> None:
     count, colours = spec.states, style.colours(spec.states)
     places = 1j * np.exp(1j * np.pi * (1 - 2 * np.arange(count)) / count) * (count > 1)
     radius = min(0.27, 0.62 * np.sin(np.pi / max(count, 2)))
-    moves = _drawn_moves(matrix)
+    moves = _drawn_transitions(matrix)
     for rank, (origin, target) in enumerate(moves):
         probability = matrix[origin, target]
         width = 0.4 + min(2.8, 16 / count) * np.sqrt(probability / matrix[moves[0]])
         text = chance(probability) * bool(rank < _MOST_LABELLED and count <= 6)
         _draw_move(ax, places[origin], places[target], radius, colours[origin], width, text)
     is_crowded = count > _MOST_WITH_STAYS
-    ring: dict[str, Any] = {"facecolor": "white", "lw": 1.5 if is_crowded else 3, "zorder": 3}
+    circle: dict[str, Any] = {"facecolor": "white", "lw": 1.5 if is_crowded else 3, "zorder": 3}
     for state, (place, name) in enumerate(zip(places, words.state_names(spec), strict=True)):
-        ax.add_patch(Circle((place.real, place.imag), radius, edgecolor=colours[state], **ring))
-        inside, size = (
-            str(state) if is_crowded else chance(matrix[state, state]),
-            style.SMALL if count <= 6 else 6,
-        )
+        ax.add_patch(Circle((place.real, place.imag), radius, edgecolor=colours[state], **circle))
+        inside = str(state) if is_crowded else chance(matrix[state, state])
+        size = style.SMALL if count <= 6 else 6
         ax.text(place.real, place.imag, inside, ha="center", va="center", fontsize=size, zorder=4)
         if not is_crowded:
             _name_circle(ax, name, place, 1j * np.sign(place.imag + 1e-6) if count <= 4 else place, radius)
@@ -70,16 +63,10 @@ def _draw_graph(spec: Spec, matrix: Array, ax: Axes) -> None:
 
 def _name_circle(ax: Axes, name: str, place: complex, outward: complex, radius: float) -> None:
     spot = place + outward * (radius + 0.07)
-    align: dict[str, Any] = {
-        "ha": ("right", "center", "left")[_side(outward.real)],
-        "va": ("top", "center", "bottom")[_side(outward.imag)],
-    }
+    sideways, upward = np.digitize([outward.real, outward.imag], [-0.35, 0.35])
+    ha, va = ("right", "center", "left")[sideways], ("top", "center", "bottom")[upward]
     name = textwrap.fill(name, 16, max_lines=2, placeholder="…")
-    ax.text(spot.real, spot.imag, style.plain(name), color=style.INK, fontsize=style.SMALL, **align)
-
-
-def _side(component: float) -> int:
-    return int(np.digitize(component, [-0.35, 0.35]))
+    ax.text(spot.real, spot.imag, style.plain(name), color=style.INK, fontsize=style.SMALL, ha=ha, va=va)
 
 
 def _draw_move(
@@ -89,24 +76,20 @@ def _draw_move(
 
     heading = (end - start) / abs(end - start)
     start, end = start + 1.1 * radius * heading * np.exp(-0.3j), end - 1.1 * radius * heading * np.exp(0.3j)
-    look: dict[str, Any] = {
-        "arrowstyle": "-|>",
-        "mutation_scale": 8 + 2.5 * width,
-        "shrinkA": 0,
-        "shrinkB": 0,
-    }
     ends = (start.real, start.imag), (end.real, end.imag)
-    ax.add_patch(FancyArrowPatch(*ends, connectionstyle=f"arc3,rad={_BEND}", color=colour, lw=width, **look))
+    arrow = FancyArrowPatch(*ends, arrowstyle="-|>", mutation_scale=8 + 2.5 * width, shrinkA=0, shrinkB=0)
+    arrow.set(connectionstyle=f"arc3,rad={_CURVATURE}", color=colour, linewidth=width)
+    ax.add_patch(arrow)
     if text:
         # Short of the middle, where arrows cross.
         along = 0.36
-        spot = start + (end - start) * (along - 2j * _BEND * along * (1 - along))
+        spot = start + (end - start) * (along - 2j * _CURVATURE * along * (1 - along))
         box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "none"}
         ax.text(spot.real, spot.imag, text, ha="center", va="center", fontsize=style.SMALL - 1, bbox=box)
 
 
 def graph_panel(spec: Spec, matrix: Array, is_averaged: bool = False) -> Panel:
-    left_out = np.count_nonzero(matrix * (1 - np.eye(len(matrix)))) > len(_drawn_moves(matrix))
+    left_out = np.count_nonzero(matrix * (1 - np.eye(len(matrix)))) > len(_drawn_transitions(matrix))
     is_crowded = spec.states > _MOST_WITH_STAYS
     held = "a state's number" if is_crowded else "the chance of staying in a state"
     caption = (
@@ -119,14 +102,14 @@ def graph_panel(spec: Spec, matrix: Array, is_averaged: bool = False) -> Panel:
     return Panel(partial(_draw_graph, spec, matrix), caption, numbered)
 
 
-def dwell_panels(spec: Spec, curves: list[Dwell]) -> list[Panel]:
+def dwell_panels(spec: Spec, curves: list[DwellCurve]) -> list[Panel]:
     """A few states to a panel, since their bands overlap. Neighbours go apart, as of many they look alike."""
     count = -(-len(curves) // _MOST_BANDS)
     parts = [range(first, len(curves), count) for first in range(count)]
     return [dwell_panel(spec, {state: curves[state] for state in part}) for part in parts]
 
 
-def dwell_panel(spec: Spec, curves: dict[int, Dwell]) -> Panel:
+def dwell_panel(spec: Spec, curves: dict[int, DwellCurve]) -> Panel:
     """`curves` holds the states to show, by number."""
     unit, size = words.time_unit(spec, np.sqrt(max(curve.lengths[-1] for curve in curves.values())))
     colours = style.colours(spec.states)
@@ -136,9 +119,7 @@ def dwell_panel(spec: Spec, curves: dict[int, Dwell]) -> Panel:
             x = curve.lengths * size
             if len(curve.simulated):
                 lower, upper = np.quantile(curve.simulated, [0.05, 0.95], axis=0)
-                ax.fill_between(
-                    x, lower, upper, step="pre", color=colours[state], alpha=style.BAND, linewidth=0
-                )
+                ax.fill_between(x, lower, upper, step="pre", color=colours[state], alpha=style.BAND, lw=0)
             if curve.visits:
                 ax.step(x, curve.decoded, where="pre", color=colours[state])
         ax.set(xscale="log", ylim=(0, 1.02))

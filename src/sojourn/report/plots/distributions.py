@@ -1,9 +1,7 @@
 """A column's histogram under the states' distributions, and under simulated data."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +10,11 @@ from sojourn.diagnostics.checks.histograms import Histogram, histogram, simulate
 from sojourn.diagnostics.inspection import Inspection, Series
 from sojourn.diagnostics.summaries.tables import state_noun
 from sojourn.report import words
-from sojourn.report.drawing import axes, style
+from sojourn.report.drawing import Axes, axes, style
 from sojourn.report.drawing.panels import Mark, Panel, state_marks
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _OBSERVED = Mark("observed", style.FAINT)
-_TICKS = 6
+_TICKS = 6  # as many as matplotlib would set
 
 
 def _draw_bars(ax: Axes, bins: Histogram) -> None:
@@ -62,17 +57,15 @@ def _roundest(low: float, high: float) -> float:
 def _histogram_panel(inspection: Inspection, series: Series) -> Panel:
     bins, spec = histogram(series), inspection.model.spec
     centres, curves = state_curves(inspection, bins)
-    x, colours = bins.recorded(centres), style.colours(spec.states)
+    x = bins.recorded(centres)
 
     def draw(ax: Axes) -> None:
         _draw_bars(ax, bins)
-        look: dict[str, Any] = (
-            {"marker": "o", "markersize": 2.5, "linewidth": 1} if series.family.discrete else {}
-        )
-        for curve, below, colour in zip(curves, curves.cumsum(axis=0) - curves, colours, strict=True):
-            if series.levels:
-                ax.bar(x, curve, 0.45, below, color=colour)
-            else:
+        if series.levels:
+            axes.stacked_bars(ax, x, curves, 0.45)
+        else:
+            look: dict[str, Any] = {"marker": "o", "ms": 2.5, "lw": 1} if series.family.discrete else {}
+            for curve, colour in zip(curves, style.colours(spec.states), strict=True):
                 ax.plot(x, curve, color=colour, **look)
         if summed:
             ax.plot(x, curves.sum(axis=0), color=style.INK, linestyle="--", linewidth=0.9)
@@ -113,8 +106,5 @@ def _marginal_panel(bins: Histogram, simulated: Array) -> Panel:
 
 def marginal_panels(inspection: Inspection, columns: list[Series], rng: np.random.Generator) -> list[Panel]:
     names = [series.name for series in columns]
-    return [
-        _marginal_panel(*pair)
-        for pair in simulated_histograms(inspection, rng)
-        if pair[0].series.name in names
-    ]
+    histograms = simulated_histograms(inspection, rng)
+    return [_marginal_panel(bins, simulated) for bins, simulated in histograms if bins.series.name in names]

@@ -1,10 +1,7 @@
 """Traces and densities of a posterior's draws."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,15 +10,12 @@ from sojourn.diagnostics.summaries.tables import entry_names
 from sojourn.errors import unknown
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.families.links import mean_direction
-from sojourn.report.drawing import axes, style
+from sojourn.report.drawing import Axes, axes, style
 from sojourn.report.drawing.panels import Mark, Panel
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_SHOWN_BY_DEFAULT = 12
+_SHOWN_BY_DEFAULT = 12  # four rows of panels
 _MOST_POINTS = 3000  # of all chains in a trace
-_BINS = 200
+_BINS = 200  # far narrower than the kernel's bandwidth
 
 
 @dataclass(frozen=True)
@@ -56,9 +50,8 @@ class Entry:
     def trace(self) -> Panel:
         colours = style.shades(len(self.draws))
         marks = [Mark(f"chain {k}", colour, "-") for k, colour in enumerate(colours)] * (1 < len(colours) < 9)
-        return Panel(
-            self._draw_trace, f"The draws of {self.name}. The chains should overlap, with no drift.", marks
-        )
+        caption = f"The draws of {self.name}. The chains should overlap, with no drift."
+        return Panel(self._draw_trace, caption, marks)
 
     @property
     def density(self) -> Panel:
@@ -66,13 +59,13 @@ class Entry:
 
 
 def _density(values: Array) -> tuple[Array, Array]:
-    """A smoothed histogram, reflected at its ends so that it stays within the parameter's range."""
+    """A binned kernel density estimate, reflected at its ends so that it stays within the parameter's range."""
     from scipy import ndimage
 
     low, first, third, high = np.quantile(values, [0.0005, 0.25, 0.75, 0.9995])
     counts, edges = np.histogram(values, _BINS, (low, high))
     width = edges[1] - edges[0]
-    bandwidth = 0.9 * min(values.std(), (third - first) / 1.34) * len(values) ** -0.2  # Silverman's rule
+    bandwidth = 0.9 * min(values.std(), (third - first) / 1.34) * len(values) ** -0.2  # Silverman (1986)
     smooth = ndimage.gaussian_filter1d(counts.astype(float), max(bandwidth / width, 0.5), mode="reflect")
     return edges[:-1] + width / 2, smooth / len(values) / width
 

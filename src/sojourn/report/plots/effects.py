@@ -1,9 +1,7 @@
 """Parameters against a covariate, the states' stacked profile, and a spline's basis."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,16 +17,14 @@ from sojourn.formulas.splines import open_basis, periodic_basis
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.spec.spec import Spec
 from sojourn.report import words
-from sojourn.report.drawing import axes, style
+from sojourn.report.drawing import Axes, axes, style
 from sojourn.report.drawing.panels import Panel, state_marks
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
+Curves = list[tuple[str, pd.DataFrame]]  # each state's colour, and its rows of a table of effects
 _LEAST_FOR_CURVE = 5  # values of a covariate; fewer are drawn as points
 
 
-def covariate_name(covariate: Covariate) -> str:
+def _covariate_name(covariate: Covariate) -> str:
     if not covariate.period:
         return covariate.label
     return words.cycle_name(covariate.name, covariate.period, covariate.stamped)
@@ -58,12 +54,11 @@ def _is_open(table: pd.DataFrame) -> Array:
     return np.isinf(width) | (is_probability & (width > 0.9))
 
 
-def _draw_curves(
-    covariate: Covariate, curves: list[tuple[str, pd.DataFrame]], name: str, title: str, ax: Axes
-) -> None:
+def _draw_curves(covariate: Covariate, curves: Curves, name: str, title: str, ax: Axes) -> None:
+    index, dotted = curves[0][1].index, False
     for position, (colour, curve) in enumerate(curves):
         estimate, lower, upper = curve[["estimate", "lower", "upper"]].to_numpy().T
-        if _is_labelled(curve.index):
+        if _is_labelled(index):
             x = np.arange(len(curve)) + 0.5 * ((position + 0.5) / len(curves) - 0.5)
             ax.vlines(x, lower, upper, color=colour)
             ax.plot(x, estimate, "o", color=colour, markersize=5)
@@ -73,16 +68,14 @@ def _draw_curves(
             axes.band(ax, x, np.where(is_open, np.nan, lower), upper, colour)
             ax.plot(x, np.where(is_open, np.nan, estimate), color=colour)
             if is_open.any():
+                dotted = True
                 ax.plot(x, estimate, color=colour, linestyle=":")
-    _covariate_axis(ax, covariate, curves[0][1].index)
+    _covariate_axis(ax, covariate, index)
     style.label(ax, y=name)
-    dotted = not _is_labelled(curves[0][1].index) and any(_is_open(curve).any() for _, curve in curves)
     axes.title(ax, f"{title} (dotted: not determined)".strip() if dotted else title)
 
 
-def _draw_probabilities(
-    covariate: Covariate, curves: list[tuple[str, pd.DataFrame]], name: str, title: str, ax: Axes
-) -> None:
+def _draw_probabilities(covariate: Covariate, curves: Curves, name: str, title: str, ax: Axes) -> None:
     _draw_curves(covariate, curves, name, title, ax)
     # One very wide band must not flatten every curve.
     highest = max(curve.estimate.max() for _, curve in curves)
@@ -90,23 +83,21 @@ def _draw_probabilities(
     axes.share_axis(ax.yaxis)
 
 
-def _coloured(spec: Spec, table: pd.DataFrame, by: str) -> list[tuple[str, pd.DataFrame]]:
+def _coloured(spec: Spec, table: pd.DataFrame, by: str) -> Curves:
     pairs = zip(style.colours(spec.states), spec.labels, strict=True)
     return [(colour, table[table[by] == label]) for colour, label in pairs if (table[by] == label).any()]
 
 
 def _transition_panels(spec: Spec, covariate: Covariate, table: pd.DataFrame, bands: str) -> list[Panel]:
     """A panel for each state's ways out. Staying takes the rest, and on one axis would hide them."""
-    panels, names = [], words.state_names(spec)
+    panels, names, against = [], words.state_names(spec), _covariate_name(covariate)
     for row, origin in enumerate(table.state.unique()):
         present = row % spec.states
-        moves = table[
-            (table.state == origin) & ((table.component != spec.labels[present]) | (spec.states == 1))
-        ]
+        leaves = (table.component != spec.labels[present]) | (spec.states == 1)
         title = f"From {names[present]}" if spec.transitions.order == 1 else f"After the states {origin}"
-        curves = _coloured(spec, moves, "component")
+        curves = _coloured(spec, table[(table.state == origin) & leaves], "component")
         draw = partial(_draw_probabilities, covariate, curves, f"chance in {words.one_step(spec)}", title)
-        caption = f"The chance of leaving {names[present]} for each other state, by {covariate_name(covariate)}.{bands}"
+        caption = f"The chance of leaving {names[present]} for each other state, by {against}.{bands}"
         panels.append(Panel(draw, caption, state_marks(spec)))
     return panels
 
@@ -121,7 +112,7 @@ def effect_panels(
     model: Parameterised, covariate: Covariate, table: pd.DataFrame, level: float = 0.95
 ) -> list[Panel]:
     """From a table of `effects`."""
-    spec, panels, against = model.spec, [], covariate_name(covariate)
+    spec, panels, against = model.spec, [], _covariate_name(covariate)
     noun = state_noun(spec)
     bands = f" With {100 * level:g}% intervals." * bool(table.lower.notna().any())
     for key, part in table.rename_axis(None).groupby("parameter", sort=False):
@@ -144,13 +135,11 @@ def effect_panels(
     return panels
 
 
-def draw_stack(ax: Axes, x: Array, shares: Array, name: str, bars: bool = False) -> None:
-    colours = style.colours(len(shares))
+def _draw_stack(ax: Axes, x: Array, shares: Array, name: str, bars: bool = False) -> None:
     if bars:
-        for share, below, colour in zip(shares, shares.cumsum(axis=0) - shares, colours, strict=True):
-            ax.bar(x, share, 0.7, below, color=colour)
+        axes.stacked_bars(ax, x, shares, 0.7)
     else:
-        ax.stackplot(x, shares, colors=colours, linewidth=0)
+        ax.stackplot(x, shares, colors=style.colours(len(shares)), linewidth=0)
     ax.set_ylim(0, 1)
     axes.share_axis(ax.yaxis)
     style.label(ax, y=name)
@@ -163,10 +152,10 @@ def profile_panel(spec: Spec, covariate: Covariate, table: pd.DataFrame) -> Pane
 
     def draw(ax: Axes) -> None:
         x = np.arange(len(index)) if _is_labelled(index) else axes.as_numbers(index)
-        draw_stack(ax, x, shares, "chance in the long run", _is_labelled(index))
+        _draw_stack(ax, x, shares, "chance in the long run", _is_labelled(index))
         _covariate_axis(ax, covariate, index)
 
-    caption = f"The chance of each state in the long run, by {covariate_name(covariate)}."
+    caption = f"The chance of each state in the long run, by {_covariate_name(covariate)}."
     return Panel(draw, caption, state_marks(spec))
 
 
@@ -176,14 +165,14 @@ def rhythm_panel(spec: Spec, rhythm: Rhythm) -> Panel:
 
     def draw(ax: Axes) -> None:
         shares = np.repeat(np.nan_to_num(rhythm.shares), 2, axis=1)
-        draw_stack(ax, np.repeat(edges, 2)[1:-1], shares, "share of the data")
+        _draw_stack(ax, np.repeat(edges, 2)[1:-1], shares, "share of the data")
         axes.phase_axis(ax, rhythm.column, rhythm.period, rhythm.stamped)
 
     name = words.cycle_name(rhythm.column, rhythm.period, rhythm.stamped)
     return Panel(draw, f"The share of the data in each state, by {name}.", state_marks(spec))
 
 
-def _draw_basis(factor: Any, stamped: bool, ax: Axes) -> None:
+def _draw_basis(factor: Any, ax: Axes) -> None:
     count, share = factor.df + 1, np.linspace(0, 1, 289)
     is_cycle = isinstance(factor, Cyclic)
     low, high = (0, factor.length) if is_cycle else factor.range
@@ -194,7 +183,7 @@ def _draw_basis(factor: Any, stamped: bool, ax: Axes) -> None:
     ax.plot(knots, 0 * knots, "^", color=style.INK, markersize=6, clip_on=False)
     style.label(ax, x=factor.reads[0][0], y="basis function")
     if is_cycle:
-        axes.phase_axis(ax, factor.reads[0][0], factor.length, stamped)
+        axes.phase_axis(ax, factor.reads[0][0], factor.length, isinstance(factor.period, str))
     ax.set_ylim(bottom=0)
     axes.title(ax, factor.text)
 
@@ -206,10 +195,7 @@ def basis_panels(spec: Spec, term: str | None) -> list[Panel]:
     if term is not None and term not in splines:
         raise unknown("spline term", term, splines)
     return [
-        Panel(
-            partial(_draw_basis, item, isinstance(item.period, str)),
-            f"The B-splines of {text}, and their knots.",
-        )
+        Panel(partial(_draw_basis, item), f"The B-splines of {text}, and their knots.")
         for text, item in splines.items()
         if term in (None, text)
     ]

@@ -1,23 +1,16 @@
 """A forecast after the last of the data."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from sojourn.diagnostics.inspection import Inspection, Series
-from sojourn.report.drawing import axes, style
+from sojourn.report.drawing import Axes, axes, style
 from sojourn.report.drawing.panels import Mark, Panel, state_marks
 from sojourn.report.drawing.timeline import Timeline
 from sojourn.report.plots.series import draw_points
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 QUANTILES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
-_OPACITY = 0.17
+_OPACITY = 0.17  # of each band; the inner ones darken by overlapping
 
 
 def fan_panel(
@@ -35,10 +28,8 @@ def fan_panel(
     def draw(ax: Axes) -> None:
         draw_points(ax, inspection, series, line, shown)
         if series.levels:
-            for level, chances in enumerate(ahead.to_numpy().T * 0.45):
-                ax.stairs(
-                    level + chances, edges, baseline=level - chances, fill=True, color=style.ACCENT, lw=0
-                )
+            for level, reach in enumerate(ahead.to_numpy().T * 0.45):
+                ax.stairs(level + reach, edges, baseline=level - reach, fill=True, color=style.ACCENT, lw=0)
         else:
             as_steps = series.family.discrete or len(x) < 10
             places, values = x, ahead.to_numpy(float)
@@ -47,16 +38,13 @@ def fan_panel(
             for k in range(3):
                 axes.band(ax, places, values[:, k], values[:, -1 - k], style.ACCENT, _OPACITY)
             ax.plot(places, values[:, 3], color=style.ACCENT)
-        line.dress(ax, shown)
+        line.dress(ax, shown, dated=False)
         ax.set_xlim(right=edges[-1])
         ax.axvline(edges[0], color=style.MUTED, linewidth=0.8)
-        ax.set_xlabel(ax.get_xlabel().partition(", ")[0])
 
     marks = [Mark("forecast: thickness is probability", style.ACCENT)]
     if not series.levels:
-        bands = [
-            Mark(f"{level}%", (style.ACCENT, 1 - (1 - _OPACITY) ** (3 - k)))
-            for k, level in enumerate((50, 80, 95))
-        ]
-        marks = [Mark("median", style.ACCENT, "-"), *bands]
+        marks = [Mark("median", style.ACCENT, "-")]
+        for level, layers in (50, 3), (80, 2), (95, 1):
+            marks.append(Mark(f"{level}%", (style.ACCENT, 1 - (1 - _OPACITY) ** layers)))
     return Panel(draw, f"The forecast of {series.label}.", state_marks(inspection.model.spec) + marks)

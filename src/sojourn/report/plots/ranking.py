@@ -1,17 +1,10 @@
 """AIC and BIC of the models in a ranking."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
 from sojourn.diagnostics.selection.ranking import model_forms
-from sojourn.report.drawing import style
+from sojourn.report.drawing import Axes, style
 from sojourn.report.drawing.panels import Mark, Panel
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _LINES = {"aic": "-", "bic": "--"}
 
@@ -34,6 +27,5 @@ def ranking_panel(table: pd.DataFrame) -> Panel:
 
     marks = [Mark(criterion.upper(), style.ACCENT, line) for criterion, line in _LINES.items()]
     marks += list(map(Mark, forms, colours)) * (len(forms) > 1)
-    return Panel(
-        draw, "Two scores that weigh a model's fit against its size. The lowest of each is ringed.", marks
-    )
+    caption = "Two scores that weigh a model's fit against its size. The lowest of each is ringed."
+    return Panel(draw, caption, marks)

@@ -1,26 +1,20 @@
 """The four plots of forecast pseudo-residuals."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.checks import autocorrelations
+from sojourn.diagnostics.checks.residuals import autocorrelations
 from sojourn.diagnostics.inspection import Inspection, Series
 from sojourn.errors import unknown
 from sojourn.inference.states.sequential import forecast_residuals
-from sojourn.report.drawing import axes, style
+from sojourn.report.drawing import Axes, axes, style
 from sojourn.report.drawing.panels import Panel
 from sojourn.report.drawing.timeline import Timeline
 from sojourn.report.plots.series import dot_size, visible
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _CAPTIONS = {
     "series": "The residuals of {} in order. They should form an even band, with 95% between the dashed lines.",
@@ -29,8 +23,8 @@ _CAPTIONS = {
     "autocorrelation": "How far each residual of {} follows earlier ones. The bars should stay in the band.",
 }
 KINDS = tuple(_CAPTIONS)
-_Z = 1.96
-_MOST_LAGS = 40
+_Z = 1.96  # 95% of standard Normal values lie within it
+_MOST_LAGS = 40  # more bars would run together
 
 
 @dataclass(frozen=True)

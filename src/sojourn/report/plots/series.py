@@ -1,9 +1,7 @@
 """The data in order, coloured by decoded state: against time, and as a track."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -12,16 +10,13 @@ from sojourn.arrays import Array
 from sojourn.diagnostics.inspection import Inspection, Series
 from sojourn.diagnostics.summaries.state_summaries import state_means
 from sojourn.errors import SojournError
-from sojourn.report.drawing import axes, style
+from sojourn.report.drawing import Axes, axes, style
 from sojourn.report.drawing.panels import Mark, Panel, state_marks
 from sojourn.report.drawing.timeline import Timeline
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _CELLS = (900, 240)  # each about as large as a dot
 _MOST_JOINED = 3000  # points that a line still helps to read
-_LEAST_FOR_ZOOM = 600
+_LEAST_FOR_ZOOM = 600  # steps; a shorter series can be read as it is
 _MEAN = Mark("a state's mean", style.MUTED, "--")
 
 
@@ -43,31 +38,22 @@ def dot_size(count: int) -> float:
     return float(np.clip(70 / np.sqrt(max(count, 1)), 1.3, 4.5))
 
 
-def value_axis(ax: Axes, series: Series) -> None:
-    if series.levels:
-        axes.label_axis(ax.yaxis, series.levels)
-        ax.set_ylim(-0.5, len(series.levels) - 0.5)
-    style.label(ax, y=axes.shortened(series.label, 30))
-
-
 def draw_points(ax: Axes, inspection: Inspection, series: Series, line: Timeline, shown: slice) -> None:
     x, y, path = line.x[shown], series.values[line.part][shown], inspection.path[line.part][shown]
     kept = visible(x, y)
-    look: dict[str, Any] = {"marker": "o", "markersize": dot_size(len(x)), "markeredgewidth": 0}
+    look: dict[str, Any] = {"marker": "o", "ms": dot_size(len(x)), "mew": 0}
     if series.levels:
         width = float(np.clip(60 * axes.inches(ax) / len(x), 0.6, 4))
-        look = {
-            "marker": "|",
-            "markersize": np.clip(60 / len(series.levels), 4, 22),
-            "markeredgewidth": width,
-        }
+        look = {"marker": "|", "ms": np.clip(60 / len(series.levels), 4, 22), "mew": width}
+        axes.label_axis(ax.yaxis, series.levels)
+        ax.set_ylim(-0.5, len(series.levels) - 0.5)
     elif len(x) <= _MOST_JOINED and series.family.kind != "angle":
-        cuts = line.breaks[(line.breaks > shown.start) & (line.breaks < shown.stop)] - shown.start
+        cuts = line.breaks_in(shown) - shown.start
         ax.plot(np.insert(x, cuts, np.nan), np.insert(y, cuts, np.nan), color=style.FAINT, lw=0.8, zorder=1)
     for state, colour in enumerate(style.colours(inspection.model.spec.states)):
         own = kept[path[kept] == state]
         ax.plot(x[own], y[own], linestyle="", color=colour, **look)
-    value_axis(ax, series)
+    style.label(ax, y=axes.shortened(series.label, 30))
 
 
 def _draw_series(
@@ -91,7 +77,7 @@ def _zoom(inspection: Inspection, line: Timeline, shown: slice, zoom: Any) -> sl
     if zoom is True:
         stretch = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
         cells = stretch * states + inspection.path[line.part][shown]
-        counts = np.bincount(cells, inspection.observed[line.part][shown], (len(bounds) - 1) * states)
+        counts = np.bincount(cells, inspection.problem.observed[line.part][shown], (len(bounds) - 1) * states)
         totals = counts.reshape(-1, states).sum(axis=1)
         mix = special.entr(counts.reshape(-1, states) / np.maximum(totals, 1)[:, None]).sum(axis=1)
         chosen = int(np.argmax(totals * (1 + mix)))

@@ -1,10 +1,7 @@
 """The spread of parameters between subjects, or other groups."""
 
-from __future__ import annotations
-
 import itertools
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,12 +10,9 @@ from sojourn.diagnostics.effects.subjects import Variation
 from sojourn.diagnostics.summaries.tables import axis_labels
 from sojourn.model.parameterised import Parameterised
 from sojourn.report import words
-from sojourn.report.drawing import axes, style
+from sojourn.report.drawing import Axes, axes, style
 from sojourn.report.drawing.panels import Mark, Panel
 from sojourn.report.plots.series import dot_size
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _GOLDEN = 0.618034  # its multiples scatter evenly, with no random numbers
 
@@ -40,13 +34,12 @@ def _entries(model: Parameterised, variation: Variation) -> list[tuple[int, int,
 def _draw(model: Parameterised, variation: Variation, ax: Axes) -> None:
     entries, colours = _entries(model, variation), style.colours(model.spec.states)
     count = len(variation.groups)
+    size = dot_size(8 * count)
     scatter = 0.5 * ((np.arange(count) * _GOLDEN + 0.5) % 1 - 0.5)
     for x, (place, state, _) in enumerate(entries):
         low, high = variation.limits[:, place]
         ax.bar(x, high - low, 0.7, low, color=colours[state], alpha=style.BAND)
-        ax.plot(
-            x + scatter, variation.groups[:, place], "o", color=colours[state], ms=dot_size(8 * count), mew=0
-        )
+        ax.plot(x + scatter, variation.groups[:, place], "o", color=colours[state], ms=size, mew=0)
         ax.hlines(variation.typical[place], x - 0.35, x + 0.35, color=style.INK, zorder=3)
     ax.use_sticky_edges = False
     axes.label_axis(ax.xaxis, [name for *_, name in entries])

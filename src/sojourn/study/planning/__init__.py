@@ -1,6 +1,6 @@
 """How much data a model needs.
 
-A `Question` has `Target`s and an `Axis` to solve along. The Fisher information gives a first guess (`asymptotics`),
-simulation with the user's estimator finds where the worst target is just met (`search`, `crossing`), and `answer`
-puts the two together. `wording` says what came of it.
+A `Question` has `Target`s and a `SearchAxis` to solve along. The Fisher information gives a first guess
+(`asymptotics`), simulation with the user's estimator finds where the worst target is just met (`search`,
+`crossing`), and `answer` puts the two together. `wording` says what came of it.
 """

@@ -10,7 +10,7 @@ from sojourn.progress import announce
 from sojourn.study.distinctiveness import distances
 from sojourn.study.entries import Entries
 from sojourn.study.planning.asymptotics import Asymptotics
-from sojourn.study.planning.crossing import CurvePoint, nearness
+from sojourn.study.planning.crossing import CurvePoint, kernel_weights
 from sojourn.study.planning.question import Question
 from sojourn.study.planning.search import SizeSearch
 from sojourn.study.planning.targets import FEW_FAILURES, Target
@@ -119,11 +119,8 @@ def _start(question: Question, asymptotics: Asymptotics) -> float:
 
 def _obstacle(asymptotics: Asymptotics, limiting: Target) -> Obstacle | None:
     """A reason why no size would do."""
-    truth = asymptotics.question.truth
-    if (
-        asymptotics.question.axis.is_size
-        and (distances(truth)[np.triu_indices(truth.spec.states, 1)] < 1e-6).any()
-    ):
+    truth, axis = asymptotics.question.truth, asymptotics.question.axis
+    if axis.is_size and (distances(truth)[np.triu_indices(truth.spec.states, 1)] < 1e-6).any():
         return "identical"
     return "by_sequence" if asymptotics.is_by_sequence(limiting) else None
 
@@ -164,14 +161,12 @@ def _searched(search: SizeSearch, asymptotics: Asymptotics, start: float) -> Ans
 
 def _limiting(search: SizeSearch, position: float) -> tuple[Target, CurvePoint]:
     """The target that is met last, and the point that says most about this position."""
-    points, weights = search.points, nearness(search.points, position, search.reach)
+    points, weights = search.points, kernel_weights(search.points, position, search.reach)
     nearest = points[weights.argmax()]
 
     def excess(target: Target) -> float:
         return float(weights @ np.clip([point.excesses[target] for point in points], -5, 5))
 
     worst = max(search.question.targets, key=excess)
-    failures = sum(
-        weight for weight, p in zip(weights, points, strict=True) if p.excesses[FEW_FAILURES] >= p.excess
-    )
+    failures = weights @ [point.excesses[FEW_FAILURES] >= point.excess for point in points]
     return FEW_FAILURES if failures > 0.3 or nearest.records.failed.all() else worst, nearest

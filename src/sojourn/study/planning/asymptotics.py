@@ -16,7 +16,6 @@ from sojourn.model.likelihood.estimable import bind_for_estimation
 from sojourn.model.parameters.variance_components import Correlations
 from sojourn.model.recursions.forward_backward import SMOOTHED
 from sojourn.model.spec.layout import Parameters
-from sojourn.model.spec.spec import Spec
 from sojourn.study.estimators import FAILURES, QUANTILE
 from sojourn.study.matching import match_states, permuted
 from sojourn.study.planning.question import Question
@@ -24,39 +23,30 @@ from sojourn.study.planning.targets import Target
 from sojourn.study.scenario import Scenario
 from sojourn.timegrid.times.clock import YEAR, Step
 
-_STEPS = 100_000
+_STEPS = 100_000  # enough for the observed information to be near its expectation
 _STEPS_OF_MANY = 20_000  # where each distinctiveness needs a data set of its own
 _MOST_YEARS = 200  # in one sequence, to stay within the calendar
 _SEQUENCES = 100  # for what only more sequences can tell
 
 
-def _years(spec: Spec, steps: int) -> float:
-    return steps * Step.parse(spec.step).length / YEAR if isinstance(spec.step, str) else 0
-
-
 def _by_sequence(scenario: Scenario) -> Array:
     """The entries of which each sequence tells only so much, however long it is."""
-    layout, steps = scenario.truth.layout, scenario.steps
-    spreads = [
-        key for key in layout.keys if key.endswith(tuple(f":sd({name})" for name in layout.spec.groups))
-    ]
-    limited = {*spreads, *(key.rpartition(":sd(")[0] for key in spreads)}
-    codes = {
-        name: pd.factorize(values)[0].reshape(scenario.sequences, -1)
-        for name, values in steps.columns.items()
+    layout, groupings = scenario.truth.layout, scenario.truth.layout.random.groupings.values()
+    sds = [sd for grouping in groupings for sd, _ in grouping.members]
+    limited = {*(sd.key for sd in sds), *(sd.key.rpartition(":sd(")[0] for sd in sds)}
+    steady = {
+        name
+        for name, values in scenario.steps.columns.items()
+        if not np.diff(pd.factorize(values)[0].reshape(scenario.sequences, -1)).any()
     }
-    steady = {name for name, rows in codes.items() if (rows == rows[:, :1]).all()}
     for block in [layout.blocks[key] for key in limited if key in layout.blocks]:
         for term in block.design.terms:  # a trait of the subjects is seen through their random effects
             if all(name in steady for text in term.term for name, _ in block.design.factors[text].reads):
                 limited.add(f"{block.key}:{term.name}")
-    keys = scenario.entries.keys
-    return np.array(
-        [
-            key in limited or layout.keys[key].key == "initial" or isinstance(layout.keys[key], Correlations)
-            for key in keys
-        ]
-    )
+    limited |= {
+        key for key, block in layout.keys.items() if block.key == "initial" or isinstance(block, Correlations)
+    }
+    return np.isin(scenario.entries.keys, list(limited))
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,18 +116,17 @@ class Asymptotics:
         which = None if question.axis.is_size else value
         if which not in self._samples:
             scenario, steps = question.scenario(value), _STEPS if question.axis.is_size else _STEPS_OF_MANY
-            fewest = _SEQUENCES if scenario.spec.groups or "initial" in scenario.entries.keys else 1
+            spec = scenario.spec
+            fewest = _SEQUENCES if spec.groups or "initial" in scenario.entries.keys else 1
             if question.axis.name == "length":
-                sequences = max(
-                    question.sequences, fewest, math.ceil(_years(scenario.spec, steps) / _MOST_YEARS)
-                )
+                years = steps * Step.parse(spec.step).length / YEAR if isinstance(spec.step, str) else 0
+                sequences = max(question.sequences, fewest, math.ceil(years / _MOST_YEARS))
                 length = max(steps // sequences, 10)
             else:
                 length = question.length
                 sequences = max(steps // length, min(fewest, 10 * steps // length), 1)
-            self._samples[which] = LargeSample(
-                replace(scenario, name="large", length=length, sequences=sequences)
-            )
+            large = replace(scenario, name="large", length=length, sequences=sequences)
+            self._samples[which] = LargeSample(large)
         return self._samples[which]
 
     def figure(self, target: Target, value: float) -> float:

@@ -12,7 +12,7 @@ from sojourn.study.planning.targets import FEW_FAILURES, Target
 from sojourn.study.records import Records
 from sojourn.study.scenario import Scenario
 
-_RESAMPLES = 400
+_RESAMPLES = 400  # which leaves 10 beyond each end of a 95% interval
 _FAR = 2.0  # an excess beyond this says no more about the crossing
 
 
@@ -49,9 +49,8 @@ class CurvePoint:
         for target, measure in self.measures.items():
             own = weights if len(measure.scores) == count else weights[:, ~self.records.failed]
             with np.errstate(all="ignore"):
-                means = (
-                    np.einsum("br,re->be", own, np.minimum(measure.scores, 1e200)) / own.sum(axis=1)[:, None]
-                )
+                totals = np.einsum("br,re->be", own, np.minimum(measure.scores, 1e200))
+                means = totals / own.sum(axis=1)[:, None]
                 worst = np.maximum(worst, target.excess(measure.from_means(means).mean(axis=1)))
         return np.clip(np.append(self.excess, worst), -_FAR, _FAR)
 
@@ -71,7 +70,7 @@ class Crossing:
     slope: float
 
 
-def nearness(points: Sequence[CurvePoint], centre: float, reach: float) -> Array:
+def kernel_weights(points: Sequence[CurvePoint], centre: float, reach: float) -> Array:
     """Weights that sum to 1. They go by replications, as a point's own scatter is smallest where it is lucky."""
     distances = np.array([point.position - centre for point in points]) / reach
     weights = np.array([len(point.records) for point in points]) * (np.exp(-0.5 * distances**2) + 1e-9)
@@ -79,8 +78,8 @@ def nearness(points: Sequence[CurvePoint], centre: float, reach: float) -> Array
 
 
 def find_crossing(points: Sequence[CurvePoint], centre: float, reach: float) -> Crossing:
-    """From a line through the points near `centre`, with a 95% bootstrap interval."""
-    weights, positions = nearness(points, centre, reach), np.array([point.position for point in points])
+    """By local linear regression round `centre`, with a 95% percentile bootstrap interval."""
+    weights, positions = kernel_weights(points, centre, reach), np.array([point.position for point in points])
     excesses, middle = np.array([point.resampled for point in points]).T, (weights * positions).sum()
     levels = (excesses * weights).sum(axis=1)
     offsets = positions - middle

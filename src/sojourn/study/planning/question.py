@@ -18,7 +18,7 @@ _SOLVABLE = ("length", "sequences", "distinctiveness")
 
 
 @dataclass(frozen=True)
-class Axis:
+class SearchAxis:
     """Its position is the log of a size, or the logit of the distinctiveness."""
 
     name: str
@@ -48,7 +48,7 @@ class Question:
     truth: Parameterised
     conditions: Conditions
     targets: tuple[Target, ...]
-    axis: Axis
+    axis: SearchAxis
     length: int  # not read if it is solved for; likewise `sequences`
     sequences: int
     replications: int | None  # about how many to spend
@@ -71,12 +71,13 @@ class Question:
 
 def make_axis(
     truth: Parameterised, missing: float, solve: Any, length: Any, sequences: Any, limits: dict[str, Any]
-) -> Axis:
+) -> SearchAxis:
     """From `plan`'s arguments. `limits` holds the user's caps on length and sequences, or None."""
     solve = solve or ("length" if length is None else "sequences")
     if solve not in _SOLVABLE:
         raise unknown("quantity to solve for called", solve, _SOLVABLE)
-    if {"length": length, "sequences": sequences}.get(solve) is not None:
+    sizes = {"length": length, "sequences": sequences}
+    if sizes.get(solve) is not None:
         raise SojournError(
             f"The plan solves for the {solve}, so leave {solve} out, or set solve to something else."
         )
@@ -86,24 +87,20 @@ def make_axis(
         raise SojournError(
             "A model with random effects needs several subjects: give the number of sequences."
         )
-    given = [
-        whole_number(name, n)
-        for name, n in {"length": length, "sequences": sequences}.items()
-        if n is not None
-    ]
+    given = [whole_number(name, size) for name, size in sizes.items() if size is not None]
     fixed = whole_number("length times sequences", math.prod(given), most=MAX_STEPS)
     if solve == "distinctiveness":
         return _distinctiveness_axis(truth)
     usual = max(_MOST_STEPS // fixed, 1000 if solve == "length" else 200)
-    highest = whole_number(
-        f"max_{solve}", usual if limits[solve] is None else limits[solve], most=MAX_STEPS // fixed
-    )
+    limit = usual if limits[solve] is None else limits[solve]
+    highest = whole_number(f"max_{solve}", limit, most=MAX_STEPS // fixed)
     # Fewer than five observations a parameter are no design at all.
     fewest = math.ceil(5 * truth.layout.size / (1 - missing) / fixed)
-    return Axis(solve, min(max(fewest, 3 if solve == "length" or truth.spec.groups else 1), highest), highest)
+    lowest = max(fewest, 3 if solve == "length" or truth.spec.groups else 1)
+    return SearchAxis(solve, min(lowest, highest), highest)
 
 
-def _distinctiveness_axis(truth: Parameterised) -> Axis:
+def _distinctiveness_axis(truth: Parameterised) -> SearchAxis:
     least, most = distinctiveness_range(truth)
     lowest, highest = max(math.ceil(100 * least + 0.1), 2) / 100, min(math.floor(100 * most - 0.1), 99) / 100
     if lowest >= highest:
@@ -111,4 +108,4 @@ def _distinctiveness_axis(truth: Parameterised) -> Axis:
             "These states' emissions are identical or fixed, so there is no direction in which to move them apart. "
             "Start from emissions that differ."
         )
-    return Axis("distinctiveness", lowest, highest)
+    return SearchAxis("distinctiveness", lowest, highest)

@@ -12,7 +12,7 @@ from sojourn.study.running.workers import Workers
 _FIRST = 32  # replications at a new point
 _PRECISION = 0.07  # half the interval, in positions: about 7% of a size
 _STEPS_TO_SPEND, _FEWEST, _MOST = 5_000_000, 192, 1500  # the default budget, in steps and in replications
-_MOST_ROUNDS = 14
+_MOST_ROUNDS = 14  # a guard against a crossing that keeps moving
 _SAME = 0.25  # of the spread: a point this near an old one adds to that one
 
 
@@ -38,11 +38,11 @@ class SizeSearch:
         task = f"Simulating {self.axis.name} {' and '.join(f'{value:,}' for value in scenarios)}"
         results = complete(counts, done, self.workers, task)
         for value, scenario in scenarios.items():
-            point = CurvePoint(
-                value, self.axis.position(value), scenario, results[scenario], self.question.targets
+            position = self.axis.position(value)
+            self._points[value] = CurvePoint(
+                value, position, scenario, results[scenario], self.question.targets
             )
-            self._points[value] = point
-        return point
+        return self._points[value]
 
     def _budget(self, value: float) -> int:
         question = self.question
@@ -111,8 +111,7 @@ class SizeSearch:
         """A point further out on each side, to show the shape of the curve, where that costs little."""
         for side in -1, 1:
             value = self.axis.value(centre + 0.7 * side)
-            is_there = any(
-                side * (point.position - self.axis.position(value)) > -0.2 for point in self.points
-            )
+            position = self.axis.position(value)
+            is_there = any(side * (point.position - position) > -0.2 for point in self.points)
             if not is_there and _FEWEST * self.question.steps(value) < _STEPS_TO_SPEND:
                 self.simulate([value])

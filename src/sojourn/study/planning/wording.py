@@ -24,7 +24,7 @@ _SUBJECTS = {
     "sequences": "number of sequences",
     "distinctiveness": "distinctiveness of the states (the mean total variation distance between their emissions)",
 }
-_LOW_COVERAGE = 0.9
+_LOW_COVERAGE = 0.9  # twice as many misses as a 95% interval should have
 
 
 def quantity(target: Target) -> str:
@@ -154,9 +154,7 @@ def methods(answer: Answer) -> str:
         f"We assumed a hidden Markov model with {_model_words(question)}.",
     ]
     if values:
-        span = (
-            f"{len(values)} values from {values[0]:,} to {values[-1]:,}" if values[1:] else f"{values[0]:,}"
-        )
+        span = f"{len(values)} values from {values[0]:,} to " * (len(values) > 1) + f"{values[-1]:,}"
         share = conditions.missing
         missing = f" with {100 * share:.3g}% of the values missing at random" * bool(share)
         sentences.append(
@@ -172,10 +170,8 @@ def methods(answer: Answer) -> str:
 
 def _model_words(question: Question) -> str:
     spec = question.truth.spec
-    parts = [
-        counted(spec.states, "state"),
-        listed([f"{family.name} emissions for {family.column}" for family in spec.emissions]),
-    ]
+    emissions = listed(f"{family.name} emissions for {family.column}" for family in spec.emissions)
+    parts = [counted(spec.states, "state"), emissions]
     parts += [f"a chain of order {spec.transitions.order}"] * (spec.transitions.order > 1)
     parts += [f"terms in {', '.join(spec.factors)}"] * bool(spec.factors)
     parts += [f"random effects by {', '.join(spec.groups)}"] * bool(spec.groups)

@@ -26,8 +26,8 @@ def replicate(scenario: Scenario, replications: Sequence[int]) -> Records:
                 problems[row] = _bind(scenario, frame)
             except FAILURES as error:
                 records.failure[row] = _message(error)
-        for row, finding in _findings(scenario, problems, records).items():
-            _enter(records, row, scenario, finding, paths[row], problems[row])
+        for row, result in _estimated(scenario, problems, records).items():
+            _enter(records, row, scenario, result, paths[row], problems[row])
     return records
 
 
@@ -44,27 +44,27 @@ def _bind(scenario: Scenario, frame: object) -> Problem:
     return problem
 
 
-def _findings(
+def _estimated(
     scenario: Scenario, problems: dict[int, Problem], records: Records
 ) -> dict[int, EstimatorResult]:
     """By row. If a batch fails, its members are taken singly, which gives each the same numbers."""
     seeds = [scenario.seed(records.replication[row]) + 1 for row in problems]
     try:
-        found = scenario.conditions.estimator.find(list(problems.values()), seeds) if problems else []
+        found = scenario.conditions.estimator.estimate(list(problems.values()), seeds) if problems else []
         return dict(zip(problems, found, strict=True))
     except FAILURES as error:
         if len(problems) == 1:
             records.failure[list(problems)] = _message(error)
             return {}
-    return {k: v for row in problems for k, v in _findings(scenario, {row: problems[row]}, records).items()}
+    return {k: v for row in problems for k, v in _estimated(scenario, {row: problems[row]}, records).items()}
 
 
 def _enter(
-    records: Records, row: int, scenario: Scenario, finding: EstimatorResult, path: Array, problem: Problem
+    records: Records, row: int, scenario: Scenario, result: EstimatorResult, path: Array, problem: Problem
 ) -> None:
     layout, states = problem.layout, scenario.truth.spec.states
-    order = match_states(layout, path, states, problem.steps.to_rows(finding.probabilities))
-    records.accuracy[row] = np.mean(order[path] == problem.steps.to_rows(finding.path))
+    order = match_states(layout, path, states, problem.steps.to_rows(result.probabilities))
+    records.accuracy[row] = np.mean(order[path] == problem.steps.to_rows(result.path))
     order = order if layout.spec.states == states else np.arange(layout.spec.states)
-    values, records.converged[row] = finding.conclude(scenario.entries, order)
+    values, records.converged[row] = result.summarise(scenario.entries, order)
     records.values[row] = with_matched_components(scenario.entries, values)

@@ -109,8 +109,8 @@ class Store:
             )
         # Whether the bars matter shows only in the parameters: (0 + x | id) has no correlation if x is a number.
         cells = {cell[0]: cell for cell in stored.replications if cell[0] in common}
-        for cell in cells.values() if "||" in json.dumps([to_document(stored), to_document(design)]) else ():
-            if _keys(stored.scenario(cell)) != _keys(design.scenario(cell)):
+        for cell in cells.values():
+            if _random_entries(stored.scenario(cell)) != _random_entries(design.scenario(cell)):
                 raise SojournError(
                     f"{self.root} holds a different study: it differs in which random effects of {cell[0]!r} are "
                     "correlated. If release 0.3 began it, write its (x | id) as (x || id). Or use another directory."
@@ -126,11 +126,9 @@ class Store:
 
     def add(self, scenario: Scenario, records: Records) -> None:
         content = io.BytesIO()
-        arrays: dict[str, Any] = vars(records) | {
-            "failure": records.failure.astype(str),
-            "parameter": scenario.entries.names,
-        }
-        np.savez_compressed(content, seed=list(map(scenario.seed, records.replication)), **arrays)
+        arrays: dict[str, Any] = vars(records) | {"failure": records.failure.astype(str)}
+        seeds = list(map(scenario.seed, records.replication))
+        np.savez_compressed(content, seed=seeds, **arrays, parameter=scenario.entries.names)
         name = f"{records.replication[0]:08}-{records.replication[-1]:08}.npz"
         self._write(self._folder(scenario) / name, content.getvalue())
 
@@ -188,10 +186,12 @@ def _same(first: Parameterised, second: Parameterised) -> bool:
 
 
 def _spelt_alike(settings: Any) -> str:
-    """With one bar for two, which `_keys` tells apart."""
+    """With one bar for two, which `_random_entries` tells apart."""
     return json.dumps(settings, sort_keys=True).replace("||", "|")
 
 
-def _keys(scenario: Scenario) -> list[list[str]]:
-    """The entries of the truth, and of the model that is fitted."""
+def _random_entries(scenario: Scenario) -> list[list[str]]:
+    """With random effects, the entries of the truth and of the model that is fitted."""
+    if not (scenario.truth.spec.groups or scenario.spec.groups):
+        return []
     return [Entries(scenario.truth.layout, scenario.truth).names.tolist(), scenario.entries.names.tolist()]
