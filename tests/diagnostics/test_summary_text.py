@@ -17,3 +17,8 @@ def test_only_probabilities_are_rounded_to_three_decimals():
     model = sj.Model(1, [sj.Normal("`soil.probe`"), sj.Bernoulli("wet")])
     hmm = model.given({"soil.probe.mean": 2e-5, "soil.probe.sd": 1e-6, "wet.prob": 0.25})
     assert {"2e-05", "1e-06", "0.250"} <= set(repr(hmm).split())
+
+
+def test_a_column_whose_name_reads_like_a_transition_keeps_its_digits():
+    hmm = sj.Model(1, sj.Normal("`to do`")).given({"to do.mean": 2e-5, "to do.sd": 1e-6})
+    assert {"2e-05", "1e-06", "1.000"} <= set(repr(hmm).split())

@@ -11,6 +11,7 @@ from sojourn.errors import SojournError, unknown
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.factors import Cyclic, Factor, Spline
 from sojourn.formulas.syntax import column_name
+from sojourn.formulas.terms import Role
 from sojourn.inference.at_covariates import design_rows, model_cycle
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.parameters.block import Block
@@ -44,16 +45,11 @@ class Covariate:
         return max(item.length for item in self.cycles) if len(self.cycles) == len(self.factors) else None
 
 
-def _is_autoregressive(block: Block, source: int) -> bool:
-    """Whether a term from this formula of the block is one of the lags that `ar=` adds."""
-    return source == 1 and block.key != "transitions"
-
-
 def intercept_rows(block: Block, scope: Scope) -> Array:
     """The design, with an autoregression's lags at zero so that its parameter is the intercept."""
     rows = design_rows(block, scope)
     for term in block.design.terms:
-        if _is_autoregressive(block, term.source):
+        if term.role is Role.LAG:
             rows[term.columns] = 0
     return rows
 
@@ -62,7 +58,7 @@ def own_factors(layout: Layout, block: Block) -> list[Factor]:
     """Those of its formula. An autoregression's lags do not count, nor a column of data such as a count of trials."""
     if block.key in layout.ranges and layout.ranges[block.key].source:
         return []
-    terms = [term for term in block.design.terms if not _is_autoregressive(block, term.source)]
+    terms = [term for term in block.design.terms if term.role is not Role.LAG]
     return [block.design.factors[text] for term in terms for text in term.term]
 
 

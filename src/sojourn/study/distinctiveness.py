@@ -65,7 +65,7 @@ def _draw(
     # What is data, such as a Binomial's trials, is a whole number.
     predictors |= {p.name: np.maximum(predictors[p.name].round(), 1) for p in family.parameters if p.source}
     first, lags = family.parameters[0].name, np.zeros((0, 1))
-    ar = model.parameters[f"{family.column}.ar"] if family.ar else np.zeros((model.spec.states, 0))
+    ar = model.parameters[family.ar_key] if family.ar else np.zeros((model.spec.states, 0))
     if family.ar:
         reversion = 1 - ar[state].sum()
         typical = list(blocks[first].design.factors.values())[-1].typical
@@ -161,7 +161,7 @@ def _mean_reversion(model: Parameterised, family: Family, block: Block) -> Array
     first = model.layout.of_family(family)[family.parameters[0].name]
     if not (family.ar and family.is_additive and block is first):
         return 1.0
-    reversion = 1 - model.parameters[f"{family.column}.ar"].sum(axis=1)[:, None, None]
+    reversion = 1 - model.parameters[family.ar_key].sum(axis=1)[:, None, None]
     return reversion if (reversion > 0).all() else 1.0
 
 

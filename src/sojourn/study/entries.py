@@ -104,7 +104,7 @@ class Entries:
         return ours.states == theirs.states and all(
             scales.get(family.column) == _scale(family)
             for family in ours.emissions
-            if key.startswith(f"{family.column}.")
+            if family.column == self.layout.slots[key].name.owner
         )
 
 

@@ -13,10 +13,10 @@ from sojourn.diagnostics.summaries.posterior import MOST_R_HAT
 from sojourn.diagnostics.text import counted
 from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.estimation.maximum_likelihood import FitOptions, maximise
-from sojourn.estimation.mcmc import is_conjugate, sample_problems
+from sojourn.estimation.mcmc import is_conjugate, sample_posterior, sample_problems
 from sojourn.estimation.mcmc.convergence import r_hat
 from sojourn.estimation.mcmc.priors.given import Priors
-from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
+from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.estimation.mle.estimate import Estimate
 from sojourn.estimation.uncertainty.intervals import Intervals
 from sojourn.families.links import mean_direction, wrapped
@@ -24,9 +24,8 @@ from sojourn.inference.states.averaging import mean_probabilities
 from sojourn.inference.states.decoding import decode, state_probabilities
 from sojourn.kernels.simd.lanes import LANES
 from sojourn.model.likelihood.problem import Problem
-from sojourn.model.parameterised import read_only
 from sojourn.model.recursions.forward_backward import SMOOTHED
-from sojourn.model.spec.layout import Layout, Parameters, Tensors
+from sojourn.model.spec.layout import Layout, Tensors
 from sojourn.model.spec.spec import Spec
 from sojourn.study.entries import Entries
 from sojourn.study.matching import moves_reference, relabelled
@@ -197,13 +196,11 @@ class Gibbs:
     def run(self, problem: Problem, seed: int) -> Sampled:
         if not is_conjugate(problem.spec):
             return sample_posterior(problem, np.random.default_rng(seed), **vars(self))
-        (sample,) = sample_problems([problem], [seed], **vars(self))
-        return Sampled(problem, read_only(sample.draws), self.burn_in, "Gibbs")
+        return sample_problems([problem], [seed], **vars(self))[0]
 
     def estimate(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[EstimatorResult]:
         if is_conjugate(problems[0].spec):
-            samples = sample_problems(problems, seeds, **vars(self))
-            return [_from_draws(sample.draws, sample.state_probabilities.T) for sample in samples]
+            return list(map(_from_sampled, sample_problems(problems, seeds, **vars(self))))
         return list(map(_from_sampled, map(self.run, problems, seeds)))
 
     def __str__(self) -> str:
@@ -215,19 +212,21 @@ class Gibbs:
 
 
 def _from_sampled(sampled: Sampled) -> EstimatorResult:
-    problem = sampled.model.bind(sampled.problem.steps)
-    probabilities = mean_probabilities(problem, sampled.models(_DRAWS_TO_DECODE), SMOOTHED)
+    draws = sampled.draws
+    if sampled.state_probabilities is None:
+        problem = sampled.model.bind(sampled.problem.steps)
+        probabilities = mean_probabilities(problem, sampled.models(_DRAWS_TO_DECODE), SMOOTHED)
+    else:
+        probabilities = sampled.state_probabilities.T
     of_groups = (r_hats for by_key in sampled.group_r_hat.values() for r_hats in by_key.values())
-    return _from_draws(sampled.draws, probabilities, not any((own > MOST_R_HAT).any() for own in of_groups))
+    groups_agree = not any((own > MOST_R_HAT).any() for own in of_groups)
 
-
-def _from_draws(draws: Parameters, probabilities: Array, groups_agree: bool = True) -> EstimatorResult:
     def summarise(entries: Entries, order: Array) -> tuple[Array, bool]:
         pooled = {key: values.reshape(-1, *values.shape[2:]) for key, values in draws.items()}
         flat = entries.flat({key: relabelled(entries.layout, key, pooled[key], order) for key in pooled})
         centre = mean_direction(flat[:, entries.is_angle])
         flat[:, entries.is_angle] = centre + wrapped(flat[:, entries.is_angle] - centre)
-        r_hats = r_hat(flat.reshape(len(draws["transitions"]), -1, flat.shape[1]), method="split")
+        r_hats = r_hat(flat.reshape(sampled.shape[0], -1, flat.shape[1]), method="split")
         # Sorting is vectorised, and leaves the quantiles nothing to do.
         ranked = np.sort(np.ascontiguousarray(flat.T))
         bounds = np.quantile(ranked, [0.5 - LEVEL / 2, 0.5 + LEVEL / 2], axis=1)

@@ -22,7 +22,7 @@ _MATTERS = 0.05  # a gap between two distribution functions
 
 
 def stability(model: Parameterised, family: Family) -> Finding:
-    growth = largest_roots(model.parameters[f"{family.column}.ar"])
+    growth = largest_roots(model.parameters[family.ar_key])
     worst = int(growth.argmax())
     root, state = float(growth[worst]), model.spec.labels[worst]
     subject = f"The autoregression of {family.column} is"

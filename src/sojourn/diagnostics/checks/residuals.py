@@ -8,7 +8,7 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.diagnostics.checks.findings import MISSES_DYNAMICS, SIGNIFICANT, Aspect, Finding
-from sojourn.families.base import FAMILIES, Family
+from sojourn.families.base import Family
 from sojourn.inference.states.residuals import pseudo_residuals
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.layout import Tensors
@@ -100,7 +100,7 @@ def _independence(family: Family, residuals: Array, problem: Problem, columns: i
 
 
 def _lag_remedy(family: Family, problem: Problem) -> str:
-    if family in problem.spec.emissions and "ar" in FAMILIES[family.name].settings:
+    if family in problem.spec.emissions and family.takes_ar:
         return "a higher ar" if family.ar else "ar=1"
     term = f"lag({family.response.text})"
     return f"log1p({term}) in a formula" if family.kind == "count" else f"{term} in a formula"

@@ -28,11 +28,10 @@ def axis_labels(layout: Layout, key: str) -> list[list[Any]]:
         return [effect_names(layout, block.members)] * 2
     if isinstance(block, VarianceComponent):
         return axis_labels(layout, block.like)[: len(slot.shape)]
-    axes = [layout.spec.labels] * layout.state_axes(key)
-    for family in layout.spec.emissions if key == block.key or block.link.moved == slice(None) else ():
-        for name, own in layout.of_family(family).items():
-            if own is block:
-                axes += family.axis_labels(name)
+    axes = [layout.spec.labels] * slot.state_axes
+    for family in layout.spec.emissions:
+        if family.column == slot.name.owner and (key == block.key or block.link.moved == slice(None)):
+            axes += family.axis_labels(layout.slots[block.key].name.parameter)
     return axes + [list(slot.labels)] * bool(slot.labels)
 
 
@@ -66,9 +65,8 @@ def effect_names(layout: Layout, members: Iterable[tuple[VarianceComponent, Arra
     """Such as "y.mean[0]", for each of a group's random effects in turn."""
     names: dict[int, str] = {}
     for sd, owners in members:
-        stem = sd.key.rpartition(":sd(")[0]
         for owner, subscript in zip(owners.ravel(), subscripts(layout, sd.key), strict=True):
-            names[owner] = stem if owner in names else stem + subscript
+            names[owner] = sd.stem if owner in names else sd.stem + subscript
     return [names[owner] for owner in sorted(names) if owner >= 0]
 
 
@@ -171,14 +169,14 @@ def state_table(model: Parameterised, shares: Array | None) -> pd.DataFrame:
     columns: dict[str, Any] = {} if shares is None else {"share": shares}
     probabilities = list(columns)
     for key, block in layout.keys.items():
-        if key in ("transitions", "initial") or isinstance(block, VarianceComponent):
+        if block.slots[key].name.owner is None or isinstance(block, VarianceComponent):
             continue
         if key == block.key:
             values = values_at(block, model.tensors[key], intercept_rows(block, scope)).copy()
             values[list(block.silent)] = np.nan
             columns |= (entries := _by_entry(layout, key, values))
             probabilities += entries if layout.ranges[key].name in ("prob", "probs") else ()
-        elif key.endswith(".ar"):
+        elif block.slots[key].name.parameter == "ar":
             columns |= _by_entry(layout, key, model.parameters[key])
     if spec.transitions.order == 1 and not spec.latent_classes:
         matrix = transition_matrix(model, None)

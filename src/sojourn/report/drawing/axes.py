@@ -80,7 +80,7 @@ def share_axis(axis: Axis) -> None:
     from matplotlib import ticker
 
     axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(ticker.FuncFormatter(lambda share, _: f"{100 * share:.6g}%"))
+    axis.set_major_formatter(lambda share, _: f"{100 * share:.6g}%")
 
 
 def band(ax: Axes, x: Array, lower: Array, upper: Array, colour: Any, opacity: float = style.BAND) -> None:
@@ -103,3 +103,15 @@ def stacked_bars(ax: Axes, x: Array, shares: Array, width: float) -> None:
     bottoms = shares.cumsum(axis=0) - shares
     for share, bottom, colour in zip(shares, bottoms, style.colours(len(shares)), strict=True):
         ax.bar(x, share, width, bottom, color=colour)
+
+
+def log_axis(ax: Axes) -> None:
+    """A log scale for x, with ordinary numbers; the default ones need a parser that threads cannot share."""
+    from matplotlib import ticker
+
+    ax.set_xscale("log")
+    low, high = sorted(ax.get_xlim())
+    steps = (1.0,) if high > 300 * low else (1.0, 2.0, 5.0)
+    ax.xaxis.set_major_locator(ticker.LogLocator(subs=steps) if high > 5 * low else ticker.MaxNLocator(5))
+    ax.xaxis.set_major_formatter("{x:,.10g}")
+    ax.xaxis.set_minor_locator(ticker.NullLocator())

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.report.drawing import Axes, Axis, Figure
+from sojourn.report.drawing import Axes, Figure
 
 INK = "#22272e"
 MUTED = "#66707a"
@@ -64,14 +64,3 @@ def legend(owner: Axes | Figure, handles: Sequence[Any], names: Iterable[object]
     """Takes the names as they are: a label set on an artist is dropped if it starts with an underscore."""
     look: dict[str, Any] = {"fontsize": SMALL, "frameon": False, "handlelength": 1.3, "columnspacing": 1.2}
     owner.legend(handles, [plain(name) for name in names], **(look | options))
-
-
-def plain_log_ticks(axis: Axis) -> None:
-    """Ordinary numbers on a log axis; the default ones need a parser that threads cannot share."""
-    from matplotlib import ticker
-
-    low, high = sorted(axis.get_view_interval())
-    steps = (1.0,) if high > 300 * low else (1.0, 2.0, 5.0)
-    axis.set_major_locator(ticker.LogLocator(subs=steps) if high > 5 * low else ticker.MaxNLocator(5))
-    axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
-    axis.set_minor_locator(ticker.NullLocator())

@@ -72,8 +72,7 @@ def plan_plot(answer: Answer, ax: Axes | None = None) -> Figure:
         ax.axvspan(*answer.interval, color=style.ACCENT, alpha=style.BAND, linewidth=0)
         ax.axvline(answer.value, color=style.ACCENT, linewidth=1)
     if axis.is_size:
-        ax.set_xscale("log")
-        style.plain_log_ticks(ax.xaxis)
+        axes.log_axis(ax)
     style.label(ax, x=axis.name, y=None if is_mixed else wording.NAMES[curve.measure[0]], title=title)
     names = [
         f"{wording.NAMES[measure]} {block}" if is_mixed or not block else block for measure, block in lines

@@ -39,11 +39,11 @@ def document(design: StudyDesign, summary: pd.DataFrame, plots: StudyPlots, note
     shown_blocks = [block for block in blocks if block in set(shown.block)]
     limit = f"Shown for the first {_MOST_TRUTHS} truths and {MOST_PARAMETERS} parameters; by_parameter.csv has all."
     is_cut = len(design.truths) > _MOST_TRUTHS or summary.parameters.max() > MOST_PARAMETERS
-    captions = {
+    captions: dict[Measured, str] = {
         "decoding_accuracy": "The share of steps given their true state.",
         "not_converged": "The share of fits that did not converge.",
     }
-    sections = {
+    sections: dict[str, Sequence[page.Block]] = {
         "Summary": overview(design, summary, notes)[1:],
         "Error": _measures(plots, ["rmse", "relative_rmse"], blocks, by_size),
         "Intervals": _measures(plots, ["coverage", "width"], blocks, by_size),

@@ -122,9 +122,9 @@ def dwell_panel(spec: Spec, curves: dict[int, DwellCurve]) -> Panel:
                 ax.fill_between(x, lower, upper, step="pre", color=colours[state], alpha=style.BAND, lw=0)
             if curve.visits:
                 ax.step(x, curve.decoded, where="pre", color=colours[state])
-        ax.set(xscale="log", ylim=(0, 1.02))
+        ax.set_ylim(0, 1.02)
         ax.margins(x=0)
-        style.plain_log_ticks(ax.xaxis)
+        axes.log_axis(ax)
         axes.share_axis(ax.yaxis)
         style.label(ax, x=f"length of a visit, in {unit}", y="visits at least so long")
 

@@ -10,6 +10,7 @@ from sojourn.diagnostics.summaries.tables import entry_names
 from sojourn.errors import unknown
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.families.links import mean_direction
+from sojourn.model.parameters.block import Slot
 from sojourn.report.drawing import Axes, axes, style
 from sojourn.report.drawing.panels import Mark, Panel
 
@@ -70,11 +71,16 @@ def _density(values: Array) -> tuple[Array, Array]:
     return edges[:-1] + width / 2, smooth / len(values) / width
 
 
+def _is_of_chain(slot: Slot) -> bool:
+    """The correlations of a tag have no owner either, but neither states nor a term."""
+    return slot.name.owner is None and bool(slot.state_axes or slot.name.term)
+
+
 def entries(sampled: Sampled) -> list[Entry]:
     """All that vary, those of the emissions first."""
     layout, found = sampled.problem.layout, []
     colours = style.colours(layout.spec.states)
-    for key in sorted(sampled.draws, key=lambda key: key.startswith(("transitions", "initial"))):
+    for key in sorted(sampled.draws, key=lambda key: _is_of_chain(layout.slots[key])):
         draws = sampled.draws[key].reshape(*sampled.shape, -1)
         if key in layout.blocks and layout.blocks[key].link.circular:
             centres = mean_direction(np.concatenate(draws))

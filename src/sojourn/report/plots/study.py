@@ -257,8 +257,7 @@ def _mark_sizes(ax: Axes, across: str, ticks: list[Any]) -> None:
         ax.set_xticks(range(len(ticks)), list(map(style.plain, ticks)), **slant)
         ax.set_xlim(-0.3, len(ticks) - 0.7)
         return
-    ax.set_xscale("log")
-    style.plain_log_ticks(ax.xaxis)
+    axes.log_axis(ax)
     if len(ticks) <= 6:
         ax.set_xticks(ticks)
 

@@ -33,7 +33,7 @@ def _by_sequence(scenario: Scenario) -> Array:
     """The entries of which each sequence tells only so much, however long it is."""
     layout, groupings = scenario.truth.layout, scenario.truth.layout.random.groupings.values()
     sds = [sd for grouping in groupings for sd, _ in grouping.members]
-    limited = {*(sd.key for sd in sds), *(sd.key.rpartition(":sd(")[0] for sd in sds)}
+    limited = {*(sd.key for sd in sds), *(sd.stem for sd in sds)}
     steady = {
         name
         for name, values in scenario.steps.columns.items()
@@ -42,7 +42,7 @@ def _by_sequence(scenario: Scenario) -> Array:
     for block in [layout.blocks[key] for key in limited if key in layout.blocks]:
         for term in block.design.terms:  # a trait of the subjects is seen through their random effects
             if all(name in steady for text in term.term for name, _ in block.design.factors[text].reads):
-                limited.add(f"{block.key}:{term.name}")
+                limited.add(str(block.term_name(term.name, term.role)))
     limited |= {
         key for key, block in layout.keys.items() if block.key == "initial" or isinstance(block, Correlations)
     }
