@@ -29,6 +29,12 @@ def test_conjugacy_is_inherited_with_the_density(base, conjugacy):
     assert subclass(base, log_density=lambda self, y, **values: 0 * y)("y").conjugacy is None
 
 
+def test_a_subclass_with_priors_of_its_own_is_not_conjugate():
+    assert (
+        subclass(sj.Normal, default_prior=lambda self, parameter: DefaultPrior.BY_LINK)("y").conjugacy is None
+    )
+
+
 def test_an_altered_family_is_not_conjugate():
     in_logs = subclass(sj.Normal, parameters=(sj.Parameter("mean", "log"), sj.Parameter("sd", "log")))
     altered = [

@@ -19,6 +19,22 @@ class Beta(Dispersed):
 
     With `dispersion=True`, the variance is dispersion · mean (1 - mean), which suits any mean.
     `zero_inflated=True` and `one_inflated=True` add masses at 0 and at 1: the zero-one-inflated beta.
+
+    Parameters
+    ----------
+    response : str
+        A column, or a monotone transform of it or of its differences, such as "log(y)" or "diff(log(y))".
+    mean, sd : str, optional
+        Formulas, such as "x + (1 | id)", for the logit of the mean and the log of the sd.
+    dispersion : bool or str, optional
+        True, or a formula, makes `dispersion` a parameter in place of `sd`, as in a generalised linear model.
+    **options
+        See `Family`.
+
+    Examples
+    --------
+    >>> sj.Model(1, sj.Beta("cover")).fit([0.2, 0.4, 0.6, 0.8]).parameters["cover.mean"].round(2)
+    array([0.5])
     """
 
     link_of_range = LOGIT
@@ -42,7 +58,7 @@ class Beta(Dispersed):
         constant += 0.5 * np.log(a * (1 - mean) / (2 * np.pi)) - a * np.log(mean) - b * np.log1p(-mean)
         return affine(constant, (a - 1, np.log(y)), (b - 1, np.log1p(-y)))
 
-    def slopes(self, y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:
+    def scores(self, y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:
         a, b, total = self._shapes(mean, dispersion)
         common = digamma_excess(total)
         by_a = np.log(y) + (common - digamma_excess(a) - np.log(mean))

@@ -1,6 +1,6 @@
 """The Binomial and Bernoulli families."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -13,24 +13,50 @@ from sojourn.families.numerics.functions import beta_cdf
 from sojourn.families.numerics.moments import weighted_mean
 from sojourn.families.numerics.rising import log_factorial
 from sojourn.families.numerics.tails import log_beta_cdf
+from sojourn.families.options import NumberOptions, Options
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.syntax import parse, quote
 
 
 class Binomial(Counts):
-    """Successes in `trials`, a number or a column's name, each with probability `prob`."""
+    """Successes in `trials`, each with probability `prob`.
+
+    Parameters
+    ----------
+    response : str
+        A column of counts, or "diff(...)" of a counter's readings.
+    trials : int or str
+        Their number, or the column that holds it.
+    prob : str, optional
+        A formula for its logit.
+    **options
+        See `Family`.
+
+    Examples
+    --------
+    >>> table = {"hits": [1, 4, 5], "shots": [5, 5, 10]}
+    >>> sj.Model(1, sj.Binomial("hits", "shots")).fit(table).parameters["hits.prob"].round(2)
+    array([0.5])
+    """
 
     closed_form = True
     settings: tuple[str, ...] = ("trials",)
 
-    def __init__(self, response: str, trials: int | str | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        response: str,
+        trials: int | str | None = None,
+        *,
+        prob: str | None = None,
+        **options: Unpack[NumberOptions],
+    ) -> None:
         if trials is None:
             raise SojournError("Binomial needs trials=, a number or the name of a column.")
         self.trials = trials.strip("`") if isinstance(trials, str) else whole_number("trials", trials)
         known = [Parameter("trials", IDENTITY, source=self.trials)] if isinstance(self.trials, str) else []
         self.parameters = (Parameter("prob", LOGIT), *known)
         self.support = "0 or 1" if trials == 1 else f"a whole number from 0 to {self.trials}"
-        super().__init__(response, **options)
+        super().__init__(response, prob=prob, **options)
 
     def _trials(self, column: Array | None) -> Array:
         return np.full((1, 1), self.trials, float) if column is None else column
@@ -90,9 +116,24 @@ class Binomial(Counts):
 
 
 class Bernoulli(Binomial):
-    """1 or True with probability `prob`, and otherwise 0 or False."""
+    """1 or True with probability `prob`, and otherwise 0 or False.
+
+    Parameters
+    ----------
+    response : str
+        A column of booleans, or of 0 and 1.
+    prob : str, optional
+        A formula for its logit.
+    **options
+        See `Family`.
+
+    Examples
+    --------
+    >>> sj.Model(1, sj.Bernoulli("wet")).fit([True, False, False, False]).parameters["wet.prob"].round(2)
+    array([0.25])
+    """
 
     settings = ()
 
-    def __init__(self, response: str, **options: Any) -> None:
-        super().__init__(response, 1, **options)
+    def __init__(self, response: str, *, prob: str | None = None, **options: Unpack[Options]) -> None:
+        super().__init__(response, 1, prob=prob, **options)

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array, kernel_view
-from sojourn.families.base import Family, Parameter, check_ordered
+from sojourn.families.base import Family, Parameter
 from sojourn.families.links import SOFTMAX
+from sojourn.families.options import Options, check_ordered
 from sojourn.families.priors import Conjugacy
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.levels import checked_levels, level_codes, observed_levels
@@ -17,20 +18,41 @@ from sojourn.kernels.recursions.sampling import pick_rows
 
 
 class Categorical(Family):
-    """Labels with probabilities `probs`, in the order of `levels`: by default those in the data, sorted.
+    """Labels with the probabilities `probs`. Its methods take `y` as the position in `levels`.
 
-    Its `y` is the position in `levels`.
+    Parameters
+    ----------
+    response : str
+        A column of labels.
+    levels : list, optional
+        The labels, in the order of `probs`. By default those in the data, sorted.
+    probs : str, optional
+        A formula for the log odds of each level against the first.
+    **options
+        See `Family`.
+
+    Examples
+    --------
+    >>> sj.Model(1, sj.Categorical("sky")).fit(["sun", "rain", "sun", "sun"]).parameters["sky.probs"].round(2)
+    array([[0.25, 0.75]])
     """
 
     kind = "label"
     closed_form = True
     settings = ("levels",)
 
-    def __init__(self, response: str, levels: Iterable[Any] | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        response: str,
+        levels: Iterable[Any] | None = None,
+        *,
+        probs: str | None = None,
+        **options: Unpack[Options],
+    ) -> None:
         check_ordered("levels", levels)
         self.levels: list[Any] | None = None if levels is None else checked_levels(levels, response)
         self.parameters = (self.probabilities(len(self.levels or ())),)
-        super().__init__(response, **options)
+        super().__init__(response, probs=probs, **options)
 
     def probabilities(self, levels: int) -> Parameter:
         return Parameter("probs", SOFTMAX, (levels,))

@@ -1,12 +1,13 @@
 """What Gamma, InverseGaussian and Beta have in common: a variance that is dispersion · V(mean)."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.families.base import Family, Parameter
 from sojourn.families.links import LOG, Link
+from sojourn.families.options import ProportionOptions
 
 
 class Dispersed(Family, listed=False):
@@ -19,11 +20,20 @@ class Dispersed(Family, listed=False):
     support = "positive"
     closed_form = True
 
-    def __init__(self, response: str, *, dispersion: bool | str | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        response: str,
+        *,
+        mean: str | None = None,
+        sd: str | None = None,
+        dispersion: bool | str | None = None,
+        **options: Unpack[ProportionOptions],
+    ) -> None:
         self.by_dispersion = dispersion is not None and dispersion is not False
         spread = Parameter("dispersion", self.link_of_range) if self.by_dispersion else Parameter("sd", LOG)
         self.parameters = (Parameter("mean", self.link_of_range), spread)
-        super().__init__(response, dispersion=None if isinstance(dispersion, bool) else dispersion, **options)
+        formula = None if isinstance(dispersion, bool) else dispersion
+        super().__init__(response, mean=mean, sd=sd, dispersion=formula, **options)
 
     def arguments(self) -> dict[str, Any]:
         arguments = super().arguments()
@@ -36,7 +46,7 @@ class Dispersed(Family, listed=False):
         """V(mean), and the derivative of its log."""
         raise NotImplementedError
 
-    def slopes(self, y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:
+    def scores(self, y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:
         """Derivatives of the log-density in the mean and in the log of the dispersion."""
         raise NotImplementedError
 
@@ -51,7 +61,7 @@ class Dispersed(Family, listed=False):
 
     def derivatives(self, y: Array, mean: Array, **spread: Array) -> dict[str, Array]:
         dispersion = self.dispersion_of(mean, **spread)
-        by_mean, by_log = self.slopes(y, mean, dispersion)
+        by_mean, by_log = self.scores(y, mean, dispersion)
         if self.by_dispersion:
             return {"mean": by_mean, "dispersion": by_log * (1 / dispersion)}
         return {"mean": by_mean - by_log * self.variance_function(mean)[1], "sd": by_log * (2 / spread["sd"])}

@@ -13,7 +13,25 @@ _LARGE_SHAPE = 1e4  # beyond it, the terms of the usual log-density cancel to to
 
 
 class Gamma(Dispersed):
-    """Positive values with `mean` and `sd`. With `dispersion=True`, the variance is dispersion · mean²."""
+    """Positive values with `mean` and `sd`. With `dispersion=True`, the variance is dispersion · mean².
+
+    Parameters
+    ----------
+    response : str
+        A column, or a monotone transform of it or of its differences, such as "log(y)" or "diff(log(y))".
+    mean, sd : str, optional
+        Formulas, such as "x + (1 | id)", for the logs of these parameters.
+    dispersion : bool or str, optional
+        True, or a formula, makes `dispersion` a parameter in place of `sd`, as in a generalised linear model.
+    **options
+        See `Family`.
+
+    Examples
+    --------
+    >>> steps = sj.Model(1, sj.Gamma("step", zero_inflated=True)).fit([0.0, 1.0, 2.0, 6.0])
+    >>> steps.parameters["step.mean"].round(2), steps.parameters["step.zero"].round(2)
+    (array([3.]), array([0.25]))
+    """
 
     def variance_function(self, mean: Array) -> tuple[Array, Array]:
         return mean**2, 2 / mean
@@ -26,7 +44,7 @@ class Gamma(Dispersed):
         ratio = y * (1 / mean)
         return shape * (np.log(ratio) - (ratio - 1)) + constant - np.log(y)
 
-    def slopes(self, y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:
+    def scores(self, y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:
         shape, ratio = 1 / dispersion, y * (1 / mean)
         excess = ratio - 1
         return excess * (shape / mean), shape * (excess - np.log(ratio) + digamma_excess(shape))

@@ -11,7 +11,24 @@ from sojourn.families.numerics.moments import weighted_mean
 
 
 class InverseGaussian(Dispersed):
-    """Positive values with `mean` and `sd`. With `dispersion=True`, the variance is dispersion · mean³."""
+    """Positive values with `mean` and `sd`. With `dispersion=True`, the variance is dispersion · mean³.
+
+    Parameters
+    ----------
+    response : str
+        A column, or a monotone transform of it or of its differences, such as "log(y)" or "diff(log(y))".
+    mean, sd : str, optional
+        Formulas, such as "x + (1 | id)", for the logs of these parameters.
+    dispersion : bool or str, optional
+        True, or a formula, makes `dispersion` a parameter in place of `sd`, as in a generalised linear model.
+    **options
+        See `Family`.
+
+    Examples
+    --------
+    >>> sj.Model(1, sj.InverseGaussian("wait")).fit([1.0, 2.0, 6.0]).parameters["wait.mean"].round(2)
+    array([3.])
+    """
 
     def variance_function(self, mean: Array) -> tuple[Array, Array]:
         return mean * mean * mean, 3 / mean
@@ -21,10 +38,10 @@ class InverseGaussian(Dispersed):
         squares = (y - mean) ** 2 * (1 / y) * (-0.5 / (dispersion * mean**2))
         return squares - 0.5 * np.log(2 * np.pi * dispersion) - 1.5 * np.log(y)
 
-    def slopes(self, y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:
+    def scores(self, y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:
         deviation = y - mean
-        pull = deviation * (1 / (dispersion * mean**2))
-        return pull * (1 / mean), pull * deviation * (0.5 / y) - 0.5
+        scaled = deviation * (1 / (dispersion * mean**2))
+        return scaled * (1 / mean), scaled * deviation * (0.5 / y) - 0.5
 
     def _terms(self, y: Array, mean: Array, spread: dict[str, Array]) -> tuple[Array, Array]:
         """The distribution function is Φ of the first, plus the second."""

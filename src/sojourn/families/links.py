@@ -1,6 +1,6 @@
 """Links between a parameter's natural value and its linear predictor, on arrays (rows, components, cases)."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import special
@@ -10,6 +10,9 @@ from sojourn.errors import unknown
 
 # An estimate on the edge of its range is held this far inside, so that its link value is finite.
 EDGE = 1e-14
+LinkName = Literal[
+    "identity", "log", "logit", "probit", "cloglog", "cauchit", "inverse", "inverse_squared", "sqrt"
+]
 
 
 def in_logs(probabilities: Array) -> Array:

@@ -1,26 +1,44 @@
 """Mixtures within a state."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, whole_number
-from sojourn.families.base import MODIFIERS, Family, Parameter, described_family, shared_names
+from sojourn.families.base import Family, Parameter, family_named
 from sojourn.families.categorical import draw_positions
 from sojourn.families.links import SOFTMAX, in_logs
+from sojourn.families.machinery import MODIFIERS
 from sojourn.families.modifiers.wrapper import Wrapper
 from sojourn.families.numerics.guessing import guess_components
+from sojourn.families.options import ProportionOptions, shared_names
 from sojourn.kernels.densities.mixing import normalise
 
 
 class Mixture(Wrapper):
-    """In each state, one of `components` copies of a family, chosen with the probabilities `weights`.
+    """In each state, one of several copies of a family, chosen with the probabilities `weights`.
 
-    The family's parameters gain an axis of components after that of the states. `weights` takes a formula.
+    The family's parameters gain an axis of components after that of the states.
+
+    Parameters
+    ----------
+    of : Family
+        The family of the components, with its own formulas and links.
+    components : int
+        How many there are in each state.
+    weights : str, optional
+        A formula for the log odds of each component against the first.
+    **options
+        See `Family`.
+
+    Examples
+    --------
+    >>> sj.Model(1, sj.Mixture(sj.Normal("y"), components=2)).fit(data).parameters["y.mean"].shape
+    (1, 2)
     """
 
     def __init__(
@@ -29,14 +47,15 @@ class Mixture(Wrapper):
         components: int = 2,
         *,
         weights: str | None = None,
-        shared: str | Iterable[str] = (),
-        **options: Any,
+        **options: Unpack[ProportionOptions],
     ) -> None:
         base, components = _component(of), whole_number("components", components, most=100)
-        if options.get("links") == base.links:  # as some stored files repeat them
-            del options["links"]
-        for name in options.keys() - MODIFIERS.keys():
-            raise SojournError(f"Mixture has no argument {name}. Give it to the family of the components.")
+        for name, value in options.items():
+            is_repeated = name == "links" and value == base.links  # as in some stored files
+            if not (value is None or is_repeated or name in ("shared", *MODIFIERS)):
+                raise SojournError(
+                    f"Mixture has no argument {name}. Give it to the family of the components."
+                )
         stacked = [
             item
             if item.source
@@ -45,20 +64,13 @@ class Mixture(Wrapper):
         ]
         super().__init__(
             base,
+            name="Mixture",
             components=components,
             parameters=(*stacked, Parameter("weights", SOFTMAX, (components,))),
             formulas=base.formulas | ({} if weights is None else {"weights": weights}),
-            shared=tuple(dict.fromkeys([*base.shared, *shared_names(shared)])),
+            shared=tuple(dict.fromkeys([*base.shared, *shared_names(options.get("shared"))])),
         )
         self._check_arguments()
-
-    @property
-    def name(self) -> str:
-        return "Mixture"
-
-    @property
-    def column(self) -> str:
-        return self.base.column
 
     def arguments(self) -> dict[str, Any]:
         own = {
@@ -109,12 +121,16 @@ class Mixture(Wrapper):
 
     def derivatives(self, y: Array, **values: Array) -> dict[str, Array]:
         shares = self.component_densities(y, **values)[1]
-        return self._mixed_slopes(shares, self.base.derivatives(y, **self._folded(values)), values["weights"])
+        return self._mixed_derivatives(
+            shares, self.base.derivatives(y, **self._folded(values)), values["weights"]
+        )
 
-    def _mixed_slopes(self, shares: Array, slopes: dict[str, Array], weights: Array) -> dict[str, Array]:
+    def _mixed_derivatives(
+        self, shares: Array, derivatives: dict[str, Array], weights: Array
+    ) -> dict[str, Array]:
         return {"weights": shares / np.maximum(weights, 1e-150)} | {
-            name: self._unfolded(slope) * np.expand_dims(shares, tuple(range(2, slope.ndim)))
-            for name, slope in slopes.items()
+            name: self._unfolded(derivative) * np.expand_dims(shares, tuple(range(2, derivative.ndim)))
+            for name, derivative in derivatives.items()
         }
 
     def cdf(self, y: Array, **values: Array) -> Array:
@@ -131,8 +147,8 @@ class Mixture(Wrapper):
         return self._tail_shares(y, upper, values)[0]
 
     def tail_derivatives(self, y: Array, upper: bool, **values: Array) -> dict[str, Array]:
-        slopes = self.base.tail_derivatives(y, upper, **self._folded(values))
-        return self._mixed_slopes(self._tail_shares(y, upper, values)[1], slopes, values["weights"])
+        derivatives = self.base.tail_derivatives(y, upper, **self._folded(values))
+        return self._mixed_derivatives(self._tail_shares(y, upper, values)[1], derivatives, values["weights"])
 
     def sample(self, rng: np.random.Generator, **values: Array) -> Array:
         return self.base.sample(rng, **self.of_components(draw_positions(rng, values["weights"]), values))
@@ -165,7 +181,8 @@ class Mixture(Wrapper):
 
 def _component(family: Any) -> Family:
     if isinstance(family, Mapping):
-        family = described_family(family)
+        options = dict(family)
+        family = family_named(options.pop("family", None))(**options)
     if not isinstance(family, Family):
         raise SojournError(
             f"Mixture takes one family, as in Mixture(Normal('y'), components=2), not {family!r}."

@@ -1,7 +1,7 @@
 """The Multinomial family."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from sojourn.families.counts import Counts, times_log
 from sojourn.families.links import SOFTMAX
 from sojourn.families.multivariate import Multivariate
 from sojourn.families.numerics.rising import log_factorial
+from sojourn.families.options import Options
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.syntax import parse, quote
 
@@ -86,19 +87,21 @@ class Multinomial(Multivariate, Counts):
     columns : list of str
         A column of counts for each category. The first is the reference of any formula.
     trials : int or str, optional
-        The total, as a number or a column. With it, a partly missing row is scored on the counts that it has.
-        By default it is each row's sum, which `simulate` and `forecast` take as a covariate such as "sum(a,b,c)".
+        The total, as a number or a column. With it, a partly missing row is scored on the counts that it has. By
+        default it is each row's sum, which `simulate` and `forecast` take as a covariate such as "sum(a,b,c)".
     name : str, optional
-        The start of the parameters' keys: by default the columns joined by commas, or "first..last" for more
-        than three.
+        The start of the parameters' keys: by default the columns joined by commas, or "first..last" for more than
+        three.
     probs : str, optional
         A formula for the log odds of each category against the first.
-    shared : list of str, optional
-        The parameters or terms that are the same in all states.
+    **options
+        See `Family`.
 
     Examples
     --------
-    >>> model = Model(2, Multinomial(["yes", "no", "unsure"], probs="age + (1 | region)"))
+    >>> votes = {"yes": [3, 5, 4], "no": [1, 1, 2]}
+    >>> sj.Model(1, sj.Multinomial(["yes", "no"])).fit(votes).parameters["yes,no.probs"].round(2)
+    array([[0.75, 0.25]])
     """
 
     closed_form = True
@@ -111,14 +114,15 @@ class Multinomial(Multivariate, Counts):
         trials: int | str | None = None,
         *,
         name: str | None = None,
-        **options: Any,
+        probs: str | None = None,
+        **options: Unpack[Options],
     ) -> None:
         texts = self.name_columns(columns, name)
         self.total = f"sum({self.column})" if trials is None else None
         margins = [Binomial(text, self.total or trials) for text in texts]
         self._margins, self.trials = tuple(margins), None if self.total else margins[0].trials
         self.parameters = (Parameter("probs", SOFTMAX, (len(texts),)), *margins[0].parameters[1:])
-        super().__init__(texts[0], **options)
+        super().__init__(texts[0], probs=probs, **options)
 
     def margin_values(self, position: int, values: dict[str, Array]) -> dict[str, Array]:
         return {"prob": values["probs"][:, position]} | {k: v for k, v in values.items() if k == "trials"}

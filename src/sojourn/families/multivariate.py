@@ -7,7 +7,8 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.families.base import Family, check_ordered
+from sojourn.families.base import Family
+from sojourn.families.options import check_ordered
 from sojourn.formulas.response import Response
 
 
@@ -26,16 +27,12 @@ class Multivariate(Family, listed=False):
             raise SojournError(f"name must be text, not {name!r}.")
         names = [Response(text).column for text in texts]
         self._name = name
-        self._column = name or (",".join(names) if len(names) < 4 else f"{names[0]}..{names[-1]}")
+        self.column = name or (",".join(names) if len(names) < 4 else f"{names[0]}..{names[-1]}")
         return texts
 
     @property
     def margins(self) -> tuple[Family, ...]:
         return self._margins
-
-    @property
-    def column(self) -> str:
-        return self._column
 
     def arguments(self) -> dict[str, Any]:
         own = {name: value for name, value in super().arguments().items() if name != "response"}

@@ -1,7 +1,7 @@
 """The MultivariateNormal family."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Literal, Unpack
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from sojourn.families.covariance import Covariance, cholesky, inverse_root
 from sojourn.families.links import IDENTITY, LOG
 from sojourn.families.multivariate import Multivariate
 from sojourn.families.normal import Normal
+from sojourn.families.options import Options
 from sojourn.families.priors import DefaultPrior
 from sojourn.formulas.arithmetic import Scope
 
@@ -21,8 +22,25 @@ _COLLINEAR = 1e-10  # the share of a column's variance that the others may leave
 class MultivariateNormal(Multivariate):
     """Several columns, jointly Normal with `mean` and `cov`. A partly missing row is scored on what it has.
 
-    With covariance="diagonal", `cov` holds just the variances. Parameter keys start with `name`: by default the
-    columns joined by commas, or "first..last" for more than three.
+    Parameters
+    ----------
+    columns : list of str
+        Each may be a transform, as for `Normal`.
+    covariance : {"full", "diagonal"}
+        With "diagonal", `cov` holds just the variances.
+    name : str, optional
+        The start of the parameters' keys: by default the columns joined by commas, or "first..last" for more than
+        three.
+    mean, cov : str, optional
+        Formulas, which act on every entry.
+    **options
+        See `Family`.
+
+    Examples
+    --------
+    >>> pair = data.assign(z=np.random.default_rng(0).normal(size=300))
+    >>> sj.Model(2, sj.MultivariateNormal(["y", "z"])).fit(pair).parameters["y,z.cov"].shape
+    (2, 2, 2)
     """
 
     closed_form = True
@@ -30,7 +48,14 @@ class MultivariateNormal(Multivariate):
     settings = ("covariance",)
 
     def __init__(
-        self, columns: Iterable[str], covariance: str = "full", *, name: str | None = None, **options: Any
+        self,
+        columns: Iterable[str],
+        covariance: Literal["full", "diagonal"] = "full",
+        *,
+        name: str | None = None,
+        mean: str | None = None,
+        cov: str | None = None,
+        **options: Unpack[Options],
     ) -> None:
         texts = self.name_columns(columns, name)
         if covariance not in ("full", "diagonal"):
@@ -42,7 +67,7 @@ class MultivariateNormal(Multivariate):
             Parameter("mean", IDENTITY, (size,), prior=DefaultPrior.LOCATION),
             Parameter("cov", link, shape, prior=DefaultPrior.VARIANCE),
         )
-        super().__init__(texts[0], **options)
+        super().__init__(texts[0], mean=mean, cov=cov, **options)
 
     def margin_values(self, position: int, values: dict[str, Array]) -> dict[str, Array]:
         cov = values["cov"]
@@ -72,11 +97,11 @@ class MultivariateNormal(Multivariate):
 
     def derivatives(self, y: Array, mean: Array, cov: Array) -> dict[str, Array]:
         inverse, z = self._whitened(y, mean, cov)
-        pull = np.einsum("...ji,...j->...i", inverse, z)
+        by_mean = np.einsum("...ji,...j->...i", inverse, z)
         precision = inverse.swapaxes(-1, -2) @ inverse * ~np.isnan(y.T[..., None])
-        by_cov = 0.5 * (pull[..., None] * pull[..., None, :] - precision)
+        by_cov = 0.5 * (by_mean[..., None] * by_mean[..., None, :] - precision)
         by_cov = by_cov if self.covariance == "full" else np.diagonal(by_cov, axis1=-2, axis2=-1)
-        return {"mean": np.moveaxis(pull, 1, -1), "cov": np.moveaxis(by_cov, 1, -1)}
+        return {"mean": np.moveaxis(by_mean, 1, -1), "cov": np.moveaxis(by_cov, 1, -1)}
 
     def sample(self, rng: np.random.Generator, mean: Array, cov: Array) -> Array:
         noise = rng.standard_normal(mean.shape)

@@ -1,6 +1,7 @@
 """The NegativeBinomial family."""
 
 from collections.abc import Callable
+from typing import Unpack
 
 import numpy as np
 
@@ -10,20 +11,46 @@ from sojourn.families.counts import Counts, times_log
 from sojourn.families.links import LOG
 from sojourn.families.numerics.functions import beta_cdf
 from sojourn.families.numerics.moments import weighted_moments
-from sojourn.families.numerics.rising import at_counts, log_factorial, log_rising, log_rising_slope
+from sojourn.families.numerics.rising import at_counts, log_factorial, log_rising, log_rising_derivative
 from sojourn.families.numerics.tails import log_beta_cdf
+from sojourn.families.options import NumberOptions
 from sojourn.families.priors import DefaultPrior
 
 _POISSON = 1e-100  # stands in for a dispersion of 0
 
 
 class NegativeBinomial(Counts):
-    """Counts with mean `rate` and variance rate + dispersion · rate². At dispersion 0 it is the Poisson."""
+    """Counts with mean `rate` and variance rate + dispersion · rate². At dispersion 0 it is the Poisson.
+
+    Parameters
+    ----------
+    response : str
+        A column of counts, or "diff(...)" of a counter's readings.
+    rate, dispersion : str, optional
+        Formulas for their logs, such as "x + offset(log(hours))".
+    **options
+        See `Family`.
+
+    Examples
+    --------
+    >>> sj.Model(1, sj.NegativeBinomial("n")).fit([0, 1, 2, 4, 13]).parameters["n.rate"].round(2)
+    array([4.])
+    """
 
     parameters = (
         Parameter("rate", LOG, may_be_zero=True, prior=DefaultPrior.COUNT_RATE),
         Parameter("dispersion", LOG, may_be_zero=True),
     )
+
+    def __init__(
+        self,
+        response: str,
+        *,
+        rate: str | None = None,
+        dispersion: str | None = None,
+        **options: Unpack[NumberOptions],
+    ) -> None:
+        super().__init__(response, rate=rate, dispersion=dispersion, **options)
 
     def log_density(self, y: Array, rate: Array, dispersion: Array) -> Array:
         size = _size(dispersion)
@@ -33,7 +60,7 @@ class NegativeBinomial(Counts):
     def derivatives(self, y: Array, rate: Array, dispersion: Array) -> dict[str, Array]:
         size = _size(dispersion)
         share = (y + size) / (rate + size)
-        by_log_size = _of_counts(log_rising_slope, y, size) + share * rate - size * np.log1p(rate / size)
+        by_log_size = _of_counts(log_rising_derivative, y, size) + share * rate - size * np.log1p(rate / size)
         return {"rate": y / np.maximum(rate, 1e-150) - share, "dispersion": by_log_size * -size}
 
     def cdf(self, y: Array, rate: Array, dispersion: Array) -> Array:

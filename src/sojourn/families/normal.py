@@ -1,6 +1,7 @@
 """The Normal family."""
 
 import math
+from typing import Unpack
 
 import numpy as np
 from scipy import special
@@ -11,15 +12,32 @@ from sojourn.families.base import Parameter
 from sojourn.families.links import IDENTITY, LOG
 from sojourn.families.numerics.functions import normal_cdf
 from sojourn.families.numerics.moments import weighted_moments
+from sojourn.families.options import ProportionOptions
 from sojourn.families.priors import Conjugacy, DefaultPrior
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class Normal(Autoregressive):
-    """Normal with `mean` and `sd`. With `ar=p`, y(t) = mean + ar · (y(t-1), ..., y(t-p)) + noise.
+    """Real values with `mean` and `sd`, and optionally an autoregression.
 
-    `stable=True` keeps every state's autoregression stationary.
+    Parameters
+    ----------
+    response : str
+        A column, or a monotone transform of it or of its differences, such as "log(y)" or "diff(log(y))".
+    mean, sd : str, optional
+        Formulas, such as "x + (1 | id)", for the mean and for the log of the sd.
+    ar : int
+        The order of the autoregression: y(t) = mean + ar · (y(t-1), ..., y(t-p)) + noise.
+    stable : bool
+        Whether estimation keeps every state's autoregression stationary.
+    **options
+        See `Family`.
+
+    Examples
+    --------
+    >>> sj.Model(2, sj.Normal("y", shared="sd")).fit(data).parameters["y.sd"].round()
+    array([1., 1.])
     """
 
     parameters = (
@@ -27,6 +45,18 @@ class Normal(Autoregressive):
         Parameter("sd", LOG, prior=DefaultPrior.SD),
     )
     closed_form = True
+
+    def __init__(
+        self,
+        response: str,
+        *,
+        mean: str | None = None,
+        sd: str | None = None,
+        ar: int = 0,
+        stable: bool = False,
+        **options: Unpack[ProportionOptions],
+    ) -> None:
+        super().__init__(response, mean=mean, sd=sd, ar=ar, stable=stable, **options)
 
     @property
     def conjugacy(self) -> Conjugacy | None:

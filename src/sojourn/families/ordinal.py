@@ -76,9 +76,24 @@ def _onward_sums(values: Array) -> Array:
 
 
 class Ordinal(Categorical):
-    """Ordered `levels`, lowest first, with probabilities `probs`.
+    """Ordered labels with the probabilities `probs`, under a cumulative link.
 
-    A term of a formula has one coefficient a state (proportional odds); a positive one favours higher levels.
+    Parameters
+    ----------
+    response : str
+        A column of labels.
+    levels : list, optional
+        The labels, lowest first. Text needs them, unless it is an ordered pandas categorical.
+    probs : str, optional
+        A formula. A term has one coefficient a state (proportional odds); a positive one favours higher levels.
+    **options
+        See `Family`.
+
+    Examples
+    --------
+    >>> pain = sj.Model(1, sj.Ordinal("pain", ["none", "mild", "severe"]))
+    >>> pain.fit(["none", "mild", "none", "severe"]).parameters["pain.probs"].round(2)
+    array([[0.5 , 0.25, 0.25]])
     """
 
     def probabilities(self, levels: int) -> Parameter:

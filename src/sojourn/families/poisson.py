@@ -1,5 +1,7 @@
 """The Poisson family."""
 
+from typing import Unpack
+
 import numpy as np
 
 from sojourn.arrays import Array
@@ -10,14 +12,33 @@ from sojourn.families.numerics.functions import gamma_tail
 from sojourn.families.numerics.moments import weighted_mean
 from sojourn.families.numerics.rising import log_factorial
 from sojourn.families.numerics.tails import log_gamma_tail
+from sojourn.families.options import NumberOptions
 from sojourn.families.priors import Conjugacy, DefaultPrior
 
 
 class Poisson(Counts):
-    """Counts with mean `rate`."""
+    """Counts with mean `rate`.
+
+    Parameters
+    ----------
+    response : str
+        A column of counts, or "diff(...)" of a counter's readings.
+    rate : str, optional
+        A formula for its log, such as "x + offset(log(hours))".
+    **options
+        See `Family`.
+
+    Examples
+    --------
+    >>> sj.Model(2, sj.Poisson("n")).fit([1, 3] * 10 + [38, 42] * 10).parameters["n.rate"].round()
+    array([ 2., 40.])
+    """
 
     parameters = (Parameter("rate", LOG, may_be_zero=True, prior=DefaultPrior.COUNT_RATE),)
     closed_form = True
+
+    def __init__(self, response: str, *, rate: str | None = None, **options: Unpack[NumberOptions]) -> None:
+        super().__init__(response, rate=rate, **options)
 
     @property
     def conjugacy(self) -> Conjugacy | None:

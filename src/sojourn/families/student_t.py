@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 
@@ -11,18 +12,35 @@ from sojourn.families.base import Parameter
 from sojourn.families.links import IDENTITY, LOG
 from sojourn.families.numerics.functions import student_cdf
 from sojourn.families.numerics.moments import weighted_mean, weighted_moments
-from sojourn.families.numerics.rising import log_rising, log_rising_slope
+from sojourn.families.numerics.rising import log_rising, log_rising_derivative
 from sojourn.families.numerics.tails import log_beta_cdf
+from sojourn.families.options import ProportionOptions
 from sojourn.families.priors import DefaultPrior
 
-_FIRST_DF = 6.0
+_FIRST_DF = 6.0  # tails heavy enough to discount outliers, with a variance that is still finite
 _NORMAL_DF = 1e12  # beyond it the tails are a Normal's, and their ratio would round to 1
 
 
 class StudentT(Autoregressive):
     """mean + sd · t, where t has `df` degrees of freedom. So `sd` is the scale, and the sd only for large df.
 
-    It takes `ar` and `stable` as Normal does.
+    Parameters
+    ----------
+    response : str
+        A column, or a monotone transform of it or of its differences, such as "log(y)" or "diff(log(y))".
+    mean, sd, df : str, optional
+        Formulas, such as "x + (1 | id)", for the mean and for the logs of the other two.
+    ar : int
+        The order of the autoregression: y(t) = mean + ar · (y(t-1), ..., y(t-p)) + noise.
+    stable : bool
+        Whether estimation keeps every state's autoregression stationary.
+    **options
+        See `Family`.
+
+    Examples
+    --------
+    >>> list(sj.Model(2, sj.StudentT("y", shared="df")).fit(data, starts=1).parameters)
+    ['transitions', 'y.mean', 'y.sd', 'y.df']
     """
 
     parameters = (
@@ -30,6 +48,19 @@ class StudentT(Autoregressive):
         Parameter("sd", LOG, prior=DefaultPrior.SD),
         Parameter("df", LOG, prior=DefaultPrior.DEGREES_OF_FREEDOM),
     )
+
+    def __init__(
+        self,
+        response: str,
+        *,
+        mean: str | None = None,
+        sd: str | None = None,
+        df: str | None = None,
+        ar: int = 0,
+        stable: bool = False,
+        **options: Unpack[ProportionOptions],
+    ) -> None:
+        super().__init__(response, mean=mean, sd=sd, df=df, ar=ar, stable=stable, **options)
 
     def log_density(self, y: Array, mean: Array, sd: Array, df: Array) -> Array:
         constant = log_rising(0.5, df / 2) - np.log(sd * math.sqrt(2 * math.pi))
@@ -39,11 +70,13 @@ class StudentT(Autoregressive):
         deviation = y - mean
         squares = deviation**2 * (1 / (sd**2 * df))
         weight = (df + 1) / (1 + squares)
-        pull = weight * squares
+        weighted_squares = weight * squares
         return {
             "mean": weight * deviation * (1 / (sd**2 * df)),
-            "sd": (pull - 1) * (1 / sd),
-            "df": pull * (0.5 / df) - 0.5 * np.log1p(squares) + log_rising_slope(0.5, df / 2) / df,
+            "sd": (weighted_squares - 1) * (1 / sd),
+            "df": weighted_squares * (0.5 / df)
+            - 0.5 * np.log1p(squares)
+            + log_rising_derivative(0.5, df / 2) / df,
         }
 
     def cdf(self, y: Array, mean: Array, sd: Array, df: Array) -> Array:

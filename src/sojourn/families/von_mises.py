@@ -1,6 +1,6 @@
 """The VonMises family."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from scipy import special
@@ -11,6 +11,7 @@ from sojourn.families.base import Family, Parameter
 from sojourn.families.links import CIRCULAR, LOG, wrapped
 from sojourn.families.numerics.functions import affine, in_lanes
 from sojourn.families.numerics.moments import weighted_mean
+from sojourn.families.options import Options
 from sojourn.formulas.arithmetic import Scope
 from sojourn.kernels.simd.special import circular_integral
 
@@ -18,14 +19,36 @@ _NARROW = 1e3  # a concentration beyond which sums of sines and cosines cancel t
 
 
 class VonMises(Family):
-    """Angles in radians round `mean`, uniform at `concentration` 0. The distribution function starts at -pi."""
+    """Angles in radians round `mean`, uniform at `concentration` 0. The distribution function starts at -pi.
+
+    Parameters
+    ----------
+    response : str
+        A column of radians.
+    mean, concentration : str, optional
+        Formulas for the mean and for the log of the concentration.
+    **options
+        See `Family`.
+
+    Examples
+    --------
+    >>> sj.Model(1, sj.VonMises("turn")).fit([0.5, 1.0, 1.5]).parameters["turn.mean"].round(2)
+    array([1.])
+    """
 
     parameters = (Parameter("mean", CIRCULAR), Parameter("concentration", LOG, may_be_zero=True))
     kind = "angle"
     closed_form = True
 
-    def __init__(self, response: str, **options: Any) -> None:
-        super().__init__(response, **options)
+    def __init__(
+        self,
+        response: str,
+        *,
+        mean: str | None = None,
+        concentration: str | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(response, mean=mean, concentration=concentration, **options)
         if self.response.transformed:
             raise SojournError(f"VonMises takes a bare column of radians, not {response!r}.")
 

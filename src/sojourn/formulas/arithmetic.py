@@ -15,7 +15,7 @@ from sojourn.formulas.syntax import arguments, column_name, function_name, rende
 from sojourn.timegrid.steps import Column, EndToEnd
 from sojourn.timegrid.tables.columns import cell_number
 
-MAX_LAG = 1000
+MAX_LAG = 1000  # bounds what a tracker or a simulation must remember
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "I": lambda x: x,
     "abs": np.abs,

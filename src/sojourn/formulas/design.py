@@ -15,7 +15,7 @@ from sojourn.formulas.factors import MAX_COLUMNS, Factor, Facts, Offset, make_fa
 from sojourn.formulas.terms import Formula, Role, Term
 
 Inputs = dict[str, Array]  # each factor's number at each step, by the factor's text
-_FEW_ROWS = 10_000
+_FEW_ROWS = 10_000  # up to so many, a search for repeats costs little even if it finds none
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class TermColumns:
     labels: tuple[str, ...]
     columns: slice
     is_offset: bool
-    penalised: Array  # for each column, whether it is a bend of a smooth
+    penalised: Array  # for each column, whether it is a penalised one of a smooth
 
     @property
     def name(self) -> str:
@@ -67,8 +67,8 @@ class Design:
             raise SojournError(f"With {':'.join(term)!r} a design passes the limit of {MAX_COLUMNS} columns.")
         labels = tuple(":".join(filter(None, names)) for names in itertools.product(*parts))
         is_offset = all(isinstance(factor, Offset) for factor in factors)
-        bends = [np.arange(len(part))[::-1] < f.penalised for f, part in zip(factors, parts, strict=True)]
-        penalised = np.array([any(flags) for flags in itertools.product(*bends)])
+        shrunk = [np.arange(len(part))[::-1] < f.penalised for f, part in zip(factors, parts, strict=True)]
+        penalised = np.array([any(flags) for flags in itertools.product(*shrunk)])
         columns = slice(self.size, stop)
         self.terms.append(
             TermColumns(term, source, self.formulas[source].role, full, labels, columns, is_offset, penalised)

@@ -22,7 +22,7 @@ from sojourn.timegrid.steps import Kind
 from sojourn.timegrid.times.clock import Step, period_length
 
 Facts = Mapping[str, Any]
-MAX_COLUMNS = 500
+MAX_COLUMNS = 500  # of a design, whose information matrix grows with their square
 
 
 def checked_facts(text: str, facts: Facts) -> Facts:

@@ -11,7 +11,7 @@ from sojourn.errors import SojournError
 from sojourn.timegrid.steps import Column
 from sojourn.timegrid.tables.columns import plain_label
 
-MAX_LEVELS = 1000
+MAX_LEVELS = 1000  # more are likely to be measurements or identifiers
 _SCALARS = (float, np.number, np.bool_, np.str_)  # that stand for a plain label
 
 

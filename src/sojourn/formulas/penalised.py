@@ -1,7 +1,7 @@
 """Penalised splines as random effects: bases whose roughness is the sum of their squared coefficients.
 
-They are cubic B-splines with a penalty on second differences (Eilers and Marx), turned to the penalty's
-eigenvectors, smoothest first. Coefficients of sd 1 give a curve whose mean square is 1.
+They are cubic B-splines with a penalty on second differences (P-splines: Eilers and Marx, 1996), turned to the
+penalty's eigenvectors, smoothest first. Coefficients of sd 1 give a curve whose mean square is 1.
 """
 
 from functools import cache
@@ -11,8 +11,8 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.formulas.splines import open_basis, periodic_basis
 
-_GRID = (np.arange(400) + 0.5) / 400
-_NUDGE = 1e-6
+_GRID = (np.arange(400) + 0.5) / 400  # on which a curve's mean and mean square are taken
+_NUDGE = 1e-6  # for the slopes at the two ends
 
 
 def _normalised(weights: Array, basis_on_grid: Array) -> Array:
@@ -40,13 +40,13 @@ def _periodic_weights(count: int) -> Array:
 
 
 def open_smooth(share: Array, df: int) -> Array:
-    """(df, n): a straight line, which is not penalised, and then the bends. Beyond 0 to 1 all run straight on."""
+    """(df, n): a straight line, which is not penalised, then curves that are. Beyond 0 to 1 all are straight."""
     weights, inside = _open_weights(df + 1), np.clip(share, 0, 1)
-    bends = weights @ open_basis(inside, df + 1)
+    curves = weights @ open_basis(inside, df + 1)
     ends = weights @ open_basis(np.array([0, _NUDGE, 1 - _NUDGE, 1]), df + 1)
     slopes = (ends[:, 1::2] - ends[:, ::2]) / _NUDGE
-    bends += slopes @ np.stack([np.minimum(share, 0), np.maximum(share - 1, 0)])
-    return np.concatenate([share[None] - 0.5, bends])
+    curves += slopes @ np.stack([np.minimum(share, 0), np.maximum(share - 1, 0)])
+    return np.concatenate([share[None] - 0.5, curves])
 
 
 def periodic_smooth(phase: Array, df: int) -> Array:

@@ -18,7 +18,7 @@ _DIGITS = 14  # of a reading, that its differences keep
 
 @dataclass(frozen=True)
 class _Stage:
-    """One invertible operation on `operand`, with the log of its absolute slope there."""
+    """One invertible operation on `operand`, with the log of its absolute derivative there."""
 
     operand: ast.expr
     inverse: Callable[[Any], Any]

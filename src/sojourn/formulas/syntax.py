@@ -6,6 +6,7 @@ from typing import Any
 
 from sojourn.errors import SojournError, unknown
 
+# Formulas also come from model files, which must not exhaust the parser's memory or stack.
 MAX_LENGTH = 4000
 MAX_DEPTH = 200
 _TOKEN = re.compile(r"""(?P<text>'[^']*'|"[^"]*")|(?P<name>`[^`]+`|(?<![\w.])[^\W\d]\w*)|\|\||[:^#;\n]""")

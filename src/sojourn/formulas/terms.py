@@ -1,4 +1,4 @@
-"""Wilkinson notation: a formula's text to its list of terms."""
+"""Wilkinson notation (Wilkinson and Rogers, 1973): a formula's text to its list of terms."""
 
 import ast
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from functools import lru_cache, reduce
 from sojourn.errors import SojournError
 from sojourn.formulas.syntax import column_name, function_name, parse, render
 
-MAX_TERMS = 200
+MAX_TERMS = 200  # a product of sums grows exponentially, and must not hang the reader
 Term = tuple[str, ...]  # the texts of the factors that are multiplied; () is the intercept
 
 

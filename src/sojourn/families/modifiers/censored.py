@@ -9,7 +9,8 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.families.base import MODIFIERS, Family
+from sojourn.families.base import Family
+from sojourn.families.machinery import MODIFIERS
 from sojourn.families.modifiers.wrapper import Wrapper, at_cases
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.syntax import parse, quote
@@ -60,11 +61,8 @@ class Censored(Wrapper, listed=False):
         inner = self.as_measured(self.base.recorded(y))
         return np.where(y <= self.limits[0], at_low, np.where(y >= self.limits[1], at_high, inner))
 
-    def is_censored(self, y: Array) -> Array:
-        return (y <= self.limits[0]) | (y >= self.limits[1])
-
     def is_atom(self, y: Array) -> Array:
-        return self.base.is_atom(y) | self.is_censored(y)
+        return self.base.is_atom(y) | (y <= self.limits[0]) | (y >= self.limits[1])
 
     def _tails(
         self, y: Array, values: dict[str, Array]
@@ -83,12 +81,12 @@ class Censored(Wrapper, listed=False):
 
     def derivatives(self, y: Array, **values: Array) -> dict[str, Array]:
         derivatives = {
-            name: np.broadcast_to(slope, (*values[name].shape[:-1], len(y))).copy()
-            for name, slope in self.base.derivatives(y, **values).items()
+            name: np.broadcast_to(derivative, (*values[name].shape[:-1], len(y))).copy()
+            for name, derivative in self.base.derivatives(y, **values).items()
         }
         for cases, edge, upper, own in self._tails(y, values):
-            for name, slope in self.base.tail_derivatives(_repeated(edge, own), upper, **own).items():
-                derivatives[name][..., cases] = slope
+            for name, derivative in self.base.tail_derivatives(_repeated(edge, own), upper, **own).items():
+                derivatives[name][..., cases] = derivative
         return derivatives
 
     def cdf(self, y: Array, **values: Array) -> Array:

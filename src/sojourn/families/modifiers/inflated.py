@@ -7,15 +7,17 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.families.base import MODIFIERS, Family, Parameter, chosen_links, is_given, shared_names
+from sojourn.families.base import Family, Parameter
 from sojourn.families.links import LOGIT, in_logs
+from sojourn.families.machinery import MODIFIERS
 from sojourn.families.modifiers.untransformed import Untransformed
 from sojourn.families.modifiers.wrapper import Wrapper, at_cases
 from sojourn.families.numerics.moments import weighted_mean
+from sojourn.families.options import chosen_links, is_given, shared_names
 
 POINTS = {"zero": 0.0, "one": 1.0}  # by the name of their probability, the outer wrapper first
 _NEGATIVE = np.array([-1e-9, -1.0])
-_LEAST_GUESS = 0.01
+_LEAST_GUESS = 0.01  # EM cannot move a probability that starts at 0
 
 
 class Inflated(Wrapper, listed=False):
@@ -95,8 +97,8 @@ class Inflated(Wrapper, listed=False):
         from_base = np.ones(size)
         from_base[:, cases] = (1 - extra) * natural / whole
         return {self.mass: by_chance} | {
-            name: slope * from_base.reshape(len(chance), *[1] * (values[name].ndim - 2), len(y))
-            for name, slope in self.base.derivatives(self._stand_in(y), **values).items()
+            name: derivative * from_base.reshape(len(chance), *[1] * (values[name].ndim - 2), len(y))
+            for name, derivative in self.base.derivatives(self._stand_in(y), **values).items()
         }
 
     def _tail(self, y: Array, upper: bool, values: dict[str, Array]) -> Array:
@@ -129,16 +131,16 @@ class Inflated(Wrapper, listed=False):
     def expectation(self, **values: Array) -> Array | None:
         chance = values.pop(self.mass)
         mean = self.base.expectation(**values)
-        return None if mean is None else self.mean_with(chance, mean)
+        return None if mean is None else self._mean_with(chance, mean)
 
     def mean_by(
-        self, mean_of: Callable[[Family, dict[str, Array]], Array], values: dict[str, Array]
+        self, mean_of: Callable[[Family, Mapping[str, Array]], Array], values: Mapping[str, Array]
     ) -> Array:
         """The point is kept apart, as a numerical mean loses digits in the gap before it."""
         others = {name: value for name, value in values.items() if name != self.mass}
-        return self.mean_with(values[self.mass], self.base.mean_by(mean_of, others))
+        return self._mean_with(values[self.mass], self.base.mean_by(mean_of, others))
 
-    def mean_with(self, chance: Array, of_base: Array) -> Array:
+    def _mean_with(self, chance: Array, of_base: Array) -> Array:
         return chance * self.point + (1 - chance) * of_base
 
     def estimate(self, y: Array, weights: Array, **known: Array) -> dict[str, Array]:

@@ -16,28 +16,14 @@ class Wrapper(Family, listed=False):
     def __init__(self, base: Family, **own: Any) -> None:
         """`own` holds the attributes in which it differs."""
         names: tuple[str, ...] = ("response", "parameters", "shared", "links", "formulas", "kind", "support")
-        names += ("ar", "stable", "components")
+        names += ("name", "column", "ar", "stable", "components")
         vars(self).update({name: getattr(base, name) for name in names} | own, base=base)
-
-    @property
-    def name(self) -> str:
-        return self.base.name
 
     def arguments(self) -> dict[str, Any]:
         return self.base.arguments()
 
     def axis_labels(self, name: str) -> list[list[Any]]:
         return self.base.axis_labels(name)
-
-    def learn(self, scope: Scope) -> Any:
-        return self._round(self.base.learn(scope))
-
-    def complete(self, given: Mapping[str, Any]) -> Any:
-        return self._round(self.base.complete(given))
-
-    def _round(self, base: Family) -> Family:
-        """The same wrapper round a base whose settings have been filled in."""
-        return self if base is self.base else self.replace(**{n: getattr(base, n) for n in base.settings})
 
     def check_values(self, parameters: Mapping[str, Array]) -> None:
         self.base.check_values(parameters)

@@ -15,11 +15,11 @@ from sojourn.kernels.densities.regression import linear_predictor
 from sojourn.kernels.simd import special as compiled
 from sojourn.kernels.simd.lanes import LANES
 
-_SHORT = 200
+_SHORT = 200  # entries, under which the cost of a call outweighs that of the arithmetic
 
 
 def in_lanes(kernel: Callable[..., None], arguments: tuple[Array | float, ...], *options: Any) -> Array:
-    """The result of a kernel of `kernels.special`."""
+    """The result of a kernel of `kernels.simd.special`."""
     both = np.broadcast(*arguments)
     values = np.empty((len(arguments), -(-both.size // LANES) * LANES))
     values[:, both.size :] = 0.5

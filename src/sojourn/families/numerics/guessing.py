@@ -8,8 +8,8 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.families.links import Link
 
-_POINTS = 50
-_MOST_TRIALS = 1000
+_POINTS = 50  # quantiles that stand in for a state's values
+_MOST_TRIALS = 1000  # combinations, whose number grows exponentially with the parameters
 
 
 def _nearest(points: Array, centres: Array) -> Array:
@@ -17,7 +17,7 @@ def _nearest(points: Array, centres: Array) -> Array:
 
 
 def cluster(points: Array, sample: Array, count: int, rng: np.random.Generator) -> Array:
-    """Each point's group, by a few rounds of k-means on a sample, from centres that are drawn far apart."""
+    """Each point's group, by k-means on a sample, seeded by k-means++ (Arthur and Vassilvitskii, 2007)."""
     centres, distances = np.empty((len(points), count), points.dtype), np.ones(sample.shape[1])
     for k in range(count):
         chosen = np.cumsum(distances).searchsorted(rng.random() * distances.sum())

@@ -12,8 +12,8 @@ from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.families.modifiers.inflated import POINTS
 
-LARGEST_COUNT = 2**53
-_NEAR, _ROUNDING = 1e-9, 1e-16  # in score
+LARGEST_COUNT = 2**53  # beyond it a float cannot hold every whole number
+_NEAR, _ROUNDING = 1e-9, 1e-16  # in score: the most for the last trial's error, and for the next one's
 _PATIENCE = 20  # rounds, after which every other one halves the floats that are left
 _GROWTH = 10  # how far a guess may lie from the latest ones, in their own spread
 
@@ -23,7 +23,8 @@ Trial = tuple[Array, Array]  # for each case a y, and by how much its score pass
 def invert(family: Family, excess: Callable[[Array, Array], Array], trials: Iterable[Trial]) -> Array:
     """For each case, the least y at which `excess(y, cases)` reaches 0. The best of the trials come last.
 
-    It interpolates while that works, and else bisects, so it needs no bracket and lands on a point mass.
+    Inverse quadratic interpolation, safeguarded by bisection as in Brent (1973). It needs no bracket, and lands on a
+    point mass.
     """
     latest = list(trials)
     cases: Array = np.arange(len(latest[0][0]))
@@ -83,8 +84,10 @@ def _interpolated(latest: list[Trial]) -> Array:
     """Where a parabola through three trials, with y as a function of the excess, has 0; or else a line through two."""
     (y0, over0), (y1, over1), (y2, over2) = latest
     slope = (y2 - y1) / (over2 - over1)
-    bend = (slope - (y1 - y0) / (over1 - over0)) / (over2 - over0) * over1
-    return np.where(slope > 0, y2 - over2 * np.where(np.abs(bend) < slope, slope - bend, slope), np.nan)
+    curvature = (slope - (y1 - y0) / (over1 - over0)) / (over2 - over0) * over1
+    return np.where(
+        slope > 0, y2 - over2 * np.where(np.abs(curvature) < slope, slope - curvature, slope), np.nan
+    )
 
 
 def _is_near(latest: list[Trial], fits: Array) -> Array:

@@ -15,13 +15,13 @@ from sojourn.families.numerics.inversion import LARGEST_COUNT, edges_of_atoms, i
 
 Values = Mapping[str, Array]  # a family's parameters by name
 
-_CELL_EDGES = np.linspace(-8, 8, 33)
-_ANGLES = 2048
+_CELL_EDGES = np.linspace(-8, 8, 33)  # in scores; under 1e-15 lies beyond each end
+_ANGLES = 2048  # 0.003 apart, which resolves any but the narrowest peak
 _FAR_SCORE = 21.0  # a probability of 1e-98
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 _POWERS = np.vander(_NODES, 8, increasing=True)
-# From a polynomial's values at the nodes to its slopes there.
-_SLOPES = (_POWERS[:, :-1] * np.arange(1, 8)) @ np.linalg.inv(_POWERS)[1:]
+# From a polynomial's values at the nodes to its derivatives there.
+_DERIVATIVES = (_POWERS[:, :-1] * np.arange(1, 8)) @ np.linalg.inv(_POWERS)[1:]
 
 
 def likely_values(family: Family, values: Values) -> Array:
@@ -121,10 +121,10 @@ def state_resultant(family: Family, values: Values) -> Array:
 
 
 def _dense_cells(low: Array, high: Array, function: Callable[[Array], Array]) -> tuple[Array, Array]:
-    """Gauss's nodes in each cell, and the share of the function's rise that each stands for."""
+    """Gauss-Legendre nodes in each cell, and the share of the function's rise that each stands for."""
     points = low + (high - low) * (_NODES + 1) / 2
-    heights = function(points)
-    return points, (heights - heights[..., :1]) @ _SLOPES.T * _WEIGHTS
+    levels = function(points)
+    return points, (levels - levels[..., :1]) @ _DERIVATIVES.T * _WEIGHTS
 
 
 def _count_cells(low: Array, high: Array, function: Callable[[Array], Array]) -> tuple[Array, Array]:

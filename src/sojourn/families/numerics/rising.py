@@ -18,7 +18,7 @@ def log_rising(y: Array | float, size: Array) -> Array:
     return np.where(size > _LARGE, series, direct)
 
 
-def log_rising_slope(y: Array | float, size: Array) -> Array:
+def log_rising_derivative(y: Array | float, size: Array) -> Array:
     """The derivative of `log_rising` in log(size)."""
     direct = size * (special.digamma(size + y) - special.digamma(size)) - y
     if not (size > _LARGE).any():

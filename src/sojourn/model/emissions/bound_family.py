@@ -24,7 +24,7 @@ from sojourn.model.recursions.chunks import case_blocks, each_block
 from sojourn.model.spec.layout import Tensors
 
 Densities = Callable[[slice], Array]  # a fresh (states, steps) array of log-densities for a block of steps
-_MOST_KEPT = 2_000_000  # entries in a table of log-densities that is kept for its next use
+_MOST_KEPT = 2_000_000  # entries in a table of log-densities that is kept for its next use: 16 MB
 _thread = threading.local()
 
 
@@ -129,7 +129,7 @@ class BoundFamily:
 
     @cached_property
     def log_jacobian(self) -> Array:
-        """Each sequence's sum of the log-slopes of the response's transform, where it has a density."""
+        """Each sequence's sum of the log-derivatives of the response's transform, where it has a density."""
         if not any(column.family.response.transformed for column in self.columns):
             return np.zeros(len(self.scope.ends))
         return np.add.reduceat(self.log_slopes(), self.scope.starts)
@@ -137,18 +137,18 @@ class BoundFamily:
     def log_slopes(self) -> Array:
         """The same by step."""
         transformed = (column for column in self.columns if column.family.response.transformed)
-        return sum(map(self._log_slopes, transformed), np.zeros(len(self.scored)))
+        return sum(map(self._log_jacobians, transformed), np.zeros(len(self.scored)))
 
-    def _log_slopes(self, column: ResponseColumn) -> Array:
+    def _log_jacobians(self, column: ResponseColumn) -> Array:
         response = column.family.response
         dense = column.scored & ~column.family.is_atom(column.series)
-        slopes = np.where(dense, response.log_slope(self.scope.columns[response.column]), 0)
-        for step in np.flatnonzero(~np.isfinite(slopes))[:1]:
+        terms = np.where(dense, response.log_slope(self.scope.columns[response.column]), 0)
+        for step in np.flatnonzero(~np.isfinite(terms))[:1]:
             raise SojournError(
                 f"{response.text} is infinitely steep at the value in {self.scope.name_row(step)}, "
                 "so the likelihood is undefined there. Add a small shift inside the transform."
             )
-        return slopes
+        return terms
 
     @cached_property
     def present(self) -> Array:
@@ -173,8 +173,8 @@ class BoundFamily:
     def case_blocks(self, of_values: bool = False) -> list[slice]:
         """Short enough for the derivatives in the parameters to stay in cache, or just their values."""
         held = [p.block for p in self.predictors.values() if not (of_values and p.is_constant)]
-        heights = [self.states * self.family.components, *(block.index[..., 0].size for block in held)]
-        return case_blocks(self.cases, max(heights))
+        sizes = [self.states * self.family.components, *(block.index[..., 0].size for block in held)]
+        return case_blocks(self.cases, max(sizes))
 
     def values(self, tensors: Tensors, cases: slice | None = None) -> dict[str, Array]:
         """The parameters by name, as the family's methods take them."""

@@ -1,4 +1,4 @@
-"""What estimation needs of a family bound to data: gradients, information and EM's update."""
+"""What estimation needs of a family bound to data: the M-step, the gradient and the information."""
 
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -16,9 +16,11 @@ from sojourn.model.parameters.predictor import Predictor
 from sojourn.model.recursions.chunks import sum_blocks
 from sojourn.model.spec.layout import Tensors
 
+_FIRST_UPDATES = 3  # a start need only be near, as EM goes on from it
+
 
 class Emission(BoundFamily):
-    """Subclasses give some families faster forms of these methods."""
+    """Subclasses give some families faster forms of these methods, and say in `serves` which."""
 
     def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
         """The weights of the states, or of their components, and how wide each is: (columns, states or components).
@@ -41,12 +43,12 @@ class Emission(BoundFamily):
         ]
         return np.concatenate(parts, axis=-1).reshape(2, -1, self.cases)
 
-    def _slopes(
+    def _scores(
         self, tensors: Tensors, cases: slice, weights: Array | None = None
     ) -> Iterator[tuple[Predictor, Array]]:
-        return self._slopes_at(self._values(tensors, cases), cases, weights)
+        return self._scores_at(self._values(tensors, cases), cases, weights)
 
-    def _slopes_at(
+    def _scores_at(
         self, values: dict[str, Array], cases: slice, weights: Array | None = None
     ) -> Iterator[tuple[Predictor, Array]]:
         """The log-density's derivatives in each predictor, (states, components, cases), times any weights by case.
@@ -56,22 +58,22 @@ class Emission(BoundFamily):
         derivatives = self.family.derivatives(self.y[..., cases], **self._unfolded(values))
         for name, predictor in self.predictors.items():
             shape = (*predictor.block.shape, cases.stop - cases.start)
-            slope = derivatives.get(name, np.zeros(1))
-            slope = slope if slope.shape == shape else np.broadcast_to(slope, shape)
-            slope = slope.reshape(self.states, -1, shape[-1])
+            score = derivatives.get(name, np.zeros(1))
+            score = score if score.shape == shape else np.broadcast_to(score, shape)
+            score = score.reshape(self.states, -1, shape[-1])
             if weights is not None and predictor.is_constant:
-                slope = np.einsum("sct,st->sc", slope, weights[:, cases])[..., None]
+                score = np.einsum("sct,st->sc", score, weights[:, cases])[..., None]
             elif weights is not None:
-                slope = slope * weights[:, None, cases]
-            yield predictor, predictor.block.link.pull_back(values[name], slope)
+                score = score * weights[:, None, cases]
+            yield predictor, predictor.block.link.pull_back(values[name], score)
 
     def gradient(self, tensors: Tensors, weights: Array) -> Tensors:
         """Derivatives of the weighted log-likelihood in each tensor, with a leading axis of groups."""
         weights = self.by_case(weights)
 
         def terms(cases: slice) -> list[Array]:
-            slopes = self._slopes(tensors, cases, weights)
-            return [predictor.gradient(slope, cases.start) for predictor, slope in slopes]
+            scores = self._scores(tensors, cases, weights)
+            return [predictor.gradient(score, cases.start) for predictor, score in scores]
 
         zeros = [np.zeros((len(self.bounds) - 1, *block.index.shape)) for block in self.blocks]
         return {
@@ -93,15 +95,15 @@ class Emission(BoundFamily):
 
     def _softmax_terms(self, tensors: Tensors, weights: Array, cases: slice) -> list[Array]:
         values = self._values(tensors, cases)
-        ((predictor, slopes),), (probabilities,) = self._slopes_at(values, cases, weights), values.values()
-        gradient = predictor.gradient(slopes, cases.start).sum(axis=0).reshape(self.states, -1)
+        ((predictor, scores),), (probabilities,) = self._scores_at(values, cases, weights), values.values()
+        gradient = predictor.gradient(scores, cases.start).sum(axis=0).reshape(self.states, -1)
         return [gradient, predictor.softmax_information(probabilities, weights[:, cases], cases.start)]
 
     def _score_moments(self, tensors: Tensors, weights: Array, cases: slice) -> list[Array]:
-        """The weighted sums of the scores, and of their outer products, which stand in for the information."""
-        predictors, slopes = zip(*self._slopes(tensors, cases), strict=True)
+        """The weighted sums of the scores, and of their outer products, which stand in for the information (BHHH)."""
+        predictors, scores = zip(*self._scores(tensors, cases), strict=True)
         columns = [np.ones((1, cases.stop - cases.start)), *(item.rows[:, cases] for item in predictors)]
-        factors = np.concatenate(slopes, axis=1), np.concatenate(columns), self._score_factors
+        factors = np.concatenate(scores, axis=1), np.concatenate(columns), self._score_factors
         return list(score_moments(*factors, weights, cases.start))
 
     @cached_property
@@ -114,13 +116,10 @@ class Emission(BoundFamily):
     def estimate(self, weights: Array) -> Tensors:
         """Coefficients that suit the weights, from nothing."""
         tensors = self._moment_estimates(weights)
-        for _ in range(0 if self._is_plain and self._family_estimates else 3):
+        is_estimated = self._is_plain and type(self.family).estimate is not Family.estimate
+        for _ in range(0 if is_estimated else _FIRST_UPDATES):
             tensors = self.update(tensors, weights)
         return tensors
-
-    @property
-    def _family_estimates(self) -> bool:
-        return type(self.family).estimate is not Family.estimate
 
     def known_values(self) -> dict[str, Array]:
         """The parameters that are data, as `Family.estimate` takes them."""
@@ -144,7 +143,11 @@ class Emission(BoundFamily):
         )
 
     def update(self, tensors: Tensors, weights: Array) -> Tensors:
-        """EM's update: the closed form, or a Newton step that is shortened until it gains."""
+        """The M-step of the emissions, given the E-step's state probabilities as weights.
+
+        It is the closed form, or else one Newton step that is shortened until it gains, which makes a generalised EM
+        algorithm (Dempster, Laird and Rubin, 1977).
+        """
         if self._is_plain and self.family.closed_form:
             return self._moment_estimates(weights)
         weights = self.by_case(weights)

@@ -77,8 +77,8 @@ class _StablePredictor(Predictor):
         partials = np.tanh(tensor[..., self.lags])[..., None, :]
         own = np.eye(partials.shape[-1], dtype=bool)
         # The recursion is linear in each partial autocorrelation.
-        slopes = _from_partials(np.where(own, 1, partials)) - _from_partials(np.where(own, 0, partials))
-        return slopes * self.lag_scale * (1 - partials**2).swapaxes(-1, -2)
+        derivatives = _from_partials(np.where(own, 1, partials)) - _from_partials(np.where(own, 0, partials))
+        return derivatives * self.lag_scale * (1 - partials**2).swapaxes(-1, -2)
 
     def grouped(self, tensor: Array) -> Array:
         return self.plain.grouped(self.linear(tensor))
