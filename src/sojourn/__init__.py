@@ -1,101 +1,41 @@
-"""Hidden Markov models: plan, fit, check and forecast."""
+"""Hidden Markov models: plan, fit, check and forecast.
 
+Examples
+--------
+The examples in all docstrings go on from these lines.
+
+>>> import numpy as np
+>>> import pandas as pd
+>>> import sojourn as sj
+>>> model = sj.Model(2, sj.Normal("y"))
+>>> hmm = model.given({"transitions": [[0.9, 0.1], [0.2, 0.8]], "y.mean": [0, 4], "y.sd": 1})
+>>> data = hmm.simulate(300, seed=0)
+>>> fit = model.fit(data)
+>>> posterior = model.sample(data, draws=300, burn_in=100)
+>>> study = sj.Study(hmm, lengths=100, replications=4, estimator=sj.MaximumLikelihood(starts=1))
+>>> result = study.run()
+>>> answer = sj.plan(hmm, rmse=0.15, estimator=sj.Gibbs(draws=200, burn_in=50), replications=200)
+"""
+
+import ast
 import importlib
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from sojourn.api.fit import Fit as Fit
-    from sojourn.api.forecast import Forecast as Forecast
-    from sojourn.api.hmm import HMM as HMM
-    from sojourn.api.loading import load as load
-    from sojourn.api.model import Model as Model
-    from sojourn.api.model import compare as compare
-    from sojourn.api.plan import Plan as Plan
-    from sojourn.api.plan import plan as plan
-    from sojourn.api.posterior import Posterior as Posterior
-    from sojourn.api.ranking import Ranking as Ranking
-    from sojourn.api.study import Study as Study
-    from sojourn.api.study import StudyResult as StudyResult
-    from sojourn.api.study import load_study as load_study
-    from sojourn.api.tracker import Tracker as Tracker
-    from sojourn.errors import SojournError as SojournError
-    from sojourn.errors import SojournWarning as SojournWarning
-    from sojourn.families.base import Family as Family
-    from sojourn.families.base import Parameter as Parameter
-    from sojourn.families.beta import Beta as Beta
-    from sojourn.families.binomial import Bernoulli as Bernoulli
-    from sojourn.families.binomial import Binomial as Binomial
-    from sojourn.families.categorical import Categorical as Categorical
-    from sojourn.families.gamma import Gamma as Gamma
-    from sojourn.families.inverse_gaussian import InverseGaussian as InverseGaussian
-    from sojourn.families.log_normal import LogNormal as LogNormal
-    from sojourn.families.mixture import Mixture as Mixture
-    from sojourn.families.multinomial import Multinomial as Multinomial
-    from sojourn.families.multivariate_normal import MultivariateNormal as MultivariateNormal
-    from sojourn.families.negative_binomial import NegativeBinomial as NegativeBinomial
-    from sojourn.families.normal import Normal as Normal
-    from sojourn.families.ordinal import Ordinal as Ordinal
-    from sojourn.families.poisson import Poisson as Poisson
-    from sojourn.families.student_t import StudentT as StudentT
-    from sojourn.families.von_mises import VonMises as VonMises
-    from sojourn.io.reading import read_table as read_table
-    from sojourn.model.chains.markov.transitions import Transitions as Transitions
-    from sojourn.study.estimators import Gibbs as Gibbs
-    from sojourn.study.estimators import MaximumLikelihood as MaximumLikelihood
-    from sojourn.timegrid.tracks import steps_and_angles as steps_and_angles
+from pathlib import Path
+from typing import Any
 
 __version__ = "0.4.0"
 
-# Names load on first use, so that the command's help need not wait for numba and pandas.
-_HOMES = {
-    "Bernoulli": "families.binomial",
-    "Beta": "families.beta",
-    "Binomial": "families.binomial",
-    "Categorical": "families.categorical",
-    "Family": "families.base",
-    "Fit": "api.fit",
-    "Forecast": "api.forecast",
-    "Gamma": "families.gamma",
-    "Gibbs": "study.estimators",
-    "HMM": "api.hmm",
-    "InverseGaussian": "families.inverse_gaussian",
-    "LogNormal": "families.log_normal",
-    "MaximumLikelihood": "study.estimators",
-    "Mixture": "families.mixture",
-    "Model": "api.model",
-    "Multinomial": "families.multinomial",
-    "MultivariateNormal": "families.multivariate_normal",
-    "NegativeBinomial": "families.negative_binomial",
-    "Normal": "families.normal",
-    "Ordinal": "families.ordinal",
-    "Parameter": "families.base",
-    "Plan": "api.plan",
-    "Poisson": "families.poisson",
-    "Posterior": "api.posterior",
-    "Ranking": "api.ranking",
-    "SojournError": "errors",
-    "SojournWarning": "errors",
-    "StudentT": "families.student_t",
-    "Study": "api.study",
-    "StudyResult": "api.study",
-    "Tracker": "api.tracker",
-    "Transitions": "model.chains.markov.transitions",
-    "VonMises": "families.von_mises",
-    "compare": "api.model",
-    "load": "api.loading",
-    "load_study": "api.study",
-    "plan": "api.plan",
-    "read_table": "io.reading",
-    "steps_and_angles": "timegrid.tracks",
-}
-__all__ = list(_HOMES)
+# Names load on first use, so that the command's help need not wait for numba and pandas. They are listed in the
+# stub, where editors and type checkers see them.
+_STUB = ast.parse(Path(__file__).with_suffix(".pyi").read_bytes())
+_HOMES = {line.names[0].name: str(line.module) for line in _STUB.body if isinstance(line, ast.ImportFrom)}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'sojourn' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"sojourn.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:
-    return sorted(_HOMES)
+    return __all__

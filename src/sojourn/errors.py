@@ -10,7 +10,16 @@ from sojourn.printable import printable
 
 
 class SojournError(ValueError):
-    """Something in the data, the model or the call that the user can put right."""
+    """Something in the data, the model or the call that the user can put right. It is a `ValueError`.
+
+    Examples
+    --------
+    >>> try:
+    ...     model.fit({"Y": [1.0, 2.0]})
+    ... except sj.SojournError as error:
+    ...     print(error)
+    There is no column 'y'. ...
+    """
 
     suspect: tuple[str, float] | None = (
         None  # a column and its value, if that looks like a missing-value code
@@ -21,7 +30,17 @@ class SojournError(ValueError):
 
 
 class SojournWarning(UserWarning):
-    """A result was produced, but there is a stated reason to doubt it."""
+    """A result was produced, but there is a stated reason to doubt it.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True) as caught:
+    ...     warnings.simplefilter("always", sj.SojournWarning)
+    ...     hasty = model.fit(data, max_iterations=1)
+    >>> caught[0].category is sj.SojournWarning
+    True
+    """
 
 
 def warn(doubts: Iterable[str], depth: int = 1) -> None:

@@ -47,10 +47,7 @@ CASES = {
     "misspelt initial": (lambda: sj.Model(2, sj.Normal("y"), initial="stationery"), r"'stationary'"),
     "own response": (lambda: sj.Model(2, sj.Normal("y"), sj.Transitions("y")), r"lag\(y\)"),
     "many states": (lambda: sj.Model(10**6, sj.Normal("y")), r"limit is 64"),
-    "score": (lambda: TWO.score(blocks()), r"model.fit\(data\)"),
     "sample": (lambda: TWO.sample(100), r"simulate"),
-    "lengths": (lambda: TWO.fit(blocks(), lengths=[100, 200]), r"list"),
-    "predict": (lambda: TWO.given(VALUES).predict(blocks()), r"decode"),
 }
 
 

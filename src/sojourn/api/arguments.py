@@ -1,10 +1,18 @@
 """Arguments that many public methods share."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
-from sojourn.errors import SojournError
+from sojourn.arrays import Array
+from sojourn.errors import SojournError, whole_number
+from sojourn.model.spec.spec import Spec
+from sojourn.timegrid.tables.frames import Concatenated
+
+Lengths = Sequence[int] | Array | None
+Decoding = Literal["viterbi", "local"]
+Criterion = Literal["aic", "bic", "icl"]
 
 
 def generator(seed: Any) -> np.random.Generator:
@@ -14,3 +22,19 @@ def generator(seed: Any) -> np.random.Generator:
         raise SojournError(
             f"seed must be a whole number that is not negative, or None, not {seed!r}."
         ) from error
+
+
+def with_lengths(data: Any, lengths: Any, *specs: Spec) -> Any:
+    """The data, as sequences of these lengths if there are any."""
+    if lengths is None:
+        return data
+    if data is None:
+        raise SojournError("lengths= divides the data into sequences, so pass the data too.")
+    for name in (name for spec in specs for name in spec.sequence):
+        raise SojournError(f"The model tells sequences apart by the column {name!r}, so leave lengths= out.")
+    counts = list(lengths) if np.iterable(lengths) and not isinstance(lengths, set | Mapping) else []
+    if not counts:
+        raise SojournError(
+            f"lengths must list the rows of each sequence, as [100, 250], not {lengths!r:.60}."
+        )
+    return Concatenated(data, np.array([whole_number("Each of lengths", n, most=2**40) for n in counts]))

@@ -1,28 +1,28 @@
 """Fit: the result of maximum likelihood."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
 
-import pandas as pd
-
-from sojourn.api.hmm import HMM
-from sojourn.api.queries import Queries
-from sojourn.api.reporting import write_report
-from sojourn.arrays import Seed
-from sojourn.diagnostics.summaries.groups import random_effects_table
+from sojourn.api.estimated import Estimated
 from sojourn.diagnostics.summaries.summary import Summary, brief, outline, summarise
 from sojourn.estimation.mle.estimate import Estimate
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.renaming import Names, renamed_problem
 from sojourn.model.spec.layout import Parameters
 from sojourn.report.pages import page, printing
-from sojourn.timegrid.steps import Steps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Queries):
-    """Made by `Model.fit`."""
+class Fit(Estimated):
+    """The result of maximum likelihood, made by `Model.fit`.
+
+    It answers all the queries of an `HMM`, by default about the fitted data.
+
+    Examples
+    --------
+    >>> fit.converged
+    True
+    >>> len(fit.decode())
+    300
+    """
 
     _estimate: Estimate
 
@@ -31,96 +31,187 @@ class Fit(Queries):
         return self._estimate.model
 
     @property
-    def _fitted_steps(self) -> Steps:
-        return self._estimate.problem.steps
-
-    @property
     def _source(self) -> Estimate:
         return self._estimate
 
     @property
-    def hmm(self) -> HMM:
-        """The fitted model, without the data."""
-        return HMM(self._model)
-
-    @property
     def log_likelihood(self) -> float:
-        """Of the data as recorded, so it includes `log_jacobian`. With `diff(...)`, it is of those differences."""
+        """The maximum of the log-likelihood.
+
+        Returns
+        -------
+        float
+            Of the data as recorded, so it includes `log_jacobian`. With `diff(...)`, it is of those differences.
+
+        Examples
+        --------
+        >>> fit.log_likelihood > hmm.score(data)
+        True
+        """
         return self._estimate.log_likelihood
 
     @property
     def log_jacobian(self) -> float:
-        """Subtract it from `log_likelihood` for the figure on the transformed scale."""
+        """What transforms of the responses add to `log_likelihood`.
+
+        Returns
+        -------
+        float
+            Subtract it for the figure on the transformed scale.
+
+        Examples
+        --------
+        >>> float(fit.log_jacobian)
+        0.0
+        """
         return self._estimate.log_jacobian
 
     @property
     def n_parameters(self) -> float:
-        """A whole number, unless a smooth adds its effective degrees of freedom."""
+        """How many parameters were estimated.
+
+        Returns
+        -------
+        float
+            A whole number, unless a smooth adds its effective degrees of freedom.
+
+        Examples
+        --------
+        >>> fit.n_parameters
+        6
+        """
         return self._estimate.n_parameters
 
     @property
-    def n_observations(self) -> int:
-        """The steps at which some response was scored."""
-        return self._estimate.problem.observations
-
-    @property
     def aic(self) -> float:
+        """Akaike's information criterion. Lower is better.
+
+        Returns
+        -------
+        float
+            -2 log_likelihood + 2 n_parameters.
+
+        Examples
+        --------
+        >>> round(fit.aic + 2 * fit.log_likelihood)
+        12
+        """
         return self._estimate.aic
 
     @property
     def bic(self) -> float:
+        """The Bayesian information criterion. Lower is better.
+
+        Returns
+        -------
+        float
+            -2 log_likelihood + log(n_observations) n_parameters.
+
+        Examples
+        --------
+        >>> round((fit.bic + 2 * fit.log_likelihood) / np.log(300))
+        6
+        """
         return self._estimate.bic
 
     @property
     def converged(self) -> bool:
-        """Whether the optimiser reached a maximum, and did not just stop. `reason` says which."""
+        """Whether the optimiser reached a maximum, and did not just stop. `reason` says which.
+
+        Returns
+        -------
+        bool
+
+        Examples
+        --------
+        >>> fit.converged
+        True
+        """
         return self._estimate.converged
 
     @property
     def reason(self) -> str:
+        """Why the optimiser stopped.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> reason = fit.reason
+        """
         return self._estimate.reason
 
     @property
     def doubts(self) -> tuple[str, ...]:
-        """The reasons not to rely on this fit, of each of which `fit` gave a warning. Mostly there are none."""
+        """The reasons not to rely on this fit, of each of which `fit` gave a warning. Mostly there are none.
+
+        Returns
+        -------
+        tuple of str
+
+        Examples
+        --------
+        >>> fit.doubts
+        ()
+        """
         return self._estimate.doubts
 
     @property
     def iterations(self) -> int:
-        """The steps of EM and of the quasi-Newton method that the winning start took."""
+        """The steps of EM and of the quasi-Newton method that the winning start took.
+
+        Returns
+        -------
+        int
+
+        Examples
+        --------
+        >>> fit.iterations > 0
+        True
+        """
         return self._estimate.iterations
 
     @property
     def standard_errors(self) -> Parameters:
-        """By key, from the observed information; computed when first asked for.
+        """From the observed information; computed when first asked for.
 
-        0 for what is fixed or on the edge of its range, and infinite for what the data do not determine.
+        Returns
+        -------
+        dict of ndarray
+            By key, shaped like `parameters`. 0 for what is fixed or on the edge of its range, and infinite for what
+            the data do not determine.
+
+        Examples
+        --------
+        >>> fit.standard_errors["y.mean"].round(1)
+        array([0.1, 0.1])
         """
         return dict(self._estimate.standard_errors)
-
-    @property
-    def random_effects(self) -> pd.DataFrame:
-        """A row for each `effect` of each `group`: its estimate, standard_error, lower and upper, on the link scale."""
-        return random_effects_table(self._estimate)
-
-    def for_group(self, label: Any = None, /, **labels: Any) -> HMM:
-        """A group's own HMM; see `HMM.for_group`."""
-        return self.hmm.for_group(label, **labels)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The table of the states, and every estimated parameter with its standard error and interval.
 
         Near the edge of a parameter's range, the interval comes from the profile likelihood.
+
+        Parameters
+        ----------
+        level : float
+            The probability within each interval.
+
+        Returns
+        -------
+        Summary
+            Print it; `states` and `parameters` are its tables.
+
+        Examples
+        --------
+        >>> print(fit.summary())
+        2 states, Normal('y')
+        Log-likelihood ...
         """
         return printing.PrintedSummary(**vars(summarise(self._estimate, level)))
-
-    def rename_states(self, names: Names) -> "Fit":
-        """A copy in which the states have these names: a list, or a dict for some of them."""
-        return Fit(replace(self._estimate, problem=renamed_problem(self._estimate.problem, names)))
-
-    def report(self, path: str | Path, seed: Seed = 0) -> Path:
-        """Write one HTML file with what was found, whether to trust it, and the figures and tables."""
-        return write_report(self, path, seed)
 
     def _repr_html_(self) -> str:
         return page.fragment(printing.overview(*outline(self._estimate)))

@@ -19,7 +19,15 @@ from sojourn.study.distinctiveness import with_distinctiveness
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HMM(Queries):
-    """Made by `Model.given`, `Fit.hmm`, `Posterior.hmm` or `load`."""
+    """A hidden Markov model with parameter values, and no data.
+
+    It is made by `Model.given`, `Fit.hmm`, `Posterior.hmm` or `load`.
+
+    Examples
+    --------
+    >>> hmm.decode([0.1, 4.2]).tolist()
+    [0, 1]
+    """
 
     _values: Parameterised
 
@@ -28,13 +36,47 @@ class HMM(Queries):
         return self._values
 
     def with_distinctiveness(self, distinctiveness: float) -> "HMM":
-        """The same model with the states' emissions moved together or apart, until it has this `distinctiveness`."""
+        """The same model with the states' emissions moved together or apart.
+
+        Parameters
+        ----------
+        distinctiveness : float
+            The `distinctiveness` to reach, between 0 and 1.
+
+        Returns
+        -------
+        HMM
+
+        Examples
+        --------
+        >>> round(hmm.with_distinctiveness(0.5).distinctiveness, 2)
+        0.5
+        """
         return HMM(with_distinctiveness(self._model, distinctiveness))
 
     def for_group(self, label: Any = None, /, **labels: Any) -> "HMM":
         """A fitted group's own HMM, as `for_group("s01")` or `for_group(site="north", id="s01")`.
 
         The effects of a grouping that is left out are zero, so `for_group()` is the typical group.
+
+        Parameters
+        ----------
+        label : optional
+            The group, if the model has one grouping.
+        **labels
+            The group in each grouping, by column.
+
+        Returns
+        -------
+        HMM
+            With that group's effects added to the parameters, and no random effects.
+
+        Examples
+        --------
+        >>> people = sj.Model(2, sj.Normal("y", mean="(1 | id)"), sequence="id")
+        >>> panel = data.assign(id=np.arange(300) // 100, y=data.y + np.arange(300) // 100)
+        >>> people.fit(panel, starts=1).hmm.for_group(2).parameters["y.mean"].shape
+        (2,)
         """
         groups = self._model.spec.groups
         if not groups or (label is not None and len(groups) > 1):
@@ -58,7 +100,22 @@ class HMM(Queries):
         return page.fragment(printing.overview(heading, state_table(self._model, None), self._model.doubts))
 
     def rename_states(self, names: Names) -> "HMM":
-        """A copy in which the states have these names: a list, or a dict for some of them."""
+        """A copy in which the states have names.
+
+        Parameters
+        ----------
+        names : list or dict
+            A name for each state, or by state for some of them.
+
+        Returns
+        -------
+        HMM
+
+        Examples
+        --------
+        >>> hmm.rename_states(["low", "high"]).states
+        ['low', 'high']
+        """
         return HMM(replace(self._model, layout=renamed_layout(self._model.layout, names)))
 
 

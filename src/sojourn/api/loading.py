@@ -14,10 +14,17 @@ def load(path: str | Path) -> Any:
     Parameters
     ----------
     path : str or Path
+        The file.
 
     Returns
     -------
     HMM or Tracker
         A `Tracker`, under the model that it was saved with, if the file is a tracker's state.
+
+    Examples
+    --------
+    >>> fit.save("model.json")
+    >>> sj.load("model.json").score(data) == fit.score(data)
+    True
     """
     return load_tracker(path) if is_state_file(path) else hmm.load(path, depth=2)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from sojourn.api.arguments import generator
 from sojourn.arrays import Seed
@@ -13,7 +13,7 @@ from sojourn.diagnostics.covariates import choose_covariate, covariates
 from sojourn.diagnostics.effects.curves import STATIONARY, effects_table
 from sojourn.diagnostics.effects.subjects import variations
 from sojourn.diagnostics.inspection import Inspection
-from sojourn.diagnostics.summaries import state_summaries as portraits
+from sojourn.diagnostics.summaries import state_summaries
 from sojourn.errors import SojournError, whole_number
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.model.likelihood.problem import steps_of
@@ -35,16 +35,34 @@ _SMALL = (3, 3.3, 2.2)  # columns, and the size of a panel
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plots:
-    """Each method returns a matplotlib Figure. `ax` takes your own axes, one for each panel.
+    """The figures of an HMM, a fit or a posterior, as their `plot` gives them.
 
-    `plot(data)` gives the same plots of other data, and takes `known_states` as `decode` does.
-    `column` picks one response; by default all are drawn.
+    Examples
+    --------
+    >>> figure = fit.plot.histogram()
     """
 
     _owner: Queries
     _inspection: Inspection
 
     def __call__(self, data: Any = None, *, known_states: bool | None = None) -> Plots:
+        """The same plots, of other data.
+
+        Parameters
+        ----------
+        data : DataFrame, dict of columns, array, or a list of these
+            A row for each step. A list holds a sequence in each member.
+        known_states : bool, optional
+            Whether to use the known states in the data. It must be given if other data than the fitted hold any.
+
+        Returns
+        -------
+        Plots
+
+        Examples
+        --------
+        >>> figure = hmm.plot(data).histogram()
+        """
         if data is None:
             raise SojournError(f"Choose a plot, as in plot.states(). {self!r}")
         steps = self._owner._steps(data, None, known_states)
@@ -76,10 +94,29 @@ class Plots:
         zoom: Any = None,
         ax: Any = None,
     ) -> Figure:
-        """The series from `start` to `end`, coloured by decoded state, with each state's mean.
+        """The series, coloured by decoded state, with each state's mean.
 
-        zoom: a time, to add a close-up of its day; True to let the plot choose one; False for none. By default
-        a long series of one column has it, unless `ax` is given.
+        Parameters
+        ----------
+        column : str, optional
+            The response to draw; by default all.
+        start, end : optional
+            The first and the last time or step to draw.
+        sequence : label, optional
+            Which to draw, of several.
+        zoom : time or bool, optional
+            A time, to add a close-up of its day; True to let the plot choose one; False for none. By default a long
+            series of one column has it, unless `ax` is given.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = fit.plot.states(start=0, end=100)
         """
         columns, line = self._inspection.chosen(column), self._timeline(sequence)
         if zoom is None:
@@ -88,24 +125,100 @@ class Plots:
         return arrange(panels, ax, 1, figures.WIDE, _ROW)
 
     def histogram(self, column: str | None = None, *, ax: Any = None) -> Figure:
-        """The histogram, with each state's distribution weighted by its share of the data."""
+        """The histogram, with each state's distribution weighted by its share of the data.
+
+        Parameters
+        ----------
+        column : str, optional
+            The response to draw; by default all.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = fit.plot.histogram("y")
+        """
         return arrange(distributions.histogram_panels(self._inspection, self._inspection.chosen(column)), ax)
 
     def residuals(
-        self, column: str | None = None, kind: str | None = None, *, seed: Seed = 0, ax: Any = None
+        self,
+        column: str | None = None,
+        kind: Literal["series", "histogram", "qq", "autocorrelation"] | None = None,
+        *,
+        seed: Seed = 0,
+        ax: Any = None,
     ) -> Figure:
-        """Forecast pseudo-residuals. `kind` picks one of "series", "histogram", "qq" and "autocorrelation"."""
+        """Forecast pseudo-residuals.
+
+        Parameters
+        ----------
+        column : str, optional
+            The response to draw; by default all.
+        kind : {"series", "histogram", "qq", "autocorrelation"}, optional
+            The one panel to draw; by default all.
+        seed : int, Generator or None
+            For the random numbers.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = fit.plot.residuals(kind="qq")
+        """
         columns, kinds = self._inspection.chosen(column), residuals.KINDS if kind is None else (kind,)
         panels = residuals.residual_panels(self._inspection, columns, kinds, generator(seed))
         return arrange(panels, ax) if len(panels) <= 4 else arrange(panels, ax, 4, 3.3, 2.4)
 
     def marginal(self, column: str | None = None, *, seed: Seed = 0, ax: Any = None) -> Figure:
-        """The histogram against those of data simulated at the same steps."""
+        """The histogram against those of data simulated at the same steps.
+
+        Parameters
+        ----------
+        column : str, optional
+            The response to draw; by default all.
+        seed : int, Generator or None
+            For the random numbers.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = fit.plot.marginal()
+        """
         columns = self._inspection.chosen(column)
         return arrange(distributions.marginal_panels(self._inspection, columns, generator(seed)), ax)
 
     def basis(self, term: str | None = None, *, ax: Any = None) -> Figure:
-        """The B-splines and knots of each cyclic, spline or smooth term."""
+        """The B-splines and knots of each cyclic, spline or smooth term.
+
+        Parameters
+        ----------
+        term : str, optional
+            The one to draw; by default all.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> daily = sj.Model(2, sj.Normal("y", mean="cyclic(hour, period=24)"))
+        >>> figure = daily.fit(data.assign(hour=np.arange(300)), starts=1).plot.basis()
+        """
         return arrange(effects.basis_panels(self._spec, term), ax)
 
     def effects(
@@ -118,7 +231,32 @@ class Plots:
         level: float = 0.95,
         ax: Any = None,
     ) -> Figure:
-        """The table of `effects`, which takes the same arguments, as curves with bands."""
+        """The table of `effects`, which takes the same arguments, as curves with bands.
+
+        Parameters
+        ----------
+        covariate : str, optional
+            The covariate or cycle on the horizontal axis. It may be left out if there is only one.
+        parameter : str, optional
+            "transitions", "stationary" or a key such as "y.mean"; by default all that the covariate moves.
+        values : array_like, optional
+            Of the covariate: by default one turn of a cycle, its levels, or its range.
+        at : dict, optional
+            Values of the other covariates, as in `transition_matrix`.
+        level : float
+            The probability within each interval.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> trend = sj.Model(2, sj.Normal("y", mean="x")).fit(data.assign(x=np.linspace(0, 1, 300)), starts=1)
+        >>> figure = trend.plot.effects("x")
+        """
         table = effects_table(self._inspection, covariate, parameter, values, at, level)
         return self._curves(table, level, ax)
 
@@ -138,6 +276,25 @@ class Plots:
         """Each state's ways out, and the stationary distribution, over the cycle or against a covariate.
 
         Constant transitions are drawn as `graph`.
+
+        Parameters
+        ----------
+        covariate : str, optional
+            The covariate or cycle on the horizontal axis. It may be left out if there is only one.
+        at : dict, optional
+            Values of the other covariates, as in `transition_matrix`.
+        level : float
+            The probability within each interval.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = fit.plot.transitions()
         """
         self._need_moves()
         if covariate is None and not self._moves_with():
@@ -157,23 +314,73 @@ class Plots:
         """The stationary probabilities, stacked, over the cycle or against a covariate.
 
         For constant transitions, the states' shares of the data by time of day.
+
+        Parameters
+        ----------
+        covariate : str, optional
+            The covariate or cycle on the horizontal axis. It may be left out if there is only one.
+        at : dict, optional
+            Values of the other covariates, as in `transition_matrix`.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> daily = sj.Model(2, sj.Normal("y"), sj.Transitions("cyclic(hour, period=24, df=2)"))
+        >>> figure = daily.fit(data.assign(hour=np.arange(300)), starts=1).plot.profile()
         """
         self._need_moves()
         inspection, model = self._inspection, self._inspection.model
-        if covariate is None and not self._moves_with() and (rhythm := portraits.rhythm(inspection)):
+        if covariate is None and not self._moves_with() and (rhythm := state_summaries.rhythm(inspection)):
             return arrange([effects.rhythm_panel(self._spec, rhythm)], ax)
         table = effects_table(replace(inspection, source=None), covariate, STATIONARY, None, at)
         return arrange([effects.profile_panel(self._spec, covariates(model)[table.index.name], table)], ax)
 
     def graph(self, *, ax: Any = None) -> Figure:
-        """The states and the moves between them. Probabilities that vary are averaged over the data."""
+        """The states and the moves between them. Probabilities that vary are averaged over the data.
+
+        Parameters
+        ----------
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = hmm.plot.graph()
+        """
         self._need_moves()
         size = 1 + (self._spec.states > 6) / 2
         panel = chain.graph_panel(self._spec, self._inspection.usual_matrix)
         return arrange([panel], ax, 1, size * figures.HALF, size * 3.6)
 
     def dwell_times(self, state: Any = None, *, seed: Seed = 0, ax: Any = None) -> Figure:
-        """How long decoded visits last, against those decoded from data that the model simulates."""
+        """How long decoded visits last, against those decoded from data that the model simulates.
+
+        Parameters
+        ----------
+        state : int or str, optional
+            The one to draw; by default all.
+        seed : int, Generator or None
+            For the random numbers.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = fit.plot.dwell_times(0)
+        """
         self._need_moves()
         chosen = range(self._spec.states) if state is None else [state_number(state, self._spec.labels)]
         curves = dwell_curves(self._inspection, generator(seed))
@@ -182,7 +389,27 @@ class Plots:
         return arrange([chain.dwell_panel(self._spec, {k: curves[k] for k in chosen})], ax)
 
     def subjects(self, group: str | None = None, parameter: str | None = None, *, ax: Any = None) -> Figure:
-        """Each group's own value of the parameters that have random effects, and the range of all groups."""
+        """Each group's own value of the parameters that have random effects, and the range of all groups.
+
+        Parameters
+        ----------
+        group : str, optional
+            The grouping's column. It may be left out if there is only one.
+        parameter : str, optional
+            The key to draw; by default all that have random effects.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> people = sj.Model(2, sj.Normal("y", mean="(1 | id)"), sequence="id")
+        >>> panel = data.assign(id=np.arange(300) // 100, y=data.y + np.arange(300) // 100)
+        >>> figure = people.fit(panel, starts=1).plot.subjects()
+        """
         model = self._inspection.model
         return arrange(subject_panels(model, variations(model, group, parameter)), ax)
 
@@ -197,9 +424,30 @@ class Plots:
         known_states: bool | None = None,
         ax: Any = None,
     ) -> Figure:
-        """The positions in columns `x` and `y` of `data`, with each move coloured by its decoded state.
+        """A track of positions, with each move coloured by its decoded state.
 
-        degrees: whether they are longitude and latitude.
+        Parameters
+        ----------
+        data : table
+            The responses, and the positions.
+        x, y : str
+            The columns of the positions.
+        sequence : label, optional
+            Which to draw, of several.
+        degrees : bool
+            Whether they are longitude and latitude.
+        known_states : bool, optional
+            Whether to use the known states in the data. It must be given if other data than the fitted hold any.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = fit.plot.track(data.assign(east=np.arange(300), north=data.y.cumsum()), "east", "north")
         """
         plots, located = self(data, known_states=known_states), steps_of(self._spec, data, also=(x, y))
         positions = {name: located.columns[name] for name in (x, y)}
@@ -217,9 +465,32 @@ class Plots:
         seed: Seed = 0,
         ax: Any = None,
     ) -> Figure:
-        """The median and the 50%, 80% and 95% intervals of the next `steps` steps, after `history` observed ones.
+        """The median and the 50%, 80% and 95% intervals of the next steps, after the last observed ones.
 
-        Of several sequences the last is continued, unless `sequence` names another.
+        Parameters
+        ----------
+        steps : int
+            How far ahead.
+        column : str, optional
+            The response to draw; by default all.
+        covariates : table or dict, optional
+            Their future values, a row a step or one value for all. Cycles continue by themselves.
+        history : int, optional
+            How many observed steps to draw; by default twice `steps`, and at least 50.
+        sequence : label, optional
+            Which to continue, of several; by default the last.
+        seed : int, Generator or None
+            For the random numbers.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = fit.plot.forecast(10)
         """
         inspection, line = self._inspection, self._timeline(sequence)
         number = int(inspection.steps.ends.searchsorted(line.part.stop))
@@ -243,12 +514,43 @@ class Plots:
         return draws.chosen_entries(self._inspection.source, parameters)
 
     def traces(self, parameters: str | Iterable[str] | None = None, *, ax: Any = None) -> Figure:
-        """Each chain's draws, for keys such as "y.mean" or entries such as "y.mean[0]".
+        """Each chain's draws, for a posterior.
 
-        By default all, or of more than 12 those with the highest R-hat.
+        Parameters
+        ----------
+        parameters : str or list of str, optional
+            Keys such as "y.mean", or entries such as "y.mean[0]". By default all, or of more than 12 those with the
+            highest R-hat.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = posterior.plot.traces("y.mean")
         """
         return arrange([entry.trace for entry in self._entries(parameters)], ax, *_SMALL)
 
     def densities(self, parameters: str | Iterable[str] | None = None, *, ax: Any = None) -> Figure:
-        """Posterior densities with their 95% intervals, for the same choice as `traces`."""
+        """Posterior densities with their 95% intervals.
+
+        Parameters
+        ----------
+        parameters : str or list of str, optional
+            Keys such as "y.mean", or entries such as "y.mean[0]". By default all, or of more than 12 those with the
+            highest R-hat.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = posterior.plot.densities("y.mean[0]")
+        """
         return arrange([entry.density for entry in self._entries(parameters)], ax, *_SMALL)

@@ -7,21 +7,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from sojourn.api.arguments import generator
-from sojourn.api.hmm import HMM
-from sojourn.api.queries import Queries
-from sojourn.api.reporting import write_report
+from sojourn.api.arguments import Lengths, generator
+from sojourn.api.estimated import Estimated
 from sojourn.arrays import Array, Seed
 from sojourn.diagnostics.checks import Check
 from sojourn.diagnostics.checks.predictive import predictive_findings
 from sojourn.diagnostics.inspection import DRAWS_AVERAGED
-from sojourn.diagnostics.summaries.groups import random_effects_table
 from sojourn.diagnostics.summaries.posterior import (
     disagreement,
     doubts,
@@ -34,7 +30,8 @@ from sojourn.diagnostics.summaries.tables import dimensions
 from sojourn.errors import SojournError, warn, whole_number
 from sojourn.estimation.initial_distribution import with_start_settled
 from sojourn.estimation.maximum_likelihood import FitOptions, maximise
-from sojourn.estimation.mcmc.sampled import Sampled, sample_posterior
+from sojourn.estimation.mcmc import sample_posterior
+from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.inference.states import decoding
 from sojourn.inference.states.averaging import mean_probabilities, sample_path, with_own_effects
 from sojourn.inference.states.pointwise import log_likelihood_terms
@@ -43,12 +40,11 @@ from sojourn.model.likelihood.identifiability import silent_states
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.recursions.forward_backward import SMOOTHED
-from sojourn.model.renaming import Names, renamed_problem
 from sojourn.model.spec.layout import Parameters
 from sojourn.model.spec.spec import Spec
 from sojourn.report.pages import page, printing
-from sojourn.timegrid.steps import Steps
 
+Terms = Literal["step", "sequence"]
 _DRAWS_USED = 200  # for forecasts and predictive checks
 _DRAWS_SCORED = 1000  # for the terms of the log-likelihood
 _STEPS_EXPORTED = 20_000_000  # draws times steps, in the terms for ArviZ: 160 MB
@@ -57,11 +53,16 @@ _LONG_SAMPLE = 1.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Queries):
-    """Made by `Model.sample`.
+class Posterior(Estimated):
+    """The result of Bayesian estimation, made by `Model.sample`.
 
-    State probabilities, local decoding, `paths`, `forecast` and `check` allow for the uncertainty of the parameters.
-    The other queries use the posterior mean.
+    State probabilities, local decoding, `paths`, `forecast` and `check` allow for the uncertainty of the
+    parameters. The other queries use the posterior mean.
+
+    Examples
+    --------
+    >>> posterior.draws["y.sd"].mean(axis=(0, 1)).round()
+    array([1., 1.])
     """
 
     _sampled: Sampled
@@ -71,45 +72,88 @@ class Posterior(Queries):
         return replace(self._sampled.model, doubts=tuple(doubts(self._sampled)))
 
     @property
-    def _fitted_steps(self) -> Steps:
-        return self._sampled.problem.steps
-
-    @property
     def _source(self) -> Sampled:
         return self._sampled
 
     @property
-    def hmm(self) -> HMM:
-        """The model at the posterior mean, without the data."""
-        return HMM(self._model)
-
-    @property
     def draws(self) -> Parameters:
-        """By key, each shaped (chain, draw, ...), with the states in one order throughout."""
+        """The kept draws, with the states in one order throughout.
+
+        Returns
+        -------
+        dict of ndarray
+            By key, each (chain, draw, ...).
+
+        Examples
+        --------
+        >>> posterior.draws["transitions"].shape
+        (4, 300, 2, 2)
+        """
         return dict(self._sampled.draws)
 
     @property
     def converged(self) -> bool:
-        """Whether every R-hat is at most 1.05, those of each group's own parameters included."""
+        """Whether every R-hat is at most 1.05, those of each group's own parameters included.
+
+        Returns
+        -------
+        bool
+
+        Examples
+        --------
+        >>> posterior.converged
+        True
+        """
         return disagreement(self._sampled) is None
 
     @property
     def interrupted(self) -> bool:
-        """Whether Ctrl-C ended the sampling, so that the chains have fewer draws than were asked for."""
+        """Whether Ctrl-C ended the sampling, so that the chains have fewer draws than were asked for.
+
+        Returns
+        -------
+        bool
+
+        Examples
+        --------
+        >>> posterior.interrupted
+        False
+        """
         return self._sampled.interrupted
 
     @property
-    def n_observations(self) -> int:
-        """The steps at which some response was scored."""
-        return self._sampled.problem.observations
-
-    @property
     def notes(self) -> tuple[str, ...]:
-        """Reasons for doubt, and what was done to the data on the way."""
+        """Reasons for doubt, and what was done to the data on the way.
+
+        Returns
+        -------
+        tuple of str
+
+        Examples
+        --------
+        >>> posterior.notes
+        ()
+        """
         return tuple(posterior_notes(self._sampled))
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """A row a parameter: mean, sd, the equal-tailed interval lower to upper, ess and r_hat."""
+        """The marginal posterior of each parameter.
+
+        Parameters
+        ----------
+        level : float
+            The probability within each interval.
+
+        Returns
+        -------
+        DataFrame
+            A row a parameter: mean, sd, the equal-tailed interval lower to upper, ess and r_hat.
+
+        Examples
+        --------
+        >>> list(posterior.summary())
+        ['mean', 'sd', 'lower', 'upper', 'ess', 'r_hat']
+        """
         return posterior_table(self._sampled, level)
 
     def _probabilities(self, problem: Problem, kind: int) -> pd.DataFrame:
@@ -128,22 +172,87 @@ class Posterior(Queries):
         return self._averaged(problem, SMOOTHED).argmax(axis=0)
 
     def paths(
-        self, count: int = 100, data: Any = None, seed: Seed = 0, *, known_states: bool | None = None
+        self,
+        count: int = 100,
+        data: Any = None,
+        seed: Seed = 0,
+        *,
+        lengths: Lengths = None,
+        known_states: bool | None = None,
     ) -> pd.DataFrame:
-        """Sampled paths of the states, a column a path, each under another draw of the parameters."""
+        """Paths of the states, by forward filtering and backward sampling.
+
+        Parameters
+        ----------
+        count : int
+            How many. Each is under another draw of the parameters.
+        data : table, optional
+            As for `Model.fit`. After estimation it defaults to the fitted data.
+        seed : int, Generator or None
+            For the random numbers.
+        lengths : list of int, optional
+            The number of rows in each sequence, if several follow one another in `data`, as in hmmlearn.
+        known_states : bool, optional
+            Whether to use the known states in the data. It must be given if other data than the fitted hold any.
+
+        Returns
+        -------
+        DataFrame, (rows, count)
+            Draws from P(path | data), with the index of the data.
+
+        Examples
+        --------
+        >>> posterior.paths(5).shape
+        (300, 5)
+        """
         models = self._sampled.models(whole_number("count", count))
-        problem, rng = self._bind(data, None, known_states), generator(seed)
+        problem, rng = self._bind(data, lengths, known_states), generator(seed)
         drawn = (sample_path(with_own_effects(problem, model), model.tensors, rng) for model in models)
         paths = (decoding.path_series(problem, path).array for path in drawn)
         return pd.DataFrame(dict(enumerate(paths)), problem.steps.index).rename_axis(columns="path")
 
-    def check(self, data: Any = None, seed: Seed = 0) -> Check:
-        """The checks of a fit, and the data's statistics against those of data simulated from the draws."""
-        predictive = predictive_findings(self._sampled.models(_DRAWS_USED), self._bind(data), generator(seed))
-        return printing.PrintedCheck((*super().check(data, seed).findings, *predictive))
+    def check(self, data: Any = None, seed: Seed = 0, *, lengths: Lengths = None) -> Check:
+        """The checks of a fit, and the data's statistics against those of data simulated from the draws.
 
-    def log_likelihood(self, by: str = "step") -> Array:
-        """(chain, draw, term), for up to 1,000 draws: each scored step given the earlier ones, or each sequence."""
+        Parameters
+        ----------
+        data : table, optional
+            As for `Model.fit`. After estimation it defaults to the fitted data.
+        seed : int, Generator or None
+            For the random numbers.
+        lengths : list of int, optional
+            The number of rows in each sequence, if several follow one another in `data`, as in hmmlearn.
+
+        Returns
+        -------
+        Check
+            Print it for the findings; `passed` is the verdict.
+
+        Examples
+        --------
+        >>> posterior.check().passed
+        True
+        """
+        predictive = predictive_findings(self._plausible_models(), self._bind(data, lengths), generator(seed))
+        return printing.PrintedCheck((*super().check(data, seed, lengths=lengths).findings, *predictive))
+
+    def log_likelihood(self, by: Terms = "step") -> Array:
+        """The pointwise log-likelihood, for up to 1,000 evenly spaced draws.
+
+        Parameters
+        ----------
+        by : {"step", "sequence"}
+            What a term is: each scored step given the earlier ones, or each whole sequence.
+
+        Returns
+        -------
+        ndarray, (chain, draw, term)
+
+        Examples
+        --------
+        >>> posterior.log_likelihood().shape
+        (4, ..., 300)
+        """
         return self._terms(by, _DRAWS_SCORED)[1]
 
     def _terms(self, by: str, most: int) -> tuple[Array, Array]:
@@ -152,28 +261,65 @@ class Posterior(Queries):
         numbers, models = self._sampled.thinned(most // chains)
         return numbers, log_likelihood_terms(self._bind(None), models, by).reshape(chains, len(numbers), -1)
 
-    @property
-    def random_effects(self) -> pd.DataFrame:
-        """As a fit's, with the posterior mean, sd and equal-tailed interval of each effect."""
-        return random_effects_table(self._sampled)
-
-    def for_group(self, label: Any = None, /, **labels: Any) -> HMM:
-        """A group's own HMM at the posterior mean; see `HMM.for_group`."""
-        return self.hmm.for_group(label, **labels)
-
     def group_draws(self, group: str | None = None) -> Parameters:
-        """Each fitted group's own parameters by key, (chain, draw, group, ...), groups in order of appearance."""
+        """Each fitted group's own parameters.
+
+        Parameters
+        ----------
+        group : str, optional
+            The grouping's column. It may be left out if there is only one.
+
+        Returns
+        -------
+        dict of ndarray
+            By key, each (chain, draw, group, ...), with the groups in order of appearance.
+
+        Examples
+        --------
+        >>> people = sj.Model(2, sj.Normal("y", mean="(1 | id)"), sequence="id")
+        >>> panel = data.assign(id=np.arange(300) // 100, y=data.y + np.arange(300) // 100)
+        >>> people.sample(panel, draws=500, burn_in=200, chains=2).group_draws()["y.mean"].shape
+        (2, 500, 3, 2)
+        """
         return self._sampled.of_groups(group)
 
-    def loo(self, by: str = "step") -> Any:
-        """ArviZ's Pareto-smoothed leave-one-out estimate of the log predictive density. Higher is better."""
+    def loo(self, by: Terms = "step") -> Any:
+        """ArviZ's Pareto-smoothed leave-one-out estimate of the log predictive density. Higher is better.
+
+        Parameters
+        ----------
+        by : {"step", "sequence"}
+            What a term is: each scored step given the earlier ones, or each whole sequence.
+
+        Returns
+        -------
+        arviz.ELPDData
+
+        Examples
+        --------
+        >>> int(posterior.loo().n_data_points)
+        300
+        """
         return _arviz().loo(self._for_arviz(by, _DRAWS_SCORED))
 
-    def to_arviz(self, log_likelihood: str | None = "step") -> Any:
+    def to_arviz(self, log_likelihood: Terms | None = "step") -> Any:
         """The draws for ArviZ, with the states, levels and terms as coordinates.
 
-        log_likelihood: "step" or "sequence", the terms that its loo, waic and compare read; or None for none.
-            With terms, both groups hold the same draws, which are thinned beyond 20 million draws times steps.
+        Parameters
+        ----------
+        log_likelihood : {"step", "sequence"} or None
+            The terms that its loo, waic and compare read, if any. With terms, both groups hold the same draws,
+            which are thinned beyond 20 million draws times steps.
+
+        Returns
+        -------
+        arviz.InferenceData or xarray.DataTree
+            Whichever the installed ArviZ uses.
+
+        Examples
+        --------
+        >>> posterior.to_arviz(None).posterior["y.mean"].shape
+        (4, 300, 2)
         """
         return self._for_arviz(log_likelihood, max(_STEPS_EXPORTED // len(self._fitted_steps), _DRAWS_SCORED))
 
@@ -189,14 +335,6 @@ class Posterior(Queries):
         if arviz.__version__.startswith("0."):
             return arviz.from_dict(**groups, dims=dims, coords=coords)
         return arviz.from_dict(groups, dims=dims, coords=coords)
-
-    def rename_states(self, names: Names) -> "Posterior":
-        """A copy in which the states have these names: a list, or a dict for some of them."""
-        return Posterior(replace(self._sampled, problem=renamed_problem(self._sampled.problem, names)))
-
-    def report(self, path: str | Path, seed: Seed = 0) -> Path:
-        """Write one HTML file with what was found, whether to trust it, and the figures and tables."""
-        return write_report(self, path, seed)
 
     def _repr_html_(self) -> str:
         summary = posterior_summary(self._sampled)

@@ -7,9 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from sojourn.api.arguments import generator
+from sojourn.api.arguments import Decoding, Lengths, generator, with_lengths
 from sojourn.api.forecast import Forecast
-from sojourn.api.habits import OF_FITTED, refuse_lengths, refusing
 from sojourn.api.plots import Plots
 from sojourn.api.tracker import Tracker, load_tracker
 from sojourn.arrays import Array, Seed
@@ -17,7 +16,7 @@ from sojourn.diagnostics.checks import Check, check
 from sojourn.diagnostics.effects.curves import effects_table
 from sojourn.diagnostics.inspection import Inspection, Source
 from sojourn.errors import SojournError, whole_number
-from sojourn.inference import at_covariates as settings
+from sojourn.inference import at_covariates
 from sojourn.inference.forecast.forecasting import Outlook
 from sojourn.inference.simulate.grid import scaffold, simulate_frame
 from sojourn.inference.states import decoding
@@ -36,7 +35,6 @@ from sojourn.study.distinctiveness import distinctiveness
 from sojourn.timegrid.steps import Steps
 
 
-@refusing(OF_FITTED)
 class Queries:
     """Results with a row per observation have the rows, order and index of `data`.
 
@@ -66,44 +64,124 @@ class Queries:
         return problem
 
     def _steps(self, data: Any, lengths: Any = None, known_states: bool | None = True) -> Steps:
-        refuse_lengths(lengths)
         if data is None and self._fitted_steps is None:
             raise SojournError("An HMM holds no data. Pass the data as the first argument.")
         spec, fitted = self._model.spec, self._fitted_steps
+        data = with_lengths(data, lengths, spec)
         steps = expected_steps(self._model, fitted if data is None else data)
         return with_known_states(spec, steps, known_states, fitted)
 
     @property
     def parameters(self) -> Parameters:
-        """Arrays by key, state first."""
+        """The values of the parameters, on their natural scale.
+
+        Returns
+        -------
+        dict of ndarray
+            By key, with the state first: "transitions" is (states, states), and "y.mean" is (states,).
+
+        Examples
+        --------
+        >>> hmm.parameters["y.mean"]
+        array([0., 4.])
+        """
         return dict(self._model.parameters)
 
     @property
     def states(self) -> list[Any]:
-        """The states' numbers, or their names."""
+        """The states' numbers, or their names.
+
+        Returns
+        -------
+        list
+            In the order of every axis of states.
+
+        Examples
+        --------
+        >>> hmm.states
+        [0, 1]
+        """
         return self._model.spec.labels
 
     @property
     def distinctiveness(self) -> float:
-        """From 0 to 1: the total variation distance between two states' emissions, averaged over all pairs."""
+        """The total variation distance between two states' emissions, averaged over all pairs.
+
+        Returns
+        -------
+        float
+            From 0, for states that emit alike, to 1, for states that one value tells apart.
+
+        Examples
+        --------
+        >>> hmm.distinctiveness
+        0.95...
+        """
         return distinctiveness(self._model)
 
     def transition_matrix(self, at: Any = None) -> Array:
-        """P(column state at t | row state at t - 1), at the covariates or time in the dict `at`.
+        """The probabilities of the moves over one step.
 
-        Lists of values give a stack of matrices. A covariate left out takes its mean in the fitted data, or
-        its first level, and a cycle left out is at its average.
+        Parameters
+        ----------
+        at : dict, optional
+            Values of covariates or of time. A covariate left out takes its mean in the fitted data, or its first
+            level, and a cycle left out is at its average.
+
+        Returns
+        -------
+        ndarray, (states, states)
+            P(column state at t | row state at t - 1). Lists of values in `at` give a stack of matrices.
+
+        Examples
+        --------
+        >>> hmm.transition_matrix()
+        array([[0.9, 0.1], [0.2, 0.8]])
         """
-        return settings.transition_matrix(self._model, at)
+        return at_covariates.transition_matrix(self._model, at)
 
     def stationary(self, at: Any = None) -> pd.DataFrame:
-        """The long-run probability of each state: one row, or one for each step of the cycle."""
-        return settings.stationary(self._model, at)
+        """The stationary distribution: the long-run probability of each state.
 
-    def score(self, data: Any = None, lengths: None = None, *, known_states: bool = True) -> float:
-        """The log-likelihood of the data as recorded, with any random effects integrated out.
+        Parameters
+        ----------
+        at : dict, optional
+            Values of covariates or of time. A covariate left out takes its mean in the fitted data, or its first
+            level, and a cycle left out is at its average.
 
-        It is that of the responses and the known states together, unless `known_states` is false.
+        Returns
+        -------
+        DataFrame
+            A column for each state. It has one row, or one for each step of the cycle.
+
+        Examples
+        --------
+        >>> hmm.stationary().round(2).to_numpy()
+        array([[0.67, 0.33]])
+        """
+        return at_covariates.stationary(self._model, at)
+
+    def score(self, data: Any = None, lengths: Lengths = None, *, known_states: bool = True) -> float:
+        """The log-likelihood, by the forward algorithm.
+
+        Parameters
+        ----------
+        data : table, optional
+            As for `Model.fit`. After estimation it defaults to the fitted data.
+        lengths : list of int, optional
+            The number of rows in each sequence, if several follow one another in `data`, as in hmmlearn.
+        known_states : bool
+            Whether it is that of the responses and the known states together, or of the responses alone.
+
+        Returns
+        -------
+        float
+            log p(data as recorded), summed over the sequences, with any random effects integrated out.
+
+        Examples
+        --------
+        >>> fit.score(data) > hmm.score(data)
+        True
         """
         if self._model.layout.random.groupings:
             groups = Groups(self._model, self._steps(data, lengths, known_states))
@@ -115,12 +193,34 @@ class Queries:
     def decode(
         self,
         data: Any = None,
-        lengths: None = None,
+        lengths: Lengths = None,
         *,
-        method: str = "viterbi",
+        method: Decoding = "viterbi",
         known_states: bool | None = None,
     ) -> pd.Series:
-        """The most probable path; or with method="local", the most probable state of each step."""
+        """The most probable states, by Viterbi's algorithm or step by step.
+
+        Parameters
+        ----------
+        data : table, optional
+            As for `Model.fit`. After estimation it defaults to the fitted data.
+        lengths : list of int, optional
+            The number of rows in each sequence, if several follow one another in `data`, as in hmmlearn.
+        method : {"viterbi", "local"}
+            The most probable path, or the most probable state of each step on its own.
+        known_states : bool, optional
+            Whether to use the known states in the data. It must be given if other data than the fitted hold any.
+
+        Returns
+        -------
+        Series
+            A state for each row of the data, with their index.
+
+        Examples
+        --------
+        >>> hmm.decode([0.1, -0.3, 4.2, 3.8]).tolist()
+        [0, 0, 1, 1]
+        """
         if isinstance(lengths, str):
             method, lengths = lengths, None
         problem = self._bind(data, lengths, known_states)
@@ -130,26 +230,90 @@ class Queries:
         return decoding.decode(problem, self._model.tensors, method)
 
     def spells(
-        self, data: Any = None, *, method: str = "viterbi", known_states: bool | None = None
+        self,
+        data: Any = None,
+        lengths: Lengths = None,
+        *,
+        method: Decoding = "viterbi",
+        known_states: bool | None = None,
     ) -> pd.DataFrame:
-        """A row for each visit of the decoded path to a state: its `start`, `end` (inclusive) and `duration`.
+        """The visits of the decoded path to each state.
 
-        `steps` counts its steps and `observed` those with a value. It is `complete` unless its sequence
-        starts or ends in it.
+        Parameters
+        ----------
+        data : table, optional
+            As for `Model.fit`. After estimation it defaults to the fitted data.
+        lengths : list of int, optional
+            The number of rows in each sequence, if several follow one another in `data`, as in hmmlearn.
+        method : {"viterbi", "local"}
+            The most probable path, or the most probable state of each step on its own.
+        known_states : bool, optional
+            Whether to use the known states in the data. It must be given if other data than the fitted hold any.
+
+        Returns
+        -------
+        DataFrame
+            A row for each visit: its `state`, `start`, `end` (inclusive) and `duration`. `steps` counts its steps
+            and `observed` those with a value. It is `complete` unless its sequence starts or ends in it.
+
+        Examples
+        --------
+        >>> hmm.spells([0.1, -0.3, 0.2, 4.2, 3.8]).steps.tolist()
+        [3, 2]
         """
-        problem = self._bind(with_gaps_restored(self._steps(data, None, known_states)))
+        problem = self._bind(with_gaps_restored(self._steps(data, lengths, known_states)))
         return spell_table(problem, self._path(problem, method))
 
     def filtered(
-        self, data: Any = None, lengths: None = None, *, known_states: bool | None = None
+        self, data: Any = None, lengths: Lengths = None, *, known_states: bool | None = None
     ) -> pd.DataFrame:
-        """P(state at t | observations up to t), a column a state."""
+        """The probabilities of the states given the past, by the forward algorithm.
+
+        Parameters
+        ----------
+        data : table, optional
+            As for `Model.fit`. After estimation it defaults to the fitted data.
+        lengths : list of int, optional
+            The number of rows in each sequence, if several follow one another in `data`, as in hmmlearn.
+        known_states : bool, optional
+            Whether to use the known states in the data. It must be given if other data than the fitted hold any.
+
+        Returns
+        -------
+        DataFrame, (rows, states)
+            P(state at t | observations up to t), with the index of the data.
+
+        Examples
+        --------
+        >>> hmm.filtered([2.0, 4.0]).round(2).to_numpy()
+        array([[0.67, 0.33], [0.  , 1.  ]])
+        """
         return self._probabilities(self._bind(data, lengths, known_states), FILTERED)
 
     def smoothed(
-        self, data: Any = None, lengths: None = None, *, known_states: bool | None = None
+        self, data: Any = None, lengths: Lengths = None, *, known_states: bool | None = None
     ) -> pd.DataFrame:
-        """P(state at t | the whole sequence), a column a state."""
+        """The probabilities of the states given all the data, by the forward-backward algorithm.
+
+        Parameters
+        ----------
+        data : table, optional
+            As for `Model.fit`. After estimation it defaults to the fitted data.
+        lengths : list of int, optional
+            The number of rows in each sequence, if several follow one another in `data`, as in hmmlearn.
+        known_states : bool, optional
+            Whether to use the known states in the data. It must be given if other data than the fitted hold any.
+
+        Returns
+        -------
+        DataFrame, (rows, states)
+            P(state at t | the whole sequence), with the index of the data.
+
+        Examples
+        --------
+        >>> hmm.smoothed([2.0, 4.0]).round(2).to_numpy()
+        array([[0.2, 0.8], [0. , 1. ]])
+        """
         return self._probabilities(self._bind(data, lengths, known_states), SMOOTHED)
 
     def _probabilities(self, problem: Problem, kind: int) -> pd.DataFrame:
@@ -157,27 +321,93 @@ class Queries:
         values = without_peeking(self._model, problem, compute) if kind == FILTERED else compute(problem)
         return decoding.probability_frame(problem, values)
 
-    def residuals(self, data: Any = None, seed: Seed = 0, *, known_states: bool = True) -> pd.DataFrame:
-        """Forecast pseudo-residuals, a column a response; NaN where a value is missing or not scored.
+    def residuals(
+        self, data: Any = None, seed: Seed = 0, *, lengths: Lengths = None, known_states: bool = True
+    ) -> pd.DataFrame:
+        """Forecast pseudo-residuals, which are independent and standard Normal while the model holds.
 
-        Each forecast uses the known states of earlier rows, unless `known_states` is false.
+        Parameters
+        ----------
+        data : table, optional
+            As for `Model.fit`. After estimation it defaults to the fitted data.
+        seed : int, Generator or None
+            For discrete values, whose residuals are randomised.
+        lengths : list of int, optional
+            The number of rows in each sequence, if several follow one another in `data`, as in hmmlearn.
+        known_states : bool
+            Whether each forecast uses the known states of earlier rows.
+
+        Returns
+        -------
+        DataFrame, (rows, responses)
+            The Normal quantile of P(Y <= y | earlier observations); NaN where a value is missing or not scored.
+
+        Examples
+        --------
+        >>> fit.residuals().shape
+        (300, 1)
         """
-        problem = self._bind(data, None, known_states)
+        problem = self._bind(data, lengths, known_states)
         residuals = forecast_residuals(self._model, problem, generator(seed))
         return pd.DataFrame(
             {name: problem.steps.observations_to_rows(z) for name, z in residuals.items()},
             problem.steps.index,
         )
 
-    def check(self, data: Any = None, seed: Seed = 0) -> Check:
-        """Tests of the residuals, of stability and of simulated against observed values, with a verdict."""
+    def check(self, data: Any = None, seed: Seed = 0, *, lengths: Lengths = None) -> Check:
+        """Tests of the residuals, of stability and of simulated against observed values, with a verdict.
+
+        Parameters
+        ----------
+        data : table, optional
+            As for `Model.fit`. After estimation it defaults to the fitted data.
+        seed : int, Generator or None
+            For the random numbers.
+        lengths : list of int, optional
+            The number of rows in each sequence, if several follow one another in `data`, as in hmmlearn.
+
+        Returns
+        -------
+        Check
+            Print it for the findings; `passed` is the verdict.
+
+        Examples
+        --------
+        >>> fit.check().passed
+        True
+        """
         source = self._source if data is None else None
-        return printing.PrintedCheck(check(self._model, self._bind(data), generator(seed), source).findings)
+        problem = self._bind(data, lengths)
+        return printing.PrintedCheck(check(self._model, problem, generator(seed), source).findings)
 
     def simulate(
         self, length: int, sequences: int = 1, covariates: Any = None, start: Any = None, seed: Seed = None
     ) -> pd.DataFrame:
-        """New data with their true `state`. `start` is the first time; `covariates` has a row a step."""
+        """New data from the model.
+
+        Parameters
+        ----------
+        length : int
+            The steps in each sequence.
+        sequences : int
+            How many there are.
+        covariates : table or dict, optional
+            A row for each step.
+        start : optional
+            The first time, for a model with `time`.
+        seed : int, Generator or None
+            For the random numbers.
+
+        Returns
+        -------
+        DataFrame
+            A row for each step, with the true `state`. The model can be fitted to it as it is.
+
+        Examples
+        --------
+        >>> hmm.simulate(50, seed=0).shape
+        (50, 2)
+        """
         steps = scaffold(self._model.spec, length, sequences, covariates, start)
         return simulate_frame(self._model, steps, generator(seed))
 
@@ -187,18 +417,41 @@ class Queries:
         data: Any = None,
         covariates: Any = None,
         *,
+        lengths: Lengths = None,
         draws: int | None = None,
         seed: Seed = 0,
         known_states: bool = True,
     ) -> Forecast:
-        """The states and responses of the next `steps` steps of each sequence, given the data.
+        """The states and responses of the next steps of each sequence, given the data.
 
-        covariates: their future values, a row a step or one value for all. Cycles continue by themselves.
-        draws: how many paths to simulate, where past responses drive the model and nothing exact is known.
-        known_states: whether to go on from the known states in the data.
+        Parameters
+        ----------
+        steps : int
+            How far ahead.
+        data : table, optional
+            As for `Model.fit`. After estimation it defaults to the fitted data.
+        covariates : table or dict, optional
+            Their future values, a row a step or one value for all. Cycles continue by themselves.
+        lengths : list of int, optional
+            The number of rows in each sequence, if several follow one another in `data`, as in hmmlearn.
+        draws : int, optional
+            How many paths to simulate, where past responses drive the model and nothing exact is known.
+        seed : int, Generator or None
+            For the random numbers.
+        known_states : bool
+            Whether to go on from the known states in the data.
+
+        Returns
+        -------
+        Forecast
+
+        Examples
+        --------
+        >>> hmm.forecast(2, [4.0, 4.0]).states.round(2).to_numpy()
+        array([[0.2 , 0.8 ], [0.34, 0.66]])
         """
         steps, models = whole_number("steps", steps), self._plausible_models()
-        past = self._steps(data, None, known_states)
+        past = self._steps(data, lengths, known_states)
         return Forecast(Outlook(models, past, steps, covariates, draws, generator(seed)))
 
     def tracker(
@@ -229,6 +482,11 @@ class Queries:
         Returns
         -------
         Tracker
+
+        Examples
+        --------
+        >>> hmm.tracker().update(4.0).round(2)
+        array([0., 1.])
         """
         if state is None:
             tracker = Tracker(self._model, int(generator(seed).integers(2**53)))
@@ -254,19 +512,62 @@ class Queries:
         at: Mapping[str, Any] | None = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """Parameters against a covariate: `parameter`, `state`, `component`, `estimate`, `lower` and `upper`.
+        """Parameters against a covariate, with intervals after estimation.
 
-        The index holds the covariate's `values`: by default one turn of a cycle, its levels, or its range.
-        parameter: "transitions", "stationary" or a key such as "y.mean"; by default all that the covariate moves.
-        at: values of the other covariates, as in `transition_matrix`.
+        Parameters
+        ----------
+        covariate : str, optional
+            The covariate or cycle. It may be left out if there is only one.
+        parameter : str, optional
+            "transitions", "stationary" or a key such as "y.mean"; by default all that the covariate moves.
+        values : array_like, optional
+            Of the covariate: by default one turn of a cycle, its levels, or its range.
+        at : dict, optional
+            Values of the other covariates, as in `transition_matrix`.
+        level : float
+            The probability within each interval.
+
+        Returns
+        -------
+        DataFrame
+            `parameter`, `state`, `component`, `estimate`, `lower` and `upper`, with the covariate's values as the
+            index.
+
+        Examples
+        --------
+        >>> trend = sj.Model(2, sj.Normal("y", mean="x")).fit(data.assign(x=np.linspace(0, 1, 300)), starts=1)
+        >>> trend.effects("x", "y.mean", values=[0, 1]).shape
+        (4, 6)
         """
         return effects_table(self._inspection, covariate, parameter, values, at, level)
 
     @property
     def plot(self) -> Plots:
-        """The figures, such as `plot.states()` and `plot.residuals()`."""
+        """The figures.
+
+        Returns
+        -------
+        Plots
+            With a method for each, such as `plot.states()` and `plot.residuals()`.
+
+        Examples
+        --------
+        >>> figure = fit.plot.histogram()
+        """
         return Plots(self, self._inspection)
 
     def save(self, path: str | Path) -> None:
-        """Write the model and its parameter values, but no data, to a JSON file for `sojourn.load`."""
+        """Write the model and its parameter values, but no data, to a JSON file for `sojourn.load`.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write.
+
+        Examples
+        --------
+        >>> fit.save("model.json")
+        >>> sj.load("model.json").states
+        [0, 1]
+        """
         file.save(self._model, path)

@@ -12,7 +12,7 @@ from sojourn.api.fit import Fit
 from sojourn.api.reporting import write_report
 from sojourn.arrays import Seed
 from sojourn.diagnostics import text
-from sojourn.diagnostics.selection import ranking as selection
+from sojourn.diagnostics.selection import ranking
 from sojourn.diagnostics.selection.choice import CRITERIA, Choice, by_criterion, by_holdout, by_test
 from sojourn.diagnostics.selection.holdout import is_amount, score_last_part, score_other_data
 from sojourn.errors import SojournError, unknown, warn
@@ -29,7 +29,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranking:
-    """Made by `Model.select` and `compare`. `fits` and the rows of `table` are in the order given."""
+    """Several models fitted to the same observations, made by `Model.select` and `compare`.
+
+    Attributes
+    ----------
+    fits : tuple of Fit
+        In the order given, as the rows of `table` are.
+
+    Examples
+    --------
+    >>> ranking = model.select(data, [1, 2])
+    >>> ranking.best is ranking.fits[1]
+    True
+    """
 
     fits: tuple[Fit, ...]
     _table: pd.DataFrame
@@ -37,45 +49,118 @@ class Ranking:
 
     @property
     def table(self) -> pd.DataFrame:
-        """Each model's log-likelihood, parameter count, AIC, BIC and ICL; with a holdout, its `held_out` score.
+        """The figures by which the models are compared.
 
-        `p_value` is an upper limit from the bootstrap test against the next smaller model; NaN where none was run.
+        Returns
+        -------
+        DataFrame
+            A row a model: its log-likelihood, parameter count, AIC, BIC and ICL; with a holdout, its `held_out`
+            score. `p_value` is an upper limit from the bootstrap test against the next smaller model; NaN where
+            none was run.
+
+        Examples
+        --------
+        >>> len(model.select(data, [1, 2]).table)
+        2
         """
         return self._table.copy()
 
     @property
     def best(self) -> Fit:
-        """The chosen fit, to all the data. `reason` says why."""
+        """The chosen fit, to all the data. `reason` says why.
+
+        Returns
+        -------
+        Fit
+
+        Examples
+        --------
+        >>> model.select(data, [1, 2]).best.states
+        [0, 1]
+        """
         return self.fits[self._choice.best]
 
     @property
     def reason(self) -> str:
-        """Why `best` was chosen, in one sentence."""
+        """Why `best` was chosen, in one sentence.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> "BIC" in model.select(data, [1, 2], criterion="bic").reason
+        True
+        """
         return self._choice.reason
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """`reason`, and what else there is to say about the fits."""
+        """`reason`, and what else there is to say about the fits.
+
+        Returns
+        -------
+        tuple of str
+
+        Examples
+        --------
+        >>> ranking = model.select(data, [1, 2])
+        >>> ranking.notes[0] == ranking.reason
+        True
+        """
         estimates = [fit._estimate for fit in self.fits]
-        return (self.reason, *selection.ranking_notes(self._table, estimates, self._choice.best))
+        return (self.reason, *ranking.ranking_notes(self._table, estimates, self._choice.best))
 
     @property
     def _comparison(self) -> printing.PrintedRanking:
         return printing.PrintedRanking(self.table, self.notes, self._choice.best)
 
     def plot(self, *, ax: Any = None) -> "Figure":
-        """AIC and BIC by the number of states, with a line for each form of model."""
+        """AIC and BIC by the number of states, with a line for each form of model.
+
+        Parameters
+        ----------
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = model.select(data, [1, 2]).plot()
+        """
         return arrange([ranking_panel(self.table)], ax)
 
     def report(self, path: str | Path, seed: Seed = 0) -> Path:
-        """Write the report of the best fit, with the comparison in it."""
+        """Write the report of the best fit, with the comparison in it.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write.
+        seed : int, Generator or None
+            For the random numbers.
+
+        Returns
+        -------
+        Path
+            The file.
+
+        Examples
+        --------
+        >>> model.select(data, [1, 2]).report("ranking.html").name
+        'ranking.html'
+        """
         return write_report(self.best, path, seed, ranking=self._comparison)
 
     def _repr_html_(self) -> str:
         return page.fragment(printing.ranking(self._comparison))
 
     def __repr__(self) -> str:
-        return text.paragraphs(selection.ranking_text(self.table), text.bullets(self.notes))
+        return text.paragraphs(ranking.ranking_text(self.table), text.bullets(self.notes))
 
 
 def rank(
@@ -94,9 +179,9 @@ def rank(
         raise unknown("criterion", criterion, CRITERIA)
     if criterion is not None and holdout is not None:
         raise SojournError("criterion and holdout are two ways to choose. Give one of them.")
-    problems = selection.on_same_observations([bind_for_estimation(spec, data) for spec in specs])
-    problems, estimates = selection.fit_with_starts(problems, options, generator(seed))
-    table = selection.ranking_table(estimates)
+    problems = ranking.on_same_observations([bind_for_estimation(spec, data) for spec in specs])
+    problems, estimates = ranking.fit_with_starts(problems, options, generator(seed))
+    table = ranking.ranking_table(estimates)
     if holdout is not None:
         if is_amount(holdout):
             held_out = score_last_part(problems, holdout, options, generator(seed))

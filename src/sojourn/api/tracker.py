@@ -33,6 +33,14 @@ class Tracker:
         Whether the last reading was ignored, as its time was late, repeated or unreadable.
     count : int
         How many readings `update` has been given, skipped ones included.
+
+    Examples
+    --------
+    >>> tracker = hmm.tracker()
+    >>> for reading in [0.2, "oops", 4.1]:
+    ...     probabilities = tracker.update(reading)
+    >>> tracker.count
+    3
     """
 
     def __init__(self, model: Parameterised, seed: int) -> None:
@@ -65,10 +73,23 @@ class Tracker:
         self.count = 0
 
     def update(self, row: Any) -> Array:
-        """P(state now | the readings so far), after one more reading.
+        """Take one more reading: a step of the forward algorithm.
 
-        `row` maps columns to values; with one response it may be just the value. A value that is unreadable
-        or out of range counts as missing. Without a time, a reading is the step after the last.
+        Parameters
+        ----------
+        row : dict or value
+            Values by column; with one response it may be just the value. A value that is unreadable or out of range
+            counts as missing. Without a time, a reading is the step after the last.
+
+        Returns
+        -------
+        ndarray, (states,)
+            P(state now | the readings so far).
+
+        Examples
+        --------
+        >>> hmm.tracker().update({"y": 2.0}).round(2)
+        array([0.67, 0.33])
         """
         reading = row if type(row) is dict else self._as_mapping(row)
         flags: list[str] = []
@@ -107,44 +128,121 @@ class Tracker:
 
     @property
     def states(self) -> list[Any]:
-        """The states' numbers, or their names, in the order of the probabilities."""
+        """The states' numbers, or their names, in the order of the probabilities.
+
+        Returns
+        -------
+        list
+
+        Examples
+        --------
+        >>> hmm.tracker().states
+        [0, 1]
+        """
         return self._spec.labels
 
     @property
     def probabilities(self) -> Array:
-        """The result of the last `update`; missing before the first reading of a sequence."""
+        """The result of the last `update`.
+
+        Returns
+        -------
+        ndarray, (states,)
+            P(state now | the readings so far); NaN before the first reading of a sequence.
+
+        Examples
+        --------
+        >>> hmm.tracker(history=[0.0, 4.0]).probabilities.round(2)
+        array([0., 1.])
+        """
         if (feed := self._feed) is None:
             return np.full(self._spec.states, np.nan)
         return feed.filter.probabilities.copy()
 
     @property
     def state(self) -> Any:
-        """The most probable state now."""
+        """The most probable state now.
+
+        Returns
+        -------
+        int, str or None
+            None before the first reading.
+
+        Examples
+        --------
+        >>> hmm.tracker(history=[0.0, 4.0]).state
+        1
+        """
         probabilities = self.probabilities
         return None if math.isnan(probabilities[0]) else self.states[probabilities.argmax()]
 
     @property
     def time(self) -> Any:
-        """The step of the grid that the tracker stands at."""
+        """The step of the grid that the tracker stands at.
+
+        Returns
+        -------
+        Timestamp, number or None
+            None before the first reading.
+
+        Examples
+        --------
+        >>> timed = sj.Model(2, sj.Normal("y"), time="t", step=1).given(hmm.parameters)
+        >>> float(timed.tracker(history={"t": [7, 8], "y": [0.0, 4.0]}).time)
+        8.0
+        """
         return None if self._feed is None else self._feed.filter.clock.now
 
     @property
     def residuals(self) -> dict[str, float]:
-        """The last reading's pseudo-residual for each response; NaN where it was not scored."""
+        """The last reading's forecast pseudo-residuals.
+
+        Returns
+        -------
+        dict of float
+            By response; NaN where it was not scored.
+
+        Examples
+        --------
+        >>> list(hmm.tracker(history=[0.0, 0.5]).residuals)
+        ['y']
+        """
         if self._residuals is None and self._feed is not None:
             self._residuals = self._feed.filter.residuals(self._uniform)
         return dict.fromkeys(self._columns, math.nan) | (self._residuals or {})
 
     @property
     def alarms(self) -> dict[str, float]:
-        """As `residuals`, but a value whose lags are missing is judged too, by its forecast over the gap."""
+        """As `residuals`, but a value whose lags are missing is judged too, by its forecast over the gap.
+
+        Returns
+        -------
+        dict of float
+            By response.
+
+        Examples
+        --------
+        >>> list(hmm.tracker(history=[0.0, 0.5]).alarms)
+        ['y']
+        """
         if self._alarms is None and self._feed is not None:
             self._alarms = self._feed.filter.gap_residuals(self._uniform)
         return self.residuals | (self._alarms or {})
 
     @property
     def residual(self) -> float:
-        """Standard Normal while the model holds, so one beyond ±4 is an alarm. The largest in size of `alarms`."""
+        """The largest in size of `alarms`.
+
+        Returns
+        -------
+        float
+            Standard Normal while the model holds, so one beyond ±4 is an alarm.
+
+        Examples
+        --------
+        >>> bool(hmm.tracker(history=[0.0, 12.0]).residual > 4)
+        True
+        """
         return max((z for z in self.alarms.values() if z == z), key=abs, default=math.nan)
 
     def save(self, path: str | Path) -> None:
@@ -157,6 +255,12 @@ class Tracker:
         ----------
         path : str or Path
             It is refused while `sojourn track` keeps its state there.
+
+        Examples
+        --------
+        >>> hmm.tracker(history=[0.0, 4.0]).save("tracker.json")
+        >>> sj.load("tracker.json").state
+        1
         """
         state_file.save(path, self._saved())
 
