@@ -70,13 +70,11 @@ class StudentT(Autoregressive):
         deviation = y - mean
         squares = deviation**2 * (1 / (sd**2 * df))
         weight = (df + 1) / (1 + squares)
-        weighted_squares = weight * squares
+        weighted = weight * squares
         return {
             "mean": weight * deviation * (1 / (sd**2 * df)),
-            "sd": (weighted_squares - 1) * (1 / sd),
-            "df": weighted_squares * (0.5 / df)
-            - 0.5 * np.log1p(squares)
-            + log_rising_derivative(0.5, df / 2) / df,
+            "sd": (weighted - 1) * (1 / sd),
+            "df": weighted * (0.5 / df) - 0.5 * np.log1p(squares) + log_rising_derivative(0.5, df / 2) / df,
         }
 
     def cdf(self, y: Array, mean: Array, sd: Array, df: Array) -> Array:

@@ -23,8 +23,7 @@ class TermColumns:
     """Where a term stands among a block's coefficients, of which number 0 is the intercept."""
 
     term: Term
-    source: int  # which of the design's formulas holds it
-    role: Role  # that formula's
+    role: Role  # of the formula that holds it
     full: tuple[bool, ...]  # for each factor, whether its first level has a column
     labels: tuple[str, ...]
     columns: slice
@@ -49,12 +48,12 @@ class Design:
         self.factors = factors_of(self.formulas, learned)
         self.terms: list[TermColumns] = []
         self.size = 1
-        for source, formula in enumerate(self.formulas):
+        for formula in self.formulas:
             spanned: list[set[str]] = [set()] if formula.intercept else []
             for term in sorted(formula.terms, key=len):
-                self._add(term, source, spanned)
+                self._add(term, formula.role, spanned)
 
-    def _add(self, term: Term, source: int, spanned: list[set[str]]) -> None:
+    def _add(self, term: Term, role: Role, spanned: list[set[str]]) -> None:
         factors = [self.factors[text] for text in term]
         # A factor drops its first level only if the model holds the term without it.
         full = tuple(set(term) - {text} not in spanned for text in term)
@@ -70,9 +69,7 @@ class Design:
         shrunk = [np.arange(len(part))[::-1] < f.penalised for f, part in zip(factors, parts, strict=True)]
         penalised = np.array([any(flags) for flags in itertools.product(*shrunk)])
         columns = slice(self.size, stop)
-        self.terms.append(
-            TermColumns(term, source, self.formulas[source].role, full, labels, columns, is_offset, penalised)
-        )
+        self.terms.append(TermColumns(term, role, full, labels, columns, is_offset, penalised))
         self.size = stop
 
     @property

@@ -85,9 +85,8 @@ def _interpolated(latest: list[Trial]) -> Array:
     (y0, over0), (y1, over1), (y2, over2) = latest
     slope = (y2 - y1) / (over2 - over1)
     curvature = (slope - (y1 - y0) / (over1 - over0)) / (over2 - over0) * over1
-    return np.where(
-        slope > 0, y2 - over2 * np.where(np.abs(curvature) < slope, slope - curvature, slope), np.nan
-    )
+    corrected = np.where(np.abs(curvature) < slope, slope - curvature, slope)
+    return np.where(slope > 0, y2 - over2 * corrected, np.nan)
 
 
 def _is_near(latest: list[Trial], fits: Array) -> Array:
