@@ -46,8 +46,8 @@ def phases(times: Array, starts: Array, step: Step) -> Array:
     lengths, expected = np.diff(starts, append=len(times)), np.rint(np.diff(times, append=0))
 
     def slips(phase: Any) -> Array:
-        shifted = times + (0.5 - (np.repeat(phase, lengths) if np.ndim(phase) else phase))
-        slipped = np.diff(np.floor(shifted), append=0) != expected
+        shift = 0.5 - (np.repeat(phase, lengths) if np.ndim(phase) else phase)
+        slipped = np.diff(np.floor(times + shift), append=0) != expected
         slipped[starts - 1] = False
         return np.add.reduceat(slipped, starts, dtype=np.int64)
 
@@ -91,9 +91,8 @@ class Scatter(NamedTuple):
         off = _off((last - midnight) / step.size)
         is_settled = stamps >= _FEW and round(off * _PHASES) != 0
         slips = (stamps if is_settled else 0, *[0] * (_PHASES - 1))
-        return cls(
-            midnight, stamps, stamps * math.sin(off * math.tau), stamps * math.cos(off * math.tau), slips
-        )
+        sine, cosine = math.sin(off * math.tau), math.cos(off * math.tau)
+        return cls(midnight, stamps, stamps * sine, stamps * cosine, slips)
 
     def adding(self, last: float, ticks: float, step: Step) -> "Scatter":
         """With the stamp that follows `last`."""
@@ -117,11 +116,8 @@ class Scatter(NamedTuple):
             origin += step.size * _phase(step, angle, self.slips[0], self._slips_at, drift)
             # A quantile is no sum, so it is that of a normal distribution.
             scatter = 1.645 * math.sqrt(max(self.squares / gaps - (self.errors / gaps) ** 2, 0))
-        start, end, given = (
-            (last - origin) / step.size,
-            (ticks - origin) / step.size,
-            (now - origin) / step.size,
-        )
+        start, end = (last - origin) / step.size, (ticks - origin) / step.size
+        given = (now - origin) / step.size
         # If the grid has moved, the last stamp goes to its nearest step on the new one.
         before = round(given) if abs(_off(given)) < 0.5 / _PHASES else math.floor(start + 0.5)
         after = math.floor(end + 0.5)
