@@ -25,12 +25,10 @@ class Entries:
 
     @cached_property
     def _masks(self) -> Parameters:
+        layout = self.layout
+        masks = {key: estimated(layout, key).reshape(layout.slots[key].shape) for key in layout.keys}
         # The sd of a smooth has no true value, as every replication has the same curve.
-        return {
-            key: estimated(self.layout, key).reshape(block.slots[key].shape)
-            & (key not in self.layout.random.smooth_keys)
-            for key, block in self.layout.keys.items()
-        }
+        return {key: mask & (key not in layout.random.smooth_keys) for key, mask in masks.items()}
 
     def flat(self, parameters: Parameters) -> Array:
         """The entries of arrays by key, on the last axis. Leading axes are kept."""

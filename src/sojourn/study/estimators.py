@@ -91,7 +91,7 @@ class MaximumLikelihood:
         return False
 
     def serial_seconds(self, layout: Layout, steps: int) -> float:
-        """A rough fit to timings; docs/studies.md has them."""
+        """A rough fit to timings of 0.12 to 0.56 s, for 6 to 18 parameters and 100 to 20,000 steps."""
         return 1.2e-6 * layout.size * (20_000 + steps * (10 if layout.random else 1))
 
     def run(self, problem: Problem, seed: int) -> Estimate:
@@ -189,7 +189,7 @@ class Gibbs:
         return is_conjugate(spec)
 
     def serial_seconds(self, layout: Layout, steps: int) -> float:
-        """Likewise. A conjugate model needs the interpreter only to simulate, set up and sum up."""
+        """A conjugate model took 7 ms outside its sweeps, and others 0.2 to 1.4 ms a sweep at 300 to 500 steps."""
         sweeps = self.chains * (self.burn_in + self.draws)
         return 0.007 if is_conjugate(layout.spec) else 2.5e-7 * sweeps * (2000 + steps)
 

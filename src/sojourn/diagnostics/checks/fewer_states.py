@@ -19,6 +19,7 @@ from sojourn.estimation.maximum_likelihood import FitOptions, maximise
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.estimation.mle.estimate import Estimate
 from sojourn.estimation.mle.local_optimiser import LocalOptimiser, Run
+from sojourn.estimation.mle.search import PRIOR_COUNT
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.chains.markov.transitions import Transitions
 from sojourn.model.likelihood.e_step import EStep
@@ -156,6 +157,6 @@ def _merged(fitted: EStep, states: int) -> list[Array]:
 def _optimise(problem: Problem, starts: list[Tensors], bar: float) -> Run:
     """From the most promising start, until it settles or `bar` is out of reach."""
     optimiser = LocalOptimiser(problem, _MOST_ITERATIONS, _ROUGH)
-    runs = [optimiser.em(Run(start), steps=6, enough=_ROUGH, prior=0.02) for start in starts]
+    runs = [optimiser.em(Run(start), steps=6, enough=_ROUGH, prior=PRIOR_COUNT) for start in starts]
     best = max(runs, key=lambda run: (run.is_sound, run.log_likelihood))
     return best if best.log_likelihood + 100 * abs(best.gain) < bar else optimiser.polish(best, bar=bar)

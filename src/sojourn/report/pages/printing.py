@@ -57,12 +57,16 @@ def ranking(comparison: PrintedRanking) -> list[page.Block]:
     return [page.Table(shown, formats=formats, highlight=best), page.Bullets(notes)]
 
 
-# These add HTML for a notebook, which the layer that computes them cannot make. `help` shows their bases' text.
+# These add HTML for a notebook, which the layer that computes them cannot make.
 class PrintedSummary(summary.Summary):
+    __doc__ = summary.Summary.__doc__
+
     def _repr_html_(self) -> str:
         return page.fragment([*overview(self.heading, self.states, self.notes), parameters(self.parameters)])
 
 
 class PrintedCheck(Check):
+    __doc__ = Check.__doc__
+
     def _repr_html_(self) -> str:
         return page.fragment([findings(self.brief), page.Text(self.verdict)])

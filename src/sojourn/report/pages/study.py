@@ -39,6 +39,7 @@ def document(design: StudyDesign, summary: pd.DataFrame, plots: StudyPlots, note
     shown_blocks = [block for block in blocks if block in set(shown.block)]
     limit = f"Shown for the first {_MOST_TRUTHS} truths and {MOST_PARAMETERS} parameters; by_parameter.csv has all."
     is_cut = len(design.truths) > _MOST_TRUTHS or summary.parameters.max() > MOST_PARAMETERS
+    limited = [page.Text(limit, quiet=True)] if is_cut else []
     captions: dict[Measured, str] = {
         "decoding_accuracy": "The share of steps given their true state.",
         "not_converged": "The share of fits that did not converge.",
@@ -50,8 +51,7 @@ def document(design: StudyDesign, summary: pd.DataFrame, plots: StudyPlots, note
         "Decoding and convergence": [
             page.Picture.of(plots.measure(name), text) for name, text in captions.items()
         ],
-        "Bias of each parameter": [page.Text(limit, quiet=True)] * bool(is_cut)
-        + _biases(few, shown_blocks, by_size),
+        "Bias of each parameter": [*limited, *_biases(few, shown_blocks, by_size)],
         "Estimates against the truth": _estimates(few, shown),
         "The truths": [_truths(design)],
     }

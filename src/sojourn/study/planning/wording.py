@@ -139,8 +139,8 @@ def notes(answer: Answer) -> list[str]:
         figure, error = coverage.of(places).overall()
         if figure + error < _LOW_COVERAGE:
             found.append(f"{where}, the 95% intervals of {key} held the truth only {figure:.0%} of the time.")
-    judged = np.isin(entries.keys, [target.subject for target in answer.question.targets])
-    if len(zeros := entries.names[judged & (entries.true == 0)]):
+    targeted = np.isin(entries.keys, [target.subject for target in answer.question.targets])
+    if len(zeros := entries.names[targeted & (entries.true == 0)]):
         found.append(f"A true value of zero is left out of its block's mean: {', '.join(zeros[:6])}.")
     return found
 
@@ -154,7 +154,8 @@ def methods(answer: Answer) -> str:
         f"We assumed a hidden Markov model with {_model_words(question)}.",
     ]
     if values:
-        span = f"{len(values)} values from {values[0]:,} to " * (len(values) > 1) + f"{values[-1]:,}"
+        several = f"{len(values)} values from {values[0]:,} to {values[-1]:,}"
+        span = several if len(values) > 1 else f"{values[0]:,}"
         share = conditions.missing
         missing = f" with {100 * share:.3g}% of the values missing at random" * bool(share)
         sentences.append(
