@@ -1,4 +1,4 @@
-"""Racing many starts by successive halving (Karnin, Koren and Somekh, 2013), and merging those that meet.
+"""Racing many starts by successive halving (Jamieson and Talwalkar, 2016), and merging those that meet.
 
 A run is whatever a search improves: coefficients under EM, a marginal likelihood, a pilot chain or a mode.
 """

@@ -9,7 +9,7 @@ from sojourn.arrays import Array
 from sojourn.estimation.initialisation.starts import Starter, Starts
 from sojourn.model.spec.layout import Layout, Tensors
 
-_APART = -40.0  # a logit that keeps two copies of a state from mixing
+_APART = -40.0  # a logit that keeps two copies of a state from mixing, to within rounding
 
 
 def with_copies(smaller: Layout, tensors: Tensors, larger: Layout) -> Tensors:

@@ -8,7 +8,7 @@ import pandas as pd
 from sojourn.model.likelihood.problem import Problem
 from sojourn.timegrid.steps import Steps
 
-_CHUNKS = 40  # many enough to cover the data, and each long enough to hold many stays
+_CHUNKS = 40  # enough to cover the data, and each still long enough to hold many stays
 
 
 def spread_subset(steps: Steps, size: int) -> Steps:

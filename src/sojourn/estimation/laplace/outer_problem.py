@@ -35,9 +35,7 @@ class LaplaceRun:
     iterations: int = 0
     converged: bool = False
     starts: int = 1  # how many have met here
-    is_vanishing: bool = (
-        False  # stopped on a slope, because a further step would make some group's mode vanish
-    )
+    is_vanishing: bool = False  # stalled on a slope, where a further step would make a mode vanish
 
     @property
     def log_likelihood(self) -> float:

@@ -39,9 +39,7 @@ class MarginalUncertainty(Uncertainty):
     """Its coefficients are a point in the `coordinates`, followed by changes to the penalised coefficients."""
 
     coordinates: Reparameterisation
-    effect_variances: (
-        Array  # (sequences, effects): what the parameters' uncertainty adds to the conditional ones
-    )
+    effect_variances: Array  # (sequences, effects): what uncertain parameters add to the conditional ones
     on_edge: Parameters  # by the key of each block of sds or correlations, which entries are on the edge
 
     def flat(self, coefficients: Array) -> Array:

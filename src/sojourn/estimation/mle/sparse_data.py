@@ -19,7 +19,7 @@ from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.layout import Tensors
 
 _NO_INFORMATION = 1e-6  # of the most that any state has about the same parameter
-NO_LOSS = 1e-4  # in log-likelihood: too little to show in any printed figure
+NO_LOSS = 1e-4  # in log-likelihood: a hundredth of what tells two optima apart
 _TRACE = 2e-3  # the most that a state gains from a trace of a value
 
 

@@ -25,9 +25,8 @@ class Symmetry:
     12,000 orders of 3 states take 1 ms, against 13 ms for `is_symmetric` on the distinct ones alone.
     """
 
-    codes: (
-        Array  # (states, states): equal where priors and constraints say the same of two moves, or two states
-    )
+    # (states, states): equal where the same is said of two moves or, on the diagonal, of two states.
+    codes: Array
 
     @classmethod
     def of(
@@ -37,15 +36,10 @@ class Symmetry:
         layout, states = problem.layout, problem.spec.states
         each = np.arange(states)
         known = np.isin(each, () if problem.known is None else problem.known)
-        marks = [
-            np.ones(states),
-            known * (each + 1),
-            *(np.isin(each, own) for own in problem.spec.silent.values()),
-        ]
+        marks: list[Array] = [np.ones(states), known * (each + 1)]
+        marks += [np.isin(each, silent) for silent in problem.spec.silent.values()]
         moves: list[Array] = []
-        fixed = {
-            key: block.constraints[key] for key, block in layout.keys.items() if key in block.constraints
-        }
+        fixed = {key: b.constraints[key] for key, b in layout.keys.items() if key in b.constraints}
         if but_for_initial and unequal_initial(layout) is not None:
             del fixed["initial"]
         for key, given in [*stated, *fixed.items()]:

@@ -24,7 +24,7 @@ _LINK_STEP = 0.01  # the most that a step may change a logit or a log
 FLAT = 1e-7  # curvature below this share of what known states would give is none
 _STEEP = 1e4  # and this multiple of it shows a step so long that it has left a plateau
 CALL_COST = 1e5  # what the interpreter adds to a pass, in the units of `pass_cost`
-_ON_EDGE = 1e-6  # a probability or a rate that prints as 0
+_ON_EDGE = 1e-6  # a probability or a rate that would give one event in a million steps
 _NO_EVENT = 10.0  # the standard error of a logit or a log that rests on a hundredth of an event
 _RIDGE = 1 / _NO_EVENT**2  # so that no step of the whitening is longer than that
 
