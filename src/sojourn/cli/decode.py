@@ -1,7 +1,7 @@
 """sojourn decode."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 from cyclopts import Parameter
 
@@ -48,7 +48,8 @@ def decode(
     with outputs.working():
         table = inputs.read_for(hmm._model.spec, data, reading)
         steps = steps_of(hmm._model.spec, table)
-        states = hmm.decode(steps, method=method, known_states=known_states)
+        # The library refuses an unknown method, and suggests the nearest.
+        states = hmm.decode(steps, method=cast(Any, method), known_states=known_states)
         probabilities = hmm.smoothed(steps, known_states=known_states).add_prefix("probability_").round(6)
     table = table.rename(columns={"state": "given_state"})
     outputs.write_table(pd.concat([table, states, probabilities], axis=1), output, json)

@@ -60,10 +60,6 @@ class MaximumLikelihood:
     tolerance : float
         The gain in log-likelihood that counts as none.
 
-    See Also
-    --------
-    Gibbs : posterior sampling, the default for conjugate models.
-
     Examples
     --------
     >>> study = sj.Study(hmm, lengths=200, replications=2, estimator=sj.MaximumLikelihood(starts=1))
@@ -153,10 +149,6 @@ class Gibbs:
         How many chains to run. The convergence of a single one is tested by split R-hat.
     priors : dict, optional
         By the key of a parameter, as for `Model.sample`.
-
-    See Also
-    --------
-    MaximumLikelihood : the default for models that are not conjugate.
 
     Examples
     --------
