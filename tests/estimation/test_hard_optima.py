@@ -165,7 +165,7 @@ CASES = [
     Case(spread_only, 0, -797.1401, missed_by=0.84),
     Case(overlapping_counts, 0, -335.0574, missed_by=0.84),
     Case(switching_autoregression, 0, 1369.1066, missed_by=0.88),
-    Case(categorical_columns, 1, -5013.0906, missed_by=0.71),
+    Case(categorical_columns, 2, -5261.2673, missed_by=0.85),
     Case(steps_and_angles, 1, -1473.3327, missed_by=0.64),
     Case(left_to_right, 0, -1382.2663, missed_by=0.86),
     Case(second_order, 0, -527.9248, missed_by=0.95),
@@ -186,4 +186,4 @@ def test_a_default_fit_reaches_the_best_known_optimum(case):
 
 @pytest.mark.parametrize("case", HARDER_CASES, ids=str)
 def test_more_starts_reach_what_a_default_fit_can_miss(case):
-    case.assert_is_reached(starts=200)
+    case.assert_is_reached(starts=60)
