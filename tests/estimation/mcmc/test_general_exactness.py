@@ -11,7 +11,7 @@ from sojourn.estimation.mcmc.convergence import effective_size
 from sojourn.estimation.mcmc.driver import Schedule
 from sojourn.estimation.mcmc.general import sampling
 from sojourn.estimation.mcmc.general.modes import Guess
-from sojourn.kernels.multilevel.sites import STATIONARY, site_height
+from sojourn.kernels.multilevel.sites import STATIONARY, site_log_density
 from sojourn.model.likelihood.estimable import bind_for_estimation
 
 
@@ -93,7 +93,7 @@ def test_the_stationary_site_scores_moves_and_the_first_state():
     matrix = special.softmax(logits, axis=1)
     logs = np.log(np.append(matrix, np.linalg.matrix_power(matrix, 2**20)[0]) + (counts == 0))
     arrays = np.append(logits, np.zeros(5)), np.zeros(30), counts, np.zeros((6, 5))
-    log_density = numba.njit(lambda size, a, b, c, d: site_height(size, STATIONARY, 0, 30, a, b, c, d))(
+    log_density = numba.njit(lambda size, a, b, c, d: site_log_density(size, STATIONARY, 0, 30, a, b, c, d))(
         (0,) * 5, *arrays
     )
     assert log_density == pytest.approx(counts @ logs)

@@ -16,7 +16,7 @@ from sojourn.arrays import Array
 class Chains(NamedTuple):
     """Where the chains stand, and their priors."""
 
-    parameters: Array  # (slots, states, lanes); a Normal's spread is held as a precision
+    parameters: Array  # (slots, states, lanes); a Normal's sd is held as a precision
     stream: Array  # (4, lanes) uint32
     # (2, slots, states, lanes): shape and rate of each Gamma prior. A Dirichlet is Gammas of rate 1, divided
     # by their sum. Shape 0 is a structural zero.
@@ -31,10 +31,8 @@ class Work(NamedTuple):
 
     weights: Array  # (slots, states, lanes) the parameters as weights; its type chooses the path
     logs: Array  # (slots, states, lanes) logs of the parameters
-    filtered: (
-        Array  # (steps of a span, states, lanes) weights; a step's sum is its likelihood given the past, ...
-    )
-    peaks: Array  # (1, lanes) ... but for factors whose logs sum to this
+    filtered: Array  # (steps of a span, states, lanes) weights, whose sum is the step's scaled likelihood
+    peaks: Array  # (1, lanes) the sum of the logs of those scales
     path: Array  # (words, states, lanes) uint32: the steps spent in each state
     held: Array  # (states, lanes) weights: 0 for a state that the held row rules out, else 1
     stream: Array  # (4, lanes) for the path: the chains' own, unless a chain is folded

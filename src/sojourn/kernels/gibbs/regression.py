@@ -1,4 +1,7 @@
-"""The conjugate draw of a Normal column's coefficients, given its precisions and the path."""
+"""The conjugate draw of a Normal column's coefficients, given its precisions and the path.
+
+It is a draw from a Normal with a sparse precision matrix, by that matrix's Cholesky factor (Rue, 2001).
+"""
 
 from typing import Any
 

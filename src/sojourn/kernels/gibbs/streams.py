@@ -1,4 +1,4 @@
-"""A stream of random numbers in each lane: xoshiro128+ (Blackman and Vigna), held in a (4, lanes) array.
+"""A stream of random numbers in each lane: xoshiro128+ (Blackman and Vigna, 2021), held in a (4, lanes) array.
 
 A lane that has no use for a draw does not advance, so its stream never depends on its neighbours.
 """
@@ -47,7 +47,7 @@ def uniform(stream: Array, wanted: Any) -> Any:
 
 @bare_helper
 def normal(stream: Array, wanted: Any) -> Any:
-    """Standard Normal, by Box and Muller's transform over half the circle."""
+    """Standard Normal, by Box and Muller's (1958) transform over half the circle."""
     radius = sqrt(log(uniform(stream, wanted)) * -2.0)
     angle = (uniform(stream, wanted) - 0.5) * math.pi
     return radius * angle * polynomial(angle * angle, _SINE)
@@ -55,7 +55,7 @@ def normal(stream: Array, wanted: Any) -> Any:
 
 @bare_helper
 def gamma(stream: Array, shape: Any) -> Any:
-    """Gamma with a positive shape and rate 1, by Marsaglia and Tsang's rejection method."""
+    """Gamma with a positive shape and rate 1, by Marsaglia and Tsang's (2000) rejection method."""
     small = shape < 1.0
     d = select(small, shape + 1.0, shape) - 1 / 3
     c = 1.0 / sqrt(d * 9.0)

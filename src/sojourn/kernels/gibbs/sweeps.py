@@ -1,22 +1,21 @@
-"""Whole sweeps. Columns that a model lacks are None, and numba then compiles nothing for them."""
+"""Whole Gibbs sweeps. Columns that a model lacks are None, and numba then compiles nothing for them."""
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_kernel
 from sojourn.kernels.gibbs.densities import States
-from sojourn.kernels.gibbs.paths import filter_column, filter_columns, sample_path
+from sojourn.kernels.gibbs.ffbs import filter_column, filter_columns, sample_path
 from sojourn.kernels.gibbs.records import Categories, Chains, Initial, Normals, PoissonCounts, Sequences, Work
 from sojourn.kernels.gibbs.regression import draw_coefficients
 from sojourn.kernels.gibbs.spans import Span, hold_states
-from sojourn.kernels.gibbs.tallies import (
+from sojourn.kernels.gibbs.statistics import (
     add_errors,
     add_products,
     add_visits,
-    clear,
     pool_lanes,
     tally_categories,
     tally_moves,
 )
-from sojourn.kernels.gibbs.updates import draw_parameters
+from sojourn.kernels.gibbs.updates import draw_parameters, set_stationary
 from sojourn.kernels.gibbs.weights import from_probability
 from sojourn.kernels.simd.elementary import log
 from sojourn.kernels.simd.lanes import load, store
@@ -26,9 +25,9 @@ _GOLDEN = 0.6180339887  # its multiples spread evenly round a circle, and each l
 
 @bare_helper
 def _prepare(parameters: Array, work: Work, normals: Normals | None, needs_logs: bool) -> None:
-    clear(work.tallies)
+    work.tallies.fill(0.0)
     if normals is not None:
-        clear(normals.moments)
+        normals.moments.fill(0.0)
     for slot in range(len(parameters)):
         for state in range(parameters.shape[1]):
             value = load(parameters, (slot, state))
@@ -107,6 +106,7 @@ def sweep(
     `sole_column` is a categorical column that stands alone. `allowed` is (steps, states, lanes or 1).
     """
     steps, longest = len(sequences.anywhere), len(work.filtered)
+    set_stationary(chains.parameters, initial)
     for index in range(first, end):
         if len(visits):
             _exchange_with_draws(chains.parameters, draws, index, False)

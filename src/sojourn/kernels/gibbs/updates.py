@@ -40,9 +40,9 @@ def _normalise(rows: Array, first: int, count: int, stride: int) -> None:
 
 @bare_helper
 def _find_stationary(parameters: Array, reduced: Array) -> None:
-    """Leave the stationary distribution, up to a factor, in the last row of `reduced`.
+    """Leave the stationary distribution in the last row of `reduced`.
 
-    Grassmann, Taksar and Heyman's state reduction neither subtracts nor pivots, so it suits lanes.
+    Grassmann, Taksar and Heyman's (1985) state reduction neither subtracts nor pivots, so it suits lanes.
     """
     m = parameters.shape[1]
     for origin in range(m):
@@ -63,6 +63,17 @@ def _find_stationary(parameters: Array, reduced: Array) -> None:
         for origin in range(state):
             mass += load(reduced, (m, origin)) * load(reduced, (origin, state))
         store(reduced, (m, state), mass)
+    _normalise(reduced.reshape(-1, reduced.shape[2]), m * m, m, 1)
+
+
+@bare_helper
+def set_stationary(parameters: Array, initial: Initial) -> None:
+    """Give a stationary start its value, which a new chain lacks."""
+    if initial.kind == STATIONARY:
+        m = parameters.shape[1]
+        _find_stationary(parameters, initial.reduced)
+        for state in range(m):
+            store(parameters, (m, state), load(initial.reduced, (m, state)))
 
 
 @bare_inlined
@@ -80,18 +91,17 @@ def _evidence(firsts: Any, new: Any, old: Any) -> Any:
 
 @bare_helper
 def _accept_rows(parameters: Array, proposal: Array, tallies: Array, reduced: Array, stream: Array) -> None:
-    """Metropolis steps for a stationary start: the Dirichlet proposal left out only the first states."""
-    m, rows = parameters.shape[1], reduced.reshape(-1, reduced.shape[2])
+    """Metropolis-Hastings steps for a stationary start: the Dirichlet proposal left out only the first states."""
+    m = parameters.shape[1]
     for origin in range(m):
         for state in range(m):
             _exchange(everywhere(), parameters, (state, origin), proposal, (state, origin))
         _find_stationary(parameters, reduced)
-        _normalise(rows, m * m, m, 1)
-        gain = fill(0.0)
+        log_ratio = fill(0.0)
         for state in range(m):
             new, old = load(reduced, (m, state)), load(parameters, (m, state))
-            gain += _evidence(load(tallies, (0, m, state)), new, old)
-        accepted = log(uniform(stream, everywhere())) < gain
+            log_ratio += _evidence(load(tallies, (0, m, state)), new, old)
+        accepted = log(uniform(stream, everywhere())) < log_ratio
         for state in range(m):
             _exchange(accepted ^ everywhere(), parameters, (state, origin), proposal, (state, origin))
             _exchange(accepted, parameters, (m, state), reduced, (m, state))
@@ -107,9 +117,9 @@ def _swap_initial(parameters: Array, tallies: Array, swaps: Array, stream: Array
     for index in range(len(swaps)):
         i, j = swaps[index, 0], swaps[index, 1]
         a, b = load(parameters, (m, i)), load(parameters, (m, j))
-        gain = _evidence(load(tallies, (0, m, i)), b, a) + _evidence(load(tallies, (0, m, j)), a, b)
+        log_ratio = _evidence(load(tallies, (0, m, i)), b, a) + _evidence(load(tallies, (0, m, j)), a, b)
         # Proposed half of the time, or nearly equal probabilities would run through a fixed cycle.
-        accepted = (log(uniform(stream, everywhere())) < gain) & (uniform(stream, everywhere()) < 0.5)
+        accepted = (log(uniform(stream, everywhere())) < log_ratio) & (uniform(stream, everywhere()) < 0.5)
         _exchange(accepted, parameters, (m, i), parameters, (m, j))
 
 

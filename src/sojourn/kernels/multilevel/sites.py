@@ -13,13 +13,13 @@ _FEW = 0.3  # added to a count, which leaves an unseen outcome a finite scale
 class Sites(NamedTuple):
     kinds: Array
     bounds: Array  # site i has the slots from bounds[i] to bounds[i + 1]
-    heights: Array
+    log_densities: Array
     links: Array  # this and the next four are by slot
     naturals: Array
     statistics: Array
-    bends: Array  # minus the second derivative in the link value, judged from the statistics alone
+    curvatures: Array  # minus the second derivative in the link value, estimated from the statistics alone
     rows: Array  # the first slot of its softmax
-    reciprocals: Array  # at that first slot, 1 over the sum of the bends; else 0
+    reciprocals: Array  # at that first slot, 1 over the sum of the curvatures; else 0
     matrix: Array  # (states + 1, states), to work in
 
 
@@ -38,9 +38,9 @@ def _log_softmax(links: Array, naturals: Array, first: int, end: int) -> None:
 
 
 @bare_inlined
-def _log_stationary(size: Any, naturals: Array, first: int, matrix: Array) -> None:
-    """By the elimination of Grassmann, Taksar and Heyman, which never subtracts."""
-    m = len(size)
+def _log_stationary(states: Any, naturals: Array, first: int, matrix: Array) -> None:
+    """By the elimination of Grassmann, Taksar and Heyman (1985), which never subtracts."""
+    m = len(states)
     for i in range(m):
         for j in range(m):
             matrix[i, j] = math.exp(naturals[first + i * m + j]) if i != j else 0.0
@@ -63,8 +63,8 @@ def _log_stationary(size: Any, naturals: Array, first: int, matrix: Array) -> No
 
 
 @bare_helper
-def site_height(
-    size: Any,
+def site_log_density(
+    states: Any,
     kind: int,
     first: int,
     end: int,
@@ -74,7 +74,7 @@ def site_height(
     matrix: Array,
 ) -> float:
     """Also sets the site's natural parameters."""
-    m = len(size)
+    m = len(states)
     if kind == POISSON:
         naturals[first], naturals[first + 1] = links[first], -math.exp(links[first])
     elif kind == NORMAL:
@@ -88,39 +88,39 @@ def site_height(
     else:
         for row in range(m):
             _log_softmax(links, naturals, first + row * m, first + row * m + m)
-        _log_stationary(size, naturals, first, matrix)
-    height = 0.0
+        _log_stationary(states, naturals, first, matrix)
+    log_density = 0.0
     for slot in range(first, end):
         if statistics[slot] != 0:
-            height += statistics[slot] * naturals[slot]
-    return height
+            log_density += statistics[slot] * naturals[slot]
+    return log_density
 
 
 @bare_helper
-def refresh(size: Any, sites: Sites) -> None:
-    """Set all heights and natural parameters from the link values."""
+def refresh(states: Any, sites: Sites) -> None:
+    """Set all log-densities and natural parameters from the link values."""
     for site in range(len(sites.kinds)):
         first, end = sites.bounds[site], sites.bounds[site + 1]
-        sites.heights[site] = site_height(
-            size, sites.kinds[site], first, end, sites.links, sites.naturals, sites.statistics, sites.matrix
+        sites.log_densities[site] = site_log_density(
+            states, sites.kinds[site], first, end, sites.links, sites.naturals, sites.statistics, sites.matrix
         )
 
 
 @bare_inlined
-def set_bends(sites: Sites) -> None:
+def set_curvatures(sites: Sites) -> None:
     """No move changes the statistics, so proposals scaled by them are symmetric and need no tuning."""
-    statistics, bends = sites.statistics, sites.bends
+    statistics, curvatures = sites.statistics, sites.curvatures
     for site in range(len(sites.kinds)):
         kind, first, end = sites.kinds[site], sites.bounds[site], sites.bounds[site + 1]
         if kind == POISSON:
-            bends[first] = statistics[first] + _FEW
+            curvatures[first] = statistics[first] + _FEW
         elif kind == NORMAL:
             count = statistics[first]
             squares = statistics[first + 2] - statistics[first + 1] ** 2 / max(count, 1.0)
-            bends[first], bends[first + 1] = count * count / (max(squares, 0.0) + 1), 2 * count
+            curvatures[first], curvatures[first + 1] = count * count / (max(squares, 0.0) + 1), 2 * count
         elif kind != PENALTY:  # which is flat but for a few groups
             total = 0.0
             for slot in range(first, end):
-                bends[slot] = statistics[slot] + _FEW
-                total = bends[slot] + (total if sites.rows[slot] != slot else 0.0)
+                curvatures[slot] = statistics[slot] + _FEW
+                total = curvatures[slot] + (total if sites.rows[slot] != slot else 0.0)
                 sites.reciprocals[sites.rows[slot]] = 1 / total

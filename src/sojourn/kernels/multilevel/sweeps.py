@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined, bare_kernel
-from sojourn.kernels.multilevel.paths import Cases, filter_sequence, sample_paths
-from sojourn.kernels.multilevel.sites import Sites, refresh, set_bends, site_height
+from sojourn.kernels.multilevel.ffbs import Cases, filter_sequence, sample_paths
+from sojourn.kernels.multilevel.sites import Sites, refresh, set_curvatures, site_log_density
 
-_REACH = 3.2  # of a proposal, in rough sds
+_REACH = 3.2  # in rough sds, which makes a typical step about 2.4 (Gelman, Roberts and Gilks, 1996)
 
 
 class SparseRows(NamedTuple):
@@ -59,34 +59,34 @@ class Noise(NamedTuple):
 
 
 @bare_inlined
-def _half_t(spreads: Variances, which: int, sd: float) -> float:
-    df = spreads.dfs[which]
-    return -(df + 1) / 2 * math.log1p((sd / spreads.scales[which]) ** 2 / df)
+def _half_t(variances: Variances, which: int, sd: float) -> float:
+    df = variances.dfs[which]
+    return -(df + 1) / 2 * math.log1p((sd / variances.scales[which]) ** 2 / df)
 
 
 @bare_inlined
-def _slope(moves: Proposals, entry: int, values: Array, sd: float) -> float:
+def _link_change(moves: Proposals, entry: int, values: Array, sd: float) -> float:
     weight = moves.links.weights[entry]
     return weight * values[moves.sources[entry]] / sd if sd else weight
 
 
 @bare_inlined
-def _bend(sites: Sites, moves: Proposals, move: int, values: Array, sd: float) -> float:
+def _curvature(sites: Sites, moves: Proposals, move: int, values: Array, sd: float) -> float:
     """The sites' curvature along a move. A softmax does not feel a change common to all its logits."""
-    bend, common, row = 0.0, 0.0, 0
+    curvature, common, row = 0.0, 0.0, 0
     for entry in range(moves.links.bounds[move], moves.links.bounds[move + 1]):
-        slot, slope = moves.links.places[entry], _slope(moves, entry, values, sd)
+        slot, change = moves.links.places[entry], _link_change(moves, entry, values, sd)
         if sites.rows[slot] != row:
-            bend -= common * common * sites.reciprocals[row]
+            curvature -= common * common * sites.reciprocals[row]
             common, row = 0.0, sites.rows[slot]
-        bend += sites.bends[slot] * slope * slope
-        common += sites.bends[slot] * slope
-    return max(bend - common * common * sites.reciprocals[row], 0.0)
+        curvature += sites.curvatures[slot] * change * change
+        common += sites.curvatures[slot] * change
+    return max(curvature - common * common * sites.reciprocals[row], 0.0)
 
 
 @bare_inlined
-def _try(
-    size: Any, sites: Sites, moves: Proposals, move: int, values: Array, sd: float, step: float, gain: float
+def _metropolis(
+    states: Any, sites: Sites, moves: Proposals, move: int, values: Array, sd: float, step: float, gain: float
 ) -> bool:
     """Change the link values, and keep the change if the sites bring the gain above 0."""
     links, saved = sites.links, moves.saved
@@ -94,18 +94,18 @@ def _try(
     for entry in range(entries, moves.links.bounds[move + 1]):
         slot = moves.links.places[entry]
         saved[0, entry - entries] = links[slot]
-        links[slot] += step * _slope(moves, entry, values, sd)
+        links[slot] += step * _link_change(moves, entry, values, sd)
     for entry in range(touched, moves.sites.bounds[move + 1]):
         site = moves.sites.places[entry]
         first, end = sites.bounds[site], sites.bounds[site + 1]
-        height = site_height(
-            size, sites.kinds[site], first, end, links, sites.naturals, sites.statistics, sites.matrix
+        log_density = site_log_density(
+            states, sites.kinds[site], first, end, links, sites.naturals, sites.statistics, sites.matrix
         )
-        saved[1, entry - touched] = height
-        gain += height - sites.heights[site]
+        saved[1, entry - touched] = log_density
+        gain += log_density - sites.log_densities[site]
     if 0 < gain < math.inf:
         for entry in range(touched, moves.sites.bounds[move + 1]):
-            sites.heights[moves.sites.places[entry]] = saved[1, entry - touched]
+            sites.log_densities[moves.sites.places[entry]] = saved[1, entry - touched]
         return True
     for entry in range(entries, moves.links.bounds[move + 1]):
         links[moves.links.places[entry]] = saved[0, entry - entries]
@@ -114,10 +114,10 @@ def _try(
 
 @bare_helper
 def _move_all(
-    size: Any,
+    states: Any,
     sites: Sites,
     moves: Proposals,
-    spreads: Variances,
+    variances: Variances,
     values: Array,
     uniforms: Array,
     thresholds: Array,
@@ -125,30 +125,30 @@ def _move_all(
     places, weights = moves.values.places, moves.values.weights
     for move in range(len(moves.stretched)):
         which, first, end = moves.stretched[move], moves.values.bounds[move], moves.values.bounds[move + 1]
-        sd = spreads.sds[which] if which >= 0 else 0.0
-        pull, bend = 0.0, spreads.scales[which] ** -2 if sd else 0.0
+        sd = variances.sds[which] if which >= 0 else 0.0
+        prior_gradient, curvature = 0.0, variances.scales[which] ** -2 if sd else 0.0
         for entry in range(first, first if sd else end):
-            weighted = weights[entry] / spreads.sds[spreads.of_value[places[entry]]] ** 2
-            pull, bend = pull + weighted * values[places[entry]], bend + weighted * weights[entry]
+            weighted = weights[entry] / variances.sds[variances.of_value[places[entry]]] ** 2
+            prior_gradient -= weighted * values[places[entry]]
+            curvature += weighted * weights[entry]
         # Short steps waste a move, so a length is likelier the longer it is (Yang and Rodriguez, 2013).
         signed = 2 * uniforms[move] - 1
-        step = math.copysign(
-            _REACH * math.sqrt(abs(signed) / (bend + _bend(sites, moves, move, values, sd))), signed
-        )
+        precision = curvature + _curvature(sites, moves, move, values, sd)
+        step = math.copysign(_REACH * math.sqrt(abs(signed) / precision), signed)
         if sd:
-            gain = _half_t(spreads, which, sd + step) - _half_t(spreads, which, sd)
+            gain = _half_t(variances, which, sd + step) - _half_t(variances, which, sd)
         else:
-            gain = -step * (pull + step * bend / 2)
-        if _try(size, sites, moves, move, values, sd, step, gain + thresholds[move]):
+            gain = step * (prior_gradient - step * curvature / 2)
+        if _metropolis(states, sites, moves, move, values, sd, step, gain + thresholds[move]):
             for entry in range(first, end):
                 values[places[entry]] += step * (values[places[entry]] / sd if sd else weights[entry])
             if sd:
-                spreads.sds[which] = abs(sd + step)
+                variances.sds[which] = abs(sd + step)
 
 
 @bare_inlined
 def _draw_sds(
-    moves: Proposals, spreads: Variances, values: Array, chi_squares: Array, thresholds: Array
+    moves: Proposals, variances: Variances, values: Array, chi_squares: Array, thresholds: Array
 ) -> None:
     """With the effects held: exactly under a prior that is flat in the log, then corrected to the half-t."""
     count = len(moves.stretched)
@@ -158,31 +158,31 @@ def _draw_sds(
             squares = 0.0
             for entry in range(moves.values.bounds[move], moves.values.bounds[move + 1]):
                 squares += values[moves.values.places[entry]] ** 2
-            old, new = spreads.sds[which], math.sqrt(squares / chi_squares[which])
-            gain = _half_t(spreads, which, new) - _half_t(spreads, which, old) + math.log(new / old)
-            spreads.sds[which] = new if gain + thresholds[count + which] > 0 else old
-            values[spreads.places[which]] = math.log(spreads.sds[which])
+            old, new = variances.sds[which], math.sqrt(squares / chi_squares[which])
+            gain = _half_t(variances, which, new) - _half_t(variances, which, old) + math.log(new / old)
+            variances.sds[which] = new if gain + thresholds[count + which] > 0 else old
+            values[variances.places[which]] = math.log(variances.sds[which])
 
 
 @bare_helper
-def _locate(size: Any, design: SparseRows, offsets: Array, sites: Sites, values: Array) -> None:
+def _set_links(states: Any, design: SparseRows, offsets: Array, sites: Sites, values: Array) -> None:
     """Link values are design times values plus offsets."""
     for slot in range(len(offsets)):
         total = offsets[slot]
         for entry in range(design.bounds[slot], design.bounds[slot + 1]):
             total += design.weights[entry] * values[design.places[entry]]
         sites.links[slot] = total
-    refresh(size, sites)
+    refresh(states, sites)
 
 
 @bare_inlined
 def _jump(
-    size: Any,
+    states: Any,
     design: SparseRows,
     offsets: Array,
     sites: Sites,
     cases: Cases,
-    spreads: Variances,
+    variances: Variances,
     values: Array,
     jumps: Jumps,
     attempt: int,
@@ -191,33 +191,32 @@ def _jump(
     _, groups, effects = jumps.changes.shape
     first = len(values) - groups * effects
     for sign in (-1.0, 1.0):
-        _locate(size, design, offsets, sites, values)
+        _set_links(states, design, offsets, sites, values)
         for sequence in range(len(cases.ends)):
-            height = filter_sequence(size, cases, sequence, sites.naturals, sites.matrix)
-            for pair in range(jumps.penalties):
-                height += sites.heights[
-                    len(sites.kinds) - (len(cases.ends) - sequence) * jumps.penalties + pair
-                ]
-            jumps.gains[attempt, jumps.of_sequence[sequence]] += sign * height
+            log_density = filter_sequence(states, cases, sequence, sites.naturals, sites.matrix)
+            first_penalty = len(sites.kinds) - (len(cases.ends) - sequence) * jumps.penalties
+            for site in range(first_penalty, first_penalty + jumps.penalties):
+                log_density += sites.log_densities[site]
+            jumps.gains[attempt, jumps.of_sequence[sequence]] += sign * log_density
         for group in range(groups):
             is_kept = sign > 0 and jumps.gains[attempt, group] > 0
             for effect in range(0 if is_kept else effects):
                 place, change = first + group * effects + effect, jumps.changes[attempt, group, effect]
                 if change != 0:
-                    sd = spreads.sds[spreads.of_value[place]]
+                    sd = variances.sds[variances.of_value[place]]
                     jumps.gains[attempt, group] -= change * (values[place] + change / 2) / sd**2
                     values[place] -= sign * change
 
 
 @bare_kernel
 def sweep(
-    size: Any,
+    states: Any,
     design: SparseRows,
     offsets: Array,
     sites: Sites,
     cases: Cases,
     moves: Proposals,
-    spreads: Variances,
+    variances: Variances,
     values: Array,
     jumps: Jumps,
     noise: Noise,
@@ -227,17 +226,18 @@ def sweep(
     attempt = 0
     for number in range(len(record)):
         if attempt * len(record) <= number * len(jumps.gains) and attempt < len(jumps.gains):
-            _jump(size, design, offsets, sites, cases, spreads, values, jumps, attempt)
+            _jump(states, design, offsets, sites, cases, variances, values, jumps, attempt)
             attempt += 1
-        _locate(size, design, offsets, sites, values)
-        if not sample_paths(size, cases, sites.naturals, sites.statistics, sites.matrix, noise.paths[number]):
+        _set_links(states, design, offsets, sites, values)
+        uniforms = noise.paths[number]
+        if not sample_paths(states, cases, sites.naturals, sites.statistics, sites.matrix, uniforms):
             return False
-        refresh(size, sites)
-        set_bends(sites)
+        refresh(states, sites)
+        set_curvatures(sites)
         for turn in range(noise.proposals.shape[1]):
             thresholds = noise.thresholds[number, turn]
-            _move_all(size, sites, moves, spreads, values, noise.proposals[number, turn], thresholds)
-            _draw_sds(moves, spreads, values, noise.chi_squares[number, turn], thresholds)
+            _move_all(states, sites, moves, variances, values, noise.proposals[number, turn], thresholds)
+            _draw_sds(moves, variances, values, noise.chi_squares[number, turn], thresholds)
         for place in range(len(values)):
             record[number, place] = values[place]
     return True

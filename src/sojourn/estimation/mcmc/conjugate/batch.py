@@ -8,7 +8,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.estimation.mcmc.conjugate.columns import NormalColumn, PoissonColumn
 from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
-from sojourn.kernels.gibbs.paths import sum_log_likelihoods
+from sojourn.kernels.gibbs.ffbs import sum_log_likelihoods
 from sojourn.kernels.gibbs.records import Categories, Chains, Initial, Normals, PoissonCounts, Sequences, Work
 from sojourn.kernels.gibbs.sweeps import sweep
 from sojourn.kernels.simd.lanes import LANES

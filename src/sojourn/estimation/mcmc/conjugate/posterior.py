@@ -176,15 +176,15 @@ class ConjugatePosterior:
         return np.concatenate([transitions, ones, *(column.table(tensors) for column in self.columns), ones])
 
     def as_start(self, tables: Array) -> Array:
-        """Tables with the model's constraints imposed, and no probability or rate so near 0 as to trap a chain."""
+        """Tables with the model's constraints imposed, and no probability or rate so near 0 as to trap a chain.
+
+        The sweeps work out a stationary start for themselves.
+        """
         tables, m = tables.copy(), self.states
         tables[..., self.drawn, :] = (tables[..., self.drawn, :] + 1e-4) * (self.prior[0, self.drawn] > 0)
         for first, end in self.simplexes:
             tables[..., first:end, :] /= tables[..., first:end, :].sum(axis=-2, keepdims=True)
         tables[..., m, :] = 1 / m if self.fixed_initial is None else self.fixed_initial
-        if self.initial_kind == STATIONARY:
-            system = tables[..., :m, :] - np.eye(m) + 1
-            tables[..., m, :] = np.linalg.solve(system, np.ones(m))
         return tables
 
     def log_prior(self, tables: Array) -> Array:

@@ -14,7 +14,7 @@ from sojourn.estimation.mcmc.priors.prior import PriorFactor, as_functions
 from sojourn.families.links import LOG
 from sojourn.families.priors import Conjugacy
 from sojourn.formulas.design import distinct_rows
-from sojourn.kernels.multilevel.paths import Cases
+from sojourn.kernels.multilevel.ffbs import Cases
 from sojourn.kernels.multilevel.sites import NORMAL, PENALTY, POISSON, SOFTMAX, STATIONARY, Sites
 from sojourn.model.emissions.emission import Emission
 from sojourn.model.likelihood.problem import Problem

@@ -1,4 +1,4 @@
-"""Sampling each sequence's path, and summing its statistics."""
+"""Forward filtering and backward sampling (FFBS; Chib, 1996) of each sequence, and its path's statistics."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined
 
-_RESCALE = 1e-30
+_RESCALE = 1e-30  # a row is rescaled only below this, which spares most steps a log
 _LEAST = 1e-120  # while every predicted probability is above this, what underflows cannot matter
 
 
@@ -67,9 +67,9 @@ def _begin(m: int, cases: Cases, sequence: int, start: int, naturals: Array, mat
 
 
 @bare_helper
-def filter_sequence(size: Any, cases: Cases, sequence: int, naturals: Array, matrix: Array) -> float:
+def filter_sequence(states: Any, cases: Cases, sequence: int, naturals: Array, matrix: Array) -> float:
     """Fill `filtered` with rows that need not sum to 1. The log-likelihood, or NaN if underflow may touch it."""
-    m, start = len(size), cases.ends[sequence - 1] if sequence else 0
+    m, start = len(states), cases.ends[sequence - 1] if sequence else 0
     log_scale = _begin(m, cases, sequence, start, naturals, matrix)
     filtered, table, of_step, sound = cases.filtered, cases.table, cases.of_step, True
     for step in range(1, cases.ends[sequence] - start):
@@ -105,7 +105,7 @@ def _pick(m: int, filtered: Array, step: int, matrix: Array, after: int, uniform
 
 
 @bare_inlined
-def _walk_back(
+def _sample_backward(
     m: int, cases: Cases, start: int, end: int, matrix: Array, uniforms: Array, statistics: Array, base: int
 ) -> None:
     """Count the path's moves and first state, and in `table` its visits to each case."""
@@ -122,20 +122,17 @@ def _walk_back(
 
 @bare_helper
 def sample_paths(
-    size: Any, cases: Cases, naturals: Array, statistics: Array, matrix: Array, uniforms: Array
+    states: Any, cases: Cases, naturals: Array, statistics: Array, matrix: Array, uniforms: Array
 ) -> bool:
     """Replace the sequences' statistics by those of new paths. False if underflow may have touched one."""
-    m, start = len(size), 0
+    m, start = len(states), 0
     for sequence in range(len(cases.ends)):
         end, base = cases.ends[sequence], sequence * cases.width
-        if math.isnan(filter_sequence(size, cases, sequence, naturals, matrix)):
+        if math.isnan(filter_sequence(states, cases, sequence, naturals, matrix)):
             return False
-        for slot in range(base, base + cases.width):
-            statistics[slot] = 0
-        for case in range(cases.bounds[sequence], cases.bounds[sequence + 1]):
-            for state in range(m):
-                cases.table[case, state] = 0
-        _walk_back(m, cases, start, end, matrix, uniforms, statistics, base)
+        statistics[base : base + cases.width] = 0
+        cases.table[cases.bounds[sequence] : cases.bounds[sequence + 1]] = 0
+        _sample_backward(m, cases, start, end, matrix, uniforms, statistics, base)
         for case in range(cases.bounds[sequence], cases.bounds[sequence + 1]):
             for state in range(m):
                 for term in range(len(cases.strides) if cases.table[case, state] else 0):

@@ -24,13 +24,6 @@ from sojourn.kernels.simd.vector import select
 
 
 @bare_helper
-def clear(sums: Array) -> None:
-    rows = sums.reshape(-1, sums.shape[-1])
-    for row in range(len(rows)):
-        store(rows, (row,), fill(0.0))
-
-
-@bare_helper
 def pool_lanes(sums: Array) -> None:
     rows = sums.reshape(-1, sums.shape[-1])
     for row in range(len(rows)):
