@@ -44,6 +44,18 @@ class Coefficients:
         return Parameterised(layout, tensors | self.mean_variance_components, effects)
 
 
+def tensors_of_draws(layout: Layout, draws: Parameters) -> Tensors:
+    """As `Layout.tensors`, for a first axis of draws. It spares the checks of a user's values, which cost a pass."""
+    count = len(next(iter(draws.values())))
+    tensors = {key: np.repeat(block.constant[None], count, axis=0) for key, block in layout.blocks.items()}
+    for key, block in layout.keys.items():
+        where = block.slots[key].where
+        values = draws[key].reshape(tensors[block.key][where].shape)
+        with np.errstate(divide="ignore"):
+            tensors[block.key][where] = block.link.forward(values) if key == block.key else values
+    return {key: block.referenced(tensors[key]) for key, block in layout.blocks.items()}
+
+
 def mean_tensor(block: Block, draws: Array) -> Array:
     """A parameter with terms or effects is averaged on the link scale, where they add to it."""
     if block.design.size == 1 and not block.link.circular and not block.design.formulas[0].random:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import unknown
-from sojourn.estimation.mcmc.coefficients import Coefficients
+from sojourn.estimation.mcmc.coefficients import Coefficients, tensors_of_draws
 from sojourn.estimation.mcmc.convergence import effective_size, r_hat
 from sojourn.model.likelihood.e_step import EStep
 from sojourn.model.likelihood.problem import Problem
@@ -73,16 +73,8 @@ class Sampled:
         layout = self.problem.layout
         if self.coefficients is not None:
             return [self.coefficients.model(layout, place) for place in places.tolist()]
-        # All at once, and without the checks of a user's values, which would cost more than a pass over short data.
-        tensors = {key: np.repeat(b.constant[None], len(places), axis=0) for key, b in layout.blocks.items()}
-        for key, block in layout.keys.items():
-            where = block.slots[key].where
-            values = self.draws[key][np.divmod(places, self.shape[1])].reshape(
-                tensors[block.key][where].shape
-            )
-            with np.errstate(divide="ignore"):
-                tensors[block.key][where] = block.link.forward(values) if key == block.key else values
-        tensors = {key: block.referenced(tensors[key]) for key, block in layout.blocks.items()}
+        chosen = np.divmod(places, self.shape[1])
+        tensors = tensors_of_draws(layout, {key: values[chosen] for key, values in self.draws.items()})
         return [Parameterised(layout, {key: t[k] for key, t in tensors.items()}) for k in range(len(places))]
 
     def of_groups(self, column: str | None) -> Parameters:

@@ -8,6 +8,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
+from sojourn.estimation.mcmc.coefficients import tensors_of_draws
 from sojourn.estimation.mcmc.conjugate.columns import (
     COLUMNS,
     CategoricalColumn,
@@ -208,7 +209,7 @@ class ConjugatePosterior:
     def tensors(self, table: Array) -> Tensors:
         """The problem's internal coefficients."""
         layout = self.problem.layout
-        tensors = layout.tensors(self.named(table))
+        tensors = {key: own[0] for key, own in tensors_of_draws(layout, self.named(table[None])).items()}
         if len(self.swaps):  # the table's states may bear one another's initial probabilities
             link = layout.blocks["initial"].link
             tensors["initial"] = link.forward(link.inside(table[None, self.states, :, None]))
