@@ -63,10 +63,8 @@ class ConjugatePosterior:
 
     def _restore_gaps(self) -> None:
         """The sweeps sample a state at every step, so gaps that were shortened get their steps back."""
-        steps, self.place = self.problem.steps, np.arange(len(self.problem.steps))
-        for step, cycles in steps.omitted:
-            self.place[step:] += cycles * (steps.cycle or 1)
-        self.ends = self.place[steps.ends - 1] + 1
+        steps, self.positions = self.problem.steps, self.problem.steps.positions
+        self.ends = self.positions[steps.ends - 1] + 1
         self.steps = int(self.ends[-1])
         if self.steps - len(steps) > _MAX_GAP_STEPS:
             raise SojournError(
@@ -79,7 +77,7 @@ class ConjugatePosterior:
         if len(values) == self.steps:
             return values
         filled = np.full((self.steps, *values.shape[1:]), missing, values.dtype)
-        filled[self.place] = values
+        filled[self.positions] = values
         return filled
 
     def _set_priors(self, priors: Priors) -> None:

@@ -153,6 +153,6 @@ def count_visits(chains: Sequence[GibbsChain], draws: Sequence[Array], exact: Se
         members, tables = [chains[i] for i in positions], np.array([draws[i] for i in positions])
         parts = chunks(members[0], range(tables.shape[1]), abandoned)
         visits = zip(members, Batch(members, exact[positions[0]]).visits(parts, tables), strict=True)
-        return [own[chain.posterior.place].T / tables.shape[1] for chain, own in visits]
+        return [own[chain.posterior.positions].T / tables.shape[1] for chain, own in visits]
 
     return in_batches(work, [(chain.posterior.shape, own) for chain, own in zip(chains, exact, strict=True)])
