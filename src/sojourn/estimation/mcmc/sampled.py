@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 
 import numpy as np
 
@@ -103,10 +102,3 @@ class Sampled:
     @cached_property
     def effective_size(self) -> Parameters:
         return {key: effective_size(values) for key, values in self.draws.items()}
-
-
-def __getattr__(name: str) -> object:
-    """Until its callers import it from the package."""
-    if name != "sample_posterior":
-        raise AttributeError(name)
-    return import_module("sojourn.estimation.mcmc").sample_posterior

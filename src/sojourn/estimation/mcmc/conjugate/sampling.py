@@ -125,7 +125,10 @@ def _moved(posterior: ConjugatePosterior, chains: list[GibbsChain]) -> list[Gibb
 
 
 def _aligned(posterior: ConjugatePosterior, draws: Sequence[Array]) -> Array:
-    """The chains' tables end to end, under one labelling."""
+    """The chains' tables end to end, under one labelling.
+
+    `posterior.labels` permutes any model's coefficients, but for two Normal states took 88 µs a draw against 0.03.
+    """
     tables = np.concatenate(draws) if draws[1:] else draws[0]
     permute_tables(tables, align(posterior.features(tables), posterior.symmetry))
     return tables
