@@ -12,9 +12,8 @@ from sojourn.errors import SojournError, unknown
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Inputs
 from sojourn.formulas.factors import Factor
-from sojourn.model.chains.markov.bound import expand_histories
-from sojourn.model.chains.markov.cases import Cycle, find_cycle
-from sojourn.model.chains.stationary import Stationary
+from sojourn.model.chains.covariates import Cycle, find_cycle
+from sojourn.model.chains.layout import Values
 from sojourn.model.of_group import of_group
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.parameters.block import Block
@@ -68,7 +67,7 @@ def setting_scope(spec: Spec, at: Any) -> Scope:
 def idle_levels(block: Block) -> dict[str, Array]:
     """By factor, a mask of the levels that have columns of their own, but which no move enters."""
     has_values = np.asarray((block.free | (block.constant != 0)).any(axis=(0, 1)))
-    terms = [term for term in block.design.terms if term.full == (True,) and block.key == "transitions"]
+    terms = [term for term in block.design.terms if term.full == (True,) and block.state_axes > 1]
     return {
         term.name: ~has_values[term.columns]
         for term in terms
@@ -114,9 +113,11 @@ def values_at(block: Block, tensor: Array, rows: Array) -> Array:
     return block.link.inverse(predictor_at(tensor, rows))
 
 
-def _transition_rows(model: Parameterised, scope: Scope) -> Array:
-    block = model.layout.blocks["transitions"]
-    return values_at(block, model.tensors["transitions"], design_rows(block, scope))
+def _chain_values(model: Parameterised, scope: Scope) -> Values:
+    blocks = model.layout.chain.blocks
+    return {
+        key: values_at(block, model.tensors[key], design_rows(block, scope)) for key, block in blocks.items()
+    }
 
 
 def _by_group(model: Parameterised, at: Any) -> list[tuple[Parameterised, dict[str, Any]]]:
@@ -145,15 +146,14 @@ def transition_matrix(model: Parameterised, at: Any) -> Array:
     """One matrix, or a stack of them if `at` holds several settings."""
     if several := _by_group(model, at):
         matrices = np.array([transition_matrix(own, rest) for own, rest in several])
-        return matrices[0] if len(matrices) == 1 else matrices
-    rows = _transition_rows(model, setting_scope(model.spec, at))
-    matrices = np.moveaxis(rows, -1, 0).reshape(-1, *model.layout.blocks["transitions"].shape)
+    else:
+        matrices = model.layout.chain.transition_matrix(_chain_values(model, setting_scope(model.spec, at)))
     return matrices[0] if len(matrices) == 1 else matrices
 
 
 def model_cycle(model: Parameterised) -> Cycle | None:
     """The cycle of purely periodic transitions."""
-    return find_cycle(model.layout.blocks["transitions"].design, model.spec.time, model.spec.step, None)
+    return find_cycle(model.layout.chain.factors, model.spec.time, model.spec.step, None)
 
 
 def stationary(model: Parameterised, at: Any = None) -> pd.DataFrame:
@@ -163,7 +163,6 @@ def stationary(model: Parameterised, at: Any = None) -> pd.DataFrame:
         return pd.concat(frames, ignore_index=model_cycle(model) is None)
     spec, scope = model.spec, setting_scope(model.spec, at)
     index: pd.Index = pd.RangeIndex(scope.ends[-1])
-    rings = np.arange(len(index), dtype=np.int32)[:, None].copy()
     if cycle := model_cycle(model):
         phases = np.arange(cycle.length) * cycle.advance
         if cycle.column in scope.columns:
@@ -172,10 +171,9 @@ def stationary(model: Parameterised, at: Any = None) -> pd.DataFrame:
         stamped = cycle.column == scope.stamped
         index = (pd.to_timedelta(phases, "s") if stamped else pd.Index(phases.round(9))).rename(cycle.column)
         scope = replace(scope, columns={cycle.column: phases}, ends=np.array([cycle.length]))
-        rings = np.roll(np.arange(cycle.length, dtype=np.int32), -1)[None].copy()
-    shares = Stationary(expand_histories(_transition_rows(model, scope)), rings).distributions[:, :-1]
+    shares = model.layout.chain.stationary(_chain_values(model, scope), periodic=bool(cycle))
     if np.isnan(shares).any():
         raise SojournError(
             "These transitions have no single stationary distribution: some states never meet."
         )
-    return pd.DataFrame(shares.reshape(len(index), -1, spec.states).sum(axis=1), index, spec.labels)
+    return pd.DataFrame(shares.T, index, spec.labels)

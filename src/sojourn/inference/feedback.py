@@ -23,7 +23,7 @@ class Feedback:
         self.sources = {name for read in self.reads.values() for name in read}
         self.reach = max((lag for text in self.reads for _, lag in spec.factors[text].reads), default=0)
         self.silences = silences(spec)
-        self.steering = self._read_by([layout.blocks["transitions"]], False)
+        self.steering = self._read_by(layout.chain.blocks.values(), False)
         self._driving = {
             family.column: self._read_by(layout.of_family(family).values(), family.is_additive)
             for family in spec.emissions

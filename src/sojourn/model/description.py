@@ -8,11 +8,11 @@ from typing import Any
 from sojourn.errors import SojournError, unknown
 from sojourn.io.files import expanded
 from sojourn.model import file
+from sojourn.model.chains.chain import setting_names
 from sojourn.model.parameterised import Parameterised, given
 from sojourn.model.spec.arguments import written_spec
 from sojourn.model.spec.spec import Spec
 
-_OF_CHAIN = ("formula", "stay", "forbid", "order")
 _OF_MODEL = (
     "states",
     "emissions",
@@ -42,8 +42,9 @@ def flat_settings(description: Mapping[str, Any]) -> dict[str, Any]:
     settings = {{"emission": "emissions"}.get(name, name): value for name, value in description.items()}
     chain = settings.pop("transitions", {})
     settings |= chain if isinstance(chain, Mapping) else {"formula": chain}
-    for name in settings.keys() - {*_OF_MODEL, *_OF_CHAIN, "parameters"}:
-        raise unknown("model setting", name, [*_OF_MODEL, "transitions", *_OF_CHAIN[1:], "parameters"])
+    for name in settings.keys() - {*_OF_MODEL, *setting_names(), "parameters"}:
+        others = (other for other in setting_names() if other != "formula")
+        raise unknown("model setting", name, [*_OF_MODEL, "transitions", *others, "parameters"])
     return settings
 
 
@@ -51,7 +52,7 @@ def described_spec(description: Mapping[str, Any]) -> Spec:
     settings = flat_settings(description)
     for name in {"states", "emissions"} - settings.keys():
         raise SojournError(f"The model needs the setting {name}.")
-    chain = {name: settings[name] for name in _OF_CHAIN if name in settings}
+    chain = {name: settings[name] for name in setting_names() if name in settings}
     return written_spec(transitions=chain, **{name: settings[name] for name in _OF_MODEL if name in settings})
 
 

@@ -17,7 +17,7 @@ from sojourn.model.spec.layout import Layout
 from sojourn.model.spec.migration import from_format_1
 
 FORMAT, VERSION = "sojourn model", 2
-MAX_BYTES = 50_000_000
+MAX_BYTES = 50_000_000  # so that a data file, given by mistake, is refused at once
 
 
 def json_ready(values: Any) -> Any:

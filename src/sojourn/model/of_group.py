@@ -33,7 +33,9 @@ def without_spreads(layout: Layout, keys: Iterable[str]) -> Spec:
     return replace(
         spec,
         emissions=tuple(map(plain, spec.emissions)),
-        transitions=replace(chain, formula=without_random(chain.formula), stay=without_random(chain.stay)),
+        transitions=chain.replace(
+            **{name: without_random(text) for name, text in chain.formula_texts.items()}
+        ),
         fixed={key: values for key, values in spec.fixed.items() if squeezed(key) not in dropped},
         learned={text: facts for text, facts in spec.learned.items() if text in spec.factors},
     )

@@ -10,9 +10,7 @@ import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.model.chains.markov.bound import Chain, expand_histories
-from sojourn.model.chains.markov.matrices import Dynamics
-from sojourn.model.chains.stationary import Stationary, all_meet
+from sojourn.model.chains.bound import ChainValues
 from sojourn.model.likelihood.problem import Problem, steps_of
 from sojourn.model.parameters.values import FAR_FROM_ZERO, as_numbers, check_intercepts, squeezed
 from sojourn.model.random_effects.binding import bind_groups
@@ -40,20 +38,22 @@ class Parameterised:
             return read_only(self.layout.parameters(self.tensors))
 
     @cached_property
-    def steady(self) -> Dynamics | None:
+    def constant_chain(self) -> ChainValues | None:
         """The chain, if it is the same for all data that have no long gap."""
-        blocks = [block for key, block in self.layout.blocks.items() if key in ("transitions", "initial")]
-        if self.layout.random.groupings or any(block.design.factors for block in blocks):
+        chain = self.layout.chain
+        if self.layout.random.groupings or not chain.is_constant:
             return None
         steps = Steps({}, np.array([1]), pd.RangeIndex(1))
-        return Chain(self.layout, steps, self.spec.scope(steps), False, False).dynamics(self.tensors)
+        return chain.bind(steps, self.spec.scope(steps)).at(self.tensors)
 
     def bind(self, data: Any) -> Problem:
         """A problem that takes `tensors` as they are."""
         steps = steps_of(self.spec, data)
         if self.layout.random.groupings:
             return bind_groups(self, steps)
-        solved = (self.tensors, self.steady) if self.steady and not len(steps.omitted) else None
+        solved = (
+            (self.tensors, self.constant_chain) if self.constant_chain and not len(steps.omitted) else None
+        )
         return Problem(self.layout, steps, solved=solved)
 
 
@@ -97,19 +97,19 @@ def _silent(spec: Spec, parameters: Mapping[str, Any]) -> dict[str, list[int]]:
 
 
 def _check_stationary(model: Parameterised, stated: Any) -> None:
-    states = model.spec.states
-    matrices = expand_histories(model.parameters["transitions"].reshape(-1, states, 1))
-    if not all_meet(matrices[0] > 0):
+    chain = model.layout.chain
+    with np.errstate(over="ignore"):
+        values = chain.intercepts(model.tensors)
+    if not chain.has_stationary(values):
         raise SojournError(
             "These transitions split the states into groups that never meet, so there is no single stationary "
             'distribution. Use initial="free", "uniform" or fixed probabilities.'
             + f" {FAR_FROM_ZERO}"
-            * bool(model.layout.blocks["transitions"].design.factors)
+            * bool(chain.factors)
         )
     if stated is not None:
-        shares = Stationary(matrices, np.zeros((1, 1), np.int32)).distributions[0, 0]
-        implied, stated = shares.reshape(-1, states).sum(axis=0), as_numbers("initial", stated)
-        if stated.shape != (states,) or not np.allclose(stated, implied, atol=1e-4):
+        implied, stated = chain.stationary(values)[:, 0], as_numbers("initial", stated)
+        if stated.shape != implied.shape or not np.allclose(stated, implied, atol=1e-4):
             raise SojournError(
                 'This model has a stationary start, so "initial" follows from the transitions. Leave it out, '
                 'or make the model with initial="free" or with these probabilities.'

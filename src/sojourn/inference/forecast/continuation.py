@@ -6,13 +6,15 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.families.categorical import draw_positions
+from sojourn.families.links import in_logs
 from sojourn.inference.feedback import Feedback
 from sojourn.inference.simulate.lanes import Lanes, SimulationInputs
 from sojourn.inference.simulate.particles import LONGEST_GAP, PARTICLES, Particles, linear_responses
 from sojourn.inference.simulate.simulation import fill, lacks_covariate
+from sojourn.inference.states.long_gaps import repeat_cycles
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.recursions.forward_backward import Pass
+from sojourn.model.recursions.operator import TransitionOperator
 from sojourn.model.spec.layout import Tensors
 
 _LONGEST_RUN_IN = 2000  # missing steps before the forecast that are simulated; earlier values are held
@@ -55,11 +57,9 @@ class Continuation:
         lengths = self.origins - self.begins + 1
         self._tail_bounds = np.append(0, lengths.cumsum())
         self._tail_steps = np.arange(lengths.sum()) + (self.begins - self._tail_bounds[:-1]).repeat(lengths)
-        self._tail_moves = np.delete(
-            self._tail_steps, self._tail_bounds[:-1]
-        )  # the steps that they lead into
-        self._filtered: list[Array] = []  # for each model
-        self._moves: list[Array] = []
+        self._tails: list[
+            tuple[Array, TransitionOperator]
+        ] = []  # for each model, its log filtered probabilities and moves
 
     @cached_property
     def _first_values(self) -> dict[str, Array]:
@@ -104,8 +104,8 @@ class Continuation:
 
     def remember(self, filtered: Pass) -> None:
         """Keep what is needed of one more model's forward pass."""
-        self._filtered.append(filtered.probabilities[:, self._tail_steps])
-        self._moves.append(filtered.dynamics.matrices[self.problem.chain.moves_into(self._tail_moves)])
+        steps = self._tail_steps
+        self._tails.append((in_logs(filtered.probabilities[:, steps]), filtered.operator.at_steps(steps)))
 
     @cached_property
     def _covariates(self) -> SimulationInputs:
@@ -113,11 +113,8 @@ class Continuation:
 
     def run(self, sequence: int, tensors: Tensors, draws: int, rng: np.random.Generator) -> Lanes:
         """`tensors` have a leading axis of models."""
-        reach, start, origin = (
-            self.feedback.reach,
-            self.problem.steps.starts[sequence],
-            self.origins[sequence],
-        )
+        reach, origin = self.feedback.reach, self.origins[sequence]
+        start = self.problem.steps.starts[sequence]
         has_holes = sequence in self._first_holes
         offset = (origin if has_holes else self.begins[sequence]) - reach
         grid = self._with_gaps_restored(np.arange(offset, self.problem.ends[sequence]), origin)
@@ -133,7 +130,7 @@ class Continuation:
             for name, y in lags.items():
                 lanes.y[name][1:first_move] = y
         else:
-            path[reach:first_move] = self._tail_states(sequence, lanes.owners, rng)
+            path[reach:first_move] = self._tail_states(sequence, draws, rng)
             for name, first in firsts.items():
                 lanes.y[name][:first] = self._past(name, start, grid[:first])[:, None]
         fill(lanes, first_move, firsts, rng)
@@ -157,13 +154,9 @@ class Continuation:
     def _through_holes(
         self, sequence: int, tensors: Tensors, draws: int, rng: np.random.Generator
     ) -> tuple[Array, dict[str, Array]]:
-        """Draws of the history and the lags at the origin, given the values round the holes."""
-        feedback, reach, known, models = (
-            self.feedback,
-            self.feedback.reach,
-            self.problem.known,
-            len(self._filtered),
-        )
+        """Draws of the expanded state and the lags at the origin, given the values round the holes."""
+        feedback, known = self.feedback, self.problem.known
+        reach, models = feedback.reach, len(self._tails)
         start, begin = self.problem.steps.starts[sequence], self.begins[sequence]
         grid = self._with_gaps_restored(np.arange(begin + 1 - reach, self.origins[sequence] + 1), begin)
         grid = np.maximum(grid[-LONGEST_GAP - 2 * reach :], start)
@@ -174,7 +167,7 @@ class Continuation:
             count = 0
         count = max(max(count, PARTICLES) // models, _FEWEST_PARTICLES)
         with np.errstate(all="ignore"):
-            log_weights = np.log([own[:, place] for own in self._filtered])
+            log_weights = np.array([log_filtered[:, place] for log_filtered, _ in self._tails])
             particles = Particles(feedback, tensors, lags, log_weights, rng, count)
             for window in np.lib.stride_tricks.sliding_window_view(grid, reach + 1):
                 step = window[-1]
@@ -185,24 +178,23 @@ class Continuation:
             return particles.sample(draws // models)
 
     def _with_gaps_restored(self, grid: Array, origin: int) -> Array:
-        """Repeat the cycles that were left out of a long gap, as far as a path could remember them."""
-        steps = self.problem.steps
-        cycle = steps.cycle or 1
-        for step, cycles in steps.omitted[::-1]:
-            if origin < step <= grid[-1]:
-                repeats = min(cycles, _LONGEST_RUN_IN // cycle + 1)
-                grid = np.insert(grid, step - grid[0], np.tile(np.arange(step - cycle, step), repeats))
-        return grid
+        """With the cycles that were left out of long gaps after `origin`, as far as a path could remember them."""
+        after, cycles = self.problem.steps.omitted.T
+        cycle, inside = self.problem.steps.cycle or 1, (origin < after) & (after <= grid[-1])
+        return repeat_cycles(
+            grid, cycle, after[inside], np.minimum(cycles[inside], _LONGEST_RUN_IN // cycle + 1)
+        )
 
-    def _tail_states(self, sequence: int, owners: Array, rng: np.random.Generator) -> Array:
-        """Histories up to the origin, given the data, by sampling backwards."""
-        start, stop = self._tail_bounds[sequence : sequence + 2]
-        filtered = np.stack([own[:, start:stop] for own in self._filtered])
-        moves = np.stack([own[start - sequence : stop - sequence - 1] for own in self._moves])
-        path = [draw_positions(rng, filtered[owners, :, -1].T)]
-        for step in reversed(range(moves.shape[1])):
-            path.append(draw_positions(rng, (filtered[owners, :, step] * moves[owners, step, :, path[-1]]).T))
-        return np.array(path[::-1])
+    def _tail_states(self, sequence: int, draws: int, rng: np.random.Generator) -> Array:
+        """Expanded states up to the origin, (steps, draws), given the data."""
+        steps = np.arange(*self._tail_bounds[sequence : sequence + 2])
+        ends, paths = np.array([len(steps)]), []
+        for log_filtered, operator in self._tails:
+            uniforms = rng.random((draws // len(self._tails), len(steps)))
+            paths.append(
+                operator.at_steps(steps).sample_backward(log_filtered.take(steps, axis=1), ends, uniforms)
+            )
+        return np.concatenate(paths).T
 
     def _past(self, name: str, start: int, steps: Array, last: int | None = None) -> Array:
         """Observed values, or else the nearest of them up to the `last` step; NaN if the sequence has none."""

@@ -24,8 +24,7 @@ from sojourn.inference.silence import Silence
 from sojourn.inference.simulate.lanes import Lanes
 from sojourn.inference.states.decoding import checked_pass
 from sojourn.inference.states.new_data import check_history
-from sojourn.model.chains.markov.cases import filled_inputs
-from sojourn.model.chains.markov.matrices import by_state
+from sojourn.model.chains.covariates import filled_inputs
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.parameters.block import Block
@@ -37,9 +36,12 @@ from sojourn.model.spec.layout import Tensors
 from sojourn.timegrid.steps import Steps
 
 MAX_CELLS = 100_000_000  # steps times sequences, or steps times draws
-_USUAL_CELLS = 3_000_000
+_USUAL_CELLS = 3_000_000  # simulated by default, which takes well under a second
 _EFFECT_DRAWS = 200  # as many as a posterior mixes
-_FEWEST_DRAWS, _MOST_DRAWS = 1000, 40_000
+_FEWEST_DRAWS, _MOST_DRAWS = (
+    1000,
+    40_000,
+)  # a probability then has a standard error of at most 0.016, and 0.0025
 
 
 class Outlook:
@@ -72,7 +74,7 @@ class Outlook:
         weights, own = [], []
         for model, problem in self._bound(models, most, rng):
             result = checked_pass(problem, model.tensors, FILTERED)
-            weights.append(by_state(result.probabilities[:, self.ahead], problem.spec.states))
+            weights.append(self.layout.chain.to_states(result.probabilities[:, self.ahead]))
             self.continuation.remember(result)
             own.append(_own_tensors(problem, model))
         self.weights = np.concatenate(weights) / len(own)  # (models * states, rows)
@@ -121,7 +123,7 @@ class Outlook:
 
     def _find_known_moves(self) -> Array:
         """The rows up to which every move since the last observation has a known matrix."""
-        so_far = self._unknown(self.layout.blocks["transitions"].design.factors).cumsum()
+        so_far = self._unknown(self.layout.chain.factors).cumsum()
         return (so_far[self.horizon.ahead] == so_far[self.continuation.last_seen, None]).ravel()
 
     def is_exact(self, margin: Family) -> Array:
@@ -198,7 +200,7 @@ class Outlook:
 
     def _inputs(self, block: Block, rows: Array) -> Inputs:
         """A lag may reach a gap in the data, which is filled as it is for the paths."""
-        inputs = filled_inputs(block.design, self.problem.scope)[0]
+        inputs = filled_inputs(block.design.factors, self.problem.scope)[0]
         return {text: values[self.ahead[rows]] for text, values in inputs.items()}
 
     def _has_mean(self, family: Family) -> bool:

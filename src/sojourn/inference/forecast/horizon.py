@@ -31,8 +31,8 @@ class Horizon:
 def covariate_lags(layout: Layout) -> dict[str, int]:
     """The covariates that steps after a sequence's first need, each with its shortest lag."""
     lags: dict[str, int] = {}
-    for key, block in layout.blocks.items():
-        for factor in block.design.factors.values() if key != "initial" else ():
+    for block in layout.blocks.values():
+        for factor in () if block is layout.chain.initial else block.design.factors.values():
             for name, lag in factor.reads:
                 if name in layout.spec.covariates:
                     lags[name] = min(lag, lags.get(name, lag))

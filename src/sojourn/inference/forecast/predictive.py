@@ -38,7 +38,7 @@ def averaged(family: Family, y: Array) -> Array:
 
 def component_means(family: Family, values: Values) -> Array:
     """(components, steps or 1), for parameters as `cdf` takes them."""
-    return family.mean_by(_means_without_mass, values)
+    return family.mean_by(_means_without_mass, dict(values))
 
 
 def _means_without_mass(family: Family, values: Values) -> Array:

@@ -14,7 +14,7 @@ from sojourn.families.links import in_logs
 from sojourn.inference.online.cells import NO_COVARIATE, NO_LAG, OUT_OF_RANGE, Cells, Row
 from sojourn.inference.online.clock import Clock, Time, wall
 from sojourn.inference.online.gap_forecast import GapForecast, GapModel
-from sojourn.inference.online.moves import Moves
+from sojourn.inference.online.moves import LiveMoves
 from sojourn.inference.online.window import Window
 from sojourn.inference.silence import silences
 from sojourn.inference.simulate.particles import LONGEST_GAP, Scored
@@ -30,7 +30,7 @@ from sojourn.kernels.recursions.log_space import log_step
 from sojourn.model.file import json_ready
 from sojourn.model.parameterised import Parameterised
 
-_LONGEST_OPENING = 100
+_LONGEST_OPENING = 100  # rows that wait for a covariate of the start; each reruns all those before it
 _SHORT_GAP = 8  # is walked through; a longer one is crossed in one product
 _LONGEST_HOLD = 20_000  # steps; before those a held row counts as missing, which a chain that mixes forgets
 Uniform = Callable[[str], float]  # by column, the random number for the residual of a discrete value
@@ -74,12 +74,12 @@ class FilterModel:
 
     def __init__(self, model: Parameterised, cells: Cells) -> None:
         spec = self.spec = model.spec
-        self.cells, self.moves = cells, Moves(model, cells)
+        self.cells, self.moves = cells, LiveMoves(model, cells)
         self.emitters = [Emitter(model, family) for family in spec.emissions]
-        self.reach = cells.reach
+        self.chain, self.reach = model.layout.chain, cells.reach
         self.gaps = GapModel(model, cells)
         self.conditions = {family.column: self.gaps.feedback.conditions(family) for family in spec.emissions}
-        self.no_evidence = np.zeros((spec.states, 1))
+        self.unobserved = np.zeros((spec.states, 1))
         masks = np.where(np.eye(spec.states), 0, -np.inf)[..., None]
         self.known = dict(enumerate(masks)) | dict(zip(spec.labels, masks, strict=True))
 
@@ -91,7 +91,7 @@ class Filter:
         self.machinery, spec = machinery, machinery.spec
         self.clock, self.window = Clock(spec), Window(machinery.cells)
         self.count = 0  # of the rows taken in
-        self.log_filtered, self.log_predicted = np.zeros((2, machinery.moves.histories))
+        self.log_filtered, self.log_predicted = np.zeros((2, machinery.chain.size))
         self.probabilities = np.full(spec.states, np.nan)
         self.scored: list[Scored] = []
         self.is_known = False  # whether the last row gave its state
@@ -120,7 +120,8 @@ class Filter:
             "previous": self._previous,
             "last": self._last,
             "held": self._held,
-            "opening": self._opening and [(row, json_ready(evidence)) for row, evidence in self._opening],
+            "opening": self._opening
+            and [(row, json_ready(log_densities)) for row, log_densities in self._opening],
             "gap": self._gap and self._gap.saved(),
             "unbroken": self._unbroken,
             "window": self.window.saved(),
@@ -152,8 +153,8 @@ class Filter:
             if other.count == 1 and anchor is not None:
                 is_alike = set(old) == set(new)
                 shares = [anchor[old.index(state)] if is_alike else 1 / len(new) for state in new]
-                by_history = np.resize(shares, len(other.log_filtered))
-                other._settle(in_logs(by_history / by_history.sum()))
+                expanded = np.array(shares)[machinery.chain.state_of]
+                other._settle(in_logs(expanded / expanded.sum()))
                 other.window.anchors = (shares,)
         other.count = self.count
         other.clock.take_place(self.clock)
@@ -173,7 +174,7 @@ class Filter:
 
     def _settle(self, log_filtered: Array) -> None:
         self.log_filtered[:], self._opening = log_filtered, None
-        self.probabilities = np.exp(log_filtered).reshape(-1, len(self.probabilities)).sum(axis=0)
+        self.probabilities = self.machinery.chain.to_states(np.exp(log_filtered))
 
     def forget_readings(self) -> None:
         """So that the next step has no differences."""
@@ -232,7 +233,7 @@ class Filter:
                 matrix = moves.across(self._held, self.clock.gap(walked, absent))
             else:
                 matrix = moves.repeated(self._held, absent - walked)
-            self._recur(matrix, self.machinery.no_evidence)
+            self._recur(matrix, self.machinery.unobserved)
             if self._gap is not None:
                 for step in range(max(walked, absent - LONGEST_GAP), absent):
                     self._gap.add(
@@ -245,11 +246,11 @@ class Filter:
             self._previous = machinery.cells.derive(row, self._previous, flags)
         responses = self._responses(row, flags)
         inputs = self._inputs(row, flags) if machinery.spec.factors else {}
-        evidence = self._evidence(row, responses, inputs, flags)
+        log_densities = self._log_densities(row, responses, inputs, flags)
         if self._opening is None:
-            is_possible = self._recur(machinery.moves.at(*self._held.values()), evidence)
+            is_possible = self._recur(machinery.moves.at(*self._held.values()), log_densities)
         else:
-            is_possible = self._rerun(self._opening, row, evidence, inputs)
+            is_possible = self._rerun(self._opening, row, log_densities, inputs)
         if not is_possible:
             for name in responses:
                 flags.append(f"{name}: impossible")
@@ -271,9 +272,12 @@ class Filter:
         elif not self._unbroken:
             self._gap = GapForecast(gaps, self._recent, self.log_predicted)
 
-    def _recur(self, log_matrix: Array, evidence: Array) -> bool:
-        self.probabilities = np.zeros(len(evidence))
-        return log_step(self.log_filtered, log_matrix, evidence, self.log_predicted, self.probabilities)
+    def _recur(self, log_matrix: Array, log_densities: Array) -> bool:
+        self.probabilities = np.zeros(len(log_densities))
+        state_of = self.machinery.chain.state_of
+        return log_step(
+            self.log_filtered, log_matrix, log_densities, state_of, self.log_predicted, self.probabilities
+        )
 
     def _responses(self, row: Row, flags: list[str]) -> dict[str, float]:
         """A value that its family cannot give leaves the row, so that no lag reads it."""
@@ -303,18 +307,18 @@ class Filter:
                 self._held[text] = value
         return inputs
 
-    def _evidence(
+    def _log_densities(
         self, row: Row, responses: dict[str, float], inputs: dict[str, float], flags: list[str]
     ) -> Array:
         """The log-density of the row in each state, (states, 1)."""
         machinery, self.scored = self.machinery, []
-        evidence = machinery.no_evidence
+        log_densities = machinery.unobserved
         with np.errstate(all="ignore"):
             for emitter in machinery.emitters:
                 if responses.keys().isdisjoint(emitter.columns):
                     continue
                 if emitter.shows is not None:  # any value rules the silent states out, scored or not
-                    evidence = np.where(emitter.shows[:, None], evidence, -np.inf)
+                    log_densities = np.where(emitter.shows[:, None], log_densities, -np.inf)
                 if (values := emitter.values(inputs)) is None:
                     flags.append(f"{emitter.family.column}: {self._lack(emitter, inputs)}")
                     continue
@@ -325,15 +329,15 @@ class Filter:
                 own = emitter.family.log_density(y if len(y) == 1 else y[:, None], **values)
                 if emitter.shows is not None:
                     own = np.where(emitter.shows[:, None], own, -np.inf)
-                evidence = evidence + own
+                log_densities = log_densities + own
                 self.scored.append(Scored(emitter.family, y, values, own, emitter.shows))
         self.is_known = False
         if (column := machinery.spec.known_states) in row:
             if row[column] in machinery.known:
                 self.is_known = True
-                return evidence + machinery.known[row[column]]
+                return log_densities + machinery.known[row[column]]
             flags.append(f"{column}: {OUT_OF_RANGE}")
-        return evidence
+        return log_densities
 
     def _lack(self, emitter: Emitter, inputs: dict[str, float]) -> str:
         """Why a response cannot be scored."""
@@ -345,10 +349,10 @@ class Filter:
         return NO_LAG if is_lag else NO_COVARIATE
 
     def _rerun(
-        self, opening: list[tuple[Row, Array]], row: Row, evidence: Array, inputs: dict[str, Any]
+        self, opening: list[tuple[Row, Array]], row: Row, log_densities: Array, inputs: dict[str, Any]
     ) -> bool:
         machinery, clock = self.machinery, self.clock
-        opening.append((row, evidence))
+        opening.append((row, log_densities))
         # The lags of the rows to come are known already, and so are their times.
         coming = [self._timed({}, clock.ahead(k + 1)) for k in range(machinery.reach)]
         rows = [*(row for row, _ in opening), *coming]
@@ -362,9 +366,7 @@ class Filter:
 
     def residuals(self, uniform: Uniform) -> dict[str, float]:
         """Of the responses that the last step scored."""
-        predicted = np.exp(self.log_predicted)
-        if len(predicted) > len(self.probabilities):
-            predicted = predicted.reshape(-1, len(self.probabilities)).sum(axis=0)
+        predicted = self.machinery.chain.to_states(np.exp(self.log_predicted))
         return self._residuals(self.scored, self.scored, predicted, uniform)
 
     def gap_residuals(self, uniform: Uniform) -> dict[str, float]:

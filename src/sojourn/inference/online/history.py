@@ -16,11 +16,10 @@ from sojourn.inference.online.filter import Filter, FilterModel
 from sojourn.inference.online.window import Window
 from sojourn.inference.states.decoding import impossible
 from sojourn.inference.states.new_data import expected_steps, with_known_states
-from sojourn.kernels.recursions.log_space import log_forward
-from sojourn.model.chains.markov.matrices import by_state
 from sojourn.model.likelihood.problem import Problem, steps_of
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random_effects.binding import Groups
+from sojourn.model.recursions.forward_backward import log_filter
 from sojourn.model.spec.derived import totals
 from sojourn.model.spec.spec import Spec
 from sojourn.timegrid.tables.frames import gather, has_column
@@ -41,12 +40,12 @@ def plain_rows(spec: Spec, data: Any) -> Iterator[Row]:
 
 
 def _log_filtered(model: Parameterised, problem: Problem) -> Array:
-    """(histories, steps). In logs, as a state that is too unlikely for a float may still come back."""
-    dynamics = problem.dynamics(model.tensors)
+    """(expanded states, steps)."""
     with np.errstate(all="ignore"):
-        series = np.array(problem.densities(model.tensors)(slice(0, len(problem.steps))), order="C")
-        chain = np.log(dynamics.matrices), dynamics.which, np.log(dynamics.initial)
-    if not np.isfinite(log_forward(series, problem.ends, *chain, np.empty_like(series))).all():
+        series = log_filter(
+            problem.chain_at(model.tensors).operator, problem.emission_likelihoods(model.tensors)
+        )
+    if np.isnan(series[:, problem.ends - 1]).any():
         raise impossible(problem, model.tensors)
     return series
 
@@ -70,8 +69,7 @@ class History:
         self._ends = self._rows.searchsorted(steps.ends)
         self._starts = np.append(0, self._ends[:-1])
         self._order = np.argsort(last_row[self._rows[self._ends - 1]])
-        self._moves = np.diff(self._rows, prepend=-1)
-        np.add.at(self._moves, self._rows.searchsorted(steps.omitted[:, 0]), steps.omitted_lengths)
+        self._moves = np.diff(steps.positions[self._rows], prepend=-1)
         self._moves[self._starts] = 1
         self._settled = self._settled_rows(spec)
         if feeds.cells.differenced:
@@ -155,8 +153,8 @@ class History:
             [self._steps.columns[name][at] for name in cells.numbers],
             [self._cells(name, at) for name in cells.labels],
         )
-        by_history = np.exp(self._log_filtered[:, at[:: window.block]])
-        oldest, *later = by_state(by_history, cells.spec.states).T.tolist()
+        expanded = np.exp(self._log_filtered[:, at[:: window.block]])
+        oldest, *later = self._feeds.model.layout.chain.to_states(expanded).T.tolist()
         window.anchors = (None if first == start else oldest, *later)
 
     def _readings(self, at: Array) -> list[Row]:

@@ -11,43 +11,33 @@ from sojourn.errors import SojournError
 from sojourn.families.links import in_logs
 from sojourn.formulas.design import Inputs
 from sojourn.inference.online.cells import Cells, Memo, Row
-from sojourn.model.chains.markov.bound import Chain, expand_histories
+from sojourn.model.chains.bound import BoundChain
+from sojourn.model.chains.gaps import move_across
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.parameters.predictor import Predictor
 from sojourn.timegrid.steps import Steps
 from sojourn.timegrid.times.clock import wall_seconds
 
 
-def _product(matrices: Array) -> Array:
-    while len(matrices) > 1:
-        pairs = len(matrices) // 2 * 2
-        matrices = np.concatenate([matrices[:pairs:2] @ matrices[1:pairs:2], matrices[pairs:]])
-    return matrices[0]
-
-
-class Moves:
-    """Matrices are in logs, and run over histories of states."""
+class LiveMoves:
+    """Matrices are in logs, and run over expanded states."""
 
     def __init__(self, model: Parameterised, cells: Cells) -> None:
-        self.model, self.cells, self.block = model, cells, model.layout.blocks["transitions"]
-        self.texts = list(self.block.design.factors)
-        self.histories = model.spec.histories
-        self.stand_still = in_logs(np.eye(self.histories))
-        self.at = Memo(self._at, min(4096, 10**7 // self.histories**2))
-        time = model.spec.time
+        self.model, self.cells, self.chain = model, cells, model.layout.chain
+        self.texts, cells_of_matrix = list(self.chain.factors), self.chain.size**2
+        self.stand_still = in_logs(np.eye(self.chain.size))
+        self.at = Memo(self._at, min(4096, 10**7 // cells_of_matrix))
         self._timed = [
-            f for f in self.block.design.factors.values() if all(name == time for name, _ in f.reads)
+            f for f in self.chain.factors.values() if all(name == model.spec.time for name, _ in f.reads)
         ]
         self.follow_time = bool(self._timed)
-        start = model.layout.blocks.get("initial")
-        self.opening_texts = {*self.texts, *(start.design.factors if start else ())}
+        self.opening_texts = {*self.texts, *(self.chain.initial.design.factors if self.chain.initial else ())}
         factors = model.spec.factors
         self._opening_names = list({name for text in self.opening_texts for name, _ in factors[text].reads})
-        self._opened = Memo(self._opening, min(256, 10**5 // self.histories**2))  # many sequences open alike
+        self._opened = Memo(self._opening, min(256, 10**5 // cells_of_matrix))  # many sequences open alike
 
     def _matrices(self, inputs: Inputs, count: int) -> Array:
-        predictor = Predictor(self.block, inputs, np.array([0, count]))
-        return expand_histories(predictor.values(self.model.tensors["transitions"]))
+        values = self.chain.values_at(self.model.tensors, inputs, np.array([0, count]))
+        return self.chain.matrices(self.chain.probabilities(values))
 
     def _at(self, *inputs: float) -> Array:
         """For an input of each of `texts`."""
@@ -68,11 +58,7 @@ class Moves:
             except SojournError:  # beyond the range of a spline
                 continue
             inputs[factor.text] = np.where(np.isnan(values), held[factor.text], values)
-        matrices = self._matrices(inputs, len(gap))
-        for step, cycles in gap.omitted[::-1].tolist():
-            cycle = _product(matrices[step - (gap.cycle or 1) : step])
-            matrices[step] = np.linalg.matrix_power(cycle, cycles) @ matrices[step]
-        return in_logs(_product(matrices[1:]))
+        return in_logs(move_across(gap, self._matrices(inputs, len(gap))))
 
     def opening(self, rows: Sequence[Row], step: str | float | None) -> tuple[Array, list[Array]]:
         """The first distribution and the move into each row, as a whole sequence of these rows has them."""
@@ -83,14 +69,13 @@ class Moves:
         steps = Steps({}, np.array([len(rows)]), pd.RangeIndex(len(rows)), step=step)
         blank = [None] * len(rows)
 
-        def chain(columns: Mapping[str, list[Any]]) -> Chain:
-            scope = self.cells.scope(columns or {"": blank})
-            return Chain(self.model.layout, steps, scope, per_sequence=False, standardise=False)
+        def chain(columns: Mapping[str, list[Any]]) -> BoundChain:
+            return self.chain.bind(steps, self.cells.scope(columns or {"": blank}))
 
         try:
             bound = chain({name: [row[k] for row in rows] for k, name in enumerate(self._opening_names)})
         except SojournError:  # some term is not defined at these readings
             bound = chain(dict.fromkeys(self._opening_names, blank))
-        dynamics = bound.dynamics(self.model.tensors)
-        moves = dynamics.matrices[bound.moves_into(np.arange(1, len(rows)))]
-        return in_logs(dynamics.initial[:, 0]), [self.stand_still, *in_logs(moves)]
+        operator = bound.at(self.model.tensors).operator
+        moves = operator.matrices_into(np.arange(1, len(rows)))
+        return in_logs(operator.initial[:, 0]), [self.stand_still, *in_logs(moves)]

@@ -24,9 +24,9 @@ from sojourn.timegrid.gridding.arrange import arrange
 from sojourn.timegrid.rows import Rows
 from sojourn.timegrid.steps import Request, Steps
 from sojourn.timegrid.times.clock import MOST_HOLIDAYS, Step, times_after, to_stamps, wall_seconds
-from sojourn.timegrid.times.dates import as_text, has_times, joined, parse_dates
+from sojourn.timegrid.times.dates import joined, parse_dates
 
-MAX_STEPS = 100_000_000
+MAX_STEPS = 100_000_000  # each column then takes 800 MB
 _DEFAULT_START = "2001-01-01"  # a Monday, and the start of a month and of a year
 
 
@@ -72,9 +72,9 @@ def as_columns(covariates: Any, spec: Spec | None = None) -> dict[Any, Any]:
     """A frame's times may be its index. Dates are joined to the model's times of day."""
     table = _named(covariates, spec.time if spec else None)
     if spec and {spec.time, spec.time_of_day} <= table.keys():
-        times = as_text(table.pop(spec.time_of_day))
-        if not has_times(dates := as_text(table[spec.time])):
-            stamps = parse_dates(str(spec.time), joined(dates, times), Rows(pd.RangeIndex(len(times))))
+        dates, times = pd.Series(table[spec.time]), pd.Series(table.pop(spec.time_of_day))
+        if (whole := joined(dates, times)) is not None:
+            stamps = parse_dates(str(spec.time), whole, Rows(pd.RangeIndex(len(whole))))
             table[spec.time] = to_stamps(
                 stamps.ticks, stamps.zone if stamps.offsets is None else datetime.UTC
             )
@@ -155,9 +155,8 @@ def _times(spec: Spec, start: Any, length: int, table: Mapping[Any, Any]) -> Any
     try:
         first = pd.Timestamp(_DEFAULT_START if start is None else start)
         if (grid := Step.parse(spec.step)).unit == "workday":
-            first += np.busday_offset(first.date(), 0, "forward", busdaycal=grid.calendar) - np.datetime64(
-                first.date()
-            )
+            day = np.datetime64(first.date())
+            first += np.busday_offset(day, 0, "forward", busdaycal=grid.calendar) - day
         if spec.timezone:
             first = first.tz_convert(spec.timezone) if first.tz else first.tz_localize(spec.timezone)
         step = with_holidays(spec, spec.step, table)

@@ -1,5 +1,6 @@
 """Simulated paths side by side, and the parameters that hold at each of their steps."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.design import Inputs, distinct_rows
 from sojourn.formulas.factors import Spline
 from sojourn.inference.feedback import Feedback
-from sojourn.model.chains.markov.cases import filled_inputs
+from sojourn.model.chains.covariates import filled_inputs
 from sojourn.model.parameters.block import Block
 from sojourn.model.parameters.predictor import Predictor
 from sojourn.model.spec.layout import Tensors
@@ -27,9 +28,12 @@ class SimulationInputs:
     @classmethod
     def of(cls, feedback: Feedback, scope: Scope) -> "SimulationInputs":
         inputs: Inputs = {}
-        for key, block in feedback.layout.blocks.items():
-            if key != "initial" and block.design.factors.keys() - feedback.reads.keys():
-                inputs |= filled_inputs(block.design, scope)[0]
+        for block in feedback.layout.blocks.values():
+            if (
+                block is not feedback.layout.chain.initial
+                and block.design.factors.keys() - feedback.reads.keys()
+            ):
+                inputs |= filled_inputs(block.design.factors, scope)[0]
         return cls(scope, inputs)
 
 
@@ -44,24 +48,33 @@ class Lanes:
     covariates: SimulationInputs
     tensors: Tensors
     grid: Array  # each cell's step among the covariates; one column if the lanes share them
-    path: Array  # histories of states
+    path: Array  # of expanded states
     y: dict[str, Array] = field(default_factory=dict)  # by response column, as the family models it
 
     @cached_property
     def owners(self) -> Array:
-        count, lanes = len(self.tensors["transitions"]), self.path.shape[1]
+        count, lanes = len(next(iter(self.tensors.values()))), self.path.shape[1]
         return np.arange(count).repeat(lanes // count)
 
     def states(self, window: slice) -> Array:
-        spec = self.feedback.layout.spec
-        return self.path[window] % spec.states if spec.transitions.order > 1 else self.path[window]
+        return self.feedback.layout.chain.states_in(self.path[window])
+
+    def moves(self, window: slice) -> tuple[Array, Array]:
+        """The chain's probabilities, (expanded states, outcomes, cases), and each cell's case."""
+        chain = self.feedback.layout.chain
+        inputs, bounds, cases = self._cases(chain.factors, window, [])
+        return chain.probabilities(chain.values_at(self.tensors, inputs, bounds)), cases
 
     def table(self, block: Block, window: slice, zeroed: list[str]) -> tuple[Array, Array]:
-        """A block's values, (rows, components, cases), and each cell's case, which broadcasts over the window."""
-        tensor = self.tensors[block.key]
-        texts = [text for text in block.design.factors if text not in zeroed]
+        """A block's values, (rows, components, cases), and each cell's case."""
+        inputs, bounds, cases = self._cases(block.design.factors, window, zeroed)
+        return Predictor(block, inputs, bounds).values(self.tensors[block.key]), cases
+
+    def _cases(self, factors: Iterable[str], window: slice, zeroed: list[str]) -> tuple[Inputs, Array, Array]:
+        """The inputs by case, each owner's run of cases, and each cell's case, which broadcasts over the window."""
+        texts = [text for text in factors if text not in zeroed]
         arrays = np.broadcast_arrays(np.zeros((1, 1)), *(self._input(text, window) for text in texts))
-        (height, width), owners = arrays[0].shape, len(tensor)
+        (height, width), owners = arrays[0].shape, self.owners[-1] + 1
         columns = [values.T.ravel() for values in arrays[1:]]
         count, codes = height * width, np.arange(height * width)
         if owners == 1 or width == 1:
@@ -75,7 +88,7 @@ class Lanes:
         if owners > 1 and width == 1:
             cases = cases + self.owners * count
         inputs = dict(zip(texts, columns, strict=True)) | dict.fromkeys(zeroed, np.zeros(owners * count))
-        return Predictor(block, inputs, np.arange(owners + 1) * count).values(tensor), cases
+        return inputs, np.arange(owners + 1) * count, cases
 
     def values(self, family: Family, window: slice, states: Array) -> dict[str, Array]:
         """The family's parameters in the given state of each cell, as `sample` takes them.

@@ -1,7 +1,8 @@
 """A particle filter through steps at which responses that the model reads are missing.
 
-A particle is a history of states with the missing responses. For a Normal autoregression it holds their mean and
-covariance instead, by Kalman's recursion, so the filter is exact until there are more paths than particles.
+A particle is an expanded state with the missing responses. For a Normal autoregression it holds their mean and
+covariance instead, by Kalman's recursion, so the filter is exact until there are more paths than particles. That is
+the mixture Kalman filter (Chen and Liu, 2000).
 """
 
 import math
@@ -50,7 +51,7 @@ def _as_one_state(function: Callable[..., Array], y: Array, values: dict[str, Ar
 class Particles:
     """Tensors have a leading axis of owners, as in `Lanes`, and each owner keeps `count` particles.
 
-    It starts from `lags`, each response's `feedback.reach` latest values, and `log_weights`, (owners, histories).
+    It starts from `lags`, each response's `feedback.reach` latest values, and `log_weights`, (owners, expanded states).
     """
 
     def __init__(
@@ -102,7 +103,7 @@ class Particles:
         return weights, forecasts
 
     def sample(self, count: int) -> tuple[Array, dict[str, Array]]:
-        """So many draws for each owner, in no order: the history, and each response's latest values."""
+        """So many draws for each owner, in no order: the expanded state, and each response's latest values."""
         chosen = self._rng.permuted(self._resampled(1, count).reshape(-1, count), axis=1).ravel()
         drawn = {name: y[1:, chosen] for name, y in self._y.items()}
         for name, covariances in self._covariances.items():
@@ -118,22 +119,22 @@ class Particles:
         return Lanes(self._feedback, covariates, self._tensors, grid[:, None], path, self._y)
 
     def _branch(self, lanes: Lanes) -> None:
-        """Each particle goes on to every state. Those that then agree in everything become one.
+        """Each particle goes on to every outcome. Those that then agree in everything become one.
 
         So steps without a hole need no resampling, which would soon leave few distinct draws of the last hole.
         """
-        spec, count = self._feedback.layout.spec, len(self._path)
-        table, cases = lanes.table(lanes.feedback.layout.blocks["transitions"], self._now, [])
+        chain, (table, cases) = self._feedback.layout.chain, lanes.moves(self._now)
         log_weights = (self._log_weights[:, None] + np.log(table[self._path, :, cases[0]])).ravel()
-        kept = np.arange(count * spec.states)
-        if self._linear or self._alike < spec.histories:
-            self._alike *= spec.states
-        else:
-            kept = kept.reshape(-1, spec.states, spec.histories)[:, 0].ravel()
-            log_weights = np.logaddexp.reduce(log_weights.reshape(-1, spec.states, spec.histories), 1).ravel()
-        self._take(kept // spec.states)
-        self._path = self._path * spec.states % spec.histories + kept % spec.states
-        self._log_weights = log_weights
+        path, outcomes = chain.successors[self._path].ravel(), table.shape[1]
+        parents, alike = np.arange(len(path)) // outcomes, self._alike * outcomes
+        if not self._linear and alike > chain.size:
+            runs = len(path) // alike
+            merged = np.full(runs * chain.size, -np.inf)
+            np.logaddexp.at(merged, np.arange(len(path)) // alike * chain.size + path, log_weights)
+            parents, path = parents[::alike].repeat(chain.size), np.tile(np.arange(chain.size), runs)
+            log_weights, alike = merged, chain.size
+        self._take(parents)
+        self._path, self._log_weights, self._alike = path, log_weights, alike
 
     def _thin(self) -> None:
         """Resampling by the roots of the weights keeps the rare paths that make the tails."""

@@ -18,7 +18,6 @@ from sojourn.inference.feedback import Feedback
 from sojourn.inference.simulate.lanes import Lanes, SimulationInputs
 from sojourn.inference.simulate.overflow import check_recordable
 from sojourn.kernels.recursions.sampling import add_autoregression, walk
-from sojourn.model.chains.markov.bound import Chain
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random_effects.binding import drawn_effects
 from sojourn.model.random_effects.shifts import as_tensors
@@ -45,14 +44,14 @@ def draw(
     blank = {family.column: family.recorded(np.full(len(steps), np.nan)) for family in spec.margins}
     scope = spec.scope(replace(steps, columns=steps.columns | blank))
     tensors, grouped = _sequence_tensors(model, steps, rng), bool(model.layout.random.groupings)
-    dynamics = model.steady or Chain(model.layout, steps, scope, grouped, standardise=False).dynamics(tensors)
+    chain = model.constant_chain or model.layout.chain.bind(steps, scope, grouped).at(tensors)
     covariates, lead = SimulationInputs.of(feedback, scope), feedback.reach
     path, drawn = np.empty(len(steps), np.int64), {name: np.empty(len(steps)) for name in spec.responses}
     for chosen, grid, kept in _side_by_side(steps, lead):
         own = {key: tensor[chosen] if grouped else tensor[None] for key, tensor in tensors.items()}
         lanes = Lanes(feedback, covariates, own, grid, np.zeros(grid.shape, np.int64))
         lanes.y = {name: np.full(grid.shape, np.nan) for name in drawn}
-        lanes.path[lead] = draw_positions(rng, dynamics.initial_of(chosen))
+        lanes.path[lead] = draw_positions(rng, chain.operator.initial_of(chosen))
         fill(lanes, lead + 1, dict.fromkeys(drawn, lead), rng)
         cells = grid[kept]
         path[cells] = lanes.states(slice(None))[kept]
@@ -134,10 +133,13 @@ class _Block:
 
     def _walk(self, window: slice, uniforms: Array) -> None:
         lanes = self.lanes
-        table, cases = lanes.table(lanes.feedback.layout.blocks["transitions"], window, [])
+        table, cases = lanes.moves(window)
         which = np.array(np.broadcast_to(cases, (len(uniforms), cases.shape[1])), order="C")
-        rows = np.ascontiguousarray(table.transpose(2, 0, 1))
-        walk(lanes.path[window.start - 1 : window.stop], rows, which, uniforms)
+        by_case, successors = (
+            np.ascontiguousarray(table.transpose(2, 0, 1)),
+            lanes.feedback.layout.chain.successors,
+        )
+        walk(lanes.path[window.start - 1 : window.stop], by_case, successors, which, uniforms)
 
     def _fresh(self, family: Family, window: slice) -> Array:
         return self._sample(family, self.lanes.values(family, window, self.lanes.states(window)))

@@ -6,11 +6,8 @@ from functools import partial
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.families.links import in_logs
-from sojourn.inference.states.decoding import checked_pass, state_probabilities
+from sojourn.inference.states.decoding import sample_expanded, state_probabilities
 from sojourn.inference.states.sequential import without_peeking
-from sojourn.kernels.recursions.log_space import log_forward
-from sojourn.kernels.recursions.sampling import draw_backward
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random_effects.binding import memberships, stored_effects
@@ -53,13 +50,4 @@ def mean_probabilities(problem: Problem, models: list[Parameterised], kind: int)
 
 def sample_path(problem: Problem, tensors: Tensors, rng: np.random.Generator) -> Array:
     """A state for each step, drawn jointly given the data."""
-    result, steps = checked_pass(problem, tensors, FILTERED), len(problem.steps)
-    moves, which = in_logs(result.dynamics.matrices), result.dynamics.which
-    if result.needed_logs:
-        filtered = np.array(problem.densities(tensors)(slice(0, steps)), order="C")
-        log_forward(
-            filtered, problem.ends, moves, which, in_logs(result.dynamics.initial), result.probabilities
-        )
-    else:
-        filtered = in_logs(result.probabilities)
-    return draw_backward(filtered, problem.ends, moves, which, rng.random(steps)) % problem.spec.states
+    return problem.layout.chain.states_in(sample_expanded(problem, tensors, 1, rng)[0])

@@ -7,20 +7,21 @@ import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown
-from sojourn.model.chains.markov.matrices import by_state
 from sojourn.model.likelihood.problem import Problem
-from sojourn.model.recursions.forward_backward import FILTERED, NOTHING, SMOOTHED, Pass, best_path, run_pass
+from sojourn.model.recursions.backward_sampling import sample_paths
+from sojourn.model.recursions.forward_backward import FILTERED, NOTHING, SMOOTHED, Pass
+from sojourn.model.recursions.viterbi import viterbi
 from sojourn.model.spec.layout import Tensors
 
 
 def log_likelihoods(problem: Problem, tensors: Tensors) -> Array:
     """For each sequence, of the data as recorded."""
-    return run_pass(problem, tensors, NOTHING).log_likelihoods + problem.log_jacobian
+    return problem.run_pass(tensors, NOTHING).log_likelihoods + problem.log_jacobian
 
 
 def checked_pass(problem: Problem, tensors: Tensors, kind: int) -> Pass:
     """Refuses data that are impossible under the model."""
-    result = run_pass(problem, tensors, kind)
+    result = problem.run_pass(tensors, kind)
     if not math.isfinite(result.log_likelihoods.sum()):
         raise impossible(problem, tensors)
     return result
@@ -28,7 +29,7 @@ def checked_pass(problem: Problem, tensors: Tensors, kind: int) -> Pass:
 
 def state_probabilities(problem: Problem, tensors: Tensors, kind: int) -> Array:
     """(states, steps): PREDICTED, FILTERED or SMOOTHED."""
-    return by_state(checked_pass(problem, tensors, kind).probabilities, problem.spec.states)
+    return problem.layout.chain.to_states(checked_pass(problem, tensors, kind).probabilities)
 
 
 def decode(problem: Problem, tensors: Tensors, method: str = "viterbi") -> Array:
@@ -36,9 +37,21 @@ def decode(problem: Problem, tensors: Tensors, method: str = "viterbi") -> Array
         return state_probabilities(problem, tensors, SMOOTHED).argmax(axis=0)
     if method != "viterbi":
         raise unknown("decoding method", method, ["viterbi", "local"])
-    if (path := best_path(problem, tensors)) is None:
+    chain, operator = problem.layout.chain, problem.chain_at(tensors).operator
+    emissions = chain.for_viterbi(problem.emission_likelihoods(tensors, for_viterbi=True), operator)
+    if (path := viterbi(operator, emissions)) is None:
         raise impossible(problem, tensors)
-    return path
+    return chain.states_in(path)
+
+
+def sample_expanded(problem: Problem, tensors: Tensors, count: int, rng: np.random.Generator) -> Array:
+    """Paths of expanded states, (count, steps), each drawn jointly given the data."""
+    paths = sample_paths(
+        problem.chain_at(tensors).operator, problem.emission_likelihoods(tensors), count, rng
+    )
+    if paths is None:
+        raise impossible(problem, tensors)
+    return paths
 
 
 def impossible(problem: Problem, tensors: Tensors) -> SojournError:
@@ -46,7 +59,7 @@ def impossible(problem: Problem, tensors: Tensors) -> SojournError:
     for emission in problem.emissions:
         if emission.family.links:
             emission.family.check_range(emission.values(tensors))
-    step = int(np.isnan(run_pass(problem, tensors, FILTERED).probabilities[0]).argmax())
+    step = int(np.isnan(problem.run_pass(tensors, FILTERED).probabilities[0]).argmax())
     state = -1 if problem.known is None else problem.known[step]
     for emission in problem.emissions:
         if emission.present[step] and state in emission.blocks[0].silent:

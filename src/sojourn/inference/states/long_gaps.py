@@ -13,6 +13,15 @@ from sojourn.timegrid.times.clock import Step, at_wall, times_after, to_stamps, 
 _MOST_RESTORED = 1_000_000  # steps in all gaps together, which a pass crosses in a fraction of a second
 
 
+def repeat_cycles(grid: Array, cycle: int, after: Array, repeats: Array) -> Array:
+    """A run of consecutive steps in which the cycle before each step of `after` comes so many times more."""
+    if not len(after):
+        return grid
+    counts = repeats * cycle
+    repeated = np.repeat(after - cycle, counts) + np.arange(counts.sum()) % cycle
+    return np.insert(grid, np.repeat(after - grid[0], counts), repeated)
+
+
 def with_gaps_restored(steps: Steps) -> Steps:
     """The same rows with every absent step. A vast gap gets its last steps back, and still lacks its middle."""
     if not len(steps.omitted):
@@ -25,11 +34,10 @@ def with_gaps_restored(steps: Steps) -> Steps:
     moved = growth.cumsum() - 1
     source = np.full(moved[-1] + 1, -1)
     source[moved] = np.arange(len(steps))
-    # A step that is put back has the columns of the absent step before it.
-    filled = np.maximum.accumulate(source)
     source[source < 0] = len(steps) + np.arange(counts.sum())
     times = [pd.Index(times_before(steps, gap, count)) for gap, count in enumerate(counts.tolist())]
     time = pd.Index(steps.time).append(times)[source]
+    filled = repeat_cycles(np.arange(len(steps)), cycle, after, restored)
     return replace(
         steps,
         columns={name: values[filled] for name, values in steps.columns.items()},

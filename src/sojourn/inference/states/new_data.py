@@ -102,7 +102,7 @@ def _check_covariates(problem: Problem, steps: Steps) -> None:
     """Refuse a covariate without any value, unless only responses without any value need it."""
     if not (empty := {name for name in problem.spec.covariates if pd.isna(steps.columns[name]).all()}):
         return
-    blocks = [block for key, block in problem.layout.blocks.items() if key in ("transitions", "initial")]
+    blocks = [predictor.block for predictor in problem.chain.all_predictors]
     blocks += [b for item in problem.emissions if not np.isnan(item.series).all() for b in item.blocks]
     for block in blocks:
         read = {name for factor in block.design.factors.values() for name, _ in factor.reads}

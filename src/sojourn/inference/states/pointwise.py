@@ -11,7 +11,7 @@ from sojourn.inference.states.averaging import with_own_effects
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.recursions.forward_backward import PREDICTED, run_pass
+from sojourn.model.recursions.forward_backward import PREDICTED
 
 MOST_TERMS = 20_000
 
@@ -19,7 +19,7 @@ MOST_TERMS = 20_000
 def step_terms(problem: Problem, model: Parameterised) -> Array:
     """log p(a step's responses | the earlier ones of its sequence), without the Jacobian."""
     problem = with_own_effects(problem, model)
-    predicted = run_pass(problem, model.tensors, PREDICTED).probabilities
+    predicted = problem.run_pass(model.tensors, PREDICTED).probabilities
     densities = problem.densities(model.tensors)(slice(0, len(problem.steps)))
     return np.logaddexp.reduce(in_logs(predicted) + densities, axis=0)
 

@@ -1,4 +1,7 @@
-"""Forecast pseudo-residuals: standard Normal and independent if the model is right."""
+"""Forecast pseudo-residuals: standard Normal and independent if the model is right.
+
+See Zucchini, MacDonald and Langrock (2016), chapter 6. Those of discrete values are randomised (Dunn and Smyth, 1996).
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -20,7 +23,7 @@ from sojourn.model.recursions.chunks import case_blocks, each_block
 from sojourn.model.recursions.forward_backward import PREDICTED
 from sojourn.model.spec.layout import Tensors
 
-LEAST_TAIL = 1e-300
+LEAST_TAIL = 1e-300  # a smaller one begins to underflow
 FAR_SCORE = 37.0  # about the Normal score of that tail
 FAR_KINDS = ("number", "count")  # whose residuals go beyond it
 UPPER_TAIL = 0.99  # past this, 1 less the distribution function would lose digits
@@ -57,7 +60,7 @@ def own_stream(rng: np.random.Generator) -> np.random.Generator:
     return np.random.default_rng(rng.integers(2**63, size=2))
 
 
-class _Forecast:
+class _OneStepForecast:
     """Functions of one column's value at each step, averaged over the predicted states."""
 
     def __init__(self, emission: Emission, position: int, tensors: Tensors, predicted: Array) -> None:
@@ -84,10 +87,8 @@ class _Forecast:
             wanted = np.bincount(codes[wanted] + 1, minlength=emission.cases + 1)[1:] > 0
 
         def columns(cases: slice) -> Array:
-            block, (chosen, part) = (
-                np.zeros((len(predicted), cases.stop - cases.start)),
-                self._at(function, wanted, cases),
-            )
+            block = np.zeros((len(predicted), cases.stop - cases.start))
+            chosen, part = self._at(function, wanted, cases)
             block[:, chosen] = part
             return block
 
@@ -119,7 +120,7 @@ def emission_residuals(
     emission: Emission, tensors: Tensors, predicted: Array, uniforms: Array | float, position: int = 0
 ) -> Array:
     """Of one column by step, NaN where unscored. `uniforms` place an atom within its step of the distribution."""
-    column, forecast = emission.columns[position], _Forecast(emission, position, tensors, predicted)
+    column, forecast = emission.columns[position], _OneStepForecast(emission, position, tensors, predicted)
     family = column.family
 
     def density(y: Array, **values: Array) -> Array:

@@ -63,12 +63,12 @@ def linear_predictor(coefficients: Array, design: Array, bounds: Array, start: i
 
 
 @kernel
-def add_gradient(gradient: Array, design: Array, bounds: Array, start: int, slopes: Array) -> None:
+def add_gradient(gradient: Array, design: Array, bounds: Array, start: int, derivatives: Array) -> None:
     """Pass derivatives in `linear_predictor`'s result on to its coefficients."""
     for group in range(len(gradient)):
-        low, high = max(bounds[group], start), min(bounds[group + 1], start + slopes.shape[1])
-        for row in range(len(slopes) if low < high else 0):
-            part = slopes[row, low - start : high - start]
+        low, high = max(bounds[group], start), min(bounds[group + 1], start + derivatives.shape[1])
+        for row in range(len(derivatives) if low < high else 0):
+            part = derivatives[row, low - start : high - start]
             gradient[group, row, 0] += total(part)
             for term in range(len(design)):
                 gradient[group, row, term + 1] += dot(part, design[term, low:])

@@ -11,22 +11,22 @@ _CHUNK = 512
 
 @kernel
 def score_moments(
-    slopes: Array, columns: Array, factors: Array, weights: Array, start: int
+    derivatives: Array, columns: Array, factors: Array, weights: Array, start: int
 ) -> tuple[Array, Array]:
     """(states, scores) and (states, scores, scores), over the cases from `start`.
 
-    Score k is slopes[:, factors[k, 0]] * columns[factors[k, 1]], or 0 if its factors are negative.
+    Score k is derivatives[:, factors[k, 0]] * columns[factors[k, 1]], or 0 if its factors are negative.
     """
-    states, size = len(slopes), len(factors)
+    states, size = len(derivatives), len(factors)
     sums, products = np.zeros((states, size)), np.zeros((states, size, size))
     scores, scratch = np.empty((size, _CHUNK)), np.empty(_CHUNK)
     for state in range(states):
-        for low in range(0, slopes.shape[2], _CHUNK):
-            weighted, weight = scratch[: slopes.shape[2] - low], weights[state, start + low :]
+        for low in range(0, derivatives.shape[2], _CHUNK):
+            weighted, weight = scratch[: derivatives.shape[2] - low], weights[state, start + low :]
             for a in range(size):
                 if factors[a, 0] < 0:
                     continue
-                slope, column = slopes[state, factors[a, 0], low:], columns[factors[a, 1], low:]
+                slope, column = derivatives[state, factors[a, 0], low:], columns[factors[a, 1], low:]
                 for t in range(len(weighted)):
                     score = slope[t] * column[t]
                     scores[a, t] = score if weight[t] > 0 else 0.0

@@ -1,4 +1,4 @@
-"""The scaled forward and backward recursions.
+"""The scaled forward and backward recursions (Rabiner, 1989), with the backward one on filtered probabilities.
 
 Sequences lie end to end. Matrix `which[t]` moves the chain from step t - 1 into t; an empty `which` means
 that there is one matrix. Likewise `initial` has a column for each sequence, or one for all.
@@ -23,7 +23,9 @@ from sojourn.kernels.simd.vector import select
 Size = tuple[int, ...]
 NOTHING, FILTERED, PREDICTED = 0, 1, 2
 
-_RESCALE_BELOW = 1e-40
+_RESCALE_BELOW = (
+    1e-40  # seldom, as a log costs more than a step; times the safe share, still far from underflow
+)
 # While every reachable state and every step's likelihood stay above this share, what the floor on densities
 # adds is under 1e-30 of the result.
 _SAFE_SHARE = 1e-60
@@ -117,11 +119,11 @@ def backward(
     matrices: Array,
     transposes: Array,
     which: Array,
-    slopes: Array,
+    adjoint: Array,
 ) -> None:
     """Turn filtered probabilities into smoothed ones, for the sequences from `start` to each of `ends`.
 
-    Unless `slopes` is empty, add to it the log-likelihood's derivative in each matrix entry. Times the
+    Unless `adjoint` is empty, add to it the log-likelihood's derivative in each matrix entry. Times the
     entry, that is the expected count of the move.
     """
     for end in ends:
@@ -133,8 +135,8 @@ def backward(
             filtered = column(size, probabilities, step - 1)
             predicted = propagate(size, filtered, matrices, move)
             ratio = gain * select(predicted > 0.0, later / predicted, 0.0)
-            if len(slopes):
-                add_outer(size, slopes, move, probabilities, step - 1, ratio)
+            if len(adjoint):
+                add_outer(size, adjoint, move, probabilities, step - 1, ratio)
             later, gain = filtered, propagate(size, ratio, transposes, move)
             set_column(size, probabilities, step - 1, filtered * gain)
         start = end

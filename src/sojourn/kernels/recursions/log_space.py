@@ -34,33 +34,38 @@ def _predict(log_filtered: Array, log_matrix: Array, log_predicted: Array) -> No
 @inlined
 def _observe(column: Array, log_predicted: Array) -> float:
     """The log-likelihood of one step. Replaces its log-densities by log filtered probabilities."""
-    evidence = _log_dot(log_predicted, column)
+    log_likelihood = _log_dot(log_predicted, column)
     for j in range(len(column)):
-        column[j] = (column[j] - evidence) + log_predicted[j]
-    if evidence < -1e4:  # so large that it has rounded the predicted probabilities away
+        column[j] = (column[j] - log_likelihood) + log_predicted[j]
+    if log_likelihood < -1e4:  # so large that it has rounded the predicted probabilities away
         total = 0.0
         for j in range(len(column)):
             total += math.exp(column[j])
         for j in range(len(column)):
             column[j] -= math.log(total)
-    return evidence
+    return log_likelihood
 
 
 @kernel
 def log_step(
-    log_filtered: Array, log_matrix: Array, log_density: Array, log_predicted: Array, probabilities: Array
+    log_filtered: Array,
+    log_matrix: Array,
+    log_density: Array,
+    state_of: Array,
+    log_predicted: Array,
+    probabilities: Array,
 ) -> bool:
-    """One step of `log_forward` over histories. An impossible observation counts as missing, and gives False.
+    """One step of `log_forward`. An impossible observation counts as missing, and gives False.
 
-    `log_density`, (states, 1), and `probabilities`, which is added to, run over the present state.
+    `log_density`, (states, 1), and `probabilities`, which is added to, run over the `state_of` each expanded state.
     """
     _predict(log_filtered, log_matrix, log_predicted)
     for j in range(len(log_filtered)):
-        log_filtered[j] = log_density[j % len(probabilities), 0]
+        log_filtered[j] = log_density[state_of[j], 0]
     is_possible = math.isfinite(_observe(log_filtered, log_predicted))
     for j in range(len(log_filtered)):
         log_filtered[j] = log_filtered[j] if is_possible else log_predicted[j]
-        probabilities[j % len(probabilities)] += math.exp(log_filtered[j])
+        probabilities[state_of[j]] += math.exp(log_filtered[j])
     return is_possible
 
 

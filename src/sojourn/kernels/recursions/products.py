@@ -27,44 +27,44 @@ def multiply_out(matrices: Array, factors: Array, best_path: bool) -> None:
 
 
 @kernel
-def multiply_back(matrices: Array, factors: Array, slopes: Array) -> None:
+def multiply_back(matrices: Array, factors: Array, adjoint: Array) -> None:
     """Pass the derivatives in the products of `multiply_out` on to their factors."""
     states = matrices.shape[1]
     for k in range(len(factors) - 1, -1, -1):
         left, right = factors[k, 0], factors[k, 1]
         for i in range(states):
             for j in range(states):
-                slope = slopes[len(matrices) - len(factors) + k, i, j]
+                derivative = adjoint[len(matrices) - len(factors) + k, i, j]
                 for via in range(states):
-                    slopes[left, i, via] += slope * matrices[right, via, j]
-                    slopes[right, via, j] += slope * matrices[left, i, via]
+                    adjoint[left, i, via] += derivative * matrices[right, via, j]
+                    adjoint[right, via, j] += derivative * matrices[left, i, via]
 
 
 @inlined
-def _carry(matrices: Array, ring: Array, carried: Array) -> None:
-    """Fill carried[1:] with the row vector carried[0] after each of the ring's moves."""
-    for k in range(len(ring)):
+def _carry(matrices: Array, period: Array, carried: Array) -> None:
+    """Fill carried[1:] with the row vector carried[0] after each of the period's moves."""
+    for k in range(len(period)):
         for j in range(matrices.shape[1]):
             entry = 0.0
             for i in range(matrices.shape[1]):
-                entry += carried[k, i] * matrices[ring[k], i, j]
+                entry += carried[k, i] * matrices[period[k], i, j]
             carried[k + 1, j] = entry
 
 
 @kernel
-def ring_systems(matrices: Array, rings: Array) -> Array:
-    """For each ring, I - C + s, where C is the product of its moves and the constant s suits the scale of I - C.
+def stationary_systems(matrices: Array, periods: Array) -> Array:
+    """For each period, I - C + s, where C is the product of its moves and the constant s suits the scale of I - C.
 
     The stationary vector is then the column sums of the inverse, up to a factor.
     """
     states = matrices.shape[1]
-    systems, carried = np.empty((len(rings), states, states)), np.empty((rings.shape[1] + 1, states))
-    for ring in range(len(rings)):
-        system, size = systems[ring], 1e-100
+    systems, carried = np.empty((len(periods), states, states)), np.empty((periods.shape[1] + 1, states))
+    for period in range(len(periods)):
+        system, size = systems[period], 1e-100
         for i in range(states):
             for j in range(states):
                 carried[0, j] = i == j
-            _carry(matrices, rings[ring], carried)
+            _carry(matrices, periods[period], carried)
             leaving = 0.0  # summed from the small entries, as 1 - 0.999... has lost its digits
             for j in range(states):
                 system[i, j] = -carried[-1, j]
@@ -77,33 +77,39 @@ def ring_systems(matrices: Array, rings: Array) -> Array:
 
 
 @kernel
-def ring_distributions(matrices: Array, rings: Array, inverses: Array) -> Array:
-    """The stationary vector after 0, 1, ... all of each ring's moves, from the inverses of `ring_systems`."""
+def stationary_distributions(matrices: Array, periods: Array, inverses: Array) -> Array:
+    """The stationary vector after 0, 1, ... all of each period's moves, from the inverses of `stationary_systems`."""
     states = matrices.shape[1]
-    distributions = np.zeros((len(rings), rings.shape[1] + 1, states))
-    for ring in range(len(rings)):
-        first, total = distributions[ring, 0], 0.0
+    distributions = np.zeros((len(periods), periods.shape[1] + 1, states))
+    for period in range(len(periods)):
+        first, total = distributions[period, 0], 0.0
         for j in range(states):
             for i in range(states):
-                first[j] += inverses[ring, i, j]
+                first[j] += inverses[period, i, j]
             first[j] = 0.0 if first[j] < 0 else first[j]
             total += first[j]
         for j in range(states):
             first[j] /= total
-        _carry(matrices, rings[ring], distributions[ring])
+        _carry(matrices, periods[period], distributions[period])
     return distributions
 
 
 @kernel
-def carry_back(matrices: Array, rings: Array, distributions: Array, pulls: Array, slopes: Array) -> None:
-    """Accumulate derivatives in a carried distribution, (rings, length + 1, states), back to its start.
+def carry_back(
+    matrices: Array, periods: Array, distributions: Array, of_distributions: Array, adjoint: Array
+) -> None:
+    """Accumulate derivatives in a carried distribution, (periods, length + 1, states), back to its start.
 
-    Adds the derivatives in the matrices to `slopes`.
+    Adds the derivatives in the matrices to `adjoint`.
     """
     states = matrices.shape[1]
-    for ring in range(len(rings)):
-        for k in range(rings.shape[1] - 1, -1, -1):
+    for period in range(len(periods)):
+        for k in range(periods.shape[1] - 1, -1, -1):
             for i in range(states):
                 for j in range(states):
-                    pulls[ring, k, i] += matrices[rings[ring, k], i, j] * pulls[ring, k + 1, j]
-                    slopes[rings[ring, k], i, j] += distributions[ring, k, i] * pulls[ring, k + 1, j]
+                    of_distributions[period, k, i] += (
+                        matrices[periods[period, k], i, j] * of_distributions[period, k + 1, j]
+                    )
+                    adjoint[periods[period, k], i, j] += (
+                        distributions[period, k, i] * of_distributions[period, k + 1, j]
+                    )

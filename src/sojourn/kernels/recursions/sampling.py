@@ -36,41 +36,42 @@ def pick_rows(weights: Array, uniforms: Array) -> Array:
 
 
 @bare_kernel
-def walk(path: Array, rows: Array, which: Array, uniforms: Array) -> None:
-    """Fill path[1:], (steps, lanes), with histories of states.
+def walk(path: Array, probabilities: Array, successors: Array, which: Array, uniforms: Array) -> None:
+    """Fill path[1:], (steps, lanes), with expanded states.
 
-    rows[which[t, lane], history] holds the move into path[t + 1]; `which` has one column if all lanes are alike.
+    probabilities[which[t, lane], origin] are those of the `successors[origin]` in the move into path[t + 1].
+    `which` has one column if all lanes are alike.
     """
-    _, histories, states = rows.shape
     for step in range(len(uniforms)):
         for lane in range(path.shape[1]):
-            history = path[step, lane]
-            state = _pick(rows[which[step, min(lane, which.shape[1] - 1)], history], uniforms[step, lane])
-            path[step + 1, lane] = state if histories == states else history * states % histories + state
+            origin, case = path[step, lane], which[step, min(lane, which.shape[1] - 1)]
+            path[step + 1, lane] = successors[
+                origin, _pick(probabilities[case, origin], uniforms[step, lane])
+            ]
 
 
 @kernel
-def draw_backward(
+def sample_backward(
     log_filtered: Array, ends: Array, log_matrices: Array, which: Array, uniforms: Array
 ) -> Array:
-    """A path given the data, from filtered probabilities of (states, steps) and one uniform number a step."""
-    path, weights = np.empty(len(uniforms), np.int64), np.empty(len(log_filtered))
-    start = 0
-    for end in ends:
-        for step in range(end - 1, start - 1, -1):
-            peak, total = -np.inf, 0.0
-            for i in range(len(weights)):
-                onward = (
-                    log_matrices[matrix_at(which, step + 1), i, path[step + 1]] if step + 1 < end else 0.0
-                )
-                weights[i] = log_filtered[i, step] + onward
-                peak = max(peak, weights[i])
-            for i in range(len(weights)):
-                weights[i] = np.exp(weights[i] - peak)
-                total += weights[i]
-            path[step] = _pick(weights, uniforms[step] * total)
-        start = end
-    return path
+    """Paths given the data, from filtered probabilities of (states, steps) and uniform numbers of (paths, steps)."""
+    paths, weights = np.empty(uniforms.shape, np.int64), np.empty(len(log_filtered))
+    for number, path in enumerate(paths):
+        start = 0
+        for end in ends:
+            for step in range(end - 1, start - 1, -1):
+                peak, total = -np.inf, 0.0
+                for i in range(len(weights)):
+                    weights[i] = log_filtered[i, step]
+                    if step + 1 < end:
+                        weights[i] += log_matrices[matrix_at(which, step + 1), i, path[step + 1]]
+                    peak = max(peak, weights[i])
+                for i in range(len(weights)):
+                    weights[i] = np.exp(weights[i] - peak)
+                    total += weights[i]
+                path[step] = _pick(weights, uniforms[number, step] * total)
+            start = end
+    return paths
 
 
 @bare_kernel

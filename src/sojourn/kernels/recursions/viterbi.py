@@ -1,4 +1,4 @@
-"""The most probable path. Arguments are as in the forward recursion, but in logs."""
+"""Viterbi's recursion. Arguments are as in the forward recursion, but in logs."""
 
 import numpy as np
 

@@ -1,12 +1,13 @@
 """Stationary distributions round a cycle of transition matrices, and derivatives through them.
 
-A ring lists the matrices of one whole cycle; constant transitions are a ring of one.
+A period lists the matrices of one whole cycle; constant transitions have a period of one. Each
+stationary vector solves a linear system (Zucchini, MacDonald and Langrock, 2016, chapter 1).
 """
 
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.kernels.recursions.products import carry_back, ring_distributions, ring_systems
+from sojourn.kernels.recursions.products import carry_back, stationary_distributions, stationary_systems
 
 
 def reachable(possible: Array) -> Array:
@@ -20,22 +21,22 @@ def all_meet(possible: Array) -> bool:
 
 
 class Stationary:
-    """`distributions[ring, k]` holds after the ring's first k moves. NaN if there is no single one."""
+    """`distributions[period, k]` holds after the period's first k moves. NaN if there is no single one."""
 
-    def __init__(self, matrices: Array, rings: Array) -> None:
-        self.matrices, self.rings = matrices, rings
-        systems = ring_systems(matrices, rings)
+    def __init__(self, matrices: Array, periods: Array) -> None:
+        self.matrices, self.periods = matrices, periods
+        systems = stationary_systems(matrices, periods)
         try:
             self._inverse = np.linalg.inv(systems)
         except np.linalg.LinAlgError:
             self._inverse = np.full(systems.shape, np.nan)
-        self.distributions = ring_distributions(matrices, rings, self._inverse)
+        self.distributions = stationary_distributions(matrices, periods, self._inverse)
 
-    def add_slopes(self, pulls: Array, slopes: Array) -> None:
+    def pull_back(self, of_distributions: Array, adjoint: Array) -> None:
         """Pass derivatives in `distributions` on to the matrices."""
-        direct = pulls.copy()
-        carry_back(self.matrices, self.rings, self.distributions, direct, np.zeros_like(slopes))
+        direct = of_distributions.copy()
+        carry_back(self.matrices, self.periods, self.distributions, direct, np.zeros_like(adjoint))
         # The first distribution is itself the fixed point of the whole cycle.
         contrast = direct[:, 0] - (direct[:, 0] * self.distributions[:, 0]).sum(axis=1, keepdims=True)
-        pulls[:, -1] += (self._inverse @ contrast[..., None])[..., 0]
-        carry_back(self.matrices, self.rings, self.distributions, pulls, slopes)
+        of_distributions[:, -1] += (self._inverse @ contrast[..., None])[..., 0]
+        carry_back(self.matrices, self.periods, self.distributions, of_distributions, adjoint)

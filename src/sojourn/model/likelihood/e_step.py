@@ -1,15 +1,18 @@
-"""The log-likelihood with its exact gradient, and EM's update, from one forward-backward pass."""
+"""The E-step and the M-step of the Baum-Welch (EM) algorithm (Baum et al., 1970).
+
+The E-step is one forward-backward pass. By Fisher's identity its expected counts also give the exact gradient of
+the log-likelihood, so the optimiser, standard errors, Laplace's approximation and Hamiltonian steps all start here.
+"""
 
 from functools import cached_property
 
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.model.chains.markov.matrices import by_state
 from sojourn.model.likelihood.problem import Problem
+from sojourn.model.parameters.block import Tensors
 from sojourn.model.parameters.information import Information
-from sojourn.model.recursions.forward_backward import COUNTS, run_pass
-from sojourn.model.spec.layout import Tensors
+from sojourn.model.recursions.forward_backward import COUNTS, forward_backward
 
 
 class EStep:
@@ -21,18 +24,18 @@ class EStep:
     def __init__(self, problem: Problem, tensors: Tensors) -> None:
         self.problem, self.tensors = problem, tensors
         with np.errstate(all="ignore"):
-            result = run_pass(problem, tensors, COUNTS)
+            at = problem.chain_at(tensors)
+            result = forward_backward(at.operator, problem.emission_likelihoods(tensors), COUNTS)
         self.log_likelihoods = result.log_likelihoods  # by sequence, without the Jacobian
         self.log_likelihood = float(self.log_likelihoods.sum())
-        self.weights = by_state(result.probabilities, problem.spec.states)  # smoothed, (states, steps)
-        first = problem.chain.first_counts(result.dynamics, result.probabilities)
-        self._chain_counts = (result.dynamics, result.slopes, first)
+        self.weights = problem.layout.chain.to_states(result.probabilities)  # smoothed, (states, steps)
+        self.chain = problem.chain.expected_moves(at, result)
 
     @cached_property
     def gradient(self) -> Array:
-        """In the flat vector, by Fisher's identity; a row for each sequence if the problem is per sequence."""
+        """In the flat vector; a row for each sequence if the problem is per sequence."""
         with np.errstate(all="ignore"):
-            gradients = self.problem.chain.gradient(*self._chain_counts)
+            gradients = self.chain.gradient()
             for emission in self.problem.emissions:
                 gradients |= emission.gradient(self.tensors, self.weights)
         flat = self.problem.layout.pack_gradient(gradients)
@@ -40,37 +43,25 @@ class EStep:
 
     @property
     def moves(self) -> Array:
-        """The expected count of each move, (histories, states)."""
-        return self.problem.chain.counts(*self._chain_counts[:2]).sum(axis=-1)
-
-    @property
-    def departures(self) -> Array:
-        """The expected count of moves from each history, in each distinct case of the covariates."""
-        return self.problem.chain.counts(*self._chain_counts[:2]).sum(axis=1)
+        """The expected count of each move, (from, to)."""
+        return self.problem.layout.chain.between_states(self.chain.counts.sum(axis=-1))
 
     def information(self) -> list[Information]:
+        """That of the complete data, in which the states are known."""
         with np.errstate(all="ignore"):
-            of_emissions = [
-                part
-                for emission in self.problem.emissions
-                for part in emission.information(self.tensors, self.weights)
-            ]
-            return [*self.problem.chain.information(*self._chain_counts), *of_emissions]
+            parts = self.chain.information()
+            for emission in self.problem.emissions:
+                parts += emission.information(self.tensors, self.weights)
+        return parts
 
     def update(self, prior: float = 0.0, hold_terms: bool = False, floor: float = 0.0) -> Tensors:
-        """The coefficients after one step of EM. `prior` is added to the expected count of each move.
+        """The coefficients after the M-step. `prior` is added to the expected count of each move.
 
-        With `hold_terms`, the chain's update is a cheap one that moves only the intercepts of the transitions.
-        `floor` is added to each state's weight at each step, so that one with no value of a column stays finite.
+        With `hold_terms`, the chain takes a cheap step that moves only its intercepts. `floor` is added to each
+        state's weight at each step, so that one with no value of a column stays finite.
         """
-        chain, tensors = self.problem.chain, dict(self.tensors)
         with np.errstate(all="ignore"):
-            if hold_terms:
-                tensors["transitions"] = chain.rescaled(
-                    tensors["transitions"], *self._chain_counts[:2], prior
-                )
-            else:
-                tensors |= chain.update(self.tensors, *self._chain_counts, prior)
+            tensors = self.tensors | self.chain.m_step(self.tensors, prior, hold_terms)
             weights = self.weights + floor if floor else self.weights
             for emission in self.problem.emissions:
                 tensors |= emission.update(self.tensors, weights)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.errors import SojournError
-from sojourn.model.chains.markov.cases import check_filling
+from sojourn.model.chains.covariates import check_filling
 from sojourn.model.emissions.emission import Emission
 from sojourn.model.likelihood.identifiability import as_latent_classes, suited
 from sojourn.model.likelihood.problem import Problem, steps_of
@@ -36,9 +36,10 @@ def check_estimable(problem: Problem) -> None:
         raise SojournError(f"The data have no column {problem.spec.known_states!r} of known states.")
     for emission in problem.emissions:
         _check_values(emission)
-    for key in ("transitions", "initial"):
-        if (block := problem.layout.blocks.get(key)) and block.design.factors:
-            check_filling(block.design, problem.scope, problem.observed, of_start=key == "initial")
+    chain = problem.layout.chain
+    check_filling(chain.factors, problem.scope, problem.observed)
+    if chain.initial is not None:
+        check_filling(chain.initial.design.factors, problem.scope, problem.observed, of_start=True)
     scored = sum(np.count_nonzero(item.scored) for item in problem.columns)
     if problem.layout.size > scored:
         raise SojournError(

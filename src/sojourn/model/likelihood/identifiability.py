@@ -26,9 +26,9 @@ _NO_CHANCE = 0.01  # that a column is missing at every step of a state by accide
 
 def as_latent_classes(spec: Spec, steps: Steps) -> Spec:
     """The spec itself, unless every sequence has one step. Then the chain only starts, and never moves."""
-    if len(steps) > len(steps.ends) or len(steps) == 1 or "transitions" in spec.fixed:
+    if len(steps) > len(steps.ends) or len(steps) == 1 or spec.transitions.key in spec.fixed:
         return spec
-    if spec.transitions.arguments():
+    if spec.transitions.settings():
         raise SojournError(
             f"Every sequence has one row, so no move is seen and {spec.transitions!r} cannot be estimated. If "
             f"{' and '.join(spec.sequence) or 'the list'} only numbers the rows, leave sequence out. For a latent "
@@ -39,15 +39,8 @@ def as_latent_classes(spec: Spec, steps: Steps) -> Spec:
     )
 
 
-def possible_moves(layout: Layout) -> Array:
-    """(from, to): the moves that are neither forbidden nor fixed at 0, after some history."""
-    block, states = layout.blocks["transitions"], layout.spec.states
-    possible = (block.constant[..., 0] > -np.inf) | (block.constraints[block.key] > 0).reshape(-1, states)
-    return possible.reshape(-1, states, states).max(axis=0)
-
-
 def is_irreducible(layout: Layout) -> bool:
-    return bool(reachable(possible_moves(layout)).all())
+    return bool(reachable(layout.chain.possible).all())
 
 
 def suited(problem: Problem) -> Spec:
@@ -60,7 +53,8 @@ def suited(problem: Problem) -> Spec:
 
 def _unmoved_columns(problem: Problem) -> tuple[int, ...]:
     """Those that only first steps tell from the others, as the first wave's level of factor(wave)."""
-    predictor, chain = problem.chain.predictor, problem.chain
+    chain = problem.chain
+    predictor = chain.predictors[chain.layout.block.key]
     if not len(predictor.rows):
         return ()
     is_move = np.ones(len(problem.steps), bool)
@@ -140,8 +134,8 @@ def silent_states(evaluation: EStep, borrowing: bool = False) -> dict[str, list[
 
 def never_left(evaluation: EStep) -> Array:
     """The states in use that no step follows, though their moves are parameters."""
-    states, block = len(evaluation.weights), evaluation.problem.layout.blocks["transitions"]
-    departures = evaluation.moves.reshape(-1, states, states).sum(axis=(0, 2))
+    states, block = len(evaluation.weights), evaluation.problem.layout.chain.block
+    departures = evaluation.moves.sum(axis=1)
     is_estimated = block.free.reshape(-1, states, block.free[0].size).any(axis=(0, 2))
     return np.flatnonzero((departures < _NEVER) & (evaluation.weights.sum(axis=1) > IN_USE) & is_estimated)
 
@@ -153,7 +147,10 @@ def idle_parameters(evaluation: EStep) -> int:
     """
     problem, weights = evaluation.problem, evaluation.weights
     in_use = weights.sum(axis=1) > IN_USE
-    idle = _idle(problem.chain.predictor, evaluation.departures, np.resize(in_use, problem.histories))
+    idle = 0
+    for key, departures in evaluation.chain.departures().items():
+        rows_in_use = in_use if len(departures) == len(in_use) else in_use[problem.layout.chain.state_of]
+        idle += _idle(problem.chain.predictors[key], departures, rows_in_use)
     unshown = dict(unshown_states(evaluation))
     for emission in problem.emissions:
         family, y = emission.family, np.atleast_2d(emission.y)[0]

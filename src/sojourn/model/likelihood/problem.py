@@ -16,13 +16,14 @@ from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.levels import level_codes
 from sojourn.kernels.densities.cases import spread
 from sojourn.kernels.threads import one_thread
-from sojourn.model.chains.markov.bound import Chain
-from sojourn.model.chains.markov.matrices import Dynamics
+from sojourn.model.chains.bound import BoundChain, ChainValues
 from sojourn.model.emissions.binding import bind_emission
 from sojourn.model.emissions.bound_family import Densities
 from sojourn.model.emissions.emission import Emission
 from sojourn.model.emissions.mixture import MixtureEmission
 from sojourn.model.parameters.predictor import Predictor
+from sojourn.model.recursions.emission_likelihoods import EmissionLikelihoods, TabulatedLikelihoods
+from sojourn.model.recursions.forward_backward import Pass, forward_backward
 from sojourn.model.spec.derived import derived_columns, derives, totals
 from sojourn.model.spec.layout import Layout, Tensors
 from sojourn.model.spec.spec import Spec
@@ -52,7 +53,7 @@ class Problem:
         standardise: bool = False,
         per_sequence: bool = False,
         unscored: Mapping[str, Array] | None = None,
-        solved: tuple[Tensors, Dynamics] | None = None,
+        solved: tuple[Tensors, ChainValues] | None = None,
     ) -> None:
         self.layout, self.spec, self.steps = layout, layout.spec, steps
         self.ends, self.per_sequence, self.unscored = steps.ends, per_sequence, unscored or {}
@@ -63,7 +64,6 @@ class Problem:
             for family in self.spec.emissions
         ]
         self.columns = [column for emission in self.emissions for column in emission.columns]  # by response
-        self.histories = self.spec.histories
         self._standardise, self._solved = standardise, solved
         self.known = self._known_states()  # each step's state, or -1; None if none is known
 
@@ -80,24 +80,27 @@ class Problem:
         return result
 
     @cached_property
-    def chain(self) -> Chain:
-        return Chain(self.layout, self.steps, self.scope, self.per_sequence, self._standardise)
+    def chain(self) -> BoundChain:
+        return self.layout.chain.bind(self.steps, self.scope, self.per_sequence, self._standardise)
 
-    def dynamics(self, tensors: Tensors) -> Dynamics:
-        return (
-            self._solved[1] if self._solved and tensors is self._solved[0] else self.chain.dynamics(tensors)
-        )
+    def chain_at(self, tensors: Tensors) -> ChainValues:
+        return self._solved[1] if self._solved and tensors is self._solved[0] else self.chain.at(tensors)
+
+    def run_pass(self, tensors: Tensors, keep: int) -> Pass:
+        """The forward or the forward-backward algorithm. Log-likelihoods lack the Jacobian."""
+        return forward_backward(self.chain_at(tensors).operator, self.emission_likelihoods(tensors), keep)
 
     def threads(self) -> AbstractContextManager[None]:
         """Within it, many passes over this problem share the cores only if each is long enough to gain."""
-        work = len(self.steps) * len(self.columns) + self.chain.cases * self.histories
-        return one_thread() if work * self.histories < _LEAST_SHARED else nullcontext()
+        size = self.layout.chain.size
+        work = len(self.steps) * len(self.columns) + self.chain.cases * size
+        return one_thread() if work * size < _LEAST_SHARED else nullcontext()
 
     @property
     def predictors(self) -> dict[str, Predictor]:
         """By the key of their block."""
         of_emissions = [item for emission in self.emissions for item in emission.predictors.values()]
-        return {item.block.key: item for item in (*self.chain.predictors, *of_emissions)}
+        return {item.block.key: item for item in (*self.chain.all_predictors, *of_emissions)}
 
     def _known_states(self) -> Array | None:
         column = self.spec.known_states
@@ -139,35 +142,36 @@ class Problem:
         return tensors | {key: predictor.to_user(tensors[key]) for key, predictor in self.predictors.items()}
 
     def densities(self, tensors: Tensors) -> Densities:
-        """The joint log-density of a block of steps, for each history of states."""
+        """The joint log-density of a block of steps, for each expanded state."""
         first, *others = (emission.densities(tensors) for emission in self.emissions)
         if (known := self.known) is not None:
             allowed = np.where(np.eye(self.spec.states), 0, -np.inf)
             others.append(lambda steps: spread(allowed, known[steps]))
         others += [partial(_unless_shown, item) for item in self.emissions if item.blocks[0].silent]
-        repeats = self.histories // self.spec.states
+        chain = self.layout.chain
 
         def joint(steps: slice) -> Array:
             block = first(steps)
             for other in others:
                 block += other(steps)
-            return block if repeats == 1 else np.tile(block, (repeats, 1))
+            return block[chain.state_of] if chain.is_expanded else block
 
         return joint
 
     @property
     def _is_bare(self) -> bool:
         """Whether `densities` are the emissions' own, with no state ruled out or repeated."""
-        return self.known is None and not self.spec.silent and self.histories == self.spec.states
+        return self.known is None and not self.spec.silent and not self.layout.chain.is_expanded
 
-    def summands(self, tensors: Tensors) -> Densities:
-        """As `densities`, but a lone mixture has a row for each component, which spares a log and its undoing."""
+    def emission_likelihoods(self, tensors: Tensors, for_viterbi: bool = False) -> EmissionLikelihoods:
+        """`densities`, in the cheapest form that the recursions take."""
+        if self.joint_cases is not None:
+            return TabulatedLikelihoods(self._joint_table(tensors), self.joint_cases, self.ends)
         first, *others = self.emissions
-        return (
-            first.summands(tensors)
-            if not others and self._is_bare and isinstance(first, MixtureEmission)
-            else self.densities(tensors)
-        )
+        # A lone mixture hands over its components, which spares a log and its undoing.
+        if isinstance(first, MixtureEmission) and self._is_bare and not (others or for_viterbi):
+            return EmissionLikelihoods(first.summands(tensors), self.spec.states, self.ends)
+        return EmissionLikelihoods(self.densities(tensors), self.layout.chain.size, self.ends)
 
     @cached_property
     def joint_cases(self) -> Array | None:
@@ -176,14 +180,14 @@ class Problem:
         numbered = [codes for codes in cases if codes is not None]
         if len(numbered) < len(self.emissions) or not self._is_bare:
             return None
-        if math.prod(item.cases + 1 for item in self.emissions) * self.histories > _MOST_TABULATED:
+        if math.prod(item.cases + 1 for item in self.emissions) * self.spec.states > _MOST_TABULATED:
             return None
         joint = numbered[0]
         for emission, codes in zip(self.emissions[1:], numbered[1:], strict=True):
             joint = (joint + 1) * (emission.cases + 1) + codes
         return joint
 
-    def joint_table(self, tensors: Tensors) -> Array:
+    def _joint_table(self, tensors: Tensors) -> Array:
         """The log-densities of `joint_cases`, (states, combinations)."""
         table, *others = (emission.by_case_from_none(tensors) for emission in self.emissions)
         for other in others:

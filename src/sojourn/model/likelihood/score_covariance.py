@@ -1,4 +1,7 @@
-"""How much sums along the hidden path still vary once the data are known, for a constant chain of order 1."""
+"""The covariance of the complete-data score given the data, which Louis (1982) needs, for a homogeneous chain.
+
+The score is a sum along the hidden path, so a forward recursion carries it (Lystig and Hughes, 2002).
+"""
 
 from functools import partial
 
@@ -12,7 +15,7 @@ from sojourn.kernels.threads import in_parallel
 from sojourn.model.emissions.bound_family import Densities
 from sojourn.model.likelihood.e_step import EStep
 from sojourn.model.recursions.chunks import case_blocks
-from sojourn.model.recursions.forward_backward import FILTERED, run_pass
+from sojourn.model.recursions.forward_backward import FILTERED
 
 _MOST_VECTORS = 7  # of sums, that a thread takes at a time
 _AT_ONCE = 2_000_000  # expected gains
@@ -52,8 +55,8 @@ class _Gains:
 
     def __init__(self, evaluation: EStep, scores: list[Densities]) -> None:
         problem, self.smoothed, self.scores = evaluation.problem, evaluation.weights, scores
-        result = run_pass(problem, evaluation.tensors, FILTERED)
-        self.filtered, self.matrix = result.probabilities, np.array(result.dynamics.matrices[0])
+        result = problem.run_pass(evaluation.tensors, FILTERED)
+        self.filtered, self.matrix = result.probabilities, result.operator.matrices_into(np.zeros(1, int))[0]
         self.is_first = np.zeros(len(problem.steps), bool)
         self.is_first[problem.chain.starts] = True
         self.slots = -(-(len(self.matrix) + 1 + len(scores)) // ROWS) * ROWS

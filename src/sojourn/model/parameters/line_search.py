@@ -1,4 +1,4 @@
-"""A step of EM's update that is shortened until it gains."""
+"""A backtracking line search, which shortens a Newton step of the M-step until it gains."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,7 +7,15 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.model.parameters.block import Block, Tensors
 
-_LONGEST = 3.0  # on a scale of logs or logits
+_LONGEST = 3.0  # on a scale of logs or logits, beyond which a quadratic says little
+_MOST_TRIALS = 12  # the last is a millionth as long as the first
+
+
+def damped(blocks: Sequence[Block], step: Tensors, longest: float) -> Array:
+    """For each row, the share of a Newton step that moves no log or logit by more than `longest`."""
+    reach = [np.abs(step[block.key]).max(axis=(1, 2)) * block.link.has_edge for block in blocks]
+    together = any(block.is_shared for block in blocks)
+    return np.full(len(reach[0]), longest) / np.maximum(np.max(reach, axis=None if together else 0), longest)
 
 
 def ascend(
@@ -16,14 +24,12 @@ def ascend(
     """`objective` has a value for each state. Each state finds its own length, unless they share coefficients."""
     before, together = objective(origin), any(block.is_shared for block in blocks)
     step = {key: np.nan_to_num(change) for key, change in step.items()}
-    reach = [np.abs(step[block.key]).max(axis=(1, 2)) * block.link.has_edge for block in blocks]
-    longest = np.max(reach, axis=None if together else 0)
-    length = np.full(len(before), _LONGEST) / np.maximum(longest, _LONGEST)
+    length = damped(blocks, step, _LONGEST)
 
     def moved() -> Tensors:
         return {key: origin[key] + length[:, None, None] * change for key, change in step.items()}
 
-    for _ in range(12):
+    for _ in range(_MOST_TRIALS):
         gain = objective(trial := moved()) - before
         worse = ~((np.full_like(gain, gain.sum()) if together else gain) >= -1e-9) & (length > 0)
         if not worse.any():

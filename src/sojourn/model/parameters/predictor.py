@@ -107,22 +107,22 @@ class Predictor:
         predictor = linear_predictor(self.grouped(tensor), self.rows, self.bounds, start, stop)
         return self.block.link.inverse(predictor.reshape(*shape, stop - start))
 
-    def gradient(self, slopes: Array, start: int = 0) -> Array:
+    def gradient(self, derivatives: Array, start: int = 0) -> Array:
         """Derivatives in the predictor, (rows, components, cases from start), as (groups, *tensor shape)."""
         shape = self.block.index.shape
         if self.is_constant:
-            return slopes.sum(axis=-1).reshape(1, *shape)
+            return derivatives.sum(axis=-1).reshape(1, *shape)
         gradient = np.zeros((len(self.bounds) - 1, shape[0] * shape[1], shape[2]))
-        flat = np.ascontiguousarray(slopes).reshape(gradient.shape[1], -1)
+        flat = np.ascontiguousarray(derivatives).reshape(gradient.shape[1], -1)
         add_gradient(gradient, self.rows, self.bounds, start, flat)
         return gradient.reshape(-1, *shape)
 
-    def _expand(self, slopes: Array, cases: slice) -> Array:
+    def _expand(self, derivatives: Array, cases: slice) -> Array:
         """Each case's derivative in each coefficient of its row: (rows, components * columns, cases)."""
         if not len(self.rows):
-            return slopes
-        columns = np.concatenate([np.ones((1, slopes.shape[-1])), self.rows[:, cases]])
-        return (slopes[:, :, None] * columns).reshape(len(slopes), -1, slopes.shape[-1])
+            return derivatives
+        columns = np.concatenate([np.ones((1, derivatives.shape[-1])), self.rows[:, cases]])
+        return (derivatives[:, :, None] * columns).reshape(len(derivatives), -1, derivatives.shape[-1])
 
     def softmax_information(self, values: Array, totals: Array, start: int = 0) -> Array:
         """Fisher information of each row's coefficients, when `totals`, (rows, cases from start), draws are made."""

@@ -1,4 +1,4 @@
-"""Where to cut the steps: into pieces that threads share, and into blocks that stay in cache."""
+"""Where to cut the steps: into chunks that threads share, and into blocks that stay in cache."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -11,10 +11,10 @@ from sojourn.kernels.threads import in_parallel
 
 Result = TypeVar("Result")
 OVERLAP = 600  # steps in which a recursion usually forgets where it began, to the last digit
-_LEAST_STEPS = 32_000
-_MOST_PIECES = 16
-_LEAST_BLOCKS = 8
-_MOST_UNSUMMED = 2_000_000  # numbers in the terms of blocks
+_LEAST_STEPS = 32_000  # in a chunk, so that its overlap and its thread cost a few percent
+_MOST_CHUNKS = 16  # enough to balance the cores of one machine
+_LEAST_BLOCKS = 8  # fewer do not repay the start of threads
+_MOST_UNSUMMED = 2_000_000  # numbers that blocks may hold before they are added up
 
 
 class Chunk(NamedTuple):
@@ -30,14 +30,14 @@ def whole(ends: Array) -> list[Chunk]:
 
 
 def cut(ends: Array, inside: bool) -> list[Chunk]:
-    """Pieces of about equal size: of whole sequences or, if `inside`, also of parts of long ones.
+    """Chunks of about equal size: of whole sequences or, if `inside`, also of parts of long ones.
 
     They depend on the data alone, so sums run in the same order with any number of threads.
     """
     total = int(ends[-1])
     if total < 2 * _LEAST_STEPS:
         return whole(ends)
-    count = min(1 << (total // _LEAST_STEPS).bit_length() - 1, _MOST_PIECES)
+    count = min(1 << (total // _LEAST_STEPS).bit_length() - 1, _MOST_CHUNKS)
     is_inside = {0: False, total: False}
     for place in range(total // count, total - count, total // count):
         after = int(ends.searchsorted(place))
@@ -45,18 +45,18 @@ def cut(ends: Array, inside: bool) -> list[Chunk]:
         nearest = min(either_side, key=lambda end: abs(end - place))
         keep = inside and abs(nearest - place) > OVERLAP
         is_inside[place if keep else nearest] = keep
-    pieces = []
+    chunks = []
     for start, stop in pairwise(sorted(is_inside)):
         within = ends[ends.searchsorted(start, "right") : ends.searchsorted(stop)]
-        pieces.append(Chunk(start, stop, np.append(within, stop), is_inside[start], is_inside[stop]))
-    return pieces
+        chunks.append(Chunk(start, stop, np.append(within, stop), is_inside[start], is_inside[stop]))
+    return chunks
 
 
 def sum_chunks(terms: Callable[[Array], Sequence[Array]], bounds: Array) -> Sequence[Array]:
     """`terms(bounds)`, which are sums over each group of steps. Threads share a lone group that is long."""
     if len(bounds) > 2 or bounds[1] < 2 * _LEAST_STEPS:
         return terms(bounds)
-    parts = in_parallel(lambda piece: terms(np.array(piece[:2])), cut(bounds[1:], inside=True))
+    parts = in_parallel(lambda chunk: terms(np.array(chunk[:2])), cut(bounds[1:], inside=True))
     return [np.sum(same, axis=0) for same in zip(*parts, strict=True)]
 
 

@@ -1,28 +1,27 @@
 """From what a user writes, in Python or in a file, to a checked Spec."""
 
 import ast
-import difflib
 from collections.abc import Iterable, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.errors import SojournError, unknown, whole_number
+from sojourn.errors import SojournError, whole_number
 from sojourn.families.base import FAMILIES, Family, family_named
 from sojourn.formulas.design import factors_of
 from sojourn.formulas.factors import checked_facts
 from sojourn.formulas.syntax import function_name, literal, parse
 from sojourn.formulas.terms import check_offsets
-from sojourn.model.chains.markov.transitions import Transitions
+from sojourn.model.chains.chain import Chain, make_chain
+from sojourn.model.chains.initial import read_initial
 from sojourn.model.chains.stationary import reachable
-from sojourn.model.parameters.values import as_numbers, check_probabilities
-from sojourn.model.spec.spec import INITIAL_KINDS, Spec, state_number
+from sojourn.model.parameters.values import as_numbers
+from sojourn.model.recursions.dense import MAX_STATES
+from sojourn.model.spec.spec import Spec, state_number
 from sojourn.timegrid.steps import read_duplicates, time_columns
 from sojourn.timegrid.times.clock import Step, parse_zone
-
-MAX_STATES = 64
 
 
 def make_spec(
@@ -65,8 +64,8 @@ def make_spec(
     spec = Spec(
         states=count,
         emissions=families,
-        transitions=_transitions(transitions, list(names or range(count))),
-        initial="stationary" if initial is None else _initial(initial, count),
+        transitions=_numbered(make_chain(transitions), list(names or range(count))),
+        initial="stationary" if initial is None else read_initial(initial, count),
         names=names,
         time=time,
         time_of_day=time_of_day,
@@ -97,7 +96,7 @@ def written_spec(*arguments: Any, **options: Any) -> Spec:
     """As `make_spec`, for a model that a user writes, which may not hold all that a stored one may."""
     spec = make_spec(*arguments, **options)
     of_emissions = (text for family in spec.emissions for text in family.formulas.values())
-    for text in (spec.transitions.formula, spec.transitions.stay, spec.initial, *of_emissions):
+    for text in (*spec.transitions.formula_texts.values(), spec.initial, *of_emissions):
         if isinstance(text, str):
             check_offsets(text)
     return spec
@@ -146,35 +145,10 @@ def read_states(states: Any) -> tuple[int, tuple[str, ...] | None]:
     return whole_number("The number of states", len(names), most=MAX_STATES), tuple(map(str, names))
 
 
-def _transitions(transitions: Any, labels: list[Any]) -> Transitions:
-    if isinstance(transitions, Mapping):
-        settings = [item.name for item in fields(Transitions)]
-        for name in transitions.keys() - settings:
-            raise unknown("setting of the transitions", name, settings)
-        transitions = Transitions(**transitions)
-    elif isinstance(transitions, str | None):
-        transitions = Transitions(transitions)
-    elif not isinstance(transitions, Transitions):
-        raise SojournError("transitions must be a Transitions(...). A matrix goes in model.given({...}).")
-    moves = {
-        (state_number(origin, labels), state_number(target, labels)) for origin, target in transitions.forbid
-    }
-    return replace(transitions, forbid=sorted(moves))
-
-
-def _initial(initial: Any, states: int) -> str | tuple[float, ...]:
-    if isinstance(initial, str):
-        near = difflib.get_close_matches(initial, INITIAL_KINDS, 1, 0.75)
-        if near and initial not in INITIAL_KINDS:
-            raise SojournError(
-                f"Did you mean initial={near[0]!r}? For a column so named, write '~ {initial}'."
-            )
-        return initial
-    probabilities = as_numbers("initial", initial)
-    if probabilities.shape != (states,):
-        raise SojournError(f"initial must be one of {INITIAL_KINDS}, a formula or {states} probabilities.")
-    check_probabilities("initial", probabilities)
-    return tuple(probabilities.tolist())
+def _numbered(chain: Chain, labels: list[Any]) -> Chain:
+    """With states by number in `forbid`."""
+    moves = {(state_number(origin, labels), state_number(target, labels)) for origin, target in chain.forbid}
+    return chain.replace(forbid=sorted(moves))
 
 
 def _with_nulls(key: str, values: Any) -> Any:
@@ -232,11 +206,7 @@ def _allowed_moves(spec: Spec) -> Array:
 
 
 def _check_chain(spec: Spec) -> None:
-    order = spec.transitions.order
-    if spec.states**order > MAX_STATES:
-        raise SojournError(
-            f"Order {order} expands {spec.states} states to {spec.states**order:,}; the limit is {MAX_STATES}."
-        )
+    spec.transitions.check_states(spec.states)
     allowed = _allowed_moves(spec)
     for state in np.flatnonzero(~allowed.any(axis=1)):
         raise SojournError(f"forbid leaves state {state} with nowhere to go, not even itself.")

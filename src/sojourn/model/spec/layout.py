@@ -9,9 +9,10 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.families.base import Family, Parameter
-from sojourn.families.links import EDGE, SOFTMAX
+from sojourn.families.links import EDGE
 from sojourn.formulas.design import Design
 from sojourn.formulas.terms import Role
+from sojourn.model.chains.layout import ChainContext
 from sojourn.model.parameters.block import Block, Key, Slot, Tensors, take_states
 from sojourn.model.parameters.builder import BlockBuilder, slots_of
 from sojourn.model.parameters.values import by_key, link_values, shaped, squeezed, structured
@@ -23,7 +24,7 @@ Parameters = dict[str, Array]  # what users see, by key
 
 
 class Layout:
-    """Blocks for the transitions, for the initial distribution unless it is stationary, and for each family.
+    """The blocks of the chain, and then those of each family. All that depends on the model alone is prepared here.
 
     Unless `spreads` is false, the sds and correlations of random effects follow; see `sojourn.model.random_effects`.
     """
@@ -32,8 +33,16 @@ class Layout:
         check_differences(spec)
         builder = BlockBuilder([*spec.fixed.items(), *spec.held.items()])
         self.spec, self.blocks = spec, builder.blocks
-        _add_chain(builder, spec)
-        self.ranges: dict[str, Parameter] = {}
+        context = ChainContext(
+            spec.states, spec.initial, spec.forbidden, spec.aliased, spec.learned, spec.time
+        )
+        self.chain = spec.transitions.prepare(builder, context)
+        # Of every block but those of probabilities that sum to 1 over the states.
+        self.ranges = {
+            key: Parameter(key, block.link, block.shape[1:])
+            for key, block in self.chain.blocks.items()
+            if not block.link.sums_to_one
+        }
         for family in spec.emissions:
             for parameter in family.parameters:
                 self.ranges[_add_parameter(builder, spec, family, parameter).key] = parameter
@@ -63,7 +72,7 @@ class Layout:
     def switching(self, key: str) -> Array:
         """Which of one state's entries of a parameter may differ from another state's, raveled."""
         block = self.keys[key]
-        if not self.state_axes(key) or block.key == "initial":
+        if not self.state_axes(key) or block is self.chain.initial:
             return np.zeros(1, bool)
         index, constant = (values[block.slots[key].where] for values in (block.index, block.constant))
         return (
@@ -142,20 +151,6 @@ class Layout:
             for key, values in block.constraints.items()
             if keys is None or key in keys
         )
-
-
-def _add_chain(builder: BlockBuilder, spec: Spec) -> None:
-    states, shape = spec.states, (spec.states,) * (spec.transitions.order + 1)
-    design, forbidden = Design(spec.transitions.formulas, spec.learned), np.full(shape, np.nan)
-    for move in spec.forbidden:
-        forbidden[(..., *move)] = 0
-    slots = slots_of(Key(None, "transitions"), shape, len(shape), design)
-    builder.add(SOFTMAX, design, slots, spec.histories, forbidden, aliased=spec.aliased)
-    if (initial := spec.initial) != "stationary":
-        design = Design([spec.initial_formula], spec.learned)
-        fixed = np.full(states, 1 / states if initial == "uniform" else np.nan)
-        fixed = fixed if isinstance(initial, str) else np.array(initial)
-        builder.add(SOFTMAX, design, slots_of(Key(None, "initial"), (states,), 1, design), 1, fixed)
 
 
 def _add_parameter(builder: BlockBuilder, spec: Spec, family: Family, parameter: Parameter) -> Block:

@@ -29,7 +29,7 @@ from sojourn.model.parameters.variance_components import (
 )
 from sojourn.model.spec.spec import Spec
 
-MAX_EFFECTS = 400  # of one group
+MAX_EFFECTS = 400  # of one group; Laplace's approximation costs their cube
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +159,7 @@ class Structure:
         else:
             slot, name = block.slots[block.key], block.term_name(f"sd({group})", role)
             moved = block.index[:, block.link.moved]
-            moves = sum(_unit_moves(moved[..., k], self.first) for k in _constant_columns(block))
+            moves = _unit_moves(moved[..., _constant_columns(block)], self.first).sum(axis=-2)
             moves = moves.reshape(*(slot.shape if moved.shape == block.index.shape else slot.shape[:1]), -1)
             moves = _staying(block, moves) if on_diagonal else moves
         if block.reference is not None and block.state_axes < 2 and not effect.tag:

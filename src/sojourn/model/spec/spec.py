@@ -14,13 +14,12 @@ from sojourn.formulas.design import factors_of
 from sojourn.formulas.factors import Factor, Facts
 from sojourn.formulas.syntax import column_name, quote
 from sojourn.formulas.terms import Formula, Role, read_formula
-from sojourn.model.chains.markov.transitions import Transitions
+from sojourn.model.chains.chain import Chain, make_chain
+from sojourn.model.chains.initial import Initial, initial_formula
 from sojourn.model.spec.groups import learn_groups
 from sojourn.timegrid.steps import Duplicates, Kind, Request, Steps
 from sojourn.timegrid.tables.columns import MISSING_CODES
 from sojourn.timegrid.times.clock import wall_seconds
-
-INITIAL_KINDS = ("stationary", "free", "uniform")
 
 
 @dataclass(frozen=True)
@@ -29,8 +28,8 @@ class Spec:
 
     states: int
     emissions: tuple[Family, ...]
-    transitions: Transitions = field(default_factory=Transitions)  # `forbid` holds numbers
-    initial: str | tuple[float, ...] = "stationary"  # a kind, a formula or fixed probabilities
+    transitions: Chain = field(default_factory=make_chain)  # `forbid` holds numbers
+    initial: Initial = "stationary"
     names: tuple[str, ...] | None = None
     time: str | None = None
     time_of_day: str | None = None  # the second column of time=["Date", "Time"]
@@ -47,9 +46,7 @@ class Spec:
     learned: Mapping[str, Facts] = field(default_factory=dict)  # by the text of each factor
     latent_classes: bool = False  # no sequence had a second step, so the chain does not move
     aliased: tuple[int, ...] = ()  # design columns of the transitions that no move informs, held at 0
-    silent: Mapping[str, list[int]] = field(
-        default_factory=dict
-    )  # by emission, the states that never show it
+    silent: Mapping[str, list[int]] = field(default_factory=dict)  # states that never show an emission
     held: Mapping[str, Any] = field(default_factory=dict)  # as `fixed`: spreads that too few values inform
 
     @property
@@ -65,11 +62,6 @@ class Spec:
         return list(self.transitions.forbid)
 
     @property
-    def histories(self) -> int:
-        """How many sets of past states the next move may depend on."""
-        return self.states**self.transitions.order
-
-    @property
     def responses(self) -> tuple[str, ...]:
         return tuple(family.column for family in self.margins)
 
@@ -80,8 +72,7 @@ class Spec:
 
     @property
     def initial_formula(self) -> Formula:
-        is_formula = isinstance(self.initial, str) and self.initial not in INITIAL_KINDS
-        return read_formula(str(self.initial) if is_formula else None)
+        return initial_formula(self.initial)
 
     @staticmethod
     def emission_formulas(family: Family) -> dict[str, tuple[Formula, ...]]:

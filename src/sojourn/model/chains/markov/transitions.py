@@ -1,21 +1,40 @@
-"""How the user describes the hidden chain."""
+"""Transitions: a Markov chain in discrete time, as a user describes it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-from sojourn.errors import SojournError, whole_number
-from sojourn.formulas.design import factors_of
-from sojourn.formulas.terms import Formula, Role, read_formula
+from sojourn.errors import whole_number
+from sojourn.formulas.terms import Role
+from sojourn.model.chains.chain import Chain
+from sojourn.model.chains.layout import ChainContext, ChainLayout
+from sojourn.model.chains.markov.first_order import KEY, MarkovChain
+from sojourn.model.chains.markov.higher_order import MOST_ORDER, HigherOrderChain, check_expansion
+from sojourn.model.parameters.builder import BlockBuilder
 
 
-@dataclass(frozen=True)
-class Transitions:
-    """Row i of the transition matrix is the softmax of logits in which staying is the reference.
+@dataclass(frozen=True, repr=False)
+class Transitions(Chain):
+    """The hidden Markov chain of a model.
 
-    `formula` gives each off-diagonal logit its own coefficients; `stay` adds terms to the diagonal only.
-    `forbid` lists (from, to) moves of probability 0, by number or name. With `order=k` a move depends on the
-    last k states. The covariates of row t drive the move from t - 1 into t.
+    Row i of the transition matrix is the softmax of logits in which staying is the reference. The covariates of
+    row t drive the move from t - 1 into t.
+
+    Parameters
+    ----------
+    formula : str, optional
+        Terms that give each off-diagonal logit coefficients of its own.
+    stay : str, optional
+        Terms on the diagonal only, with one coefficient for each state.
+    forbid : list of (from, to), optional
+        Moves of probability 0, with states by number or by name.
+    order : int, default 1
+        How many past states a move depends on.
+
+    Examples
+    --------
+    >>> sj.Model(3, sj.Normal("y"), sj.Transitions("x", forbid=[(0, 2)]))
+    Model(states=3, emissions=[Normal('y')], transitions=Transitions(formula='x', forbid=[[0, 2]]))
     """
 
     formula: str | None = None
@@ -23,26 +42,24 @@ class Transitions:
     forbid: Iterable[tuple[Any, Any]] = ()
     order: int = 1
 
+    key: ClassVar = KEY
+    roles: ClassVar = {"formula": Role.COVARIATE, "stay": Role.STAY}
+
     def __post_init__(self) -> None:
-        try:
-            moves = tuple((origin, target) for origin, target in self.forbid)
-        except (TypeError, ValueError) as error:
-            raise SojournError(
-                f"forbid must list (from, to) pairs, as [(2, 0)], not {self.forbid!r}."
-            ) from error
-        object.__setattr__(self, "forbid", moves)
-        object.__setattr__(self, "order", whole_number("order", self.order, most=8))
-        factors_of(self.formulas, {})
+        object.__setattr__(self, "order", whole_number("order", self.order, most=MOST_ORDER))
+        super().__post_init__()
+
+    def prepare(self, builder: BlockBuilder, context: ChainContext) -> ChainLayout:
+        kind = MarkovChain if self.order == 1 else HigherOrderChain
+        return kind(builder, context, self.formulas, self.order)
+
+    def check_states(self, states: int) -> None:
+        check_expansion(states, self.order)
 
     @property
-    def formulas(self) -> tuple[Formula, Formula]:
-        return read_formula(self.formula), read_formula(self.stay, Role.STAY)
+    def phrase(self) -> str:
+        return f"a chain of order {self.order}" if self.order > 1 else ""
 
-    def arguments(self) -> dict[str, Any]:
-        """JSON-ready arguments that make this again."""
-        every = {"formula": self.formula, "stay": self.stay, "forbid": [list(move) for move in self.forbid]}
-        order = {"order": self.order} if self.order > 1 else {}
-        return {name: value for name, value in every.items() if value} | order
-
-    def __repr__(self) -> str:
-        return f"Transitions({', '.join(f'{name}={value!r}' for name, value in self.arguments().items())})"
+    @property
+    def is_conjugate(self) -> bool:
+        return self.order == 1 and not any(formula.terms for formula in self.formulas)

@@ -1,5 +1,6 @@
-"""Which transition matrix each step uses: the distinct rows of covariates, cycles and long gaps."""
+"""The covariates of a chain: their missing values, and whether they are a pure cycle."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,21 +9,21 @@ import pandas as pd
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.formulas.arithmetic import Scope
-from sojourn.formulas.design import Design, Inputs
-from sojourn.formulas.factors import Cyclic
+from sojourn.formulas.design import Inputs
+from sojourn.formulas.factors import Cyclic, Factor
 from sojourn.formulas.syntax import column_name
-from sojourn.timegrid.steps import Steps
 from sojourn.timegrid.times.clock import Step, period_length
 
-MAX_CYCLE = 200_000
+MAX_CYCLE = 200_000  # steps, each of which has a matrix
+_MOST_TURNS = 60  # of a cycle that is no whole number of steps, before it meets the grid again
 
 
-def filled_inputs(design: Design, scope: Scope) -> tuple[Inputs, Array, int]:
+def filled_inputs(factors: Mapping[str, Factor], scope: Scope) -> tuple[Inputs, Array, int]:
     """Inputs without gaps, each sequence's first complete step, and how many steps were filled.
 
     A missing input takes its last value in the sequence; before any, its first; with none, the typical one.
     """
-    inputs, starts = design.inputs(scope), scope.starts
+    inputs, starts = {text: factor.inputs(scope) for text, factor in factors.items()}, scope.starts
     first_complete, filled = starts, np.zeros(scope.ends[-1], bool)
     for text, values in inputs.items():
         if not (missing := np.isnan(values)).any():
@@ -33,20 +34,22 @@ def filled_inputs(design: Design, scope: Scope) -> tuple[Inputs, Array, int]:
         source = np.where(missing, -1, np.arange(len(values)))
         source[starts] = starts
         values = values[np.maximum.accumulate(source)]
-        inputs[text] = np.where(np.isnan(values), design.factors[text].typical, values)
+        inputs[text] = np.where(np.isnan(values), factors[text].typical, values)
     if filled.any():
         first_complete = _first_present(filled, scope)
         filled[starts] = False  # no move leads into a first step
     return inputs, first_complete, int(np.count_nonzero(filled))
 
 
-def check_filling(design: Design, scope: Scope, observed: Array, of_start: bool = False) -> None:
+def check_filling(
+    factors: Mapping[str, Factor], scope: Scope, observed: Array, of_start: bool = False
+) -> None:
     """Refuse to estimate from a covariate that `filled_inputs` would mostly make up.
 
     `observed` marks the steps with a response, so gaps in time do not count. A value that is given just in
     each sequence's first row, as sex may be, is not made up; nor does the start of a sequence need more than that.
     """
-    for name in dict.fromkeys(name for factor in design.factors.values() for name, _ in factor.reads):
+    for name in dict.fromkeys(name for factor in factors.values() for name, _ in factor.reads):
         if (present := ~pd.isna(scope.columns[name])).all():
             continue
         values = pd.Series(scope.columns[name]).groupby(scope.owners).nunique().to_numpy()
@@ -83,49 +86,26 @@ class Cycle:
 
 
 def find_cycle(
-    design: Design, time: str | None, step: str | float | None, scope: Scope | None
+    factors: Mapping[str, Factor], time: str | None, step: str | float | None, scope: Scope | None
 ) -> Cycle | None:
     """The cycle, if the transitions are purely periodic."""
-    factors = [factor for factor in design.factors.values() if isinstance(factor, Cyclic)]
-    columns = {column_name(factor.operand) for factor in factors}
-    if len(factors) < len(design.factors) or len(columns) != 1 or (column := columns.pop()) is None:
+    cycles = [factor for factor in factors.values() if isinstance(factor, Cyclic)]
+    columns = {column_name(factor.operand) for factor in cycles}
+    if len(cycles) < len(factors) or len(columns) != 1 or (column := columns.pop()) is None:
         return None
-    longest = max(factors, key=lambda factor: factor.length)
+    longest = max(cycles, key=lambda factor: factor.length)
     advance = _step_length(step) if column == time and step is not None else longest.advance(scope)
     if advance is None:
         return None
-    for turns in range(1, 61):
+    for turns in range(1, _MOST_TURNS + 1):
         span = turns * longest.length
         count = span / advance
-        whole = [span / factor.length for factor in factors]
+        whole = [span / factor.length for factor in cycles]
         if abs(count - round(count)) < 1e-3 * min(count, 10) and np.allclose(whole, np.round(whole), 0, 1e-9):
-            return Cycle(column, span / round(count), round(count), factors) if count <= MAX_CYCLE else None
+            return Cycle(column, span / round(count), round(count), cycles) if count <= MAX_CYCLE else None
     return None
 
 
 def _step_length(step: str | float) -> float | None:
     """In the units of a period. Working days are not evenly spaced."""
     return None if Step.parse(step).unit == "workday" else period_length(step)
-
-
-def bridge_gaps(steps: Steps, which: Array, count: int) -> Array:
-    """Point the step after each shortened gap at a new matrix: the product of all the moves left out.
-
-    Returns the pairs of matrices to multiply. Their products are numbered on from `count`.
-    """
-    products: dict[tuple[int, int], int] = {}
-
-    def multiply(left: int, right: int) -> int:
-        return products.setdefault((left, right), count + len(products))
-
-    for step, cycles in steps.omitted.tolist():
-        power, *rest = which[step - (steps.cycle or 1) : step].tolist()
-        for move in rest:
-            power = multiply(power, move)
-        bridge = int(which[step])
-        while cycles:
-            bridge = multiply(power, bridge) if cycles % 2 else bridge
-            cycles //= 2
-            power = multiply(power, power) if cycles else power
-        which[step] = bridge
-    return np.array(list(products), np.int64).reshape(-1, 2)

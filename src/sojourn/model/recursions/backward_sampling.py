@@ -1,0 +1,24 @@
+"""Forward filtering and backward sampling, FFBS: paths of states drawn jointly given the data (Chib, 1996).
+
+The Gibbs samplers draw a path in every sweep, for many chains at once, and so compile their own:
+`kernels/gibbs/paths.py` and `kernels/multilevel/paths.py`.
+"""
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.families.links import in_logs
+from sojourn.model.recursions.emission_likelihoods import EmissionLikelihoods
+from sojourn.model.recursions.forward_backward import FILTERED, forward_backward, log_filter
+from sojourn.model.recursions.operator import TransitionOperator
+
+
+def sample_paths(
+    operator: TransitionOperator, emissions: EmissionLikelihoods, count: int, rng: np.random.Generator
+) -> Array | None:
+    """Expanded states, (count, steps); None if a sequence is impossible."""
+    result = forward_backward(operator, emissions, FILTERED)
+    if not np.isfinite(result.log_likelihoods).all():
+        return None
+    log_filtered = log_filter(operator, emissions) if result.needed_logs else in_logs(result.probabilities)
+    return operator.sample_backward(log_filtered, emissions.ends, rng.random((count, emissions.ends[-1])))
