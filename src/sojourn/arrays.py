@@ -14,3 +14,9 @@ def kernel_view(values: Array) -> Array:
     view = np.ascontiguousarray(values).view()
     view.flags.writeable = False
     return view
+
+
+def in_logs(probabilities: Array) -> Array:
+    """A probability of 0 becomes -inf, without a warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities, order="C")

@@ -21,9 +21,8 @@ class SojournError(ValueError):
     There is no column 'y'. ...
     """
 
-    suspect: tuple[str, float] | None = (
-        None  # a column and its value, if that looks like a missing-value code
-    )
+    # A column and its value, if that looks like a missing-value code.
+    suspect: tuple[str, float] | None = None
 
     def __str__(self) -> str:
         return printable(super().__str__())

@@ -187,9 +187,9 @@ def test_no_writable_folder_is_needed_and_an_upgrade_leaves_no_stale_kernel(tmp_
         Path(sj.__file__).parent, tmp_path / "sojourn", ignore=shutil.ignore_patterns("__pycache__")
     )
     program = (
-        "import numpy as np; from sojourn.kernels.recursions.sampling import draw_backward;"
+        "import numpy as np; from sojourn.kernels.recursions.sampling import sample_backward;"
         "moves, either = np.log([[[9, 9], [1, 1]], [[1, 1], [9, 9]]]), np.zeros((2, 2));"
-        "print(draw_backward(either, np.array([2]), moves, np.zeros(0, int), np.full(2, 0.5))[0])"
+        "print(sample_backward(either, np.array([2]), moves, np.zeros(0, int), np.full((1, 2), 0.5))[0, 0])"
     )
 
     def first_state(cache):

@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import sojourn as sj
-from sojourn.families.numerics.quantiles import state_quantile
+from sojourn.families.quantiles import state_quantile
 
 WANTED = [1e-9, 0.025, 0.5, 0.9, 1 - 1e-6]
 MOVES = [[0.9, 0.1, 0], [0.05, 0.8, 0.15], [0.1, 0.1, 0.8]]

@@ -68,7 +68,7 @@ def test_a_transform_has_its_inverse_and_slope(text):
     slope = (response.transform(y + 1e-6) - response.transform(y - 1e-6)) / 2e-6
     np.testing.assert_allclose(response.inverse(response.transform(y)), y)
     np.testing.assert_allclose(
-        np.exp(response.log_slope(y)) * (1 if response.increasing else -1), slope, 1e-6
+        np.exp(response.log_jacobian(y)) * (1 if response.increasing else -1), slope, 1e-6
     )
 
 

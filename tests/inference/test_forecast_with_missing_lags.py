@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 import sojourn as sj
-from sojourn.inference.forecast.forecasting import Outlook
+from sojourn.inference.forecast.forecasting import ForecastDistribution
 
 NAN = np.nan
 MOVES = np.array([[0.9, 0.1], [0.2, 0.8]])
@@ -181,7 +181,9 @@ def test_each_of_several_models_keeps_its_own_share_of_the_paths(as_formula):
     y, means = [0, 1, 3, NAN, NAN, 1], [0.3, 3]
     hmms = [second_order(1, as_formula, {"y.mean": c, "y.ar": [0.2, 0.7], "y.sd": 1}) for c in means]
     models, steps = [hmm._model for hmm in hmms], hmms[0]._steps({"y": y})
-    paths = sj.Forecast(Outlook(models, steps, 2, None, 80_000, np.random.default_rng(0))).paths()
+    paths = sj.Forecast(
+        ForecastDistribution(models, steps, 2, None, 80_000, np.random.default_rng(0))
+    ).paths()
     for own, c in zip(np.split(paths.to_numpy(), 2, axis=1), means, strict=True):
         mean, sd = of_one_state(y, 2, 2, c, {1: 0.2, 2: 0.7}, 1)
         assert_normal(own, mean[:, 0], sd[:, 0], 0.06)

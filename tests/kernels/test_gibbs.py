@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
 
-from sojourn.estimation.relabelling.draws import Symmetry, align
+from sojourn.estimation.relabelling.label_switching import Symmetry, align
 from sojourn.kernels.assignment import match_draws
 from sojourn.kernels.gibbs.streams import everywhere, gamma, normal
 from sojourn.kernels.simd.elementary import exp, exp_single, log

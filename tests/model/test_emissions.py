@@ -65,7 +65,7 @@ def test_gradient_equals_finite_differences(family, data):
 @pytest.mark.parametrize("family", FORMS, ids=repr)
 def test_each_sequence_may_have_its_own_coefficients(family, data):
     pooled, point = bound(family, data)
-    apart = Problem(pooled.layout, pooled.steps, standardise=True, per_sequence=True)
+    apart = Problem(pooled.layout, pooled.steps, for_estimation=True, per_sequence=True)
     together = EStep(pooled, pooled.layout.unpack(point))
     tensors = apart.to_internal(pooled.to_user(together.tensors))
     np.testing.assert_allclose(EStep(apart, tensors).log_likelihoods, together.log_likelihoods)

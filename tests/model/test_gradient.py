@@ -76,7 +76,7 @@ def test_gradient_equals_finite_differences(name, data):
 @pytest.mark.parametrize("name", MODELS)
 def test_coefficients_may_differ_by_sequence(name, data):
     pooled, point = bound(name, data)
-    problem = Problem(pooled.layout, pooled.steps, standardise=False, per_sequence=True)
+    problem = Problem(pooled.layout, pooled.steps, for_estimation=False, per_sequence=True)
     pooled = Problem(pooled.layout, pooled.steps)
     points = point + np.random.default_rng(2).normal(0, 0.1, (len(problem.ends), len(point)))
     result = evaluate(problem, points)

@@ -11,7 +11,7 @@ from sojourn.diagnostics import text
 from sojourn.errors import SojournError, unknown
 from sojourn.families.base import Family
 from sojourn.inference.forecast import tables
-from sojourn.inference.forecast.forecasting import Outlook
+from sojourn.inference.forecast.forecasting import ForecastDistribution
 from sojourn.timegrid.rows import counted
 
 
@@ -29,7 +29,7 @@ class Forecast:
     (3, 4)
     """
 
-    _outlook: Outlook
+    _distribution: ForecastDistribution
 
     @property
     def index(self) -> pd.Index:
@@ -44,7 +44,7 @@ class Forecast:
         >>> fit.forecast(3).index.tolist()
         [1, 2, 3]
         """
-        return self._outlook.horizon.index
+        return self._distribution.horizon.index
 
     @property
     def columns(self) -> list[str]:
@@ -59,7 +59,7 @@ class Forecast:
         >>> fit.forecast(3).columns
         ['y']
         """
-        return list(self._outlook.spec.responses)
+        return list(self._distribution.spec.responses)
 
     @property
     def scales(self) -> dict[str, str]:
@@ -74,11 +74,13 @@ class Forecast:
         >>> fit.forecast(3).scales
         {'y': 'y'}
         """
-        return {family.column: family.response.label for family in self._outlook.spec.margins}
+        return {family.column: family.response.label for family in self._distribution.spec.margins}
 
     @cached_property
     def _states(self) -> pd.DataFrame:
-        return pd.DataFrame(self._outlook.state_probabilities(), self.index, self._outlook.spec.labels)
+        return pd.DataFrame(
+            self._distribution.state_probabilities(), self.index, self._distribution.spec.labels
+        )
 
     @property
     def states(self) -> pd.DataFrame:
@@ -109,8 +111,10 @@ class Forecast:
         >>> fit.forecast(2).exact["y"].tolist()
         [True, True]
         """
-        outlook = self._outlook
-        return pd.DataFrame({name: outlook.is_exact(self._family(name)) for name in self.columns}, self.index)
+        distribution = self._distribution
+        return pd.DataFrame(
+            {name: distribution.is_exact(self._family(name)) for name in self.columns}, self.index
+        )
 
     def summary(self, level: float = 0.95, column: str | None = None) -> pd.DataFrame:
         """The centre and the interval of each step's distribution.
@@ -137,7 +141,7 @@ class Forecast:
         if isinstance(level, str):
             level, column = 0.95 if column is None else column, level
         if column is not None or len(self.columns) == 1:
-            return tables.summary(self._outlook, self._family(column), level)
+            return tables.summary(self._distribution, self._family(column), level)
         return pd.concat({name: self.summary(level, name) for name in self.columns}, axis=1)
 
     def quantiles(self, probabilities: float | Iterable[float], column: str | None = None) -> pd.DataFrame:
@@ -160,7 +164,7 @@ class Forecast:
         (3, 2)
         """
         wanted = list(probabilities) if isinstance(probabilities, Iterable) else [probabilities]
-        return tables.quantiles(self._outlook, self._family(column), wanted)
+        return tables.quantiles(self._distribution, self._family(column), wanted)
 
     def probabilities(self, column: str | None = None, values: Iterable[Any] | None = None) -> pd.DataFrame:
         """The probability of each label or count.
@@ -183,7 +187,7 @@ class Forecast:
         >>> counts.forecast(1).probabilities(values=[0, 2]).round(2).to_numpy()
         array([[0.37, 0.18]])
         """
-        return tables.probabilities(self._outlook, self._family(column), values)
+        return tables.probabilities(self._distribution, self._family(column), values)
 
     def probability_above(self, value: float, column: str | None = None) -> pd.Series:
         """The probability of passing a threshold.
@@ -205,7 +209,7 @@ class Forecast:
         >>> hmm.forecast(1, [4.0, 4.0]).probability_above(4).round(2).tolist()
         [0.4]
         """
-        return tables.probability_above(self._outlook, self._family(column), value)
+        return tables.probability_above(self._distribution, self._family(column), value)
 
     def paths(self, column: str | None = None) -> pd.DataFrame:
         """Simulated futures, for questions that span steps. Responses share their paths.
@@ -224,17 +228,17 @@ class Forecast:
         >>> fit.forecast(3, draws=100).paths().shape
         (3, 100)
         """
-        return tables.paths(self._outlook, self._family(column))
+        return tables.paths(self._distribution, self._family(column))
 
     def _family(self, column: str | None) -> Family:
         if column is None and len(self.columns) > 1:
             raise SojournError(f"The model has several responses. Name one with column=: {self.columns}.")
         if column is not None and column not in self.columns:
             raise unknown("response", column, self.columns)
-        return self._outlook.feedback.margin_of[column or self.columns[0]]
+        return self._distribution.feedback.margin_of[column or self.columns[0]]
 
     def __repr__(self) -> str:
         differences = [scale for name, scale in self.scales.items() if scale != name]
         of = f" of {text.some(differences)}" if differences else ""
-        title = f"Forecast of {counted(self._outlook.count, 'step')}{of}, with 95% intervals"
+        title = f"Forecast of {counted(self._distribution.count, 'step')}{of}, with 95% intervals"
         return text.paragraphs(title, self.summary().to_string(max_rows=12, float_format=text.number))

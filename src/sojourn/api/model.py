@@ -16,7 +16,7 @@ from sojourn.errors import SojournError, warn
 from sojourn.estimation.initial_distribution import maximise_with_start
 from sojourn.estimation.maximum_likelihood import FitOptions
 from sojourn.families.base import Family
-from sojourn.model.chains.markov.transitions import Transitions
+from sojourn.model.chains.chain import Chain, make_chain
 from sojourn.model.likelihood.estimable import bind_for_estimation
 from sojourn.model.parameterised import given
 from sojourn.model.spec.arguments import written_spec
@@ -72,7 +72,7 @@ class Model:
         self,
         states: int | Sequence[str],
         emissions: Family | Sequence[Family],
-        transitions: Transitions | None = None,
+        transitions: Chain | None = None,
         initial: str | Sequence[float] | None = None,
         *,
         time: str | Sequence[str] | None = None,
@@ -279,7 +279,7 @@ class Model:
     def __repr__(self) -> str:
         spec = self._spec
         arguments = spec.arguments() | {"emissions": list(spec.emissions), "transitions": spec.transitions}
-        defaults = {"transitions": Transitions(), "initial": spec.initial if spec.initial_unsaid else None}
+        defaults = {"transitions": make_chain(), "initial": spec.initial if spec.initial_unsaid else None}
         shown = (f"{name}={value!r}" for name, value in arguments.items() if value != defaults.get(name))
         return f"Model({', '.join(shown)})"
 

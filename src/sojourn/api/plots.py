@@ -297,16 +297,13 @@ class Plots:
         >>> figure = fit.plot.transitions()
         """
         self._need_moves()
-        if covariate is None and not self._moves_with():
+        model = self._inspection.model
+        keys = model.layout.chain.blocks
+        if covariate is None and not covariates(model, *keys):
             return self.graph(ax=ax)
-        name = choose_covariate(self._inspection.model, covariate, "transitions").name
+        name = choose_covariate(model, covariate, *keys).name
         table = effects_table(self._inspection, name, None, None, at, level)
-        return self._curves(table[table.parameter.isin(["transitions", STATIONARY])], level, ax)
-
-    def _moves_with(self) -> list[str]:
-        return [
-            name for name, item in covariates(self._inspection.model).items() if "transitions" in item.keys
-        ]
+        return self._curves(table[table.parameter.isin([*keys, STATIONARY])], level, ax)
 
     def profile(
         self, covariate: str | None = None, *, at: Mapping[str, Any] | None = None, ax: Any = None
@@ -335,7 +332,8 @@ class Plots:
         """
         self._need_moves()
         inspection, model = self._inspection, self._inspection.model
-        if covariate is None and not self._moves_with() and (rhythm := state_summaries.rhythm(inspection)):
+        moving = covariates(inspection.model, *inspection.model.layout.chain.blocks)
+        if covariate is None and not moving and (rhythm := state_summaries.rhythm(inspection)):
             return arrange([effects.rhythm_panel(self._spec, rhythm)], ax)
         table = effects_table(replace(inspection, source=None), covariate, STATIONARY, None, at)
         return arrange([effects.profile_panel(self._spec, covariates(model)[table.index.name], table)], ax)
@@ -496,7 +494,7 @@ class Plots:
         number = int(inspection.steps.ends.searchsorted(line.part.stop))
         line = replace(line, part=sequence_steps(inspection.steps, number))
         ahead = self._owner.forecast(steps, inspection.steps, covariates, seed=seed)
-        ahead = replace(ahead, _outlook=ahead._outlook.of_sequence(number))
+        ahead = replace(ahead, _distribution=ahead._distribution.of_sequence(number))
         history = max(2 * steps, 50) if history is None else whole_number("history", history)
         panels = []
         for item in inspection.chosen(column):

@@ -17,8 +17,8 @@ from sojourn.diagnostics.effects.curves import effects_table
 from sojourn.diagnostics.inspection import Inspection, Source
 from sojourn.errors import SojournError, whole_number
 from sojourn.inference import at_covariates
-from sojourn.inference.forecast.forecasting import Outlook
-from sojourn.inference.simulate.grid import scaffold, simulate_frame
+from sojourn.inference.forecast.forecasting import ForecastDistribution
+from sojourn.inference.simulate.grid import simulate_frame, simulation_grid
 from sojourn.inference.states import decoding
 from sojourn.inference.states.long_gaps import with_gaps_restored
 from sojourn.inference.states.new_data import check_informative, expected_steps, with_known_states
@@ -408,7 +408,7 @@ class Queries:
         >>> hmm.simulate(50, seed=0).shape
         (50, 2)
         """
-        steps = scaffold(self._model.spec, length, sequences, covariates, start)
+        steps = simulation_grid(self._model.spec, length, sequences, covariates, start)
         return simulate_frame(self._model, steps, generator(seed))
 
     def forecast(
@@ -452,7 +452,7 @@ class Queries:
         """
         steps, models = whole_number("steps", steps), self._plausible_models()
         past = self._steps(data, lengths, known_states)
-        return Forecast(Outlook(models, past, steps, covariates, draws, generator(seed)))
+        return Forecast(ForecastDistribution(models, past, steps, covariates, draws, generator(seed)))
 
     def tracker(
         self,

@@ -62,8 +62,8 @@ def own_factors(layout: Layout, block: Block) -> list[Factor]:
     return [block.design.factors[text] for term in terms for text in term.term]
 
 
-def covariates(model: Parameterised) -> dict[str, Covariate]:
-    """By name, those of the transitions first."""
+def covariates(model: Parameterised, *of: str) -> dict[str, Covariate]:
+    """By name, those of the transitions first; only those that move the parameters `of`, if any are named."""
     found: dict[str, tuple[dict[str, None], dict[str, Factor]]] = {}
     for block in model.layout.blocks.values():
         for factor in own_factors(model.layout, block):
@@ -75,15 +75,15 @@ def covariates(model: Parameterised) -> dict[str, Covariate]:
     return {
         name: Covariate(name, tuple(keys), tuple(factors.values()), name == stamped, labels.get(name, name))
         for name, (keys, factors) in found.items()
+        if not of or keys.keys() & of
     }
 
 
-def choose_covariate(model: Parameterised, name: str | None, key: str | None = None) -> Covariate:
-    """The one so named, or else the only one; with `key`, among those that this parameter depends on."""
-    choices = {each: item for each, item in covariates(model).items() if key in (None, *item.keys)}
-    if not choices:
+def choose_covariate(model: Parameterised, name: str | None, *keys: str) -> Covariate:
+    """The one so named, or else the only one; with `keys`, among those that these parameters depend on."""
+    if not (choices := covariates(model, *keys)):
         raise SojournError(
-            f"{'No parameter' if key is None else f'Nothing in {key!r}'} of this model depends on a covariate "
+            f"{f'Nothing in {keys[0]!r}' if keys else 'No parameter'} of this model depends on a covariate "
             "or a cycle. Give it a formula, such as Transitions('x')."
         )
     if name is None and len(choices) > 1:

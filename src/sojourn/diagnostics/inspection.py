@@ -96,13 +96,12 @@ class Inspection:
     @cached_property
     def transition_counts(self) -> Array:
         """(from, to): how often each move is expected to be made, whatever the covariates and the order."""
-        states = self.model.spec.states
-        return EStep(self.problem, self.model.tensors).moves.reshape(-1, states, states).sum(axis=0)
+        return EStep(self.problem, self.model.tensors).moves
 
     @property
     def moves_are_averaged(self) -> bool:
-        varies = self.model.layout.blocks["transitions"].design.size > 1
-        return self.model.spec.transitions.order > 1 or (varies and self.data is not None)
+        chain = self.model.layout.chain
+        return chain.is_expanded or (bool(chain.factors) and self.data is not None)
 
     @property
     def usual_matrix(self) -> Array:

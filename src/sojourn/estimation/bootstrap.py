@@ -55,7 +55,7 @@ def states_p_value(
     layouts = [Layout(replace(spec, held={}, silent=smaller.problem.spec.silent)) for spec in specs]
 
     def bound(layout: Layout, steps: Steps) -> Problem:
-        return Problem(layout, steps, standardise=True, unscored=smaller.problem.unscored)
+        return Problem(layout, steps, for_estimation=True, unscored=smaller.problem.unscored)
 
     def gain(null: Estimate) -> float:
         try:

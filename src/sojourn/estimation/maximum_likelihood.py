@@ -15,15 +15,15 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.estimation.initialisation.from_fewer_states import splits, with_copies
 from sojourn.estimation.initialisation.given_start import given_start
-from sojourn.estimation.initialisation.subsets import scouting_subset
+from sojourn.estimation.initialisation.subsets import pilot_subset
 from sojourn.estimation.laplace.estimate import estimate_at
 from sojourn.estimation.laplace.pooled import pooled_problem
-from sojourn.estimation.laplace.search import MarginalSearch
+from sojourn.estimation.laplace.start_search import MarginalSearch
 from sojourn.estimation.mle.estimate import Estimate
 from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
 from sojourn.estimation.mle.notes import COPIES, form_notes, no_optimum, rejections, state_doubts, stop_reason
-from sojourn.estimation.mle.search import PRIOR_COUNT, StartSearch, default_starts
 from sojourn.estimation.mle.sparse_data import with_scales_held, without_runaways
+from sojourn.estimation.mle.start_search import PRIOR_COUNT, StartSearch, default_starts
 from sojourn.estimation.relabelling.constrained import in_standard_order, order_cost, unequal_initial
 from sojourn.estimation.relabelling.ordering import (
     final_order,
@@ -184,7 +184,7 @@ def _search(search: StartSearch, options: FitOptions, smaller: Estimate | None) 
         count = default_starts(problem.spec.states)
     if not count:
         return
-    if (subset := scouting_subset(problem, _PILOT_STEPS)) is not None:
+    if (subset := pilot_subset(problem, _PILOT_STEPS)) is not None:
         _pilot_search(search, subset, options, count)
         if search.optima:
             return

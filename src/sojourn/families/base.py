@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, in_logs
 from sojourn.errors import SojournError, unknown
-from sojourn.families.links import in_logs
 from sojourn.families.machinery import FAMILIES, FamilyMachinery
 from sojourn.families.numerics.guessing import guess_parameters
 from sojourn.families.numerics.tails import FAR_TAIL, summed_tail

@@ -3,9 +3,8 @@
 import numpy as np
 from scipy import special
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, in_logs
 from sojourn.families.dispersed import Dispersed
-from sojourn.families.links import in_logs
 from sojourn.families.numerics.functions import normal_cdf
 from sojourn.families.numerics.moments import weighted_mean
 

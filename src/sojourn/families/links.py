@@ -15,12 +15,6 @@ LinkName = Literal[
 ]
 
 
-def in_logs(probabilities: Array) -> Array:
-    """A probability of 0 becomes -inf, without a warning."""
-    with np.errstate(divide="ignore"):
-        return np.log(probabilities, order="C")
-
-
 class Link:
     """The identity, and the base of the others."""
 

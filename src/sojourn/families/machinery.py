@@ -231,7 +231,7 @@ class FamilyMachinery:
         chosen = self.links.get(parameter.name)
         return parameter.link if chosen is None else parameter.link.alternatives()[chosen]
 
-    def strays(self, values: Mapping[str, Array]) -> Iterator[tuple[Parameter, Array]]:
+    def out_of_range(self, values: Mapping[str, Array]) -> Iterator[tuple[Parameter, Array]]:
         """The parameters that a chosen link lets leave their range, with a mask of where they have."""
         for item in self.parameters:
             if item.name in self.links:
@@ -240,7 +240,7 @@ class FamilyMachinery:
                     yield item, outside
 
     def check_range(self, values: Mapping[str, Array]) -> None:
-        for item, outside in self.strays(values):
+        for item, outside in self.out_of_range(values):
             raise SojournError(
                 f"'{self.column}.{item.name}' must be {item.link.expects}, but with the {self.links[item.name]} link "
                 f"these covariates make it {values[item.name][outside][0]:.4g}. Use the default link."

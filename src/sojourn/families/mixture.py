@@ -7,11 +7,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, in_logs
 from sojourn.errors import SojournError, whole_number
 from sojourn.families.base import Family, Parameter, family_named
 from sojourn.families.categorical import draw_positions
-from sojourn.families.links import SOFTMAX, in_logs
+from sojourn.families.links import SOFTMAX
 from sojourn.families.machinery import MODIFIERS
 from sojourn.families.modifiers.wrapper import Wrapper
 from sojourn.families.numerics.guessing import guess_components

@@ -22,7 +22,7 @@ class _Stage:
 
     operand: ast.expr
     inverse: Callable[[Any], Any]
-    log_slope: Callable[[Any], Any]
+    log_jacobian: Callable[[Any], Any]
     increasing: bool = True
 
 
@@ -120,11 +120,11 @@ class Response:
                 values = stage.inverse(values)
         return values
 
-    def log_slope(self, recorded: Array) -> Array:
+    def log_jacobian(self, recorded: Array) -> Array:
         """Each value's term in the log-Jacobian."""
         scope = self._scope(recorded)
         with np.errstate(all="ignore"):
-            terms = [stage.log_slope(evaluate(stage.operand, scope)) for stage in self._stages]
+            terms = [stage.log_jacobian(evaluate(stage.operand, scope)) for stage in self._stages]
             return sum(terms, np.zeros(np.shape(recorded)))
 
     def differences(self, scope: Scope) -> Array:

@@ -19,7 +19,7 @@ from sojourn.model.spec.layout import Layout
 from sojourn.model.spec.spec import Spec
 
 
-def without_spreads(layout: Layout, keys: Iterable[str]) -> Spec:
+def without_variance_components(layout: Layout, keys: Iterable[str]) -> Spec:
     """The spec with the same designs, but no effects by group and no mention of these keys."""
     spec, chain = layout.spec, layout.spec.transitions
     dropped = set(map(squeezed, keys))
@@ -43,7 +43,11 @@ def without_spreads(layout: Layout, keys: Iterable[str]) -> Spec:
 
 @lru_cache(maxsize=8)
 def _plain_layout(layout: Layout) -> Layout:
-    return Layout(without_spreads(layout, layout.random.spreads.keys() - layout.random.smooth_keys))
+    return Layout(
+        without_variance_components(
+            layout, layout.random.variance_components.keys() - layout.random.smooth_keys
+        )
+    )
 
 
 def of_group(model: Parameterised, labels: Mapping[str, Any]) -> Parameterised:

@@ -37,10 +37,8 @@ def _listed(spec: Spec, names: Any) -> list[Any]:
 
 
 def renamed_problem(problem: Problem, names: Names) -> Problem:
-    result = copy.copy(problem)
-    result.layout = renamed_layout(problem.layout, names)
-    result.spec = spec = result.layout.spec
-    if spec.known_states and problem.known is not None:
-        known = {spec.known_states: pd.Categorical.from_codes(problem.known, spec.labels)}
-        result.steps = replace(problem.steps, columns=problem.steps.columns | known)
-    return result
+    layout, steps = renamed_layout(problem.layout, names), problem.steps
+    if layout.spec.known_states and problem.known is not None:
+        known = {layout.spec.known_states: pd.Categorical.from_codes(problem.known, layout.spec.labels)}
+        steps = replace(steps, columns=steps.columns | known)
+    return problem.varied(layout=layout, steps=steps)

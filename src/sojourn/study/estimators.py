@@ -15,7 +15,7 @@ from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.estimation.maximum_likelihood import FitOptions, maximise
 from sojourn.estimation.mcmc import is_conjugate, sample_posterior, sample_problems
 from sojourn.estimation.mcmc.convergence import r_hat
-from sojourn.estimation.mcmc.priors.given import Priors
+from sojourn.estimation.mcmc.priors.given import GivenPriors
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.estimation.mle.estimate import Estimate
 from sojourn.estimation.uncertainty.intervals import Intervals
@@ -172,7 +172,7 @@ class Gibbs:
         object.__setattr__(self, "priors", _json_ready(self.priors) or None)
 
     def check(self, layout: Layout) -> None:
-        Priors(layout, self.priors)
+        GivenPriors(layout, self.priors)
 
     def batch_size(self, spec: Spec, steps: int) -> int:
         return max(LANES // self.chains, 1) if is_conjugate(spec) else 1

@@ -12,7 +12,7 @@ import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, whole_number
-from sojourn.inference.simulate.grid import scaffold, simulate_frame
+from sojourn.inference.simulate.grid import simulate_frame, simulation_grid
 from sojourn.model.likelihood.problem import steps_of
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.spec.layout import Layout
@@ -114,7 +114,7 @@ class Scenario:
 
     def _simulation_grid(self, spec: Spec) -> Steps:
         start = None if spec.time is None else self.conditions.covariates.start
-        return scaffold(spec, self.length, self.sequences, self._covariates, start)
+        return simulation_grid(spec, self.length, self.sequences, self._covariates, start)
 
     @cached_property
     def steps(self) -> Steps:

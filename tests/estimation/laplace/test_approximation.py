@@ -10,7 +10,7 @@ from sojourn.estimation.laplace.reparameterisation import Reparameterisation
 from sojourn.formulas.penalised import open_smooth, periodic_smooth
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.random_effects import block_arrow as arrow
-from sojourn.model.random_effects.modes import EXACT
+from sojourn.model.random_effects.inner_problem import EXACT
 
 MOVES = [[0.9, 0.1], [0.2, 0.8]]
 

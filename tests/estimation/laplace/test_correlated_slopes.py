@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import sojourn as sj
-from sojourn.estimation.mcmc.priors.given import Priors
+from sojourn.estimation.mcmc.priors.given import GivenPriors
 from sojourn.estimation.mcmc.priors.prior import Prior
 from sojourn.model.likelihood.estimable import bind_for_estimation
 
@@ -112,7 +112,7 @@ def test_each_states_correlation_has_the_lkj_prior_of_a_pair(switching):
     flats[:, block.index[block.free]] = ratios = np.random.default_rng(0).normal(size=(5, 2))
     correlations, jacobians = ratios / np.hypot(1, ratios), np.hypot(1, ratios) ** -3
     expected = (stats.beta(3, 3, -1, 2).logpdf(correlations) + np.log(jacobians)).sum(axis=1)
-    assert np.ptp(Prior(problem, Priors(problem.layout, {KEY: 3})).at(flats)[0] - expected) < 1e-9
+    assert np.ptp(Prior(problem, GivenPriors(problem.layout, {KEY: 3})).at(flats)[0] - expected) < 1e-9
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import sojourn as sj
-from sojourn.model.random_effects.modes import JointDensity, conditional_mode
+from sojourn.model.random_effects.inner_problem import JointDensity, conditional_mode
 from sojourn.model.random_effects.restarts import best_mode
 
 BY_ID = "(1 | id)"

@@ -77,7 +77,8 @@ def test_multilevel_sweeps_agree_with_hamiltonian_steps(initial, sd, monkeypatch
     model = sj.Model(2, columns, sj.Transitions("w + (1 | id)"), initial, sequence="id")
     data = short_subjects(12, 10, 0.5)
     priors = {
-        key: {"df": 8, "scale": 0.5} for key in bind_for_estimation(model._spec, data).layout.random.spreads
+        key: {"df": 8, "scale": 0.5}
+        for key in bind_for_estimation(model._spec, data).layout.random.variance_components
     }
     swept = general(model, data, 1000, priors=priors)
     monkeypatch.setattr(sampling, "has_tables", lambda joint: False)

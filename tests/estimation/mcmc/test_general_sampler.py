@@ -10,7 +10,7 @@ from scipy import stats
 import sojourn as sj
 from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
 from sojourn.estimation.mcmc.posterior.joint import JointPosterior
-from sojourn.estimation.mcmc.priors.given import Priors
+from sojourn.estimation.mcmc.priors.given import GivenPriors
 from sojourn.estimation.mcmc.priors.prior import Prior
 from sojourn.model.likelihood.estimable import bind_for_estimation
 
@@ -107,7 +107,7 @@ def test_a_prior_is_the_stated_density_of_the_users_parameters(name):
     family, stated = DENSITIES[name]
     problem = bind_for_estimation(sj.Model(1, family, sequence="id")._spec, DATA)
     layout = problem.layout
-    prior = Prior(problem, Priors(layout, {key: item[0] for key, item in stated.items()}))
+    prior = Prior(problem, GivenPriors(layout, {key: item[0] for key, item in stated.items()}))
 
     def named(flat):
         return layout.parameters(problem.to_user(layout.unpack(flat)))
@@ -139,7 +139,7 @@ def test_a_prior_is_the_stated_density_of_the_users_parameters(name):
 )
 def test_a_conjugate_model_has_the_same_default_prior_under_every_sampler(family):
     problem = bind_for_estimation(sj.Model(2, family)._spec, DATA)
-    given = Priors(problem.layout, None)
+    given = GivenPriors(problem.layout, None)
     conjugate = ConjugatePosterior(problem, given)
     flats = np.random.default_rng(1).normal(0.5, 0.2, (4, problem.layout.size))
     tables = np.array([conjugate.table(problem.layout.unpack(flat)) for flat in flats])
@@ -181,7 +181,7 @@ def test_a_short_run_on_long_data_has_the_draws_asked_for_and_lands_near_the_fit
 def test_the_gradient_is_the_densitys_whether_or_not_chains_share_a_pass(model):
     problem, rng = bind_for_estimation(model._spec, DATA.assign(z=DATA.z / 100)), np.random.default_rng(2)
     joint = JointPosterior(
-        problem, Prior(problem, Priors(problem.layout, None)), np.zeros(problem.layout.size), 2
+        problem, Prior(problem, GivenPriors(problem.layout, None)), np.zeros(problem.layout.size), 2
     )
     positions, direction = rng.normal(0, 0.3, (2, joint.size)), rng.normal(size=joint.size)
     log_densities, gradients = joint.at(positions)

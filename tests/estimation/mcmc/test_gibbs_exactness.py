@@ -12,7 +12,7 @@ from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
 from sojourn.estimation.mcmc.conjugate.sampler import GibbsSampler
 from sojourn.estimation.mcmc.convergence import effective_size
 from sojourn.estimation.mcmc.driver import Schedule, run_sampler
-from sojourn.estimation.mcmc.priors.given import Priors
+from sojourn.estimation.mcmc.priors.given import GivenPriors
 from sojourn.model.likelihood.estimable import bind_for_estimation
 from tests import naive
 
@@ -147,7 +147,7 @@ def scalar_draws():
 @pytest.mark.parametrize("exact", [False, True], ids=["float32 lanes", "float64 logs"])
 def test_the_lanes_agree_in_distribution_with_a_scalar_sampler(scalar_draws, exact):
     problem = bind_for_estimation(MIXED._spec, mixed_data())
-    posterior = ConjugatePosterior(problem, Priors(problem.layout, MIXED_PRIORS))
+    posterior = ConjugatePosterior(problem, GivenPriors(problem.layout, MIXED_PRIORS))
     (starts,) = find_starts([posterior], [np.random.default_rng(0)], 16, False)
     sampler = run_chains(starts, 3000, 200, exact=exact)
     assert list(sampler.exact) == [exact] * 16

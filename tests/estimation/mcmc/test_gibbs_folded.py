@@ -9,7 +9,7 @@ from sojourn.estimation.mcmc.conjugate.batch import Batch
 from sojourn.estimation.mcmc.conjugate.pilot_runs import launch
 from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
 from sojourn.estimation.mcmc.convergence import effective_size
-from sojourn.estimation.mcmc.priors.given import Priors
+from sojourn.estimation.mcmc.priors.given import GivenPriors
 from sojourn.model.likelihood.estimable import bind_for_estimation
 from tests.estimation.mcmc.test_gibbs_exactness import MIXED, run_chains
 
@@ -41,7 +41,7 @@ def data():
 
 def chains_at_the_truth(data, priors, count):
     problem = bind_for_estimation(MIXED._spec, data)
-    posterior = ConjugatePosterior(problem, Priors(problem.layout, priors))
+    posterior = ConjugatePosterior(problem, GivenPriors(problem.layout, priors))
     table = posterior.table(problem.to_internal(problem.layout.tensors(VALUES)))
     return launch(posterior, np.array([table] * count), np.random.default_rng(0))
 

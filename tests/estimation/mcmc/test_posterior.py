@@ -13,7 +13,7 @@ from sojourn.estimation.mcmc import is_conjugate, sample_problems
 from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
 from sojourn.estimation.mcmc.conjugate.sampling import _aligned
 from sojourn.estimation.mcmc.convergence import r_hat
-from sojourn.estimation.mcmc.priors.given import Priors
+from sojourn.estimation.mcmc.priors.given import GivenPriors
 from sojourn.families.base import FAMILIES
 from sojourn.model.likelihood.estimable import bind_for_estimation
 from sojourn.progress import listening
@@ -64,7 +64,7 @@ def test_every_seed_and_chain_has_the_same_order_of_states():
 
 def test_chains_under_permuted_labels_are_aligned_before_r_hat():
     problem = bind_for_estimation(NORMAL._spec, BLOCKS)
-    posterior = ConjugatePosterior(problem, Priors(problem.layout, None))
+    posterior = ConjugatePosterior(problem, GivenPriors(problem.layout, None))
     table = np.array([[0.9, 0.3], [0.1, 0.7], [0.75, 0.25], [-1, 1], [2, 4], [1, 1]])
     chains = np.random.default_rng(0).normal(table, 0.01, (4, 500, *table.shape))
     chains[1::2] = chains[1::2][:, :, [1, 0, 2, 3, 4, 5], ::-1]

@@ -19,9 +19,9 @@ from sojourn.estimation.maximum_likelihood import FitOptions, maximise
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.estimation.mle.estimate import Estimate
 from sojourn.estimation.mle.local_optimiser import LocalOptimiser, Run
-from sojourn.estimation.mle.search import PRIOR_COUNT
+from sojourn.estimation.mle.start_search import PRIOR_COUNT
 from sojourn.kernels.threads import serial_algebra
-from sojourn.model.chains.markov.transitions import Transitions
+from sojourn.model.chains.chain import make_chain
 from sojourn.model.likelihood.e_step import EStep
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.arguments import with_states
@@ -106,9 +106,7 @@ def _penalty(problem: Problem, parameters: float) -> float:
 
 def _with_fewer(spec: Spec, states: int) -> Spec:
     if states == 1:
-        spec = replace(
-            spec, transitions=Transitions(), initial="stationary", aliased=(), latent_classes=False
-        )
+        spec = replace(spec, transitions=make_chain(), initial="stationary", aliased=(), latent_classes=False)
     return with_states(replace(spec, order_by=None), states)
 
 
@@ -123,7 +121,7 @@ def _gain(source: Estimate | Sampled, spec: Spec) -> _Gain:
     part = problem
     if len(problem.steps) > 2 * _SEARCHED:
         steps = representative(problem.spec, problem.steps, _SEARCHED)
-        part = Problem(problem.layout, steps, standardise=True)
+        part = Problem(problem.layout, steps, for_estimation=True)
     fitted, smaller = EStep(part, part.to_internal(tensors)), part.of(spec)
     extra, starts = max(problem.layout.size - smaller.layout.size, 1), Starts(smaller)
     clear = _penalty(problem, extra)

@@ -4,7 +4,6 @@ Under the true model such a path is itself a run of the chain, however little th
 is not: it lacks the short stays.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +11,8 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.diagnostics.checks.findings import Misfit
-from sojourn.families.links import in_logs
-from sojourn.inference.states.decoding import checked_pass
-from sojourn.kernels.recursions.sampling import draw_backward
+from sojourn.inference.states.decoding import sample_expanded
 from sojourn.model.likelihood.problem import Problem
-from sojourn.model.recursions.forward_backward import FILTERED
 from sojourn.model.spec.layout import Tensors
 
 _FEWEST_PATHS, _MOST_PATHS, _MOST_CELLS = 8, 32, 400_000  # enough for a variance, within a bound on the time
@@ -45,18 +41,15 @@ class Paths:
     """
 
     def __init__(self, problem: Problem, tensors: Tensors, rng: np.random.Generator) -> None:
-        self.problem, steps, count = problem, problem.steps, problem.spec.states
-        result = checked_pass(problem, tensors, FILTERED)
-        dynamics = self.dynamics = result.dynamics
-        log_matrices, filtered = in_logs(dynamics.matrices), in_logs(result.probabilities)
-        draws = int(np.clip(_MOST_CELLS // len(steps), _FEWEST_PATHS, _MOST_PATHS))
-        sample = partial(draw_backward, filtered, steps.ends, log_matrices, dynamics.which)
-        expanded = np.array([sample(row) for row in rng.random((draws, len(steps)))])
-        self.states, self.into = expanded % count, _observed_transitions(problem)
-        before, cases = expanded[:, self.into - 1], problem.chain.moves_into(self.into)
-        self.origins = before % count
+        self.problem, chain, at = problem, problem.layout.chain, problem.chain_at(tensors)
+        self.operator = at.operator
+        draws = int(np.clip(_MOST_CELLS // len(problem.steps), _FEWEST_PATHS, _MOST_PATHS))
+        expanded = sample_expanded(problem, tensors, draws, rng)
+        self.states, self.into = chain.states_in(expanded), _observed_transitions(problem)
+        self.origins = self.states[:, self.into - 1]
         self.exits = self.states[:, self.into] != self.origins
-        self.chances = 1 - dynamics.rows[before, self.origins, cases]
+        before, cases = expanded[:, self.into - 1], problem.chain.moves_into(self.into)
+        self.chances = chain.leaving(at.probabilities)[before, cases]
 
     def exits_by_bin(self, bins: Array, count: int) -> Array:
         """(states, 3, paths, bins): the steps spent in a state, the exits from it, and those expected.

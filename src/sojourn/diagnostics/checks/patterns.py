@@ -12,7 +12,6 @@ from sojourn.diagnostics.checks.findings import Aspect, Finding, Misfit, bonferr
 from sojourn.diagnostics.checks.paths import Paths, as_misfits, compare, equal_bins
 from sojourn.diagnostics.checks.state_residuals import StateResiduals
 from sojourn.diagnostics.covariates import DAY
-from sojourn.model.chains.markov.matrices import by_state
 from sojourn.timegrid.times.clock import period_length, wall_seconds
 
 _DRIFT = Aspect("drift", "misses a change over the waves")
@@ -78,7 +77,7 @@ def drift(paths: Paths, residuals: StateResiduals) -> list[Finding]:
 
 def _in_first_states(paths: Paths, fault: str) -> list[Misfit]:
     spec, steps, compared = paths.problem.spec, paths.problem.steps, []
-    initial = by_state(paths.dynamics.initial_of(np.arange(len(steps.ends))), spec.states)
+    initial = paths.problem.layout.chain.to_states(paths.operator.initial_of(np.arange(len(steps.ends))))
     for state, label in enumerate(spec.labels):
         starts = (paths.states[:, steps.starts] == state).sum(axis=1, keepdims=True)
         counts = np.array(np.broadcast_arrays(len(steps.ends), starts, initial[state].sum()))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, in_logs
 from sojourn.diagnostics.covariates import (
     Covariate,
     choose_covariate,
@@ -22,14 +22,10 @@ from sojourn.diagnostics.inspection import Inspection
 from sojourn.diagnostics.summaries.tables import axis_labels
 from sojourn.errors import SojournError, unknown
 from sojourn.estimation.uncertainty.scales import Function, Quantity, at_predictor, log_odds
-from sojourn.families.links import LOGIT, Softmax, in_logs
+from sojourn.families.links import LOGIT, Softmax
 from sojourn.formulas.arithmetic import Scope
-from sojourn.formulas.design import Design
-from sojourn.formulas.terms import Formula
 from sojourn.inference.at_covariates import idle_levels, predictor_at, setting_scope, values_at
-from sojourn.model.chains.markov.bound import expand_histories
-from sojourn.model.chains.markov.cases import Cycle, find_cycle
-from sojourn.model.chains.stationary import Stationary, all_meet
+from sojourn.model.chains.covariates import Cycle, find_cycle
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.parameters.block import Block
 from sojourn.model.spec.layout import Tensors
@@ -52,7 +48,8 @@ def effects_table(
     bands = Bands(inspection, level)
     if parameter is not None and parameter not in (STATIONARY, *model.layout.blocks):
         raise unknown("parameter", parameter, [STATIONARY, *model.layout.blocks])
-    chosen = choose_covariate(model, covariate, "transitions" if parameter == STATIONARY else parameter)
+    moved = model.layout.chain.blocks if parameter == STATIONARY else filter(None, [parameter])
+    chosen = choose_covariate(model, covariate, *moved)
     index = usual_values(model, chosen, steps) if values is None else pd.Index(_listed(values))
     scope = setting_scope(model.spec, _held(model, chosen, steps, at) | {chosen.name: index})
     parts = []
@@ -79,7 +76,7 @@ def _is_fixed(block: Block) -> Array:
 
 def _has_value(model: Parameterised, key: str, scope: Scope) -> Array:
     """A mask, in which a state that never shows a column has none, nor a level that no move enters."""
-    block = _chain(model) if key == STATIONARY else model.layout.blocks[key]
+    block = model.layout.chain.block if key == STATIONARY else model.layout.blocks[key]
     entered = np.ones(scope.ends[-1], bool)
     for text, idle in idle_levels(block).items():
         if all(name in scope.columns for name, _ in block.design.factors[text].reads):
@@ -98,15 +95,13 @@ def _listed(values: Any) -> Any:
 
 def _affected(model: Parameterised, covariate: Covariate) -> list[str]:
     keys = list(covariate.keys)
-    if "transitions" in keys and _all_states_meet(model):
+    if model.layout.chain.blocks.keys() & keys and _all_states_meet(model):
         keys.insert(1, STATIONARY)
     return keys
 
 
 def _all_states_meet(model: Parameterised) -> bool:
-    is_positive = model.parameters["transitions"].min() > 0
-    possible = np.isfinite(model.tensors["transitions"][..., :1]) | is_positive
-    return all_meet(expand_histories(possible.astype(float))[0] > 0)
+    return model.layout.chain.has_stationary(model.layout.chain.unrounded(model.tensors))
 
 
 def _held(model: Parameterised, covariate: Covariate, steps: Steps | None, at: Any) -> dict[str, Any]:
@@ -141,13 +136,8 @@ def _values(block: Block, scope: Scope) -> Quantity:
 
 def _cycle(model: Parameterised, covariate: Covariate) -> Cycle | None:
     """The cycle that the transitions go through while all other covariates are held."""
-    texts = [item.text for item in covariate.factors if item.text in _chain(model).design.factors]
-    design = Design([Formula(tuple((text,) for text in texts))], model.spec.learned)
-    return find_cycle(design, model.spec.time, model.spec.step, None)
-
-
-def _chain(model: Parameterised) -> Block:
-    return model.layout.blocks["transitions"]
+    factors = {item.text: item for item in covariate.factors if item.text in model.layout.chain.factors}
+    return find_cycle(factors, model.spec.time, model.spec.step, None)
 
 
 def _stationary(model: Parameterised, scope: Scope, covariate: Covariate) -> Quantity:
@@ -157,40 +147,35 @@ def _stationary(model: Parameterised, scope: Scope, covariate: Covariate) -> Qua
             "These transitions have no single stationary distribution: some states never meet."
         )
     places = np.arange(scope.ends[-1])
-    periods = places[:, None]
     if cycle := _cycle(model, covariate):
         places = np.round(np.asarray(scope.columns[cycle.column]) / cycle.advance).astype(int) % cycle.length
         held = {name: values[np.zeros(cycle.length, int)] for name, values in scope.columns.items()}
         columns = held | {cycle.column: np.arange(cycle.length) * cycle.advance}
         scope = replace(scope, columns=columns, ends=np.array([cycle.length]))
-        periods = np.roll(np.arange(cycle.length), -1)[None]
-    block, periods = _chain(model), np.array(periods, np.int32, order="C")
-    rows = intercept_rows(block, scope)
+    chain = model.layout.chain
+    rows = {key: intercept_rows(block, scope) for key, block in chain.blocks.items()}
 
-    def shares(rows: Array, periods: Array, places: Any, tensors: Tensors) -> Array:
-        def of(tensor: Array) -> Array:
-            histories = Stationary(expand_histories(values_at(block, tensor, rows)), periods).distributions[
-                :, :-1
-            ]
-            return histories.reshape(rows.shape[1], -1, model.spec.states).sum(axis=1)[places].T
+    def shares(rows: dict[str, Array], places: Any, tensors: Tensors) -> Array:
+        def of(draw: int) -> Array:
+            values = {key: values_at(chain.blocks[key], tensors[key][draw], rows[key]) for key in rows}
+            return chain.stationary(values, periodic=bool(cycle))[:, places]
 
-        return log_odds(in_logs(np.array([of(tensor) for tensor in tensors["transitions"]])))
+        return log_odds(in_logs(np.array([of(draw) for draw in range(len(tensors[chain.block.key]))])))
 
     def at_setting(setting: int) -> Function:
         if cycle:
-            return partial(shares, rows, periods, places[[setting]])
-        return partial(shares, rows[:, [setting]], periods[:1], [0])
+            return partial(shares, rows, places[[setting]])
+        return partial(shares, {key: own[:, [setting]] for key, own in rows.items()}, [0])
 
-    cost = _STATIONARY_COST + periods.shape[1] * model.spec.histories**2 * (10 + model.spec.histories)
-    return Quantity(
-        block, partial(shares, rows, periods, places), LOGIT, is_entry=False, cost=cost, at_setting=at_setting
-    )
+    cost = _STATIONARY_COST + (cycle.length if cycle else 1) * chain.size**2 * (10 + chain.size)
+    function = partial(shares, rows, places)
+    return Quantity(chain.block, function, LOGIT, is_entry=False, cost=cost, at_setting=at_setting)
 
 
 def _entries(model: Parameterised, key: str) -> list[tuple[Any, Any]]:
     """The state and the component of each entry of a parameter. A history of states is one text."""
     axes = [model.spec.labels] if key == STATIONARY else axis_labels(model.layout, key)
-    states = model.spec.transitions.order if key == "transitions" else 1
+    states = 1 if key == STATIONARY else max(model.layout.state_axes(key) - 1, 1)
 
     def joined(labels: tuple[Any, ...]) -> Any:
         return labels[0] if len(labels) == 1 else ", ".join(map(str, labels)) or None

@@ -108,7 +108,7 @@ def _before(problem: Problem, held_rows: Array) -> Problem:
     learned = {**problem.spec.learned, **learn_groups(problem.spec.groups, earlier)}
     unscored = {name: mask[:cut] for name, mask in problem.unscored.items()}
     part = Problem(
-        Layout(replace(problem.spec, learned=learned)), earlier, standardise=True, unscored=unscored
+        Layout(replace(problem.spec, learned=learned)), earlier, for_estimation=True, unscored=unscored
     )
     try:
         check_estimable(part)

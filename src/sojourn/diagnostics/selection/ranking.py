@@ -18,7 +18,7 @@ from sojourn.formulas.response import Response
 from sojourn.inference.states.decoding import decode
 from sojourn.model.likelihood.estimable import check_estimable
 from sojourn.model.likelihood.problem import Problem
-from sojourn.model.recursions.forward_backward import NOTHING, run_pass
+from sojourn.model.recursions.forward_backward import NOTHING
 from sojourn.model.spec.arguments import read_states, with_states
 from sojourn.model.spec.spec import Spec
 
@@ -139,7 +139,7 @@ def _check_scales(problems: Sequence[Problem], responses: Sequence[Response]) ->
 def _narrowed(problem: Problem, unscored: dict[str, Array]) -> Problem:
     if not any(mask.any() for mask in unscored.values()):
         return problem
-    problem = Problem(problem.layout, problem.steps, standardise=True, unscored=unscored)
+    problem = Problem(problem.layout, problem.steps, for_estimation=True, unscored=unscored)
     check_estimable(problem)
     return problem
 
@@ -220,8 +220,8 @@ def _icl(estimate: Estimate) -> float:
     """
     problem = estimate.problem
     tensors = problem.layout.unpack(estimate.coefficients)
-    completed = problem.knowing(np.where(problem.scored, decode(problem, tensors), -1))
-    both = (run_pass(item, tensors, NOTHING).log_likelihoods.sum() for item in (problem, completed))
+    completed = problem.varied(also_known=np.where(problem.scored, decode(problem, tensors), -1))
+    both = (item.run_pass(tensors, NOTHING).log_likelihoods.sum() for item in (problem, completed))
     return estimate.bic + 2 * float(np.subtract(*both))
 
 

@@ -87,10 +87,12 @@ def doubts(sampled: Sampled) -> list[str]:
     """All that a user must be warned of."""
     of_run = " ".join(filter(None, [disagreement(sampled), *sampled.doubts]))
     found, at_mean = [of_run] * bool(of_run), sampled.at_mean()
-    if flaw := DegeneracyCheck(sampled.problem).flaw(at_mean):
+    if degeneracy := DegeneracyCheck(sampled.problem).degeneracy(at_mean):
+        state = sampled.problem.spec.labels[degeneracy.state]
+        advice = " Use fewer states, or mark such values as missing or censored."
         found.append(
-            f"State {sampled.problem.spec.labels[flaw.state]} has {flaw.cause}, so only the prior sets its spread."
-            + " Use fewer states, or mark such values as missing or censored." * (flaw.sparse_in is None)
+            f"State {state} has {degeneracy.cause}, so only the prior sets its spread."
+            + advice * (degeneracy.sparse_in is None)
         )
     return [*found, *state_doubts(at_mean)]
 

@@ -32,6 +32,8 @@ def axis_labels(layout: Layout, key: str) -> list[list[Any]]:
     for family in layout.spec.emissions:
         if family.column == slot.name.owner and (key == block.key or block.link.moved == slice(None)):
             axes += family.axis_labels(layout.slots[block.key].name.parameter)
+    if block.key in layout.chain.blocks:
+        axes += [list(range(size)) for size in block.shape[block.state_axes :]]
     return axes + [list(slot.labels)] * bool(slot.labels)
 
 
@@ -86,7 +88,7 @@ def _fixed_entries(layout: Layout) -> dict[str, float]:
     found: dict[str, float] = {}
     for key, block in layout.keys.items():
         if key not in block.constraints or (
-            key == "transitions" and (spec.latent_classes or spec.states == 1)
+            block is layout.chain.block and (spec.latent_classes or spec.states == 1)
         ):
             continue
         values = np.ravel(block.natural(block.constant) if key == block.key else block.constraints[key])
@@ -112,7 +114,7 @@ def _contrasts(layout: Layout, key: str) -> list[str]:
                 factor = block.design.factors[name]
                 labels = factor.labels(is_full)
                 # A level whose coefficient is held at 0 is one with the first.
-                held = [k - slot.columns.start for k in layout.spec.aliased if block.key == "transitions"]
+                held = [k - slot.columns.start for k in layout.spec.aliased if block is layout.chain.block]
                 same = [labels[k] for k in held if 0 <= k < len(labels) and len(term.term) == 1]
                 if factor.levels and not is_full:
                     reference = " or ".join([str(factor.levels[0]), *same])
@@ -178,7 +180,7 @@ def state_table(model: Parameterised, shares: Array | None) -> pd.DataFrame:
             probabilities += entries if layout.ranges[key].name in ("prob", "probs") else ()
         elif block.slots[key].name.parameter == "ar":
             columns |= _by_entry(layout, key, model.parameters[key])
-    if spec.transitions.order == 1 and not spec.latent_classes:
+    if not layout.chain.is_expanded and not spec.latent_classes:
         matrix = transition_matrix(model, None)
         columns |= (entries := {f"to {label}": to for label, to in zip(spec.labels, matrix.T, strict=True)})
         probabilities += entries

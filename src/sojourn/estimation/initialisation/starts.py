@@ -10,7 +10,6 @@ from sojourn.arrays import Array
 from sojourn.estimation.initialisation.features import WINDOWS, features_of, holds_labels
 from sojourn.families.numerics.guessing import cluster
 from sojourn.model.chains.stationary import reachable
-from sojourn.model.likelihood.identifiability import possible_moves
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.layout import Tensors
 from sojourn.model.spec.permutations import best_match
@@ -65,7 +64,7 @@ class Starts:
     @cached_property
     def _left_to_right(self) -> Array | None:
         """The states in their order, if they come in one with no way back."""
-        onward = reachable(possible_moves(self.problem.layout)).sum(axis=1)
+        onward = reachable(self.problem.layout.chain.possible).sum(axis=1)
         is_chain = self.states > 1 and sorted(onward) == list(range(1, self.states + 1))
         return np.argsort(-onward) if is_chain else None
 
@@ -191,7 +190,7 @@ class Starts:
 
     def from_weights(self, weights: Array, stickiness: float = _STICKINESS) -> Tensors:
         """Coefficients for a guess at each state's probability at each step."""
-        problem, blocks = self.problem, self.problem.layout.blocks
+        problem = self.problem
         if (known := problem.known) is not None:
             weights = np.where(known < 0, weights, (known == np.arange(self.states)[:, None]) + 1e-9)
         weights = np.ascontiguousarray(weights)
@@ -199,10 +198,7 @@ class Starts:
         matrix = (0.98 - stickiness) * counts / counts.sum(axis=1, keepdims=True) + 0.02 / self.states
         matrix += stickiness * np.eye(self.states)
         with np.errstate(all="ignore"):
-            chain = blocks["transitions"]
-            tensors = {"transitions": chain.from_natural(np.broadcast_to(matrix, chain.shape))}
-            if "initial" in blocks:
-                tensors["initial"] = blocks["initial"].from_natural(np.full(self.states, 1 / self.states))
+            tensors = problem.layout.chain.starting_values(matrix)
             for emission in problem.emissions:
                 tensors |= emission.estimate(weights)
         return tensors

@@ -29,11 +29,11 @@ def spread_subset(steps: Steps, size: int) -> Steps:
     )
 
 
-def scouting_subset(problem: Problem, size: int) -> Problem | None:
+def pilot_subset(problem: Problem, size: int) -> Problem | None:
     """The problem on about `size` steps, if it has over twice as many and chunks of them can stand for it."""
     initial = problem.spec.initial
     must_start_somewhere = not isinstance(initial, str) and 0 in initial
     if len(problem.steps) <= 2 * size or must_start_somewhere or problem.known is not None:
         return None
-    subset = Problem(problem.layout, spread_subset(problem.steps, size), standardise=True)
+    subset = Problem(problem.layout, spread_subset(problem.steps, size), for_estimation=True)
     return subset if all(column.scored.sum() > 100 for column in subset.columns) else None

@@ -11,7 +11,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.model.random_effects.block_arrow import BlockArrowHessian
-from sojourn.model.random_effects.modes import InnerProblem, JointDensity, conditional_mode
+from sojourn.model.random_effects.inner_problem import InnerProblem, JointDensity, conditional_mode
 
 CLOSE = 1e-8  # a looser `EXACT`, as the rest of the way to the mode is allowed for to first order
 

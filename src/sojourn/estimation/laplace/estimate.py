@@ -16,7 +16,7 @@ from sojourn.kernels.threads import serial_algebra
 from sojourn.model.likelihood.e_step import evaluate
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.random_effects.binding import Groups
-from sojourn.model.random_effects.modes import EXACT, JointDensity, conditional_mode
+from sojourn.model.random_effects.inner_problem import EXACT, JointDensity, conditional_mode
 from sojourn.model.random_effects.restarts import best_ordered_mode, order_notes
 from sojourn.model.random_effects.shifts import shifted
 

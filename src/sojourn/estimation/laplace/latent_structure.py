@@ -14,7 +14,7 @@ from sojourn.model.parameters.variance_components import (
     triangular,
 )
 from sojourn.model.random_effects.block_arrow import LatentTerm, columns_of
-from sojourn.model.random_effects.modes import JointDensity, gram_schmidt
+from sojourn.model.random_effects.inner_problem import JointDensity, gram_schmidt
 from sojourn.model.random_effects.shifts import loadings
 from sojourn.model.spec.groups import membership
 from sojourn.model.spec.layout import Tensors
@@ -52,7 +52,9 @@ class LatentStructure:
         self.sets: list[CorrelatedSet] = []
         for item in groupings:
             first = self.columns[item.column].start
-            self.correlated += [(self.random.spreads[k], own + first) for k, own in item.correlated.items()]
+            self.correlated += [
+                (self.random.variance_components[k], own + first) for k, own in item.correlated.items()
+            ]
             self.sets += [replace(own, effects=own.effects + first) for own in item.sets]
 
         # Correlated effects are mixing @ centred ones, whose intercepts hold at the mean of the covariates.

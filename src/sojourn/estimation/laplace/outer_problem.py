@@ -10,7 +10,7 @@ from sojourn.estimation.laplace.latent_structure import LatentStructure
 from sojourn.estimation.laplace.reparameterisation import Reparameterisation, noise_of
 from sojourn.estimation.lbfgs import Iterate, lbfgs
 from sojourn.model.likelihood.problem import Problem
-from sojourn.model.random_effects.modes import (
+from sojourn.model.random_effects.inner_problem import (
     EffectDesign,
     InnerProblem,
     conditional_mode,

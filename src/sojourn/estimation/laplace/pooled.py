@@ -9,7 +9,7 @@ import pandas as pd
 from sojourn.arrays import Array
 from sojourn.families.links import Logit
 from sojourn.model.likelihood.problem import Problem
-from sojourn.model.of_group import without_spreads
+from sojourn.model.of_group import without_variance_components
 from sojourn.model.parameters.values import shaped, squeezed
 from sojourn.model.spec.groups import membership
 from sojourn.model.spec.layout import Layout, Tensors
@@ -22,7 +22,7 @@ _STEEPEST = 3.0  # logits for one sd of a covariate; more is a sign of separatio
 
 def pooled_layout(problem: Problem) -> Layout:
     """Without random effects, and with only the broadest basis functions of each smooth, which need no penalty."""
-    spec = without_spreads(problem.layout, problem.layout.random.spreads)
+    spec = without_variance_components(problem.layout, problem.layout.random.variance_components)
     fixed = {squeezed(key): values for key, values in spec.fixed.items()}
     for sds, _ in problem.layout.random.penalties.members:
         block = problem.layout.keys[sds.like]
@@ -34,11 +34,11 @@ def pooled_layout(problem: Problem) -> Layout:
         fine = penalised & (sizes <= least_broad)
         given = shaped(sds.like, fixed.get(squeezed(sds.like), np.nan), slot.shape)
         fixed[squeezed(sds.like)] = np.where(fine & np.isnan(given), 0, given).tolist()
-    return Layout(replace(spec, fixed=fixed), spreads=False)
+    return Layout(replace(spec, fixed=fixed), random=False)
 
 
 def pooled_problem(problem: Problem) -> Problem:
-    return Problem(pooled_layout(problem), problem.steps, standardise=True, unscored=problem.unscored)
+    return Problem(pooled_layout(problem), problem.steps, for_estimation=True, unscored=problem.unscored)
 
 
 def levelled(problem: Problem) -> Steps | None:
@@ -81,7 +81,7 @@ def _by_rank(values: Array, owners: Array) -> Array:
 def off_the_edges(problem: Problem, tensors: Tensors) -> Array:
     """The flat vector for the user's tensors, with no probability or rate so small that it could not grow again."""
     layout = problem.layout
-    tensors = {key: block.constant for key, block in layout.random.spreads.items()} | tensors
+    tensors = {key: block.constant for key, block in layout.random.variance_components.items()} | tensors
     internal = layout.unpack(layout.pack(problem.to_internal(tensors)))
     for key, predictor in problem.predictors.items():
         block, tensor = predictor.block, internal[key]

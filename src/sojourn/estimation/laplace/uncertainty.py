@@ -24,7 +24,7 @@ from sojourn.kernels.threads import in_parallel
 from sojourn.model.likelihood.e_step import EStep
 from sojourn.model.parameters.block import Block
 from sojourn.model.parameters.variance_components import Correlations
-from sojourn.model.random_effects.modes import EXACT
+from sojourn.model.random_effects.inner_problem import EXACT
 from sojourn.model.spec.layout import Parameters
 
 _DRAWS = 1000  # and as many mirror images, which leaves 50 in each tail of a 95% interval
@@ -123,7 +123,7 @@ class MarginalUncertainty(Uncertainty):
         noise = np.linalg.norm(latent.mixing * coordinates.noise, axis=1)
         effect_at = np.zeros(layout.size + 1, int)
         effect_at[latent.sd_place[::-1]] = np.arange(len(latent.sd_place))[::-1]
-        for key, block in layout.random.spreads.items():
+        for key, block in layout.random.variance_components.items():
             if not isinstance(block, Correlations):
                 effects, free = effect_at[block.index].reshape(block.shape), block.free.reshape(block.shape)
                 groups = 1e3 if key in layout.random.smooth_keys else latent.groups[effects]
@@ -197,7 +197,10 @@ def _on_edge(coordinates: Reparameterisation) -> Parameters:
     """The sds of 0 and the correlations of ±1."""
     latent = coordinates.latent
     at_zero = latent.sd_place[latent.first_with_sd[coordinates.at_zero]]
-    result = {key: np.isin(b.index, at_zero).reshape(b.shape) for key, b in latent.random.spreads.items()}
+    result = {
+        key: np.isin(b.index, at_zero).reshape(b.shape)
+        for key, b in latent.random.variance_components.items()
+    }
     for block, effects in latent.correlated:
         # Far from the data, as at the year 0, an intercept and its slope always seem perfectly correlated.
         rows = (latent.centring @ coordinates.root)[effects]

@@ -29,14 +29,13 @@ class Sampled:
     doubts: tuple[str, ...] = ()  # the sampler's own
     notes: tuple[str, ...] = ()
     interrupted: bool = False  # whether it has fewer draws than were asked for
-    state_probabilities: Array | None = (
-        None  # (steps, states), from `sample_problems`: shares of sampled paths
-    )
+    # (steps, states), from `sample_problems`: shares of sampled paths
+    state_probabilities: Array | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         """Chains, and draws in each."""
-        return self.draws["transitions"].shape[:2]
+        return next(iter(self.draws.values())).shape[:2]
 
     @cached_property
     def model(self) -> Parameterised:

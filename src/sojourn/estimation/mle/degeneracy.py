@@ -122,7 +122,7 @@ class DegeneracyCheck:
         weights = e_step.weights
         return next(filter(None, (c.spike(weights, c.totals(weights), _MANY_TIES) for c in self._tied)), None)
 
-    def flaw(self, e_step: EStep) -> Degeneracy | None:
+    def degeneracy(self, e_step: EStep) -> Degeneracy | None:
         """What makes this solution degenerate, if anything does."""
         for emission, columns in self._columns.items():
             with np.errstate(all="ignore"):

@@ -53,14 +53,17 @@ class LocalOptimiser:
     def _at(self, run: Run, e_step: EStep, **changes: Any) -> Run:
         if not np.isfinite(e_step.log_likelihood):
             return replace(run, log_likelihood=-np.inf)
-        changes |= {"shares": np.sort(e_step.weights.mean(axis=1)), "degeneracy": self.check.flaw(e_step)}
+        changes |= {
+            "shares": np.sort(e_step.weights.mean(axis=1)),
+            "degeneracy": self.check.degeneracy(e_step),
+        }
         return replace(run, tensors=e_step.tensors, log_likelihood=e_step.log_likelihood, **changes)
 
     def em(self, run: Run, steps: int, enough: float, prior: float) -> Run:
         """Baum-Welch, until a step gains less than `enough`. A `prior` count keeps rare moves from dying out early."""
         e_step, done, gain = EStep(self.problem, run.tensors), 0, run.gain
         steps = min(steps, self.max_iterations - run.iterations)
-        has_terms = self.problem.layout.blocks["transitions"].design.size > 1
+        has_terms = bool(self.problem.layout.chain.factors)
         while done < steps and abs(gain) >= enough and np.isfinite(e_step.log_likelihood):
             # The terms of the transitions cost most, and matter little until the states have taken shape.
             early = has_terms and prior > 0 and run.iterations + done < _EARLY

@@ -76,7 +76,7 @@ def form_notes(layout: Layout) -> list[str]:
                 else "some state cannot be reached again, so there is no stationary distribution to start from."
             )
         )
-    for term in dict.fromkeys(map(layout.blocks["transitions"].term_at, spec.aliased)):
+    for term in dict.fromkeys(map(layout.chain.block.term_at, spec.aliased)):
         notes.append(
             f"No move leads into a sequence's first step, which leaves a coefficient of {term} without data. "
             "It is held at 0, and is no parameter."

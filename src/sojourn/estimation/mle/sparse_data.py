@@ -9,7 +9,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.estimation.mle.degeneracy import scale_blocks
 from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
-from sojourn.estimation.mle.search import StartSearch
+from sojourn.estimation.mle.start_search import StartSearch
 from sojourn.estimation.uncertainty.whitening import whitening
 from sojourn.families.links import Logit
 from sojourn.model.emissions.emission import Emission

@@ -85,7 +85,7 @@ def in_standard_order(optimiser: LocalOptimiser, run: Run) -> Run:
 def _order_under_forbid(e_step: EStep, values: Array) -> Tensors:
     """In the most sorted order that is as likely, because the moves that it forbids do not occur."""
     problem, layout, states = e_step.problem, e_step.problem.layout, len(values)
-    moves = e_step.moves.reshape(-1, states, states).sum(axis=0)
+    moves = e_step.moves
     origins, targets = np.transpose(problem.spec.forbidden)
     orders = allowed_orders(values, lambda order: moves[order[origins], order[targets]].sum() < SAME_OPTIMUM)
     for order in itertools.islice(orders, _MOST_TO_TRY):

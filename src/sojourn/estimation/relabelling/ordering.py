@@ -21,7 +21,7 @@ def ordering_key(layout: Layout) -> str:
         return next(iter(by_key({spec.order_by: 0}, layout.keys)))
     blocks = [block for family in spec.emissions for block in layout.of_family(family).values()]
     keys = [key for block in blocks for key in block.slots if key in layout.keys]
-    first = next((key for key in keys if layout.switching(key).any()), "transitions")
+    first = next((key for key in keys if layout.switching(key).any()), layout.chain.block.key)
     return spec.responses[0] if first == keys[0] else first
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.kernels.threads import in_parallel
-from sojourn.model.chains.markov.bound import Chain
+from sojourn.model.chains.expected_moves import ExpectedMoves
 from sojourn.model.emissions.bound_family import Densities
 from sojourn.model.emissions.emission import Emission
 from sojourn.model.likelihood.e_step import EStep, evaluate
@@ -38,8 +38,7 @@ def by_gradients(problem: Problem, centre: Array, basis: Array) -> Array:
 
 def by_scores(e_step: EStep, centre: Array, basis: Array) -> Array | None:
     """By Louis's identity; None if the model does not suit it, or a probability is too small for a float."""
-    problem, chain = e_step.problem, e_step.problem.chain
-    if len(chain.which) or chain.histories > chain.states or not all(p.is_constant for p in chain.predictors):
+    if not (problem := e_step.problem).chain.is_homogeneous:
         return None
     differences = [
         item for emission in problem.emissions for item in _differences(problem, emission, centre, basis)
@@ -84,7 +83,6 @@ class _Difference:
         """Its rows of the information that known states would give."""
         up, down = (self.emission.gradient(tensors, e_step.weights) for tensors in (self.up, self.down))
         change = {key: (down[key] - up[key]) * self.moved[:, :, None, None] for key in up}
-        change["transitions"] = np.zeros((len(self.axes), *self.up["transitions"].shape))
         return e_step.problem.layout.pack_gradient(change) @ self.basis.T / (2 * STEP)
 
 
@@ -108,11 +106,12 @@ def _chain_terms(e_step: EStep, centre: Array, axes: Array) -> tuple[Array, Arra
     # All steps are taken at once, as the coefficients of so many sequences.
     steps = replace(problem.steps, ends=np.arange(count) + 1, index=pd.RangeIndex(count))
     steps = replace(steps, columns={}, step_of_row=None, time=None)
-    chain = Chain(problem.layout, steps, problem.spec.scope(steps), True, False)
-    dynamics = chain.dynamics(problem.layout.unpack(centre + STEP * np.concatenate([axes, -axes])))
+    chain = problem.layout.chain.bind(steps, problem.spec.scope(steps), per_sequence=True)
+    at = chain.at(problem.layout.unpack(centre + STEP * np.concatenate([axes, -axes])))
+    matrices, initial = at.operator.matrices, at.operator.initial
     first = e_step.weights[:, problem.chain.starts].sum(axis=1, keepdims=True).repeat(count, axis=1)
-    by_entry = np.where(dynamics.matrices > 0, e_step.moves / dynamics.matrices, 0)
-    up, down = np.split(problem.layout.pack_gradient(chain.gradient(dynamics, by_entry, first)), 2)
-    logs = np.log(np.hstack([dynamics.matrices.reshape(count, -1), dynamics.initial.T]))
+    moves = ExpectedMoves(chain, at, np.where(matrices > 0, e_step.moves / matrices, 0), first)
+    up, down = np.split(problem.layout.pack_gradient(moves.gradient()), 2)
+    logs = np.log(np.hstack([matrices.reshape(count, -1), initial.T]))
     scores = np.nan_to_num(np.subtract(*np.split(logs, 2)), posinf=0, neginf=0)
     return (down - up) @ axes.T / (2 * STEP), scores / (2 * STEP)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sojourn.arrays import Array
-from sojourn.families.links import IDENTITY, LOG, LOGIT, Link, Logit, Softmax, in_logs
+from sojourn.arrays import Array, in_logs
+from sojourn.families.links import IDENTITY, LOG, LOGIT, Link, Logit, Softmax
 from sojourn.model.parameters.block import Block
 from sojourn.model.parameters.variance_components import VarianceComponent
 from sojourn.model.spec.layout import Layout, Tensors

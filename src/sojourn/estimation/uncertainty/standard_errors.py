@@ -71,10 +71,10 @@ class Uncertainty:
     @property
     def pass_cost(self) -> float:
         """Of `log_likelihood`, in units of about one term of the recursion, or a nanosecond or two."""
-        problem = self.problem
-        of_chain = problem.chain.cases * problem.histories * problem.layout.blocks["transitions"].design.size
-        of_steps = len(problem.steps) * (4 * len(problem.columns) + problem.histories / 4)
-        return problem.histories * (of_chain + of_steps)
+        problem, chain = self.problem, self.problem.layout.chain
+        of_chain = problem.chain.cases * chain.size * chain.block.design.size
+        of_steps = len(problem.steps) * (4 * len(problem.columns) + chain.size / 4)
+        return chain.size * (of_chain + of_steps)
 
     @cached_property
     def vanishing(self) -> list[Block]:
@@ -212,7 +212,8 @@ def expected_trials(e_step: EStep) -> Parameters:
     With terms, an entry has all its row's trials only if it is on the edge at the mean of the covariates.
     """
     problem, layout, trials = e_step.problem, e_step.problem.layout, {}
-    totals = {"transitions": e_step.moves.sum(axis=1), "initial": np.array([len(problem.ends)])}
+    totals = {key: counts.sum(axis=1) for key, counts in e_step.chain.departures().items()}
+    totals["initial"] = np.array([len(problem.ends)])
     for emission in problem.emissions:
         totals |= dict.fromkeys((b.key for b in emission.blocks), _exposure(emission, e_step))
     for key in problem.predictors:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, in_logs
 from sojourn.errors import SojournError
 from sojourn.families.base import Family, Parameter
-from sojourn.families.links import LOGIT, in_logs
+from sojourn.families.links import LOGIT
 from sojourn.families.machinery import MODIFIERS
 from sojourn.families.modifiers.untransformed import Untransformed
 from sojourn.families.modifiers.wrapper import Wrapper, at_cases

@@ -37,7 +37,7 @@ class Untransformed(Wrapper, listed=False):
         return self.base.response.transform(np.minimum(y, self.top * (1 - 1e-15)))
 
     def log_density(self, y: Array, **values: Array) -> Array:
-        return self.base.log_density(self._modelled(y), **values) + self.base.response.log_slope(y)
+        return self.base.log_density(self._modelled(y), **values) + self.base.response.log_jacobian(y)
 
     def derivatives(self, y: Array, **values: Array) -> dict[str, Array]:
         return self.base.derivatives(self._modelled(y), **values)
@@ -53,7 +53,7 @@ class Untransformed(Wrapper, listed=False):
 
     def component_densities(self, y: Array, **values: Array) -> tuple[Array, Array]:
         own, shares = self.base.component_densities(self._modelled(y), **values)
-        return own + self.base.response.log_slope(y), shares
+        return own + self.base.response.log_jacobian(y), shares
 
     def sample(self, rng: np.random.Generator, **values: Array) -> Array:
         return self.base.recorded(self.base.sample(rng, **values))

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from sojourn.arrays import Array
-from sojourn.families.links import in_logs
+from sojourn.arrays import Array, in_logs
 from sojourn.families.numerics.functions import beta_cdf, gamma_tail, log_gamma_excess
 
 if TYPE_CHECKING:

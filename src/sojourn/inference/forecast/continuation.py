@@ -4,11 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, in_logs
 from sojourn.errors import SojournError
-from sojourn.families.links import in_logs
 from sojourn.inference.feedback import Feedback
-from sojourn.inference.simulate.lanes import Lanes, SimulationInputs
+from sojourn.inference.simulate.lanes import SimulatedPaths, SimulationInputs
 from sojourn.inference.simulate.particles import LONGEST_GAP, PARTICLES, Particles, linear_responses
 from sojourn.inference.simulate.simulation import fill, lacks_covariate
 from sojourn.inference.states.long_gaps import repeat_cycles
@@ -111,7 +110,7 @@ class Continuation:
     def _covariates(self) -> SimulationInputs:
         return SimulationInputs.of(self.feedback, self.problem.scope)
 
-    def run(self, sequence: int, tensors: Tensors, draws: int, rng: np.random.Generator) -> Lanes:
+    def run(self, sequence: int, tensors: Tensors, draws: int, rng: np.random.Generator) -> SimulatedPaths:
         """`tensors` have a leading axis of models."""
         reach, origin = self.feedback.reach, self.origins[sequence]
         start = self.problem.steps.starts[sequence]
@@ -119,7 +118,9 @@ class Continuation:
         offset = (origin if has_holes else self.begins[sequence]) - reach
         grid = self._with_gaps_restored(np.arange(offset, self.problem.ends[sequence]), origin)
         path = np.zeros((len(grid), draws), np.int64)
-        lanes = Lanes(self.feedback, self._covariates, tensors, np.maximum(grid, start)[:, None], path)
+        lanes = SimulatedPaths(
+            self.feedback, self._covariates, tensors, np.maximum(grid, start)[:, None], path
+        )
         lanes.y = {name: np.full(path.shape, np.nan) for name in self.firsts}
         first_move = origin + 1 - offset
         firsts = {

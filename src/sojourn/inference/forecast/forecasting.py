@@ -21,7 +21,7 @@ from sojourn.inference.forecast.predictive import (
     component_means,
 )
 from sojourn.inference.silence import Silence
-from sojourn.inference.simulate.lanes import Lanes
+from sojourn.inference.simulate.lanes import SimulatedPaths
 from sojourn.inference.states.decoding import checked_pass
 from sojourn.inference.states.new_data import check_history
 from sojourn.model.chains.covariates import filled_inputs
@@ -38,13 +38,11 @@ from sojourn.timegrid.steps import Steps
 MAX_CELLS = 100_000_000  # steps times sequences, or steps times draws
 _USUAL_CELLS = 3_000_000  # simulated by default, which takes well under a second
 _EFFECT_DRAWS = 200  # as many as a posterior mixes
-_FEWEST_DRAWS, _MOST_DRAWS = (
-    1000,
-    40_000,
-)  # a probability then has a standard error of at most 0.016, and 0.0025
+# A probability then has a standard error of at most 0.016, and 0.0025.
+_FEWEST_DRAWS, _MOST_DRAWS = (1000, 40_000)
 
 
-class Outlook:
+class ForecastDistribution:
     """The forecast of equally likely models: one, or draws from a posterior.
 
     Its rows are the steps ahead of one sequence after another.
@@ -81,7 +79,7 @@ class Outlook:
         self.tensors = {key: np.stack([tensors[key] for tensors in own]) for key in own[0]}
         self.draws = -(-self._draw_count(draws) // len(own)) * len(own)
         self._entropy = int(rng.integers(2**63))
-        self._last_paths: tuple[int, Lanes] | None = None
+        self._last_paths: tuple[int, SimulatedPaths] | None = None
         self._known_moves = self._find_known_moves()
 
     def _bound(
@@ -99,7 +97,7 @@ class Outlook:
                     (model, groups.with_effects(own)) for own in groups.drawn(rng, count, unseen_only=True)
                 )
 
-    def of_sequence(self, sequence: int) -> "Outlook":
+    def of_sequence(self, sequence: int) -> "ForecastDistribution":
         """The same, with `predictive` for one sequence only."""
         part = copy.copy(self)
         part.shown = range(sequence * self.count, (sequence + 1) * self.count)
@@ -131,7 +129,7 @@ class Outlook:
         texts = [text for block in self.layout.of_family(family).values() for text in block.design.factors]
         return self._known_moves & ~self._unknown(texts)[self.ahead]
 
-    def paths(self, sequence: int) -> Lanes:
+    def paths(self, sequence: int) -> SimulatedPaths:
         """The same at each call, so only the latest need be kept. Its last `count` steps lie ahead."""
         if self._last_paths is None or self._last_paths[0] != sequence:
             tensors = {key: own[:, min(sequence, own.shape[1] - 1)] for key, own in self.tensors.items()}
@@ -139,7 +137,7 @@ class Outlook:
             self._last_paths = sequence, self.continuation.run(sequence, tensors, self.draws, rng)
         return self._last_paths[1]
 
-    def _simulated(self, exact: Array) -> Iterator[tuple[Lanes, Array, Array]]:
+    def _simulated(self, exact: Array) -> Iterator[tuple[SimulatedPaths, Array, Array]]:
         """For each sequence with rows that are not exact: its paths, those rows, and their steps in the paths."""
         inexact = ~exact.reshape(-1, self.count)
         for sequence in np.flatnonzero(inexact.any(axis=1)).tolist():

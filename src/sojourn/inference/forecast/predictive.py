@@ -8,9 +8,9 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.families.base import Family
+from sojourn.families.inversion import bounds, edges_of_atoms, invert
 from sojourn.families.modifiers.wrapper import at_cases
-from sojourn.families.numerics.inversion import bounds, edges_of_atoms, invert
-from sojourn.families.numerics.quantiles import (
+from sojourn.families.quantiles import (
     Values,
     as_score,
     excess_of,

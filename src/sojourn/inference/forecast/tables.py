@@ -10,17 +10,20 @@ import pandas as pd
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown
 from sojourn.families.base import Family
-from sojourn.inference.forecast.forecasting import MAX_CELLS, Outlook
+from sojourn.inference.forecast.forecasting import MAX_CELLS, ForecastDistribution
 from sojourn.inference.forecast.predictive import Predictive, on_own_scale, recorded_quantile
 
 
 def _by_row(
-    outlook: Outlook, family: Family, figures: Callable[[Predictive, int], list[Array]], count: int
+    forecast: ForecastDistribution,
+    family: Family,
+    figures: Callable[[Predictive, int], list[Array]],
+    count: int,
 ) -> Array:
     """(rows, `count` figures), from a function of a distribution and its number of steps; NaN without one."""
-    table = np.full((len(outlook.shown), count), np.nan)
-    for rows, part in outlook.predictive(family):
-        table[rows - outlook.shown.start] = np.column_stack(figures(part, len(rows)))
+    table = np.full((len(forecast.shown), count), np.nan)
+    for rows, part in forecast.predictive(family):
+        table[rows - forecast.shown.start] = np.column_stack(figures(part, len(rows)))
     return table
 
 
@@ -40,51 +43,55 @@ def _as_recorded(family: Family, table: Array, index: pd.Index, columns: Iterabl
     return pd.DataFrame(table.astype(np.int64) if is_whole else table, index, list(columns))
 
 
-def _figures(outlook: Outlook, family: Family, probabilities: list[float], with_mean: bool) -> Array:
+def _figures(
+    forecast: ForecastDistribution, family: Family, probabilities: list[float], with_mean: bool
+) -> Array:
     def figures(predictive: Predictive, steps: int) -> list[Array]:
         centres = np.angle(predictive.mean()) if family.kind == "angle" else None
         means = [predictive.mean() if centres is None else centres] if with_mean else []
         return [*(recorded_quantile(predictive, p, steps, centres) for p in probabilities), *means]
 
-    return _by_row(outlook, family, figures, len(probabilities) + with_mean)
+    return _by_row(forecast, family, figures, len(probabilities) + with_mean)
 
 
-def quantiles(outlook: Outlook, family: Family, wanted: list[float]) -> pd.DataFrame:
+def quantiles(forecast: ForecastDistribution, family: Family, wanted: list[float]) -> pd.DataFrame:
     for probability in wanted or [np.nan]:
         _check_probability("A probability", probability)
-    return _as_recorded(family, _figures(outlook, family, wanted, False), outlook.index, wanted)
+    return _as_recorded(family, _figures(forecast, family, wanted, False), forecast.index, wanted)
 
 
-def summary(outlook: Outlook, family: Family, level: Any) -> pd.DataFrame:
+def summary(forecast: ForecastDistribution, family: Family, level: Any) -> pd.DataFrame:
     _check_probability("level", level)
-    frame = _summary(outlook, family, level)
-    if silence := outlook.silence(family):
-        frame["present"] = outlook.state_probabilities()[outlook.shown] @ silence.shows
+    frame = _summary(forecast, family, level)
+    if silence := forecast.silence(family):
+        frame["present"] = forecast.state_probabilities()[forecast.shown] @ silence.shows
     return frame
 
 
-def _summary(outlook: Outlook, family: Family, level: float) -> pd.DataFrame:
+def _summary(forecast: ForecastDistribution, family: Family, level: float) -> pd.DataFrame:
     is_label = family.kind == "label"
-    table = _figures(outlook, family, [0.5, (1 - level) / 2, (1 + level) / 2], not is_label)
-    frame = _as_recorded(family, table[:, :3], outlook.index, ["median", "lower", "upper"])
+    table = _figures(forecast, family, [0.5, (1 - level) / 2, (1 + level) / 2], not is_label)
+    frame = _as_recorded(family, table[:, :3], forecast.index, ["median", "lower", "upper"])
     if not is_label:
         frame.insert(0, "mean", table[:, 3])
         return frame
-    masses = probabilities(outlook, family, None).to_numpy()
+    masses = probabilities(forecast, family, None).to_numpy()
     if not any(isinstance(label, str) for label in _levels(family)):
         frame.insert(0, "mean", masses @ np.array(_levels(family), float))
     mode = np.where(np.isnan(masses[:, 0]), np.nan, masses.argmax(axis=1))
     return frame.assign(mode=family.recorded(mode), probability=masses.max(axis=1))
 
 
-def probabilities(outlook: Outlook, family: Family, values: Iterable[Any] | None) -> pd.DataFrame:
+def probabilities(
+    forecast: ForecastDistribution, family: Family, values: Iterable[Any] | None
+) -> pd.DataFrame:
     if not family.discrete:
         raise SojournError(
             f"{family.column!r} is continuous, so no single value has a probability. Use summary(), quantiles() "
             "or probability_above()."
         )
     if values is None:
-        values = _levels(family) if family.kind == "label" else _likely_counts(outlook, family)
+        values = _levels(family) if family.kind == "label" else _likely_counts(forecast, family)
     labels = list(values) if isinstance(values, Iterable) else [values]
     if not labels:
         raise SojournError("values is empty. List some, or leave it out for all that could well occur.")
@@ -95,7 +102,7 @@ def probabilities(outlook: Outlook, family: Family, values: Iterable[Any] | None
         pairs = zip(points, possible, strict=True)
         return [part.mass(np.full(steps, y)) if is_possible else np.zeros(steps) for y, is_possible in pairs]
 
-    return pd.DataFrame(_by_row(outlook, family, masses, len(labels)), outlook.index, labels)
+    return pd.DataFrame(_by_row(forecast, family, masses, len(labels)), forecast.index, labels)
 
 
 def _point(family: Family, value: Any) -> float:
@@ -109,9 +116,9 @@ def _point(family: Family, value: Any) -> float:
     return float(value)
 
 
-def _likely_counts(outlook: Outlook, family: Family) -> list[int]:
+def _likely_counts(forecast: ForecastDistribution, family: Family) -> list[int]:
     """From 0, unless that is far below them, to where under 1e-12 is left."""
-    ends = _figures(outlook, family, [1e-12, 1 - 1e-12], False)
+    ends = _figures(forecast, family, [1e-12, 1 - 1e-12], False)
     if not len(ends := ends[~np.isnan(ends[:, 0])]):
         return [0]
     counts = range(0 if ends.min() < 1000 else int(ends.min()), int(ends.max()) + 1)
@@ -123,7 +130,7 @@ def _likely_counts(outlook: Outlook, family: Family) -> list[int]:
     return list(counts)
 
 
-def probability_above(outlook: Outlook, family: Family, value: Any) -> pd.Series:
+def probability_above(forecast: ForecastDistribution, family: Family, value: Any) -> pd.Series:
     y = _on_model_scale(family, _point(family, value))
 
     def beyond(part: Predictive, steps: int) -> list[Array]:
@@ -131,8 +138,8 @@ def probability_above(outlook: Outlook, family: Family, value: Any) -> pd.Series
             return [part.above(np.full(steps, y))]
         return [part.below(np.full(steps, np.nextafter(y, -np.inf)))]  # without a point mass at y itself
 
-    above = _by_row(outlook, family, beyond, 1)[:, 0].clip(0, 1)
-    return pd.Series(above, outlook.index, name=family.column)
+    above = _by_row(forecast, family, beyond, 1)[:, 0].clip(0, 1)
+    return pd.Series(above, forecast.index, name=family.column)
 
 
 def _on_model_scale(family: Family, value: float) -> float:
@@ -146,13 +153,15 @@ def _on_model_scale(family: Family, value: float) -> float:
         return np.inf if is_high == family.response.increasing else -np.inf
 
 
-def paths(outlook: Outlook, family: Family) -> pd.DataFrame:
-    sequences = range(len(outlook.horizon.ahead))
-    if len(outlook.ahead) * outlook.draws > MAX_CELLS:
+def paths(forecast: ForecastDistribution, family: Family) -> pd.DataFrame:
+    sequences = range(len(forecast.horizon.ahead))
+    if len(forecast.ahead) * forecast.draws > MAX_CELLS:
         raise SojournError(f"The paths would hold over {MAX_CELLS:,} values. Forecast with fewer draws=.")
-    y = np.concatenate([outlook.paths(sequence).y[family.column][-outlook.count :] for sequence in sequences])
+    y = np.concatenate(
+        [forecast.paths(sequence).y[family.column][-forecast.count :] for sequence in sequences]
+    )
     if family.kind == "label":
         return pd.DataFrame(
-            np.array([*_levels(family), None], object)[np.fmax(y, -1).astype(int)], outlook.horizon.index
+            np.array([*_levels(family), None], object)[np.fmax(y, -1).astype(int)], forecast.horizon.index
         )
-    return _as_recorded(family, on_own_scale(family, y), outlook.horizon.index, range(outlook.draws))
+    return _as_recorded(family, on_own_scale(family, y), forecast.horizon.index, range(forecast.draws))

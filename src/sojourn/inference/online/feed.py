@@ -54,8 +54,8 @@ class Feed:
     A `Leap` and a `Revision` both begin with a filter and a time, so they are saved and carried over alike.
     """
 
-    def __init__(self, machinery: FilterModel) -> None:
-        self.filter = Filter(machinery)
+    def __init__(self, model: FilterModel) -> None:
+        self.filter = Filter(model)
         self.first: Time = None
         self._step_began: float | None = None  # the ticks of the first reading in the last step
         self.gaps = 0, 0  # between the rows of a log of changes: how many were one step, and how many in all
@@ -66,17 +66,17 @@ class Feed:
 
     def take(self, reading: Mapping[str, Any], flags: list[str]) -> bool:
         """False if it was skipped."""
-        clock, machinery = self.filter.clock, self.filter.machinery
-        column = machinery.spec.time
+        clock, model = self.filter.clock, self.filter.model
+        column = model.spec.time
         if column is None or column not in reading:
-            if clock.now is None and machinery.spec.reads_time:
+            if clock.now is None and model.spec.reads_time:
                 raise SojournError(
                     f"The model follows the clock, so a reading needs its time under {column!r}."
                 )
             self.revision = None
-            self._advance(machinery.cells.read(reading, flags), clock.ahead(1), 1, flags)
+            self._advance(model.cells.read(reading, flags), clock.ahead(1), 1, flags)
             return True
-        beside = machinery.spec.time_of_day
+        beside = model.spec.time_of_day
         cells = (reading[column], reading[beside]) if beside and beside in reading else (reading[column],)
         if (stamp := clock.read(*cells)) is None:
             flags.append(f"{column}: {UNREADABLE}")
@@ -84,7 +84,7 @@ class Feed:
         return self._take_at(reading, stamp, flags)
 
     def _take_at(self, reading: Mapping[str, Any], stamp: Time, flags: list[str]) -> bool:
-        clock, spec = self.filter.clock, self.filter.machinery.spec
+        clock, spec = self.filter.clock, self.filter.model.spec
         if (placed := _placed(clock, stamp, spec.hold and not keeps_schedule(*self.gaps))) is None:
             flags.append(f"{spec.time}: {OUT_OF_RANGE}")
             return False
@@ -108,7 +108,7 @@ class Feed:
         if clock.now is None:
             self.first = time
         before, self._step_began = self._step_began, ticks_of(stamp)
-        if self.filter.machinery.cells.differenced and not spec.hold and before is not None:
+        if self.filter.model.cells.differenced and not spec.hold and before is not None:
             step = clock.step
             if (
                 step
@@ -116,7 +116,7 @@ class Feed:
                 and not step.is_about(self._step_began - before, _ONE_DIFFERENCE)
             ):
                 self.filter.forget_readings()
-        row, self._objection = self.filter.machinery.cells.read(reading, flags), None
+        row, self._objection = self.filter.model.cells.read(reading, flags), None
         if spec.hold or spec.duplicates:
             self.revision = Revision(self.filter.copy(), time, steps, ticks_of(stamp), [dict(row)])
         self._advance(row, time, steps, flags)
@@ -129,7 +129,7 @@ class Feed:
 
     def _revises(self, reading: Mapping[str, Any], stamp: Time, flags: list[str]) -> bool:
         """Filters the last step again, if the model has a use for a second row in it."""
-        cells = self.filter.machinery.cells
+        cells = self.filter.model.cells
         revision = self.revision and self.revision.with_row(cells.read(reading, []), ticks_of(stamp))
         if revision is None or (row := revision.row()) is None:
             return False
@@ -144,7 +144,7 @@ class Feed:
             trial = self.filter.copy()
             trial.advance(row, time, steps, [])
             # A meter's reading that cannot be judged would spoil the next difference.
-            residuals = dict.fromkeys(self.filter.machinery.cells.differenced, math.inf)
+            residuals = dict.fromkeys(self.filter.model.cells.differenced, math.inf)
             residuals |= trial.residuals(_middle) | trial.gap_residuals(_middle)
             for name, residual in residuals.items():
                 if row.get(name) in _CODES and abs(residual) > _WILD_RESIDUAL:
@@ -171,14 +171,14 @@ class Feed:
     def _goes_back(self, reading: Mapping[str, Any], time: Time, steps: int) -> bool:
         """Undoes the leap over `time`, if the reading before lay in the same gap, and takes that one."""
         objection, self._objection = self._objection, None
-        clock, machinery = self.filter.clock, self.filter.machinery
+        clock, model = self.filter.clock, self.filter.model
         if (clock.step and -steps <= clock.leap) or (place := self._gap_at(time)) is None:
             return False
         if not objection or ticks_of(objection[1]) >= ticks_of(time) or self._gap_at(objection[1]) != place:
-            self._objection = machinery.cells.read(reading, []), time
+            self._objection = model.cells.read(reading, []), time
             return False
         self._undone = Leap(self.filter, self.leaps[-1].end if self.leaps else self.first)
-        self.filter = self.leaps[place].filter if place >= 0 else Filter(machinery)
+        self.filter = self.leaps[place].filter if place >= 0 else Filter(model)
         del self.leaps[max(place, 0) :]
         self._take_at(*objection, [])
         return True
@@ -193,14 +193,14 @@ class Feed:
         steps = clock.steps_to(self.first) - clock.steps_to(time)
         return -1 if steps > clock.leap * self.filter.count or years > WILD_YEARS else None
 
-    def carried(self, machinery: FilterModel) -> "Feed":
+    def carried(self, model: FilterModel) -> "Feed":
         """Under another model."""
         feed = copy.copy(self)
-        feed.filter = self.filter.carried(machinery)
+        feed.filter = self.filter.carried(model)
         read = feed.filter.clock.read
 
         def carried(kept: Any) -> Any:
-            return kept and type(kept)(kept[0].carried(machinery), read(kept[1]), *kept[2:])
+            return kept and type(kept)(kept[0].carried(model), read(kept[1]), *kept[2:])
 
         feed.first, feed.leaps, feed._undone = (
             read(self.first),
@@ -208,7 +208,7 @@ class Feed:
             carried(self._undone),
         )
         feed._objection = self._objection and (self._objection[0], read(self._objection[1]))
-        feed.revision = carried(self.revision) if machinery.spec.hold or machinery.spec.duplicates else None
+        feed.revision = carried(self.revision) if model.spec.hold or model.spec.duplicates else None
         return feed
 
     def saved(self) -> dict[str, Any]:
@@ -229,7 +229,7 @@ class Feed:
     def restore(self, saved: dict[str, Any]) -> None:
         def restored(kind: type, kept: list[Any] | None) -> Any:
             return kept and kind(
-                Filter(self.filter.machinery).restore(kept[0]), time_from_json(kept[1]), *kept[2:]
+                Filter(self.filter.model).restore(kept[0]), time_from_json(kept[1]), *kept[2:]
             )
 
         self.filter.restore(saved["filter"])

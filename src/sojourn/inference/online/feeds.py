@@ -33,7 +33,7 @@ class Feeds:
         self.cells = Cells(spec)
         self.names = tuple(dict.fromkeys((*spec.sequence, *spec.groups)))
         self.by_key: OrderedDict[Key, Feed] = OrderedDict()  # the latest to be heard from comes last
-        self._machinery = Memo(self._of_groups, MAX_SEQUENCES)
+        self._filter_models = Memo(self._of_groups, MAX_SEQUENCES)
 
     def key(self, reading: Mapping[str, Any], flags: list[str]) -> Key | None:
         """None if the reading's sequence is blank. Readings without that column are one sequence."""
@@ -56,15 +56,15 @@ class Feeds:
         return feed
 
     def begin(self, key: Key) -> Feed:
-        feed = self.by_key[key] = Feed(self._machinery_of(key))
+        feed = self.by_key[key] = Feed(self._filter_model_of(key))
         while len(self.by_key) > self.limit:
             self.by_key.popitem(last=False)
             self.has_forgotten = True
         return feed
 
-    def _machinery_of(self, key: Key) -> FilterModel:
+    def _filter_model_of(self, key: Key) -> FilterModel:
         spec = self.model.spec
-        return self._machinery(
+        return self._filter_models(
             *(
                 (name, label)
                 for name, label in key
@@ -94,7 +94,7 @@ class Feeds:
             raise SojournError(f"It has kept no values of {unknown[0]!r}, which this model reads.")
         feeds.has_forgotten = self.has_forgotten
         for key, feed in self.by_key.items():
-            feeds.by_key[key] = feed.carried(feeds._machinery_of(key))
+            feeds.by_key[key] = feed.carried(feeds._filter_model_of(key))
         return feeds
 
     def saved(self) -> dict[str, Any]:

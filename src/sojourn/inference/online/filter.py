@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, in_logs
 from sojourn.families.base import Family
-from sojourn.families.links import in_logs
 from sojourn.inference.online.cells import NO_COVARIATE, NO_LAG, OUT_OF_RANGE, Cells, Row
 from sojourn.inference.online.clock import Clock, Time, wall
 from sojourn.inference.online.gap_forecast import GapForecast, GapModel
@@ -87,18 +86,18 @@ class FilterModel:
 class Filter:
     """Its first distribution may depend on covariates that come later, so its opening rows are kept and rerun."""
 
-    def __init__(self, machinery: FilterModel) -> None:
-        self.machinery, spec = machinery, machinery.spec
-        self.clock, self.window = Clock(spec), Window(machinery.cells)
+    def __init__(self, model: FilterModel) -> None:
+        self.model, spec = model, model.spec
+        self.clock, self.window = Clock(spec), Window(model.cells)
         self.count = 0  # of the rows taken in
-        self.log_filtered, self.log_predicted = np.zeros((2, machinery.chain.size))
+        self.log_filtered, self.log_predicted = np.zeros((2, model.chain.size))
         self.probabilities = np.full(spec.states, np.nan)
         self.scored: list[Scored] = []
         self.is_known = False  # whether the last row gave its state
-        self._recent: list[Row] = [{}] * (machinery.reach + 1)  # newest first
+        self._recent: list[Row] = [{}] * (model.reach + 1)  # newest first
         self._previous: Row = {}  # the last step's readings of the columns that are differenced
         self._last: Row = {}  # the latest row, if the model holds it until the next
-        self._held = {text: spec.factors[text].typical for text in machinery.moves.texts}
+        self._held = {text: spec.factors[text].typical for text in model.moves.texts}
         self._opening: list[tuple[Row, Array]] | None = []
         self._gap: GapForecast | None = None
         self._unbroken = 0  # the latest rows that have every response that an emission reads
@@ -136,16 +135,16 @@ class Filter:
         self.log_filtered[:] = np.array(saved["log_filtered"], float)
         self._recent, self._held = saved["recent"], {text: saved["held"][text] for text in self._held}
         self._opening = saved["opening"] and [(row, np.array(seen, float)) for row, seen in saved["opening"]]
-        self._gap = saved["gap"] and GapForecast.restored(self.machinery.gaps, saved["gap"])
+        self._gap = saved["gap"] and GapForecast.restored(self.model.gaps, saved["gap"])
         return self
 
-    def carried(self, machinery: FilterModel) -> "Filter":
+    def carried(self, model: FilterModel) -> "Filter":
         """Under another model, which filters the window again.
 
         Where that is not the whole sequence it starts from this filter's probabilities at the window's first row,
         or from equal ones if the states differ.
         """
-        other, old, new = Filter(machinery), self.machinery.spec.labels, machinery.spec.labels
+        other, old, new = Filter(model), self.model.spec.labels, model.spec.labels
         other.clock.take_step(self.clock)
         anchor = self.window.anchors[0]
         for reading, time, steps in self.window:
@@ -153,7 +152,7 @@ class Filter:
             if other.count == 1 and anchor is not None:
                 is_alike = set(old) == set(new)
                 shares = [anchor[old.index(state)] if is_alike else 1 / len(new) for state in new]
-                expanded = np.array(shares)[machinery.chain.state_of]
+                expanded = np.array(shares)[model.chain.state_of]
                 other._settle(in_logs(expanded / expanded.sum()))
                 other.window.anchors = (shares,)
         other.count = self.count
@@ -163,9 +162,9 @@ class Filter:
     def resume(self, readings: list[Row], times: list[Time], log_filtered: Array) -> None:
         """Stand after these steps, which reach one beyond the lags and have every value that a formula reads."""
         for reading, time in zip(readings, times, strict=True):
-            self._last = self.machinery.cells.read(reading, [])
+            self._last = self.model.cells.read(reading, [])
             row = self._timed(self._last, time)
-            self._previous = self.machinery.cells.derive(row, self._previous, [])
+            self._previous = self.model.cells.derive(row, self._previous, [])
             self._inputs(row, [])
         if times[-1] is not None:
             self.clock.stand_at(times[-1])
@@ -174,7 +173,7 @@ class Filter:
 
     def _settle(self, log_filtered: Array) -> None:
         self.log_filtered[:], self._opening = log_filtered, None
-        self.probabilities = self.machinery.chain.to_states(np.exp(log_filtered))
+        self.probabilities = self.model.chain.to_states(np.exp(log_filtered))
 
     def forget_readings(self) -> None:
         """So that the next step has no differences."""
@@ -182,7 +181,7 @@ class Filter:
 
     def replay(self, reading: Mapping[str, Any], time: Time, steps: int) -> None:
         """Take in a reading whose time is on the grid already."""
-        self.advance(self.machinery.cells.read(reading, []), time, steps, [], Clock.stand_at)
+        self.advance(self.model.cells.read(reading, []), time, steps, [], Clock.stand_at)
 
     def advance(
         self,
@@ -193,7 +192,7 @@ class Filter:
         move: Callable[[Clock, Time], None] = Clock.move,
     ) -> None:
         """Take in a row that lies `steps` after the last."""
-        holds = self.machinery.spec.hold
+        holds = self.model.spec.hold
         if steps > 1:
             (self._hold if holds else self._cross)(steps - 1)
         if holds:
@@ -206,25 +205,25 @@ class Filter:
 
     def _timed(self, row: Row, time: Time) -> Row:
         """A copy, as a step drops the values that this model cannot give, and another may."""
-        spec = self.machinery.spec
+        spec = self.model.spec
         return row | {str(spec.time): wall(time)} if spec.reads_time and time is not None else row.copy()
 
     def _hold(self, absent: int) -> None:
         """The last row is repeated until it changes nothing more."""
-        reads_time, first = self.machinery.spec.reads_time, max(absent - _LONGEST_HOLD, 0)
+        reads_time, first = self.model.spec.reads_time, max(absent - _LONGEST_HOLD, 0)
         if first:
             self._cross(first)
         for step in range(first, absent):
             before = self.log_filtered.tolist()
             self._step(self._timed(self._last, self.clock.ahead(step + 1) if reads_time else None), [])
-            is_steady = not reads_time and step > first + self.machinery.reach + 1 and self._opening is None
+            is_steady = not reads_time and step > first + self.model.reach + 1 and self._opening is None
             if is_steady and before == self.log_filtered.tolist():
                 return
 
     def _cross(self, absent: int) -> None:
         """Rows are walked until the lags have run out. From there on nothing changes but the time."""
-        moves = self.machinery.moves
-        walked = absent if absent <= self.machinery.reach + _SHORT_GAP else self.machinery.reach + 2
+        moves = self.model.moves
+        walked = absent if absent <= self.model.reach + _SHORT_GAP else self.model.reach + 2
         for step in range(walked):
             self._step(self._timed({}, self.clock.ahead(step + 1)), [])
         if absent > walked:
@@ -233,22 +232,22 @@ class Filter:
                 matrix = moves.across(self._held, self.clock.gap(walked, absent))
             else:
                 matrix = moves.repeated(self._held, absent - walked)
-            self._recur(matrix, self.machinery.unobserved)
+            self._recur(matrix, self.model.unobserved)
             if self._gap is not None:
                 for step in range(max(walked, absent - LONGEST_GAP), absent):
                     self._gap.add(
-                        self._timed({}, self.clock.ahead(step + 1)) if self.machinery.spec.reads_time else {}
+                        self._timed({}, self.clock.ahead(step + 1)) if self.model.spec.reads_time else {}
                     )
 
     def _step(self, row: Row, flags: list[str]) -> None:
-        machinery = self.machinery
-        if machinery.cells.derives:
-            self._previous = machinery.cells.derive(row, self._previous, flags)
+        model = self.model
+        if model.cells.derives:
+            self._previous = model.cells.derive(row, self._previous, flags)
         responses = self._responses(row, flags)
-        inputs = self._inputs(row, flags) if machinery.spec.factors else {}
+        inputs = self._inputs(row, flags) if model.spec.factors else {}
         log_densities = self._log_densities(row, responses, inputs, flags)
         if self._opening is None:
-            is_possible = self._recur(machinery.moves.at(*self._held.values()), log_densities)
+            is_possible = self._recur(model.moves.at(*self._held.values()), log_densities)
         else:
             is_possible = self._rerun(self._opening, row, log_densities, inputs)
         if not is_possible:
@@ -256,14 +255,14 @@ class Filter:
                 flags.append(f"{name}: impossible")
                 del row[name]
             if self.is_known:
-                flags.append(f"{machinery.spec.known_states}: impossible")
+                flags.append(f"{model.spec.known_states}: impossible")
             self.scored, self.is_known = [], False
-        if machinery.gaps.lagged:
+        if model.gaps.lagged:
             self._follow_gap(row)
 
     def _follow_gap(self, row: Row) -> None:
         """A gap lasts from a missing response until no lag reaches back to one."""
-        gaps = self.machinery.gaps
+        gaps = self.model.gaps
         self._unbroken = self._unbroken + 1 if gaps.lagged <= row.keys() else 0
         if self._unbroken > gaps.feedback.reach:
             self._gap = None
@@ -274,7 +273,7 @@ class Filter:
 
     def _recur(self, log_matrix: Array, log_densities: Array) -> bool:
         self.probabilities = np.zeros(len(log_densities))
-        state_of = self.machinery.chain.state_of
+        state_of = self.model.chain.state_of
         return log_step(
             self.log_filtered, log_matrix, log_densities, state_of, self.log_predicted, self.probabilities
         )
@@ -282,7 +281,7 @@ class Filter:
     def _responses(self, row: Row, flags: list[str]) -> dict[str, float]:
         """A value that its family cannot give leaves the row, so that no lag reads it."""
         responses = {}
-        for name, read in self.machinery.cells.responses.items():
+        for name, read in self.model.cells.responses.items():
             if name in row:
                 if (y := read(row)) == y:
                     responses[name] = y
@@ -295,11 +294,11 @@ class Filter:
         """Of the factors that have one at this row."""
         self._recent = [row, *self._recent[:-1]]
         inputs = {}
-        for text, factor in self.machinery.spec.factors.items():
+        for text, factor in self.model.spec.factors.items():
             cells = tuple([self._recent[lag].get(name) for name, lag in factor.reads])
             if None in cells:
                 continue
-            if math.isnan(value := self.machinery.cells.factor_input(factor, cells)):
+            if math.isnan(value := self.model.cells.factor_input(factor, cells)):
                 flags.append(f"{text}: {OUT_OF_RANGE}")
                 continue
             inputs[text] = value
@@ -311,10 +310,10 @@ class Filter:
         self, row: Row, responses: dict[str, float], inputs: dict[str, float], flags: list[str]
     ) -> Array:
         """The log-density of the row in each state, (states, 1)."""
-        machinery, self.scored = self.machinery, []
-        log_densities = machinery.unobserved
+        model, self.scored = self.model, []
+        log_densities = model.unobserved
         with np.errstate(all="ignore"):
-            for emitter in machinery.emitters:
+            for emitter in model.emitters:
                 if responses.keys().isdisjoint(emitter.columns):
                     continue
                 if emitter.shows is not None:  # any value rules the silent states out, scored or not
@@ -322,7 +321,7 @@ class Filter:
                 if (values := emitter.values(inputs)) is None:
                     flags.append(f"{emitter.family.column}: {self._lack(emitter, inputs)}")
                     continue
-                if emitter.family.links and any(emitter.family.strays(values)):
+                if emitter.family.links and any(emitter.family.out_of_range(values)):
                     flags.append(f"{emitter.family.column}: {OUT_OF_RANGE}")
                     continue
                 y = np.array([responses.get(name, math.nan) for name in emitter.columns])
@@ -332,41 +331,39 @@ class Filter:
                 log_densities = log_densities + own
                 self.scored.append(Scored(emitter.family, y, values, own, emitter.shows))
         self.is_known = False
-        if (column := machinery.spec.known_states) in row:
-            if row[column] in machinery.known:
+        if (column := model.spec.known_states) in row:
+            if row[column] in model.known:
                 self.is_known = True
-                return log_densities + machinery.known[row[column]]
+                return log_densities + model.known[row[column]]
             flags.append(f"{column}: {OUT_OF_RANGE}")
         return log_densities
 
     def _lack(self, emitter: Emitter, inputs: dict[str, float]) -> str:
         """Why a response cannot be scored."""
-        factors = self.machinery.spec.factors
-        lacking = (
-            factors[text] for text in self.machinery.gaps.factors[emitter.family.column] - inputs.keys()
-        )
+        factors = self.model.spec.factors
+        lacking = (factors[text] for text in self.model.gaps.factors[emitter.family.column] - inputs.keys())
         is_lag = any(lag and name not in self._recent[lag] for f in lacking for name, lag in f.reads)
         return NO_LAG if is_lag else NO_COVARIATE
 
     def _rerun(
         self, opening: list[tuple[Row, Array]], row: Row, log_densities: Array, inputs: dict[str, Any]
     ) -> bool:
-        machinery, clock = self.machinery, self.clock
+        model, clock = self.model, self.clock
         opening.append((row, log_densities))
         # The lags of the rows to come are known already, and so are their times.
-        coming = [self._timed({}, clock.ahead(k + 1)) for k in range(machinery.reach)]
+        coming = [self._timed({}, clock.ahead(k + 1)) for k in range(model.reach)]
         rows = [*(row for row, _ in opening), *coming]
         step = clock.step.setting if clock.step else None
-        self.log_filtered, matrices = machinery.moves.opening(rows, step)
+        self.log_filtered, matrices = model.moves.opening(rows, step)
         outcomes = [self._recur(matrix, seen) for matrix, (_, seen) in zip(matrices, opening, strict=False)]
-        is_complete = len(opening) > 2 and machinery.moves.opening_texts <= inputs.keys()
-        if is_complete or not machinery.moves.opening_texts or len(opening) >= _LONGEST_OPENING:
+        is_complete = len(opening) > 2 and model.moves.opening_texts <= inputs.keys()
+        if is_complete or not model.moves.opening_texts or len(opening) >= _LONGEST_OPENING:
             self._opening = None
         return outcomes[-1]
 
     def residuals(self, uniform: Uniform) -> dict[str, float]:
         """Of the responses that the last step scored."""
-        predicted = self.machinery.chain.to_states(np.exp(self.log_predicted))
+        predicted = self.model.chain.to_states(np.exp(self.log_predicted))
         return self._residuals(self.scored, self.scored, predicted, uniform)
 
     def gap_residuals(self, uniform: Uniform) -> dict[str, float]:
@@ -374,7 +371,7 @@ class Filter:
         if self._gap is None:
             return {}
         scored = {margin.column for item in self.scored for margin in item.family.margins}
-        if scored.issuperset(self._recent[0].keys() & self.machinery.cells.responses.keys()):
+        if scored.issuperset(self._recent[0].keys() & self.model.cells.responses.keys()):
             return {}
         weights, forecasts = self._gap.latest()
         wanted = [item for item in forecasts if item.family.margins[0].column not in scored]
@@ -388,7 +385,7 @@ class Filter:
         with np.errstate(all="ignore"):
             for family, ys, values, _, shows in wanted:
                 weights = predicted if shows is None else predicted * shows / predicted.dot(shows)
-                if conditions := self.machinery.conditions[family.column]:
+                if conditions := self.model.conditions[family.column]:
                     logs = [item.log_density.ravel() for item in seen if item.family.column in conditions]
                     weights = special.softmax(sum(logs, np.log(weights)))
                 for position, margin in enumerate(family.margins):

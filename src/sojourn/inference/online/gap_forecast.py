@@ -38,8 +38,9 @@ def _can_resume(model: Parameterised, feedback: Feedback, name: str) -> bool:
     """Whether a response can come back from a silent state. The model does not say with what value."""
     if not (silence := feedback.silences.get(feedback.family_of[name].column)):
         return False
-    moves = model.parameters["transitions"][..., ~silence.shows, :][..., silence.shows]
-    return bool(moves.any())
+    chain = model.layout.chain
+    moves = chain.between_states(chain.probabilities(chain.intercepts(model.tensors))[..., 0])
+    return bool(moves[~silence.shows][:, silence.shows].any())
 
 
 class GapForecast:

@@ -113,8 +113,8 @@ class History:
     def _bring(self, feed: Feed, start: int, last: int) -> None:
         if last < start:
             return
-        machinery = feed.filter.machinery
-        feed.filter = self._filter(machinery, start, last)
+        filter_model = feed.filter.model
+        feed.filter = self._filter(filter_model, start, last)
         feed.first = self._times(self._rows[start : start + 1])[0]
         moves = self._moves[start : last + 1]
         feed.gaps = int(np.count_nonzero(moves[1:] == 1)), len(moves) - 1
@@ -124,15 +124,15 @@ class History:
         for k in [*np.sort(np.argsort(weights[:-1], kind="stable")[1 - MOST_LEAPS :]), -1][: len(leaps)]:
             row = start + leaps[k]
             end = self._times(self._rows[row : row + 1])[0]
-            feed.leaps.append(Leap(self._filter(machinery, start, row - 1), end, int(weights[k])))
+            feed.leaps.append(Leap(self._filter(filter_model, start, row - 1), end, int(weights[k])))
 
-    def _filter(self, machinery: FilterModel, start: int, last: int) -> Filter:
+    def _filter(self, filter_model: FilterModel, start: int, last: int) -> Filter:
         """As it stands after the row `last` of the sequence that begins at `start`."""
-        result, settled = Filter(machinery), self._settled[last]
+        result, settled = Filter(filter_model), self._settled[last]
         if self._steps.step is not None:
             result.clock.step = Step.parse(self._steps.step)
         if settled >= start:
-            at = np.arange(-machinery.cells.reach - 1, 1) + self._rows[settled]
+            at = np.arange(-filter_model.cells.reach - 1, 1) + self._rows[settled]
             result.resume(self._readings(at), self._times(at), self._log_filtered[:, at[-1]])
         if (first := max(settled + 1, start)) <= last:
             at, moves = self._rows[first : last + 1], self._moves[first : last + 1].tolist()

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, in_logs
 from sojourn.errors import SojournError
-from sojourn.families.links import in_logs
 from sojourn.formulas.design import Inputs
 from sojourn.inference.online.cells import Cells, Memo, Row
 from sojourn.model.chains.bound import BoundChain

@@ -26,7 +26,7 @@ class Revision(NamedTuple):
 
     def with_row(self, row: Row, stamp: float) -> "Revision | None":
         """None if the row is to be skipped, as one that is replayed."""
-        spec = self.before.machinery.spec
+        spec = self.before.model.spec
         is_later = row not in self.rows if self.stamp is None else stamp > self.stamp
         if is_later and spec.hold:
             return self._replace(stamp=stamp, rows=[row])
@@ -39,7 +39,7 @@ class Revision(NamedTuple):
         if len(self.rows) == 1:
             return dict(self.rows[0])
         try:
-            cells = self.before.machinery.cells
+            cells = self.before.model.cells
             return cells.read({name: self._merged(cells, name) for name in cells.names}, [])
         except SojournError:
             return None

@@ -30,7 +30,9 @@ MAX_STEPS = 100_000_000  # each column then takes 800 MB
 _DEFAULT_START = "2001-01-01"  # a Monday, and the start of a month and of a year
 
 
-def scaffold(spec: Spec, length: int, sequences: int = 1, covariates: Any = None, start: Any = None) -> Steps:
+def simulation_grid(
+    spec: Spec, length: int, sequences: int = 1, covariates: Any = None, start: Any = None
+) -> Steps:
     """Steps without responses. Covariates have a row a step, of one sequence or of all, or are single values."""
     length, sequences = whole_number("length", length), whole_number("sequences", sequences)
     total = whole_number("length times sequences", length * sequences, most=MAX_STEPS)

@@ -38,7 +38,7 @@ class SimulationInputs:
 
 
 @dataclass
-class Lanes:
+class SimulatedPaths:
     """Arrays are (steps, lanes); a lane is one path. The first `feedback.reach` steps only serve as lags.
 
     Tensors have a leading axis of owners, each of which has an equal run of the lanes.

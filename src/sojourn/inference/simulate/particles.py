@@ -19,7 +19,7 @@ from sojourn.families.mixture import Mixture
 from sojourn.families.multivariate import Multivariate
 from sojourn.families.normal import Normal
 from sojourn.inference.feedback import Feedback
-from sojourn.inference.simulate.lanes import Lanes, SimulationInputs
+from sojourn.inference.simulate.lanes import SimulatedPaths, SimulationInputs
 from sojourn.model.spec.layout import Tensors
 
 LONGEST_GAP = 1000  # steps that are followed, which bounds time and memory; earlier ones are left out
@@ -49,7 +49,7 @@ def _as_one_state(function: Callable[..., Array], y: Array, values: dict[str, Ar
 
 
 class Particles:
-    """Tensors have a leading axis of owners, as in `Lanes`, and each owner keeps `count` particles.
+    """Tensors have a leading axis of owners, as in `SimulatedPaths`, and each owner keeps `count` particles.
 
     It starts from `lags`, each response's `feedback.reach` latest values, and `log_weights`, (owners, expanded states).
     """
@@ -114,11 +114,11 @@ class Particles:
                 drawn[name][-1 - holes] += axis[:, chosen] * noise
         return self._path[chosen], drawn
 
-    def _lanes(self, covariates: SimulationInputs, grid: Array) -> Lanes:
+    def _lanes(self, covariates: SimulationInputs, grid: Array) -> SimulatedPaths:
         path = np.broadcast_to(self._path, (len(grid), len(self._path)))
-        return Lanes(self._feedback, covariates, self._tensors, grid[:, None], path, self._y)
+        return SimulatedPaths(self._feedback, covariates, self._tensors, grid[:, None], path, self._y)
 
-    def _branch(self, lanes: Lanes) -> None:
+    def _branch(self, lanes: SimulatedPaths) -> None:
         """Each particle goes on to every outcome. Those that then agree in everything become one.
 
         So steps without a hole need no resampling, which would soon leave few distinct draws of the last hole.
@@ -163,7 +163,7 @@ class Particles:
         best = new.max(axis=1, keepdims=True)
         self._log_weights = np.where(best > -np.inf, new - best, old).ravel()
 
-    def _emit(self, lanes: Lanes, family: Family, y: Array, is_scored: bool) -> Scored | None:
+    def _emit(self, lanes: SimulatedPaths, family: Family, y: Array, is_scored: bool) -> Scored | None:
         """Weigh by the values that the row has and draw the others. Returns what judges those that it has."""
         feedback, names, is_missing = self._feedback, [item.column for item in family.margins], np.isnan(y)
         for name, value in zip(names, y, strict=True):

@@ -11,11 +11,11 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.families.base import Family
 from sojourn.families.categorical import draw_positions
-from sojourn.families.numerics.inversion import LARGEST_COUNT
-from sojourn.families.numerics.quantiles import Values, state_quantile
+from sojourn.families.inversion import LARGEST_COUNT
+from sojourn.families.quantiles import Values, state_quantile
 from sojourn.formulas.arithmetic import Scope
 from sojourn.inference.feedback import Feedback
-from sojourn.inference.simulate.lanes import Lanes, SimulationInputs
+from sojourn.inference.simulate.lanes import SimulatedPaths, SimulationInputs
 from sojourn.inference.simulate.overflow import check_recordable
 from sojourn.kernels.recursions.sampling import add_autoregression, walk
 from sojourn.model.parameterised import Parameterised
@@ -49,7 +49,7 @@ def draw(
     path, drawn = np.empty(len(steps), np.int64), {name: np.empty(len(steps)) for name in spec.responses}
     for chosen, grid, kept in _side_by_side(steps, lead):
         own = {key: tensor[chosen] if grouped else tensor[None] for key, tensor in tensors.items()}
-        lanes = Lanes(feedback, covariates, own, grid, np.zeros(grid.shape, np.int64))
+        lanes = SimulatedPaths(feedback, covariates, own, grid, np.zeros(grid.shape, np.int64))
         lanes.y = {name: np.full(grid.shape, np.nan) for name in drawn}
         lanes.path[lead] = draw_positions(rng, chain.operator.initial_of(chosen))
         fill(lanes, lead + 1, dict.fromkeys(drawn, lead), rng)
@@ -96,7 +96,7 @@ def lacks_covariate(feedback: Feedback, family: Family, scope: Scope) -> Array:
     return lacking
 
 
-def fill(lanes: Lanes, first_move: int, firsts: Mapping[str, int], rng: np.random.Generator) -> None:
+def fill(lanes: SimulatedPaths, first_move: int, firsts: Mapping[str, int], rng: np.random.Generator) -> None:
     """Draw the path from step `first_move` on, and each response from its own first step on."""
     feedback, (length, width) = lanes.feedback, lanes.path.shape
     order, in_turn = feedback.plan()
@@ -117,7 +117,9 @@ def fill(lanes: Lanes, first_move: int, firsts: Mapping[str, int], rng: np.rando
 class _Block:
     """A run of steps in which the same things are drawn."""
 
-    def __init__(self, lanes: Lanes, steps: slice, families: list[Family], rng: np.random.Generator) -> None:
+    def __init__(
+        self, lanes: SimulatedPaths, steps: slice, families: list[Family], rng: np.random.Generator
+    ) -> None:
         self.lanes, self.steps, self.families, self.rng = lanes, steps, families, rng
         self.shape = lanes.path[steps].shape
 

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, in_logs
 from sojourn.errors import SojournError, unknown
-from sojourn.families.links import in_logs
 from sojourn.inference.states.averaging import with_own_effects
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.likelihood.problem import Problem
@@ -39,7 +38,7 @@ def log_likelihood_terms(problem: Problem, models: list[Parameterised], by: str)
         firsts = problem.steps.starts
     else:
         firsts = np.append(0, scored[:: math.ceil(len(scored) / MOST_TERMS)][1:])
-    jacobians = sum(emission.log_slopes() for emission in problem.emissions)
+    jacobians = sum(emission.log_jacobian_by_step() for emission in problem.emissions)
     return np.array(
         in_parallel(lambda model: np.add.reduceat(step_terms(problem, model) + jacobians, firsts), models)
     )

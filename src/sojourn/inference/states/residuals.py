@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, in_logs
 from sojourn.families.base import Family
-from sojourn.families.links import in_logs
 from sojourn.families.modifiers.wrapper import at_cases
 from sojourn.inference.feedback import Feedback
 from sojourn.inference.silence import silence_of

@@ -17,10 +17,8 @@ from sojourn.io.reading.sheet import ReadOptions, Records, Sheet, columns_of, tr
 from sojourn.timegrid.tables.text import matches
 
 _ONE_COLUMN = "\x1f"  # a separator that no file has
-_HEAD_BYTES, _MOST_COLUMNS = (
-    1 << 22,
-    20_000,
-)  # these bound the time and memory that the search for a header takes
+# These bound the time and memory that the search for a header takes.
+_HEAD_BYTES, _MOST_COLUMNS = 1 << 22, 20_000
 _MOST_ROWS, _SOME_ROWS = 0.8, 0.3  # as shares, which leave room for comments, a footer and ragged rows
 # A line, with the breaks in its quoted cells. A quotation mark that is never closed takes in no other line.
 _ROW = re.compile(rb'(?:(?<![^,;\t\r\n])"[^"]{0,500}+"(?![^,;\t\r\n])|[^\r\n"]++|")*+(?:\r\n|\r|\n|$)')

@@ -29,7 +29,7 @@ def number_cases(series: Array, scored: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def spread(table: Array, case_of_step: Array) -> Array:
+def gather(table: Array, case_of_step: Array) -> Array:
     """table[:, case_of_step], with zeros for the steps that have no case."""
     result = np.empty((len(table), len(case_of_step)))
     for state in range(len(table)):
@@ -51,7 +51,7 @@ def collect(weights: Array, case_of_step: Array, cases: int, start: int) -> Arra
 
 @kernel
 def weighted_by_step(table: Array, case_of_step: Array, weights: Array, start: int) -> Array:
-    """The sum over the states of weights[:, start:] * spread(table, case_of_step)."""
+    """The sum over the states of weights[:, start:] * gather(table, case_of_step)."""
     result = np.zeros(len(case_of_step))
     for state in range(len(table)):
         values, own = table[state], weights[state, start:]

@@ -60,14 +60,14 @@ def _complete(
     residuals: Array,
     weights: Array,
     out: Array,
-    spread: Array,
+    conditional: Array,
 ) -> None:
     """Fill in the residuals of some partial rows, and add what that changes in their log-densities to `out`.
 
-    With weights, it adds the weighted conditional covariances to `spread` instead.
+    With weights, it adds the weighted conditional covariances to `conditional` instead.
     """
     columns = len(y)
-    absent, pull, inverse = np.empty(columns, np.int64), np.empty(columns), np.empty((columns, columns))
+    absent, products, inverse = np.empty(columns, np.int64), np.empty(columns), np.empty((columns, columns))
     for step in steps:
         size, t = 0, step - low
         for column in range(columns):
@@ -77,15 +77,15 @@ def _complete(
             summed = 0.0
             for column in range(columns):
                 summed += precision[absent[a], column] * residuals[column, t]
-            pull[a] = summed
+            products[a] = summed
             for b in range(size):
                 inverse[a, b] = precision[absent[a], absent[b]]
         log_determinant = _sweep(inverse, size)
         for a in range(size):
             for b in range(size):
-                residuals[absent[a], t] -= inverse[a, b] * pull[b]
+                residuals[absent[a], t] -= inverse[a, b] * products[b]
                 if len(weights):
-                    spread[absent[a], absent[b]] += weights[t] * inverse[a, b]
+                    conditional[absent[a], absent[b]] += weights[t] * inverse[a, b]
         if not len(weights):
             out[t] += size * _LOG_ROOT_TWO_PI - 0.5 * log_determinant
 
@@ -149,7 +149,7 @@ def multivariate_moments(
     y, scored, partial, design, bounds = data
     columns, terms, leading = len(y), len(design) + 1, (len(coefficients), len(weights))
     gram, cross = np.zeros((*leading, terms, terms)), np.zeros((*leading, columns, terms))
-    squares, spread = np.zeros((*leading, columns, columns)), np.zeros((*leading, columns, columns))
+    squares, conditional = np.zeros((*leading, columns, columns)), np.zeros((*leading, columns, columns))
     residuals, scratch = np.empty((columns, _CHUNK)), np.empty((2, _CHUNK))
     for group in range(len(coefficients)):
         for low in range(bounds[group], bounds[group + 1], _CHUNK):
@@ -162,7 +162,7 @@ def multivariate_moments(
                     weight[t] = given[t] * counted[t]
                 _residuals(y, coefficients[group, state * columns :], design, low, count, residuals)
                 if len(gaps):
-                    _complete(y, gaps, low, precisions[at], residuals, weight, product, spread[at])
+                    _complete(y, gaps, low, precisions[at], residuals, weight, product, conditional[at])
                 gram[group, state, 0, 0] += total(weight)
                 for a in range(1, terms):
                     weigh(weight, design[a - 1, low:], design, low, product, gram[group, state, a])
@@ -175,6 +175,6 @@ def multivariate_moments(
             gram[group, state, 0, a] = gram[group, state, a, 0]
         for i in range(columns):
             for j in range(i + 1):
-                squares[group, state, i, j] += spread[group, state, i, j]
+                squares[group, state, i, j] += conditional[group, state, i, j]
                 squares[group, state, j, i] = squares[group, state, i, j]
     return gram, cross, squares

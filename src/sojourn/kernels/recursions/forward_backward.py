@@ -23,9 +23,8 @@ from sojourn.kernels.simd.vector import select
 Size = tuple[int, ...]
 NOTHING, FILTERED, PREDICTED = 0, 1, 2
 
-_RESCALE_BELOW = (
-    1e-40  # seldom, as a log costs more than a step; times the safe share, still far from underflow
-)
+# Seldom, as a log costs more than a step; times the safe share, still far from underflow.
+_RESCALE_BELOW = 1e-40
 # While every reachable state and every step's likelihood stay above this share, what the floor on densities
 # adds is under 1e-30 of the result.
 _SAFE_SHARE = 1e-60

@@ -93,11 +93,8 @@ def _fraction(base: Any, rise: Any, odd: tuple[Any, ...], even: tuple[Any, ...],
     A lane stops by itself, so its result does not depend on its neighbours.
     """
     value, result, is_open = 1.0 / base, fill(np.nan), is_wanted
-    top, bottom, term = (
-        fill(0.0),
-        value,
-        base,
-    )  # the last but one convergent, scaled so that the last is value / 1
+    # The last but one convergent, scaled so that the last is value / 1.
+    top, bottom, term = fill(0.0), value, base
     for count in range(_MOST_TERMS):
         m = float(count)
         first, second = odd[0] + m * (odd[1] + m * odd[2]), (m + 1) * (even[0] + (m + 1) * even[1])

@@ -22,25 +22,25 @@ def bind_emission(
     blocks: dict[str, Block],
     scope: Scope,
     groups: Array,
-    standardise: bool,
+    for_estimation: bool,
     unscored: Mapping[str, Array],
 ) -> Emission:
     """`unscored` masks steps by response column."""
     mask = _mask(family, unscored)
     if MixtureEmission.serves(family, blocks, groups):
-        mixed = MixtureEmission(family, blocks, scope, groups, standardise, mask)
+        mixed = MixtureEmission(family, blocks, scope, groups, for_estimation, mask)
         mixed.bind_components(
             lambda base, folded: bind_emission(base, folded, scope, groups, False, unscored)
         )
         return mixed
     if ProportionalOdds.serves(family, groups):
-        return ProportionalOdds(family, blocks, scope, groups, standardise, mask)
+        return ProportionalOdds(family, blocks, scope, groups, for_estimation, mask)
     kind = next(
         (kind for kind in (LinearNormal, LinearMultivariate, LinearMultinomial) if kind.serves(family)),
         Emission,
     )
-    emission = kind(family, blocks, scope, groups, standardise, mask)
-    return Stable(emission) if family.stable and standardise else emission
+    emission = kind(family, blocks, scope, groups, for_estimation, mask)
+    return Stable(emission) if family.stable and for_estimation else emission
 
 
 def _mask(family: Family, unscored: Mapping[str, Array]) -> Array | None:

@@ -17,7 +17,7 @@ from sojourn.families.base import Family
 from sojourn.families.modifiers.inflated import POINTS
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Inputs, distinct_rows
-from sojourn.kernels.densities.cases import collect, number_cases, spread
+from sojourn.kernels.densities.cases import collect, gather, number_cases
 from sojourn.model.parameters.block import Block
 from sojourn.model.parameters.predictor import Predictor
 from sojourn.model.recursions.chunks import case_blocks, each_block
@@ -55,12 +55,12 @@ class BoundFamily:
         blocks: dict[str, Block],
         scope: Scope,
         groups: Array,
-        standardise: bool,
+        for_estimation: bool,
         unscored: Array | None = None,
     ) -> None:
         """`groups` holds the bounds of the stretches of steps whose coefficients may differ."""
         self.family, self.scope = family, scope
-        self.keeps_table = standardise  # estimation asks for the same densities several times
+        self.keeps_table = for_estimation  # estimation asks for the same densities several times
         self.series = family.read(scope)
         inputs = {text: values for b in blocks.values() for text, values in b.design.inputs(scope).items()}
         present = ~np.isnan(self.series)
@@ -77,7 +77,9 @@ class BoundFamily:
         self.case_of_step: Array | None = None  # None if cases are steps
         self.y, inputs, self.bounds = self._make_cases(inputs, groups)
         self._check_support()
-        self.predictors = {name: Predictor(b, inputs, self.bounds, standardise) for name, b in blocks.items()}
+        self.predictors = {
+            name: Predictor(b, inputs, self.bounds, for_estimation) for name, b in blocks.items()
+        }
         self.blocks = list(blocks.values())
         self.states = self.blocks[0].shape[0]
 
@@ -132,9 +134,9 @@ class BoundFamily:
         """Each sequence's sum of the log-derivatives of the response's transform, where it has a density."""
         if not any(column.family.response.transformed for column in self.columns):
             return np.zeros(len(self.scope.ends))
-        return np.add.reduceat(self.log_slopes(), self.scope.starts)
+        return np.add.reduceat(self.log_jacobian_by_step(), self.scope.starts)
 
-    def log_slopes(self) -> Array:
+    def log_jacobian_by_step(self) -> Array:
         """The same by step."""
         transformed = (column for column in self.columns if column.family.response.transformed)
         return sum(map(self._log_jacobians, transformed), np.zeros(len(self.scored)))
@@ -142,7 +144,7 @@ class BoundFamily:
     def _log_jacobians(self, column: ResponseColumn) -> Array:
         response = column.family.response
         dense = column.scored & ~column.family.is_atom(column.series)
-        terms = np.where(dense, response.log_slope(self.scope.columns[response.column]), 0)
+        terms = np.where(dense, response.log_jacobian(self.scope.columns[response.column]), 0)
         for step in np.flatnonzero(~np.isfinite(terms))[:1]:
             raise SojournError(
                 f"{response.text} is infinitely steep at the value in {self.scope.name_row(step)}, "
@@ -206,7 +208,7 @@ class BoundFamily:
     def by_step(self, table: Array, steps: slice = slice(None)) -> Array:
         """A fresh copy of a table by case, as one by step. Unscored steps have 0."""
         if self.case_of_step is not None:
-            return spread(table, self.case_of_step[steps])
+            return gather(table, self.case_of_step[steps])
         if self.scored[steps].all():
             return table[:, steps].copy()
         return np.where(self.scored[steps], table[:, steps], 0.0)
@@ -225,7 +227,7 @@ class BoundFamily:
         """The family's, but NaN where a link has let a parameter leave its range."""
         values = self.values(tensors, cases)
         table = self.family.log_density(self.y[..., cases], **values)
-        for _, outside in self.family.strays(values):
+        for _, outside in self.family.out_of_range(values):
             table = np.where(outside.any(axis=tuple(range(1, outside.ndim - 1))), np.nan, table)
         return table
 
@@ -245,7 +247,7 @@ class BoundFamily:
             return partial(self._block_of_densities, tensors)
         return partial(self.by_step, self._log_densities(tensors))
 
-    def by_case_from_none(self, tensors: Tensors) -> Array:
+    def padded_log_densities(self, tensors: Tensors) -> Array:
         """A fresh table of log-densities whose first column, of zeros, is for the steps that have no case."""
         return np.concatenate([np.zeros((self.states, 1)), self._log_densities(tensors)], axis=1)
 
@@ -259,7 +261,7 @@ class BoundFamily:
             cases = slice(stop - int(np.count_nonzero(codes >= 0)), stop)
         with np.errstate(all="ignore"):
             table = np.require(self._log_density(tensors, cases), float, ["C", "W"])
-        return table if self.case_of_step is None else spread(table, codes - cases.start)
+        return table if self.case_of_step is None else gather(table, codes - cases.start)
 
 
 def _remedy(family: Family, outside: Array) -> str:

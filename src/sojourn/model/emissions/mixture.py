@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, in_logs
 from sojourn.families.base import Family
-from sojourn.families.links import Link, in_logs
+from sojourn.families.links import Link
 from sojourn.families.mixture import Mixture
 from sojourn.families.numerics.guessing import guess_components
 from sojourn.kernels.densities.mixing import normalise

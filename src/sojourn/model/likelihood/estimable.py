@@ -26,7 +26,7 @@ def bind_for_estimation(spec: Spec, data: Any, as_written: bool = False) -> Prob
     columns = {name: values.copy() for name, values in steps.columns.items()}
     steps = replace(steps, columns=columns, time=deepcopy(steps.time))
     spec = (spec if as_written else as_latent_classes(spec, steps)).learn(steps)
-    problem = Problem(Layout(spec), steps, standardise=True)
+    problem = Problem(Layout(spec), steps, for_estimation=True)
     check_estimable(problem)
     return problem if as_written or (lean := suited(problem)) == spec else problem.of(lean)
 

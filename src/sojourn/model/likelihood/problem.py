@@ -1,10 +1,9 @@
 """Problem: a spec bound to data, once."""
 
-import copy
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,7 +13,7 @@ import pandas as pd
 from sojourn.arrays import Array
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.levels import level_codes
-from sojourn.kernels.densities.cases import spread
+from sojourn.kernels.densities.cases import gather
 from sojourn.kernels.threads import one_thread
 from sojourn.model.chains.bound import BoundChain, ChainValues
 from sojourn.model.emissions.binding import bind_emission
@@ -37,54 +36,64 @@ _MOST_TABULATED = 50_000  # densities, so that their table stays in cache
 _LEAST_SHARED = 50_000  # densities and moves in a pass; with fewer, threads mostly wait for the interpreter
 
 
+@dataclass(eq=False)
 class Problem:
-    """Its functions take internal coefficients, which are the user's unless it is bound with `standardise`.
+    """Nothing changes it once made. `varied` gives a relative that shares its bound emissions and chain."""
 
-    With `per_sequence`, coefficients may carry a leading axis of sequences, and gradients do. `unscored`
-    masks, by response column, steps that are conditioned on but not scored. `solved` holds the chain at some
-    coefficients, if that is known already.
-    """
+    layout: Layout
+    steps: Steps
+    _: KW_ONLY
+    # Whether its functions take an optimiser's coefficients, which `to_user` and `to_internal` convert.
+    for_estimation: bool = False
+    per_sequence: bool = False  # whether coefficients may carry a leading axis of sequences, as gradients do
+    # By response column, a mask of the steps that are conditioned on but not scored.
+    unscored: Mapping[str, Array] = field(default_factory=dict)
+    solved: tuple[Tensors, ChainValues] | None = None  # the chain at some coefficients, if known already
+    parent: "Problem | None" = None
+    shifts: Tensors | None = None  # each sequence's random effects, as changes to the parent's coefficients
+    also_known: Array | None = None  # each step's state beside those in the data, or -1
 
-    def __init__(
-        self,
-        layout: Layout,
-        steps: Steps,
-        *,
-        standardise: bool = False,
-        per_sequence: bool = False,
-        unscored: Mapping[str, Array] | None = None,
-        solved: tuple[Tensors, ChainValues] | None = None,
-    ) -> None:
-        self.layout, self.spec, self.steps = layout, layout.spec, steps
-        self.ends, self.per_sequence, self.unscored = steps.ends, per_sequence, unscored or {}
-        self.scope = scope = self.spec.scope(steps)
-        groups = np.append(0, steps.ends) if per_sequence else np.array([0, len(steps)])
-        self.emissions = [
-            bind_emission(family, layout.of_family(family), scope, groups, standardise, self.unscored)
+    def __post_init__(self) -> None:
+        self.spec, self.ends = self.layout.spec, self.steps.ends
+        self.scope: Scope = self.parent.scope if self.parent else self.spec.scope(self.steps)
+        self.emissions = self._bound_emissions()
+        self.columns = [column for emission in self.emissions for column in emission.columns]  # by response
+        # Each step's state, or -1; None if none is known.
+        self.known: Array | None = self.parent.known if self.parent else self._known_states()
+        if self.also_known is not None:
+            self.known = np.maximum(self.also_known, -1 if self.known is None else self.known).astype(
+                np.int32
+            )
+
+    def varied(self, **changes: Any) -> "Problem":
+        """With `shifts`, with states `also_known`, or with other names for the states in `layout` and `steps`."""
+        changes = {"shifts": None, "also_known": None, **changes}
+        return replace(self, parent=self, **changes)
+
+    def _bound_emissions(self) -> list[Emission]:
+        if self.parent:
+            return [item.shifted(self.shifts) if self.shifts else item for item in self.parent.emissions]
+        groups = np.append(0, self.ends) if self.per_sequence else np.array([0, len(self.steps)])
+        return [
+            bind_emission(
+                family, self.layout.of_family(family), self.scope, groups, self.for_estimation, self.unscored
+            )
             for family in self.spec.emissions
         ]
-        self.columns = [column for emission in self.emissions for column in emission.columns]  # by response
-        self._standardise, self._solved = standardise, solved
-        self.known = self._known_states()  # each step's state, or -1; None if none is known
 
     def of(self, spec: Spec) -> "Problem":
         """Another model, bound for estimation to the same scored steps."""
-        layout = Layout(spec, spreads=bool(self.layout.random))
-        return Problem(layout, self.steps, standardise=True, unscored=self.unscored)
-
-    def knowing(self, states: Array) -> "Problem":
-        """A copy in which these states are known too; -1 stands for none."""
-        result = copy.copy(self)
-        result.known = (states if self.known is None else np.maximum(states, self.known)).astype(np.int32)
-        result.joint_cases = None
-        return result
+        layout = Layout(spec, random=bool(self.layout.random))
+        return Problem(layout, self.steps, for_estimation=True, unscored=self.unscored)
 
     @cached_property
     def chain(self) -> BoundChain:
-        return self.layout.chain.bind(self.steps, self.scope, self.per_sequence, self._standardise)
+        if self.parent:
+            return self.parent.chain.shifted(self.shifts) if self.shifts else self.parent.chain
+        return self.layout.chain.bind(self.steps, self.scope, self.per_sequence, self.for_estimation)
 
     def chain_at(self, tensors: Tensors) -> ChainValues:
-        return self._solved[1] if self._solved and tensors is self._solved[0] else self.chain.at(tensors)
+        return self.solved[1] if self.solved and tensors is self.solved[0] else self.chain.at(tensors)
 
     def run_pass(self, tensors: Tensors, keep: int) -> Pass:
         """The forward or the forward-backward algorithm. Log-likelihoods lack the Jacobian."""
@@ -146,7 +155,7 @@ class Problem:
         first, *others = (emission.densities(tensors) for emission in self.emissions)
         if (known := self.known) is not None:
             allowed = np.where(np.eye(self.spec.states), 0, -np.inf)
-            others.append(lambda steps: spread(allowed, known[steps]))
+            others.append(lambda steps: gather(allowed, known[steps]))
         others += [partial(_unless_shown, item) for item in self.emissions if item.blocks[0].silent]
         chain = self.layout.chain
 
@@ -189,7 +198,7 @@ class Problem:
 
     def _joint_table(self, tensors: Tensors) -> Array:
         """The log-densities of `joint_cases`, (states, combinations)."""
-        table, *others = (emission.by_case_from_none(tensors) for emission in self.emissions)
+        table, *others = (emission.padded_log_densities(tensors) for emission in self.emissions)
         for other in others:
             table = (table[:, :, None] + other[:, None]).reshape(len(table), -1)
         return table

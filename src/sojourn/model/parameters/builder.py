@@ -134,7 +134,7 @@ def _constrain_softmax(
 ) -> tuple[Softmax, Array]:
     """Mark what fixed probabilities leave free, and choose each row's reference: the diagonal, or the first."""
     pinned = np.zeros(natural.shape)
-    reference = np.arange(len(natural)) % natural.shape[1] * is_matrix
+    reference = np.arange(len(natural)) % (natural.shape[1] if is_matrix else 1)
     stays = np.zeros(design.size, bool)
     for term in design.terms:
         stays[term.columns] = term.role is Role.STAY

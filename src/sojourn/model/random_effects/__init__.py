@@ -19,9 +19,9 @@ likelihood reads:
     "y.mean:cor(id)"            the same for the effects of (x | id); 0 between states
 
 So `parameters`, `given`, `fixed`, `pack`, `unpack`, `permute` and the model file treat them like any other.
-`layout.random` (a `random_structure.Structure`, false if the model has none) describes them:
+`layout.random` (a `RandomStructure`, false if the model has none) describes them:
 
-    .spreads                    the blocks above, by key; they start at `.first` in the flat vector
+    .variance_components        the blocks above, by key; they start at `.first` in the flat vector
     .groupings[column]          `.size` effects a group; `.loadings`, (effects, flat), is what each adds to the
                                 user's flat vector; effects = `.root(tensors)` @ standard Normal values
     .penalties                  `.places` in the flat vector of smooths' coefficients, and `.sds(tensors)`
@@ -35,7 +35,7 @@ for a model from `given`. `of_group.of_group(model, {"id": label})` is a group's
 Problem. `model.bind(data)` is per sequence, and its predictors add each sequence's `shift` to whatever tensors
 they are handed, so every pass takes `model.tensors` as usual. A known group is shifted by its stored effects,
 and an unseen one by their mode given all its data.
-To set effects yourself, use `Problem(layout, steps, standardise=True, per_sequence=True)` and
+To set effects yourself, use `Problem(layout, steps, for_estimation=True, per_sequence=True)` and
 
     flat + effects[groups.membership(steps, column).of_sequence] @ shifts.loadings(problem, grouping)
 

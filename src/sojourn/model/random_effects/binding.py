@@ -11,7 +11,7 @@ from sojourn.formulas.levels import positions
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.random_effects.block_arrow import LatentTerm, columns_of
-from sojourn.model.random_effects.modes import (
+from sojourn.model.random_effects.inner_problem import (
     EffectDesign,
     InnerProblem,
     JointDensity,
@@ -59,7 +59,7 @@ class Groups:
         self, model: "Parameterised", steps: Steps, unscored: Mapping[str, Array] | None = None
     ) -> None:
         self.model, self.groupings = model, model.layout.random.groupings
-        self.problem = Problem(model.layout, steps, per_sequence=True, unscored=unscored)
+        self.problem = Problem(model.layout, steps, per_sequence=True, unscored=unscored or {})
         self.terms, stored, unseen = [], [], []
         for column, members in memberships(model, steps).items():
             effects, known = stored_effects(model, column, members.labels)
@@ -88,7 +88,7 @@ class Groups:
         if not any(len(predictor.rows) for predictor in plain.predictors.values()):
             return plain
         problem = Problem(
-            plain.layout, plain.steps, standardise=True, per_sequence=True, unscored=plain.unscored
+            plain.layout, plain.steps, for_estimation=True, per_sequence=True, unscored=plain.unscored
         )
         for predictor in problem.predictors.values():
             predictor.scale[np.isinf(predictor.scale)] = 1  # a covariate need not vary in new data

@@ -14,7 +14,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.random_effects.block_arrow import Eigendecomposition, columns_of
-from sojourn.model.random_effects.modes import (
+from sojourn.model.random_effects.inner_problem import (
     EXACT,
     EffectDesign,
     InnerProblem,
@@ -136,7 +136,8 @@ class _Restarts:
             flattest = np.linalg.eigh(self.curvatures)[1][:, :, 0]
             yield from (self.z + flattest, self.z - flattest)
         moves = self.root.T @ design.loadings[self.own]
-        in_emissions = np.asarray(moves[:, layout.blocks["transitions"].index.max() + 1 :].any(axis=1), float)
+        of_chain = max(block.index.max() for block in layout.chain.blocks.values()) + 1
+        in_emissions = np.asarray(moves[:, of_chain:].any(axis=1), float)
         if not in_emissions.any():
             return
         yield from (2 * in_emissions, -2 * in_emissions)
@@ -210,7 +211,7 @@ def _places_after(layout: Layout, order: Array) -> Array:
     """Where each coefficient comes from when the states are reordered."""
     places = np.arange(layout.size)
     for key, block in layout.blocks.items():
-        if key != "initial" and key not in layout.random.spreads:
+        if key != "initial" and key not in layout.random.variance_components:
             theirs = block.take_states(block.index, order)
             places[block.index[block.free & (theirs >= 0)]] = theirs[block.free & (theirs >= 0)]
     return places

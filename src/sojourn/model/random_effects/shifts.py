@@ -1,6 +1,5 @@
 """Effects as changes to coefficients, and problems that carry them for each sequence."""
 
-import copy
 from collections.abc import Mapping
 
 import numpy as np
@@ -33,10 +32,4 @@ def shifted(problem: Problem, effects: Mapping[str, Array]) -> Problem:
     changes = np.zeros((len(problem.ends), layout.size))
     for column, values in effects.items():
         changes += values @ loadings(problem, layout.random.groupings[column])
-    tensors = as_tensors(layout, changes)
-    result = copy.copy(problem)
-    result.emissions = [emission.shifted(tensors) for emission in problem.emissions]
-    chain = result.chain = copy.copy(problem.chain)
-    chain.predictor = chain.predictor.shifted(tensors["transitions"])
-    chain.start = chain.start and chain.start.shifted(tensors["initial"])
-    return result
+    return problem.varied(shifts=as_tensors(layout, changes))

@@ -6,8 +6,7 @@ The Gibbs samplers draw a path in every sweep, for many chains at once, and so c
 
 import numpy as np
 
-from sojourn.arrays import Array
-from sojourn.families.links import in_logs
+from sojourn.arrays import Array, in_logs
 from sojourn.model.recursions.emission_likelihoods import EmissionLikelihoods
 from sojourn.model.recursions.forward_backward import FILTERED, forward_backward, log_filter
 from sojourn.model.recursions.operator import TransitionOperator

@@ -4,8 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sojourn.arrays import Array
-from sojourn.families.links import in_logs
+from sojourn.arrays import Array, in_logs
 from sojourn.kernels.recursions import forward_backward, log_space, products, sampling, viterbi
 from sojourn.kernels.simd.state_vectors import padded
 from sojourn.model.recursions.operator import EmissionBlock, TransitionOperator

@@ -17,7 +17,7 @@ from sojourn.model.parameters.block import Block, Key, Slot, Tensors, take_state
 from sojourn.model.parameters.builder import BlockBuilder, slots_of
 from sojourn.model.parameters.values import by_key, link_values, shaped, squeezed, structured
 from sojourn.model.spec.derived import check_differences
-from sojourn.model.spec.random_structure import Structure
+from sojourn.model.spec.random_structure import RandomStructure
 from sojourn.model.spec.spec import Spec
 
 Parameters = dict[str, Array]  # what users see, by key
@@ -26,10 +26,10 @@ Parameters = dict[str, Array]  # what users see, by key
 class Layout:
     """The blocks of the chain, and then those of each family. All that depends on the model alone is prepared here.
 
-    Unless `spreads` is false, the sds and correlations of random effects follow; see `sojourn.model.random_effects`.
+    With `random`, the sds and correlations of random effects follow; see `sojourn.model.random_effects`.
     """
 
-    def __init__(self, spec: Spec, spreads: bool = True) -> None:
+    def __init__(self, spec: Spec, random: bool = True) -> None:
         check_differences(spec)
         builder = BlockBuilder([*spec.fixed.items(), *spec.held.items()])
         self.spec, self.blocks = spec, builder.blocks
@@ -46,11 +46,12 @@ class Layout:
         for family in spec.emissions:
             for parameter in family.parameters:
                 self.ranges[_add_parameter(builder, spec, family, parameter).key] = parameter
-        self.random = Structure(spec, self.blocks if spreads else {}, builder.size)
+        self.random = RandomStructure(spec, self.blocks if random else {}, builder.size)
         self.size = self.random.size
-        self.blocks |= self.random.spreads
+        self.blocks |= self.random.variance_components
         self.ranges |= {
-            key: Parameter(key, b.link, may_be_zero=True) for key, b in self.random.spreads.items()
+            key: Parameter(key, b.link, may_be_zero=True)
+            for key, b in self.random.variance_components.items()
         }
         self.keys = {
             key: block
@@ -64,7 +65,8 @@ class Layout:
         by_key(dict.fromkeys([*spec.fixed, *shared]), self.keys)  # refuses a key that the model lacks
         if spec.order_by is not None and spec.order_by not in spec.responses:
             (key,) = by_key(
-                {spec.order_by: None}, [key for key in self.keys if key not in self.random.spreads]
+                {spec.order_by: None},
+                [key for key in self.keys if key not in self.random.variance_components],
             )
             if not self.switching(key).any():
                 raise SojournError(f"order_by={spec.order_by!r} does not differ between the states.")

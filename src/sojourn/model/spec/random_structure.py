@@ -86,20 +86,20 @@ def _gathered(members: Members, tensors: Mapping[str, Array]) -> Array:
 
 @dataclass(frozen=True)
 class _Draft:
-    spread: VarianceComponent
-    moves: Array  # (entries of the spread, coefficients): what a unit effect adds to the flat vector
+    component: VarianceComponent
+    moves: Array  # (entries of the component, coefficients): what a unit effect adds to the flat vector
     effect: RandomTerm
     correlations: Key | None  # the matrix that it is part of
 
 
-class Structure:
+class RandomStructure:
     """The random part of a layout whose ordinary `blocks` take the first `first` places of the flat vector."""
 
     def __init__(self, spec: Spec, blocks: Mapping[str, Block], first: int) -> None:
         self.spec, self.first, self.size = spec, first, first
         # With one state the transitions have nothing to vary, which must not stop a search over states.
         blocks = {key: block for key, block in blocks.items() if block.state_axes < 2 or spec.states > 1}
-        self.spreads: dict[str, VarianceComponent] = {}
+        self.variance_components: dict[str, VarianceComponent] = {}
         self._by_state: list[str] = []
         self._fixed = {squeezed(key): values for key, values in spec.fixed.items()}
         self._shared = {squeezed(f"{item.column}.{name}") for item in spec.emissions for name in item.shared}
@@ -115,26 +115,29 @@ class Structure:
         }
 
     def __bool__(self) -> bool:
-        return bool(self.spreads)
+        return bool(self.variance_components)
 
     @cached_property
     def smooth_keys(self) -> list[str]:
         return [block.key for block, _ in self.penalties.members]
 
     def complete(self, given: dict[str, Any]) -> dict[str, Any]:
-        """A user's values by key, with those of spreads in full.
+        """A user's values by key, with those of variance components in full.
 
         A smooth's sd may be left out, and so may the correlations of (x | id), which are then 0.
         """
-        defaults = {key: 1.0 for key in self.smooth_keys if self.spreads[key].free.any()}
+        defaults = {key: 1.0 for key in self.smooth_keys if self.variance_components[key].free.any()}
         defaults |= dict.fromkeys(self._by_state, 0.0)
-        return {k: self.spreads[k].read(v) if k in self.spreads else v for k, v in (defaults | given).items()}
+        return {
+            k: self.variance_components[k].read(v) if k in self.variance_components else v
+            for k, v in (defaults | given).items()
+        }
 
-    def _register(self, spread: VarianceComponent) -> None:
-        if spread.key in self.spreads:
-            raise SojournError(f"The formula gives the random effect of {spread.key!r} twice.")
-        self.spreads[spread.key] = spread
-        self.size = max(self.size, int(spread.index.max(initial=-1)) + 1)
+    def _register(self, component: VarianceComponent) -> None:
+        if component.key in self.variance_components:
+            raise SojournError(f"The formula gives the random effect of {component.key!r} twice.")
+        self.variance_components[component.key] = component
+        self.size = max(self.size, int(component.index.max(initial=-1)) + 1)
 
     def _add_sds(
         self, name: Key, stem: Key, like: str, owners: Array, state_axes: int, labels: tuple[str, ...] = ()
@@ -211,7 +214,7 @@ class Structure:
         places, logs = sds_of(members)
         is_fixed = squeezed(key) in self._fixed
         if effect.tag:
-            if key in self.spreads or is_fixed or (places < 0).any():
+            if key in self.variance_components or is_fixed or (places < 0).any():
                 raise SojournError(
                     f"The tag {effect.tag!r} must go with one group, and its sds and correlations cannot be fixed."
                 )
@@ -237,14 +240,14 @@ class Structure:
             owners = _numbered(index + 1).reshape(slot.shape[:-1])
             if owners.max() < 0:
                 continue
-            spread = self._add_sds(
+            component = self._add_sds(
                 slot.name._replace(term=f"sd({term.name})"),
                 slot.name._replace(term=None),
                 like,
                 owners,
                 slot.state_axes,
             )
-            members.append((spread, np.where(owners >= 0, owners + count, -1)))
+            members.append((component, np.where(owners >= 0, owners + count, -1)))
             distinct, where = np.unique(index[index >= 0], return_index=True)
             places.append(distinct)
             curves.append(np.broadcast_to(owners.reshape(-1, 1), index.shape)[index >= 0][where] + count)
@@ -324,8 +327,8 @@ def _by_state(drafts: list[_Draft], members: Members, varies: Array) -> Array:
     An effect that states share joins their sets into one.
     """
     by_term: dict[RandomTerm, list[Array]] = {}
-    for draft, (spread, owners) in zip(drafts, members, strict=True):
-        columns = len(spread.slots[spread.key].labels) or 1
+    for draft, (component, owners) in zip(drafts, members, strict=True):
+        columns = len(component.slots[component.key].labels) or 1
         by_term.setdefault(draft.effect, []).append(owners.reshape(-1, columns))
     together = np.zeros((len(varies),) * 2, bool)
     for entry in (row for parts in by_term.values() for row in np.hstack(parts)):
@@ -339,7 +342,9 @@ def _stacked(drafts: list[_Draft]) -> tuple[Members, Array]:
     members, moves, count = [], [], 0
     for draft in drafts:
         owners = _numbered(draft.moves)
-        members.append((draft.spread, np.where(owners >= 0, owners + count, -1).reshape(draft.spread.shape)))
+        members.append(
+            (draft.component, np.where(owners >= 0, owners + count, -1).reshape(draft.component.shape))
+        )
         numbers, examples = np.unique(owners, return_index=True)
         moves.append(draft.moves[examples[numbers >= 0]])
         count += len(moves[-1])

@@ -47,7 +47,7 @@ class Spec:
     latent_classes: bool = False  # no sequence had a second step, so the chain does not move
     aliased: tuple[int, ...] = ()  # design columns of the transitions that no move informs, held at 0
     silent: Mapping[str, list[int]] = field(default_factory=dict)  # states that never show an emission
-    held: Mapping[str, Any] = field(default_factory=dict)  # as `fixed`: spreads that too few values inform
+    held: Mapping[str, Any] = field(default_factory=dict)  # as `fixed`: variances that too few values inform
 
     @property
     def labels(self) -> list[Any]:

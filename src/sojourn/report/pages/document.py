@@ -130,7 +130,7 @@ class Report:
             if covariate.period and len(stationary := table[table.parameter == STATIONARY]):
                 panels.append(effects.profile_panel(model.spec, covariate, stationary))
             panels += effects.effect_panels(model, covariate, table)
-        follows_cycle = any(item.cycles and "transitions" in item.keys for item in covariates(model).values())
+        follows_cycle = any(item.cycles for item in covariates(model, *model.layout.chain.blocks).values())
         if self._rhythm is not None and not follows_cycle:
             panels.insert(0, effects.rhythm_panel(model.spec, self._rhythm))
         if len(covariates(model)) > 1:

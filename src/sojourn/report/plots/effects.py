@@ -47,14 +47,15 @@ def _covariate_axis(ax: Axes, covariate: Covariate, index: pd.Index) -> None:
         ax.margins(x=0)
 
 
-def _is_open(table: pd.DataFrame) -> Array:
+def _is_open(table: pd.DataFrame, is_probability: bool) -> Array:
     """Where the data say next to nothing. Such a band would cover all the others, so the curve is dotted instead."""
     width = table.upper.to_numpy() - table.lower.to_numpy()
-    is_probability = table.parameter.iloc[0] in ("transitions", STATIONARY, "initial")
     return np.isinf(width) | (is_probability & (width > 0.9))
 
 
-def _draw_curves(covariate: Covariate, curves: Curves, name: str, title: str, ax: Axes) -> None:
+def _draw_curves(
+    covariate: Covariate, curves: Curves, name: str, title: str, ax: Axes, is_probability: bool = False
+) -> None:
     index, dotted = curves[0][1].index, False
     for position, (colour, curve) in enumerate(curves):
         estimate, lower, upper = curve[["estimate", "lower", "upper"]].to_numpy().T
@@ -64,7 +65,7 @@ def _draw_curves(covariate: Covariate, curves: Curves, name: str, title: str, ax
             ax.plot(x, estimate, "o", color=colour, markersize=5)
         else:
             x = axes.as_numbers(curve.index)
-            is_open = _is_open(curve)
+            is_open = _is_open(curve, is_probability)
             axes.band(ax, x, np.where(is_open, np.nan, lower), upper, colour)
             ax.plot(x, np.where(is_open, np.nan, estimate), color=colour)
             if is_open.any():
@@ -76,7 +77,7 @@ def _draw_curves(covariate: Covariate, curves: Curves, name: str, title: str, ax
 
 
 def _draw_probabilities(covariate: Covariate, curves: Curves, name: str, title: str, ax: Axes) -> None:
-    _draw_curves(covariate, curves, name, title, ax)
+    _draw_curves(covariate, curves, name, title, ax, is_probability=True)
     # One very wide band must not flatten every curve.
     highest = max(curve.estimate.max() for _, curve in curves)
     ax.set_ylim(0, min(ax.get_ylim()[1], 2.5 * highest if highest > 1e-5 else 1, 1.02))
@@ -94,7 +95,7 @@ def _transition_panels(spec: Spec, covariate: Covariate, table: pd.DataFrame, ba
     for row, origin in enumerate(table.state.unique()):
         present = row % spec.states
         leaves = (table.component != spec.labels[present]) | (spec.states == 1)
-        title = f"From {names[present]}" if spec.transitions.order == 1 else f"After the states {origin}"
+        title = f"From {names[present]}" if origin in spec.labels else f"After the states {origin}"
         curves = _coloured(spec, table[(table.state == origin) & leaves], "component")
         draw = partial(_draw_probabilities, covariate, curves, f"chance in {words.one_step(spec)}", title)
         caption = f"The chance of leaving {names[present]} for each other state, by {against}.{bands}"
@@ -116,7 +117,7 @@ def effect_panels(
     noun = state_noun(spec)
     bands = f" With {100 * level:g}% intervals." * bool(table.lower.notna().any())
     for key, part in table.rename_axis(None).groupby("parameter", sort=False):
-        if key == "transitions":
+        if key == model.layout.chain.block.key:
             panels += _transition_panels(spec, covariate, part, bands)
         elif key in (STATIONARY, "initial"):
             start = "Before the values are seen" if spec.latent_classes else "At a sequence's start"

@@ -44,7 +44,7 @@ def _draw(model: Parameterised, variation: Variation, ax: Axes) -> None:
     ax.use_sticky_edges = False
     axes.label_axis(ax.xaxis, [name for *_, name in entries])
     style.label(ax, y=variation.key)
-    if variation.key == "transitions":
+    if variation.key == model.layout.chain.block.key:
         axes.share_axis(ax.yaxis)
         ax.set_ylim(bottom=0)
         style.label(ax, y=f"chance in {words.one_step(model.spec)}")

@@ -173,7 +173,7 @@ def _model_words(question: Question) -> str:
     spec = question.truth.spec
     emissions = listed(f"{family.name} emissions for {family.column}" for family in spec.emissions)
     parts = [counted(spec.states, "state"), emissions]
-    parts += [f"a chain of order {spec.transitions.order}"] * (spec.transitions.order > 1)
+    parts += filter(None, [spec.transitions.phrase])
     parts += [f"terms in {', '.join(spec.factors)}"] * bool(spec.factors)
     parts += [f"random effects by {', '.join(spec.groups)}"] * bool(spec.groups)
     if question.axis.is_size:

@@ -19,10 +19,8 @@ ON_SCHEDULE = 0.3  # of a step, by which a gap may miss it
 _SAMPLE = 20_000  # gaps, which settle any share to within 1%
 _GRAIN = 10_000  # ticks: stamps are rounded to hundredths of a second at the coarsest
 _FAST = 0.9 * SECOND  # a shorter step is that of a sampling rate
-_MANY_HOLIDAYS, _FEW_DAYS = (
-    0.15,
-    15,
-)  # more than any calendar has, as a share of the working days and as a count
+# More than any calendar has, as a share of the working days and as a count.
+_MANY_HOLIDAYS, _FEW_DAYS = 0.15, 15
 
 
 def typical_gaps(moves: Array) -> Array:

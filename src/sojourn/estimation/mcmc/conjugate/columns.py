@@ -9,7 +9,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.estimation.mcmc.priors.defaults import DefaultPriors
-from sojourn.estimation.mcmc.priors.given import Priors
+from sojourn.estimation.mcmc.priors.given import GivenPriors
 from sojourn.families.priors import Conjugacy
 from sojourn.model.emissions.emission import Emission
 from sojourn.model.spec.layout import Parameters, Tensors
@@ -19,7 +19,7 @@ class ConjugateColumn:
     prior: Array  # (2, slots, states): the shapes and rates of Gamma priors; zeros for a slot without one
     values: Array  # (steps, rows), as the sweeps read them
 
-    def __init__(self, emission: Emission, priors: Priors) -> None:
+    def __init__(self, emission: Emission, priors: GivenPriors) -> None:
         self.emission, self.key = emission, emission.blocks[-1].key
         self.is_shared = emission.blocks[-1].is_shared  # of the slots with a Gamma prior
 
@@ -42,7 +42,7 @@ class ConjugateColumn:
 class CategoricalColumn(ConjugateColumn):
     """A Dirichlet prior. Its values are the categories' positions, -1 where missing."""
 
-    def __init__(self, emission: Emission, priors: Priors) -> None:
+    def __init__(self, emission: Emission, priors: GivenPriors) -> None:
         super().__init__(emission, priors)
         concentration = priors.concentration(self.key).T
         self.prior = np.stack([concentration, np.ones_like(concentration)])
@@ -55,7 +55,7 @@ class CategoricalColumn(ConjugateColumn):
 class PoissonColumn(ConjugateColumn):
     """A Gamma prior."""
 
-    def __init__(self, emission: Emission, priors: Priors) -> None:
+    def __init__(self, emission: Emission, priors: GivenPriors) -> None:
         super().__init__(emission, priors)
         defaults = DefaultPriors(emission.blocks[0], emission).settings()
         self.prior = np.stack(priors.settings(self.key, **defaults))[:, None]
@@ -71,7 +71,7 @@ class NormalColumn(ConjugateColumn):
     The sweeps see the response less `centre` and over `unit`, against the problem's internal design.
     """
 
-    def __init__(self, emission: Emission, priors: Priors) -> None:
+    def __init__(self, emission: Emission, priors: GivenPriors) -> None:
         super().__init__(emission, priors)
         self.predictor, scored = emission.predictors["mean"], emission.scored
         y = emission.series[scored]
@@ -102,7 +102,7 @@ class NormalColumn(ConjugateColumn):
         for own in self.unknowns.T:
             self.envelope[own] = np.minimum(self.envelope[own], own.min())
 
-    def _set_coefficient_prior(self, priors: Priors, default_sds: Array) -> None:
+    def _set_coefficient_prior(self, priors: GivenPriors, default_sds: Array) -> None:
         """Each coefficient's prior is on one linear function of a state's unknowns."""
         block, states = self.predictor.block, self.emission.states
         functions = np.eye(self.terms)

@@ -16,9 +16,9 @@ from sojourn.estimation.mcmc.conjugate.columns import (
     NormalColumn,
     PoissonColumn,
 )
-from sojourn.estimation.mcmc.priors.given import Priors
+from sojourn.estimation.mcmc.priors.given import GivenPriors
 from sojourn.estimation.mle.degeneracy import Degeneracy, DegeneracyCheck
-from sojourn.estimation.relabelling.draws import Symmetry
+from sojourn.estimation.relabelling.label_switching import Symmetry
 from sojourn.formulas.factors import Offset
 from sojourn.kernels.assignment import permute_tables
 from sojourn.kernels.gibbs.records import FIXED, FREE, STATIONARY
@@ -38,9 +38,9 @@ def is_conjugate(spec: Spec) -> bool:
     only a Normal's mean has terms; and nothing fixed but forbidden moves and the initial distribution.
     """
     return (
-        spec.transitions.order == 1
+        spec.transitions.is_conjugate
         and not (spec.fixed or spec.held or spec.silent)
-        and not any(formula.terms for formula in (*spec.transitions.formulas, spec.initial_formula))
+        and not spec.initial_formula.terms
         and all(formula.intercept and not formula.random for formula in spec.formulas)
         and not any(factor.penalised or isinstance(factor, Offset) for factor in spec.factors.values())
         and all(family.conjugacy and family.formulas.keys() <= {"mean"} for family in spec.emissions)
@@ -50,7 +50,7 @@ def is_conjugate(spec: Spec) -> bool:
 class ConjugatePosterior:
     """Parameters are tables of (slots, states), laid out as `sojourn.kernels.gibbs.records` describes."""
 
-    def __init__(self, problem: Problem, priors: Priors) -> None:
+    def __init__(self, problem: Problem, priors: GivenPriors) -> None:
         self.problem, self.given, self.states = problem, priors, problem.spec.states
         columns = [COLUMNS[emission.family.conjugacy](emission, priors) for emission in problem.emissions]
         columns.sort(key=lambda column: not isinstance(column, CategoricalColumn))
@@ -80,7 +80,7 @@ class ConjugatePosterior:
         filled[self.positions] = values
         return filled
 
-    def _set_priors(self, priors: Priors) -> None:
+    def _set_priors(self, priors: GivenPriors) -> None:
         m = self.states
         chain = np.ones((2, m + 1, m))
         chain[0, :m] = priors.concentration("transitions").T

@@ -9,7 +9,7 @@ import numpy as np
 
 from sojourn.arrays import Array, Seed
 from sojourn.errors import SojournError
-from sojourn.estimation.initialisation.subsets import scouting_subset
+from sojourn.estimation.initialisation.subsets import pilot_subset
 from sojourn.estimation.maximum_likelihood import FitOptions, maximise
 from sojourn.estimation.mcmc.conjugate.batch import GibbsChain
 from sojourn.estimation.mcmc.conjugate.pilot_runs import find_starts, launch
@@ -17,10 +17,10 @@ from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior, is_c
 from sojourn.estimation.mcmc.conjugate.sampler import GibbsSampler, count_visits, gains_by_folding, path_bytes
 from sojourn.estimation.mcmc.conjugate.spikes import GuardedSampler
 from sojourn.estimation.mcmc.driver import SEARCHED_STEPS, Schedule, run_sampler
-from sojourn.estimation.mcmc.priors.given import Priors
+from sojourn.estimation.mcmc.priors.given import GivenPriors
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.estimation.relabelling.constrained import STRONG_EVIDENCE, order_under_initial
-from sojourn.estimation.relabelling.draws import align
+from sojourn.estimation.relabelling.label_switching import align
 from sojourn.estimation.relabelling.ordering import ordering_values
 from sojourn.kernels.assignment import permute_tables
 from sojourn.kernels.threads import in_parallel, serial_algebra
@@ -71,7 +71,7 @@ def _sample(
     priors: Mapping[str, Any] | None,
     alone: bool,
 ) -> list[Sampled]:
-    posteriors = [ConjugatePosterior(problem, Priors(problem.layout, priors)) for problem in problems]
+    posteriors = [ConjugatePosterior(problem, GivenPriors(problem.layout, priors)) for problem in problems]
     first, chains = posteriors[0], schedule.chains
     folded = alone and gains_by_folding(first, chains)
     paths = path_bytes(first, len(posteriors) * chains, folded)
@@ -110,7 +110,7 @@ def _is_captured(posterior: ConjugatePosterior, draws: Sequence[Array]) -> bool:
 
 def _searched(posterior: ConjugatePosterior) -> ConjugatePosterior:
     """What the pilot runs sample: for long data, the posterior of a subset."""
-    subset = scouting_subset(posterior.problem, SEARCHED_STEPS)
+    subset = pilot_subset(posterior.problem, SEARCHED_STEPS)
     return posterior if subset is None else ConjugatePosterior(subset, posterior.given)
 
 

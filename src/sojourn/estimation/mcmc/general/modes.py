@@ -8,18 +8,18 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.estimation.initialisation.starts import Starts
-from sojourn.estimation.initialisation.subsets import scouting_subset
+from sojourn.estimation.initialisation.subsets import pilot_subset
 from sojourn.estimation.laplace.pooled import off_the_edges, pooled_layout
-from sojourn.estimation.laplace.search import ordered_starts
+from sojourn.estimation.laplace.start_search import ordered_starts
 from sojourn.estimation.lbfgs import Iterate, lbfgs
 from sojourn.estimation.mcmc.driver import SEARCHED_STEPS
 from sojourn.estimation.mcmc.hmc.metric import Metric, curvature_metric
 from sojourn.estimation.mcmc.posterior.joint import JointPosterior
 from sojourn.estimation.mcmc.posterior.labels import permuted
 from sojourn.estimation.mle.local_optimiser import LocalOptimiser, Run
-from sojourn.estimation.mle.search import StartSearch, default_starts
+from sojourn.estimation.mle.start_search import StartSearch, default_starts
 from sojourn.estimation.relabelling.constrained import STRONG_EVIDENCE, in_standard_order
-from sojourn.estimation.relabelling.draws import Symmetry
+from sojourn.estimation.relabelling.label_switching import Symmetry
 from sojourn.estimation.successive_halving import best_first
 from sojourn.families.ordinal import Cumulative
 from sojourn.model.likelihood.problem import Problem
@@ -81,9 +81,11 @@ def _inside(problem: Problem, tensors: Tensors) -> Array:
 
 def _pooled_optima(problem: Problem, rng: np.random.Generator) -> list[Tensors]:
     whole = (
-        Problem(pooled_layout(problem), problem.steps, standardise=True) if problem.layout.random else problem
+        Problem(pooled_layout(problem), problem.steps, for_estimation=True)
+        if problem.layout.random
+        else problem
     )
-    pooled = scouting_subset(whole, SEARCHED_STEPS) or whole
+    pooled = pilot_subset(whole, SEARCHED_STEPS) or whole
     search = StartSearch(LocalOptimiser(pooled, 300, _ROUGH), rng)
     search.explore(default_starts(problem.spec.states))
     runs = best_first(search.optima, lambda run: run.log_likelihood, _CANDIDATE_GAP)[:_CANDIDATES]

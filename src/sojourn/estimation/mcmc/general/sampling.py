@@ -17,7 +17,7 @@ from sojourn.estimation.mcmc.multilevel.sampler import MultilevelSampler
 from sojourn.estimation.mcmc.multilevel.tables import has_tables
 from sojourn.estimation.mcmc.posterior.joint import JointPosterior
 from sojourn.estimation.mcmc.posterior.labels import relabel, round_their_mean, with_components_sorted
-from sojourn.estimation.mcmc.priors.given import Priors
+from sojourn.estimation.mcmc.priors.given import GivenPriors
 from sojourn.estimation.mcmc.priors.prior import Prior
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.kernels.threads import serial_algebra
@@ -42,7 +42,7 @@ def sample_general(
     schedule.check_room(
         sum(block.index.size for block in layout.blocks.values()), of_groups * bool(layout.random.groupings)
     )
-    given = Priors(layout, priors)
+    given = GivenPriors(layout, priors)
     prior, found = Prior(problem, given), guesses(problem, rng)
     joint = JointPosterior(problem, prior, found[0].flat, chains)
     starts = labelled_starts(joint, found)
@@ -125,7 +125,7 @@ def _mean_variance_components(joint: JointPosterior, flats: Array) -> Tensors:
         return {}
     means = {key: mean_tensor(layout.blocks[key], draws) for key, draws in layout.unpack(flats).items()}
     tensors = layout.unpack(joint.centring.to_user(layout.pack(means), {})[0])
-    return {key: tensors[key] for key in layout.random.spreads}
+    return {key: tensors[key] for key in layout.random.variance_components}
 
 
 def _centred_angles(layout: Layout, tensors: Tensors) -> Tensors:

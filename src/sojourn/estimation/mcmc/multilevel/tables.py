@@ -26,11 +26,11 @@ _WIDEST = 1e5  # a range of more sds than this would cost sums of squares their 
 def has_tables(joint: JointPosterior) -> bool:
     """Whether paths reduce each sequence to a few sums, and all effects are independent."""
     problem, random = joint.problem, joint.problem.layout.random
-    possible = np.isfinite(problem.layout.blocks["transitions"].constant[..., 0])
+    possible = np.isfinite(problem.layout.chain.block.constant[..., 0])
     return (
         bool(random.groupings)
         and not (random.smooth_keys or any(item.correlated for item in random.groupings.values()))
-        and problem.spec.transitions.order == 1
+        and problem.layout.chain.is_multinomial_logit
         and not (len(problem.steps.omitted) or problem.spec.silent)
         and (problem.chain.start is not None or connected_components(possible, connection="strong")[0] == 1)
         and all(map(_has_sums, problem.emissions))
@@ -93,7 +93,7 @@ class SiteTables:
 
     def _add_chain(self) -> None:
         m, chain = self.states, self.problem.chain
-        self._placed.append((chain.predictor, np.arange(m * m), 0, 1))
+        self._placed.append((chain.predictors[chain.layout.block.key], np.arange(m * m), 0, 1))
         if chain.start is None:
             self._sites.append((STATIONARY, m * m + m))
         else:

@@ -18,7 +18,7 @@ from sojourn.kernels.threads import in_parallel
 from sojourn.model.likelihood.e_step import EStep, evaluate
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameters.variance_components import sds_of
-from sojourn.model.random_effects.modes import information_by_coefficient
+from sojourn.model.random_effects.inner_problem import information_by_coefficient
 from sojourn.model.random_effects.order import OrderPenalty, order_penalty
 from sojourn.model.random_effects.sequences import copies_of, evaluate_rows
 from sojourn.model.spec.groups import membership

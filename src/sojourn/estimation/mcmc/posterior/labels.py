@@ -6,8 +6,8 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.estimation.mcmc.posterior.joint import JointPosterior
-from sojourn.estimation.mcmc.priors.given import Priors
-from sojourn.estimation.relabelling.draws import Symmetry, align
+from sojourn.estimation.mcmc.priors.given import GivenPriors
+from sojourn.estimation.relabelling.label_switching import Symmetry, align
 from sojourn.estimation.relabelling.ordering import ordering_key, ordering_values, with_sorted_components
 from sojourn.families.covariance import Covariance
 from sojourn.families.links import mean_direction
@@ -50,7 +50,7 @@ def _features(problem: Problem, flats: Array) -> Array:
             if emission.family.components > 1 and not isinstance(link, Covariance):
                 own = np.sort(own.reshape(len(flats), states, emission.family.components, -1), axis=2)
             parts.append(own.reshape(len(flats), states, -1))
-    moves = layout.blocks["transitions"].natural(tensors["transitions"])
+    moves = layout.chain.block.natural(tensors[layout.chain.block.key])
     parts.append(np.einsum(moves, [0, *[1] * (moves.ndim - 1)], [0, 1])[..., None])  # the chance of staying
     return np.concatenate(parts, axis=-1).swapaxes(1, 2)
 
@@ -81,7 +81,7 @@ def relabel(joint: JointPosterior, flats: Array, values: Array, kept: Array) -> 
     return flats, values
 
 
-def with_components_sorted(problem: Problem, flats: Array, given: Priors) -> Array:
+def with_components_sorted(problem: Problem, flats: Array, given: GivenPriors) -> Array:
     """Each draw's mixture components in the standard order, unless a prior tells them apart."""
     layout = problem.layout
     mixed = [block for item in problem.emissions if item.family.components > 1 for block in item.blocks]

@@ -7,7 +7,7 @@ was set there would make the posterior depend on where x has its origin.
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.estimation.mcmc.priors.given import Priors
+from sojourn.estimation.mcmc.priors.given import GivenPriors
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.random_effects.shifts import loadings
 from sojourn.model.spec.random_structure import Grouping
@@ -16,7 +16,7 @@ from sojourn.model.spec.random_structure import Grouping
 class Centring:
     """By grouping column, the user's effects are `mixings` times the centred ones, whose `loadings` these are."""
 
-    def __init__(self, problem: Problem, given: Priors) -> None:
+    def __init__(self, problem: Problem, given: GivenPriors) -> None:
         self.groupings = problem.layout.random.groupings
         self.mixings = {column: _mixing(problem, item, given) for column, item in self.groupings.items()}
         self.loadings = {c: self.mixings[c].T @ loadings(problem, item) for c, item in self.groupings.items()}
@@ -40,7 +40,7 @@ class Centring:
         return flats, effects
 
 
-def _mixing(problem: Problem, grouping: Grouping, given: Priors) -> Array:
+def _mixing(problem: Problem, grouping: Grouping, given: GivenPriors) -> Array:
     """A user's prior holds for the key as it is reported, so effects that have one stay as they are."""
     mixing, moves = np.eye(grouping.size), loadings(problem, grouping)
     is_intercept, is_stated = np.zeros((2, grouping.size), bool)

@@ -29,7 +29,8 @@ class DefaultPriors:
 
     @cached_property
     def parameter(self) -> Parameter:
-        assert self.emission is not None
+        if self.emission is None:
+            return Parameter(self.block.key, self.block.link)
         return self.emission.family.parameters[self.emission.blocks.index(self.block)]
 
     @cached_property
@@ -78,7 +79,8 @@ class DefaultPriors:
         """The natural value if all the data came from one state."""
         if self.kind is DefaultPrior.LOCATION:
             return self._by_component([y.mean() for y in self._responses])
-        assert self.emission is not None
+        if self.emission is None:
+            return self._by_component(self.block.link.inverse(np.zeros(1)))
         emission, family, name = self.emission, self.emission.family, self.parameter.name
         given = {item.name: emission.predictors[item.name] for item in family.parameters if item.source}
         known = {source: item.values(item.block.constant)[:1, 0] for source, item in given.items()}

@@ -28,7 +28,7 @@ def from_tables(tables: Mapping[str, Any]) -> dict[str, Any]:
     return priors
 
 
-class Priors:
+class GivenPriors:
     """Each setting is one number for all entries, one state's values for all states, or a full array."""
 
     def __init__(self, layout: Layout, given: Mapping[str, Any] | None) -> None:
@@ -90,7 +90,7 @@ class Priors:
     def _numbers(self, key: str, given: Any) -> Array:
         block = self._layout.keys[key]
         slot = block.slots[key]
-        values = shaped(key, given, slot.shape, by_row=block.key == "transitions")
+        values = shaped(key, given, slot.shape, by_row=block.state_axes > 1)
         _require(key, "settings", np.isfinite(values), "finite numbers")
         if block.is_shared and (values != values[0]).any():
             places = block.index[slot.where]

@@ -12,7 +12,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.estimation.mcmc.priors import distributions
 from sojourn.estimation.mcmc.priors.defaults import HALF_T_DF, LKJ_CONCENTRATION, DefaultPriors
-from sojourn.estimation.mcmc.priors.given import Priors
+from sojourn.estimation.mcmc.priors.given import GivenPriors
 from sojourn.families.covariance import Covariance
 from sojourn.families.links import LOG, Logit, Softmax
 from sojourn.families.ordinal import Cumulative
@@ -53,7 +53,7 @@ def _distinct(index: Array) -> Array:
 
 
 class Prior:
-    def __init__(self, problem: Problem, given: Priors) -> None:
+    def __init__(self, problem: Problem, given: GivenPriors) -> None:
         self.problem, self.given, self.size = problem, given, problem.layout.size
         self.factors: list[PriorFactor] = []
         # By coefficient, a large difference between groups in the user's units,
@@ -87,7 +87,7 @@ class Prior:
         curves = np.ones(random.penalties.curves.max(initial=0) + 1)
         curves[random.penalties.curves] = self.group_sds[random.penalties.places]
         scale_of |= {block.key: curves[owners] for block, owners in random.penalties.members}
-        for key, block in random.spreads.items():
+        for key, block in random.variance_components.items():
             functions = as_functions(block, self.size)[:, :, 0]
             if isinstance(block, Correlations):
                 concentration = self.given.concentration(key, LKJ_CONCENTRATION).flat[0]
@@ -167,7 +167,7 @@ class _BlockPrior:
             return self.prior.add(distributions.FlatPartials(), functions.reshape(index.size, 1, -1)[kept])
         else:
             sd = self._slope_sds()[where]
-            if isinstance(self.link, Softmax) and self.key != "transitions":
+            if isinstance(self.link, Softmax) and block.state_axes < 2:
                 functions, kept, sd = self._without_reference(functions, index, sd)
             mean = np.zeros(sd.shape)
         distribution = distributions.NormalPrior(mean.ravel()[kept], sd.ravel()[kept])

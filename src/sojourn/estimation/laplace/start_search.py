@@ -17,7 +17,7 @@ from sojourn.estimation.laplace.pooled import levelled, off_the_edges, pooled_la
 from sojourn.estimation.mle.degeneracy import Degeneracy, DegeneracyCheck
 from sojourn.estimation.mle.estimate import Estimate
 from sojourn.estimation.mle.local_optimiser import LocalOptimiser
-from sojourn.estimation.mle.search import StartSearch, default_starts
+from sojourn.estimation.mle.start_search import StartSearch, default_starts
 from sojourn.estimation.relabelling.constrained import in_standard_order
 from sojourn.estimation.relabelling.ordering import final_order
 from sojourn.estimation.successive_halving import best_first, merged
@@ -41,7 +41,11 @@ class MarginalSearch:
     ) -> None:
         if problem.layout.random.groupings:
             problem = Problem(
-                problem.layout, problem.steps, standardise=True, per_sequence=True, unscored=problem.unscored
+                problem.layout,
+                problem.steps,
+                for_estimation=True,
+                per_sequence=True,
+                unscored=problem.unscored,
             )
         self.problem, self.tolerance, self.rng = problem, tolerance, rng
         self.optimiser = LaplaceOptimiser(problem, max_iterations)
@@ -55,7 +59,7 @@ class MarginalSearch:
             key in source.tensors
             and source.tensors[key].shape == block.index.shape
             and np.isfinite(source.tensors[key][block.free]).all()
-            for key, block in self.problem.layout.random.spreads.items()
+            for key, block in self.problem.layout.random.variance_components.items()
         ):
             flat = self.problem.layout.pack(self.problem.to_internal(tensors))
             self.starts.append(self.optimiser.begin(flat, guess_sds=False))
@@ -72,7 +76,7 @@ class MarginalSearch:
         kept = 1 if is_easy or count == 1 else 2
 
         def optima(steps: Steps, count: int, rearrange: bool) -> list[Tensors]:
-            pooled = Problem(layout, spread_subset(steps, _POOLED_STEPS), standardise=True)
+            pooled = Problem(layout, spread_subset(steps, _POOLED_STEPS), for_estimation=True)
             search = StartSearch(LocalOptimiser(pooled, 300, ROUGH), self.rng)
             search.explore(count, rearrange=rearrange)
             if not search.optima and not rearrange and count > 1:
@@ -88,7 +92,7 @@ class MarginalSearch:
             with suppress(SojournError):  # a levelled count may exceed its own number of trials
                 found += optima(steps, max(count // 2, 1), rearrange=False)
         if smaller is not None and smaller.problem.spec.states > 1:
-            pooled = Problem(layout, problem.steps, standardise=True)
+            pooled = Problem(layout, problem.steps, for_estimation=True)
             starters = splits(Starts(pooled), evaluate(smaller.problem, smaller.coefficients).weights)
             found += [pooled.to_user(starter(self.rng)) for starter in starters[: states - 1]]
         self._add(found)
@@ -110,7 +114,7 @@ class MarginalSearch:
         for run in runs:
             run = self.optimiser.with_restarts(run, self.tolerance)
             e_step = evaluate_rows(self.problem, run.laplace.mode.coefficients)
-            if (degeneracy := check.flaw(e_step)) is None:
+            if (degeneracy := check.degeneracy(e_step)) is None:
                 return self._in_order(run, e_step.weights)
             self.rejected.append(replace(degeneracy, log_likelihood=np.inf))
         return None

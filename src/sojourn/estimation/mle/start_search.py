@@ -20,7 +20,7 @@ from sojourn.progress import announce
 PRIOR_COUNT = 0.02  # of each move in EM: too little to matter, but a move cannot die out
 _HEATS = ((6, 0.4), (8, 0.45), (16, 0.5))  # steps of EM, and the share of runs that go on
 _SETTLED = 0.01  # a gain in one step of EM, below which quasi-Newton steps are safe
-_OUTLOOK = 3  # a run is ranked by where its pace would take it in this many more steps
+_EXTRAPOLATED = 3  # a run is ranked by where its pace would take it in this many more steps
 _FINALISTS = 4  # polished at a time, as EM's ranking may be wrong among the first few
 _MOST_RACES = 12  # bounds the cost where each race still finds a little more
 _FEW_STATES, _REPAIRS = 5, 8  # with more states than that, each race has so many aimed rearrangements too
@@ -99,7 +99,7 @@ class StartSearch:
 
     def _heat(self, steps: int, runs: list[Run]) -> list[Run]:
         runs = in_parallel(partial(self.optimiser.em, steps=steps, enough=1e-3, prior=PRIOR_COUNT), runs)
-        return best_first(self.ranked(runs), lambda run: run.log_likelihood + _OUTLOOK * run.gain)
+        return best_first(self.ranked(runs), lambda run: run.log_likelihood + _EXTRAPOLATED * run.gain)
 
     def finish(self, runs: Sequence[Run]) -> bool:
         """Polish runs and enter the sound ones among the optima. False if those polished were all degenerate."""

@@ -10,8 +10,8 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.families.base import Family
+from sojourn.families.inversion import LARGEST_COUNT, edges_of_atoms, invert
 from sojourn.families.modifiers.wrapper import at_cases
-from sojourn.families.numerics.inversion import LARGEST_COUNT, edges_of_atoms, invert
 
 Values = Mapping[str, Array]  # a family's parameters by name
 
