@@ -161,6 +161,7 @@ class Case:
 
 
 CASES = [
+    Case(rare_state, 0, -2628.7829, missed_by=0.98),
     Case(rare_state, 1, -2628.1320, missed_by=0.81),
     Case(spread_only, 0, -797.1401, missed_by=0.84),
     Case(overlapping_counts, 0, -335.0574, missed_by=0.84),
@@ -174,7 +175,6 @@ CASES = [
 ]
 # The default search misses these with some seeds or most.
 HARDER_CASES = [
-    Case(rare_state, 0, -2628.7829, missed_by=0.98),
     Case(driven_transitions, 1, -1686.8449, missed_by=0.88),
 ]
 

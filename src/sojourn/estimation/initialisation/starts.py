@@ -110,8 +110,7 @@ class Starts:
         """The weights with one more row, which takes over part of a state."""
         points = self._random_features(rng)
         feature = (rng.standard_normal(len(points)).astype(np.float32)[:, None] * points).sum(axis=0)
-        members = np.cumsum(weights[state]).searchsorted(rng.random(200) * weights[state].sum())
-        sample = np.sort(feature[np.minimum(members, self.steps - 1)])
+        sample = np.sort(feature[_members(weights[state], rng)])
         threshold = min(sample[rng.integers(20, 180)], sample[sample < sample[-1]].max(initial=-np.inf))
         leaving = weights[state] * np.where(feature > threshold, 0.98, 0.02)
         weights = np.concatenate([weights, leaving[None]])
@@ -146,6 +145,21 @@ class Starts:
         merged = weights + 1e-6
         merged[_merge_partner(counts, gone, rng)] += merged[gone]
         return self._split_into(merged, _one_of_the_first(ranking[ranking != gone], rng), gone, rng)
+
+    def narrow(self, weights: Array, state: int, half: int, rng: np.random.Generator) -> Tensors:
+        """A start in which a state keeps only its values round a point in their lower (0) or upper (1) `half`.
+
+        Another state takes the rest. A split at a threshold seldom isolates a narrow state inside a broad one.
+        """
+        levels, members = self._levels(), _members(weights[state], rng)
+        level = levels[rng.integers(len(levels))]
+        distances = np.abs(level - np.quantile(level[members], (half + rng.random()) / 2))
+        is_kept = distances <= np.quantile(distances[members], rng.uniform(0.1, 0.6))
+        weights = weights + 1e-6
+        leaving = weights[state] * np.where(is_kept, 0.02, 0.98)
+        weights[state] -= leaving
+        weights[_merge_partner(_move_counts(weights), state, rng)] += leaving
+        return self.from_weights(weights)
 
     def _split_into(self, weights: Array, state: int, free: int, rng: np.random.Generator) -> Tensors:
         weights = self.split(weights, state, rng)
@@ -202,6 +216,11 @@ class Starts:
             for emission in problem.emissions:
                 tensors |= emission.estimate(weights)
         return tensors
+
+
+def _members(weights: Array, rng: np.random.Generator) -> Array:
+    """Steps drawn by one state's weights; enough to place its deciles."""
+    return np.minimum(np.cumsum(weights).searchsorted(rng.random(200) * weights.sum()), len(weights) - 1)
 
 
 def _move_counts(weights: Array) -> Array:

@@ -1,7 +1,8 @@
 """The start search: a multi-start race for the best optimum, then races of rearrangements of the winner.
 
 Starts are ranked by short runs of EM (Biernacki, Celeux and Govaert, 2003). The rearrangements are split-and-merge
-moves (Ueda, Nakano, Ghahramani and Hinton, 2000).
+moves (Ueda, Nakano, Ghahramani and Hinton, 2000). A *heat* is one round of successive halving. To *polish* a run is to
+take it to convergence by L-BFGS, and a *sound* one is not degenerate.
 """
 
 from collections.abc import Iterable, Sequence
@@ -24,8 +25,9 @@ _EXTRAPOLATED = 3  # a run is ranked by where its pace would take it in this man
 _FINALISTS = 4  # polished at a time, as EM's ranking may be wrong among the first few
 _MOST_RACES = 12  # bounds the cost where each race still finds a little more
 _FEW_STATES, _REPAIRS = 5, 8  # with more states than that, each race has so many aimed rearrangements too
+_NARROWED = 4  # states in one race at most, which keeps those starts to a small share of all
 _EASY = 0.33  # if this share of the starts reach the best optimum, one fruitless race is enough
-_HARD = 0.2  # and if fewer than this do, the search is twice as patient
+_HARD = 0.2  # and if fewer than this do, the search allows twice as many, up to 6
 
 
 def default_starts(states: int) -> int:
@@ -63,7 +65,9 @@ class StartSearch:
     def _improve(self, count: int) -> None:
         """Race rearrangements of the best optima, and more starts, until some races in a row bring nothing."""
         states, idle = self.problem.spec.states, 0
-        size = min(4 * states, 24)
+        has_density = not all(family.discrete for family in self.problem.spec.emissions)
+        narrowed = min(states, _NARROWED) * has_density
+        size = min(4 * states, 24) - narrowed
         # Small problems can afford more patience.
         patience = int(np.clip(100_000 / (len(self.problem.steps) * states), 1, 4))
         for race in range(_MOST_RACES):
@@ -72,6 +76,8 @@ class StartSearch:
             parents = [EStep(self.problem, run.tensors).weights for run in self.optima[: 1 + idle]]
             starters = [partial(self.starts.rearrange, parents[k % len(parents)]) for k in range(size)]
             starters += [partial(self.starts.repair, parents[0])] * (_REPAIRS if states > _FEW_STATES else 0)
+            for state in (race * narrowed + np.arange(narrowed)) % states:
+                starters += [partial(self.starts.narrow, parents[0], state, half) for half in (0, 1)]
             if any(family.components > 1 for family in self.problem.spec.emissions):
                 starters += [partial(self.starts.remix, self.optima[0].tensors, parents[0])] * size
             self.race([*starters, *self._fresh(self.tried, count * min(idle, 2))])
