@@ -153,12 +153,6 @@ class Case:
     def __str__(self):
         return f"{self.simulate.__name__}-{self.seed}"
 
-    def assert_is_reached(self, **options):
-        model, data = self.simulate(np.random.RandomState(self.seed))
-        fit = model.fit(data, **options)
-        assert fit.log_likelihood == pytest.approx(self.best, abs=0.01)
-        assert fit.converged
-
 
 CASES = [
     Case(rare_state, 0, -2628.7829, missed_by=0.98),
@@ -172,18 +166,13 @@ CASES = [
     Case(second_order, 0, -527.9248, missed_by=0.95),
     Case(many_states, 0, -2149.7460, missed_by=0.94),
     Case(random_effects, 0, -609.4475, missed_by=0.86),
-]
-# The default search misses these with some seeds or most.
-HARDER_CASES = [
     Case(driven_transitions, 1, -1686.8449, missed_by=0.88),
 ]
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_a_default_fit_reaches_the_best_known_optimum(case):
-    case.assert_is_reached()
-
-
-@pytest.mark.parametrize("case", HARDER_CASES, ids=str)
-def test_more_starts_reach_what_a_default_fit_can_miss(case):
-    case.assert_is_reached(starts=60)
+    model, data = case.simulate(np.random.RandomState(case.seed))
+    fit = model.fit(data)
+    assert fit.log_likelihood == pytest.approx(case.best, abs=0.01)
+    assert fit.converged

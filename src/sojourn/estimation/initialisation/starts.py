@@ -27,6 +27,8 @@ class Starts:
         self.problem, self.states, self.steps = problem, problem.spec.states, len(problem.steps)
         self._features = [(features_of(emission), emission) for emission in problem.emissions]
         self._components = max(family.components for family in problem.spec.emissions)
+        # With terms, a state is narrow in its residuals and not in its values.
+        self.can_narrow = any(not e.family.discrete and "sign" not in kinds for kinds, e in self._features)
 
     def draw(self, number: int, rng: np.random.Generator) -> Tensors:
         """Start `number`; the first is the plainest, and the rest are varied at random."""

@@ -65,9 +65,8 @@ class StartSearch:
     def _improve(self, count: int) -> None:
         """Race rearrangements of the best optima, and more starts, until some races in a row bring nothing."""
         states, idle = self.problem.spec.states, 0
-        has_density = not all(family.discrete for family in self.problem.spec.emissions)
-        narrowed = min(states, _NARROWED) * has_density
-        size = min(4 * states, 24) - narrowed
+        narrowed = min(states, _NARROWED) * self.starts.can_narrow
+        size = min(4 * states, 24)
         # Small problems can afford more patience.
         patience = int(np.clip(100_000 / (len(self.problem.steps) * states), 1, 4))
         for race in range(_MOST_RACES):
@@ -76,8 +75,8 @@ class StartSearch:
             parents = [EStep(self.problem, run.tensors).weights for run in self.optima[: 1 + idle]]
             starters = [partial(self.starts.rearrange, parents[k % len(parents)]) for k in range(size)]
             starters += [partial(self.starts.repair, parents[0])] * (_REPAIRS if states > _FEW_STATES else 0)
-            for state in (race * narrowed + np.arange(narrowed)) % states:
-                starters += [partial(self.starts.narrow, parents[0], state, half) for half in (0, 1)]
+            for turn in range(race * narrowed, (race + 1) * narrowed):
+                starters += [partial(self.starts.narrow, parents[0], turn % states, half) for half in (0, 1)]
             if any(family.components > 1 for family in self.problem.spec.emissions):
                 starters += [partial(self.starts.remix, self.optima[0].tensors, parents[0])] * size
             self.race([*starters, *self._fresh(self.tried, count * min(idle, 2))])
