@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import sojourn as sj
-import sojourn.cli.tracking.following
+import sojourn.cli.tracking.answers
 from sojourn.cli import main as command
 from tests.driven import MODELS, STICKY, covariates, daily, normal
 

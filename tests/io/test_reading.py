@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 from sojourn.errors import SojournError
-from sojourn.io.reading import NOTES, read_table
+from sojourn.io.reading import read_table
 from sojourn.timegrid.gridding.arrange import arrange
+from sojourn.timegrid.rows import NOTES
 from sojourn.timegrid.steps import Request
 
 ROWS = 30
@@ -167,6 +168,7 @@ def test_changing_offsets_keep_the_local_clock():
         ("x,y\n1,1\n2,\n3,3\n", {}, [1, None, 3]),
         ('"y"\n"1" 5\n"2" 7\n', {}, [5, 7]),
         ("x   y\n1   5\n2  17\n", {}, [5, 17]),
+        ("n x y z\n" + '1 "" 5\n' + '2 "a, b" 7 0\n' * 9, {}, [5] + [7] * 9),
         ("x;y\na;987\nb;1.234\nc;55\n", {}, [987, 1234, 55]),
         ("x;y\n0,5;1.234\n", {}, [1234]),
         ("x;y\na;1,234\n", {}, [1.234]),

@@ -65,9 +65,8 @@ class Tracker:
             readings = History(self._feeds, data, self._known_states is not False).last_readings()
         except SojournError as error:
             readings = plain_rows(self._spec, data)
-            warn(
-                [f"The history is taken row by row, as a feed is, since as a table it is refused: {error}"], 2
-            )
+            doubt = f"The history is taken row by row, as a feed is, since as a table it is refused: {error}"
+            warn([doubt], 2)
         for reading in readings:
             self.update(reading)
         self.count = 0
@@ -294,10 +293,8 @@ class Tracker:
         self._feeds, self._spec, self._columns = self._feeds.carried(model), model.spec, model.spec.responses
 
     def __repr__(self) -> str:
-        shares = ", ".join(
-            f"{state}: {p:.3f}" for state, p in zip(self.states, self.probabilities, strict=True)
-        )
-        return printable(f"Tracker({'no reading yet' if self.state is None else shares})")
+        shares = [f"{state}: {p:.3f}" for state, p in zip(self.states, self.probabilities, strict=True)]
+        return printable(f"Tracker({'no reading yet' if self.state is None else ', '.join(shares)})")
 
 
 def is_refitted(saved: state_file.Saved, model: Parameterised) -> bool:
@@ -309,11 +306,7 @@ def is_refitted(saved: state_file.Saved, model: Parameterised) -> bool:
 def resumed(saved: state_file.Saved, path: str | Path, model: Parameterised | None = None) -> Tracker:
     """The tracker after all of a file's answered readings, under `model` or else its own."""
     try:
-        own = (
-            file.from_document(saved.content["model"])
-            if model is None or is_refitted(saved, model)
-            else model
-        )
+        own = model if model and not is_refitted(saved, model) else file.from_document(saved.content["model"])
         tracker = Tracker(own, saved.content["seed"])
         tracker._restore(saved.content)
         for reading in saved.readings:

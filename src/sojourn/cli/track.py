@@ -54,19 +54,18 @@ def track(
     from sojourn.api.hmm import load
     from sojourn.api.tracker import is_refitted, resumed
     from sojourn.cli import inputs, outputs
-    from sojourn.cli.tracking import following
-    from sojourn.cli.tracking.answers import Answers
+    from sojourn.cli.tracking.answers import Answers, output_has_lines
     from sojourn.cli.tracking.line_format import LineFormat
-    from sojourn.cli.tracking.lines import LineReader, decoding
+    from sojourn.cli.tracking.lines import LineReader
     from sojourn.inference.online import state_file
     from sojourn.io.files import expanded, refuse_overwrite
     from sojourn.timegrid.rows import counted
 
-    is_appended = following.output_has_lines()
+    is_appended = output_has_lines()
     refuse_overwrite([state], [model, history])
     if str(history) == "-":
         raise SojournError("Standard input is the feed. Give --history the name of a file.")
-    lines = LineReader(decoding(sys.stdin, reading.encoding))
+    lines = LineReader(sys.stdin, reading.encoding)
     hmm = load(model)
     spec = hmm._model.spec
     with outputs.working(), state_file.locked(state) if state else nullcontext():
@@ -84,11 +83,10 @@ def track(
             past = inputs.read_for(spec, str(history), reading) if history else None
             tracker = hmm.tracker(seed, known_states=known_states, history=past, max_sequences=max_sequences)
         form = LineFormat(spec, reading, saved and saved.content.get("form"))
-        answers = Answers(spec, tracker, json)
+        answers = Answers(tracker, form, json)
         if saved and "answers" in saved.content:
             answers.restore(saved.content["answers"], is_appended)
-        readings = form.readings(lines)
         if state:
-            following.answer_and_save(readings, tracker, answers, form, state, saved and saved.unanswered)
+            answers.follow_and_save(lines, state, saved and saved.unanswered)
         else:
-            following.answer(readings, tracker, answers)
+            answers.follow(lines)

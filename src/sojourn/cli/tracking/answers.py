@@ -1,35 +1,81 @@
-"""A tracker's answers as lines."""
+"""A tracker at work on a feed: a line of answer for each reading."""
 
 import csv
 import io
+import json
 import math
+import os
+import sys
 from collections.abc import Iterable
+from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
 from sojourn.api.tracker import Tracker
-from sojourn.cli.outputs import json_text
-from sojourn.cli.tracking.line_format import Reading
+from sojourn.cli.outputs import json_text, write_text
+from sojourn.cli.tracking.line_format import LineFormat, Reading
+from sojourn.cli.tracking.lines import LineReader
 from sojourn.inference.online.cells import read_number
-from sojourn.io.escaping import escaped
-from sojourn.model.spec.spec import Spec
+from sojourn.inference.online.state_file import Journal
+from sojourn.io.writing import escaped
+
+
+def output_has_lines() -> bool:
+    """Whether standard output goes on in a file, as after >>."""
+    with suppress(OSError):
+        return os.fstat(sys.stdout.fileno()).st_size > 0
+    return False
 
 
 class Answers:
     """CSV, whose header comes with the first answer, or JSON."""
 
-    def __init__(self, spec: Spec, tracker: Tracker, as_json: bool) -> None:
-        self._spec, self._tracker, self._as_json = spec, tracker, as_json
+    def __init__(self, tracker: Tracker, form: LineFormat, as_json: bool) -> None:
+        self._spec, self._tracker, self._form, self._as_json = tracker._spec, tracker, form, as_json
         self._echoed: list[str] | None = None
         self._header: str | None = None
         self._shown: str | None = None  # the header that the output has already
 
-    def saved(self) -> dict[str, Any]:
-        return {"echoed": self._echoed, "header": self._header}
+    def follow(self, lines: LineReader) -> None:
+        for reading in self._form.readings(lines):
+            if reading is not None:
+                write_text(self._answer(reading), None)
+
+    def follow_and_save(self, lines: LineReader, path: Path, unanswered: Reading | None) -> None:
+        """Each reading is saved before it is answered, so none that has an answer is ever lost.
+
+        If the last run ended between the two, and the feed now begins with that reading, its stamp shows that it is
+        the same. It then gets the answer that it was due.
+        """
+        tracker, written = self._tracker, self._layout()
+        with closing(Journal(path)) as journal:
+            journal.begin(tracker._saved() | written, unanswered)
+            for reading in self._form.readings(lines):
+                is_stale = journal.is_full
+                if reading is not None:
+                    self._prepare(reading)
+                    if unanswered is not None:
+                        if not (self._form.is_stamped and json.dumps(reading) == json.dumps(unanswered)):
+                            tracker.update(unanswered)
+                        unanswered, is_stale = None, True
+                if is_stale or self._layout() != written:
+                    written = self._layout()
+                    journal.begin(tracker._saved() | written, unanswered)
+                if reading is not None:
+                    text = self._answer(reading)
+                    journal.add(reading)
+                    write_text(text, None)
+                    journal.mark_answered()
+            journal.begin(tracker._saved() | written, unanswered)
+
+    def _layout(self) -> dict[str, Any]:
+        """Of the lines that come in and go out, to be saved with the tracker."""
+        return {"form": self._form.saved(), "answers": {"echoed": self._echoed, "header": self._header}}
 
     def restore(self, saved: dict[str, Any], is_appended: bool) -> None:
         self._echoed, self._shown = saved["echoed"], saved["header"] if is_appended else None
 
-    def prepare(self, reading: Reading) -> None:
+    def _prepare(self, reading: Reading) -> None:
         """The first reading settles the columns."""
         if self._header is not None:
             return
@@ -50,23 +96,20 @@ class Answers:
     def _given(self, reading: Reading) -> Reading:
         return {"given_state" if name == "state" else name: reading.get(name) for name in self._echoed or ()}
 
-    def line(self, reading: Reading) -> str:
-        self.prepare(reading)
+    def _answer(self, reading: Reading) -> str:
+        self._tracker.update(reading)
+        self._prepare(reading)
         header, self._shown = self._header if self._header != self._shown else None, self._header
         given = self._given(reading)
         return self._json_line(reading, given) if self._as_json else (header or "") + self._csv_line(given)
 
     def _json_line(self, reading: Reading, given: Reading) -> str:
-        spec = self._spec
+        spec, tracker = self._spec, self._tracker
         for column in (margin.column for margin in spec.margins if margin.kind != "label"):
             if (number := read_number(reading.get(column))[0]) is not None:
                 given[column] = number
-        tracker = self._tracker
-        given |= {
-            "state": tracker.state,
-            "probabilities": tracker.probabilities,
-            "residual": tracker.residual,
-        }
+        given |= {"state": tracker.state, "probabilities": tracker.probabilities}
+        given |= {"residual": tracker.residual}
         given |= {"residuals": tracker.alarms} if len(spec.responses) > 1 else {}
         return json_text(given | {"flags": tracker.flags, "skipped": tracker.skipped})
 

@@ -42,9 +42,8 @@ class LineFormat:
         if self._decimal not in (".", ","):
             raise unknown("decimal mark", self._decimal, ".,")
         self._separator = self._given or saved.get("separator") or self._separator_in("")
-        self._where = {
-            name: set(map(where_key, values)) for name, values in pairs("where", flags.where).items()
-        }
+        where = pairs("where", flags.where)
+        self._where = {name: set(map(where_key, values)) for name, values in where.items()}
         self._day_first = saved.get("day_first") if flags.day_first is None else flags.day_first
         self._missing = {*map(str.lower, flags.missing or ()), *missing_codes(flags.missing or ())}
         self._times = [name for name in (spec.time, spec.time_of_day) if name]
@@ -55,9 +54,8 @@ class LineFormat:
         self._plain_names = list(map(plain, self._needed))
         kinds = spec.request.columns
         self._numbers = {name for name in kinds if kinds[name] not in ("label", "either")}
-        self._labels = {*spec.sequence, *self._times, *self._where} | {
-            n for n in kinds if kinds[n] == "label"
-        }
+        labels = [name for name in kinds if kinds[name] == "label"]
+        self._labels = {*labels, *spec.sequence, *self._times, *self._where}
         self._levels = {level for family in spec.margins for level in family.levels or ()}
         self._unusable: list[str] = []
         self._has_begun = False  # whether this run has had a header or a reading
@@ -97,7 +95,7 @@ class LineFormat:
         cells = _cells(text, self._separator_of(text), strict=True)
         if cells == [GARBLED] or len(cells) != len(self._names or cells):
             return False
-        row = _by_name(cells, self._names, self._labels, self._decimal) or {}
+        row = self._by_name(cells) or {}
         return '"' in text or (
             row.get(self._spec.time or "", "")[:1].isdigit()
             and all(read_number(row.get(name))[1] != UNREADABLE for name in self._numbers)
@@ -112,11 +110,20 @@ class LineFormat:
         elif self._is_json:
             reading = None
         elif self._names or self._guess_names(text):
-            reading = _by_name(_cells(text, self._separator), self._names, self._labels, self._decimal)
+            reading = self._by_name(_cells(text, self._separator))
         else:
             return None
         self._has_begun = True
         return self._blank(GARBLED) if reading is None else self._chosen(reading)
+
+    def _by_name(self, cells: list[str]) -> Reading | None:
+        """None if there are more cells than names, as then none can be trusted."""
+        if any(cells[len(self._names) :]):
+            return None
+        reading = dict.fromkeys(self._names, "") | dict(zip(self._names, cells, strict=False))
+        for name in reading.keys() - self._labels if self._decimal == "," else ():
+            reading[name] = reading[name].translate(str.maketrans(",.", ".,"))
+        return reading
 
     def _chosen(self, reading: Reading) -> Reading | None:
         """The model's columns, unless --where leaves the line out."""
@@ -208,22 +215,10 @@ def _cells(text: str, separator: str, strict: bool = False) -> list[str]:
         return [GARBLED]
 
 
-def _by_name(cells: list[str], names: list[str], labels: set[Any], decimal: str) -> Reading | None:
-    """None if there are more cells than names, as then none can be trusted."""
-    if any(cells[len(names) :]):
-        return None
-    reading = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
-    if decimal == ".":
-        return reading
-    swapped = str.maketrans(",.", ".,")
-    return {name: cell if name in labels else cell.translate(swapped) for name, cell in reading.items()}
-
-
 def _json_object(text: str) -> Reading | None:
+    """Of text that begins with a brace."""
     try:
         reading = json.loads(text)
     except (ValueError, RecursionError):
-        return None
-    if not isinstance(reading, dict):
         return None
     return {name: GARBLED if isinstance(cell, list | dict) else cell for name, cell in reading.items()}

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from time import monotonic
-from typing import Any, TextIO
+from typing import Any
 
 from sojourn.errors import SojournError
 
@@ -15,19 +15,15 @@ _MOST_JOINED = 100  # lines of one row
 _PATIENCE = 1.0  # seconds for the rest of a row, which a logger writes at once
 
 
-def decoding(stream: Any, encoding: str | None) -> TextIO:
-    """Standard input, with bytes that cannot be read as a mark that no column can."""
-    try:
-        stream.reconfigure(encoding=encoding or "utf-8", errors="replace", newline="\n")
-    except LookupError:
-        raise SojournError(f"There is no encoding {encoding!r}. Give one such as latin-1.") from None
-    return stream
-
-
 class LineReader:
     """Can look ahead for a moment, so that a stray quote neither holds up its answer nor swallows later lines."""
 
-    def __init__(self, stream: TextIO) -> None:
+    def __init__(self, stream: Any, encoding: str | None = None) -> None:
+        """Bytes that cannot be read become `GARBLED`."""
+        try:
+            stream.reconfigure(encoding=encoding or "utf-8", errors="replace", newline="\n")
+        except LookupError:
+            raise SojournError(f"There is no encoding {encoding!r}. Give one such as latin-1.") from None
         self._stream = stream
         self._ahead: deque[str] = deque()  # "" is the end
         self._awaited: queue.SimpleQueue[str] | None = None

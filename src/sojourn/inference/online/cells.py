@@ -13,7 +13,7 @@ from sojourn.errors import SojournError
 from sojourn.families.base import Family
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.factors import Factor
-from sojourn.model.spec.derived import derives, totals
+from sojourn.model.spec.derived import totals
 from sojourn.model.spec.spec import Spec
 from sojourn.timegrid.steps import Column
 from sojourn.timegrid.tables.columns import cell_number, plain_label
@@ -52,21 +52,21 @@ def read_number(cell: Any) -> tuple[Any, str | None]:
     return (number, None) if math.isfinite(number) else (None, MISSING if number != number else OUT_OF_RANGE)
 
 
-def read_label(cell: Any, texts: frozenset[str] | None = None) -> tuple[Any, str | None]:
-    """Given the `texts` that the model knows, other text that spells a number is that number."""
+def read_label(cell: Any, levels: frozenset[Any] | None = None) -> tuple[Any, str | None]:
+    """Given the `levels` that the model knows, other text that spells a number is that number."""
     if not isinstance(cell, str):
         label = None if is_blank(cell) else plain_label(cell)
         if label in (math.inf, -math.inf):
             return None, OUT_OF_RANGE
         return (None, MISSING) if is_blank(label) else (label, None)
-    if cell in (texts or ()) or (cell := cell.strip()) in (texts or ()):
+    if cell in (levels or ()) or (cell := cell.strip()) in (levels or ()):
         return cell, None
     if cell.lower() in MISSING_LABELS:
         return None, MISSING
     if len(cell) > _LONGEST_LABEL:
         return None, UNREADABLE
     number = {"true": True, "false": False}.get(cell.lower(), read_number(cell)[0])
-    return cell if number is None or texts is None else plain_label(number), None
+    return cell if number is None or levels is None else plain_label(number), None
 
 
 def _of_cells(function: Memo, names: tuple[str, ...], row: Row) -> float:
@@ -80,30 +80,23 @@ class Cells:
         stamped = any(isinstance(factor.period, str) for factor in spec.factors.values())
         self.spec, self._stamped = spec, spec.time if stamped else None
         self._margins = dict(zip(spec.responses, spec.margins, strict=True))
-        levels = {
-            name: list(family.levels or ())
-            for name, family in self._margins.items()
-            if family.kind == "label" or family.is_binary
-        }
+        labelled = [family for family in spec.margins if family.kind == "label" or family.is_binary]
+        levels = {family.column: list(family.levels or ()) for family in labelled}
         for factor in spec.factors.values():
             for name, _ in factor.reads if factor.levels else ():
                 if name in spec.covariates:
                     levels.setdefault(name, []).extend(factor.levels or ())
         if spec.known_states:
             levels[spec.known_states] = spec.labels
-        self._texts = {
-            name: frozenset(v for v in labels if isinstance(v, str)) for name, labels in levels.items()
-        }
+        self._levels = {name: frozenset(labels) for name, labels in levels.items()}
         self.reach = max((lag for factor in spec.factors.values() for _, lag in factor.reads), default=0)
         unread = {*spec.groups} - {*spec.covariates} | {*totals(spec)}
         self.names = [name for name in spec.request.columns if name not in unread]
-        self.labels = [name for name in self.names if name in self._texts]
-        self.numbers = [name for name in self.names if name not in self._texts]
-        self.derives = derives(spec)
-        self.differenced = {
-            name: item.response for name, item in self._margins.items() if item.response.level
-        }
+        self.labels = [name for name in self.names if name in self._levels]
+        self.numbers = [name for name in self.names if name not in self._levels]
+        self.differenced = {item.column: item.response for item in spec.margins if item.response.level}
         self._totals = {item.total: [m.column for m in item.margins] for item in spec.emissions if item.total}
+        self.derives = bool(self.differenced or self._totals)
         self.responses = {name: self._response_reader(family) for name, family in self._margins.items()}
         self.factor_input = Memo(self._factor_input)
 
@@ -111,7 +104,7 @@ class Cells:
         row = {}
         for name in self.names:
             cell = reading.get(name)
-            value, fault = read_label(cell, self._texts[name]) if name in self._texts else read_number(cell)
+            value, fault = read_label(cell, self._levels[name]) if name in self._levels else read_number(cell)
             if fault is None:
                 row[name] = value
             elif name != self.spec.known_states or not self.responses:
@@ -148,7 +141,7 @@ class Cells:
         return Scope(converted, np.array([length]), lambda _: "a reading", self._stamped, steady)
 
     def column(self, name: str, cells: list[Any]) -> Column:
-        if name in self._texts:
+        if name in self._levels:
             labels = list(dict.fromkeys(cell for cell in cells if cell is not None))
             return pd.Categorical(cells, pd.Index(labels, object))
         values = np.array(cells, float)

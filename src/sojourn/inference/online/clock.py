@@ -162,9 +162,9 @@ class Clock:
         if self.step and not self.step.follows_calendar:
             self._grid = self._placed(time, ticks_of(time), self.step)[0]
 
-    def move(self, time: Time) -> None:
-        """On to the step nearest to `time`."""
-        if self.now is None or self.step is None or self.step.follows_calendar:
+    def move(self, time: Time, on_grid: bool) -> None:
+        """On to the step nearest to `time`, unless that is known to be a step's own."""
+        if on_grid or self.now is None or self.step is None or self.step.follows_calendar:
             return self.stand_at(time)
         self._grid = self._placed(time, ticks_of(time), self.step)[0]
         self.now, self._ticks = time, self._grid.now
@@ -192,13 +192,6 @@ class Clock:
             self.stand_at(self.read(other.now))
             if abs(self._ticks - other._ticks) < 1:  # unless a timezone has come or gone
                 self._grid = other._grid
-
-    @property
-    def wall(self) -> float:
-        """`wall(now)`, or NaN if no stamp has come."""
-        if self.now is None:
-            return math.nan
-        return (self._ticks + _offset(self.now)) / SECOND if self.dated else self._ticks
 
     def at_wall(self, seconds: float) -> Time:
         """The inverse of `wall`."""
@@ -246,8 +239,10 @@ class Clock:
 
 
 def wall(time: Time) -> float:
-    """What formulas read, as `wall_seconds` gives it."""
-    return ticks_of(time.replace(tzinfo=None)) / SECOND if isinstance(time, datetime.datetime) else time
+    """What formulas read, as `wall_seconds` gives it; NaN for no time."""
+    if isinstance(time, datetime.datetime):
+        return (ticks_of(time) + _offset(time)) / SECOND
+    return math.nan if time is None else time
 
 
 def _nearest(elapsed: float, step: Step) -> int:
@@ -287,9 +282,7 @@ def ticks_of(time: Time) -> float:
     """Microseconds since 1970, in UTC if that is known; a number as it is."""
     if not isinstance(time, datetime.datetime):
         return time
-    if time.tzinfo is None:
-        return (time - _EPOCH) // _TICK
-    return (time - _UTC_EPOCH) // _TICK
+    return (time - (_EPOCH if time.tzinfo is None else _UTC_EPOCH)) // _TICK
 
 
 def time_at(ticks: float, zone: datetime.tzinfo | None) -> datetime.datetime:

@@ -64,18 +64,13 @@ class Feeds:
 
     def _filter_model_of(self, key: Key) -> FilterModel:
         spec = self.model.spec
-        return self._filter_models(
-            *(
-                (name, label)
-                for name, label in key
-                if name in spec.groups and positions([label], known_labels(spec, name))[0] >= 0
-            )
-        )
+        groups = [(name, text) for name, text in key if name in spec.groups]
+        known = [(name, text) for name, text in groups if positions([text], known_labels(spec, name))[0] >= 0]
+        return self._filter_models(*known)
 
     def _of_groups(self, *known: tuple[str, str]) -> FilterModel:
-        return FilterModel(
-            of_group(self.model, dict(known)) if self.model.spec.groups else self.model, self.cells
-        )
+        model = of_group(self.model, dict(known)) if self.model.spec.groups else self.model
+        return FilterModel(model, self.cells)
 
     def carried(self, model: Parameterised) -> "Feeds":
         """Under another model of the same columns."""
@@ -88,10 +83,9 @@ class Feeds:
         ):
             if before != now:
                 raise SojournError(f"It has the {role} {before!r}, and this model has {now!r}.")
-        if unknown := [
-            name for name in new.covariates if name in feeds.cells.names and name not in self.cells.names
-        ]:
-            raise SojournError(f"It has kept no values of {unknown[0]!r}, which this model reads.")
+        for name in new.covariates:
+            if name in feeds.cells.names and name not in self.cells.names:
+                raise SojournError(f"It has kept no values of {name!r}, which this model reads.")
         feeds.has_forgotten = self.has_forgotten
         for key, feed in self.by_key.items():
             feeds.by_key[key] = feed.carried(feeds._filter_model_of(key))

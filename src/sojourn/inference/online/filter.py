@@ -119,8 +119,7 @@ class Filter:
             "previous": self._previous,
             "last": self._last,
             "held": self._held,
-            "opening": self._opening
-            and [(row, json_ready(log_densities)) for row, log_densities in self._opening],
+            "opening": self._opening and [(row, json_ready(seen)) for row, seen in self._opening],
             "gap": self._gap and self._gap.saved(),
             "unbroken": self._unbroken,
             "window": self.window.saved(),
@@ -135,7 +134,7 @@ class Filter:
         self.log_filtered[:] = np.array(saved["log_filtered"], float)
         self._recent, self._held = saved["recent"], {text: saved["held"][text] for text in self._held}
         self._opening = saved["opening"] and [(row, np.array(seen, float)) for row, seen in saved["opening"]]
-        self._gap = saved["gap"] and GapForecast.restored(self.model.gaps, saved["gap"])
+        self._gap = saved["gap"] and GapForecast(self.model.gaps, **saved["gap"])
         return self
 
     def carried(self, model: FilterModel) -> "Filter":
@@ -181,16 +180,9 @@ class Filter:
 
     def replay(self, reading: Mapping[str, Any], time: Time, steps: int) -> None:
         """Take in a reading whose time is on the grid already."""
-        self.advance(self.model.cells.read(reading, []), time, steps, [], Clock.stand_at)
+        self.advance(self.model.cells.read(reading, []), time, steps, [], on_grid=True)
 
-    def advance(
-        self,
-        row: Row,
-        time: Time,
-        steps: int,
-        flags: list[str],
-        move: Callable[[Clock, Time], None] = Clock.move,
-    ) -> None:
+    def advance(self, row: Row, time: Time, steps: int, flags: list[str], on_grid: bool = False) -> None:
         """Take in a row that lies `steps` after the last."""
         holds = self.model.spec.hold
         if steps > 1:
@@ -198,15 +190,19 @@ class Filter:
         if holds:
             self._last = row
         if time is not None:
-            move(self.clock, time)
+            self.clock.move(time, on_grid)
         self._step(self._timed(row, self.clock.now), flags)
-        self.window.add(row, self.clock.wall, steps, self.probabilities)
+        self.window.add(row, wall(self.clock.now), steps, self.probabilities)
         self.count += 1
 
     def _timed(self, row: Row, time: Time) -> Row:
         """A copy, as a step drops the values that this model cannot give, and another may."""
         spec = self.model.spec
         return row | {str(spec.time): wall(time)} if spec.reads_time and time is not None else row.copy()
+
+    def _ahead(self, row: Row, steps: int) -> Row:
+        """As the row of a step after the last."""
+        return self._timed(row, self.clock.ahead(steps) if self.model.spec.reads_time else None)
 
     def _hold(self, absent: int) -> None:
         """The last row is repeated until it changes nothing more."""
@@ -215,7 +211,7 @@ class Filter:
             self._cross(first)
         for step in range(first, absent):
             before = self.log_filtered.tolist()
-            self._step(self._timed(self._last, self.clock.ahead(step + 1) if reads_time else None), [])
+            self._step(self._ahead(self._last, step + 1), [])
             is_steady = not reads_time and step > first + self.model.reach + 1 and self._opening is None
             if is_steady and before == self.log_filtered.tolist():
                 return
@@ -225,19 +221,17 @@ class Filter:
         moves = self.model.moves
         walked = absent if absent <= self.model.reach + _SHORT_GAP else self.model.reach + 2
         for step in range(walked):
-            self._step(self._timed({}, self.clock.ahead(step + 1)), [])
+            self._step(self._ahead({}, step + 1), [])
         if absent > walked:
             self._opening = None
-            if moves.follow_time:
+            if moves.timed:
                 matrix = moves.across(self._held, self.clock.gap(walked, absent))
             else:
                 matrix = moves.repeated(self._held, absent - walked)
             self._recur(matrix, self.model.unobserved)
             if self._gap is not None:
                 for step in range(max(walked, absent - LONGEST_GAP), absent):
-                    self._gap.add(
-                        self._timed({}, self.clock.ahead(step + 1)) if self.model.spec.reads_time else {}
-                    )
+                    self._gap.add(self._ahead({}, step + 1))
 
     def _step(self, row: Row, flags: list[str]) -> None:
         model = self.model
@@ -269,7 +263,7 @@ class Filter:
         elif self._gap is not None:
             self._gap.add(row)
         elif not self._unbroken:
-            self._gap = GapForecast(gaps, self._recent, self.log_predicted)
+            self._gap = GapForecast(gaps, self._recent[:1], self._recent[1:], self.log_predicted)
 
     def _recur(self, log_matrix: Array, log_densities: Array) -> bool:
         self.probabilities = np.zeros(len(log_densities))
@@ -351,7 +345,7 @@ class Filter:
         model, clock = self.model, self.clock
         opening.append((row, log_densities))
         # The lags of the rows to come are known already, and so are their times.
-        coming = [self._timed({}, clock.ahead(k + 1)) for k in range(model.reach)]
+        coming = [self._ahead({}, k + 1) for k in range(model.reach)]
         rows = [*(row for row, _ in opening), *coming]
         step = clock.step.setting if clock.step else None
         self.log_filtered, matrices = model.moves.opening(rows, step)
@@ -402,9 +396,8 @@ def _residual(family: Family, y: Array, values: dict[str, Array], predicted: Arr
         uniform = random(family.column)
         mass = uniform * _density(family, y, values, predicted)
     elif family.kind == "angle" and abs(y[0]) > ABOUT_TURN:
-        least = max(
-            (1 - random(family.column)) * ABOUT_TURN_ARC * _density(family, y, values, predicted), least
-        )
+        inward = (1 - random(family.column)) * ABOUT_TURN_ARC * _density(family, y, values, predicted)
+        least = max(inward, least)
     sign, tail = 1 if family.response.increasing else -1, predicted.dot(family.cdf(y, **values)).item() - mass
     if is_high := tail > UPPER_TAIL:
         tail = predicted.dot(family.survival(y, **values)).item() + mass

@@ -22,12 +22,10 @@ class GapModel:
     def __init__(self, model: Parameterised, cells: Cells) -> None:
         self.spec, self.cells, self.feedback = model.spec, cells, Feedback(model.layout)
         self.tensors = {key: tensor[None] for key, tensor in model.tensors.items()}
-        self.factors = {
-            family.column: {
-                t for block in model.layout.of_family(family).values() for t in block.design.factors
-            }
-            for family in self.spec.emissions
-        }
+        self.factors: dict[str, set[str]] = {}  # by emission
+        for family in self.spec.emissions:
+            blocks = model.layout.of_family(family).values()
+            self.factors[family.column] = {text for block in blocks for text in block.design.factors}
         self.lagged = {name for own in self.feedback.lags_of.values() for name, _ in own}
         if any(_can_resume(model, self.feedback, name) for name in self.lagged):
             self.lagged = set()
@@ -49,10 +47,10 @@ class GapForecast:
     The particles follow from the rows alone, so only those are saved.
     """
 
-    def __init__(self, model: GapModel, recent: list[Row], log_predicted: Array) -> None:
-        """`recent` has the gap's first row and those before it, newest first; `log_predicted` is of that row."""
-        self._model, self._rows, self._before = model, recent[:1], recent[1:]
-        self._log_predicted = log_predicted.copy()
+    def __init__(self, model: GapModel, rows: list[Row], before: list[Row], log_predicted: Array) -> None:
+        """The rows `before` the gap come newest first. `log_predicted` is of the first of its own `rows`."""
+        self._model, self._rows, self._before = model, rows, before
+        self._log_predicted = np.array(log_predicted, float)
         self._rewind()
 
     def _rewind(self) -> None:
@@ -74,12 +72,6 @@ class GapForecast:
 
     def saved(self) -> dict[str, Any]:
         return {"rows": self._rows, "before": self._before, "log_predicted": json_ready(self._log_predicted)}
-
-    @classmethod
-    def restored(cls, model: GapModel, saved: dict[str, Any]) -> "GapForecast":
-        gap = cls(model, [{}, *saved["before"]], np.array(saved["log_predicted"], float))
-        gap._rows = saved["rows"]
-        return gap
 
     def latest(self) -> tuple[Array, list[Scored]]:
         """The particles' weights before the last row, and the forecast of each family that has a value there."""
@@ -115,9 +107,8 @@ class GapForecast:
         model = self._model
         rows = list(self._recent)[: model.feedback.reach][::-1]
         lags = {name: np.array([self._response(row, name) for row in rows]) for name in model.spec.responses}
-        return Particles(
-            model.feedback, model.tensors, lags, self._log_predicted[None], np.random.default_rng(0)
-        )
+        rng = np.random.default_rng(0)
+        return Particles(model.feedback, model.tensors, lags, self._log_predicted[None], rng)
 
     def _covariates(self) -> tuple[SimulationInputs, set[str]]:
         """Those of the newest row, and the factors that it lacks a covariate for. Those keep their last value."""

@@ -34,17 +34,15 @@ def plain_rows(spec: Spec, data: Any) -> Iterator[Row]:
     if spec.time_of_day and has_column(data, spec.time_of_day):
         columns[spec.time_of_day] = "label"
     table = gather(data, replace(request, columns=columns)).columns
-    return (
-        dict(zip(table, cells, strict=True)) for cells in zip(*map(pd.Series, table.values()), strict=True)
-    )
+    rows = zip(*map(pd.Series, table.values()), strict=True)
+    return (dict(zip(table, cells, strict=True)) for cells in rows)
 
 
 def _log_filtered(model: Parameterised, problem: Problem) -> Array:
     """(expanded states, steps)."""
     with np.errstate(all="ignore"):
-        series = log_filter(
-            problem.chain_at(model.tensors).operator, problem.emission_likelihoods(model.tensors)
-        )
+        operator = problem.chain_at(model.tensors).operator
+        series = log_filter(operator, problem.emission_likelihoods(model.tensors))
     if np.isnan(series[:, problem.ends - 1]).any():
         raise impossible(problem, model.tensors)
     return series

@@ -25,10 +25,7 @@ class LiveMoves:
         self.texts, cells_of_matrix = list(self.chain.factors), self.chain.size**2
         self.stand_still = in_logs(np.eye(self.chain.size))
         self.at = Memo(self._at, min(4096, 10**7 // cells_of_matrix))
-        self._timed = [
-            f for f in self.chain.factors.values() if all(name == model.spec.time for name, _ in f.reads)
-        ]
-        self.follow_time = bool(self._timed)
+        self.timed = [f for f in self.chain.factors.values() if dict(f.reads).keys() <= {model.spec.time}]
         self.opening_texts = {*self.texts, *(self.chain.initial.design.factors if self.chain.initial else ())}
         factors = model.spec.factors
         self._opening_names = list({name for text in self.opening_texts for name, _ in factors[text].reads})
@@ -51,7 +48,7 @@ class LiveMoves:
         assert gap.time is not None
         inputs = {text: np.full(len(gap), held[text]) for text in self.texts}
         scope = self.cells.scope({str(self.model.spec.time): wall_seconds(gap.time).tolist()})
-        for factor in self._timed:
+        for factor in self.timed:
             try:
                 values = factor.inputs(scope)
             except SojournError:  # beyond the range of a spline

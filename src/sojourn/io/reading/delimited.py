@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -51,8 +51,10 @@ def read_delimited(text: bytes, file: str, options: ReadOptions) -> Sheet:
     try:
         dialect = _best_dialect(lines, file, options)
         body = memoryview(text)[sum(map(len, head[: dialect.row + 1])) :]
-        padded = dialect.separator == " " or re.search(f'[{re.escape(dialect.separator)}] +"', "".join(lines))
-        columns = _split_slowly(body, dialect) if padded else _split(body, dialect)
+        mark = dialect.separator
+        if mark == " " or re.search(f'[{re.escape(mark)}] +"', "".join(lines)):
+            body, mark = _as_plain_csv(body, mark), ","
+        columns = _split(body, mark, dialect.width)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise SojournError(
             f"{file} cannot be split into cells ({str(error)[:100]}). Look for a quotation mark that is never closed."
@@ -66,7 +68,7 @@ def read_delimited(text: bytes, file: str, options: ReadOptions) -> Sheet:
     return sheet
 
 
-def _records(lines: Iterable[str], separator: str) -> Iterable[list[str]]:
+def _records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     lines = map(str.strip, lines) if separator == " " else lines
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
@@ -86,7 +88,7 @@ def _best_dialect(lines: list[str], file: str, options: ReadOptions) -> _Dialect
 def _dialect(lines: list[str], separator: str, options: ReadOptions) -> _Dialect | None:
     """The table that a separator makes. Commas and spaces also stand inside the cells of a lone column."""
     unwrapped = (re.sub(r"[\r\n]+", " ", line[: csv.field_size_limit()].rstrip("\r\n")) for line in lines)
-    records = [[cell.strip() for cell in next(iter(_records([line], separator)), [])] for line in unwrapped]
+    records = [[cell.strip() for cell in next(_records([line], separator), [])] for line in unwrapped]
     if (header := find_header(records, options.in_header)) is None:
         return None
     names, below = header.names, [record for record in records[header.row + 1 :] if any(record)]
@@ -128,45 +130,41 @@ def _have_row_names(records: Records, named: int, separator: str, lines: list[st
     return firsts[:3] == list("123")
 
 
-def _split(body: memoryview, dialect: _Dialect) -> list[pa.ChunkedArray]:
-    """Arrow splits the rows of the usual width; the few others are put back in their places."""
+def _split(body: memoryview, separator: str, width: int) -> list[pa.ChunkedArray]:
+    """Arrow splits the rows of the usual width; the few others are put back in their places.
+
+    All that those hold beyond `width` is joined in one more column.
+    """
     if not len(body):
-        return columns_of([], dialect.width)
+        return columns_of([], width)
     odd: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         odd[row.number - 1] = row.text
         return "skip"
 
-    names = [str(place) for place in range(dialect.width)]
+    names = [str(place) for place in range(width)]
     reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_HEAD_BYTES)
-    parsing = pyarrow.csv.ParseOptions(delimiter=dialect.separator, invalid_row_handler=set_aside)
+    parsing = pyarrow.csv.ParseOptions(delimiter=separator, invalid_row_handler=set_aside)
     parsing.newlines_in_values, parsing.ignore_empty_lines = True, False
     types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), null_values=[""])
     types.strings_can_be_null, types.quoted_strings_can_be_null = True, False
     table = pyarrow.csv.read_csv(pa.BufferReader(pa.py_buffer(body)), reading, parsing, types)
     if not odd:
         return table.columns
-    rows = (_records(io.StringIO(line, newline=""), dialect.separator) for line in odd.values())
-    extra = _ragged([next(iter(row), []) for row in rows], dialect.width)
+    rows = (next(_records(io.StringIO(line, newline=""), separator), []) for line in odd.values())
+    extra = columns_of([[*row[:width], "".join(row[width:])] for row in rows], width + 1)
     usual = [*table.columns, pa.chunked_array([pa.nulls(len(table), pa.string())])]
     places = np.array(list(odd)) - np.arange(len(odd))
     order = np.insert(np.arange(len(table)), places, len(table) + np.arange(len(odd)))
     return [pa.chunked_array(a.chunks + b.chunks).take(order) for a, b in zip(usual, extra, strict=True)]
 
 
-def _ragged(records: list[list[str]], width: int) -> list[pa.ChunkedArray]:
-    """Rows of any length as columns, with all that lies beyond `width` joined in one more."""
-    return columns_of([[*record[:width], "".join(record[width:])] for record in records], width + 1)
-
-
-def _split_slowly(body: memoryview, dialect: _Dialect) -> list[pa.ChunkedArray]:
-    """For spaces between cells or before a quotation mark, which Arrow does not skip. It takes 30 times as long."""
-    records = iter(_records(io.TextIOWrapper(io.BytesIO(body), "utf-8", newline=""), dialect.separator))
-    blocks = [_ragged([], dialect.width)]
-    while block := list(itertools.islice(records, 100_000)):
-        blocks.append(_ragged(block, dialect.width))
-    return [pa.chunked_array([part.chunk(0) for part in parts]) for parts in zip(*blocks, strict=True)]
+def _as_plain_csv(body: memoryview, separator: str) -> memoryview:
+    """Without the spaces between cells or before a quotation mark, which Arrow does not skip."""
+    lines, text = io.TextIOWrapper(io.BytesIO(body), "utf-8", newline=""), io.StringIO()
+    csv.writer(text).writerows(_records(lines, separator))
+    return memoryview(text.getvalue().encode())
 
 
 def _refuse_open_quote(sheet: Sheet, spaced: bool) -> None:

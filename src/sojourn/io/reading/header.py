@@ -63,9 +63,8 @@ class _Head(CellKinds):
 
     def __init__(self, records: Records) -> None:
         self.lines = np.flatnonzero(list(map(any, records)))
-        super().__init__(
-            [records[row] for row in self.lines.tolist()], body := slice(len(self.lines) // 3, None)
-        )
+        body = slice(len(self.lines) // 3, None)
+        super().__init__([records[row] for row in self.lines.tolist()], body)
         # An index has no name, so an empty first cell counts too.
         self.filled = np.array([1 + sum(map(bool, record[1:])) for record in self.records])
         self.width = int(np.quantile(self.filled[body], 0.75, method="higher"))  # many rows may have holes
@@ -90,9 +89,8 @@ class _Head(CellKinds):
 
     def first_without_header(self) -> int:
         """The first row of data, which may have too many holes to be the `start`."""
-        alike = (
-            row for row in range(self.start + 1) if len(self.records[row]) == len(self.records[self.start])
-        )
+        width = len(self.records[self.start])
+        alike = (row for row in range(self.start + 1) if len(self.records[row]) == width)
         first = next(row for row in alike if not self.is_worded[row : self.start + 1].any())
         return first + 2 if _are_start_and_rate(self.records[first : first + 3]) else first
 
@@ -101,9 +99,8 @@ class _Head(CellKinds):
         full = np.flatnonzero(self.filled >= max(self.width - 1, min(self.width, 2))).tolist()
         full = [row for row in full if row < self.start and self.is_text[row].any()]
         if not full:
-            return (
-                self.start if self.start < len(self.records) and _count_up(self.records[self.start]) else None
-            )
+            are_names = self.start < len(self.records) and _count_up(self.records[self.start])
+            return self.start if are_names else None
         uncommented = [row for row in full if not re.match(COMMENT, self.records[row][0])]
         above = [row for row in full if self.is_worded[row] and not self.is_value[row].any()]
         if not above:

@@ -85,11 +85,8 @@ def _labelled(frame: pd.DataFrame, labels: dict[str, Any], options: ReadOptions)
         return any(fnmatch(plain(name), plain(text)) for n in names for text in options.melt.get(n, [n]))
 
     for name in (name for name in labels if labels[name] and not is_among(name, options.codes)):
-        values = [
-            value
-            for value in np.unique(frame[name].dropna()).tolist()
-            if spelt(value) not in (options.missing or ())
-        ]
+        distinct = np.unique(frame[name].dropna()).tolist()
+        values = [value for value in distinct if spelt(value) not in (options.missing or ())]
         if labels[name].keys() >= set(values) or is_among(name, options.labels):
             named = {value: spelt(labels[name].get(value, value)) for value in values}
             frame[name] = pd.Categorical(frame[name].map(named), list(dict.fromkeys(named.values())))

@@ -34,11 +34,8 @@ def read_workbook(content: bytes, file: str, options: ReadOptions) -> Sheet:
     name = max(sheets, key=lambda name: (headers[name].is_named, sheets[name].height))
     # Notes on the variables name the columns too, but are far shorter than the data.
     least = min(20, sheets[name].height / 4)
-    candidates = {
-        name,
-        *(other for other in sheets if headers[other].is_named and sheets[other].height > least),
-    }
-    name = chosen_table(sorted(candidates), None, file)
+    rivals = [other for other in sheets if headers[other].is_named and sheets[other].height > least]
+    name = chosen_table(sorted({name, *rivals}), None, file)
     (first, names, *_), records = headers[name], _records(sheets[name])
     for letters, row in formulas[name]:
         records += [[""] * len(names) for _ in range(row - len(records))]
