@@ -153,6 +153,7 @@ def test_a_value_can_be_declared_real():
         DATA.set_index(TIMES),
         DATA.y.set_axis(TIMES.to_period()),
         pl.from_pandas(DATA.assign(when=TIMES)),
+        DATA.assign(when=TIMES).to_records(index=False),
     ],
 )
 def test_rows_that_are_newest_first_are_refused(data):

@@ -1,7 +1,6 @@
 """Rows that run against their times, also those of a column that the model does not name."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.timegrid.rows import Rows
 from sojourn.timegrid.steps import Request
-from sojourn.timegrid.tables.frames import gather
+from sojourn.timegrid.tables.frames import column_names, gather
 from sojourn.timegrid.times.clock import DAY, HOUR
 from sojourn.timegrid.times.dates import parse_dates
 from sojourn.timegrid.times.stamps import Stamps
@@ -28,8 +27,8 @@ def possible_times(data: Any, request: Request) -> dict[Any, Any]:
     settled, found = (*request.responses, *request.sequence, request.time or "", "state"), {}
     if isinstance(data, pd.DataFrame | pd.Series) and not isinstance(index := data.index, pd.RangeIndex):
         found = {name: index.get_level_values(k) for k, name in enumerate(index.names) if name not in settled}
-    every = data.column_names if isinstance(data, pa.Table) else getattr(data, "columns", ())
-    every = data if isinstance(data, Mapping) else list(every) if len(every) > len(request.responses) else ()
+    every = column_names(data)
+    every = list(every) if len(every) > len(request.responses) else ()
     names = [name for name in every if name not in settled]
     if names and isinstance(data, pd.DataFrame):  # its types take a fifth of a small `score` to list
         kinds = dict(zip(every, (dtype.kind for dtype in data.dtypes.tolist()), strict=True))
@@ -97,9 +96,8 @@ def refuse_false_order(stamps: Stamps) -> None:
     back = back[(back > 0) & (back < len(moves) - 1)]
     usual = moves[back - 1] * forward
     errors = np.abs([moves[back + 1] * forward - usual, np.abs(moves[back]) + usual - HOUR]).max(axis=0)
-    sunday_night = (ticks[back + (forward > 0)] - 3 * DAY + HOUR) % (
-        7 * DAY
-    ) < 5 * HOUR  # 1970 began on a Thursday
+    since_sunday = ticks[back + (forward > 0)] - 3 * DAY  # 1970 began on a Thursday
+    sunday_night = (since_sunday + HOUR) % (7 * DAY) < 5 * HOUR
     for row in back[(errors < usual / 2) & sunday_night][:1]:
         raise SojournError(
             f"The time goes back an hour to {stamps.show(row + 1)}, as when summer time ends. Name the zone, as "

@@ -106,9 +106,7 @@ def cell_number(cell: Any) -> float | None:
 def _holds_labels(raw: Raw) -> bool:
     if raw.dtype.kind in "fiu":
         return False
-    if raw.dtype.kind == "b" or isinstance(raw.dtype, pd.CategoricalDtype):
-        return True
-    if pd.api.types.infer_dtype(raw) == "boolean":
+    if pd.api.types.infer_dtype(raw) in ("boolean", "categorical"):
         return True
     cells = [cell for cell in _distinct(raw)[1].tolist() if cell != ""]
     if cells and all(isinstance(cell, str) and cell.removeprefix("-").isdecimal() for cell in cells):

@@ -58,11 +58,16 @@ def has_column(data: Any, name: str) -> bool:
         return any(has_column(member, name) for member in data if hasattr(member, "__len__"))
     if isinstance(data, pd.DataFrame | pd.Series) and name in data.index.names:
         return True
+    return name in column_names(data)
+
+
+def column_names(data: Any) -> Any:
+    """Of any kind of table. A bare array has none."""
     if isinstance(data, np.ndarray):
-        return name in (data.dtype.names or ())
+        return data.dtype.names or ()
     if isinstance(data, Mapping):
-        return name in data
-    return name in getattr(data, "column_names" if isinstance(data, pa.Table) else "columns", ())
+        return data
+    return getattr(data, "column_names" if isinstance(data, pa.Table) else "columns", ())
 
 
 def _holds_sequences(data: Sequence[Any], responses: int) -> bool:
@@ -92,22 +97,13 @@ def _pick(data: Any, names: list[str], responses: tuple[str, ...]) -> RawTable:
     elif isinstance(data, pd.Series):
         name = responses[0] if len(responses) == 1 else data.name
         table = _pick(data.to_frame(name), names, responses)
-    elif isinstance(data, Mapping):
-        table = _from_mapping(data, names)
-    elif hasattr(data, "get_column"):  # polars
-        _require(names, data.columns)
-        table = _from_mapping({name: data.get_column(name) for name in names}, names)
+    elif isinstance(data, Mapping) or hasattr(data, "get_column"):  # or polars
+        table = _by_name(data, names)
     else:
         table = _from_array(data, names, responses)
     if not len(table.rows.labels):
         raise SojournError("The data have no rows, or one sequence in the list has none.")
     return table
-
-
-def _require(names: list[str], present: Any) -> None:
-    for name in names:
-        if name not in present:
-            raise unknown("column", name, present)
 
 
 def _from_frame(frame: pd.DataFrame, name: str, responses: tuple[str, ...]) -> Raw:
@@ -123,17 +119,19 @@ def _from_frame(frame: pd.DataFrame, name: str, responses: tuple[str, ...]) -> R
     raise unknown("column", name, frame.columns)
 
 
-def _from_mapping(data: Mapping[str, Any], names: list[str]) -> RawTable:
-    _require(names, data)
-    columns = {name: _as_column(data[name]) for name in names}
-    for name, column in columns.items():
+def _by_name(data: Any, names: list[str]) -> RawTable:
+    present, columns = column_names(data), {}
+    for name in names or list(present)[:1]:  # any column tells the number of rows
+        if name not in present:
+            raise unknown("column", name, present)
+        column = columns[name] = _as_column(data[name])
         if column.ndim != 1:
             raise SojournError(f"Column {name!r} must be a list of values, but has shape {column.shape}.")
     lengths = {name: len(column) for name, column in columns.items()}
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
         raise SojournError(f"Columns must have the same number of rows, but {listed}.")
-    first = columns[names[0]] if names else _as_column(next(iter(data.values()), []))
+    first = next(iter(columns.values()), ())
     return RawTable(columns, Rows(first.index if isinstance(first, pd.Series) else pd.RangeIndex(len(first))))
 
 
@@ -177,7 +175,7 @@ def _from_array(data: Any, names: list[str], responses: tuple[str, ...]) -> RawT
             f"list of these, not {type(data).__name__} of shape {array.shape}."
         )
     if isinstance(array, np.ndarray) and array.dtype.names:
-        return _from_mapping({name: array[name] for name in array.dtype.names}, names)
+        return _by_name(array, names)
     width = 1 if array.ndim == 1 else array.shape[1]
     if width != len(responses) and len(array):
         raise SojournError(
@@ -197,7 +195,7 @@ def _pick_from_each(members: Sequence[Any], names: list[str], responses: tuple[s
         columns, indexes = _pick(np.concatenate(members), names, responses).columns, []
     else:
         tables = [_pick(member, names, responses) for member in members]
-        columns = {name: _stack([table.columns[name] for table in tables]) for name in tables[0].columns}
+        columns = {name: _stack([table.columns[name] for table in tables]) for name in names}
         indexes = [table.rows.labels for table in tables]
     lengths = np.array([len(item) for item in indexes or members])
     steps = Steps({}, np.cumsum(lengths), pd.RangeIndex(lengths.sum()))

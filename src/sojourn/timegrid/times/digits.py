@@ -82,10 +82,8 @@ def _layout(name: str, distinct: Array, length: float, needs_dates: bool, rows: 
     large, by_step = distinct[len(distinct) * 9 // 10], None
     layouts = [item for item, n in widths.items() if (item[0] != "h") * 10 ** (n - 2) <= large < 10**n]
     for layout in layouts:
-        if (
-            _spelt(distinct[-100:], layout).min() == NO_DATE
-            or (ticks := _spelt(distinct, layout)).min() == NO_DATE
-        ):
+        # The last few rule most layouts out at little cost.
+        if NO_DATE in _spelt(distinct[-100:], layout) or NO_DATE in (ticks := _spelt(distinct, layout)):
             continue
         stamps, grain = Stamps(np.sort(ticks), rows), min(_FIELDS[item][2] for item in _FIELD.findall(layout))
         if _explains_jumps(apart := stamps.moves, np.abs(np.diff(distinct[ticks.argsort()]))):
