@@ -5,19 +5,12 @@ that there is one matrix. Likewise `initial` has a column for each sequence, or 
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_inlined, bare_kernel
-from sojourn.kernels.simd.state_vectors import (
-    add_outer,
-    any_between,
-    column,
-    padded_row,
-    propagate,
-    set_column,
-    total,
-)
+from sojourn.kernels.simd.lanes import any_lane
+from sojourn.kernels.simd.state_vectors import add_outer, column, padded_row, propagate, set_column, total
 from sojourn.kernels.simd.vector import select
 
 Size = tuple[int, ...]
@@ -30,51 +23,54 @@ _RESCALE_BELOW = 1e-40
 _SAFE_SHARE = 1e-60
 
 
+class EmissionBlock(NamedTuple):
+    """The emission likelihoods of the steps from `start` to `stop`."""
+
+    densities: Array  # (states, steps from `start`) or, given `cases`, a padded row for each case from -1
+    peaks: Array  # the log of the factor that was taken out of each step or case
+    cases: Array  # of all steps; empty if `densities` are by step
+    start: int
+    stop: int
+    sequence: int  # in which `start` lies
+    ends: Array
+
+
+class ForwardOutput(NamedTuple):
+    """What the forward recursion fills in, block by block.
+
+    A sequence's likelihood is exp(its log scale) times its remainder, which leaves the logs of many short sequences
+    to be taken together.
+    """
+
+    carried: Array  # (states, 1): the filtered probabilities, from one block to the next
+    log_scales: Array
+    remainders: Array
+    keep: int  # NOTHING, FILTERED or PREDICTED
+    kept: Array  # (states, all steps): the probabilities of that kind
+
+
 @bare_inlined
 def matrix_at(which: Array, step: int) -> int:
     return which[step] if len(which) else 0
 
 
 @bare_inlined
-def density_at(size: Size, density: Array, peaks: Array, cases: Array, step: int, start: int) -> Any:
-    """A step's densities and their peak.
-
-    `density` is a block (states, steps from `start`) or, given `cases`, has a padded row for each case from -1.
-    """
-    if len(cases):
-        case = cases[step] + 1
-        return padded_row(size, density, (case,)), peaks[case]
-    return column(size, density, step - start), peaks[step - start]
+def density_at(size: Size, block: EmissionBlock, step: int) -> Any:
+    """A step's densities and their peak."""
+    if len(block.cases):
+        case = block.cases[step] + 1
+        return padded_row(size, block.densities, (case,)), block.peaks[case]
+    return column(size, block.densities, step - block.start), block.peaks[step - block.start]
 
 
 @bare_kernel
 def forward(
-    size: Size,
-    density: Array,
-    peaks: Array,
-    cases: Array,
-    start: int,
-    stop: int,
-    sequence: int,
-    ends: Array,
-    matrices: Array,
-    which: Array,
-    initial: Array,
-    carried: Array,
-    log_scales: Array,
-    remainders: Array,
-    keep: int,
-    kept: Array,
+    size: Size, block: EmissionBlock, matrices: Array, which: Array, initial: Array, out: ForwardOutput
 ) -> bool:
-    """Filter the block of steps from `start`, which lies in `sequence`. False if it must be redone in logs.
-
-    `carried`, (states, 1), takes the filtered probabilities from one block to the next. `kept`, (states, all
-    steps), receives the probabilities that `keep` names. A sequence's likelihood is exp(its log scale) times
-    its remainder, which leaves the logs of many short sequences to be taken together.
-    """
-    step = start
+    """Filter a block of steps. False if it must be redone in logs."""
+    step, stop, sequence, ends = block.start, block.stop, block.sequence, block.ends
     unsafe = False
-    alpha, common = column(size, carried, 0), column(size, initial, 0)
+    alpha, common = column(size, out.carried, 0), column(size, initial, 0)
     while step < stop:
         if step == (ends[sequence - 1] if sequence else 0):
             predicted = column(size, initial, sequence) if initial.shape[1] > 1 else common
@@ -83,17 +79,17 @@ def forward(
         final = ends[sequence] - 1
         before, log_scale = 1.0, 0.0
         while True:
-            densities, peak = density_at(size, density, peaks, cases, step, start)
+            densities, peak = density_at(size, block, step)
             alpha = predicted * densities
-            after = total(alpha)
-            unsafe |= any_between(predicted, _SAFE_SHARE * before) | (not after > _SAFE_SHARE * before)
+            after, least = total(alpha), _SAFE_SHARE * before
+            unsafe |= any_lane((predicted > 0.0) & (predicted < least)) | (not after > least)
             log_scale += peak
-            if keep == FILTERED:
-                set_column(size, kept, step, alpha * (1 / after))
-            elif keep == PREDICTED:
-                set_column(size, kept, step, predicted * (1 / before))
+            if out.keep == FILTERED:
+                set_column(size, out.kept, step, alpha * (1 / after))
+            elif out.keep == PREDICTED:
+                set_column(size, out.kept, step, predicted * (1 / before))
             if step == final:
-                remainders[sequence] = after
+                out.remainders[sequence] = after
                 break
             if after < _RESCALE_BELOW or step == stop - 1:
                 alpha, log_scale, after = alpha * (1 / after), log_scale + math.log(after), 1.0
@@ -102,10 +98,10 @@ def forward(
             step += 1
             before = after
             predicted = propagate(size, alpha, matrices, matrix_at(which, step))
-        log_scales[sequence] += log_scale
+        out.log_scales[sequence] += log_scale
         step += 1
         sequence += 1
-    set_column(size, carried, 0, alpha)
+    set_column(size, out.carried, 0, alpha)
     return not unsafe
 
 

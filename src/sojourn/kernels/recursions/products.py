@@ -105,11 +105,9 @@ def carry_back(
     states = matrices.shape[1]
     for period in range(len(periods)):
         for k in range(periods.shape[1] - 1, -1, -1):
+            move = periods[period, k]
             for i in range(states):
                 for j in range(states):
-                    of_distributions[period, k, i] += (
-                        matrices[periods[period, k], i, j] * of_distributions[period, k + 1, j]
-                    )
-                    adjoint[periods[period, k], i, j] += (
-                        distributions[period, k, i] * of_distributions[period, k + 1, j]
-                    )
+                    derivative = of_distributions[period, k + 1, j]
+                    of_distributions[period, k, i] += matrices[move, i, j] * derivative
+                    adjoint[move, i, j] += distributions[period, k, i] * derivative

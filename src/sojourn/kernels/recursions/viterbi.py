@@ -4,20 +4,14 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_kernel
-from sojourn.kernels.recursions.forward_backward import Size, density_at, matrix_at
+from sojourn.kernels.recursions.forward_backward import EmissionBlock, Size, density_at, matrix_at
 from sojourn.kernels.simd.state_vectors import best_lane, column, padded_row, propagate_best, set_column
 
 
 @bare_kernel
 def best_scores(
     size: Size,
-    log_density: Array,
-    peaks: Array,
-    cases: Array,
-    start: int,
-    stop: int,
-    sequence: int,
-    ends: Array,
+    block: EmissionBlock,
     log_matrices: Array,
     which: Array,
     log_initial: Array,
@@ -29,8 +23,9 @@ def best_scores(
     If `scores` is empty, only `carried` takes the last of them on.
     """
     best, common = column(size, carried, 0), column(size, log_initial, 0)
+    sequence, ends = block.sequence, block.ends
     first = ends[sequence - 1] if sequence else 0
-    for step in range(start, stop):
+    for step in range(block.start, block.stop):
         if step == ends[sequence]:
             first, sequence = step, sequence + 1
         if step == first:
@@ -38,7 +33,7 @@ def best_scores(
         else:
             best = propagate_best(size, best, log_matrices, matrix_at(which, step))
         # Without its peak, one wild outlier does not swamp the digits of every later score.
-        log_densities, peak = density_at(size, log_density, peaks, cases, step, start)
+        log_densities, peak = density_at(size, block, step)
         best += log_densities - peak
         if scores.size:
             set_column(size, scores, step, best)

@@ -123,12 +123,8 @@ def beta_cdf(values: Array) -> None:
         x, y, a, b = load(values, (0, v)), load(values, (1, v)), load(values, (2, v)), load(values, (3, v))
         total = a + b
         is_upper = x * (total + 2.0) > a + 1.0
-        x, y, a, b = (
-            select(is_upper, y, x),
-            select(is_upper, x, y),
-            select(is_upper, b, a),
-            select(is_upper, a, b),
-        )
+        x, y = select(is_upper, y, x), select(is_upper, x, y)
+        a, b = select(is_upper, b, a), select(is_upper, a, b)
         exponent = a * log(x * total / a) + b * log(y * total / b) + 0.5 * log(a * b / (2 * np.pi * total))
         exponent += _log_gamma_excess(total) - _log_gamma_excess(a) - _log_gamma_excess(b)
         odd, even = (0.0 - a * total * x, 0.0 - (a + total) * x, 0.0 - x), (b * x, 0.0 - x)
@@ -153,11 +149,8 @@ def gamma_tail(values: Array, upper: bool) -> None:
         even = select(is_upper, 2.0 * a, x), select(is_upper, -4.0, fill(0.0))
         is_wanted = _is_moderate(a) & (x > 1e-290) & (x < 1e100)
         tail = _exp_or_zero(exponent) * _fraction(base, rise, odd, even, is_wanted)
-        store(
-            values,
-            (0, v),
-            select(is_upper, tail, 1.0 - tail) if upper else select(is_upper, 1.0 - tail, tail),
-        )
+        above, below = select(is_upper, tail, 1.0 - tail), select(is_upper, 1.0 - tail, tail)
+        store(values, (0, v), above if upper else below)
 
 
 @bare_kernel

@@ -6,20 +6,25 @@ Series are laid out (states, steps). Matrices are (count, states, width), their 
 
 import ctypes
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from sojourn.arrays import Array
-from sojourn.kernels.compiling import FLOAT_FLAGS
-from sojourn.kernels.simd.vector import INT32, Vector, address, shuffle, splat
+from sojourn.kernels.simd.vector import (
+    INT32,
+    ArrayValue,
+    Emit,
+    Vector,
+    add,
+    instruction,
+    multiply,
+    shuffle,
+    splat,
+)
 
-Emit = Callable[[Any, Any, Any], Any]
 _INDEX = ir.IntType(64)
 
 
@@ -27,16 +32,16 @@ def _width(states: int) -> int:
     return 2 if states <= 2 else 4 if states <= 4 else -(-states // 8) * 8
 
 
-def _vector(states: int) -> Vector:
+def _vector(size: Any) -> Vector:
     """Its lanes are a power of two: LLVM takes any other vector apart between the blocks of a loop."""
-    return Vector(types.float64, 1 << (_width(states) - 1).bit_length())
+    return Vector(types.float64, 1 << (_width(len(size)) - 1).bit_length())
 
 
-def _widened(builder: Any, value: Any, vector: Vector) -> Any:
+def _widened(builder: Any, size: list[Any], row: Any) -> Any:
     """Emit a padded row's value with zeros in the other lanes."""
-    lanes = [min(i, value.type.count) for i in range(vector.count)]
-    mask = ir.Constant(ir.VectorType(INT32, vector.count), lanes)
-    return builder.shuffle_vector(value, ir.Constant(value.type, None), mask)
+    lanes = [min(i, row.type.count) for i in range(_vector(size).count)]
+    mask = ir.Constant(ir.VectorType(INT32, len(lanes)), lanes)
+    return builder.shuffle_vector(row, ir.Constant(row.type, None), mask)
 
 
 def padded(matrices: Array) -> Array:
@@ -48,14 +53,6 @@ def padded(matrices: Array) -> Array:
     result = memory[skip : skip + cells].reshape(*leading, -1)
     result[..., :states] = matrices
     return result
-
-
-def _add(builder: Any, a: Any, b: Any) -> Any:
-    return builder.fadd(a, b, flags=FLOAT_FLAGS)
-
-
-def _multiply(builder: Any, a: Any, b: Any) -> Any:
-    return builder.fmul(a, b, flags=FLOAT_FLAGS)
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -72,90 +69,74 @@ def _fold(builder: Any, emit: Emit, values: list[Any]) -> Any:
     return chains[0]
 
 
-def _rows(context: Any, builder: Any, kind: Any, matrices: Any, which: Any, states: int) -> list[Any]:
+def _rows(builder: Any, size: list[Any], matrices: ArrayValue, which: Any) -> list[Any]:
     """The addresses of one padded matrix's rows."""
-    row = ir.VectorType(ir.DoubleType(), _width(states))
-    corner = address(context, builder, kind, matrices, [which, _INDEX(0), _INDEX(0)])
-    first = builder.bitcast(corner, row.element.as_pointer())
-    return [
-        builder.bitcast(builder.gep(first, [_INDEX(i * row.count)]), row.as_pointer()) for i in range(states)
-    ]
+    row = ir.VectorType(matrices.element, _width(len(size)))
+    first = builder.bitcast(matrices.address([which, _INDEX(0), _INDEX(0)]), row.element.as_pointer())
+    entries = (builder.gep(first, [_INDEX(i * row.count)]) for i in range(len(size)))
+    return [builder.bitcast(entry, row.as_pointer()) for entry in entries]
 
 
-@intrinsic
-def column(_: Any, size: Any, series: Any, step: Any) -> Any:
+@instruction(lambda size, series, step: _vector(size)(size, series, types.int64))
+def column(builder: Any, size: list[Any], series: ArrayValue, step: Any) -> Any:
     """series[:, step], padded with zeros."""
-    vector = _vector(size.count)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        result = ir.Constant(context.get_value_type(vector), None)
-        for i in range(size.count):
-            entry = builder.load(address(context, builder, series, values[1], [_INDEX(i), values[2]]))
-            result = builder.insert_element(result, entry, INT32(i))
-        return result
-
-    return vector(size, series, types.int64), generate
+    result = ir.Constant(ir.VectorType(series.element, _vector(size).count), None)
+    for i in range(len(size)):
+        result = builder.insert_element(result, builder.load(series.address([_INDEX(i), step])), INT32(i))
+    return result
 
 
-@intrinsic
-def set_column(_: Any, size: Any, series: Any, step: Any, vector: Any) -> Any:
+@instruction(lambda size, series, step, vector: types.void(size, series, types.int64, vector))
+def set_column(builder: Any, size: list[Any], series: ArrayValue, step: Any, vector: Any) -> None:
     """series[:, step] = vector."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        for i in range(size.count):
-            target = address(context, builder, series, values[1], [_INDEX(i), values[2]])
-            builder.store(builder.extract_element(values[3], INT32(i)), target)
-
-    return types.void(size, series, types.int64, vector), generate
+    for i in range(len(size)):
+        builder.store(builder.extract_element(vector, INT32(i)), series.address([_INDEX(i), step]))
 
 
-@intrinsic
-def padded_row(_: Any, size: Any, table: Any, place: Any) -> Any:
+@instruction(lambda size, table, place: _vector(size)(size, table, types.UniTuple(types.int64, len(place))))
+def padded_row(builder: Any, size: list[Any], table: ArrayValue, place: list[Any]) -> Any:
     """table[place], where `place` is a tuple that picks a padded row."""
-    vector = _vector(size.count)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        indices = [*cgutils.unpack_tuple(builder, values[2]), _INDEX(0)]
-        first = address(context, builder, table, values[1], indices)
-        pointer = builder.bitcast(first, ir.VectorType(ir.DoubleType(), _width(size.count)).as_pointer())
-        return _widened(builder, builder.load(pointer, align=8), vector)
-
-    return vector(size, table, types.UniTuple(types.int64, table.ndim - 1)), generate
+    row = ir.VectorType(table.element, _width(len(size)))
+    pointer = builder.bitcast(table.address([*place, _INDEX(0)]), row.as_pointer())
+    return _widened(builder, size, builder.load(pointer, align=8))
 
 
 def _vector_times_matrix(plus: Emit, times: Emit) -> Any:
-    def product(_: Any, size: Any, vector: Any, matrices: Any, which: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            rows = _rows(context, builder, matrices, values[2], values[3], size.count)
-            terms = [
-                times(
-                    builder, shuffle(builder, values[1], [i] * _width(size.count)), builder.load(row, align=8)
-                )
-                for i, row in enumerate(rows)
-            ]
-            return _widened(builder, _fold(builder, plus, terms), vector)
+    @instruction(lambda size, vector, matrices, which: vector(size, vector, matrices, types.int64))
+    def product(builder: Any, size: list[Any], vector: Any, matrices: ArrayValue, which: Any) -> Any:
+        terms = [
+            times(builder, shuffle(builder, vector, [i] * _width(len(size))), builder.load(row, align=8))
+            for i, row in enumerate(_rows(builder, size, matrices, which))
+        ]
+        return _widened(builder, size, _fold(builder, plus, terms))
 
-        return vector(size, vector, matrices, types.int64), generate
-
-    return intrinsic(product)
+    return product
 
 
-propagate = _vector_times_matrix(_add, _multiply)  # vector @ matrices[which]
-propagate_best = _vector_times_matrix(_larger, _add)  # the same in logs, keeping the best term of each sum
+propagate = _vector_times_matrix(add, multiply)  # vector @ matrices[which]
+propagate_best = _vector_times_matrix(_larger, add)  # the same in logs, keeping the best term of each sum
 
 
-@intrinsic
-def add_outer(_: Any, size: Any, matrices: Any, which: Any, series: Any, step: Any, vector: Any) -> Any:
+def _of_add_outer(size: Any, matrices: Any, which: Any, series: Any, step: Any, vector: Any) -> Any:
+    return types.void(size, matrices, types.int64, series, types.int64, vector)
+
+
+@instruction(_of_add_outer)
+def add_outer(
+    builder: Any,
+    size: list[Any],
+    matrices: ArrayValue,
+    which: Any,
+    series: ArrayValue,
+    step: Any,
+    vector: Any,
+) -> None:
     """matrices[which] += outer(series[:, step], vector)."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        narrow = shuffle(builder, values[5], list(range(_width(size.count))))
-        for i, row in enumerate(_rows(context, builder, matrices, values[1], values[2], size.count)):
-            entry = builder.load(address(context, builder, series, values[3], [_INDEX(i), values[4]]))
-            term = _multiply(builder, splat(builder, entry, narrow.type.count), narrow)
-            builder.store(_add(builder, builder.load(row, align=8), term), row, align=8)
-
-    return types.void(size, matrices, types.int64, series, types.int64, vector), generate
+    narrow = shuffle(builder, vector, list(range(_width(len(size)))))
+    for i, row in enumerate(_rows(builder, size, matrices, which)):
+        entry = builder.load(series.address([_INDEX(i), step]))
+        term = multiply(builder, splat(builder, entry, narrow.type.count), narrow)
+        builder.store(add(builder, builder.load(row, align=8), term), row, align=8)
 
 
 def _across(builder: Any, emit: Emit, vector: Any) -> Any:
@@ -168,38 +149,18 @@ def _across(builder: Any, emit: Emit, vector: Any) -> Any:
     return builder.extract_element(result, INT32(0))
 
 
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
+@instruction(lambda vector: types.float64(vector))
+def total(builder: Any, vector: Any) -> Any:
     """The sum of the lanes."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _across(builder, _add, values[0])
-
-    return types.float64(vector), generate
+    return _across(builder, add, vector)
 
 
-@intrinsic
-def best_lane(_: Any, size: Any, vector: Any) -> Any:
+@instruction(lambda size, vector: types.int64(size, vector))
+def best_lane(builder: Any, size: list[Any], vector: Any) -> Any:
     """The first state with the largest value. It is a state even among NaN."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        real = shuffle(builder, values[1], [min(i, size.count - 1) for i in range(vector.count)])
-        top = splat(builder, _across(builder, _larger, real), vector.count)
-        bits = builder.bitcast(builder.fcmp_ordered("==", real, top), ir.IntType(vector.count))
-        first = builder.cttz(builder.or_(bits, bits.type(1 << size.count - 1)), ir.IntType(1)(1))
-        return builder.zext(first, _INDEX) if vector.count <= 64 else builder.trunc(first, _INDEX)
-
-    return types.int64(size, vector), generate
-
-
-@intrinsic
-def any_between(_: Any, vector: Any, limit: Any) -> Any:
-    """Whether a lane lies strictly between zero and the limit."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        positive = builder.fcmp_ordered(">", values[0], ir.Constant(values[0].type, None))
-        small = builder.fcmp_ordered("<", values[0], splat(builder, values[1], vector.count))
-        bits = builder.bitcast(builder.and_(positive, small), ir.IntType(vector.count))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
-
-    return types.boolean(vector, types.float64), generate
+    lanes, last = vector.type.count, len(size) - 1
+    real = shuffle(builder, vector, [min(i, last) for i in range(lanes)])
+    top = splat(builder, _across(builder, _larger, real), lanes)
+    bits = builder.bitcast(builder.fcmp_ordered("==", real, top), ir.IntType(lanes))
+    first = builder.cttz(builder.or_(bits, bits.type(1 << last)), ir.IntType(1)(1))
+    return builder.zext(first, _INDEX) if lanes <= 64 else builder.trunc(first, _INDEX)

@@ -1,7 +1,7 @@
 """Forward filtering and backward sampling, FFBS: paths of states drawn jointly given the data (Chib, 1996).
 
-The Gibbs samplers draw a path in every sweep, for many chains at once, and so compile their own:
-`kernels/gibbs/paths.py` and `kernels/multilevel/paths.py`.
+The backward loop is in `kernels/recursions/sampling.py`. The Gibbs samplers draw a path in every sweep, for many
+chains at once, and so compile their own: `kernels/gibbs/ffbs.py` and `kernels/multilevel/ffbs.py`.
 """
 
 import numpy as np

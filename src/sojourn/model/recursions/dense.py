@@ -6,8 +6,9 @@ import numpy as np
 
 from sojourn.arrays import Array, in_logs
 from sojourn.kernels.recursions import forward_backward, log_space, products, sampling, viterbi
+from sojourn.kernels.recursions.forward_backward import EmissionBlock, ForwardOutput
 from sojourn.kernels.simd.state_vectors import padded
-from sojourn.model.recursions.operator import EmissionBlock, TransitionOperator
+from sojourn.model.recursions.operator import TransitionOperator
 
 MAX_STATES = 64  # a step is unrolled over all states, so more would compile for minutes
 _NO_PRODUCTS = np.zeros((0, 2), np.int64)
@@ -51,19 +52,8 @@ class DenseTransitions(TransitionOperator):
         matrices = with_products(in_logs(single), self.factors, best_path=True)
         return padded(matrices), padded(matrices.transpose(0, 2, 1)), in_logs(self.initial)
 
-    def forward(
-        self,
-        block: EmissionBlock,
-        carried: Array,
-        log_scales: Array,
-        remainders: Array,
-        keep: int,
-        kept: Array,
-    ) -> bool:
-        chain = self._padded, self.which, self.initial
-        return forward_backward.forward(
-            self._size, *block, *chain, carried, log_scales, remainders, keep, kept
-        )
+    def forward(self, block: EmissionBlock, out: ForwardOutput) -> bool:
+        return forward_backward.forward(self._size, block, self._padded, self.which, self.initial, out)
 
     def new_adjoint(self) -> Array:
         return padded(np.zeros(self.matrices.shape))
@@ -87,7 +77,7 @@ class DenseTransitions(TransitionOperator):
 
     def best_scores(self, block: EmissionBlock, carried: Array, scores: Array) -> None:
         matrices, _, initial = self._best
-        viterbi.best_scores(self._size, *block, matrices, self.which, initial, carried, scores)
+        viterbi.best_scores(self._size, block, matrices, self.which, initial, carried, scores)
 
     def trace_back(self, scores: Array, start: int, ends: Array, path: Array) -> bool:
         return viterbi.trace_back(self._size, scores, start, ends, self._best[1], self.which, path)

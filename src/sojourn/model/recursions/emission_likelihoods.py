@@ -7,9 +7,9 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.densities.scaling import column_peaks, exponentiate
+from sojourn.kernels.recursions.forward_backward import EmissionBlock
 from sojourn.kernels.simd.state_vectors import padded
 from sojourn.model.recursions.chunks import case_blocks
-from sojourn.model.recursions.operator import EmissionBlock
 
 _BY_STEP = np.zeros(0, np.int32)
 

@@ -3,6 +3,8 @@
 Threads share the steps in chunks. A chunk that starts or stops inside a sequence runs through an overlap from a
 guess. The guess is then checked against the neighbour's result, and the sequence is redone whole unless they agree
 to rounding. If a reachable state becomes too unlikely for a float, everything is redone in logs.
+
+The loops are in `kernels/recursions/forward_backward.py`, and those in logs in `kernels/recursions/log_space.py`.
 """
 
 import functools
@@ -12,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.kernels.recursions.forward_backward import FILTERED, NOTHING, PREDICTED
+from sojourn.kernels.recursions.forward_backward import FILTERED, NOTHING, PREDICTED, ForwardOutput
 from sojourn.kernels.threads import in_parallel
 from sojourn.model.recursions.chunks import OVERLAP, Chunk, cut, whole
 from sojourn.model.recursions.emission_likelihoods import EmissionLikelihoods
@@ -100,8 +102,9 @@ class _ScaledPass:
         return scales, guess, carried
 
     def _filter(self, start: int, stop: int, carried: Array, scales: Array, keep: int) -> None:
+        out = ForwardOutput(carried, scales, self.remainders, keep, self.kept)
         for block in self.emissions.blocks(start, stop):
-            if not self.operator.forward(block, carried, scales, self.remainders, keep, self.kept):
+            if not self.operator.forward(block, out):
                 raise FloatingPointError
 
     def _backward(self, chunk: Chunk, ahead: Array) -> Any:

@@ -5,21 +5,9 @@ counts expanded states. The move of step t leads from t - 1 into t.
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
 
 from sojourn.arrays import Array
-
-
-class EmissionBlock(NamedTuple):
-    """The emission likelihoods of the steps from `start` to `stop`, in the order of the kernels' arguments."""
-
-    densities: Array  # (size, steps) or, given `cases`, a padded row for each case from -1
-    peaks: Array  # the log of the factor that was taken out of each step or case
-    cases: Array  # of all steps; empty if `densities` are by step
-    start: int
-    stop: int
-    sequence: int  # in which `start` lies
-    ends: Array
+from sojourn.kernels.recursions.forward_backward import EmissionBlock, ForwardOutput
 
 
 class TransitionOperator(ABC):
@@ -39,16 +27,8 @@ class TransitionOperator(ABC):
         return self.initial.take(sequences, axis=1, mode="clip")
 
     @abstractmethod
-    def forward(
-        self,
-        block: EmissionBlock,
-        carried: Array,
-        log_scales: Array,
-        remainders: Array,
-        keep: int,
-        kept: Array,
-    ) -> bool:
-        """The scaled forward recursion over one block, as `kernels.recursions.forward_backward.forward`."""
+    def forward(self, block: EmissionBlock, out: ForwardOutput) -> bool:
+        """The scaled forward recursion over one block. False if it must be redone in logs."""
 
     @abstractmethod
     def new_adjoint(self) -> Array:

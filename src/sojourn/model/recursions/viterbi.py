@@ -1,6 +1,7 @@
 """The Viterbi algorithm: the most probable path of states (Viterbi, 1967).
 
-Threads share the steps in chunks with an overlap, as in the forward-backward algorithm.
+Its loops are in `kernels/recursions/viterbi.py`. Threads share the steps in chunks with an overlap, as in the
+forward-backward algorithm.
 """
 
 import numpy as np
