@@ -2,7 +2,6 @@
 
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ContextDecorator, contextmanager
@@ -88,23 +87,23 @@ def in_parallel(function: Callable[[Job], Result], jobs: Iterable[Job]) -> list[
 
     An error or Ctrl-C drops the jobs not yet begun, so keep each job short.
     """
-    waiting = deque(enumerate(jobs))
-    helpers = 0 if len(waiting) < 2 or getattr(_thread, "is_worker", False) else thread_count() - 1
+    numbered = list(enumerate(jobs))
+    helpers = 0 if len(numbered) < 2 or getattr(_thread, "is_worker", False) else thread_count() - 1
     if not helpers:
-        return [function(job) for _, job in waiting]
-    results: list[Any] = [None] * len(waiting)
+        return [function(job) for _, job in numbered]
+    results: list[Any] = [None] * len(numbered)
+    waiting = iter(numbered)  # shared, so each job goes to the thread that asks first
 
+    @one_thread()
     def work() -> None:
-        _thread.is_worker = True
         try:
-            while (taken := _next(waiting)) is not None:
-                results[taken[0]] = function(taken[1])
+            for number, job in waiting:
+                results[number] = function(job)
         finally:
-            _thread.is_worker = False
-            waiting.clear()
+            numbered.clear()
 
     # The caller works too, which spares it the wait for a thread to wake.
-    futures = [_pool(helpers, os.getpid()).submit(work) for _ in range(min(helpers, len(waiting) - 1))]
+    futures = [_pool(helpers, os.getpid()).submit(work) for _ in range(min(helpers, len(numbered) - 1))]
     try:
         with listening(None):
             work()
@@ -115,10 +114,3 @@ def in_parallel(function: Callable[[Job], Result], jobs: Iterable[Job]) -> list[
         if not future.cancel():
             future.result()
     return results
-
-
-def _next(waiting: deque[tuple[int, Job]]) -> tuple[int, Job] | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None

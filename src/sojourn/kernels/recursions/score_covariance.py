@@ -17,27 +17,14 @@ ROWS = 4  # slots whose products are formed together
 
 
 @kernel
-def expected_gains(filtered: Array, matrix: Array, ratios: Array, weighted: Array, slots: int) -> Array:
-    """(steps, states, slots). `ratios` are smoothed over predicted at the next step; `weighted` are the scores'."""
-    states, steps = filtered.shape
-    gains = np.zeros((steps, states, slots))
-    for t in range(steps):
-        for i in range(states):
-            for j in range(states):
-                gains[t, i, j] = filtered[i, t] * matrix[i, j] * ratios[j, t]
-            for k in range(len(weighted)):
-                gains[t, i, states + k] = weighted[k, i, t]
-    return gains
-
-
-@kernel
 def add_products(
     gains: Array, smoothed: Array, scores: Array, cells: Array, past: Array, recent: Array, products: Array
 ) -> None:
     """Add to each slot's row of `products` its expected gains times the sums so far, for a block of steps.
 
-    `cells` lists the state, slot and sum of the slots that add to these sums. `past[i]` is the expectation of the
-    sums given state i, less their overall expectation; its further states + 1 rows and `recent` are scratch.
+    `gains` is (steps, states, slots). `cells` lists the state, slot and sum of the slots that add to these sums.
+    `past[i]` is the expectation of the sums given state i, less their overall expectation; its further states + 1
+    rows and `recent` are scratch.
     The step's own scores count as past, and half of its expected gains, so that a product and its transpose
     together take the square of those off.
     """

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.kernels.recursions.score_covariance import NEGLIGIBLE, ROWS, RUN, add_products, expected_gains
+from sojourn.kernels.recursions.score_covariance import NEGLIGIBLE, ROWS, RUN, add_products
 from sojourn.kernels.simd.lanes import LANES
 from sojourn.kernels.simd.state_vectors import padded
 from sojourn.kernels.threads import in_parallel
@@ -64,16 +64,19 @@ class _Gains:
     @np.errstate(all="ignore")
     def at(self, steps: slice) -> tuple[Array, Array, Array, Array]:
         """The expected gains, the state probabilities, the scores, and each state's expected products of scores."""
-        smoothed, filtered = self.smoothed[:, steps].copy(), self.filtered[:, steps].copy()
+        smoothed, filtered = self.smoothed[:, steps].copy(), self.filtered[:, steps]
         scores = np.empty((len(self.scores) + 1, *smoothed.shape))
         scores[0] = self.is_first[steps]
         for row, function in zip(scores[1:], self.scores, strict=True):
             row[:] = function(steps)
         if not np.isfinite(scores.sum()):
             scores[:, smoothed <= NEGLIGIBLE] = 0
-        weighted = scores * smoothed
-        gains = expected_gains(filtered, self.matrix, self._ratios(filtered, steps), weighted, self.slots)
-        return gains, smoothed, scores, weighted.swapaxes(0, 1) @ scores.transpose(1, 2, 0)
+        weighted = (scores * smoothed).swapaxes(0, 1)
+        of_moves = filtered[:, None] * self.matrix[..., None] * self._ratios(filtered, steps)
+        by_slot = np.concatenate([of_moves, weighted], axis=1)
+        gains = np.zeros((smoothed.shape[1], len(smoothed), self.slots))
+        gains[..., : by_slot.shape[1]] = by_slot.transpose(2, 0, 1)
+        return gains, smoothed, scores, weighted @ scores.transpose(1, 2, 0)
 
     def _ratios(self, filtered: Array, steps: slice) -> Array:
         """Smoothed over predicted probabilities at the next step of the same sequence."""
