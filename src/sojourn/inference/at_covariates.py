@@ -13,10 +13,10 @@ from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Inputs
 from sojourn.formulas.factors import Factor
 from sojourn.model.chains.covariates import Cycle, find_cycle
-from sojourn.model.chains.layout import Values
 from sojourn.model.of_group import of_group
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.parameters.block import Block
+from sojourn.model.parameters.predictor import Values
 from sojourn.model.spec.spec import Spec
 from sojourn.timegrid.times.clock import wall_seconds
 

@@ -1,5 +1,6 @@
 """A model as people write it in TOML: `Model`'s arguments, and perhaps a table of parameter values."""
 
+import inspect
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,23 +11,10 @@ from sojourn.io.files import expanded
 from sojourn.model import file
 from sojourn.model.chains.chain import setting_names
 from sojourn.model.parameterised import Parameterised, given
-from sojourn.model.spec.arguments import written_spec
+from sojourn.model.spec.arguments import make_spec, written_spec
 from sojourn.model.spec.spec import Spec
 
-_OF_MODEL = (
-    "states",
-    "emissions",
-    "initial",
-    "time",
-    "step",
-    "timezone",
-    "hold",
-    "duplicates",
-    "sequence",
-    "known_states",
-    "fixed",
-    "order_by",
-)
+_OF_MODEL = [name for name in inspect.getfullargspec(make_spec).args if name != "transitions"]
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from sojourn.model.parameters.values import as_numbers
 from sojourn.model.spec.arguments import make_spec
 from sojourn.model.spec.groups import known_labels
 from sojourn.model.spec.layout import Layout
-from sojourn.model.spec.migration import from_format_1
+from sojourn.model.spec.migration import arguments_from_format_1
 
 FORMAT, VERSION = "sojourn model", 2
 MAX_BYTES = 50_000_000  # so that a data file, given by mistake, is refused at once
@@ -45,8 +45,8 @@ def from_document(document: Any) -> Parameterised:
             "newer release, upgrade Sojourn."
         )
     try:
-        document = from_format_1(document) if version == 1 else document
-        layout = Layout(make_spec(**document["model"]))
+        arguments = arguments_from_format_1(document["model"]) if version == 1 else document["model"]
+        layout = Layout(make_spec(**arguments))
         tensors = {key: as_numbers(key, document["coefficients"][key]) for key in layout.shapes}
         if any(t.shape != layout.shapes[key] or np.isnan(t).any() for key, t in tensors.items()):
             raise SojournError("Its coefficients do not fit its model, so it is damaged.")

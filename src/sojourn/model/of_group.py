@@ -19,6 +19,10 @@ from sojourn.model.spec.layout import Layout
 from sojourn.model.spec.spec import Spec
 
 
+def _without_random(formulas: Mapping[str, str | None]) -> dict[str, Any]:
+    return {name: without_random(text) for name, text in formulas.items()}
+
+
 def without_variance_components(layout: Layout, keys: Iterable[str]) -> Spec:
     """The spec with the same designs, but no effects by group and no mention of these keys."""
     spec, chain = layout.spec, layout.spec.transitions
@@ -26,16 +30,12 @@ def without_variance_components(layout: Layout, keys: Iterable[str]) -> Spec:
 
     def plain(family: Family) -> Family:
         shared = [name for name in family.shared if squeezed(f"{family.column}.{name}") not in dropped]
-        return family.replace(
-            shared=shared, **{k: without_random(text) for k, text in family.formulas.items()}
-        )
+        return family.replace(shared=shared, **_without_random(family.formulas))
 
     return replace(
         spec,
         emissions=tuple(map(plain, spec.emissions)),
-        transitions=chain.replace(
-            **{name: without_random(text) for name, text in chain.formula_texts.items()}
-        ),
+        transitions=replace(chain, **_without_random(chain.formula_texts)),
         fixed={key: values for key, values in spec.fixed.items() if squeezed(key) not in dropped},
         learned={text: facts for text, facts in spec.learned.items() if text in spec.factors},
     )
@@ -43,11 +43,8 @@ def without_variance_components(layout: Layout, keys: Iterable[str]) -> Spec:
 
 @lru_cache(maxsize=8)
 def _plain_layout(layout: Layout) -> Layout:
-    return Layout(
-        without_variance_components(
-            layout, layout.random.variance_components.keys() - layout.random.smooth_keys
-        )
-    )
+    of_groups = layout.random.variance_components.keys() - layout.random.smooth_keys
+    return Layout(without_variance_components(layout, of_groups))
 
 
 def of_group(model: Parameterised, labels: Mapping[str, Any]) -> Parameterised:

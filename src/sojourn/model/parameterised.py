@@ -51,10 +51,8 @@ class Parameterised:
         steps = steps_of(self.spec, data)
         if self.layout.random.groupings:
             return bind_groups(self, steps)
-        solved = (
-            (self.tensors, self.constant_chain) if self.constant_chain and not len(steps.omitted) else None
-        )
-        return Problem(self.layout, steps, solved=solved)
+        chain = None if len(steps.omitted) else self.constant_chain
+        return Problem(self.layout, steps, solved=(self.tensors, chain) if chain else None)
 
 
 def read_only(parameters: Parameters) -> Parameters:
@@ -101,11 +99,10 @@ def _check_stationary(model: Parameterised, stated: Any) -> None:
     with np.errstate(over="ignore"):
         values = chain.intercepts(model.tensors)
     if not chain.has_stationary(values):
+        remedy = f" {FAR_FROM_ZERO}" if chain.factors else ""
         raise SojournError(
             "These transitions split the states into groups that never meet, so there is no single stationary "
-            'distribution. Use initial="free", "uniform" or fixed probabilities.'
-            + f" {FAR_FROM_ZERO}"
-            * bool(chain.factors)
+            f'distribution. Use initial="free", "uniform" or fixed probabilities.{remedy}'
         )
     if stated is not None:
         implied, stated = chain.stationary(values)[:, 0], as_numbers("initial", stated)

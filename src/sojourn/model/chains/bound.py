@@ -1,7 +1,7 @@
 """A chain bound to data: the move into every step, and every sequence's first distribution."""
 
 import copy
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,13 +12,15 @@ from sojourn.formulas.design import Inputs, distinct_rows
 from sojourn.model.chains.covariates import Cycle, filled_inputs, find_cycle
 from sojourn.model.chains.expected_moves import ExpectedMoves
 from sojourn.model.chains.gaps import bridge_gaps
-from sojourn.model.chains.layout import ChainLayout, Values
 from sojourn.model.chains.stationary import Stationary
 from sojourn.model.parameters.block import Tensors
-from sojourn.model.parameters.predictor import Predictor
+from sojourn.model.parameters.predictor import Predictor, Values
 from sojourn.model.recursions.dense import DenseTransitions, with_products
 from sojourn.model.recursions.forward_backward import Pass
 from sojourn.timegrid.steps import Steps
+
+if TYPE_CHECKING:
+    from sojourn.model.chains.layout import ChainLayout
 
 MAX_MATRIX_CELLS = 200_000_000  # 1.6 GB, of which a pass holds several copies
 
@@ -41,7 +43,7 @@ class BoundChain:
 
     def __init__(
         self,
-        layout: ChainLayout,
+        layout: "ChainLayout",
         steps: Steps,
         scope: Scope,
         per_sequence: bool = False,
@@ -52,7 +54,8 @@ class BoundChain:
         self.cycle = find_cycle(layout.factors, layout.context.time, steps.step, scope)
         self.which = np.zeros(0, np.int32)
         # For a stationary start: the matrices of each period, and each sequence's period and phase, or one for all.
-        self.periods, self.period_of, self.phase_of = np.zeros((1, 1), np.int32), *np.zeros((2, 1), int)
+        self.periods: Array = np.zeros((1, 1), np.int32)
+        self.period_of, self.phase_of = np.zeros((2, 1), int)
         bounds = np.array([0, 1])
         if inputs or per_sequence or len(steps.omitted):
             inputs, bounds = self._find_cases(inputs, first_complete, scope, per_sequence)

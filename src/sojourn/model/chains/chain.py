@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import Field, fields, replace
+from dataclasses import Field, fields
 from typing import Any, ClassVar
 
 from sojourn.errors import SojournError, unknown
@@ -43,9 +43,6 @@ class Chain(ABC):
     @property
     def formulas(self) -> tuple[Formula, ...]:
         return tuple(read_formula(text, self.roles[name]) for name, text in self.formula_texts.items())
-
-    def replace(self, **changes: Any) -> "Chain":
-        return replace(self, **changes)
 
     @abstractmethod
     def prepare(self, builder: BlockBuilder, context: ChainContext) -> ChainLayout:

@@ -51,9 +51,8 @@ class ExpectedMoves:
             gradient[start.block.key] = start.gradient(by_logit)
         if len(chain.products):
             multiply_back(self.at.operator.matrices, chain.products, adjoint)
-        for key, by_case in layout.pull_back(
-            self.at.values, layout.by_outcome(adjoint[: chain.cases])
-        ).items():
+        of_moves = layout.by_outcome(adjoint[: chain.cases])
+        for key, by_case in layout.pull_back(self.at.values, of_moves).items():
             gradient[key] = chain.predictors[key].gradient(by_case)
         return gradient
 

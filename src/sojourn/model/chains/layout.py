@@ -10,7 +10,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,20 +18,17 @@ from sojourn.arrays import Array
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Inputs
 from sojourn.formulas.factors import Facts
+from sojourn.model.chains.bound import BoundChain
 from sojourn.model.chains.initial import Initial, add_initial
-from sojourn.model.chains.stationary import Stationary, all_meet
+from sojourn.model.chains.stationary import Stationary, reachable
 from sojourn.model.parameters.block import Block, Tensors
 from sojourn.model.parameters.builder import BlockBuilder
 from sojourn.model.parameters.information import Information
-from sojourn.model.parameters.predictor import Predictor
+from sojourn.model.parameters.predictor import Predictor, Values
 from sojourn.model.recursions.emission_likelihoods import EmissionLikelihoods
 from sojourn.model.recursions.operator import TransitionOperator
 from sojourn.timegrid.steps import Steps
 
-if TYPE_CHECKING:
-    from sojourn.model.chains.bound import BoundChain
-
-Values = dict[str, Array]  # each block's natural values, (rows, components, cases), by its key
 Predictors = Mapping[str, Predictor]
 
 
@@ -101,11 +98,12 @@ class ChainLayout(ABC):
     def coefficients_for(self, matrix: Array) -> Tensors:
         """Starting values under which the states move about as by this transition matrix."""
 
-    @abstractmethod
+    # What a chain defines too if its moves depend on more than covariates, or have a cheaper operator.
+
     def bind(
         self, steps: Steps, scope: Scope, per_sequence: bool = False, standardise: bool = False
-    ) -> "BoundChain":
-        """A `BoundChain`; or a subclass, if the moves depend on more than covariates or have a cheaper operator."""
+    ) -> BoundChain:
+        return BoundChain(self, steps, scope, per_sequence, standardise)
 
     # What a chain with expanded states defines too.
 
@@ -197,8 +195,8 @@ class ChainLayout(ABC):
         return self.between_states(self.probabilities(values)[..., 0]) > 0
 
     def has_stationary(self, values: Values) -> bool:
-        """Whether the first case has a single stationary distribution."""
-        return all_meet(self.matrices(self.probabilities(values))[0] > 0)
+        """Whether the first case has a single stationary distribution: whether some state can be reached from all."""
+        return bool(reachable(self.matrices(self.probabilities(values))[0] > 0).all(axis=0).any())
 
     def stationary(self, values: Values, periodic: bool = False) -> Array:
         """(states, cases): the long run under each case or, if they are the steps of a cycle, at each of them."""

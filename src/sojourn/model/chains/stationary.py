@@ -15,11 +15,6 @@ def reachable(possible: Array) -> Array:
     return np.linalg.matrix_power(possible | np.eye(len(possible), dtype=bool), len(possible))
 
 
-def all_meet(possible: Array) -> bool:
-    """Whether some state can be reached from all, so that there is a single stationary distribution."""
-    return bool(reachable(possible).all(axis=0).any())
-
-
 class Stationary:
     """`distributions[period, k]` holds after the period's first k moves. NaN if there is no single one."""
 

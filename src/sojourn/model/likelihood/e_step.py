@@ -18,7 +18,9 @@ from sojourn.model.recursions.forward_backward import COUNTS, forward_backward
 class EStep:
     """Expected counts at one set of internal coefficients, and what follows from them.
 
-    Wild coefficients give a log-likelihood of -inf, never an error or a warning.
+    Extreme coefficients, which an optimiser may try, give a log-likelihood of -inf, never an error or a warning.
+    A transformed response such as log(y) is scored on that scale. Adding `Problem.log_jacobian`, which no parameter
+    changes, gives the log-likelihood of y as recorded.
     """
 
     def __init__(self, problem: Problem, tensors: Tensors) -> None:
@@ -26,7 +28,7 @@ class EStep:
         with np.errstate(all="ignore"):
             at = problem.chain_at(tensors)
             result = forward_backward(at.operator, problem.emission_likelihoods(tensors), COUNTS)
-        self.log_likelihoods = result.log_likelihoods  # by sequence, without the Jacobian
+        self.log_likelihoods = result.log_likelihoods  # by sequence
         self.log_likelihood = float(self.log_likelihoods.sum())
         self.weights = problem.layout.chain.to_states(result.probabilities)  # smoothed, (states, steps)
         self.chain = problem.chain.expected_moves(at, result)

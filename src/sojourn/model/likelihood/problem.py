@@ -61,9 +61,8 @@ class Problem:
         # Each step's state, or -1; None if none is known.
         self.known: Array | None = self.parent.known if self.parent else self._known_states()
         if self.also_known is not None:
-            self.known = np.maximum(self.also_known, -1 if self.known is None else self.known).astype(
-                np.int32
-            )
+            known = -1 if self.known is None else self.known
+            self.known = np.maximum(self.also_known, known).astype(np.int32)
 
     def varied(self, **changes: Any) -> "Problem":
         """With `shifts`, with states `also_known`, or with other names for the states in `layout` and `steps`."""
@@ -96,7 +95,7 @@ class Problem:
         return self.solved[1] if self.solved and tensors is self.solved[0] else self.chain.at(tensors)
 
     def run_pass(self, tensors: Tensors, keep: int) -> Pass:
-        """The forward or the forward-backward algorithm. Log-likelihoods lack the Jacobian."""
+        """The forward or the forward-backward algorithm. Its log-likelihoods leave out `log_jacobian`."""
         return forward_backward(self.chain_at(tensors).operator, self.emission_likelihoods(tensors), keep)
 
     def threads(self) -> AbstractContextManager[None]:
@@ -223,27 +222,22 @@ def steps_of(
     if isinstance(data, Steps):
         return data
     request = spec.request
-    if real:
-        request = replace(request, real_values=request.real_values + real)
-    if also or spec.known_states:
-        columns = dict(request.columns)
-        for name in also:
-            columns.setdefault(name, "number")
-        if spec.known_states and not has_column(data, spec.known_states):
-            del columns[spec.known_states]
-        request = replace(request, columns=columns)
+    absent = totals(spec)
+    if spec.known_states and not has_column(data, spec.known_states):
+        absent.append(spec.known_states)
+    if also or absent or real:
+        columns = request.columns | {name: request.columns.get(name, "number") for name in also}
+        columns = {name: kind for name, kind in columns.items() if name not in absent}
+        request = replace(request, columns=columns, real_values=request.real_values + real)
     if not request.sequence and (marked := _marked_column(data)):
         request = replace(request, sequence=(marked,))
         if isinstance(data, list | tuple):  # a frame of one simulated sequence has no such column
             data = [part if has_column(part, marked) else part.assign(**{marked: 0}) for part in data]
-    if not derives(spec):
-        return arrange(data, request)
-    absent = totals(spec)
-    steps = arrange(
-        data, replace(request, columns={k: v for k, v in request.columns.items() if k not in absent})
-    )
+    steps = arrange(data, request)
+    if not (derive and derives(spec)):
+        return steps
     scope = Scope(steps.columns, steps.ends, steps.name_row)
-    return replace(steps, columns=steps.columns | derived_columns(spec, scope)) if derive else steps
+    return replace(steps, columns=steps.columns | derived_columns(spec, scope))
 
 
 def _marked_column(data: Any) -> str | None:

@@ -26,6 +26,10 @@ class Key(NamedTuple):
         name = self.parameter if self.owner is None else f"{self.owner}.{self.parameter}"
         return name if self.term is None else f"{name}:{self.term}"
 
+    def with_term(self, term: str | None, role: Role) -> "Key":
+        """The key of a term's coefficients."""
+        return Key(self.owner, f"{self.parameter}.stay" if role is Role.STAY else self.parameter, term)
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -72,7 +76,7 @@ class Block:
 
     def term_name(self, term: str | None, role: Role) -> Key:
         """That of a term's coefficients."""
-        return term_name(self.slots[self.key].name, term, role)
+        return self.slots[self.key].name.with_term(term, role)
 
     @cached_property
     def free(self) -> Array:
@@ -137,11 +141,6 @@ class Block:
         unfolded = take_states(tensor.reshape(*self.shape, -1), order, self.state_axes)
         is_row_of_states = isinstance(self.link, Softmax) and self.state_axes == len(self.shape)
         return unfolded.reshape(-1, len(order) if is_row_of_states else tensor.shape[1], tensor.shape[2])
-
-
-def term_name(intercept: Key, term: str | None, role: Role) -> Key:
-    parameter = f"{intercept.parameter}.stay" if role is Role.STAY else intercept.parameter
-    return Key(intercept.owner, parameter, term)
 
 
 def take_states(values: Array, order: Array, axes: int) -> Array:

@@ -10,7 +10,7 @@ from sojourn.errors import SojournError
 from sojourn.families.links import SOFTMAX, Link, Softmax
 from sojourn.formulas.design import Design
 from sojourn.formulas.terms import Formula, Role
-from sojourn.model.parameters.block import Block, Key, Slot, term_name
+from sojourn.model.parameters.block import Block, Key, Slot
 from sojourn.model.parameters.values import check_probabilities, shaped, squeezed
 
 
@@ -29,7 +29,7 @@ def slots_of(
             own, cells = shape[1:], (rows, rows % shape[-1])
         labels = term.labels if len(term.labels) > 1 else ()
         own = (*own, len(labels)) if labels else own
-        key = term_name(name, term.name, term.role)
+        key = name.with_term(term.name, term.role)
         slots.append(Slot(key, term.columns, own, state_axes - on_diagonal, labels, cells))
     return slots
 

@@ -39,9 +39,9 @@ class Information:
         member = (places[:, :, None] == distinct).astype(float)
         return distinct[None], (member.transpose(0, 2, 1) @ matrices @ member).sum(axis=0)[None]
 
-    def newton_step(self, gradients: Tensors, ridge: float = 1e-3) -> Tensors:
+    def newton_step(self, gradients: Tensors) -> Tensors:
         """The change in each block's coefficients that would bring these derivatives to zero."""
-        places, matrices = self.pooled(ridge)
+        places, matrices = self.pooled(ridge=1e-3)
         own = self._side_by_side([block.index for block in self.blocks])
         gradient = self._side_by_side([gradients[block.key] for block in self.blocks])
         # Place -1 lands in a spare last entry, which is kept at zero.

@@ -12,6 +12,8 @@ from sojourn.kernels.densities.regression import add_gradient, linear_predictor
 from sojourn.model.parameters.block import Block
 from sojourn.model.recursions.chunks import case_blocks
 
+Values = dict[str, Array]  # each block's natural values, (rows, components, cases), by its key
+
 
 class Predictor:
     """`bounds` splits the cases into the groups whose coefficients may differ; mostly there is one.

@@ -50,8 +50,6 @@ def check_probabilities(key: str, values: Array) -> None:
 
 def by_key(given: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
     """The user's entries under our keys, whatever their spaces and quotes."""
-    if not isinstance(given, Mapping):
-        raise SojournError(f"Parameters must be a dict by key, with the keys {list(keys)}.")
     ours = {key: key for key in keys}
     ours = {squeezed(key): key for key in ours} | ours
     result = {}

@@ -38,13 +38,17 @@ def make_spec(
     order_by: Any = None,
     hold: Any = False,
     duplicates: Any = None,
+    *,
     learned: Any = None,
     latent_classes: Any = False,
     aliased: Any = (),
     silent: Any = None,
     held: Any = None,
 ) -> Spec:
-    """The arguments are `Model`'s. Families and transitions may also be mappings of their own arguments."""
+    """The arguments are `Model`'s, and then, by keyword only, what a stored model learned from its data.
+
+    Families and transitions may also be mappings of their own arguments.
+    """
     count, names = read_states(states)
     families = tuple(map(make_family, emissions if isinstance(emissions, list | tuple) else [emissions]))
     if not isinstance(sequence, list | tuple):
@@ -148,7 +152,7 @@ def read_states(states: Any) -> tuple[int, tuple[str, ...] | None]:
 def _numbered(chain: Chain, labels: list[Any]) -> Chain:
     """With states by number in `forbid`."""
     moves = {(state_number(origin, labels), state_number(target, labels)) for origin, target in chain.forbid}
-    return chain.replace(forbid=sorted(moves))
+    return replace(chain, forbid=sorted(moves))
 
 
 def _with_nulls(key: str, values: Any) -> Any:

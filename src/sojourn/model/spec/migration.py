@@ -12,10 +12,6 @@ from sojourn.model.spec.arguments import make_family
 _QUOTED_OR_BAR = re.compile(r"""'[^']*'|"[^"]*"|`[^`]+`|\|""")
 
 
-def from_format_1(document: dict[str, Any]) -> dict[str, Any]:
-    return document | {"version": 2, "model": arguments_from_format_1(document["model"])}
-
-
 def arguments_from_format_1(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Of a spec. Format 1 always names the start of the chain, and its (x | id) is today's (x || id)."""
     return {

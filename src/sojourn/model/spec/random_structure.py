@@ -46,13 +46,9 @@ class Grouping:
     def size(self) -> int:
         return len(self.loadings)
 
-    def sds(self, tensors: Mapping[str, Array]) -> Array:
-        """(..., effects)."""
-        return _gathered(self.members, tensors)
-
     def root(self, tensors: Mapping[str, Array]) -> Array:
         """(..., effects, effects): the Cholesky factor of the effects' covariance."""
-        sds = self.sds(tensors)
+        sds = _gathered(self.members, tensors)
         root = np.broadcast_to(np.eye(self.size), (*sds.shape, self.size)).copy()
         for key, effects in self.correlated.items():
             root[..., effects[:, None], effects] = CORRELATION.root(tensors[key])

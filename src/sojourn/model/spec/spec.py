@@ -77,13 +77,10 @@ class Spec:
     @staticmethod
     def emission_formulas(family: Family) -> dict[str, tuple[Formula, ...]]:
         """By parameter. The lags of `ar` are a second formula on the first parameter."""
-        formulas: dict[str, tuple[Formula, ...]] = {
-            parameter.name: (read_formula(family.formulas.get(parameter.name)),)
-            for parameter in family.parameters
-        }
-        for parameter in family.parameters:
-            if parameter.source:
-                formulas[parameter.name] = (read_formula(f"0 + offset({quote(parameter.source)})"),)
+        formulas: dict[str, tuple[Formula, ...]] = {}
+        for item in family.parameters:
+            text = f"0 + offset({quote(item.source)})" if item.source else family.formulas.get(item.name)
+            formulas[item.name] = (read_formula(text),)
         if family.ar:
             lags = " + ".join(f"lag({family.response.text}, {k + 1})" for k in range(family.ar))
             formulas[family.parameters[0].name] += (read_formula(lags, Role.LAG),)

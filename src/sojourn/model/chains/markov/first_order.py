@@ -6,16 +6,14 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.families.links import SOFTMAX
-from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.design import Design
 from sojourn.formulas.terms import Formula, Role
 from sojourn.model.chains import multinomial_logit
-from sojourn.model.chains.bound import BoundChain
-from sojourn.model.chains.layout import ChainContext, ChainLayout, Predictors, Values
+from sojourn.model.chains.layout import ChainContext, ChainLayout, Predictors
 from sojourn.model.parameters.block import Block, Key, Tensors
 from sojourn.model.parameters.builder import BlockBuilder, slots_of
 from sojourn.model.parameters.information import Information
-from sojourn.timegrid.steps import Steps
+from sojourn.model.parameters.predictor import Values
 
 KEY = "transitions"
 _APART = -40.0  # a logit whose probability is lost in rounding
@@ -61,11 +59,6 @@ class MarkovChain(ChainLayout):
 
     def coefficients_for(self, matrix: Array) -> Tensors:
         return {KEY: self.block.from_natural(np.broadcast_to(matrix, self.block.shape))}
-
-    def bind(
-        self, steps: Steps, scope: Scope, per_sequence: bool = False, standardise: bool = False
-    ) -> BoundChain:
-        return BoundChain(self, steps, scope, per_sequence, standardise)
 
     def share_among_copies(self, tensors: Tensors, first: int) -> None:
         """Terms on the diagonal could not follow a move between copies, so with those the copies do not mix."""

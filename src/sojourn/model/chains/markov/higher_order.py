@@ -8,20 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.errors import SojournError
 from sojourn.model.chains.markov.first_order import MarkovChain
-from sojourn.model.recursions.dense import MAX_STATES
 from sojourn.model.recursions.emission_likelihoods import EmissionLikelihoods
 from sojourn.model.recursions.operator import TransitionOperator
-
-MOST_ORDER = 8  # the limit on expanded states binds sooner, unless there is one state
-
-
-def check_expansion(states: int, order: int) -> None:
-    if states**order > MAX_STATES:
-        raise SojournError(
-            f"Order {order} expands {states} states to {states**order:,}; the limit is {MAX_STATES}."
-        )
 
 
 class HigherOrderChain(MarkovChain):

@@ -4,13 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from sojourn.errors import whole_number
+from sojourn.errors import SojournError, whole_number
 from sojourn.formulas.terms import Role
 from sojourn.model.chains.chain import Chain
 from sojourn.model.chains.layout import ChainContext, ChainLayout
 from sojourn.model.chains.markov.first_order import KEY, MarkovChain
-from sojourn.model.chains.markov.higher_order import MOST_ORDER, HigherOrderChain, check_expansion
+from sojourn.model.chains.markov.higher_order import HigherOrderChain
 from sojourn.model.parameters.builder import BlockBuilder
+from sojourn.model.recursions.dense import MAX_STATES
+
+_MOST_ORDER = 8  # the limit on expanded states binds sooner, unless there is one state
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,7 +49,7 @@ class Transitions(Chain):
     roles: ClassVar = {"formula": Role.COVARIATE, "stay": Role.STAY}
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "order", whole_number("order", self.order, most=MOST_ORDER))
+        object.__setattr__(self, "order", whole_number("order", self.order, most=_MOST_ORDER))
         super().__post_init__()
 
     def prepare(self, builder: BlockBuilder, context: ChainContext) -> ChainLayout:
@@ -54,7 +57,10 @@ class Transitions(Chain):
         return kind(builder, context, self.formulas, self.order)
 
     def check_states(self, states: int) -> None:
-        check_expansion(states, self.order)
+        if (size := states**self.order) > MAX_STATES:
+            raise SojournError(
+                f"Order {self.order} expands {states} states to {size:,}; the limit is {MAX_STATES}."
+            )
 
     @property
     def phrase(self) -> str:
