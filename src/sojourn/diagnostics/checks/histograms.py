@@ -12,7 +12,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.diagnostics.inspection import Inspection, Series
 from sojourn.diagnostics.replicates import comparable_replicates
-from sojourn.families.base import Family
+from sojourn.inference.forecast.predictive import ExactPredictive
 from sojourn.model.emissions.emission import Emission
 from sojourn.model.spec.layout import Tensors
 
@@ -84,14 +84,16 @@ def state_curves(inspection: Inspection, bins: Histogram) -> tuple[Array, Array]
     weights = emission.by_case(inspection.weights * emission.columns[position].scored)
     is_constant = all(predictor.is_constant for predictor in emission.predictors.values())
     order = None if is_constant else np.argsort(np.atleast_2d(emission.y)[position])
-    middle = np.nanmedian(bins.series.modelled)
     below = np.zeros((len(weights), len(grid)))
     for state, share in enumerate(weights.sum(axis=1) / max(weights.sum(), 1e-300)):
         if share > 0:
             cases = np.zeros(1, int) if order is None else _systematic_sample(weights[state], order)
             values = _values_at(emission, inspection.model.tensors, state, cases)
-            own = emission.family.margin_values(position, values)
-            below[state] = share * _mean_cdf(family, own, grid, middle)
+            parts = np.full((len(cases), len(grid)), share / len(cases))
+            mixture = ExactPredictive(family, parts, emission.family.margin_values(position, values))
+            below[state] = mixture.below(np.floor(grid) if family.discrete else grid)
+    if bins.series.levels:
+        below[:, 0] = 0  # no label comes before the first
     return (grid[fine:] + grid[:-fine]) / 2, np.maximum(below[:, fine:] - below[:, :-fine], 0)
 
 
@@ -102,25 +104,13 @@ def _systematic_sample(weights: Array, order: Array) -> Array:
 
 
 def _values_at(emission: Emission, tensors: Tensors, state: int, cases: Array) -> dict[str, Array]:
+    """One state's parameters, with the cases as the components of a mixture."""
     parts = []
     for block in emission.case_blocks():
         if len(inside := cases[(cases >= block.start) & (cases < block.stop)] - block.start):
             values = emission.values(tensors, block).items()
-            parts.append({name: v[state : state + 1, ..., inside % v.shape[-1]] for name, v in values})
-    return {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
-
-
-def _mean_cdf(family: Family, values: dict[str, Array], grid: Array, middle: float) -> Array:
-    grid = np.floor(grid) if family.discrete else grid
-    below = (grid > middle).astype(float)
-    cases = max(value.shape[-1] for value in values.values())
-    inside = family.in_support(grid) & ((grid >= 0) | (family.kind != "label"))
-    with np.errstate(all="ignore"):
-        if cases == 1:
-            below[inside] = family.cdf(grid[inside], **values)[0]
-        else:
-            below[inside] = [family.cdf(np.full(cases, y), **values).mean() for y in grid[inside]]
-    return below
+            parts.append({name: v[state, ..., inside % v.shape[-1], None] for name, v in values})
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def simulated_histograms(

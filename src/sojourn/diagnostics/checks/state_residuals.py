@@ -1,6 +1,5 @@
 """Residuals within each state, which show a misfit that the distance between the states would hide."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.inference.states.decoding import state_probabilities
-from sojourn.model.emissions.emission import Emission
+from sojourn.inference.states.residuals import StateDistributions
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.recursions.forward_backward import FILTERED
 from sojourn.model.spec.layout import Tensors
@@ -27,24 +26,15 @@ class StateResiduals:
         self.location, self.dispersion = np.zeros((2, len(self.scored), *self.weights.shape))
         places = [(emission, k) for emission in problem.emissions for k in range(len(emission.columns))]
         for number, (emission, position) in enumerate(places):
-            family = emission.columns[position].family
-            with np.errstate(all="ignore"):
-                below = _by_step(emission, position, tensors, family.cdf)
-                mass = _by_step(emission, position, tensors, partial(_mass, family))
+            family, states = (
+                emission.columns[position].family,
+                StateDistributions(emission, position, tensors),
+            )
+            below, mass = states.by_state(family.cdf), states.by_state(partial(_mass, family))
             level, kept = below - (mass + 1) / 2, self.scored[number]
             sign = 1 if family.response.increasing else -1
             self.location[number] = np.where(kept, sign * level, 0)
             self.dispersion[number] = np.where(kept, level**2 + (mass**2 - 1) / 12, 0)
-
-
-def _by_step(emission: Emission, position: int, tensors: Tensors, function: Callable[..., Array]) -> Array:
-    """(states, steps): a function of one column's values and parameters."""
-
-    def at(cases: slice) -> Array:
-        values = emission.family.margin_values(position, emission.values(tensors, cases))
-        return function(np.atleast_2d(emission.y)[position, cases], **values)
-
-    return emission.by_step(emission.table(at))
 
 
 def _mass(family: Family, y: Array, **values: Array) -> Array:

@@ -31,11 +31,6 @@ def on_own_scale(family: Family, y: Array) -> Array:
     return y if family.kind == "label" else family.recorded(y)
 
 
-def averaged(family: Family, y: Array) -> Array:
-    """What a mean is taken of: an angle is a point on the circle."""
-    return np.exp(1j * y) if family.kind == "angle" else on_own_scale(family, y)
-
-
 def component_means(family: Family, values: Values) -> Array:
     """(components, steps or 1), for parameters as `cdf` takes them."""
     return family.mean_by(_means_without_mass, dict(values))
@@ -86,10 +81,11 @@ class ExactPredictive:
 
     def _likely(self, probabilities: Array) -> Array:
         """Values of the component at which the weights, in the states' order, add up to each probability."""
-        steps = self.weights.shape[1]
+        steps = np.arange(self.weights.shape[1])
         chosen = (self.weights.cumsum(axis=0) >= probabilities * 0.999).argmax(axis=0)
-        whole = {name: np.broadcast_to(v, (*v.shape[:-1], steps)) for name, v in self.values.items()}
-        own = {name: np.moveaxis(v[chosen, ..., np.arange(steps)], 0, -1) for name, v in whole.items()}
+        own = {
+            name: np.moveaxis(v[chosen, ..., steps % v.shape[-1]], 0, -1) for name, v in self.values.items()
+        }
         return likely_values(self.family, own)
 
     @cached_property
@@ -196,7 +192,8 @@ class SimulatedPredictive:
     def mean(self) -> Array:
         """Missing too where one draw decides it, as happens to an explosive state under a log."""
         with np.errstate(all="ignore"):
-            values = averaged(self.family, self.draws)
+            is_angle = self.family.kind == "angle"  # which is averaged as a point on the circle
+            values = np.exp(1j * self.draws) if is_angle else on_own_scale(self.family, self.draws)
             means, count = values.mean(axis=1), values.shape[1]
             if self.family.response.transformed and count >= 100:
                 spread = np.abs(values - values[:, count // 2, None])

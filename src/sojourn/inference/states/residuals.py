@@ -4,7 +4,8 @@ See Zucchini, MacDonald and Langrock (2016), chapter 6. Those of discrete values
 """
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -59,83 +60,78 @@ def own_stream(rng: np.random.Generator) -> np.random.Generator:
     return np.random.default_rng(rng.integers(2**63, size=2))
 
 
-class _OneStepForecast:
-    """Functions of one column's value at each step, averaged over the predicted states."""
+@dataclass(frozen=True)
+class StateDistributions:
+    """Of one column of an emission. Methods take a function of its values and parameters, such as the family's `cdf`.
 
-    def __init__(self, emission: Emission, position: int, tensors: Tensors, predicted: Array) -> None:
-        self.emission, self.position, self.tensors, self.predicted = emission, position, tensors, predicted
-        self.silence = silence_of(emission.states, emission.blocks[0].silent)
-        if self.silence:
-            self.predicted = self.silence.given_shown(predicted)
-        self.y = np.atleast_2d(emission.y)[position]
+    At a step that is not `wanted`, the result may be 0.
+    """
 
-    def mean(self, function: Callable[..., Array], wanted: Array | None = None) -> Array:
-        """By step, for a function such as the family's `cdf`. At a step that is not `wanted` it may be 0."""
-        emission, predicted, codes = self.emission, self.predicted, self.emission.case_of_step
+    emission: Emission
+    position: int
+    tensors: Tensors
+
+    def by_state(self, function: Callable[..., Array]) -> Array:
+        """(states, steps)."""
+        return self.emission.by_step(self.emission.table(partial(self._at, function, None)))
+
+    def mixed(self, function: Callable[..., Array], weights: Array, wanted: Array | None = None) -> Array:
+        """By step, averaged over the states with these weights, (states, steps)."""
+        emission, codes = self.emission, self.emission.case_of_step
         if codes is None:
 
-            def mixed(steps: slice) -> Array:
-                chosen, table = self._at(function, wanted, steps)
-                means = np.zeros(steps.stop - steps.start)
-                means[chosen] = np.einsum("st,st->t", predicted[:, steps][:, chosen], table)
-                return means
+            def of_block(steps: slice) -> Array:
+                return np.einsum("st,st->t", weights[:, steps], self._at(function, wanted, steps))
 
-            return np.concatenate(each_block(mixed, emission.case_blocks(of_values=True)))
-
+            return np.concatenate(each_block(of_block, emission.case_blocks(of_values=True)))
         if wanted is not None:
             wanted = np.bincount(codes[wanted] + 1, minlength=emission.cases + 1)[1:] > 0
-
-        def columns(cases: slice) -> Array:
-            block = np.zeros((len(predicted), cases.stop - cases.start))
-            chosen, part = self._at(function, wanted, cases)
-            block[:, chosen] = part
-            return block
-
-        table, blocks = emission.table(columns), case_blocks(len(codes), 1)
-        return np.concatenate(
-            each_block(lambda b: weighted_by_step(table, codes[b], predicted, b.start), blocks)
-        )
+        table, blocks = emission.table(partial(self._at, function, wanted)), case_blocks(len(codes), 1)
+        parts = each_block(lambda b: weighted_by_step(table, codes[b], weights, b.start), blocks)
+        return np.concatenate(parts)
 
     def values_at(self, steps: Array) -> dict[str, Array]:
         """The column's parameters at a few scored steps."""
         codes = self.emission.case_of_step
         cases = steps if codes is None else codes[steps]
-        return self._values(slice(cases.min(), cases.max() + 1), cases - cases.min())
+        return at_cases(self._values(slice(cases.min(), cases.max() + 1)), cases - cases.min())
 
-    def _values(self, cases: slice, chosen: Any) -> dict[str, Array]:
-        values = at_cases(self.emission.values(self.tensors, cases), chosen)
-        values = self.silence.with_stand_ins(values) if self.silence else values
-        return self.emission.family.margin_values(self.position, values)
+    def _values(self, cases: slice) -> dict[str, Array]:
+        return self.emission.family.margin_values(self.position, self.emission.values(self.tensors, cases))
 
-    def _at(self, function: Callable[..., Array], wanted: Array | None, cases: slice) -> tuple[Any, Array]:
-        """The places of the wanted cases within a block, and the function there."""
-        chosen: Any = slice(None) if wanted is None else np.flatnonzero(wanted[cases])
-        if not len(y := self.y[cases][chosen]):
-            return chosen, np.zeros((len(self.predicted), 0))
-        return chosen, function(y, **self._values(cases, chosen))
+    def _at(self, function: Callable[..., Array], wanted: Array | None, cases: slice) -> Array:
+        """(states, cases), for a block of them."""
+        y = np.atleast_2d(self.emission.y)[self.position, cases]
+        if wanted is None:
+            return function(y, **self._values(cases))
+        block = np.zeros((self.emission.states, len(y)))
+        if len(chosen := np.flatnonzero(wanted[cases])):
+            block[:, chosen] = function(y[chosen], **at_cases(self._values(cases), chosen))
+        return block
 
 
 def emission_residuals(
     emission: Emission, tensors: Tensors, predicted: Array, uniforms: Array | float, position: int = 0
 ) -> Array:
     """Of one column by step, NaN where unscored. `uniforms` place an atom within its step of the distribution."""
-    column, forecast = emission.columns[position], _OneStepForecast(emission, position, tensors, predicted)
+    column, states = emission.columns[position], StateDistributions(emission, position, tensors)
     family = column.family
+    if silence := silence_of(emission.states, emission.blocks[0].silent):
+        predicted = silence.given_shown(predicted)
 
     def density(y: Array, **values: Array) -> Array:
         return np.exp(family.log_density(y, **values))
 
-    below = forecast.mean(family.cdf)
+    below = states.mixed(family.cdf, predicted)
     above = 1 - below
-    is_tabulated = emission.cases < len(below) / 10  # then picking steps would cost more than it saves
     if (is_high := below > UPPER_TAIL).any():
-        np.copyto(above, forecast.mean(family.survival, None if is_tabulated else is_high), where=is_high)
+        np.copyto(above, states.mixed(family.survival, predicted, is_high), where=is_high)
     if (atoms := family.is_atom(column.series)).any():
-        mass = uniforms * np.where(atoms, forecast.mean(density, None if atoms.all() else atoms), 0)
+        mass = uniforms * np.where(atoms, states.mixed(density, predicted, None if atoms.all() else atoms), 0)
         below -= mass
         above += mass
     if family.kind == "angle" and (on_cut := np.abs(column.series) > ABOUT_TURN).any():
-        inward = on_cut * (1 - uniforms) * ABOUT_TURN_ARC * forecast.mean(density, on_cut)
+        inward = on_cut * (1 - uniforms) * ABOUT_TURN_ARC * states.mixed(density, predicted, on_cut)
         below, above = np.maximum(below, inward), np.maximum(above, inward)
 
     def scores(steps: slice) -> Array:
@@ -143,10 +139,8 @@ def emission_residuals(
 
     result = np.concatenate(each_block(scores, case_blocks(len(below), 4)))
     if family.kind in FAR_KINDS and len(far := np.flatnonzero(np.abs(result) >= FAR_SCORE)):
-        shares = np.broadcast_to(uniforms, result.shape)[far]
-        result[far] = far_residuals(
-            family, column.series[far], forecast.values_at(far), forecast.predicted[:, far], shares
-        )
+        shares, values = np.broadcast_to(uniforms, result.shape)[far], states.values_at(far)
+        result[far] = far_residuals(family, column.series[far], values, predicted[:, far], shares)
     return result if family.response.increasing else -result
 
 
