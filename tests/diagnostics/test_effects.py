@@ -131,3 +131,11 @@ def test_a_count_of_trials_is_no_covariate():
 def test_mistakes_are_named(name, arguments, message):
     with pytest.raises(sj.SojournError, match=message):
         shown.fit(name).effects(**arguments)
+
+
+def test_the_range_of_a_censored_lag_ends_at_the_limit():
+    """Formulas read a value past the instrument's limit as the limit."""
+    y = np.random.default_rng(0).normal(size=200)
+    fit = sj.Model(1, sj.Normal("y", mean="lag(y)", censored_above=1)).fit(y)
+    assert y.max() > 1.5
+    assert fit.effects().index.max() == 1

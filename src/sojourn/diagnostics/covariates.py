@@ -18,7 +18,7 @@ from sojourn.model.parameters.block import Block
 from sojourn.model.spec.layout import Layout
 from sojourn.model.spec.spec import Spec
 from sojourn.timegrid.steps import Steps
-from sojourn.timegrid.times.clock import to_stamps, wall_seconds
+from sojourn.timegrid.times.clock import to_stamps
 
 DAY = 86_400.0  # seconds
 _POINTS = 145  # every ten minutes of a day
@@ -122,15 +122,10 @@ def _is_bare(factor: Factor) -> bool:
     return column_name(node) is not None
 
 
-def column_values(spec: Spec, name: str, steps: Steps) -> Any:
-    """As formulas read them."""
-    return wall_seconds(steps.time) if name == spec.time and steps.time is not None else steps.columns[name]
-
-
 def _range(spec: Spec, covariate: Covariate, steps: Steps | None) -> tuple[float, float]:
     bare = [item for item in covariate.factors if _is_bare(item) and "range" in item.facts]
     if steps is not None:
-        values = np.asarray(column_values(spec, covariate.name, steps), float)
+        values = np.asarray(spec.scope(steps).columns[covariate.name], float)
         # A spline is not defined beyond its own range.
         ranges = [(np.nanmin(values), np.nanmax(values))]
         ranges += [item.facts["range"] for item in bare if isinstance(item, Spline)]

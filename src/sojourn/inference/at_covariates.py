@@ -20,6 +20,8 @@ from sojourn.model.parameters.block import Block
 from sojourn.model.spec.spec import Spec
 from sojourn.timegrid.times.clock import wall_seconds
 
+NEVER_MEET = "These transitions have no single stationary distribution: some states never meet."
+
 
 def _setting_column(spec: Spec, name: str, values: Any) -> Any:
     series = pd.Series([values] if np.ndim(values) == 0 else values)
@@ -156,24 +158,27 @@ def model_cycle(model: Parameterised) -> Cycle | None:
     return find_cycle(model.layout.chain.factors, model.spec.time, model.spec.step, None)
 
 
+def whole_cycle(cycle: Cycle, scope: Scope) -> tuple[Scope, Array]:
+    """A setting for each step of the cycle, and the steps at which those of `scope` lie; all, if it has no phase."""
+    phases = np.arange(cycle.length) * cycle.advance
+    given = np.asarray(scope.columns.get(cycle.column, phases), float)
+    held = {name: values[np.zeros(cycle.length, int)] for name, values in scope.columns.items()}
+    whole = replace(scope, columns=held | {cycle.column: phases}, ends=np.array([cycle.length]))
+    return whole, np.round(given / cycle.advance).astype(int) % cycle.length
+
+
 def stationary(model: Parameterised, at: Any = None) -> pd.DataFrame:
     """A row for each step of the cycle, or else for each setting in `at`."""
     if several := _by_group(model, at):
         frames = [stationary(own, rest) for own, rest in several]
         return pd.concat(frames, ignore_index=model_cycle(model) is None)
-    spec, scope = model.spec, setting_scope(model.spec, at)
-    index: pd.Index = pd.RangeIndex(scope.ends[-1])
-    if cycle := model_cycle(model):
-        phases = np.arange(cycle.length) * cycle.advance
-        if cycle.column in scope.columns:
-            chosen = np.round(np.asarray(scope.columns[cycle.column], float) / cycle.advance).astype(int)
-            return stationary(model).iloc[chosen % cycle.length]
-        stamped = cycle.column == scope.stamped
-        index = (pd.to_timedelta(phases, "s") if stamped else pd.Index(phases.round(9))).rename(cycle.column)
-        scope = replace(scope, columns={cycle.column: phases}, ends=np.array([cycle.length]))
+    scope, cycle = setting_scope(model.spec, at), model_cycle(model)
+    scope, places = whole_cycle(cycle, scope) if cycle else (scope, np.arange(scope.ends[-1]))
     shares = model.layout.chain.stationary(_chain_values(model, scope), periodic=bool(cycle))
     if np.isnan(shares).any():
-        raise SojournError(
-            "These transitions have no single stationary distribution: some states never meet."
-        )
-    return pd.DataFrame(shares.T, index, spec.labels)
+        raise SojournError(NEVER_MEET)
+    index = None
+    if cycle:
+        phases, stamped = places * cycle.advance, cycle.column == scope.stamped
+        index = (pd.to_timedelta(phases, "s") if stamped else pd.Index(phases.round(9))).rename(cycle.column)
+    return pd.DataFrame(shares.T[places], index, model.spec.labels)

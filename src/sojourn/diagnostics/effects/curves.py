@@ -10,22 +10,25 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array, in_logs
-from sojourn.diagnostics.covariates import (
-    Covariate,
-    choose_covariate,
-    column_values,
-    intercept_rows,
-    usual_values,
-)
-from sojourn.diagnostics.effects.bands import Band, Bands
+from sojourn.diagnostics.covariates import Covariate, choose_covariate, intercept_rows, usual_values
 from sojourn.diagnostics.inspection import Inspection
 from sojourn.diagnostics.summaries.tables import axis_labels
-from sojourn.errors import SojournError, unknown
+from sojourn.errors import SojournError, interval_level, unknown
+from sojourn.estimation.mcmc.sampled import Sampled
+from sojourn.estimation.mle.estimate import Estimate
+from sojourn.estimation.uncertainty.intervals import Intervals
 from sojourn.estimation.uncertainty.scales import Function, Quantity, at_predictor, log_odds
-from sojourn.families.links import LOGIT, Softmax
+from sojourn.families.links import LOGIT, Link, Softmax, mean_direction, wrapped
 from sojourn.formulas.arithmetic import Scope
-from sojourn.inference.at_covariates import idle_levels, predictor_at, setting_scope, values_at
-from sojourn.model.chains.covariates import Cycle, find_cycle
+from sojourn.inference.at_covariates import (
+    NEVER_MEET,
+    idle_levels,
+    predictor_at,
+    setting_scope,
+    values_at,
+    whole_cycle,
+)
+from sojourn.model.chains.covariates import find_cycle
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.parameters.block import Block
 from sojourn.model.spec.layout import Tensors
@@ -44,26 +47,46 @@ def effects_table(
     level: float = 0.95,
 ) -> pd.DataFrame:
     """As the method `effects` documents it."""
-    model, steps = inspection.model, inspection.data
-    bands = Bands(inspection, level)
+    model, steps, level = inspection.model, inspection.data, interval_level(level)
     if parameter is not None and parameter not in (STATIONARY, *model.layout.blocks):
         raise unknown("parameter", parameter, [STATIONARY, *model.layout.blocks])
     moved = model.layout.chain.blocks if parameter == STATIONARY else filter(None, [parameter])
     chosen = choose_covariate(model, covariate, *moved)
     index = usual_values(model, chosen, steps) if values is None else pd.Index(_listed(values))
     scope = setting_scope(model.spec, _held(model, chosen, steps, at) | {chosen.name: index})
+    source = inspection.source
+    intervals = Intervals(source.uncertainty, level) if isinstance(source, Estimate) else None
+
+    def band(quantity: Quantity) -> Array:
+        """The estimate, and the lower and upper bounds. Given values have no uncertainty, so theirs are NaN."""
+        with np.errstate(all="ignore"):
+            values = quantity.natural(quantity.function(inspection.stacked_tensors))
+        if isinstance(source, Sampled):
+            return _from_draws(values, level, quantity.link)
+        if intervals is None:
+            return np.array([values[0], *np.full((2, *values.shape[1:]), np.nan)])
+        return np.array([values[0], *intervals.of(quantity, _grid(index))[:2]])
+
     parts = []
     for key in [parameter] if parameter else _affected(model, chosen):
         if key == STATIONARY:
-            band = bands.of(_stationary(model, scope, chosen), _grid(index))
+            figures = band(_stationary(model, scope, chosen))
         else:
-            block = model.layout.blocks[key]
-            band = bands.of(_values(block, scope), _grid(index))
-            band = Band(band.estimate, *np.where(_is_fixed(block), np.nan, band[1:]))
-        table = _tidy(key, _entries(model, key), index.rename(chosen.name), band)
-        is_shown = _has_value(model, key, scope)
-        parts.append(table[np.broadcast_to(is_shown, band.estimate.shape).ravel()])
+            figures = band(_values(model.layout.blocks[key], scope))
+            figures[1:] = np.where(_is_fixed(model.layout.blocks[key]), np.nan, figures[1:])
+        table = _labels(model, key, index.rename(chosen.name))
+        table[["estimate", "lower", "upper"]] = figures.reshape(3, -1).T
+        parts.append(table[np.broadcast_to(_has_value(model, key, scope), figures.shape[1:]).ravel()])
     return pd.concat(parts)
+
+
+def _from_draws(draws: Array, level: float, link: Link) -> Array:
+    """The posterior mean, and the ends of the equal-tailed interval."""
+    tails = [(1 - level) / 2, (1 + level) / 2]
+    if not link.circular:
+        return np.array([draws.mean(axis=0), *np.quantile(draws, tails, axis=0)])
+    mean = mean_direction(draws)
+    return np.array([mean, *(mean + np.quantile(wrapped(draws - mean), tails, axis=0))])
 
 
 def _is_fixed(block: Block) -> Array:
@@ -115,7 +138,7 @@ def _held(model: Parameterised, covariate: Covariate, steps: Steps | None, at: A
             raise SojournError(
                 f"The effect of {covariate.name!r} depends on {name!r}. Give its value in at=."
             )
-        held[name] = np.nanmean(np.asarray(column_values(model.spec, name, steps), float))
+        held[name] = np.nanmean(np.asarray(model.spec.scope(steps).columns[name], float))
     return held
 
 
@@ -134,24 +157,14 @@ def _values(block: Block, scope: Scope) -> Quantity:
     return replace(at(rows), at_setting=lambda setting: at(rows[:, [setting]]).function)
 
 
-def _cycle(model: Parameterised, covariate: Covariate) -> Cycle | None:
-    """The cycle that the transitions go through while all other covariates are held."""
-    factors = {item.text: item for item in covariate.factors if item.text in model.layout.chain.factors}
-    return find_cycle(factors, model.spec.time, model.spec.step, None)
-
-
 def _stationary(model: Parameterised, scope: Scope, covariate: Covariate) -> Quantity:
     """Periodically stationary for a cycle; otherwise the long run at each value."""
     if not _all_states_meet(model):
-        raise SojournError(
-            "These transitions have no single stationary distribution: some states never meet."
-        )
-    places = np.arange(scope.ends[-1])
-    if cycle := _cycle(model, covariate):
-        places = np.round(np.asarray(scope.columns[cycle.column]) / cycle.advance).astype(int) % cycle.length
-        held = {name: values[np.zeros(cycle.length, int)] for name, values in scope.columns.items()}
-        columns = held | {cycle.column: np.arange(cycle.length) * cycle.advance}
-        scope = replace(scope, columns=columns, ends=np.array([cycle.length]))
+        raise SojournError(NEVER_MEET)
+    # The cycle that the transitions go through while all other covariates are held.
+    factors = {item.text: item for item in covariate.factors if item.text in model.layout.chain.factors}
+    cycle = find_cycle(factors, model.spec.time, model.spec.step, None)
+    scope, places = whole_cycle(cycle, scope) if cycle else (scope, np.arange(scope.ends[-1]))
     chain = model.layout.chain
     rows = {key: intercept_rows(block, scope) for key, block in chain.blocks.items()}
 
@@ -172,21 +185,17 @@ def _stationary(model: Parameterised, scope: Scope, covariate: Covariate) -> Qua
     return Quantity(chain.block, function, LOGIT, is_entry=False, cost=cost, at_setting=at_setting)
 
 
-def _entries(model: Parameterised, key: str) -> list[tuple[Any, Any]]:
-    """The state and the component of each entry of a parameter. A history of states is one text."""
+def _labels(model: Parameterised, key: str, index: pd.Index) -> pd.DataFrame:
+    """A row for each entry of a parameter at each value, with its state and component. A history is one text."""
     axes = [model.spec.labels] if key == STATIONARY else axis_labels(model.layout, key)
     states = 1 if key == STATIONARY else max(model.layout.state_axes(key) - 1, 1)
 
     def joined(labels: tuple[Any, ...]) -> Any:
         return labels[0] if len(labels) == 1 else ", ".join(map(str, labels)) or None
 
-    return [(joined(entry[:states]), joined(entry[states:])) for entry in itertools.product(*axes)]
-
-
-def _tidy(key: str, entries: list[tuple[Any, Any]], index: pd.Index, band: Band) -> pd.DataFrame:
-    labels = np.repeat(np.array(entries, object), len(index), axis=0)
-    table = pd.DataFrame(
-        labels, index[np.tile(np.arange(len(index)), len(entries))], ["state", "component"], object
-    )
+    entries = [(joined(entry[:states]), joined(entry[states:])) for entry in itertools.product(*axes)]
+    rows = np.repeat(np.array(entries, object), len(index), axis=0)
+    index = index[np.tile(np.arange(len(index)), len(entries))]
+    table = pd.DataFrame(rows, index, ["state", "component"], object)
     table.insert(0, "parameter", key)
-    return table.assign(**{name: values.ravel() for name, values in band._asdict().items()})
+    return table

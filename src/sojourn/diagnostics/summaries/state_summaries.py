@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.covariates import DAY, column_values, covariates
+from sojourn.diagnostics.covariates import DAY, covariates
 from sojourn.diagnostics.inspection import Inspection, Series
 from sojourn.families.numerics.moments import weighted_mean, weighted_moments
 from sojourn.timegrid.times.clock import period_length, wall_seconds
@@ -89,7 +89,7 @@ def _cycle(inspection: Inspection) -> tuple[str, float, bool, Array] | None:
         if item.cycles:
             lengths = [factor.length for factor in item.cycles]
             period = DAY if item.stamped and DAY in lengths else max(lengths)
-            return item.name, period, item.stamped, np.asarray(column_values(spec, item.name, steps), float)
+            return item.name, period, item.stamped, np.asarray(spec.scope(steps).columns[item.name], float)
     if isinstance(steps.time, pd.DatetimeIndex) and period_length(steps.step or "1D") <= DAY / 4:
         return str(spec.time), DAY, True, wall_seconds(steps.time)
     return None
