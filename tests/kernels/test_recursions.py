@@ -218,6 +218,6 @@ def test_sampled_paths_are_as_often_in_a_state_as_smoothing_says(outlier):
     y = np.r_[0, outlier, np.zeros(outlier), np.full(6, 1.5)]
     problem, rng = hmm._model.bind(y), np.random.default_rng(0)
     assert problem.run_pass(hmm._model.tensors, passes.FILTERED).needed_logs == (outlier > 3)
-    paths = [sample_path(problem, hmm._model.tensors, rng) for _ in range(2000)]
+    paths = [sample_path(problem, hmm._model, rng) for _ in range(2000)]
     np.testing.assert_allclose(np.mean(paths, axis=0), hmm.smoothed(y)[1], atol=0.04)
     assert np.mean(paths, axis=0)[1] < 0.1

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sojourn.api.estimated import Estimated
-from sojourn.diagnostics.summaries.summary import Summary, brief, outline, summarise
+from sojourn.diagnostics.summaries.summary import Summary, outline, result_text, summarise
 from sojourn.estimation.mle.estimate import Estimate
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.spec.layout import Parameters
@@ -217,4 +217,4 @@ class Fit(Estimated):
         return page.fragment(printing.overview(*outline(self._estimate)))
 
     def __repr__(self) -> str:
-        return brief(self._estimate)
+        return result_text(*outline(self._estimate))

@@ -33,8 +33,7 @@ from sojourn.estimation.maximum_likelihood import FitOptions, maximise
 from sojourn.estimation.mcmc import sample_posterior
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.inference.states import decoding
-from sojourn.inference.states.averaging import mean_probabilities, sample_path, with_own_effects
-from sojourn.inference.states.pointwise import log_likelihood_terms
+from sojourn.inference.states.averaging import log_likelihood_terms, mean_probabilities, sample_path
 from sojourn.model.likelihood.estimable import bind_for_estimation
 from sojourn.model.likelihood.identifiability import silent_states
 from sojourn.model.likelihood.problem import Problem
@@ -207,7 +206,7 @@ class Posterior(Estimated):
         """
         models = self._sampled.models(whole_number("count", count))
         problem, rng = self._bind(data, lengths, known_states), generator(seed)
-        drawn = (sample_path(with_own_effects(problem, model), model.tensors, rng) for model in models)
+        drawn = (sample_path(problem, model, rng) for model in models)
         paths = (decoding.path_series(problem, path).array for path in drawn)
         return pd.DataFrame(dict(enumerate(paths)), problem.steps.index).rename_axis(columns="path")
 

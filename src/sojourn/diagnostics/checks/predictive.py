@@ -74,10 +74,7 @@ def predictive_findings(
     try:
         one_step, simulated = comparable_replicates(models, problem, rng)
     except SojournError as error:
-        return [
-            Finding(
-                Aspect("predicted values", UNLIKE_THE_DATA, _GROUP), "", False, np.nan, np.nan, str(error)
-            )
-        ]
+        aspect = Aspect("predicted values", UNLIKE_THE_DATA, _GROUP)
+        return [Finding(aspect, "", False, np.nan, np.nan, str(error))]
     each = [(item, statistic) for item in simulated for statistic in _statistics(item, one_step)]
     return [_finding(item, statistic, len(each)) for item, statistic in each]

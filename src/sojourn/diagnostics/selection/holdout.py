@@ -93,18 +93,9 @@ def _before(problem: Problem, held_rows: Array) -> Problem:
         raise SojournError(
             "These models put the rows in different orders, so they have no last part in common."
         )
-    all_rows = steps.to_rows(np.arange(len(steps)))
-    kept = all_rows < cut
-    earlier = replace(
-        steps,
-        columns={name: values[:cut] for name, values in steps.columns.items()},
-        ends=np.append(steps.ends[steps.ends < cut], cut),
-        index=steps.index[kept],
-        step_of_row=all_rows[kept],
-        untimed=None,
-        time=None if steps.time is None else steps.time[:cut],
-        omitted=steps.omitted[steps.omitted[:, 0] < cut],
-    )
+    ends = np.append(steps.ends[steps.ends < cut], cut)
+    # `sequences` takes only the steps up to the last end.
+    earlier = replace(steps, ends=ends).sequences(np.arange(len(ends)))
     learned = {**problem.spec.learned, **learn_groups(problem.spec.groups, earlier)}
     unscored = {name: mask[:cut] for name, mask in problem.unscored.items()}
     part = Problem(

@@ -15,10 +15,9 @@ from sojourn.estimation.initial_distribution import start_is_rejected, with_free
 from sojourn.estimation.maximum_likelihood import FitOptions, maximise
 from sojourn.estimation.mle.estimate import Estimate
 from sojourn.formulas.response import Response
-from sojourn.inference.states.decoding import decode
+from sojourn.inference.states.decoding import decode, log_likelihoods
 from sojourn.model.likelihood.estimable import check_estimable
 from sojourn.model.likelihood.problem import Problem
-from sojourn.model.recursions.forward_backward import NOTHING
 from sojourn.model.spec.arguments import read_states, with_states
 from sojourn.model.spec.spec import Spec
 
@@ -57,7 +56,12 @@ def on_same_observations(problems: Sequence[Problem]) -> list[Problem]:
     """The problems, each scoring only the values that all of them can score."""
     unscored = unshared_observations(problems)
     _refuse_a_sliver(problems)
-    return [_narrowed(problem, masks) for problem, masks in zip(problems, unscored, strict=True)]
+    narrowed = list(problems)
+    for k, (problem, masks) in enumerate(zip(problems, unscored, strict=True)):
+        if any(mask.any() for mask in masks.values()):
+            narrowed[k] = Problem(problem.layout, problem.steps, for_estimation=True, unscored=masks)
+            check_estimable(narrowed[k])
+    return narrowed
 
 
 def _refuse_a_sliver(problems: Sequence[Problem]) -> None:
@@ -134,14 +138,6 @@ def _check_scales(problems: Sequence[Problem], responses: Sequence[Response]) ->
             f"each model for {level.column!r} itself: for diff({level.text}), the response {level.text!r} with "
             f"mean='offset(lag({level.text}))'."
         )
-
-
-def _narrowed(problem: Problem, unscored: dict[str, Array]) -> Problem:
-    if not any(mask.any() for mask in unscored.values()):
-        return problem
-    problem = Problem(problem.layout, problem.steps, for_estimation=True, unscored=unscored)
-    check_estimable(problem)
-    return problem
 
 
 def _differs_in_states_only(a: Problem, b: Problem) -> bool:
@@ -221,8 +217,8 @@ def _icl(estimate: Estimate) -> float:
     problem = estimate.problem
     tensors = problem.layout.unpack(estimate.coefficients)
     completed = problem.varied(also_known=np.where(problem.scored, decode(problem, tensors), -1))
-    both = (item.run_pass(tensors, NOTHING).log_likelihoods.sum() for item in (problem, completed))
-    return estimate.bic + 2 * float(np.subtract(*both))
+    losses = log_likelihoods(problem, tensors) - log_likelihoods(completed, tensors)
+    return estimate.bic + 2 * float(losses.sum())
 
 
 def model_names(estimates: Sequence[Estimate]) -> list[str]:

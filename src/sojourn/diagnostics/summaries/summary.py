@@ -184,7 +184,3 @@ def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
 def outline(estimate: Estimate) -> tuple[str, pd.DataFrame, tuple[str, ...]]:
     """The heading, the states and the notes: the summary without what needs standard errors."""
     return _heading(estimate), fitted_states(estimate), estimate.notes
-
-
-def brief(estimate: Estimate) -> str:
-    return result_text(*outline(estimate))

@@ -56,9 +56,8 @@ class Continuation:
         lengths = self.origins - self.begins + 1
         self._tail_bounds = np.append(0, lengths.cumsum())
         self._tail_steps = np.arange(lengths.sum()) + (self.begins - self._tail_bounds[:-1]).repeat(lengths)
-        self._tails: list[
-            tuple[Array, TransitionOperator]
-        ] = []  # for each model, its log filtered probabilities and moves
+        # For each model, its log filtered probabilities and moves.
+        self._tails: list[tuple[Array, TransitionOperator]] = []
 
     @cached_property
     def _first_values(self) -> dict[str, Array]:

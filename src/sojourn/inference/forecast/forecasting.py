@@ -23,7 +23,7 @@ from sojourn.inference.forecast.predictive import (
 from sojourn.inference.silence import Silence
 from sojourn.inference.simulate.lanes import SimulatedPaths
 from sojourn.inference.states.decoding import checked_pass
-from sojourn.inference.states.new_data import check_history
+from sojourn.inference.states.new_data import check_informative
 from sojourn.model.chains.covariates import filled_inputs
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
@@ -67,7 +67,7 @@ class ForecastDistribution:
         self.ahead = self.horizon.ahead.ravel()
         self.shown = range(len(self.ahead))  # the rows whose distributions are wanted
         self.problem = problem = models[0].bind(self.horizon.steps)
-        check_history(problem, steps, self.feedback.sources)
+        check_informative(problem, steps, self.feedback.sources)
         self.continuation = Continuation(self.feedback, problem, self.horizon.ahead)
         weights, own = [], []
         for model, problem in self._bound(models, most, rng):
@@ -161,10 +161,8 @@ class ForecastDistribution:
         weights = silence.given_shown(self.weights) if silence else self.weights
         rows = np.flatnonzero(exact & ~hidden & weights.any(axis=0))
         for part in case_blocks(len(rows), len(weights) // 40 + 1) if len(rows) else ():
-            yield (
-                rows[part],
-                ExactPredictive(family, weights[:, rows[part]], self._values(family, rows[part])),
-            )
+            own = rows[part]
+            yield own, ExactPredictive(family, weights[:, own], self._values(family, own))
         has_mean = bool(exact.all() or self._has_mean(family))
         for lanes, rows, steps in self._simulated(exact | hidden):
             draws = lanes.y[family.column][steps]

@@ -10,7 +10,7 @@ from pandas.api.types import union_categoricals
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown
-from sojourn.inference.simulate.grid import as_columns, cycle_of, with_holidays
+from sojourn.inference.simulate.grid import as_columns, cycle_of, whole_if_possible, with_holidays
 from sojourn.inference.states.spells import sequence_keys
 from sojourn.model.spec.derived import total_hint
 from sojourn.model.spec.layout import Layout
@@ -28,13 +28,13 @@ class Horizon:
     index: pd.Index  # a label for each of them
 
 
-def covariate_lags(layout: Layout) -> dict[str, int]:
+def _covariate_lags(layout: Layout) -> dict[str, int]:
     """The covariates that steps after a sequence's first need, each with its shortest lag."""
     lags: dict[str, int] = {}
     for block in layout.blocks.values():
         for factor in () if block is layout.chain.initial else block.design.factors.values():
             for name, lag in factor.reads:
-                if name in layout.spec.covariates:
+                if name in layout.spec.covariates and name not in layout.spec.sequence:
                     lags[name] = min(lag, lags.get(name, lag))
     return lags
 
@@ -47,7 +47,7 @@ def extend(layout: Layout, steps: Steps, count: int, covariates: Any) -> Horizon
     moved = np.arange(len(steps)) + steps.owners * count
     order = np.argsort(np.concatenate([moved, ahead.ravel()]), kind="stable")
     index = _labels(spec.time, keys, times, count)
-    future = _future_columns(layout, steps, _Target(keys, times, count), covariates)
+    future = _future_columns(spec, steps, _Target(keys, times, count, _covariate_lags(layout)), covariates)
     time = steps.time
     if time is not None:
         time = (time.append(times) if isinstance(time, pd.Index) else np.concatenate([time, times]))[order]
@@ -59,20 +59,20 @@ def extend(layout: Layout, steps: Steps, count: int, covariates: Any) -> Horizon
         time=time,
         omitted=np.column_stack([moved[steps.omitted[:, 0]], steps.omitted[:, 1]]),
     )
-    _check_terms(layout, joined, ahead)
+    _check_terms(spec, joined, ahead)
     return Horizon(joined, ahead, index)
 
 
-def _check_terms(layout: Layout, steps: Steps, ahead: Array) -> None:
+def _check_terms(spec: Spec, steps: Steps, ahead: Array) -> None:
     """So that an unseen level or a value beyond a spline is named by its step ahead."""
 
     def name_row(step: int) -> str:
         places = np.argwhere(ahead == step)
         return f"step {places[0, 1] + 1} of the forecast" if len(places) else steps.name_row(step)
 
-    if layout.spec.covariates:
-        scope = replace(layout.spec.scope(steps), name_row=name_row)
-        for factor in layout.spec.factors.values():
+    if spec.covariates:
+        scope = replace(spec.scope(steps), name_row=name_row)
+        for factor in spec.factors.values():
             factor.inputs(scope)
 
 
@@ -87,8 +87,7 @@ def _times_ahead(spec: Spec, steps: Steps, count: int, covariates: Any) -> Any:
 def _labels(time: str | None, keys: pd.DataFrame, times: Any, count: int) -> pd.Index:
     if times is None:
         times, time = np.tile(np.arange(1, count + 1), len(keys)), "step"
-    elif times.dtype.kind == "f" and (times % 1 == 0).all():
-        times = times.astype(np.int64)
+    times = whole_if_possible(times)
     if len(keys) == 1:
         return pd.Index(times, name=time)
     levels = [keys[name].repeat(count) for name in keys]
@@ -111,12 +110,12 @@ class _Target:
     keys: pd.DataFrame
     times: Any
     count: int
+    lags: dict[str, int]
 
 
-def _future_columns(layout: Layout, steps: Steps, target: _Target, covariates: Any) -> dict[str, Column]:
-    spec, count = layout.spec, target.count
-    lags = {name: lag for name, lag in covariate_lags(layout).items() if name not in spec.sequence}
-    given = _given_columns(layout, steps, target, covariates, lags)
+def _future_columns(spec: Spec, steps: Steps, target: _Target, covariates: Any) -> dict[str, Column]:
+    count, lags = target.count, target.lags
+    given = _given_columns(spec, steps, target, covariates)
     columns = {}
     for name, past in steps.columns.items():
         last = past[steps.ends - 1].repeat(count)
@@ -157,11 +156,9 @@ def _continued(past: Array, steps: Steps, count: int, advance: float, period: fl
     return np.fmod(origins[:, None] + np.arange(1, count + 1) * advance, period).ravel()
 
 
-def _given_columns(
-    layout: Layout, steps: Steps, target: _Target, covariates: Any, lags: Mapping[str, int]
-) -> dict[str, Column]:
+def _given_columns(spec: Spec, steps: Steps, target: _Target, covariates: Any) -> dict[str, Column]:
     """The user's covariates, matched by sequence and time where they have those columns, and else in order."""
-    spec, is_list = layout.spec, isinstance(covariates, list | tuple) and len(covariates) > 0
+    lags, is_list = target.lags, isinstance(covariates, list | tuple) and len(covariates) > 0
     tables = [as_columns(table, spec) for table in (covariates if is_list else [covariates])]
     for name in tables[0] if isinstance(covariates, Mapping) else ():
         if name not in (*steps.columns, spec.time, *target.keys):
@@ -179,7 +176,7 @@ def _given_columns(
         request = replace(request, time=spec.time, step=steps.step, timezone=steps.timezone)
     given = arrange([_broadcast(table, request) for table in tables], request)
     spans = _spans(given, target, keyed)
-    rows = np.concatenate([_rows_of(given, span, target, k, lags) for k, span in enumerate(spans)])
+    rows = np.concatenate([_rows_of(given, span, target, k) for k, span in enumerate(spans)])
     return {name: _picked(given.columns[name], rows) for name in kinds}
 
 
@@ -210,8 +207,8 @@ def _spans(given: Steps, target: _Target, keyed: tuple[str, ...]) -> list[range]
     return spans * (sequences // len(spans))
 
 
-def _rows_of(given: Steps, span: range, target: _Target, sequence: int, lags: Mapping[str, int]) -> Array:
-    count = target.count
+def _rows_of(given: Steps, span: range, target: _Target, sequence: int) -> Array:
+    count, lags = target.count, target.lags
     if given.time is not None:
         have, want = given.time[span.start : span.stop], target.times[sequence * count :][:count]
         zoned = all(getattr(times, "tz", None) for times in (have, want))

@@ -62,24 +62,20 @@ def quantiles(forecast: ForecastDistribution, family: Family, wanted: list[float
 
 def summary(forecast: ForecastDistribution, family: Family, level: Any) -> pd.DataFrame:
     _check_probability("level", level)
-    frame = _summary(forecast, family, level)
-    if silence := forecast.silence(family):
-        frame["present"] = forecast.state_probabilities()[forecast.shown] @ silence.shows
-    return frame
-
-
-def _summary(forecast: ForecastDistribution, family: Family, level: float) -> pd.DataFrame:
     is_label = family.kind == "label"
     table = _figures(forecast, family, [0.5, (1 - level) / 2, (1 + level) / 2], not is_label)
     frame = _as_recorded(family, table[:, :3], forecast.index, ["median", "lower", "upper"])
-    if not is_label:
+    if is_label:
+        masses = probabilities(forecast, family, None).to_numpy()
+        if not any(isinstance(label, str) for label in _levels(family)):
+            frame.insert(0, "mean", masses @ np.array(_levels(family), float))
+        mode = np.where(np.isnan(masses[:, 0]), np.nan, masses.argmax(axis=1))
+        frame = frame.assign(mode=family.recorded(mode), probability=masses.max(axis=1))
+    else:
         frame.insert(0, "mean", table[:, 3])
-        return frame
-    masses = probabilities(forecast, family, None).to_numpy()
-    if not any(isinstance(label, str) for label in _levels(family)):
-        frame.insert(0, "mean", masses @ np.array(_levels(family), float))
-    mode = np.where(np.isnan(masses[:, 0]), np.nan, masses.argmax(axis=1))
-    return frame.assign(mode=family.recorded(mode), probability=masses.max(axis=1))
+    if silence := forecast.silence(family):
+        frame["present"] = forecast.state_probabilities()[forecast.shown] @ silence.shows
+    return frame
 
 
 def probabilities(

@@ -181,7 +181,7 @@ def simulate_frame(model: Parameterised, steps: Steps, rng: np.random.Generator)
     if marked:
         columns[marked] = steps.owners
     if spec.time is not None:
-        columns[spec.time] = _whole_if_possible(steps.time)
+        columns[spec.time] = whole_if_possible(steps.time)
     columns |= {name: steps.columns[name] for name in spec.covariates if name not in columns}
     for family in spec.margins:
         columns[family.column] = family.recorded(drawn[family.column])
@@ -206,7 +206,7 @@ def simulate_frame(model: Parameterised, steps: Steps, rng: np.random.Generator)
     return frame
 
 
-def _whole_if_possible(time: Any) -> Any:
+def whole_if_possible(time: Any) -> Any:
     """Step numbers and years are written without a decimal point."""
     return time.astype(np.int64) if time.dtype.kind == "f" and (time == time.astype(np.int64)).all() else time
 

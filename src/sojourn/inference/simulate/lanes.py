@@ -27,14 +27,10 @@ class SimulationInputs:
 
     @classmethod
     def of(cls, feedback: Feedback, scope: Scope) -> "SimulationInputs":
-        inputs: Inputs = {}
-        for block in feedback.layout.blocks.values():
-            if (
-                block is not feedback.layout.chain.initial
-                and block.design.factors.keys() - feedback.reads.keys()
-            ):
-                inputs |= filled_inputs(block.design.factors, scope)[0]
-        return cls(scope, inputs)
+        blocks = [b for b in feedback.layout.blocks.values() if b is not feedback.layout.chain.initial]
+        factors = {text: factor for block in blocks for text, factor in block.design.factors.items()}
+        fixed = {text: factor for text, factor in factors.items() if text not in feedback.reads}
+        return cls(scope, filled_inputs(fixed, scope)[0])
 
 
 @dataclass

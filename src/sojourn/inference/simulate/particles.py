@@ -185,9 +185,8 @@ class Particles:
         if family.column not in self._linear and is_missing.any() and feedback.sources & set(names):
             for name, drawn in family.by_column(self._completed(family, y, values)).items():
                 self._y[name][-1] = drawn
-                if (
-                    shows is not None and feedback.reach
-                ):  # a silent state keeps the last value, as in `simulate`
+                # A silent state keeps the last value, as in `simulate`.
+                if shows is not None and feedback.reach:
                     self._y[name][-1, ~shows] = self._y[name][-2, ~shows]
         if is_missing.all() or not is_scored:
             return None

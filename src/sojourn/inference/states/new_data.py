@@ -68,20 +68,15 @@ def _are_equal(steps: Steps, other: Steps) -> bool:
     )
 
 
-def check_informative(problem: Problem) -> None:
-    """Refuse data on which a result would rest on the model alone, or would leave a whole response out."""
-    _check_covariates(problem, problem.steps)
-    _check_scored(problem)
+def check_informative(problem: Problem, past: Steps | None = None, lagged: Iterable[str] = ()) -> None:
+    """Refuse data on which a result would rest on the model alone, or would leave a whole response out.
 
-
-def check_history(problem: Problem, past: Steps, lagged: Iterable[str]) -> None:
-    """The same for a forecast, which can also go on from a value of a `lagged` response that is not scored."""
+    A forecast's problem has steps beyond the `past`. It can go on from a `lagged` response's value that is not scored.
+    """
+    past = problem.steps if past is None else past
     _check_covariates(problem, past)
-    if all(pd.isna(past.columns[name]).all() for name in lagged):
-        _check_scored(problem)
-
-
-def _check_scored(problem: Problem) -> None:
+    if not all(pd.isna(past.columns[name]).all() for name in lagged):
+        return
     has_states = problem.known is not None and (problem.known >= 0).any()
     if has_states or any(item.scored.any() for item in problem.emissions):
         return
