@@ -33,7 +33,8 @@ from sojourn.estimation.maximum_likelihood import FitOptions, maximise
 from sojourn.estimation.mcmc import sample_posterior
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.inference.states import decoding
-from sojourn.inference.states.averaging import log_likelihood_terms, mean_probabilities, sample_path
+from sojourn.inference.states.averaging import mean_probabilities, sample_path
+from sojourn.inference.states.pointwise import log_likelihood_terms
 from sojourn.model.likelihood.estimable import bind_for_estimation
 from sojourn.model.likelihood.identifiability import silent_states
 from sojourn.model.likelihood.problem import Problem

@@ -1,21 +1,17 @@
-"""A table as CSV, whose text cannot run as a formula in a spreadsheet."""
+"""A table as CSV."""
 
 import datetime
-import re
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sojourn.arrays import Array
+from sojourn.io.escaping import all_escaped, escaped
 from sojourn.kernels.threads import in_parallel
 from sojourn.timegrid.times.clock import to_ticks
 
 _CHUNK = 50_000  # rows that a thread writes at a time
-# A spreadsheet runs such text as a formula unless an apostrophe leads. Text that has the apostrophe
-# already gets another, so that the reader can always take one off.
-_FORMULA = r"'*[=+\-@\t\r]"
 
 
 def csv_text(frame: pd.DataFrame) -> str:
@@ -28,7 +24,7 @@ def csv_text(frame: pd.DataFrame) -> str:
         rows = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
         return pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), "\n")[0].as_py()
 
-    header = ",".join(_labels(table.column_names).to_pylist())
+    header = ",".join(_quoted(all_escaped(pa.array(table.column_names))).to_pylist())
     return "\n".join([header, *in_parallel(lines, range(0, len(frame), _CHUNK)), ""])
 
 
@@ -58,26 +54,12 @@ def _cells(column: pd.Series) -> pa.Array:
         only_dates = column.dt.tz is None and column.dt.normalize().equals(column)
         return pa.array(column.to_numpy()).cast(pa.date32()) if only_dates else time_text(column)
     if isinstance(column.dtype, pd.StringDtype):
-        # As `escaped` does, for a column that may hold a million distinct ids.
-        return _quoted(pc.replace_substring_regex(pa.array(column).cast(pa.string()), f"^{_FORMULA}", r"'\0"))
+        return _quoted(all_escaped(pa.array(column).cast(pa.string())))
     codes, distinct = pd.factorize(column)
-    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), _labels(distinct))
-
-
-def _labels(cells: Any) -> pa.Array:
-    return _quoted(pa.array([str(escaped(cell)) for cell in cells], pa.string()))
+    labels = _quoted(pa.array([str(escaped(cell)) for cell in distinct], pa.string()))
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), labels)
 
 
 def _quoted(text: pa.Array) -> pa.Array:
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(text, r'[,"\r\n]'), quoted, text)
-
-
-def escaped(cell: Any) -> Any:
-    """A cell that a spreadsheet will show and not run."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell
-
-
-def unescaped(cell: str) -> str:
-    """Text without the apostrophe that kept a spreadsheet from running it."""
-    return cell[1:] if re.match(f"'{_FORMULA}", cell) else cell

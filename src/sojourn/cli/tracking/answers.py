@@ -17,7 +17,7 @@ from sojourn.cli.tracking.line_format import LineFormat, Reading
 from sojourn.cli.tracking.lines import LineReader
 from sojourn.inference.online.cells import read_number
 from sojourn.inference.online.state_file import Journal
-from sojourn.io.writing import escaped
+from sojourn.io.escaping import escaped
 
 
 def output_has_lines() -> bool:
@@ -108,8 +108,7 @@ class Answers:
         for column in (margin.column for margin in spec.margins if margin.kind != "label"):
             if (number := read_number(reading.get(column))[0]) is not None:
                 given[column] = number
-        given |= {"state": tracker.state, "probabilities": tracker.probabilities}
-        given |= {"residual": tracker.residual}
+        given.update(state=tracker.state, probabilities=tracker.probabilities, residual=tracker.residual)
         given |= {"residuals": tracker.alarms} if len(spec.responses) > 1 else {}
         return json_text(given | {"flags": tracker.flags, "skipped": tracker.skipped})
 

@@ -5,22 +5,17 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
-
 from sojourn.errors import SojournError
 from sojourn.inference.online.cells import OUT_OF_RANGE, UNREADABLE, Row
 from sojourn.inference.online.clock import Clock, Time, ticks_of, time_from_json, time_to_json
 from sojourn.inference.online.filter import Filter, FilterModel
+from sojourn.inference.online.revision import Revision
 from sojourn.timegrid.gridding.gaps import WILD_YEARS
-from sojourn.timegrid.gridding.merging import merge
-from sojourn.timegrid.rows import Rows
 from sojourn.timegrid.tables.columns import MISSING_CODES
 from sojourn.timegrid.times.clock import Step
 from sojourn.timegrid.times.spacing import ON_SCHEDULE, keeps_schedule
 
 MOST_LEAPS = 3  # that can be undone; each keeps a filter in memory
-_MOST_ROWS = 100  # of one step, so that a clock that stands still takes no more memory
 _LONGEST_GAP = 10**12  # steps; a longer one is a wrong stamp
 _YEARS = range(1000, 3000)  # so that no arithmetic leaves the range of a datetime
 _ONE_DIFFERENCE = 0.45  # of a step: a difference over more or less than this stands for no step's
@@ -47,41 +42,6 @@ class Leap(NamedTuple):
     filter: Filter
     end: Time  # the first stamp after the gap
     weight: float = 0  # its steps, times the readings since the last: how much it matters to undo it
-
-
-class Revision(NamedTuple):
-    """What it takes to filter the last step again: in a log of changes, or where the model settles duplicates."""
-
-    before: Filter
-    time: Time
-    steps: int
-    stamp: float | None  # the ticks of the latest row, if they are known
-    rows: list[Row]
-
-    def with_row(self, row: Row, stamp: float) -> "Revision | None":
-        """None if the row is to be skipped, as one that is replayed."""
-        spec = self.before.model.spec
-        is_later = row not in self.rows if self.stamp is None else stamp > self.stamp
-        if is_later and spec.hold:
-            return self._replace(stamp=stamp, rows=[row])
-        if not is_later and (stamp != self.stamp or row in self.rows or not spec.duplicates):
-            return None
-        return self._replace(stamp=stamp, rows=[*self.rows, row]) if len(self.rows) < _MOST_ROWS else None
-
-    def row(self) -> Row | None:
-        """As a table's rows are merged; None where those would be refused."""
-        if len(self.rows) == 1:
-            return dict(self.rows[0])
-        cells, merged = self.before.model.cells, {}
-        one_step, rows = np.zeros(len(self.rows), int), Rows(pd.RangeIndex(len(self.rows)))
-        for name in cells.names:
-            values = [row.get(name) for row in self.rows]
-            column = cells.column(name, values) if name in cells.labels else np.array(values, float)
-            try:
-                merged[name] = merge(name, column, cells.spec.request, one_step, False, rows)[0]
-            except SojournError:
-                return None
-        return cells.read(merged, [])
 
 
 class Feed:

@@ -10,13 +10,13 @@ import pandas as pd
 import pyarrow as pa
 
 from sojourn.errors import SojournError
+from sojourn.io.escaping import unescaped
 from sojourn.io.files import PathLike
 from sojourn.io.reading import header
 from sojourn.io.reading.cells import holds_dates, read_column
 from sojourn.io.reading.formats import read_cells
 from sojourn.io.reading.reshaping import melt_waves, select_rows
 from sojourn.io.reading.sheet import ReadOptions, Sheet
-from sojourn.io.writing import unescaped
 from sojourn.timegrid.gridding.order import HEAD, TIME_NAMES
 from sojourn.timegrid.rows import NOTES, REAL_VALUES, SOURCE
 from sojourn.timegrid.times.dates import dates_repeat, joined, time_of_day_among
