@@ -126,6 +126,18 @@ def test_dwell_times_allow_for_visits_that_are_cut_off():
     np.testing.assert_allclose(dwell.mean_stays(inspection.transition_counts), [10, 5], rtol=0.06)
 
 
+@pytest.mark.parametrize(("states", "every"), [(2, 1), (2, 2), (["rest", "move"], 3)])
+def test_dwell_times_of_a_true_model_with_known_states_lie_in_their_band(states, every):
+    """Decoding misses short visits, but not where the states are known."""
+    model = sj.Model(states, sj.Normal("y"), known_states="known")
+    hmm = model.given({"transitions": shown.STICKY, "y.mean": [0, 1], "y.sd": 1})
+    data = hmm.simulate(50_000, seed=0)
+    data["known"] = data.state[::every]
+    inspection = hmm.plot(data, known_states=True)._inspection
+    for curve in dwell.dwell_curves(inspection, np.random.default_rng(1)):
+        np.testing.assert_allclose(curve.decoded, curve.simulated.mean(axis=0), atol=0.04)
+
+
 def test_dwell_times_show_visits_that_are_not_geometric():
     y = np.random.default_rng(0).normal(np.tile(np.repeat([0, 6], 10), 50))
     inspection = sj.Model(2, sj.Normal("y")).fit(y, starts=1).plot._inspection

@@ -57,9 +57,12 @@ def dwell_curves(inspection: Inspection, rng: np.random.Generator) -> list[Dwell
 
 
 def _simulated(model: Parameterised, steps: Steps, rng: np.random.Generator) -> Steps:
-    """New responses with the gaps of the real ones."""
-    drawn = draw(model, steps, rng)[1]
-    columns = {name: values for name, values in steps.columns.items() if name != model.spec.known_states}
+    """New responses with the gaps of the real ones, and states that are known where the real ones are."""
+    (path, drawn), columns = draw(model, steps, rng), dict(steps.columns)
+    if (known := model.spec.known_states) in columns:
+        columns[known] = pd.Categorical.from_codes(
+            np.where(pd.isna(columns[known]), -1, path), model.spec.labels
+        )
     for family in model.spec.margins:
         values = np.where(pd.isna(steps.columns[family.column]), np.nan, drawn[family.column])
         if family.response.transformed or family.ar:
