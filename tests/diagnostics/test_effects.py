@@ -95,7 +95,7 @@ def test_a_long_axis_on_an_edge_does_not_inflate_the_errors_in_its_row():
     coefficients, axis = uncertainty.coefficients.copy(), np.zeros_like(uncertainty.axes)
     coefficients[place], axis[0, place] = -27, 25_000  # as a fit to real CO2 readings had them
     edge = replace(uncertainty, coefficients=coefficients, axes=axis, flat_axes=np.zeros(len(axis), bool))
-    assert edge.standard_errors()["transitions"].max() < 1e-6
+    assert edge.standard_errors["transitions"].max() < 1e-6
 
 
 def test_an_angles_effect_runs_smoothly_across_pi():

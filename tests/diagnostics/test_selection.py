@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import sojourn as sj
-from sojourn.estimation.initialisation.from_fewer_states import with_copies
+from sojourn.estimation.initialisation.from_other_models import with_copies
 from sojourn.model.likelihood.e_step import EStep
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.arguments import with_states

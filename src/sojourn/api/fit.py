@@ -188,7 +188,7 @@ class Fit(Estimated):
         >>> fit.standard_errors["y.mean"].round(1)
         array([0.1, 0.1])
         """
-        return dict(self._estimate.standard_errors)
+        return dict(self._estimate.uncertainty.standard_errors)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The table of the states, and every estimated parameter with its standard error and interval.

@@ -13,8 +13,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown, whole_number
-from sojourn.estimation.initialisation.from_fewer_states import splits, with_copies
-from sojourn.estimation.initialisation.given_start import given_start
+from sojourn.estimation.initialisation.from_other_models import given_start, splits, with_copies
 from sojourn.estimation.initialisation.subsets import pilot_subset
 from sojourn.estimation.laplace.estimate import estimate_at
 from sojourn.estimation.laplace.pooled import pooled_problem
@@ -147,13 +146,11 @@ def _maximise_marginal(
         raise SojournError('method="em" cannot fit random effects or smooths. Leave it out.')
     search = MarginalSearch(problem, options.max_iterations, options.tolerance, rng)
     if options.start is not None:
-        search.start_at(problem.to_user(given_start(problem, options.start)), options.start)
+        search.start_at(options.start)
     is_lone = options.start is not None and (options.starts or 1) == 1
-    if not is_lone:
-        search.explore(options.starts, smaller)
-    best = search.race()
-    if best is None and is_lone and search.rejected:
-        search.explore(None, smaller)
+    best = search.race() if is_lone else None
+    if not is_lone or search.rejected:  # a lone start that ends degenerate gives way to the default search
+        search.explore(None if is_lone else options.starts, smaller)
         best = search.race()
     if best is not None:
         reason = stop_reason(best.converged, options.tolerance, options.max_iterations)

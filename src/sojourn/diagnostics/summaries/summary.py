@@ -159,7 +159,7 @@ def _heading(estimate: Estimate) -> str:
 
 def summarise(estimate: Estimate, level: float = 0.95) -> Summary:
     model, bounds = estimate.model, Intervals(estimate.uncertainty, level).of_parameters()
-    columns = {"estimate": model.parameters, "standard_error": estimate.standard_errors}
+    columns = {"estimate": model.parameters, "standard_error": estimate.uncertainty.standard_errors}
     columns |= {name: {key: getattr(own, name) for key, own in bounds.items()} for name in Bounds._fields}
     parameters = parameter_table(model.layout, columns)
     notes = [*estimate.notes, *random_notes(estimate), *data_notes(estimate.problem)]

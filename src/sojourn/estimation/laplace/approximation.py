@@ -14,6 +14,7 @@ from sojourn.model.random_effects.block_arrow import BlockArrowHessian
 from sojourn.model.random_effects.inner_problem import InnerProblem, JointDensity, conditional_mode
 
 CLOSE = 1e-8  # a looser `EXACT`, as the rest of the way to the mode is allowed for to first order
+_MOST_TO_MODE = 0.01  # in log-likelihood; more shows a search that ended too far off for that expansion
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +92,10 @@ class LaplaceApproximation:
         mode = self.mode
         if not mode.is_possible:
             return -np.inf
+        here = mode.log_densities.sum() - self.hessian.log_determinant / 2
+        # What one more Newton step would add to the density and to the term of the log-determinant.
         to_mode = (self._adjoint - mode.hessian.solve(mode.score) / 2) @ mode.score
-        return float(
-            mode.log_densities.sum() - self.hessian.log_determinant / 2 + np.clip(to_mode, -0.01, 0.01)
-        )
+        return float(here + np.clip(to_mode, -_MOST_TO_MODE, _MOST_TO_MODE))
 
     @cached_property
     def gradient(self) -> tuple[Array, Array]:

@@ -109,7 +109,7 @@ def estimate_at(
     held = int(laplace.is_held.sum())
     doubts = (_HELD.format(f"{held} sequence{'s' * (held > 1)}"),) if held else ()
     return MarginalEstimate(
-        shifted(problem, latent.by_grouping(by_sequence)) if effects else problem,
+        shifted(problem, by_sequence[:, : latent.of_smooths.start]) if effects else problem,
         flat,
         _log_likelihood(latent, mode, flat),
         run.converged,

@@ -42,7 +42,7 @@ class LatentStructure:
             self.terms.append(LatentTerm(None, len(self.penalised), everyone))
         # A penalised coefficient leaves the intercept alone, and so the curve's mean over the data.
         of_smooths = (self.penalised[:, None] == np.arange(problem.layout.size)) * self.smooth_scales[:, None]
-        self.loadings = np.concatenate([*(loadings(problem, item) for item in groupings), of_smooths])
+        self.loadings = np.concatenate([loadings(problem, self.random), of_smooths])
         self.groups = np.concatenate([[term.groups] * term.size for term in self.terms])  # by effect
 
         # By effect, its sd's place in the flat vector, or -1 if that is fixed.
@@ -96,12 +96,8 @@ class LatentStructure:
         """The problem's penalised coefficients, from effects of (..., sequences, effects)."""
         return effects[..., 0, self.of_smooths] * self.smooth_scales
 
-    def by_grouping(self, effects: Array) -> dict[str, Array]:
-        """Effects, (sequences, effects), split by grouping column."""
-        return {column: effects[:, own] for column, own in self.columns.items()}
-
     def by_group(self, effects: Array) -> dict[str, Array]:
-        """As `by_grouping`, with a row for each group."""
+        """From (sequences, effects) to (groups, effects) by grouping column."""
         examples = (np.unique(term.of_sequence, return_index=True)[1] for term in self.terms)
         return {column: effects[next(examples), own] for column, own in self.columns.items()}
 

@@ -51,9 +51,8 @@ class LaplaceOptimiser:
         """From a flat vector, and each sequence's effects. With `guess_sds`, its sds and correlations are not used."""
         problem, latent = self.problem, self.latent
         information = information_by_coefficient(problem, flat)
-        design = EffectDesign(
-            problem, latent.terms, latent.loadings, information / len(latent.terms[0].of_sequence)
-        )
+        sequences = len(latent.terms[0].of_sequence)
+        design = EffectDesign(problem, latent.terms, latent.loadings, information / sequences)
         centre, root = flat.copy(), latent.root(problem.layout.unpack(flat))
         centre[latent.penalised] = 0
         smooths = flat[latent.penalised] / np.where(latent.smooth_scales, latent.smooth_scales, 1)
@@ -64,9 +63,8 @@ class LaplaceOptimiser:
         mode = conditional_mode(InnerProblem(design, centre, root).at_effects(values), _LOOSE)
         for _ in range(2 if guess_sds and mode.is_possible else 0):
             laplace = LaplaceApproximation(mode)
-            mode = laplace.moved(
-                centre, self._with_sds(mode.inner.root, self._updated_sds(laplace)), _LOOSE
-            ).mode
+            root = self._with_sds(root, self._updated_sds(laplace))
+            mode = laplace.moved(centre, root, _LOOSE).mode
         return LaplaceRun(LaplaceApproximation(conditional_mode(mode, CLOSE, mode.hessian)))
 
     def _with_sds(self, root: Array, sds: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.estimation.initialisation.from_fewer_states import splits
+from sojourn.estimation.initialisation.from_other_models import given_start, splits
 from sojourn.estimation.initialisation.starts import Starts
 from sojourn.estimation.initialisation.subsets import spread_subset
 from sojourn.estimation.laplace.outer_problem import ROUGH, ROUGH_STEPS, LaplaceOptimiser, LaplaceRun
@@ -40,31 +40,25 @@ class MarginalSearch:
         self, problem: Problem, max_iterations: int, tolerance: float, rng: np.random.Generator
     ) -> None:
         if problem.layout.random.groupings:
-            problem = Problem(
-                problem.layout,
-                problem.steps,
-                for_estimation=True,
-                per_sequence=True,
-                unscored=problem.unscored,
-            )
+            problem = replace(problem, per_sequence=True)
         self.problem, self.tolerance, self.rng = problem, tolerance, rng
         self.optimiser = LaplaceOptimiser(problem, max_iterations)
         self.starts: list[LaplaceRun] = []
         self.rejected: list[Degeneracy] = []
         self._given: LaplaceRun | None = None  # the user's start, whose order of states is kept
 
-    def start_at(self, tensors: Tensors, source: Parameterised) -> None:
-        """From the user's tensors, which were taken from `source`. Sds are guessed unless it has them all."""
+    def start_at(self, start: Parameterised) -> None:
+        """From a user's HMM. Sds are guessed unless it has them all."""
+        layout, tensors = self.problem.layout, given_start(self.problem, start)
         if all(
-            key in source.tensors
-            and source.tensors[key].shape == block.index.shape
-            and np.isfinite(source.tensors[key][block.free]).all()
-            for key, block in self.problem.layout.random.variance_components.items()
+            key in start.tensors
+            and start.tensors[key].shape == block.index.shape
+            and np.isfinite(start.tensors[key][block.free]).all()
+            for key, block in layout.random.variance_components.items()
         ):
-            flat = self.problem.layout.pack(self.problem.to_internal(tensors))
-            self.starts.append(self.optimiser.begin(flat, guess_sds=False))
+            self.starts.append(self.optimiser.begin(layout.pack(tensors), guess_sds=False))
         else:
-            self._add([tensors])
+            self._add([self.problem.to_user(tensors)])
         self._given = self.starts[-1]
 
     def explore(self, count: int | None, smaller: Estimate | None) -> None:

@@ -49,10 +49,6 @@ class MarginalUncertainty(Uncertainty):
         flat[..., latent.penalised] += changes
         return flat
 
-    @cached_property
-    def _flat_moves(self) -> Array:
-        return self.flat(self.axes) - self.flat(self.coefficients)
-
     def log_likelihood(self, coefficients: Array) -> tuple[float, Array]:
         point, changes = np.split(coefficients, [self.coordinates.size])
         here = self.coordinates.evaluate(point, self.coordinates.origin)
@@ -106,8 +102,7 @@ class MarginalUncertainty(Uncertainty):
         groups = latent.groups[: latent.of_smooths.start]  # by effect
         if not len(groups):
             return 1.0
-        loadings = np.concatenate([item.loadings for item in latent.random.groupings.values()])
-        acting = groups[loadings[:, block.index[block.free]].any(axis=1)]
+        acting = groups[latent.random.loadings[:, block.index[block.free]].any(axis=1)]
         freedom = max(acting.min(initial=groups.max()) - 1, 1)
         known = self._given_effects.linearise(quantity).errors
         with np.errstate(all="ignore"):
@@ -118,7 +113,7 @@ class MarginalUncertainty(Uncertainty):
     def _sd_intervals(self, level: float) -> dict[str, tuple[Array, Array]]:
         """An sd's square plus that of a group's noise is taken to be a scaled chi-square."""
         coordinates, latent, layout = self.coordinates, self.coordinates.latent, self.problem.layout
-        values, errors = layout.parameters(self.tensors(self.coefficients)), self.standard_errors()
+        values, errors = layout.parameters(self.tensors(self.coefficients)), self.standard_errors
         bounds = {}
         noise = np.linalg.norm(latent.mixing * coordinates.noise, axis=1)
         effect_at = np.zeros(layout.size + 1, int)

@@ -108,14 +108,8 @@ class DegeneracyCheck:
             emission: [_Column(emission, c, problem.scored) for c in emission.columns]
             for emission in continuous
         }
-
-    @cached_property
-    def _tied(self) -> list[_Column]:
-        return [c for columns in self._columns.values() for c in columns if c.most_tied > _MANY_TIES]
-
-    @property
-    def has_ties(self) -> bool:
-        return bool(self._tied)
+        self._tied = [c for columns in self._columns.values() for c in columns if c.most_tied > _MANY_TIES]
+        self.has_ties = bool(self._tied)
 
     def spike(self, e_step: EStep) -> Degeneracy | None:
         """A state on many tied values. A sampler must avoid only these, as its prior bounds the other degeneracies."""

@@ -8,7 +8,6 @@ from sojourn.arrays import Array
 from sojourn.estimation.uncertainty.standard_errors import Uncertainty, observed_uncertainty
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.spec.layout import Parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +34,6 @@ class Estimate:
     @cached_property
     def uncertainty(self) -> Uncertainty:
         return observed_uncertainty(self.problem, self.coefficients)
-
-    @cached_property
-    def standard_errors(self) -> Parameters:
-        return self.uncertainty.standard_errors()
 
     @property
     def log_jacobian(self) -> float:

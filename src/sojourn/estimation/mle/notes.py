@@ -68,14 +68,11 @@ def form_notes(layout: Layout) -> list[str]:
             "time. If the rows are one series, leave sequence out."
         )
     elif spec.initial_unsaid and spec.initial == "free" and "initial" not in spec.fixed:
-        notes.append(
-            "The start of the chain is free, as "
-            + (
-                "the first steps of the sequences clearly differ from its stationary distribution."
-                if is_irreducible(layout)
-                else "some state cannot be reached again, so there is no stationary distribution to start from."
-            )
-        )
+        if is_irreducible(layout):
+            cause = "the first steps of the sequences clearly differ from its stationary distribution"
+        else:
+            cause = "some state cannot be reached again, so there is no stationary distribution to start from"
+        notes.append(f"The start of the chain is free, as {cause}.")
     for term in dict.fromkeys(map(layout.chain.block.term_at, spec.aliased)):
         notes.append(
             f"No move leads into a sequence's first step, which leaves a coefficient of {term} without data. "

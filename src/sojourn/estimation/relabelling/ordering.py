@@ -3,11 +3,11 @@
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.model.emissions.bound_family import ResponseColumn
 from sojourn.model.likelihood.e_step import EStep
 from sojourn.model.likelihood.identifiability import IN_USE, UNSHOWN
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameters.values import by_key
-from sojourn.model.recursions.chunks import case_blocks, sum_blocks
 from sojourn.model.spec.layout import Layout, Tensors
 from sojourn.model.spec.permutations import Allows, allowed_orders, best_match
 
@@ -29,7 +29,7 @@ def ordering_values(problem: Problem, tensors: Tensors, weights: Array) -> Array
     """A number for each state, by which they are sorted, at internal coefficients and their smoothed states."""
     layout, key = problem.layout, ordering_key(problem.layout)
     if key in problem.spec.responses:
-        return state_means(problem, weights, problem.spec.responses.index(key))
+        return _state_means(problem.columns[problem.spec.responses.index(key)], weights)
     block = layout.keys[key]
     with np.errstate(over="ignore"):
         # An internal intercept holds at the mean of the covariates, so their offsets do not matter.
@@ -42,25 +42,18 @@ def ordering_values(problem: Problem, tensors: Tensors, weights: Array) -> Array
     return np.nan_to_num(values[:, (values != values[0]).any(axis=0).argmax()], nan=np.inf)
 
 
-def state_means(problem: Problem, weights: Array, column: int = 0) -> Array:
+def _state_means(column: ResponseColumn, weights: Array) -> Array:
     """A response's mean in each state, on a scale that rises with the recorded one.
 
     A state that is in use but never shows the response comes last.
     """
-    emission = problem.columns[column]
-    present = ~np.isnan(emission.series)
-    if emission.family.kind == "angle":
-        return np.angle(weights[:, present] @ np.exp(1j * emission.series[present]))
-    origin = emission.series[present.argmax()]
-
-    def sums(steps: slice) -> list[Array]:
-        values = np.where(present[steps], emission.series[steps] - origin, 0)
-        return [weights[:, steps] @ np.column_stack([values, present[steps]])]
-
-    (both,) = sum_blocks(sums, case_blocks(len(present), 2), [np.zeros((len(weights), 2))])
-    means = both[:, 0] / np.maximum(both[:, 1], 1e-300)
-    never_shown = (both[:, 1] < UNSHOWN) & (weights.sum(axis=1) > IN_USE)
-    return np.where(never_shown, np.inf, means if emission.family.response.increasing else -means)
+    series, present = column.series, ~np.isnan(column.series)
+    if column.family.kind == "angle":
+        return np.angle(weights[:, present] @ np.exp(1j * series[present]))
+    origin, counts = series[present.argmax()], weights @ present
+    means = weights @ np.where(present, series - origin, 0) / np.maximum(counts, 1e-300)
+    never_shown = (counts < UNSHOWN) & (weights.sum(axis=1) > IN_USE)
+    return np.where(never_shown, np.inf, means if column.family.response.increasing else -means)
 
 
 def with_sorted_components(problem: Problem, tensors: Tensors) -> Tensors:

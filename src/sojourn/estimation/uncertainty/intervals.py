@@ -10,8 +10,8 @@ from scipy import special
 from sojourn.arrays import Array
 from sojourn.errors import interval_level
 from sojourn.estimation.uncertainty.profile import OutOfWork, Profile
-from sojourn.estimation.uncertainty.scales import Function, Quantity
-from sojourn.estimation.uncertainty.standard_errors import Linearised, Uncertainty
+from sojourn.estimation.uncertainty.scales import Function, Quantity, parameter
+from sojourn.estimation.uncertainty.standard_errors import Uncertainty
 from sojourn.families.links import Logit
 from sojourn.kernels.threads import serial_algebra
 
@@ -33,15 +33,13 @@ class Bounds(NamedTuple):
 class _WaldBounds:
     """One quantity's bounds on its own scale, raveled. They start as Wald's."""
 
-    def __init__(self, intervals: "Intervals", quantity: Quantity, near: Linearised) -> None:
+    def __init__(self, intervals: "Intervals", quantity: Quantity) -> None:
         uncertainty, level = intervals.uncertainty, intervals.level
+        near = uncertainty.linearise(quantity)
         self.quantity, self.shape = quantity, near.values.shape
-        self.values, self.errors, self.link_error = (
-            near.values.ravel(),
-            near.errors.ravel(),
-            near.link_error.ravel(),
-        )
-        self.on_edge, self.changes = near.on_edge.ravel(), near.changes.reshape(-1, near.values.size)
+        self.values, self.errors = near.values.ravel(), near.errors.ravel()
+        self.link_error, self.on_edge = near.link_error.ravel(), near.on_edge.ravel()
+        self.changes = near.changes.reshape(-1, near.values.size)
         margin = special.ndtri(0.5 + level / 2) * uncertainty.widening(quantity, near.errors, level)
         self.margins = np.tile(np.where(self.on_edge, np.inf, (margin * near.errors).ravel()), (2, 1))
         self.least = self._no_event_margins(uncertainty, level)
@@ -64,13 +62,11 @@ class _WaldBounds:
             return np.zeros((2, len(self.values)))
         rate = -np.log(0.5 - level / 2) / trials.ravel().repeat(self.values.size // trials.size)
         if isinstance(link, Logit):
-            margins = [
-                self.values - link.forward(np.exp(-rate)),
-                link.forward(-np.expm1(-rate)) - self.values,
-            ]
+            lower, upper = link.forward(np.exp(-rate)), link.forward(-np.expm1(-rate))
         else:
-            margins = [0 * rate, link.forward(rate) - self.values]
-        return np.where((self.errors > 0) & (np.array(margins) > 0), margins, 0)
+            lower, upper = self.values, link.forward(rate)
+        margins = np.array([self.values - lower, upper - self.values])
+        return np.where((self.errors > 0) & (margins > 0), margins, 0)
 
     def doubtful_entries(self) -> "list[tuple[_WaldBounds, int]]":
         return [(self, int(place)) for place in np.flatnonzero(self.doubtful)]
@@ -99,8 +95,9 @@ class Intervals:
 
     @serial_algebra
     def of_parameters(self) -> dict[str, Bounds]:
+        layout = self.uncertainty.problem.layout
         with np.errstate(all="ignore"):
-            walds = {key: _WaldBounds(self, own, near) for key, own, near in self.uncertainty.parameters()}
+            walds = {key: _WaldBounds(self, parameter(layout, key)) for key in layout.keys}
             self._refine(entry for wald in walds.values() for entry in wald.doubtful_entries())
             bounds = {key: wald.bounds() for key, wald in walds.items()}
         for key, (lower, upper) in self.uncertainty.own_intervals(self.level).items():
@@ -111,7 +108,7 @@ class Intervals:
     def of(self, quantity: Quantity, grid: Array | None = None) -> Bounds:
         """If the last axis runs over a rising `grid`, some of its points are profiled, and the rest interpolated."""
         with np.errstate(all="ignore"):
-            wald = _WaldBounds(self, quantity, self.uncertainty.linearise(quantity))
+            wald = _WaldBounds(self, quantity)
             if grid is None:
                 self._refine(wald.doubtful_entries())
             else:

@@ -5,8 +5,6 @@ With constant transitions it is the information that known states would give, le
 steps would take 3 times as long.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -18,6 +16,7 @@ from sojourn.model.emissions.emission import Emission
 from sojourn.model.likelihood.e_step import EStep, evaluate
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.likelihood.score_covariance import score_covariance
+from sojourn.timegrid.steps import Steps
 
 STEP = 1e-3  # in whitened coordinates, so about a thousandth of a standard error
 _MOST_HELD = 50_000_000  # entries in tables of log-densities, which is 400 MB
@@ -104,8 +103,7 @@ def _chain_terms(e_step: EStep, centre: Array, axes: Array) -> tuple[Array, Arra
     if not count:
         return np.zeros((0, 0)), np.zeros((0, states**2 + states))
     # All steps are taken at once, as the coefficients of so many sequences.
-    steps = replace(problem.steps, ends=np.arange(count) + 1, index=pd.RangeIndex(count))
-    steps = replace(steps, columns={}, step_of_row=None, time=None)
+    steps = Steps({}, np.arange(count) + 1, pd.RangeIndex(count))
     chain = problem.layout.chain.bind(steps, problem.spec.scope(steps), per_sequence=True)
     at = chain.at(problem.layout.unpack(centre + STEP * np.concatenate([axes, -axes])))
     matrices, initial = at.operator.matrices, at.operator.initial

@@ -1,6 +1,5 @@
 """Standard errors from the observed information, and by the delta method."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -97,30 +96,23 @@ class Uncertainty:
     @cached_property
     def _flat_moves(self) -> Array:
         """The axes in the problem's flat vector."""
-        return self.axes
+        return self.flat(self.coefficients + self.axes) - self.flat(self.coefficients)
 
     @cached_property
     def _steps(self) -> tuple[Array, Tensors, Tensors]:
         """The length of a short step along each axis, and the tensors at such a step each way."""
         length = np.where(self.flat_axes, STEP * np.sqrt(FLAT), STEP)
         # On an edge a standard deviation spans thousands of logits, and the step must not leave the edge.
-        blocks = self.problem.layout.blocks
-        curved = [
-            blocks[key].index[blocks[key].free]
-            for key in self.problem.predictors
-            if blocks[key].link.has_edge
-        ]
+        blocks = (item.block for item in self.problem.predictors.values())
+        curved = [block.index[block.free] for block in blocks if block.link.has_edge]
         link_error = np.abs(self._flat_moves[:, np.concatenate(curved)]).max(axis=1, initial=STEP)
         length = np.minimum(length, _LINK_STEP / link_error)
-        with np.errstate(all="ignore"):
-            up, down = (
-                self.tensors(self.coefficients + sign * length[:, None] * self.axes) for sign in (1, -1)
-            )
-        return length, up, down
+        steps = length[:, None] * self.axes
+        return length, self.tensors(self.coefficients + steps), self.tensors(self.coefficients - steps)
 
     def _changes(self, function: Function, circular: bool = False) -> Array:
-        length, up, down = self._steps
         with np.errstate(all="ignore"):
+            length, up, down = self._steps
             change = function(up) - function(down)
             change = wrapped(change) if circular else change
             return np.where(np.isnan(change), 0, (change.T / (2 * length)).T)
@@ -138,9 +130,8 @@ class Uncertainty:
     def _link_error(self, block: Block, changes: Array) -> Array:
         """The largest change in one of the block's predictors, as a root mean square over the cases."""
         firm, rows = ~self.flat_axes, self.problem.predictors[block.key].rows
-        moves = np.pad(self._flat_moves[firm], [(0, 0), (0, 1)])[
-            :, block.index.reshape(-1, block.design.size)
-        ]
+        padded = np.pad(self._flat_moves[firm], [(0, 0), (0, 1)])  # what is fixed has place -1, and no move
+        moves = padded[:, block.index.reshape(-1, block.design.size)]
         moved, moments = np.tensordot(changes[firm], moves, (0, 0)), np.ones((block.design.size,) * 2)
         if len(rows):
             moments[1:, 1:] = rows @ rows.T / rows.shape[1]
@@ -164,20 +155,17 @@ class Uncertainty:
                 on_edge &= is_near_edge(link, link.inverse(values))
         return Linearised(values, errors, changes, link_error, on_edge)
 
-    def parameters(self) -> Iterator[tuple[str, Quantity, Linearised]]:
-        for key in self.problem.layout.keys:
-            quantity = parameter(self.problem.layout, key)
-            yield key, quantity, self.linearise(quantity)
-
+    @cached_property
     def standard_errors(self) -> Parameters:
         """By key: 0 for what is fixed or on the edge of its range, and infinite where the data are silent."""
+        layout, errors = self.problem.layout, {}
         with np.errstate(all="ignore"):
-            values = self.problem.layout.parameters(self.tensors(self.coefficients))
-            errors = {
-                key: np.where(near.on_edge, 0, quantity.natural_errors(near.values, near.errors))
-                for key, quantity, near in self.parameters()
-            }
-        return read_only({key: np.where(np.isnan(values[key]), np.nan, errors[key]) for key in errors})
+            for key, values in layout.parameters(self.tensors(self.coefficients)).items():
+                quantity = parameter(layout, key)
+                near = self.linearise(quantity)
+                natural = quantity.natural_errors(near.values, near.errors)
+                errors[key] = np.select([np.isnan(values), near.on_edge], [np.nan, 0], natural)
+        return read_only(errors)
 
 
 @serial_algebra

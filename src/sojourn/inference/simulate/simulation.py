@@ -19,7 +19,7 @@ from sojourn.inference.simulate.lanes import SimulatedPaths, SimulationInputs
 from sojourn.inference.simulate.overflow import check_recordable
 from sojourn.kernels.recursions.sampling import add_autoregression, walk
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.random_effects.binding import drawn_effects
+from sojourn.model.random_effects.binding import Groups
 from sojourn.model.random_effects.shifts import as_tensors
 from sojourn.model.spec.layout import Tensors
 from sojourn.timegrid.steps import Steps
@@ -69,10 +69,9 @@ def draw(
 
 def _sequence_tensors(model: Parameterised, steps: Steps, rng: np.random.Generator) -> Tensors:
     """With random effects they have a leading axis of sequences."""
-    if not (groupings := model.layout.random.groupings):
+    if not model.layout.random.groupings:
         return model.tensors
-    effects = drawn_effects(model, steps, rng)
-    changes = np.sum([effects[name] @ grouping.loadings for name, grouping in groupings.items()], axis=0)
+    changes = Groups(model, steps).simulated(rng) @ model.layout.random.loadings
     return {key: model.tensors[key] + change for key, change in as_tensors(model.layout, changes).items()}
 
 

@@ -10,7 +10,7 @@ from sojourn.inference.states.decoding import sample_expanded, state_probabiliti
 from sojourn.inference.states.sequential import without_peeking
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.random_effects.binding import memberships, stored_effects
+from sojourn.model.random_effects.binding import Groups
 from sojourn.model.random_effects.shifts import shifted
 from sojourn.model.recursions.forward_backward import FILTERED
 from sojourn.model.spec.layout import Tensors
@@ -18,27 +18,17 @@ from sojourn.model.spec.layout import Tensors
 _MODELS_FOR_NEW_GROUPS = 10  # under each, the effects of a new group take a search
 
 
-def _stored_effects(problem: Problem, model: Parameterised) -> dict[str, Array] | None:
-    """Each sequence's, by grouping column; None if some group is new."""
-    effects = {}
-    for column, members in memberships(model, problem.steps).items():
-        stored, known = stored_effects(model, column, members.labels)
-        if not known.all():
-            return None
-        effects[column] = stored[members.of_sequence]
-    return effects
-
-
 def with_own_effects(problem: Problem, model: Parameterised) -> Problem:
     """A problem that was bound to the posterior mean, with the groups' effects of one draw."""
-    if (effects := _stored_effects(problem, model)) is None:
-        return model.bind(problem.steps)
-    return shifted(problem, effects) if effects else problem
+    if not model.layout.random.groupings:
+        return problem
+    groups = Groups(model, problem.steps)
+    return model.bind(problem.steps) if groups.unseen.any() else shifted(problem, groups.stored)
 
 
 def mean_probabilities(problem: Problem, models: list[Parameterised], kind: int) -> Array:
     """(states, steps), FILTERED or SMOOTHED."""
-    has_new = _stored_effects(problem, models[0]) is None
+    has_new = bool(problem.layout.random.groupings) and Groups(models[0], problem.steps).unseen.any()
     models = models[:: math.ceil(len(models) / _MODELS_FOR_NEW_GROUPS)] if has_new else models
     total = np.zeros((problem.spec.states, len(problem.steps)))
     for model in models:

@@ -1,6 +1,8 @@
 """A model with random effects bound to data, in which some groups are known and some are new."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from sojourn.arrays import Array
 from sojourn.formulas.levels import positions
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.likelihood.problem import Problem
-from sojourn.model.random_effects.block_arrow import LatentTerm, columns_of
+from sojourn.model.random_effects.block_arrow import LatentTerm
 from sojourn.model.random_effects.inner_problem import (
     EffectDesign,
     InnerProblem,
@@ -20,14 +22,14 @@ from sojourn.model.random_effects.inner_problem import (
 )
 from sojourn.model.random_effects.restarts import best_mode, best_ordered_mode
 from sojourn.model.random_effects.shifts import loadings, shifted
-from sojourn.model.spec.groups import Membership, known_labels, membership
+from sojourn.model.spec.groups import known_labels, membership
 from sojourn.timegrid.steps import Steps
 
 if TYPE_CHECKING:
     from sojourn.model.parameterised import Parameterised
 
 
-def stored_effects(model: "Parameterised", column: str, labels: list[Any]) -> tuple[Array, Array]:
+def _stored_effects(model: "Parameterised", column: str, labels: list[Any]) -> tuple[Array, Array]:
     """(labels, effects), zero for a group that the model does not know; and which groups it knows."""
     effects = np.zeros((len(labels), model.layout.random.groupings[column].size))
     if column not in model.effects:
@@ -37,59 +39,56 @@ def stored_effects(model: "Parameterised", column: str, labels: list[Any]) -> tu
     return effects, places >= 0
 
 
-def memberships(model: "Parameterised", steps: Steps) -> dict[str, Membership]:
-    return {column: membership(steps, column) for column in model.layout.random.groupings}
-
-
-def drawn_effects(model: "Parameterised", steps: Steps, rng: np.random.Generator) -> dict[str, Array]:
-    """(sequences, effects) by grouping column: a known group's own, and new draws for the others."""
-    result = {}
-    for column, members in memberships(model, steps).items():
-        effects, known = stored_effects(model, column, members.labels)
-        root = model.layout.random.groupings[column].root(model.tensors)
-        fresh = rng.standard_normal(effects.shape) @ root.T
-        result[column] = np.where(known[:, None], effects, fresh)[members.of_sequence]
-    return result
-
-
 class Groups:
     """The groups of some data. Effects are (sequences, effects), with those of all groupings side by side."""
 
     def __init__(
         self, model: "Parameterised", steps: Steps, unscored: Mapping[str, Array] | None = None
     ) -> None:
-        self.model, self.groupings = model, model.layout.random.groupings
-        self.problem = Problem(model.layout, steps, per_sequence=True, unscored=unscored or {})
+        self.model, self.steps, self.unscored = model, steps, unscored or {}
         self.terms, stored, unseen = [], [], []
-        for column, members in memberships(model, steps).items():
-            effects, known = stored_effects(model, column, members.labels)
+        for column in model.layout.random.groupings:
+            members = membership(steps, column)
+            effects, known = _stored_effects(model, column, members.labels)
             self.terms.append(LatentTerm(column, effects.shape[1], members.of_sequence))
             stored.append(effects[members.of_sequence])
             unseen.append(np.broadcast_to(~known[members.of_sequence, None], stored[-1].shape))
         self.stored, self.unseen = np.hstack(stored), np.hstack(unseen)
 
-    def with_effects(self, effects: Array) -> Problem:
-        columns = dict(zip(self.groupings, columns_of(self.terms), strict=True))
-        return shifted(self.problem, {column: effects[:, own] for column, own in columns.items()})
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem(self.model.layout, self.steps, per_sequence=True, unscored=self.unscored)
 
-    def _inner_problem(self, terms: list[LatentTerm], held: Array, active: Array | None) -> InnerProblem:
-        model, groupings, problem = self.model, self.groupings.values(), self._centred()
-        moves = np.concatenate([loadings(problem, grouping) for grouping in groupings])
-        flat = model.layout.pack(problem.to_internal(model.tensors))
-        information = information_by_coefficient(problem, flat + self.stored @ moves) / len(self.stored)
-        root = linalg.block_diag(*(grouping.root(model.tensors) for grouping in groupings))
-        return InnerProblem(
-            EffectDesign(problem, terms, moves, information), flat + held @ moves, root, active
-        )
+    def with_effects(self, effects: Array) -> Problem:
+        return shifted(self.problem, effects)
+
+    def _roots(self) -> list[Array]:
+        return [grouping.root(self.model.tensors) for grouping in self.model.layout.random.groupings.values()]
+
+    def simulated(self, rng: np.random.Generator) -> Array:
+        """A known group's own effects, and for the others draws from the population."""
+        draws = [
+            (rng.standard_normal((term.groups, term.size)) @ root.T)[term.of_sequence]
+            for term, root in zip(self.terms, self._roots(), strict=True)
+        ]
+        return np.where(self.unseen, np.hstack(draws), self.stored)
+
+    def _inner_problem(self, terms: list[LatentTerm], unseen_only: bool) -> InnerProblem:
+        """With `unseen_only`, known groups are held at their stored effects."""
+        problem = self._centred()
+        moves = loadings(problem, problem.layout.random)
+        flat = problem.layout.pack(problem.to_internal(self.model.tensors))
+        at_stored = flat + self.stored @ moves
+        information = information_by_coefficient(problem, at_stored) / len(at_stored)
+        design = EffectDesign(problem, terms, moves, information)
+        centre, active = (at_stored, self.unseen) if unseen_only else (flat, None)
+        return InnerProblem(design, centre, linalg.block_diag(*self._roots()), active)
 
     def _centred(self) -> Problem:
         """Far from zero, differences could not tell a covariate's slope from the intercept."""
-        plain = self.problem
-        if not any(len(predictor.rows) for predictor in plain.predictors.values()):
-            return plain
-        problem = Problem(
-            plain.layout, plain.steps, for_estimation=True, per_sequence=True, unscored=plain.unscored
-        )
+        if not any(len(predictor.rows) for predictor in self.problem.predictors.values()):
+            return self.problem
+        problem = replace(self.problem, for_estimation=True)
         for predictor in problem.predictors.values():
             predictor.scale[np.isinf(predictor.scale)] = 1  # a covariate need not vary in new data
         return problem
@@ -103,7 +102,7 @@ class Groups:
         if not self.unseen.any():
             return self.stored
         alone = [LatentTerm(term.column, term.size, np.arange(len(self.stored))) for term in self.terms]
-        inner = self._inner_problem(alone if each_alone else self.terms, self.stored, self.unseen)
+        inner = self._inner_problem(alone if each_alone else self.terms, unseen_only=True)
         mode = best_mode(conditional_mode(JointDensity(inner, np.zeros(inner.design.pattern.size))))
         population = self.model.layout.pack(inner.design.problem.to_internal(self.model.tensors))
         mode = best_ordered_mode(mode, population)
@@ -113,7 +112,7 @@ class Groups:
     def drawn(self, rng: np.random.Generator, count: int = 1, unseen_only: bool = False) -> list[Array]:
         """Effects drawn given these data, from the Laplace approximation, in antithetic pairs round the mode."""
         active = self.unseen | (not unseen_only)
-        inner = self._inner_problem(self.terms, self.stored * ~active, active if unseen_only else None)
+        inner = self._inner_problem(self.terms, unseen_only)
         pattern = inner.design.pattern
         mode = conditional_mode(inner.at_effects(self.estimated() * active))
         # Noise whose covariance is the curvature, solved by the curvature, has its inverse for covariance.
@@ -128,7 +127,7 @@ class Groups:
     @serial_algebra
     def log_likelihood(self, search: bool = True) -> float:
         """Of the data as recorded, with every group's effects integrated out; a known group's are only a start."""
-        inner = self._inner_problem(self.terms, np.zeros_like(self.stored), None)
+        inner = self._inner_problem(self.terms, unseen_only=False)
         mode = conditional_mode(inner.at_effects(self.stored))
         if search and mode.is_possible:
             mode = best_mode(mode)

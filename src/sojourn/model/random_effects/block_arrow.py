@@ -55,7 +55,6 @@ class SparsityPattern:
     """Where the latent values of each sequence, term after term, stand in the vector of them all."""
 
     def __init__(self, terms: Sequence[LatentTerm]) -> None:
-        self.terms = terms
         finest = max(terms, key=lambda term: (term.groups, term.size))
         inner = [term for term in terms if term.column is not None] or [finest]
         if _clusters(inner)[2] > MAX_BLOCK:
@@ -94,9 +93,10 @@ def columns_of(terms: Sequence[LatentTerm]) -> list[slice]:
     return [slice(end - term.size, end) for term, end in zip(terms, ends, strict=True)]
 
 
-def _summed(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Array:
-    cells = rows[:, :, None] * shape[1] + columns[:, None, :]
-    return np.bincount(cells.ravel(), values.ravel(), shape[0] * shape[1]).reshape(shape)
+def _summed(matrices: Array, rows: Array, columns: Array, height: int, width: int) -> Array:
+    """Each sequence's matrix, added into its own rows and columns of a large one."""
+    cells = rows[:, :, None] * width + columns[:, None, :]
+    return np.bincount(cells.ravel(), matrices.ravel(), height * width).reshape(height, width)
 
 
 class Eigendecomposition:
@@ -133,21 +133,12 @@ class BlockArrowHessian:
         rows, self._edge = pattern.places[:, self._in], pattern.places[:, self._out] - pattern.in_blocks
         self._slots = rows % pattern.width
         shape = (pattern.clusters, pattern.width)
-
-        def submatrices(first: Array, second: Array) -> Array:
-            return matrices[:, first[:, None], second]
-
-        blocks = _summed(
-            rows, self._slots, submatrices(self._in, self._in), (pattern.in_blocks, pattern.width)
-        )
+        in_blocks, in_border = matrices[:, self._in], matrices[:, self._out]
+        blocks = _summed(in_blocks[..., self._in], rows, self._slots, pattern.in_blocks, pattern.width)
+        side = _summed(in_blocks[..., self._out], rows, self._edge, pattern.in_blocks, pattern.border)
+        corner = _summed(in_border[..., self._out], self._edge, self._edge, pattern.border, pattern.border)
         self._blocks = Eigendecomposition(blocks.reshape(*shape, pattern.width))
-        side = _summed(
-            rows, self._edge, submatrices(self._in, self._out), (pattern.in_blocks, pattern.border)
-        )
         self._elimination = (self._blocks.inverse @ side.reshape(*shape, pattern.border)).reshape(side.shape)
-        corner = _summed(
-            self._edge, self._edge, submatrices(self._out, self._out), (pattern.border, pattern.border)
-        )
         self._corner = Eigendecomposition(corner - side.T @ self._elimination)
 
     def solve(self, vectors: Array) -> Array:

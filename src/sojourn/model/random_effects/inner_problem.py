@@ -15,8 +15,8 @@ from sojourn.arrays import Array
 from sojourn.model.likelihood.e_step import evaluate
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.random_effects.block_arrow import BlockArrowHessian, LatentTerm, SparsityPattern
-from sojourn.model.random_effects.derivatives import Derivatives
 from sojourn.model.random_effects.order import OrderPenalty
+from sojourn.model.random_effects.sequences import Derivatives
 
 EXACT = 1e-14  # the squared length of a Newton step that counts as none, in posterior sds
 _MOST_STEPS = 80  # only a safeguard, as Newton's method converges quadratically
@@ -49,24 +49,22 @@ def gram_schmidt(rows: Array) -> Array:
     return lower
 
 
+@dataclass(eq=False)
 class EffectDesign:
-    """How latent values act on the coefficients. `loadings`, (effects of all terms, flat), is what each adds.
+    """How latent values act on the coefficients.
 
     A sequence's coefficients move only within the span of a few directions, so derivatives are taken along those.
     They are the `basis`: at right angles, and each about one sequence's standard error long.
     """
 
-    def __init__(
-        self,
-        problem: Problem,
-        terms: Sequence[LatentTerm],
-        loadings: Array,
-        information: Array,
-        penalty: OrderPenalty | None = None,
-    ) -> None:
-        """`information` is by coefficient, for the average sequence."""
-        self.problem, self.pattern = problem, SparsityPattern(terms)
-        self.loadings, self.information = loadings, information
+    problem: Problem
+    terms: Sequence[LatentTerm]
+    loadings: Array  # (effects of all terms, flat): what each adds
+    information: Array  # by coefficient, for the average sequence
+    penalty: OrderPenalty | None = None
+
+    def __post_init__(self) -> None:
+        self.pattern, loadings, information = SparsityPattern(self.terms), self.loadings, self.information
         scaled = loadings * np.sqrt(information)
         lengths = np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1e-300)
         triangle, order = linalg.qr((scaled / lengths).T, mode="r", pivoting=True)
@@ -75,7 +73,7 @@ class EffectDesign:
         units = 2.0 ** -np.round(np.log2(orthogonal**2 @ information) / 2)
         self.basis = orthogonal * units[:, None]
         self.in_basis = (loadings * information) @ self.basis.T / (self.basis**2 @ information)
-        self.derivatives = Derivatives(problem, len(independent), penalty)
+        self.derivatives = Derivatives(self.problem, len(independent), self.penalty)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,10 +126,8 @@ class JointDensity:
         self.log_likelihoods, self.gradients = self.design.derivatives.at(self.coefficients)
         self.basis_gradients = self.gradients @ basis.T
         self.score = inner.adjoint(self.basis_gradients) - z  # the gradient in z, which is 0 at a mode
-        log_priors = -np.bincount(pattern.subproblem_of_value, z * z) / 2
-        self.log_densities: Array = (
-            np.bincount(pattern.subproblem_of_sequence, self.log_likelihoods) + log_priors
-        )
+        of_data = np.bincount(pattern.subproblem_of_sequence, self.log_likelihoods)
+        self.log_densities: Array = of_data - np.bincount(pattern.subproblem_of_value, z * z) / 2
 
     @property
     def is_possible(self) -> bool:

@@ -43,9 +43,8 @@ class OrderPenalty:
 
     def second(self, coefficients: Array, directions: Array) -> Array:
         """Minus the Hessian times each direction, (sequences, directions, flat vector)."""
-        return (
-            (self.shortfalls(coefficients) > 0)[:, None] * (directions @ self.contrasts.T)
-        ) @ self.contrasts
+        is_short = self.shortfalls(coefficients) > 0
+        return is_short[:, None] * (directions @ self.contrasts.T) @ self.contrasts
 
 
 def order_penalty(
@@ -58,8 +57,7 @@ def order_penalty(
     they differ mainly in what all groups share and in no clear way in the rest.
     """
     layout, index, contrasts, margins = problem.layout, _comparable(problem), [], []
-    loadings = np.concatenate([grouping.loadings for grouping in layout.random.groupings.values()])
-    counts = loadings.any(axis=0) & _ordered_by(layout)
+    counts = layout.random.loadings.any(axis=0) & _ordered_by(layout)
     fitted = max(len(known_labels(layout.spec, column)) for column in layout.random.groupings)
     for pair in itertools.combinations(range(len(index)), 2) if problem.known is None else ():
         low, high = index[list(pair)][:, (index[list(pair)] >= 0).all(axis=0)]
@@ -74,7 +72,7 @@ def order_penalty(
         np.add.at(contrast, low[own], -weights[own] / squared)
         is_clear = np.sqrt(fitted) > _CLEAR * np.linalg.norm(root @ contrast)
         # An effect that both states share cannot change their contrast.
-        can_turn = np.abs(loadings @ contrast).max() > 1e-9 * np.abs(contrast).max()
+        can_turn = np.abs(layout.random.loadings @ contrast).max() > 1e-9 * np.abs(contrast).max()
         if can_turn and (is_clear or squared > weights[~own] @ gaps[~own]):
             # A group's sequences share its penalty.
             steepness = max(_STEEPER * np.sqrt(squared), 1 / _MARGIN) * np.sqrt(groups / len(problem.ends))

@@ -16,7 +16,6 @@ from sojourn.kernels.threads import in_parallel
 from sojourn.model.random_effects.block_arrow import Eigendecomposition, columns_of
 from sojourn.model.random_effects.inner_problem import (
     EXACT,
-    EffectDesign,
     InnerProblem,
     JointDensity,
     conditional_mode,
@@ -43,8 +42,8 @@ def best_mode(mode: JointDensity, tolerance: float = EXACT, is_vanishing: bool =
     A better mode is higher and holds more probability. `is_vanishing` says that some group's mode is about to
     vanish, so that the Laplace approximation overrates it; then a higher one will do.
     """
-    pattern = mode.design.pattern
-    if mode.design.problem.spec.states == 1 or pattern.terms[0].column is None:
+    problem, pattern = mode.design.problem, mode.design.pattern
+    if problem.spec.states == 1 or not problem.layout.random.groupings:
         return mode
     improved: Array | None = None
     for _ in range(_MOST_SWEEPS):
@@ -65,27 +64,24 @@ def best_ordered_mode(mode: JointDensity, population: Array, tolerance: float = 
 
     The very same object if they do already. Otherwise its log-densities include the penalty.
     """
-    inner, design = mode.inner, mode.design
-    problem, terms = design.problem, design.pattern.terms
-    if terms[0].column is None or not mode.is_possible:
+    inner, design, problem = mode.inner, mode.design, mode.design.problem
+    if not problem.layout.random.groupings or not mode.is_possible:
         return mode
     information = information_by_coefficient(problem, mode.coefficients)
-    groups = max(term.groups for term in terms)
+    groups = max(term.groups for term in design.terms)
     penalty = order_penalty(problem, population, information, inner.root.T @ design.loadings, groups)
     latent = slice(None) if inner.active is None else inner.active.any(axis=1)
     if not penalty.shortfalls(mode.coefficients[latent]).any():
         return mode
-    penalised = replace(
-        inner, design=EffectDesign(problem, terms, design.loadings, design.information, penalty)
-    )
+    penalised = replace(inner, design=replace(design, penalty=penalty))
     return best_mode(conditional_mode(JointDensity(penalised, mode.z), tolerance), tolerance)
 
 
 def order_notes(likeliest: JointDensity, ordered: JointDensity, remedy: str) -> list[str]:
     """For a mode and its `best_ordered_mode`."""
-    if not (penalty := ordered.design.derivatives.penalty):
+    if not (penalty := ordered.design.penalty):
         return []
-    finest = max(ordered.design.pattern.terms, key=lambda term: term.groups)
+    finest = max(ordered.design.terms, key=lambda term: term.groups)
     is_exchanged = (likeliest.coefficients @ penalty.contrasts.T < 0).any(axis=1)
     note = (
         f"The data of {len(np.unique(finest.of_sequence[is_exchanged]))} of the {finest.groups} groups of "
@@ -100,7 +96,7 @@ class _Restarts:
 
     def __init__(self, mode: JointDensity, is_vanishing: bool) -> None:
         self.mode, self.design, self.is_vanishing = mode, mode.design, is_vanishing
-        inner, terms = mode.inner, mode.design.pattern.terms
+        inner, terms = mode.inner, mode.design.terms
         finest = int(np.argmax([term.groups for term in terms]))
         self.term, self.own = terms[finest], columns_of(terms)[finest]
         owners, places = self.term.of_sequence, mode.design.pattern.places[:, self.own]
@@ -182,9 +178,7 @@ class _Restarts:
         offsets = self.firsts[groups] - np.cumsum(counts) + counts
         sequences = self.members[offsets[owners] + np.arange(len(owners))]
         problem, terms = of_sequences(whole.problem, sequences), [replace(self.term, of_sequence=owners)]
-        design = EffectDesign(
-            problem, terms, whole.loadings[self.own], whole.information, whole.derivatives.penalty
-        )
+        design = replace(whole, problem=problem, terms=terms, loadings=whole.loadings[self.own])
         active = None if active is None else active[sequences, self.own]
         inner, hessian = InnerProblem(design, self.centre[sequences], self.root, active), None
         if cheaply:
@@ -194,9 +188,8 @@ class _Restarts:
         masses = np.full(len(groups), -np.inf)
         if not cheaply and (settled := sizes <= _ROUGH).any():
             curvatures = np.add.reduceat(inner.in_z(point.curvatures), np.cumsum(counts) - counts)
-            masses[settled] = (point.log_densities - Eigendecomposition(curvatures).log_determinants / 2)[
-                settled
-            ]
+            log_determinants = Eigendecomposition(curvatures[settled]).log_determinants
+            masses[settled] = point.log_densities[settled] - log_determinants / 2
         return point.z.reshape(z.shape), point.log_densities, masses
 
 

@@ -1,13 +1,11 @@
 """Effects as changes to coefficients, and problems that carry them for each sequence."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.layout import Layout, Tensors
-from sojourn.model.spec.random_structure import Grouping
+from sojourn.model.spec.random_structure import Grouping, RandomStructure
 
 
 def as_tensors(layout: Layout, changes: Array) -> Tensors:
@@ -17,19 +15,16 @@ def as_tensors(layout: Layout, changes: Array) -> Tensors:
     }
 
 
-def loadings(problem: Problem, grouping: Grouping) -> Array:
-    """(effects, flat vector): what each effect adds to the problem's coefficients, in its internal units."""
-    result, tensors = grouping.loadings.copy(), as_tensors(problem.layout, grouping.loadings)
+def loadings(problem: Problem, owner: Grouping | RandomStructure) -> Array:
+    """(effects, flat vector): what each effect of one grouping, or of all, adds to the internal coefficients."""
+    result, tensors = owner.loadings.copy(), as_tensors(problem.layout, owner.loadings)
     for key, predictor in problem.predictors.items():
         block = predictor.block
         result[..., block.index[block.free]] = predictor.to_internal(tensors[key])[..., block.free]
     return result
 
 
-def shifted(problem: Problem, effects: Mapping[str, Array]) -> Problem:
-    """A copy of a per-sequence problem that adds these effects, (sequences, effects) by grouping column."""
-    layout = problem.layout
-    changes = np.zeros((len(problem.ends), layout.size))
-    for column, values in effects.items():
-        changes += values @ loadings(problem, layout.random.groupings[column])
-    return problem.varied(shifts=as_tensors(layout, changes))
+def shifted(problem: Problem, effects: Array) -> Problem:
+    """A copy of a per-sequence problem that adds these effects, (sequences, effects of all groupings)."""
+    changes = effects @ loadings(problem, problem.layout.random)
+    return problem.varied(shifts=as_tensors(problem.layout, changes))

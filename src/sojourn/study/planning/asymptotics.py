@@ -101,9 +101,8 @@ def _in_true_order(scenario: Scenario, estimate: Estimate, path: Array) -> Param
     problem = model.bind(estimate.problem.steps)
     probabilities = problem.steps.to_rows(state_probabilities(problem, model.tensors, SMOOTHED))
     order = match_states(layout, path, scenario.truth.spec.states, probabilities)
-    return {
-        key: permuted(layout, key, errors[None], order)[0] for key, errors in estimate.standard_errors.items()
-    }
+    errors = estimate.uncertainty.standard_errors
+    return {key: permuted(layout, key, own[None], order)[0] for key, own in errors.items()}
 
 
 class Asymptotics:

@@ -69,9 +69,9 @@ def sample_general(
     effects = {column: values[:, latents.places] for column, latents in joint.groupings.items()}
     flats, effects = joint.centring.to_user(with_components_sorted(problem, flats, given), effects)
     tensors = _centred_angles(layout, problem.to_user(layout.unpack(flats)))
-    means = {column: u.mean(axis=0)[joint.members[column]] for column, u in effects.items()}
+    means = [effects[column].mean(axis=0)[members] for column, members in joint.members.items()]
     return Sampled(
-        shifted(joint.problem, means) if effects else problem,
+        shifted(joint.problem, np.hstack(means)) if effects else problem,
         read_only(
             {key: v.reshape(chains, draws, *v.shape[1:]) for key, v in _named(layout, tensors).items()}
         ),

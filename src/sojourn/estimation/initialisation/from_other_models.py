@@ -1,13 +1,37 @@
-"""A start from the values of a user's HMM."""
+"""Starts from another model's values: a solution with fewer states, or a user's HMM."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from sojourn.arrays import Array
 from sojourn.errors import SojournError
+from sojourn.estimation.initialisation.starts import Starter, Starts
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
-from sojourn.model.spec.layout import Tensors
+from sojourn.model.spec.layout import Layout, Tensors
+
+
+def with_copies(smaller: Layout, tensors: Tensors, larger: Layout) -> Tensors:
+    """The same likelihood from more states: the last state is copied, and shares its probability."""
+    last = smaller.spec.states - 1
+    order = np.minimum(np.arange(larger.spec.states), last)
+    grown = {key: block.take_states(tensors[key], order) for key, block in smaller.blocks.items()}
+    larger.chain.share_among_copies(grown, last)
+    return larger.unpack(larger.pack(grown))
+
+
+def splits(starts: Starts, weights: Array) -> list[Starter]:
+    """Starters that each split states of the smaller solution, whose smoothed probabilities are `weights`."""
+
+    def grow(state: int, rng: np.random.Generator) -> Tensors:
+        grown = starts.split(weights + 1e-6, state, rng)
+        while len(grown) < starts.states:
+            grown = starts.split(grown, int(rng.integers(len(grown))), rng)
+        return starts.from_weights(grown)
+
+    return [partial(grow, number % len(weights)) for number in range(min(4 * len(weights), 24))]
 
 
 def given_start(problem: Problem, start: Parameterised) -> Tensors:
