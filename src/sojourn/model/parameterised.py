@@ -13,7 +13,7 @@ from sojourn.errors import SojournError
 from sojourn.model.chains.bound import ChainValues
 from sojourn.model.likelihood.problem import Problem, steps_of
 from sojourn.model.parameters.values import FAR_FROM_ZERO, as_numbers, check_intercepts, squeezed
-from sojourn.model.random_effects.binding import bind_groups
+from sojourn.model.random_effects.binding import Groups
 from sojourn.model.spec.layout import Layout, Parameters, Tensors
 from sojourn.model.spec.spec import Spec
 from sojourn.timegrid.steps import Steps
@@ -50,7 +50,8 @@ class Parameterised:
         """A problem that takes `tensors` as they are."""
         steps = steps_of(self.spec, data)
         if self.layout.random.groupings:
-            return bind_groups(self, steps)
+            groups = Groups(self, steps)
+            return groups.with_effects(groups.estimated())
         solved = (
             (self.tensors, self.constant_chain) if self.constant_chain and not len(steps.omitted) else None
         )

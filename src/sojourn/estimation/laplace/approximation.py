@@ -14,7 +14,7 @@ from sojourn.model.random_effects.block_arrow import BlockArrowHessian
 from sojourn.model.random_effects.inner_problem import InnerProblem, JointDensity, conditional_mode
 
 CLOSE = 1e-8  # a looser `EXACT`, as the rest of the way to the mode is allowed for to first order
-_MOST_TO_MODE = 0.01  # in log-likelihood; more shows a search that ended too far off for that expansion
+_MOST_TO_MODE = 0.01  # in log-likelihood; that allowance is a Taylor expansion, which holds only while small
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +93,7 @@ class LaplaceApproximation:
         if not mode.is_possible:
             return -np.inf
         here = mode.log_densities.sum() - self.hessian.log_determinant / 2
-        # What one more Newton step would add to the density and to the term of the log-determinant.
+        # What one more Newton step would add to both terms.
         to_mode = (self._adjoint - mode.hessian.solve(mode.score) / 2) @ mode.score
         return float(here + np.clip(to_mode, -_MOST_TO_MODE, _MOST_TO_MODE))
 

@@ -6,7 +6,7 @@ coefficients, on the link scale. In `(x | id)` each state's intercept and slopes
 whose coefficients share a Normal prior.
 
 Spec. `spec.groups` names the grouping columns, which `steps.columns` holds. Each sequence lies within one
-group of each. `spec.learn` records the fitted groups, and `groups.known_labels(spec, column)` lists them.
+group of each. `spec.learn` records the fitted groups, and `known_labels` in `sojourn.model.spec.groups` lists them.
 
 Layout. The ordinary blocks hold the population's coefficients: those of a group whose effects are zero. After
 them in `layout.blocks`, `layout.keys` and the flat vector come the `VarianceComponent` blocks, which no
@@ -24,20 +24,22 @@ So `parameters`, `given`, `fixed`, `pack`, `unpack`, `permute` and the model fil
     .variance_components        the blocks above, by key; they start at `.first` in the flat vector
     .groupings[column]          `.size` effects a group; `.loadings`, (effects, flat), is what each adds to the
                                 user's flat vector; effects = `.root(tensors)` @ standard Normal values
+    .loadings                   those of all groupings, one below another
     .penalties                  `.places` in the flat vector of smooths' coefficients, and `.sds(tensors)`
 
 A Categorical column with three or more levels has an effect on the log-weight of every level, so that no
-level is special. `stay="(1 | id)"` has one effect a row, on the diagonal.
+level is special, unless the effects are tagged. `stay="(1 | id)"` has one effect a row, on the diagonal.
 
-Parameterised. `tensors` are the population's, and `effects[column]` is (known groups, effects); it is empty
-for a model from `given`. `of_group.of_group(model, {"id": label})` is a group's own model, with no random effects.
+Parameterised. `tensors` are the population's, and `effects[column]` is (known groups, effects). A model from
+`given` has no `effects`. `sojourn.model.of_group` makes a group's own model, with no effects by group.
 
-Problem. `model.bind(data)` is per sequence, and its predictors add each sequence's `shift` to whatever tensors
-they are handed, so every pass takes `model.tensors` as usual. A known group is shifted by its stored effects,
-and an unseen one by their mode given all its data.
-To set effects yourself, use `Problem(layout, steps, for_estimation=True, per_sequence=True)` and
+Problem. With groups, `model.bind(data)` is per sequence, and its predictors add each sequence's `shift` to whatever
+tensors they are handed, so every pass takes `model.tensors` as usual. `binding.Groups` finds the effects: a known
+group's stored ones, and for an unseen group their mode given all its data. Effects are (sequences, effects), with
+all groupings side by side. To set them yourself, use `shifts.shifted(problem, effects)`, or evaluate a
+per-sequence problem at
 
-    flat + effects[groups.membership(steps, column).of_sequence] @ shifts.loadings(problem, grouping)
+    flat + effects @ shifts.loadings(problem, layout.random)
 
 The Laplace approximation. Its inner problem, the effects' conditional modes at given parameters, is in
 `inner_problem`, with a `block_arrow` Hessian and `restarts` against false modes. `order` keeps each group's states in

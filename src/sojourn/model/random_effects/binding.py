@@ -132,8 +132,3 @@ class Groups:
         if search and mode.is_possible:
             mode = best_mode(mode)
         return mode.log_integral + float(self.problem.log_jacobian.sum())
-
-
-def bind_groups(model: "Parameterised", steps: Steps) -> Problem:
-    groups = Groups(model, steps)
-    return groups.with_effects(groups.estimated())

@@ -47,7 +47,7 @@ def evaluate_rows(problem: Problem, rows: Array) -> EStep:
 
 
 class Derivatives:
-    """The first three of each sequence's log-likelihood, the higher two by differences of the gradient.
+    """Each sequence's log-likelihood and its first three derivatives, the higher two by differences of the gradient.
 
     Points are (sequences, flat vector). A problem that is not per sequence counts as one sequence.
     """

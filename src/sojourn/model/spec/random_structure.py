@@ -113,6 +113,7 @@ class RandomStructure:
             column: Grouping(column, members, np.pad(moves, ((0, 0), (0, self.size - first))), *correlated)
             for column, (members, moves, *correlated) in joined.items()
         }
+        # (effects of all groupings, flat vector)
         self.loadings = np.vstack([np.zeros((0, self.size)), *(g.loadings for g in self.groupings.values())])
 
     def __bool__(self) -> bool:
