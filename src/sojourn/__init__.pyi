@@ -3,7 +3,7 @@
 from sojourn.api.fit import Fit as Fit
 from sojourn.api.forecast import Forecast as Forecast
 from sojourn.api.hmm import HMM as HMM
-from sojourn.api.loading import load as load
+from sojourn.api.hmm import load as load
 from sojourn.api.model import Model as Model
 from sojourn.api.model import compare as compare
 from sojourn.api.plan import Plan as Plan

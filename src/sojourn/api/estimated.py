@@ -6,23 +6,22 @@ from typing import Any, Self
 
 import pandas as pd
 
+from sojourn.api.arguments import generator
 from sojourn.api.hmm import HMM
 from sojourn.api.queries import Queries
-from sojourn.api.reporting import write_report
 from sojourn.arrays import Seed
+from sojourn.diagnostics.checks import Check
 from sojourn.diagnostics.summaries.groups import random_effects_table
+from sojourn.io.files import refuse_overwrite
 from sojourn.model.renaming import Names, renamed_problem
-from sojourn.timegrid.steps import Steps
+from sojourn.report.pages.document import write_report
+from sojourn.report.pages.printing import PrintedRanking
 
 
 class Estimated(Queries):
     """A subclass is made from its `_source` alone, which holds the problem that was solved."""
 
     _source: Any
-
-    @property
-    def _fitted_steps(self) -> Steps:
-        return self._source.problem.steps
 
     @property
     def hmm(self) -> HMM:
@@ -136,4 +135,12 @@ class Estimated(Queries):
         >>> fit.report("fit.html").name
         'fit.html'
         """
-        return write_report(self, path, seed)
+        return self._report(path, seed)
+
+    def _report(
+        self, path: str | Path, seed: Seed, check: Check | None = None, ranking: PrintedRanking | None = None
+    ) -> Path:
+        """`check` spares the work of checking again."""
+        refuse_overwrite([path], [])
+        check = self.check(seed=seed) if check is None else check
+        return write_report(path, self._inspection, check, generator(seed), ranking)

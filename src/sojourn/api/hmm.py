@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from sojourn.api.queries import Queries
-from sojourn.diagnostics import text
-from sojourn.diagnostics.summaries.summary import describe, states_text
+from sojourn.api.tracker import load_tracker
+from sojourn.diagnostics.summaries.summary import describe, result_text
 from sojourn.diagnostics.summaries.tables import state_table
 from sojourn.errors import SojournError, warn
+from sojourn.inference.online.state_file import is_state_file
 from sojourn.model.description import read_model
 from sojourn.model.of_group import of_group
 from sojourn.model.parameterised import Parameterised
@@ -89,11 +90,8 @@ class HMM(Queries):
         return HMM(of_group(self._model, labels if label is None else labels | {groups[0]: label}))
 
     def __repr__(self) -> str:
-        return text.paragraphs(
-            f"HMM: {describe(self._model.spec)}",
-            states_text(state_table(self._model, None)),
-            text.bullets(self._model.doubts),
-        )
+        heading = f"HMM: {describe(self._model.spec)}"
+        return result_text(heading, state_table(self._model, None), self._model.doubts)
 
     def _repr_html_(self) -> str:
         heading = f"HMM: {describe(self._model.spec)}"
@@ -119,8 +117,29 @@ class HMM(Queries):
         return HMM(replace(self._model, layout=renamed_layout(self._model.layout, names)))
 
 
-def load(path: str | Path, depth: int = 1) -> HMM:
-    """The HMM in a file that `save` wrote, or in a TOML description with a [parameters] table."""
+def load(path: str | Path) -> Any:
+    """Read a file that `save` wrote, or a TOML description with a [parameters] table.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file.
+
+    Returns
+    -------
+    HMM or Tracker
+        A `Tracker`, under the model that it was saved with, if the file is a tracker's state.
+
+    Examples
+    --------
+    >>> fit.save("model.json")
+    >>> sj.load("model.json").score(data) == fit.score(data)
+    True
+    """
+    return load_tracker(path) if is_state_file(path) else load_hmm(path, depth=2)
+
+
+def load_hmm(path: str | Path, depth: int = 1) -> HMM:
     model = read_model(path)
     warn((f"When the model in {path} was estimated: {doubt}" for doubt in model.doubts), depth)
     return HMM(model)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -13,18 +13,15 @@ from sojourn.api.hmm import HMM
 from sojourn.api.queries import Queries
 from sojourn.api.study import covariates_for, truth_of
 from sojourn.errors import whole_number
+from sojourn.report.drawing import Axes, Figure
 from sojourn.report.pages import page
-from sojourn.report.pages.plan import plan_blocks, plan_document, plan_plot, plan_text
+from sojourn.report.pages.plan import plan_blocks, plan_plot, plan_text
 from sojourn.study.entries import Entries
 from sojourn.study.estimators import Estimator, make_estimator
 from sojourn.study.planning import answer, wording
 from sojourn.study.planning.question import Question, make_axis
 from sojourn.study.planning.targets import read_targets
 from sojourn.study.scenario import Conditions
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 Goal = float | Mapping[str, float] | None
 
@@ -410,7 +407,8 @@ class Plan:
         >>> answer.report("plan.html").name
         'plan.html'
         """
-        return page.write(path, plan_document(self._answer))
+        subtitle = f"For {wording.goals(self._answer.question)}"
+        return page.write(path, "Plan", subtitle, {"The answer": plan_blocks(self._answer)})
 
     def __repr__(self) -> str:
         return plan_text(self._answer)

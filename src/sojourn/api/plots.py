@@ -18,15 +18,13 @@ from sojourn.errors import SojournError, whole_number
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.model.likelihood.problem import steps_of
 from sojourn.model.spec.spec import Spec, state_number
-from sojourn.report.drawing import figures
+from sojourn.report.drawing import Figure, figures
 from sojourn.report.drawing.panels import arrange
 from sojourn.report.drawing.timeline import Timeline, sequence_steps
 from sojourn.report.plots import chain, distributions, draws, effects, fan, residuals, series
 from sojourn.report.plots.subjects import subject_panels
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from sojourn.api.queries import Queries
 
 _ROW = 2.5  # inches for each panel of a series
@@ -142,7 +140,8 @@ class Plots:
         --------
         >>> figure = fit.plot.histogram("y")
         """
-        return arrange(distributions.histogram_panels(self._inspection, self._inspection.chosen(column)), ax)
+        columns = self._inspection.chosen(column)
+        return arrange([distributions.histogram_panel(self._inspection, item) for item in columns], ax)
 
     def residuals(
         self,
@@ -356,8 +355,7 @@ class Plots:
         """
         self._need_moves()
         size = 1 + (self._spec.states > 6) / 2
-        panel = chain.graph_panel(self._spec, self._inspection.usual_matrix)
-        return arrange([panel], ax, 1, size * figures.HALF, size * 3.6)
+        return arrange([chain.graph_panel(self._inspection)], ax, 1, size * figures.HALF, size * 3.6)
 
     def dwell_times(self, state: Any = None, *, seed: Seed = 0, ax: Any = None) -> Figure:
         """How long decoded visits last, against those decoded from data that the model simulates.

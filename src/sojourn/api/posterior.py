@@ -321,7 +321,8 @@ class Posterior(Estimated):
         >>> posterior.to_arviz(None).posterior["y.mean"].shape
         (4, 300, 2)
         """
-        return self._for_arviz(log_likelihood, max(_STEPS_EXPORTED // len(self._fitted_steps), _DRAWS_SCORED))
+        steps = len(self._sampled.problem.steps)
+        return self._for_arviz(log_likelihood, max(_STEPS_EXPORTED // steps, _DRAWS_SCORED))
 
     def _for_arviz(self, by: str | None, most: int) -> Any:
         arviz = _arviz()

@@ -47,12 +47,12 @@ class Queries:
         raise NotImplementedError
 
     @property
-    def _fitted_steps(self) -> Steps | None:
+    def _source(self) -> Source:
         return None
 
     @property
-    def _source(self) -> Source:
-        return None
+    def _fitted_steps(self) -> Steps | None:
+        return None if self._source is None else self._source.problem.steps
 
     @property
     def _inspection(self) -> Inspection:

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from sojourn.api.arguments import generator
 from sojourn.api.fit import Fit
-from sojourn.api.reporting import write_report
 from sojourn.arrays import Seed
 from sojourn.diagnostics import text
 from sojourn.diagnostics.selection import ranking
@@ -19,12 +18,10 @@ from sojourn.errors import SojournError, unknown, warn
 from sojourn.estimation.maximum_likelihood import FitOptions
 from sojourn.model.likelihood.estimable import bind_for_estimation
 from sojourn.model.spec.spec import Spec
+from sojourn.report.drawing import Figure
 from sojourn.report.drawing.panels import arrange
 from sojourn.report.pages import page, printing
 from sojourn.report.plots.ranking import ranking_panel
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,7 +151,7 @@ class Ranking:
         >>> model.select(data, [1, 2]).report("ranking.html").name
         'ranking.html'
         """
-        return write_report(self.best, path, seed, ranking=self._comparison)
+        return self.best._report(path, seed, ranking=self._comparison)
 
     def _repr_html_(self) -> str:
         return page.fragment(printing.ranking(self._comparison))

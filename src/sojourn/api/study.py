@@ -20,8 +20,8 @@ from sojourn.io.writing import csv_text
 from sojourn.model.likelihood.estimable import bind_for_estimation
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.spec.spec import Spec
-from sojourn.report.pages import page, study_text
-from sojourn.report.pages.study import document, overview
+from sojourn.report.pages import page
+from sojourn.report.pages.study import design_text, result_blocks, result_text, write_study
 from sojourn.report.plots.study import StudyPlots
 from sojourn.study import tables
 from sojourn.study.covariates import Covariates, pilot_covariates, read_covariates
@@ -29,7 +29,7 @@ from sojourn.study.description import read_study
 from sojourn.study.design import StudyDesign, count_replications
 from sojourn.study.estimators import Estimator, make_estimator
 from sojourn.study.running.replication import replicate
-from sojourn.study.running.runner import Results, run_study, stored_results
+from sojourn.study.running.runner import Results, run_study
 from sojourn.study.running.store import RESULT_FILES, Store, make_directory
 from sojourn.study.scenario import Conditions, Scenario, as_population
 
@@ -239,7 +239,7 @@ class Study(Designed):
         return StudyResult(self._design, run_study(self._design, directory, executor))
 
     def __repr__(self) -> str:
-        return study_text.design_text(self._design)
+        return design_text(self._design)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -305,7 +305,7 @@ class Replication:
         100
         """
         problem = bind_for_estimation(self._scenario.spec, self.data, as_written=True)
-        result = self._scenario.conditions.estimator.run(problem, self.seed + 1)
+        result = self._scenario.conditions.estimator.estimate([problem], [self.seed + 1])[0]
         return Fit(result) if isinstance(result, Estimate) else Posterior(result)
 
     @cached_property
@@ -453,7 +453,7 @@ class StudyResult(Designed):
         >>> result.report("study.html").name
         'study.html'
         """
-        return page.write(path, document(self._design, self.summary, self.plot, self.notes))
+        return write_study(path, self._design, self.summary, self.plot, self.notes)
 
     def write(self, directory: str | Path) -> None:
         """Write summary.csv, by_parameter.csv and report.html.
@@ -476,10 +476,11 @@ class StudyResult(Designed):
         self.report(report)
 
     def __repr__(self) -> str:
-        return study_text.result_text(self._design, self.summary, self.notes)
+        return result_text(self._design, self.summary, self.notes)
 
     def _repr_html_(self) -> str:
-        return page.fragment(overview(self._design, self.summary, self.notes))
+        introduction = page.paragraph(tables.description(self._design))
+        return page.fragment([introduction, *result_blocks(self.summary, self.notes)])
 
 
 def load_study(directory: str | Path) -> StudyResult:
@@ -502,6 +503,6 @@ def load_study(directory: str | Path) -> StudyResult:
     """
     store = Store(directory)
     design = store.design()
-    if not (results := stored_results(design, store)):
+    if not (results := store.results(design)):
         raise SojournError(f"The study in {directory} has no finished replication yet. Run it first.")
     return StudyResult(design, results)

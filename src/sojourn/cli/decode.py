@@ -38,13 +38,13 @@ def decode(
     """
     import pandas as pd
 
-    from sojourn.api.hmm import load
+    from sojourn.api.hmm import load_hmm
     from sojourn.cli import inputs, outputs
     from sojourn.io.files import refuse_overwrite
     from sojourn.model.likelihood.problem import steps_of
 
     refuse_overwrite([output], [model, data], dash=True)
-    hmm = load(model)
+    hmm = load_hmm(model)
     with outputs.working():
         table = inputs.read_for(hmm._model.spec, data, reading)
         steps = steps_of(hmm._model.spec, table)

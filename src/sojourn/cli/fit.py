@@ -55,7 +55,6 @@ def fit(
         Print one JSON object instead of tables.
     """
     from sojourn.api.ranking import rank
-    from sojourn.api.reporting import write_report
     from sojourn.cli import inputs, outputs
     from sojourn.diagnostics.text import paragraphs
     from sojourn.estimation.maximum_likelihood import FitOptions
@@ -77,9 +76,9 @@ def fit(
             file.save(best._model, save, inputs.lasting(reading))
         summary, check = best.summary(), best.check(seed=seed)
         if report:
-            outputs.note(f"Wrote {write_report(best, report, seed, check, ranking._comparison)}.")
+            outputs.note(f"Wrote {best._report(report, seed, check, ranking._comparison)}.")
     if json:
         extra = {"states": len(best.states), "notes": summary.notes, "check": check, "table": ranking.table}
-        outputs.print_json(best, _ATTRIBUTES, **extra, choice=ranking.reason, doubts=best._estimate.doubts)
+        outputs.print_json(best, _ATTRIBUTES, **extra, choice=ranking.reason, doubts=best.doubts)
     else:
         print(paragraphs(repr(ranking) if len(specs) > 1 or holdout else "", repr(summary), repr(check)))

@@ -50,12 +50,12 @@ def forecast(
     """
     import pandas as pd
 
-    from sojourn.api.hmm import load
+    from sojourn.api.hmm import load_hmm
     from sojourn.cli import inputs, outputs
     from sojourn.io.files import refuse_overwrite
 
     refuse_overwrite([output], [model, data, covariates], dash=True)
-    hmm = load(model)
+    hmm = load_hmm(model)
     spec = hmm._model.spec
     with outputs.working():
         table, ahead = inputs.read_for(spec, data, reading), inputs.read_covariates(spec, covariates, reading)

@@ -80,13 +80,13 @@ def plan(
         Print one JSON object instead of text.
     """
     from sojourn.api import plan as planner
-    from sojourn.api.hmm import load
+    from sojourn.api.hmm import load_hmm
     from sojourn.cli import inputs, outputs
     from sojourn.cli.cluster import cluster
     from sojourn.io.files import refuse_overwrite
 
     refuse_overwrite([report], [model, covariates])
-    hmm = load(model)
+    hmm = load_hmm(model)
     wishes = {"rmse": rmse, "relative_rmse": relative_rmse, "width": width, "power": power}
     options: dict[str, Any] = {name: _wish(name, texts) for name, texts in wishes.items() if texts}
     options |= {"solve": solve, "length": length, "sequences": sequences, "missing": missing, "seed": seed}

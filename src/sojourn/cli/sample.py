@@ -48,7 +48,6 @@ def sample(
         Print one JSON object instead of tables.
     """
     from sojourn.api import posterior as api
-    from sojourn.api.reporting import write_report
     from sojourn.cli import inputs, outputs
     from sojourn.diagnostics.summaries.posterior import draws_table, posterior_text
     from sojourn.diagnostics.text import paragraphs
@@ -71,7 +70,7 @@ def sample(
             outputs.write_table(draws_table(posterior._sampled), output, as_json=False)
         check = posterior.check(seed=seed)
         if report:
-            outputs.note(f"Wrote {write_report(posterior, report, seed, check)}.")
+            outputs.note(f"Wrote {posterior._report(report, seed, check)}.")
     if json:
         extra = {
             "states": len(posterior.states),

@@ -39,13 +39,13 @@ def simulate(
     json
         One JSON object with a list for each column.
     """
-    from sojourn.api.hmm import load
+    from sojourn.api.hmm import load_hmm
     from sojourn.cli import inputs, outputs
     from sojourn.io.files import refuse_overwrite
     from sojourn.model.likelihood.problem import SEQUENCE_MARK
 
     refuse_overwrite([output], [model, covariates], dash=True)
-    hmm = load(model)
+    hmm = load_hmm(model)
     first = None if start is None else inputs.number_or_text(start)
     with outputs.working():
         table = inputs.read_covariates(hmm._model.spec, covariates, reading)

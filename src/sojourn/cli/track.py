@@ -51,7 +51,7 @@ def track(
     json
         Write a JSON object a line instead of CSV.
     """
-    from sojourn.api.hmm import load
+    from sojourn.api.hmm import load_hmm
     from sojourn.api.tracker import is_refitted, resumed
     from sojourn.cli import inputs, outputs
     from sojourn.cli.tracking import following
@@ -67,7 +67,7 @@ def track(
     if str(history) == "-":
         raise SojournError("Standard input is the feed. Give --history the name of a file.")
     lines = LineReader(decoding(sys.stdin, reading.encoding))
-    hmm = load(model)
+    hmm = load_hmm(model)
     spec = hmm._model.spec
     with outputs.working(), state_file.locked(state) if state else nullcontext():
         saved = state_file.read(state) if state and expanded(state).exists() else None

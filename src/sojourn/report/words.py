@@ -52,15 +52,10 @@ def duration(spec: Spec, steps: float) -> str:
     return f"{length:,.0f} {unit}" if length >= 9.95 else f"{length:.2g} {unit}"
 
 
-def step_length(spec: Spec, one: str = "") -> str:
-    """Such as "5 minutes" or "hour", for "every ..."; `one` goes before a single unit."""
-    unit, size = time_unit(spec, _SAYS_LITTLE)
-    return one + unit.removesuffix("s") if size == 1 else f"{size:g} {unit}"
-
-
 def one_step(spec: Spec) -> str:
-    """Such as "5 minutes" or "one hour", for "in ..."."""
-    return step_length(spec, "one ")
+    """Such as "5 minutes" or "one hour"."""
+    unit, size = time_unit(spec, _SAYS_LITTLE)
+    return f"one {unit.removesuffix('s')}" if size == 1 else f"{size:g} {unit}"
 
 
 def cycle_name(column: str, period: float, stamped: bool) -> str:

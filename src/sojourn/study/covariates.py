@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,17 +26,13 @@ class Covariates:
     ends: list[int]  # one past the last row of each of the table's sequences; empty if it has none
     start: str | float | None = None  # the first time
 
-    @cached_property
-    def _arrays(self) -> dict[str, Array]:
-        return {name: pd.Series(values).to_numpy() for name, values in self.columns.items()}
-
     def laid_out(self, length: int, sequences: int, groups: Iterable[str]) -> dict[str, Array]:
         """A row for each step of each sequence. Each turn through the table brings new `groups`."""
         rows, turns = np.arange(length * sequences), np.zeros(1, int)
         if self.ends:
             bounds, (turns, own) = np.array([0, *self.ends]), np.divmod(rows // length, len(self.ends))
             rows = bounds[own] + rows % length % np.diff(bounds)[own]
-        columns = {name: values[rows % len(values)] for name, values in self._arrays.items()}
+        columns = {name: pd.Series(own).to_numpy()[rows % len(own)] for name, own in self.columns.items()}
         for name in columns.keys() & groups:
             codes, labels = pd.factorize(columns[name])
             columns[name] = codes + turns * len(labels)

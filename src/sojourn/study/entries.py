@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.diagnostics.summaries.tables import estimated, subscripts
+from sojourn.diagnostics.summaries.tables import entry_names, estimated
 from sojourn.families.base import Family
 from sojourn.families.links import Logit, wrapped
 from sojourn.model.parameterised import Parameterised
@@ -41,15 +41,10 @@ class Entries:
         return places
 
     @cached_property
-    def subscripts(self) -> Array:
-        """Such as "[0, 1]"."""
-        return self.flat(
-            {key: np.reshape(subscripts(self.layout, key), m.shape) for key, m in self._masks.items()}
-        )
-
-    @cached_property
     def names(self) -> Array:
-        return np.char.add(self.keys, self.subscripts)
+        """Such as "transitions[0, 1]"."""
+        named = {key: np.reshape(entry_names(self.layout, key), m.shape) for key, m in self._masks.items()}
+        return self.flat(named)
 
     @cached_property
     def keys(self) -> Array:

@@ -1,6 +1,14 @@
-"""The estimators that a study can put to the test."""
+"""The estimators that a study can put to the test.
 
-from collections.abc import Callable, Mapping, Sequence
+Each has the same methods. `estimate` fits a batch of data sets. Of one result, `decode` gives the states'
+probabilities, (states, steps), and a path, in its own labels. Given the order that matches those to the truth,
+`summarise` gives the entries' estimates and bounds, (3, entries), and whether the fit converged.
+
+The others guide the sharing of work. `is_compiled` says whether most of a replication's time goes by outside the
+interpreter, and `serial_seconds` is roughly the part that threads cannot share.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, ClassVar
@@ -35,16 +43,6 @@ QUANTILE = float(special.ndtri(0.5 + LEVEL / 2))
 FAILURES = (SojournError, ArithmeticError, np.linalg.LinAlgError)
 _STEPS_A_JOB = 10_000  # of maximum likelihood: a fraction of a second
 _DRAWS_TO_DECODE = 50  # each costs a forward-backward pass in every replication
-
-
-@dataclass(frozen=True)
-class EstimatorResult:
-    """What an estimator made of one data set, in its own labels."""
-
-    probabilities: Array  # (states, steps)
-    path: Array
-    # From an order of the states: the entries' estimates and bounds, (3, entries), and whether it converged.
-    summarise: Callable[[Entries, Array], tuple[Array, bool]]
 
 
 @dataclass(frozen=True)
@@ -90,45 +88,37 @@ class MaximumLikelihood:
         """A rough fit to timings of 0.12 to 0.56 s, for 6 to 18 parameters and 100 to 20,000 steps."""
         return 1.2e-6 * layout.size * (20_000 + steps * (10 if layout.random else 1))
 
-    def run(self, problem: Problem, seed: int) -> Estimate:
-        return maximise(problem, FitOptions(**vars(self)), np.random.default_rng(seed))
+    def estimate(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[Estimate]:
+        options, rngs = FitOptions(**vars(self)), map(np.random.default_rng, seeds)
+        return [maximise(problem, options, rng) for problem, rng in zip(problems, rngs, strict=True)]
 
-    def estimate(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[EstimatorResult]:
-        return list(map(_from_estimate, map(self.run, problems, seeds)))
+    @staticmethod
+    def decode(estimate: Estimate) -> tuple[Array, Array]:
+        problem, tensors = estimate.model.bind(estimate.problem.steps), estimate.model.tensors
+        return state_probabilities(problem, tensors, SMOOTHED), decode(problem, tensors)
+
+    @staticmethod
+    def summarise(estimate: Estimate, entries: Entries, order: Array) -> tuple[Array, bool]:
+        layout, bounds = estimate.model.layout, Intervals(estimate.uncertainty, LEVEL).of_parameters()
+
+        def contrast(key: str, tensors: Tensors) -> Array:
+            return relabelled(layout, key, layout.parameters(tensors)[key], order)
+
+        named = {
+            key: relabelled(layout, key, np.stack([values, *bounds[key][:2]]), order)
+            for key, values in estimate.model.parameters.items()
+        }
+        for key in filter(partial(moves_reference, layout), layout.keys):
+            margin = QUANTILE * estimate.uncertainty.of(partial(contrast, key))
+            named[key][1:] = named[key][0] - margin, named[key][0] + margin
+        values, angles = entries.flat(named), entries.is_angle
+        # Let the interval of an angle run past pi, so that it always holds its estimate.
+        centre, lower, upper = values[:, angles]
+        values[1:, angles] = lower - 2 * np.pi * (lower > centre), upper + 2 * np.pi * (upper < centre)
+        return values, estimate.converged
 
     def __str__(self) -> str:
         return "maximum likelihood" + (f" from {counted(self.starts, 'start')}" if self.starts else "")
-
-
-def _from_estimate(estimate: Estimate) -> EstimatorResult:
-    model = estimate.model
-    problem = model.bind(estimate.problem.steps)
-    probabilities = state_probabilities(problem, model.tensors, SMOOTHED)
-    layout, uncertainty = model.layout, estimate.uncertainty
-    bounds = Intervals(uncertainty, LEVEL).of_parameters()
-
-    def contrast(key: str, order: Array, tensors: Tensors) -> Array:
-        return relabelled(layout, key, layout.parameters(tensors)[key], order)
-
-    def summarise(entries: Entries, order: Array) -> tuple[Array, bool]:
-        named = {
-            key: relabelled(layout, key, np.stack([values, *bounds[key][:2]]), order)
-            for key, values in model.parameters.items()
-        }
-        for key in filter(partial(moves_reference, layout), layout.keys):
-            margin = QUANTILE * uncertainty.of(partial(contrast, key, order))
-            named[key][1:] = named[key][0] - margin, named[key][0] + margin
-        values = entries.flat(named)
-        _unwrap_intervals(values, entries.is_angle)
-        return values, estimate.converged
-
-    return EstimatorResult(probabilities, decode(problem, model.tensors), summarise)
-
-
-def _unwrap_intervals(values: Array, angles: Array) -> None:
-    """Let the interval of an angle run past pi, so that it always holds its estimate."""
-    centre, lower, upper = values[:, angles]
-    values[1:, angles] = lower - 2 * np.pi * (lower > centre), upper + 2 * np.pi * (upper < centre)
 
 
 @dataclass(frozen=True)
@@ -185,15 +175,35 @@ class Gibbs:
         sweeps = self.chains * (self.burn_in + self.draws)
         return 0.007 if is_conjugate(layout.spec) else 2.5e-7 * sweeps * (2000 + steps)
 
-    def run(self, problem: Problem, seed: int) -> Sampled:
-        if not is_conjugate(problem.spec):
-            return sample_posterior(problem, np.random.default_rng(seed), **vars(self))
-        return sample_problems([problem], [seed], **vars(self))[0]
-
-    def estimate(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[EstimatorResult]:
+    def estimate(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[Sampled]:
         if is_conjugate(problems[0].spec):
-            return list(map(_from_sampled, sample_problems(problems, seeds, **vars(self))))
-        return list(map(_from_sampled, map(self.run, problems, seeds)))
+            return sample_problems(problems, seeds, **vars(self))
+        return [
+            sample_posterior(problem, np.random.default_rng(seed), **vars(self))
+            for problem, seed in zip(problems, seeds, strict=True)
+        ]
+
+    @staticmethod
+    def decode(sampled: Sampled) -> tuple[Array, Array]:
+        if sampled.state_probabilities is None:
+            problem = sampled.model.bind(sampled.problem.steps)
+            probabilities = mean_probabilities(problem, sampled.models(_DRAWS_TO_DECODE), SMOOTHED)
+        else:
+            probabilities = sampled.state_probabilities.T
+        return probabilities, probabilities.argmax(axis=0)
+
+    @staticmethod
+    def summarise(sampled: Sampled, entries: Entries, order: Array) -> tuple[Array, bool]:
+        pooled = {key: values.reshape(-1, *values.shape[2:]) for key, values in sampled.draws.items()}
+        flat = entries.flat({key: relabelled(entries.layout, key, pooled[key], order) for key in pooled})
+        centre = mean_direction(flat[:, entries.is_angle])
+        flat[:, entries.is_angle] = centre + wrapped(flat[:, entries.is_angle] - centre)
+        r_hats = [r_hat(flat.reshape(sampled.shape[0], -1, flat.shape[1]), method="split")]
+        r_hats += [own for by_key in sampled.group_r_hat.values() for own in by_key.values()]
+        # Sorting is vectorised, and leaves the quantiles nothing to do.
+        ranked = np.sort(np.ascontiguousarray(flat.T))
+        bounds = np.quantile(ranked, [0.5 - LEVEL / 2, 0.5 + LEVEL / 2], axis=1)
+        return np.vstack([ranked.mean(axis=1), bounds]), not any((own > MOST_R_HAT).any() for own in r_hats)
 
     def __str__(self) -> str:
         chains = f"{self.chains} chains of " if self.chains > 1 else ""
@@ -201,30 +211,6 @@ class Gibbs:
         return (
             f"posterior sampling ({chains}{self.draws:,} draws after a burn-in of {self.burn_in:,}, {priors})"
         )
-
-
-def _from_sampled(sampled: Sampled) -> EstimatorResult:
-    draws = sampled.draws
-    if sampled.state_probabilities is None:
-        problem = sampled.model.bind(sampled.problem.steps)
-        probabilities = mean_probabilities(problem, sampled.models(_DRAWS_TO_DECODE), SMOOTHED)
-    else:
-        probabilities = sampled.state_probabilities.T
-    of_groups = (r_hats for by_key in sampled.group_r_hat.values() for r_hats in by_key.values())
-    groups_agree = not any((own > MOST_R_HAT).any() for own in of_groups)
-
-    def summarise(entries: Entries, order: Array) -> tuple[Array, bool]:
-        pooled = {key: values.reshape(-1, *values.shape[2:]) for key, values in draws.items()}
-        flat = entries.flat({key: relabelled(entries.layout, key, pooled[key], order) for key in pooled})
-        centre = mean_direction(flat[:, entries.is_angle])
-        flat[:, entries.is_angle] = centre + wrapped(flat[:, entries.is_angle] - centre)
-        r_hats = r_hat(flat.reshape(sampled.shape[0], -1, flat.shape[1]), method="split")
-        # Sorting is vectorised, and leaves the quantiles nothing to do.
-        ranked = np.sort(np.ascontiguousarray(flat.T))
-        bounds = np.quantile(ranked, [0.5 - LEVEL / 2, 0.5 + LEVEL / 2], axis=1)
-        return np.vstack([ranked.mean(axis=1), bounds]), groups_agree and not (r_hats > MOST_R_HAT).any()
-
-    return EstimatorResult(probabilities, probabilities.argmax(axis=0), summarise)
 
 
 Estimator = Gibbs | MaximumLikelihood

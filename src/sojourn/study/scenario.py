@@ -66,6 +66,11 @@ class Scenario:
         """The first columns of every table."""
         return {"truth": self.name, "length": self.length, "sequences": self.sequences}
 
+    @property
+    def size(self) -> int:
+        """The steps in each data set."""
+        return self.length * self.sequences
+
     def digest(self, *parts: Any) -> str:
         """Stored studies rely on this never changing."""
         return hashlib.sha256(json.dumps([*self.labels.values(), *parts]).encode()).hexdigest()[:12]
@@ -97,24 +102,11 @@ class Scenario:
             return Entries(self.truth.layout, self.truth)
         return Entries(Layout(self.spec.learn(steps_of(self.spec, self.simulate(0)[0]))), self.truth)
 
-    @property
-    def is_compiled(self) -> bool:
-        """Whether most of a replication's time goes by outside the interpreter, so that threads share it well."""
-        return self.conditions.estimator.is_compiled(self.spec)
-
-    @property
-    def serial_seconds(self) -> float:
-        """Roughly, the part of a replication's time that threads cannot share."""
-        return self.conditions.estimator.serial_seconds(self.entries.layout, self.length * self.sequences)
-
-    @cached_property
-    def _covariates(self) -> dict[str, Array]:
-        groups = (*self.truth.spec.groups, *self.spec.groups)
-        return self.conditions.covariates.laid_out(self.length, self.sequences, groups)
-
     def _simulation_grid(self, spec: Spec) -> Steps:
-        start = None if spec.time is None else self.conditions.covariates.start
-        return simulation_grid(spec, self.length, self.sequences, self._covariates, start)
+        given, groups = self.conditions.covariates, (*self.truth.spec.groups, *self.spec.groups)
+        columns = given.laid_out(self.length, self.sequences, groups)
+        start = None if spec.time is None else given.start
+        return simulation_grid(spec, self.length, self.sequences, columns, start)
 
     @cached_property
     def steps(self) -> Steps:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sojourn.diagnostics.text import counted
+from sojourn.diagnostics.text import counted, some
 from sojourn.study.design import StudyDesign
 from sojourn.study.entries import Entries
 from sojourn.study.measures import OF_BLOCKS, Measure, entry_measures, fit_measures
@@ -18,12 +18,12 @@ from sojourn.study.scenario import Scenario
 Columns = dict[str, Any]
 
 
-def stacked(table: Callable[[Scenario, Records], Any], results: Results) -> pd.DataFrame:
+def stacked(table: Callable[[Scenario, Records], Columns], results: Results) -> pd.DataFrame:
     """One of the tables below for every scenario, with the scenario's labels in front."""
-    parts = [pd.DataFrame(table(*pair)) for pair in results.items()]
-    labels = pd.DataFrame([scenario.labels for scenario in results])
-    labels = labels.loc[labels.index.repeat(list(map(len, parts)))].reset_index(drop=True)
-    return pd.concat([labels, pd.concat(parts, ignore_index=True)], axis=1)
+    parts = [
+        pd.DataFrame(scenario.labels | table(scenario, records)) for scenario, records in results.items()
+    ]
+    return pd.concat(parts, ignore_index=True)
 
 
 def _with_errors(figures: Mapping[str, tuple[Any, Any]]) -> Columns:
@@ -40,7 +40,7 @@ def _named(entries: Entries) -> Columns:
     }
 
 
-def summary(scenario: Scenario, records: Records) -> list[Columns]:
+def summary(scenario: Scenario, records: Records) -> Columns:
     entries, rows = scenario.entries, []
     measures = entry_measures(entries, records)
     # Errors within a row of probabilities sum to zero, so their mean says little.
@@ -52,7 +52,7 @@ def summary(scenario: Scenario, records: Records) -> list[Columns]:
         zeros = int((entries.true[entries.keys == key] == 0).sum())
         counts = {"replications": len(records), "parameters": len(places), "zeros_left_out": zeros}
         rows.append({"block": key} | _with_errors(figures) | counts)
-    return rows
+    return pd.DataFrame(rows).to_dict("list")
 
 
 def by_parameter(scenario: Scenario, records: Records) -> Columns:
@@ -121,14 +121,10 @@ def notes(design: StudyDesign, results: Results) -> list[str]:
     entries = [scenario.entries for scenario in results]
     if zeros := dict.fromkeys(name for item in entries for name in item.names[item.true == 0]):
         found.append(
-            f"A true value of zero is left out of the block figures and the relative ones: {_some(zeros)}."
+            f"A true value of zero is left out of the block figures and the relative ones: {some(zeros, 6)}."
         )
     if lacking := dict.fromkeys(key for item in entries for key in item.keys[np.isnan(item.true)]):
-        found.append(f"The truth has no counterpart of {_some(lacking)}, so errors are not defined there.")
+        found.append(f"The truth has no counterpart of {some(lacking, 6)}, so errors are not defined there.")
     if any(np.isinf(records.values).any() for records in results.values()):
         found.append("A width is infinite where the data of some replication did not determine a parameter.")
     return found
-
-
-def _some(names: Mapping[str, Any]) -> str:
-    return ", ".join(list(names)[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")

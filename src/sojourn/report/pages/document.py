@@ -1,8 +1,7 @@
 """The report on a fit or a posterior: what was found and whether to trust it, then figures and tables."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -20,13 +19,14 @@ from sojourn.diagnostics.text import counted, listed
 from sojourn.errors import SojournError
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.estimation.mle.estimate import Estimate
+from sojourn.model.parameterised import Parameterised
 from sojourn.progress import announce
 from sojourn.report.drawing import figures
 from sojourn.report.drawing.panels import Panel, arrange
 from sojourn.report.drawing.timeline import Timeline
 from sojourn.report.pages import findings, page, printing
 from sojourn.report.plots import chain, draws, effects, subjects
-from sojourn.report.plots.distributions import histogram_panels, marginal_panels
+from sojourn.report.plots.distributions import histogram_panel, marginal_panels
 from sojourn.report.plots.ranking import ranking_panel
 from sojourn.report.plots.residuals import KINDS, residual_panels
 from sojourn.report.plots.series import series_panels
@@ -43,159 +43,155 @@ def _pictures(panels: Sequence[Panel]) -> Blocks:
     for done, panel in enumerate(panels):
         if done == _MOST_PICTURES or size > _MOST_BYTES:
             left = counted(len(panels) - done, "more figure")
-            yield page.Text(f"Left out to keep this file small: {left} of this kind.", quiet=True)
+            yield page.paragraph(f"Left out to keep this file small: {left} of this kind.", quiet=True)
             return
-        picture = page.Picture.of(arrange([panel]), panel.caption)
-        size += len(picture.source)
+        picture = page.picture(arrange([panel]), panel.caption)
+        size += len(picture)
         yield picture
 
 
-@dataclass(frozen=True)
-class Report:
-    inspection: Inspection
-    check: Check
-    rng: np.random.Generator
-    ranking: printing.PrintedRanking | None = None
-
-    def html(self) -> str:
-        parts = {
-            "What was found": self._found,
-            "The classes" if self.inspection.model.spec.latent_classes else "The states": self._states,
-            "What changes them" if covariates(self.inspection.model) else "When they occur": self._effects,
-            "Spread between subjects": self._subjects,
-            "Checks": self._checks,
-            "Models compared": self._ranking,
-            "Estimates": self._estimates,
-        }
-        sections = {}
-        for done, (name, blocks) in enumerate(parts.items()):
-            announce("Writing the report", done / len(parts))
-            sections[name] = list(blocks())
-        return page.document(findings.title(self.inspection), findings.subtitle(self.inspection), sections)
-
-    @cached_property
-    def _columns(self) -> list[Series]:
-        return self.inspection.chosen(None)[:_MOST_COLUMNS]
-
-    @cached_property
-    def _rhythm(self) -> Rhythm | None:
-        return rhythm(self.inspection) if self._has_moves else None
-
-    @property
-    def _has_moves(self) -> bool:
-        return self.inspection.model.spec.states > 1 and not self.inspection.model.spec.latent_classes
-
-    @property
-    def _source(self) -> Estimate | Sampled:
-        assert self.inspection.source is not None
-        return self.inspection.source
-
-    def _found(self) -> Blocks:
-        inspection, tried = self.inspection, ""
-        if self.ranking is not None and len(self.ranking.table) > 1:
-            tried = f" It is the best of {len(self.ranking.table)} models tried. {self.ranking.notes[0]}"
-        yield page.Text(findings.introduction(inspection) + tried)
-        yield findings.verdict(self._source, self.check)
-        yield findings.state_cards(inspection, self._rhythm)
-        yield page.Text(findings.key_to_cards(inspection), quiet=True)
-        if not inspection.model.spec.latent_classes:
-            yield self._series()
-        if (count := len(inspection.columns)) > _MOST_COLUMNS:
-            yield page.Text(f"The figures show the first {_MOST_COLUMNS} of {count} columns.", quiet=True)
-
-    def _series(self) -> page.Picture:
-        line, few = Timeline.of(self.inspection.model.spec, self.inspection.steps), len(self._columns) <= 2
-        panels = series_panels(self.inspection, self._columns, line, slice(0, len(line.x)), zoom=few)
-        wide, narrow = (
-            arrange(panels, None, 1, width, 2.5 if len(panels) <= 2 else 1.8)
-            for width in (figures.WIDE, figures.HALF)
-        )
-        return page.Picture.of(wide, " ".join(dict.fromkeys(panel.caption for panel in panels)), narrow)
-
-    def _states(self) -> Blocks:
-        inspection, spec = self.inspection, self.inspection.model.spec
-        yield from _pictures(histogram_panels(inspection, self._columns))
-        if self._has_moves:
-            graph = chain.graph_panel(spec, inspection.usual_matrix, inspection.moves_are_averaged)
-            yield from _pictures([graph])
-
-    def _effects(self) -> Blocks:
-        inspection, model, panels = self.inspection, self.inspection.model, []
-        for name, covariate in covariates(model).items():
-            try:
-                table = effects_table(inspection, name)
-            except SojournError as error:  # as of factor(day % 7), which has no value between the days
-                yield page.Text(f"The effect of {name} is not drawn over its range. {error}", quiet=True)
-                continue
-            if covariate.period and len(stationary := table[table.parameter == STATIONARY]):
-                panels.append(effects.profile_panel(model.spec, covariate, stationary))
-            panels += effects.effect_panels(model, covariate, table)
-        follows_cycle = any(item.cycles for item in covariates(model, *model.layout.chain.blocks).values())
-        if self._rhythm is not None and not follows_cycle:
-            panels.insert(0, effects.rhythm_panel(model.spec, self._rhythm))
-        if len(covariates(model)) > 1:
-            held = typical_setting(model.layout, model.layout.blocks.values())
-            yield page.Text(f"Each figure varies one covariate, and holds the others at {held}.")
-        yield from _pictures(panels)
-
-    def _subjects(self) -> Blocks:
-        model = self.inspection.model
-        if model.layout.random.groupings:
-            varying = variations(model)
-            yield page.Text(
-                f"Each {listed(model.layout.random.groupings)} has its own version of the model. The rest of "
-                "this report describes the data as a whole, or a typical one."
-            )
-            if held := typical_setting(model.layout, model.layout.blocks.values()):
-                yield page.Text(f"These figures are for {held}.", quiet=True)
-            yield from _pictures(subjects.subject_panels(model, varying))
-            yield _folded_if_long("The spread in numbers", page.Table(subjects.subject_table(model, varying)))
-
-    def _checks(self) -> Blocks:
-        inspection, spec = self.inspection, self.inspection.model.spec
-        given = "" if spec.latent_classes else ", given those before it"
-        yield page.Text(
-            f"A residual says how surprising a value was{given}. If the model is right, residuals "
-            "look like independent draws from a bell curve, and simulated data look like the real data."
-        )
-        yield from self._findings()
-        if self._has_moves:
-            yield from _pictures(chain.dwell_panels(spec, dwell_curves(inspection, self.rng)))
-        few = len(self._columns) <= 2
-        panels = marginal_panels(inspection, self._columns, self.rng)
-        kinds = KINDS if few else ("qq", "autocorrelation")
-        if spec.latent_classes:  # whose rows have no order
-            kinds = ("histogram", "qq") if few else ("qq",)
-        panels += residual_panels(inspection, self._columns, kinds, self.rng)
-        pictures = list(_pictures(panels))
-        yield from pictures if few else [page.Folded("Simulations and residuals for each column", pictures)]
-        if isinstance(inspection.source, Sampled):
-            yield page.Text("The parameters on which the sampler's chains agree least:")
-            for entry in draws.least_converged(draws.entries(inspection.source), _MOST_TRACES):
-                yield from _pictures([entry.trace, entry.density])
-
-    def _findings(self) -> Blocks:
-        """Failures first, and the end of a long list folded away."""
-        ordered = sorted(self.check.brief, key=lambda item: item.passed)
-        cut = len(ordered) if len(ordered) <= _OPEN_FINDINGS + 2 else _OPEN_FINDINGS
-        yield printing.findings(ordered[:cut])
-        if rest := ordered[cut:]:
-            passed = sum(item.passed for item in rest)
-            yield page.Folded(f"{len(rest)} more checks, of which {passed} passed", [printing.findings(rest)])
-
-    def _ranking(self) -> Blocks:
-        if self.ranking is not None and len(self.ranking.table) > 1:
-            yield from printing.ranking(self.ranking)
-            yield from _pictures([ranking_panel(self.ranking.table)])
-
-    def _estimates(self) -> Blocks:
-        source = self._source
-        summary = posterior_summary(source) if isinstance(source, Sampled) else summarise(source)
-        yield from printing.overview(summary.heading, summary.states, summary.notes)
-        caption = "Each estimated parameter with its 95% interval, from lower to upper."
-        table = printing.parameters(summary.parameters, caption)
-        yield _folded_if_long(f"All {len(summary.parameters):,} estimates", table)
+def write_report(
+    path: str | Path,
+    inspection: Inspection,
+    check: Check,
+    rng: np.random.Generator,
+    ranking: printing.PrintedRanking | None,
+) -> Path:
+    model, source, columns = inspection.model, inspection.source, inspection.chosen(None)[:_MOST_COLUMNS]
+    assert source is not None
+    cycle = rhythm(inspection) if _has_moves(model) else None
+    ranking = ranking if ranking and len(ranking.table) > 1 else None
+    parts = {
+        "What was found": _found(inspection, columns, cycle, findings.verdict(source, check), ranking),
+        "The classes" if model.spec.latent_classes else "The states": _states(inspection, columns),
+        "What changes them" if covariates(model) else "When they occur": _effects(inspection, cycle),
+        "Spread between subjects": _subjects(model) if model.layout.random.groupings else (),
+        "Checks": _checks(inspection, columns, check, rng),
+        "Models compared": _ranking(ranking) if ranking else (),
+        "Estimates": _estimates(source),
+    }
+    sections = {}
+    for done, (name, blocks) in enumerate(parts.items()):
+        announce("Writing the report", done / len(parts))
+        sections[name] = list(blocks)
+    return page.write(path, findings.title(inspection), findings.subtitle(inspection), sections)
 
 
-def _folded_if_long(title: str, table: page.Table) -> page.Block:
-    return table if len(table.frame) <= _OPEN_ROWS else page.Folded(title, [table])
+def _has_moves(model: Parameterised) -> bool:
+    return model.spec.states > 1 and not model.spec.latent_classes
+
+
+def _found(
+    inspection: Inspection,
+    columns: list[Series],
+    cycle: Rhythm | None,
+    verdict: page.Block,
+    ranking: printing.PrintedRanking | None,
+) -> Blocks:
+    tried = f" It is the best of {len(ranking.table)} models tried. {ranking.notes[0]}" if ranking else ""
+    yield page.paragraph(findings.introduction(inspection) + tried)
+    yield verdict
+    yield findings.state_cards(inspection, cycle)
+    yield page.paragraph(findings.key_to_cards(inspection), quiet=True)
+    if not inspection.model.spec.latent_classes:
+        yield _series(inspection, columns)
+    if (count := len(inspection.columns)) > _MOST_COLUMNS:
+        yield page.paragraph(f"The figures show the first {_MOST_COLUMNS} of {count} columns.", quiet=True)
+
+
+def _series(inspection: Inspection, columns: list[Series]) -> page.Block:
+    line = Timeline.of(inspection.model.spec, inspection.steps)
+    panels = series_panels(inspection, columns, line, slice(0, len(line.x)), zoom=len(columns) <= 2)
+    height = 2.5 if len(panels) <= 2 else 1.8
+    wide, narrow = (arrange(panels, None, 1, width, height) for width in (figures.WIDE, figures.HALF))
+    return page.picture(wide, " ".join(dict.fromkeys(panel.caption for panel in panels)), narrow)
+
+
+def _states(inspection: Inspection, columns: list[Series]) -> Blocks:
+    yield from _pictures([histogram_panel(inspection, series) for series in columns])
+    if _has_moves(inspection.model):
+        yield from _pictures([chain.graph_panel(inspection)])
+
+
+def _effects(inspection: Inspection, cycle: Rhythm | None) -> Blocks:
+    model, panels = inspection.model, []
+    for name, covariate in covariates(model).items():
+        try:
+            table = effects_table(inspection, name)
+        except SojournError as error:  # as of factor(day % 7), which has no value between the days
+            yield page.paragraph(f"The effect of {name} is not drawn over its range. {error}", quiet=True)
+            continue
+        if covariate.period and len(stationary := table[table.parameter == STATIONARY]):
+            panels.append(effects.profile_panel(model.spec, covariate, stationary))
+        panels += effects.effect_panels(model, covariate, table)
+    follows_cycle = any(item.cycles for item in covariates(model, *model.layout.chain.blocks).values())
+    if cycle is not None and not follows_cycle:
+        panels.insert(0, effects.rhythm_panel(model.spec, cycle))
+    if len(covariates(model)) > 1:
+        held = typical_setting(model.layout, model.layout.blocks.values())
+        yield page.paragraph(f"Each figure varies one covariate, and holds the others at {held}.")
+    yield from _pictures(panels)
+
+
+def _subjects(model: Parameterised) -> Blocks:
+    varying = variations(model)
+    yield page.paragraph(
+        f"Each {listed(model.layout.random.groupings)} has its own version of the model. The rest of "
+        "this report describes the data as a whole, or a typical one."
+    )
+    if held := typical_setting(model.layout, model.layout.blocks.values()):
+        yield page.paragraph(f"These figures are for {held}.", quiet=True)
+    yield from _pictures(subjects.subject_panels(model, varying))
+    spread = subjects.subject_table(model, varying)
+    yield _folded_if_long("The spread in numbers", page.table(spread), len(spread))
+
+
+def _checks(inspection: Inspection, columns: list[Series], check: Check, rng: np.random.Generator) -> Blocks:
+    spec = inspection.model.spec
+    given = "" if spec.latent_classes else ", given those before it"
+    yield page.paragraph(
+        f"A residual says how surprising a value was{given}. If the model is right, residuals "
+        "look like independent draws from a bell curve, and simulated data look like the real data."
+    )
+    yield from _findings(check)
+    if _has_moves(inspection.model):
+        yield from _pictures(chain.dwell_panels(spec, dwell_curves(inspection, rng)))
+    few = len(columns) <= 2
+    panels = marginal_panels(inspection, columns, rng)
+    kinds = KINDS if few else ("qq", "autocorrelation")
+    if spec.latent_classes:  # whose rows have no order
+        kinds = ("histogram", "qq") if few else ("qq",)
+    panels += residual_panels(inspection, columns, kinds, rng)
+    pictures = list(_pictures(panels))
+    yield from pictures if few else [page.folded("Simulations and residuals for each column", pictures)]
+    if isinstance(inspection.source, Sampled):
+        yield page.paragraph("The parameters on which the sampler's chains agree least:")
+        for entry in draws.least_converged(draws.entries(inspection.source), _MOST_TRACES):
+            yield from _pictures([entry.trace, entry.density])
+
+
+def _findings(check: Check) -> Blocks:
+    """Failures first, and the end of a long list folded away."""
+    ordered = sorted(check.brief, key=lambda item: item.passed)
+    cut = len(ordered) if len(ordered) <= _OPEN_FINDINGS + 2 else _OPEN_FINDINGS
+    yield printing.findings(ordered[:cut])
+    if rest := ordered[cut:]:
+        passed = sum(item.passed for item in rest)
+        yield page.folded(f"{len(rest)} more checks, of which {passed} passed", [printing.findings(rest)])
+
+
+def _ranking(ranking: printing.PrintedRanking) -> Blocks:
+    yield from printing.ranking(ranking)
+    yield from _pictures([ranking_panel(ranking.table)])
+
+
+def _estimates(source: Estimate | Sampled) -> Blocks:
+    summary = posterior_summary(source) if isinstance(source, Sampled) else summarise(source)
+    yield from printing.overview(summary.heading, summary.states, summary.notes)
+    caption = "Each estimated parameter with its 95% interval, from lower to upper."
+    table, rows = printing.parameters(summary.parameters, caption), len(summary.parameters)
+    yield _folded_if_long(f"All {rows:,} estimates", table, rows)
+
+
+def _folded_if_long(title: str, table: page.Block, rows: int) -> page.Block:
+    return table if rows <= _OPEN_ROWS else page.folded(title, [table])

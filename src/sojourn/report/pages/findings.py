@@ -36,7 +36,7 @@ def subtitle(inspection: Inspection) -> str:
         parts[0] += f" in {len(steps.ends):,} sequences"
     if isinstance(steps.time, pd.DatetimeIndex):
         dates = dict.fromkeys(f"{t.day} {t:%B %Y}" for t in (steps.time.min(), steps.time.max()))
-        parts += [f"every {words.step_length(spec)}", " to ".join(dates)]
+        parts += [f"every {words.one_step(spec).removeprefix('one ')}", " to ".join(dates)]
         parts += [f"times in {steps.time.tz}"] * bool(steps.time.tz)
     elif steps.time is not None:
         parts.append(f"{spec.time} {steps.time.min():.10g} to {steps.time.max():.10g}")
@@ -84,7 +84,7 @@ def _when(rhythm: Rhythm, state: int) -> str:
     return "peaks " + " to ".join(words.phase(end, rhythm.period, rhythm.stamped) for end in window)
 
 
-def state_cards(inspection: Inspection, rhythm: Rhythm | None) -> page.Cards:
+def state_cards(inspection: Inspection, rhythm: Rhythm | None) -> page.Block:
     spec, stays = inspection.model.spec, mean_stays(inspection.transition_counts)
     levels = [
         _labels(series, inspection.weights) if series.levels else _numbers(series, inspection)
@@ -102,8 +102,8 @@ def state_cards(inspection: Inspection, rhythm: Rhythm | None) -> page.Cards:
         if rhythm is not None:
             when = words.cycle_name(rhythm.column, rhythm.period, rhythm.stamped)
             facts.append((when.capitalize() if rhythm.stamped else when, _when(rhythm, state)))
-        cards.append(page.Card(name if spec.names else name.capitalize(), colours[state], facts))
-    return page.Cards(cards)
+        cards.append((name if spec.names else name.capitalize(), colours[state], facts))
+    return page.cards(cards)
 
 
 def introduction(inspection: Inspection) -> str:
@@ -142,13 +142,13 @@ def key_to_cards(inspection: Inspection) -> str:
     return " ".join(sentences)
 
 
-def verdict(source: Estimate | Sampled, check: Check) -> page.Verdict:
+def verdict(source: Estimate | Sampled, check: Check) -> page.Block:
     if reasons := doubts(source) if isinstance(source, Sampled) else source.doubts:
-        return page.Verdict(False, "Do not rely on this yet.", " ".join(reasons))
+        return page.verdict(False, "Do not rely on this yet.", " ".join(reasons))
     if check.passed:
-        return page.Verdict(True, "No fault was found.", f"The estimation converged. {check.verdict}")
+        return page.verdict(True, "No fault was found.", f"The estimation converged. {check.verdict}")
     faults = dict.fromkeys(item.aspect.fault for item in check.findings if not item.passed)
-    return page.Verdict(
+    return page.verdict(
         False,
         "Use it with care.",
         f"The model {listed(faults)}. It may still be a useful description, but its intervals, "

@@ -6,7 +6,7 @@ from sojourn.diagnostics import text
 from sojourn.errors import SojournError
 from sojourn.report.drawing import Axes, Figure, axes, figures, style
 from sojourn.report.pages import page
-from sojourn.report.pages.study_text import with_error
+from sojourn.report.pages.study import with_error
 from sojourn.study.planning import wording
 from sojourn.study.planning.answer import Answer
 
@@ -36,21 +36,15 @@ def plan_text(answer: Answer) -> str:
 
 
 def plan_blocks(answer: Answer) -> list[page.Block]:
-    blocks: list[page.Block] = [
-        page.Verdict(answer.value is not None, wording.headline(answer), wording.reason(answer))
-    ]
+    blocks = [page.verdict(answer.value is not None, wording.headline(answer), wording.reason(answer))]
     if answer.points:
         caption = "Simulated figures, with bars of two Monte Carlo standard errors. Dashes mark the targets."
-        blocks += [page.Picture.of(plan_plot(answer), caption), page.Table(_table(answer))]
+        blocks += [page.picture(plan_plot(answer), caption), page.table(_table(answer))]
     return [
         *blocks,
-        page.Bullets(_remarks(answer)),
-        page.Text(f"For a methods section: {wording.methods(answer)}"),
+        page.bullets(_remarks(answer)),
+        page.paragraph(f"For a methods section: {wording.methods(answer)}"),
     ]
-
-
-def plan_document(answer: Answer) -> str:
-    return page.document("Plan", f"For {wording.goals(answer.question)}", {"The answer": plan_blocks(answer)})
 
 
 def plan_plot(answer: Answer, ax: Axes | None = None) -> Figure:

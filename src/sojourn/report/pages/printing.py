@@ -18,13 +18,13 @@ def overview(heading: str, states: pd.DataFrame, notes: Sequence[str] = ()) -> l
     formats = dict.fromkeys(states.attrs.get("probabilities", ()), "{:.3f}")
     table = states.reset_index(allow_duplicates=True).astype({states.index.name: str})
     return [
-        page.Lines(heading.splitlines()),
-        page.Table(table, states.attrs.get("caption", ""), formats, colours=style.colours(len(states))),
-        page.Bullets(notes),
+        page.paragraph(heading),
+        page.table(table, states.attrs.get("caption", ""), formats, colours=style.colours(len(states))),
+        page.bullets(notes),
     ]
 
 
-def parameters(table: pd.DataFrame, caption: str = "") -> page.Table:
+def parameters(table: pd.DataFrame, caption: str = "") -> page.Block:
     caption = f"{caption} {table.attrs.get('caption', '')}".strip()
     if "boundary" in table:
         table = summary.with_boundaries_marked(table)
@@ -32,11 +32,11 @@ def parameters(table: pd.DataFrame, caption: str = "") -> page.Table:
     shown = table.head(_MOST_ROWS).rename(columns=names).reset_index()
     if len(shown) < len(table):
         caption += f" These are the first {len(shown):,} rows; summary() has them all."
-    return page.Table(shown, caption, {"effective draws": "{:,.0f}", "R-hat": "{:.3f}"})
+    return page.table(shown, caption, {"effective draws": "{:,.0f}", "R-hat": "{:.3f}"})
 
 
-def findings(items: Sequence[Finding]) -> page.Bullets:
-    return page.Bullets([item.message for item in items], [item.passed for item in items])
+def findings(items: Sequence[Finding]) -> page.Block:
+    return page.bullets([item.message for item in items], [item.passed for item in items])
 
 
 class PrintedRanking(NamedTuple):
@@ -54,7 +54,7 @@ def ranking(comparison: PrintedRanking) -> list[page.Block]:
     if forms.nunique() > 1:
         shown = shown.assign(form=forms).rename_axis("model").reset_index()
     formats = dict.fromkeys(shown.select_dtypes(float), "{:,.2f}")
-    return [page.Table(shown, formats=formats, highlight=best), page.Bullets(notes)]
+    return [page.table(shown, formats=formats, highlight=best), page.bullets(notes)]
 
 
 # These add HTML for a notebook, which the layer that computes them cannot make.
@@ -69,4 +69,4 @@ class PrintedCheck(Check):
     __doc__ = Check.__doc__
 
     def _repr_html_(self) -> str:
-        return page.fragment([findings(self.brief), page.Text(self.verdict)])
+        return page.fragment([findings(self.brief), page.paragraph(self.verdict)])

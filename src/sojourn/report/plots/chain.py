@@ -8,6 +8,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.diagnostics.checks.dwell import DwellCurve
+from sojourn.diagnostics.inspection import Inspection
 from sojourn.model.spec.spec import Spec
 from sojourn.report import words
 from sojourn.report.drawing import Axes, axes, style
@@ -88,14 +89,15 @@ def _draw_move(
         ax.text(spot.real, spot.imag, text, ha="center", va="center", fontsize=style.SMALL - 1, bbox=box)
 
 
-def graph_panel(spec: Spec, matrix: Array, is_averaged: bool = False) -> Panel:
+def graph_panel(inspection: Inspection) -> Panel:
+    spec, matrix = inspection.model.spec, inspection.usual_matrix
     left_out = np.count_nonzero(matrix * (1 - np.eye(len(matrix)))) > len(_drawn_transitions(matrix))
     is_crowded = spec.states > _MOST_WITH_STAYS
     held = "a state's number" if is_crowded else "the chance of staying in a state"
     caption = (
         f"What happens in {words.one_step(spec)}: each circle holds {held}, and each arrow shows the chance of a "
         f"move.{' The rarest moves are left out.' * bool(left_out)}"
-        f"{' The chances vary, and are averaged over the data.' * is_averaged}"
+        f"{' The chances vary, and are averaged over the data.' * inspection.moves_are_averaged}"
     )
     marks = state_marks(spec) if is_crowded and spec.names else []
     numbered = [mark._replace(name=f"{state}: {mark.name}") for state, mark in enumerate(marks)]

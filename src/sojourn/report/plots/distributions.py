@@ -54,7 +54,7 @@ def _roundest(low: float, high: float) -> float:
     return low
 
 
-def _histogram_panel(inspection: Inspection, series: Series) -> Panel:
+def histogram_panel(inspection: Inspection, series: Series) -> Panel:
     bins, spec = histogram(series), inspection.model.spec
     centres, curves = state_curves(inspection, bins)
     x = bins.recorded(centres)
@@ -78,10 +78,6 @@ def _histogram_panel(inspection: Inspection, series: Series) -> Panel:
         "Together they should match the grey bars."
     )
     return Panel(draw, caption, marks)
-
-
-def histogram_panels(inspection: Inspection, columns: list[Series]) -> list[Panel]:
-    return [_histogram_panel(inspection, series) for series in columns]
 
 
 def _marginal_panel(bins: Histogram, simulated: Array) -> Panel:

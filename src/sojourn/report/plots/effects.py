@@ -54,7 +54,7 @@ def _is_open(table: pd.DataFrame, is_probability: bool) -> Array:
 
 
 def _draw_curves(
-    covariate: Covariate, curves: Curves, name: str, title: str, ax: Axes, is_probability: bool = False
+    covariate: Covariate, curves: Curves, name: str, title: str, ax: Axes, is_probability: bool = True
 ) -> None:
     index, dotted = curves[0][1].index, False
     for position, (colour, curve) in enumerate(curves):
@@ -74,14 +74,11 @@ def _draw_curves(
     _covariate_axis(ax, covariate, index)
     style.label(ax, y=name)
     axes.title(ax, f"{title} (dotted: not determined)".strip() if dotted else title)
-
-
-def _draw_probabilities(covariate: Covariate, curves: Curves, name: str, title: str, ax: Axes) -> None:
-    _draw_curves(covariate, curves, name, title, ax, is_probability=True)
-    # One very wide band must not flatten every curve.
-    highest = max(curve.estimate.max() for _, curve in curves)
-    ax.set_ylim(0, min(ax.get_ylim()[1], 2.5 * highest if highest > 1e-5 else 1, 1.02))
-    axes.share_axis(ax.yaxis)
+    if is_probability:
+        # One very wide band must not flatten every curve.
+        highest = max(curve.estimate.max() for _, curve in curves)
+        ax.set_ylim(0, min(ax.get_ylim()[1], 2.5 * highest if highest > 1e-5 else 1, 1.02))
+        axes.share_axis(ax.yaxis)
 
 
 def _coloured(spec: Spec, table: pd.DataFrame, by: str) -> Curves:
@@ -97,7 +94,7 @@ def _transition_panels(spec: Spec, covariate: Covariate, table: pd.DataFrame, ba
         leaves = (table.component != spec.labels[present]) | (spec.states == 1)
         title = f"From {names[present]}" if origin in spec.labels else f"After the states {origin}"
         curves = _coloured(spec, table[(table.state == origin) & leaves], "component")
-        draw = partial(_draw_probabilities, covariate, curves, f"chance in {words.one_step(spec)}", title)
+        draw = partial(_draw_curves, covariate, curves, f"chance in {words.one_step(spec)}", title)
         caption = f"The chance of leaving {names[present]} for each other state, by {against}.{bands}"
         panels.append(Panel(draw, caption, state_marks(spec)))
     return panels
@@ -122,7 +119,7 @@ def effect_panels(
         elif key in (STATIONARY, "initial"):
             start = "Before the values are seen" if spec.latent_classes else "At a sequence's start"
             title = "In the long run" if key == STATIONARY else start
-            draw = partial(_draw_probabilities, covariate, _coloured(spec, part, "state"), "chance", title)
+            draw = partial(_draw_curves, covariate, _coloured(spec, part, "state"), "chance", title)
             caption = f"The chance of each {noun} {title.lower()}, by {against}.{bands}"
             panels.append(Panel(draw, caption, state_marks(spec)))
         else:
@@ -131,7 +128,7 @@ def effect_panels(
                 curves = _coloured(spec, entry, "state")
                 if model.layout.blocks[key].link.circular:
                     curves = [(colour, _unwrapped(curve)) for colour, curve in curves]
-                draw = partial(_draw_curves, covariate, curves, name, "")
+                draw = partial(_draw_curves, covariate, curves, name, "", is_probability=False)
                 panels.append(Panel(draw, f"{name} in each {noun}, by {against}.{bands}", state_marks(spec)))
     return panels
 

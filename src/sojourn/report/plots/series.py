@@ -71,7 +71,7 @@ def _draw_series(
 
 def _zoom(inspection: Inspection, line: Timeline, shown: slice, zoom: Any) -> slice | None:
     """The stretch round the time `zoom`; for True, one with many values and an even mix of states."""
-    if zoom is False or zoom is None or (zoom is True and shown.stop - shown.start < _LEAST_FOR_ZOOM):
+    if zoom is False or (zoom is True and shown.stop - shown.start < _LEAST_FOR_ZOOM):
         return None
     bounds, states = line.stretches(shown), inspection.model.spec.states
     if zoom is True:

@@ -82,7 +82,7 @@ class StudyPlots:
         """
         if name not in MEASURES:
             raise unknown("measure", name, MEASURES)
-        rows = self._rows(self._summary, block)
+        rows = _rows(self._summary, block)
         across, lines = _arrangement(rows, by)
         figure, ax = figures.panel(ax, height=figures.HEIGHT + 0.07 * max(lines.nunique() - 3, 0))
         ticks = list(dict.fromkeys(rows[across]))
@@ -153,13 +153,13 @@ class StudyPlots:
         -------
         matplotlib.figure.Figure
         """
-        rows = self._rows(self._parameters, block)
+        rows = _rows(self._parameters, block)
         truths = list(dict.fromkeys(rows.truth))
         if truth not in (None, *truths):
             raise unknown("truth", truth, truths)
         rows = rows[rows.truth == (truth or truths[0])]
         scenarios = [scenario for scenario in self._results if scenario.name == rows.truth.iloc[0]]
-        figure, cells = self._panels([rows] * len(scenarios), across=5)
+        figure, cells = _panels([rows] * len(scenarios), across=5)
         for ax, scenario, size in zip(cells, scenarios, dict.fromkeys(rows["size"]), strict=True):
             entries, records = scenario.entries, self._results[scenario]
             places = np.flatnonzero(entries.keys == rows.block.iloc[0])[:MOST_PARAMETERS]
@@ -187,10 +187,10 @@ class StudyPlots:
         return StudyPlots(summary, parameters, self._results)
 
     def _dots(self, block: str | None, by: GroupedBy, column: str) -> Figure:
-        rows = self._rows(self._parameters, block)
+        rows = _rows(self._parameters, block)
         panel, colour = ("truth", "size") if _by_truth(by) else ("size", "truth")
         panels, kinds = dict(list(rows.groupby(panel, sort=False))), list(dict.fromkeys(rows[colour]))
-        figure, cells = self._panels(list(panels.values()), 5 if panel == "size" else 3)
+        figure, cells = _panels(list(panels.values()), 5 if panel == "size" else 3)
         colours, handles = style.colours(len(kinds)), {}
         for ax, (title, part) in zip(cells, panels.items(), strict=True):
             places = part.parameter.map({name: place for place, name in enumerate(_shown(part))})
@@ -207,31 +207,30 @@ class StudyPlots:
         style.legend(figure, list(handles.values()), handles, loc="outside right upper")
         return figure
 
-    def _panels(self, parts: list[pd.DataFrame], across: int) -> tuple[Figure, list[Axes]]:
-        """A panel for each part of one block's table, with a row for each of its parameters."""
-        names, block, across = list(map(_shown, parts)), parts[0].block.iloc[0], min(across, len(parts))
-        entries = [scenario.entries for scenario in self._results]
-        short = dict(pair for item in entries for pair in zip(item.names, item.subscripts, strict=True))
-        height = 1.0 + 0.2 * max(4, *map(len, names))
-        figure, cells = figures.grid(len(names), across, min(figures.WIDE / across, figures.HALF), height)
-        for place, (ax, own) in enumerate(zip(cells, names, strict=True)):
-            is_named = place % across == 0 or own != names[place - 1]
-            ax.set_yticks(range(len(own) * is_named), [style.plain(short[name]) for name in own] * is_named)
-            ax.set_ylim(len(own) - 0.5, -0.5)
-            between = np.arange(len(own) - 1) + 0.5
-            ax.hlines(between, 0, 1, style.FAINT, lw=0.5, transform=ax.get_yaxis_transform())
-            ax.locator_params(axis="x", nbins=4 if across <= 3 else 2)
-            style.label(ax, y=block if place % across == 0 else None)
-        return figure, cells
 
-    @staticmethod
-    def _rows(table: pd.DataFrame, block: str | None) -> pd.DataFrame:
-        blocks = list(dict.fromkeys(table.block))
-        if block not in (None, *blocks):
-            raise unknown("block", block, blocks)
-        rows = table[table.block == (block or blocks[0])]
-        pattern = "{:,} x {:,}" if (table.sequences > 1).any() else "{1:,} steps"
-        return rows.assign(size=list(map(pattern.format, rows.sequences, rows.length)))
+def _panels(parts: list[pd.DataFrame], across: int) -> tuple[Figure, list[Axes]]:
+    """A panel for each part of one block's table, with a row for each of its parameters."""
+    names, block, across = list(map(_shown, parts)), parts[0].block.iloc[0], min(across, len(parts))
+    height = 1.0 + 0.2 * max(4, *map(len, names))
+    figure, cells = figures.grid(len(names), across, min(figures.WIDE / across, figures.HALF), height)
+    for place, (ax, own) in enumerate(zip(cells, names, strict=True)):
+        named = own if place % across == 0 or own != names[place - 1] else []
+        ax.set_yticks(range(len(named)), [style.plain(name.removeprefix(block)) for name in named])
+        ax.set_ylim(len(own) - 0.5, -0.5)
+        between = np.arange(len(own) - 1) + 0.5
+        ax.hlines(between, 0, 1, style.FAINT, lw=0.5, transform=ax.get_yaxis_transform())
+        ax.locator_params(axis="x", nbins=4 if across <= 3 else 2)
+        style.label(ax, y=block if place % across == 0 else None)
+    return figure, cells
+
+
+def _rows(table: pd.DataFrame, block: str | None) -> pd.DataFrame:
+    blocks = list(dict.fromkeys(table.block))
+    if block not in (None, *blocks):
+        raise unknown("block", block, blocks)
+    rows = table[table.block == (block or blocks[0])]
+    pattern = "{:,} x {:,}" if (table.sequences > 1).any() else "{1:,} steps"
+    return rows.assign(size=list(map(pattern.format, rows.sequences, rows.length)))
 
 
 def _by_truth(by: GroupedBy) -> bool:

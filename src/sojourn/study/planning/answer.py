@@ -8,7 +8,6 @@ import pandas as pd
 
 from sojourn.progress import announce
 from sojourn.study.distinctiveness import distances
-from sojourn.study.entries import Entries
 from sojourn.study.planning.asymptotics import Asymptotics
 from sojourn.study.planning.crossing import CurvePoint, kernel_weights
 from sojourn.study.planning.question import Question
@@ -45,9 +44,9 @@ class Answer:
     @property
     def limiting_block(self) -> str:
         """The key of what meets its target last, or the name of a measure of whole fits."""
-        if not self.limiting.subject:
+        if self.nearest is None or not self.limiting.subject:
             return self.limiting.measure
-        entries = Entries(self.question.truth.layout, self.question.truth)
+        entries = self.nearest.scenario.entries
         return str(entries.keys[self.limiting.places(entries)[0]])
 
     @property

@@ -10,13 +10,10 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.estimation.maximum_likelihood import FitOptions, maximise
-from sojourn.estimation.mle.estimate import Estimate
-from sojourn.inference.states.decoding import decode, state_probabilities
+from sojourn.inference.states.decoding import decode
 from sojourn.model.likelihood.estimable import bind_for_estimation
 from sojourn.model.parameters.variance_components import Correlations
-from sojourn.model.recursions.forward_backward import SMOOTHED
-from sojourn.model.spec.layout import Parameters
-from sojourn.study.estimators import FAILURES, QUANTILE
+from sojourn.study.estimators import FAILURES, QUANTILE, MaximumLikelihood
 from sojourn.study.matching import match_states, permuted
 from sojourn.study.planning.question import Question
 from sojourn.study.planning.targets import Target
@@ -27,26 +24,6 @@ _STEPS = 100_000  # enough for the observed information to be near its expectati
 _STEPS_OF_MANY = 20_000  # where each distinctiveness needs a data set of its own
 _MOST_YEARS = 200  # in one sequence, to stay within the calendar
 _SEQUENCES = 100  # for what only more sequences can tell
-
-
-def _by_sequence(scenario: Scenario) -> Array:
-    """The entries of which each sequence tells only so much, however long it is."""
-    layout, groupings = scenario.truth.layout, scenario.truth.layout.random.groupings.values()
-    sds = [sd for grouping in groupings for sd, _ in grouping.members]
-    limited = {*(sd.key for sd in sds), *(sd.stem for sd in sds)}
-    steady = {
-        name
-        for name, values in scenario.steps.columns.items()
-        if not np.diff(pd.factorize(values)[0].reshape(scenario.sequences, -1)).any()
-    }
-    for block in [layout.blocks[key] for key in limited if key in layout.blocks]:
-        for term in block.design.terms:  # a trait of the subjects is seen through their random effects
-            if all(name in steady for text in term.term for name, _ in block.design.factors[text].reads):
-                limited.add(str(block.term_name(term.name, term.role)))
-    limited |= {
-        key for key, block in layout.keys.items() if block.key == "initial" or isinstance(block, Correlations)
-    }
-    return np.isin(scenario.entries.keys, list(limited))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +37,17 @@ class LargeSample:
     @cached_property
     def errors(self) -> Array:
         """At the optimum next to the truth; infinite if there is none."""
-        scenario = self.scenario
+        scenario, (frame, path) = self.scenario, self._data
         try:
-            problem = bind_for_estimation(scenario.spec, self._data[0], as_written=True)
+            problem = bind_for_estimation(scenario.spec, frame, as_written=True)
             options = FitOptions(start=scenario.truth, max_iterations=30, tolerance=1e-2)
             estimate = maximise(problem, options, np.random.default_rng(0))
-            return scenario.entries.flat(_in_true_order(scenario, estimate, self._data[1]))
+            layout, errors = estimate.model.layout, estimate.standard_errors
+            probabilities = problem.steps.to_rows(MaximumLikelihood.decode(estimate)[0])
+            order = match_states(layout, path, scenario.truth.spec.states, probabilities)
+            return scenario.entries.flat(
+                {key: permuted(layout, key, errors[key][None], order)[0] for key in errors}
+            )
         except FAILURES:
             return np.full(len(scenario.entries.names), np.inf)
 
@@ -79,7 +61,23 @@ class LargeSample:
 
     @cached_property
     def by_sequence(self) -> Array:
-        return _by_sequence(self.scenario)
+        """The entries of which each sequence tells only so much, however long it is."""
+        scenario, layout = self.scenario, self.scenario.truth.layout
+        sds = [sd for grouping in layout.random.groupings.values() for sd, _ in grouping.members]
+        limited = {*(sd.key for sd in sds), *(sd.stem for sd in sds)}
+        steady = {
+            name
+            for name, values in scenario.steps.columns.items()
+            if not np.diff(pd.factorize(values)[0].reshape(scenario.sequences, -1)).any()
+        }
+        for block in [layout.blocks[key] for key in limited if key in layout.blocks]:
+            for term in block.design.terms:  # a trait of the subjects is seen through their random effects
+                if all(name in steady for text in term.term for name, _ in block.design.factors[text].reads):
+                    limited.add(str(block.term_name(term.name, term.role)))
+        for key, block in layout.keys.items():
+            if block.key == "initial" or isinstance(block, Correlations):
+                limited.add(key)
+        return np.isin(scenario.entries.keys, list(limited))
 
     def figure(self, target: Target, length: int, sequences: int) -> float:
         """The target's measure, carried to another size."""
@@ -94,16 +92,6 @@ class LargeSample:
             return float(special.ndtr(sizes / errors - QUANTILE).mean())
         figures = {"rmse": errors, "relative_rmse": errors / sizes, "width": 2 * QUANTILE * errors}
         return float(figures[target.measure].mean())
-
-
-def _in_true_order(scenario: Scenario, estimate: Estimate, path: Array) -> Parameters:
-    model, layout = estimate.model, estimate.model.layout
-    problem = model.bind(estimate.problem.steps)
-    probabilities = problem.steps.to_rows(state_probabilities(problem, model.tensors, SMOOTHED))
-    order = match_states(layout, path, scenario.truth.spec.states, probabilities)
-    return {
-        key: permuted(layout, key, errors[None], order)[0] for key, errors in estimate.standard_errors.items()
-    }
 
 
 class Asymptotics:

@@ -28,7 +28,8 @@ class CurvePoint:
     def measures(self) -> dict[Target, Measure]:
         entries = self.scenario.entries
         every = entry_measures(entries, self.records) | fit_measures(self.records)
-        return {target: target.scores(entries, every) for target in (*self.targets, FEW_FAILURES)}
+        targets = (*self.targets, FEW_FAILURES)
+        return {target: every[target.measure].of(target.places(entries)) for target in targets}
 
     @cached_property
     def excesses(self) -> dict[Target, float]:

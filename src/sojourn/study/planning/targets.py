@@ -13,7 +13,6 @@ from sojourn.errors import SojournError
 from sojourn.model.parameters.values import by_key
 from sojourn.study.entries import Entries
 from sojourn.study.estimators import QUANTILE
-from sojourn.study.measures import Measure
 
 ERRORS = ("rmse", "relative_rmse", "width")
 
@@ -29,9 +28,6 @@ class Target:
         if self.measure == "power":
             return np.flatnonzero(entries.names == self.subject)
         return entries.blocks[self.subject] if self.subject else np.array([0])
-
-    def scores(self, entries: Entries, measures: Mapping[str, Measure]) -> Measure:
-        return measures[self.measure].of(self.places(entries))
 
     def excess(self, figure: Any) -> Array:
         """Above 0 where the target is missed. For errors and power it falls like half the log of the size."""

@@ -1,6 +1,7 @@
 """One job of a study: simulate, estimate and match a few replications."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from sojourn.errors import SojournError
 from sojourn.kernels.threads import one_thread, serial_algebra
 from sojourn.model.likelihood.estimable import bind_for_estimation
 from sojourn.model.likelihood.problem import Problem
-from sojourn.study.estimators import FAILURES, EstimatorResult
+from sojourn.study.estimators import FAILURES
 from sojourn.study.matching import match_states, with_matched_components
 from sojourn.study.records import Records
 from sojourn.study.scenario import Scenario
@@ -26,8 +27,8 @@ def replicate(scenario: Scenario, replications: Sequence[int]) -> Records:
                 problems[row] = _bind(scenario, frame)
             except FAILURES as error:
                 records.failure[row] = _message(error)
-        for row, result in _estimated(scenario, problems, records).items():
-            _enter(records, row, scenario, result, paths[row], problems[row])
+        if problems:
+            _fit_batch(scenario, problems, paths, records)
     return records
 
 
@@ -44,27 +45,30 @@ def _bind(scenario: Scenario, frame: object) -> Problem:
     return problem
 
 
-def _estimated(
-    scenario: Scenario, problems: dict[int, Problem], records: Records
-) -> dict[int, EstimatorResult]:
-    """By row. If a batch fails, its members are taken singly, which gives each the same numbers."""
+def _fit_batch(
+    scenario: Scenario, problems: dict[int, Problem], paths: dict[int, Array], records: Records
+) -> None:
+    """Fill these rows. If the batch fails, its members are taken singly, which gives each the same numbers."""
     seeds = [scenario.seed(records.replication[row]) + 1 for row in problems]
     try:
-        found = scenario.conditions.estimator.estimate(list(problems.values()), seeds) if problems else []
-        return dict(zip(problems, found, strict=True))
+        results = scenario.conditions.estimator.estimate(list(problems.values()), seeds)
+        for row, result in zip(problems, results, strict=True):
+            figures = _matched(scenario, problems[row], result, paths[row])
+            records.values[row], records.converged[row], records.accuracy[row] = figures
     except FAILURES as error:
         if len(problems) == 1:
             records.failure[list(problems)] = _message(error)
-            return {}
-    return {k: v for row in problems for k, v in _estimated(scenario, {row: problems[row]}, records).items()}
+        else:
+            for row, problem in problems.items():
+                _fit_batch(scenario, {row: problem}, paths, records)
 
 
-def _enter(
-    records: Records, row: int, scenario: Scenario, result: EstimatorResult, path: Array, problem: Problem
-) -> None:
-    layout, states = problem.layout, scenario.truth.spec.states
-    order = match_states(layout, path, states, problem.steps.to_rows(result.probabilities))
-    records.accuracy[row] = np.mean(order[path] == problem.steps.to_rows(result.path))
-    order = order if layout.spec.states == states else np.arange(layout.spec.states)
-    values, records.converged[row] = result.summarise(scenario.entries, order)
-    records.values[row] = with_matched_components(scenario.entries, values)
+def _matched(scenario: Scenario, problem: Problem, result: Any, path: Array) -> tuple[Array, bool, float]:
+    """In the labels of the true `path`: the estimates and bounds, whether they converged, and the accuracy."""
+    estimator, states = scenario.conditions.estimator, scenario.truth.spec.states
+    probabilities, decoded = map(problem.steps.to_rows, estimator.decode(result))
+    order = match_states(problem.layout, path, states, probabilities)
+    accuracy = np.mean(order[path] == decoded)
+    order = order if problem.spec.states == states else np.arange(problem.spec.states)
+    values, converged = estimator.summarise(result, scenario.entries, order)
+    return with_matched_components(scenario.entries, values), converged, accuracy

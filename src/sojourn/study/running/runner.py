@@ -1,11 +1,10 @@
 """Running the replications that are not yet there."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.io.files import PathLike
 from sojourn.progress import announce
@@ -23,11 +22,12 @@ def run_study(design: StudyDesign, directory: PathLike | None, executor: Any) ->
     workers = Workers(executor)
     if store:
         store.claim(design)
-    done = stored_results(design, store) if store else {}
+    done = store.results(design) if store else {}
     try:
         with workers:
-            absent = _absent(design.scenarios, done)
-            workers.prepare({scenario: len(numbers) for scenario, numbers in absent.items()})
+            workers.prepare(
+                {item: count - len(done.get(item, ())) for item, count in design.scenarios.items()}
+            )
             return complete(design.scenarios, done, workers, "Running the study", store)
     except SojournError as error:
         if store is None:
@@ -35,25 +35,15 @@ def run_study(design: StudyDesign, directory: PathLike | None, executor: Any) ->
         raise SojournError(f"{error} Finished work is kept in {store.root}. Run again to go on.") from error
 
 
-def stored_results(design: StudyDesign, store: Store) -> Results:
-    """The design's replications, as far as they are in the store."""
-    results = {}
-    for scenario, count in design.scenarios.items():
-        parts = [part.take(part.replication < count) for part in store.records(scenario)]
-        if any(map(len, parts)):
-            results[scenario] = Records.joined(parts)
-    return results
-
-
 def complete(
     counts: Mapping[Scenario, int], done: Results, workers: Workers, task: str, store: Store | None = None
 ) -> Results:
     """The records of each scenario, brought up to its count of replications."""
     parts = {scenario: [done[scenario]] if scenario in done else [] for scenario in counts}
-    absent = _absent(counts, done)
-    total, spent = sum(_cost(scenario) * len(numbers) for scenario, numbers in absent.items()), 0
+    jobs = [job for scenario, count in counts.items() for job in _jobs(scenario, count, done.get(scenario))]
+    total, spent = sum(_cost(scenario) * len(numbers) for scenario, numbers in jobs), 0
     announce(task, 0)
-    for scenario, records in workers.run(_jobs(absent)):
+    for scenario, records in workers.run(jobs):
         if store:
             store.add(scenario, records)
         parts[scenario].append(records)
@@ -62,20 +52,13 @@ def complete(
     return {scenario: Records.joined(parts.pop(scenario)) for scenario in counts}
 
 
-def _absent(counts: Mapping[Scenario, int], done: Results) -> dict[Scenario, Array]:
-    return {
-        scenario: np.setdiff1d(np.arange(count), done[scenario].replication if scenario in done else [])
-        for scenario, count in counts.items()
-    }
-
-
 def _cost(scenario: Scenario) -> int:
     """Roughly, in steps: setting a replication up costs about as much as a thousand."""
-    return scenario.length * scenario.sequences + 1000
+    return scenario.size + 1000
 
 
-def _jobs(absent: Mapping[Scenario, Array]) -> Iterator[Job]:
-    for scenario, numbers in absent.items():
-        size = scenario.conditions.estimator.batch_size(scenario.spec, scenario.length * scenario.sequences)
-        for first in range(0, len(numbers), size):
-            yield scenario, numbers[first : first + size].tolist()
+def _jobs(scenario: Scenario, count: int, done: Records | None) -> list[Job]:
+    """Batches of the replications that are not done."""
+    absent = np.setdiff1d(np.arange(count), done.replication if done else []).tolist()
+    size = scenario.conditions.estimator.batch_size(scenario.spec, scenario.size)
+    return [(scenario, absent[first : first + size]) for first in range(0, len(absent), size)]

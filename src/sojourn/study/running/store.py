@@ -9,7 +9,6 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -132,15 +131,17 @@ class Store:
         name = f"{records.replication[0]:08}-{records.replication[-1]:08}.npz"
         self._write(self._folder(scenario) / name, content.getvalue())
 
-    def records(self, scenario: Scenario) -> Iterator[Records]:
-        for path in sorted(self._folder(scenario).glob("[0-9]*.npz")):
-            try:
-                yield _read_records(path, scenario)
-            except _DAMAGE as error:
-                raise SojournError(
-                    f"{path} is damaged, cut short or from another study ({error}). Delete that file and run the "
-                    "study again, which computes its replications anew."
-                ) from error
+    def results(self, design: StudyDesign) -> dict[Scenario, Records]:
+        """The design's replications, as far as they are here."""
+        results = {}
+        for scenario, count in design.scenarios.items():
+            parts = [
+                _read_records(path, scenario) for path in sorted(self._folder(scenario).glob("[0-9]*.npz"))
+            ]
+            wanted = [part.take(part.replication < count) for part in parts]
+            if any(map(len, wanted)):
+                results[scenario] = Records.joined(wanted)
+        return results
 
     @staticmethod
     def _write(path: Path, content: str | bytes) -> None:
@@ -169,12 +170,18 @@ def _read_manifest(manifest: Any) -> StudyDesign:
 
 
 def _read_records(path: Path, scenario: Scenario) -> Records:
-    with path.open("rb") as source, np.load(source, allow_pickle=False) as file:
-        if file["seed"].tolist() != list(map(scenario.seed, file["replication"])):
-            raise ValueError("its seeds are not this study's")
-        places = list(map(file["parameter"].tolist().index, scenario.entries.names))
-        numbers = file["values"][:, :, places], file["converged"], file["accuracy"]
-        return Records(file["replication"], *numbers, file["failure"].astype(object))
+    try:
+        with path.open("rb") as source, np.load(source, allow_pickle=False) as file:
+            if file["seed"].tolist() != list(map(scenario.seed, file["replication"])):
+                raise ValueError("its seeds are not this study's")
+            places = list(map(file["parameter"].tolist().index, scenario.entries.names))
+            numbers = file["values"][:, :, places], file["converged"], file["accuracy"]
+            return Records(file["replication"], *numbers, file["failure"].astype(object))
+    except _DAMAGE as error:
+        raise SojournError(
+            f"{path} is damaged, cut short or from another study ({error}). Delete that file and run the study "
+            "again, which computes its replications anew."
+        ) from error
 
 
 def _same(first: Parameterised, second: Parameterised) -> bool:

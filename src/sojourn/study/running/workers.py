@@ -55,13 +55,14 @@ class Workers:
             self._free += [self._executor] * _HANDED_OUT
             return
         cores = min(thread_count(), sum(expected.values()))
-        seconds = sum(scenario.serial_seconds * count for scenario, count in expected.items())
+        estimator = next(iter(expected)).conditions.estimator
+        seconds = sum(estimator.serial_seconds(s.entries.layout, s.size) * n for s, n in expected.items())
         if cores > 1 and seconds > _WORTH_PROCESSES and not multiprocessing.current_process().daemon:
             with suppress(OSError, NotImplementedError):  # some systems allow no processes
                 self._processes = pool = process_pool(cores - 1)
                 # A process's place is free once it has done an empty job, so that no real one waits for its start.
                 self._running = {pool.submit(int): (pool, None) for _ in range(cores - 1)}
-        is_compiled = all(scenario.is_compiled for scenario in expected)
+        is_compiled = all(estimator.is_compiled(scenario.spec) for scenario in expected)
         self._free += [self._threads] * (thread_count() if is_compiled and not self._running else 1)
 
     def run(self, jobs: Iterable[Job]) -> Iterator[tuple[Scenario, Records]]:
