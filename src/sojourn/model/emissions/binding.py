@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.formulas.arithmetic import Scope
@@ -26,27 +24,16 @@ def bind_emission(
     unscored: Mapping[str, Array],
 ) -> Emission:
     """`unscored` masks steps by response column."""
-    mask = _mask(family, unscored)
-    if MixtureEmission.serves(family, blocks, groups):
-        mixed = MixtureEmission(family, blocks, scope, groups, for_estimation, mask)
-        mixed.bind_components(
-            lambda base, folded: bind_emission(base, folded, scope, groups, False, unscored)
-        )
-        return mixed
-    if ProportionalOdds.serves(family, groups):
-        return ProportionalOdds(family, blocks, scope, groups, for_estimation, mask)
-    kind = next(
-        (kind for kind in (LinearNormal, LinearMultivariate, LinearMultinomial) if kind.serves(family)),
-        Emission,
-    )
-    emission = kind(family, blocks, scope, groups, for_estimation, mask)
+    emission = _fastest(family, blocks, groups)(family, blocks, scope, groups, for_estimation, unscored)
+    if isinstance(emission, MixtureEmission):
+        emission.bind_components(lambda base, own: bind_emission(base, own, scope, groups, False, unscored))
     return Stable(emission) if family.stable and for_estimation else emission
 
 
-def _mask(family: Family, unscored: Mapping[str, Array]) -> Array | None:
-    if not unscored:
-        return None
-    masks = [unscored.get(margin.column, np.zeros(1, bool)) for margin in family.margins]
-    if not any(mask.any() for mask in masks):
-        return None
-    return masks[0] if len(masks) == 1 else np.array(np.broadcast_arrays(*masks))
+def _fastest(family: Family, blocks: dict[str, Block], groups: Array) -> type[Emission]:
+    if MixtureEmission.serves(family, blocks, groups):
+        return MixtureEmission
+    if ProportionalOdds.serves(family, groups):
+        return ProportionalOdds
+    linear = (LinearNormal, LinearMultivariate, LinearMultinomial)
+    return next((kind for kind in linear if kind.serves(family)), Emission)

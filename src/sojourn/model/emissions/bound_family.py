@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -56,7 +56,7 @@ class BoundFamily:
         scope: Scope,
         groups: Array,
         for_estimation: bool,
-        unscored: Array | None = None,
+        unscored: Mapping[str, Array],
     ) -> None:
         """`groups` holds the bounds of the stretches of steps whose coefficients may differ."""
         self.family, self.scope = family, scope
@@ -66,13 +66,14 @@ class BoundFamily:
         present = ~np.isnan(self.series)
         for values in inputs.values():
             present &= ~np.isnan(values)
-        if unscored is not None:
-            present &= ~unscored
+        for position, margin in enumerate(family.margins):
+            if margin.column in unscored:
+                np.atleast_2d(present)[position] &= ~unscored[margin.column]
         self.scored: Array = present if present.ndim == 1 else np.logical_or.reduce(present)
         by_column = (self.series, present) if present.ndim == 2 else ([self.series], [present])
         each = zip(family.margins, *by_column, strict=True)
         self.columns = [ResponseColumn(*column) for column in each]
-        if present.ndim == 2 and unscored is not None:
+        if present.ndim == 2 and unscored:
             self.series = np.where(present, self.series, np.nan)
         self.case_of_step: Array | None = None  # None if cases are steps
         self.y, inputs, self.bounds = self._make_cases(inputs, groups)
