@@ -16,7 +16,7 @@ from sojourn.families.machinery import MODIFIERS
 from sojourn.families.modifiers.wrapper import Wrapper
 from sojourn.families.numerics.guessing import guess_components
 from sojourn.families.options import ProportionOptions, shared_names
-from sojourn.kernels.densities.mixing import normalise
+from sojourn.kernels.densities.scaling import normalise
 
 
 class Mixture(Wrapper):

@@ -16,7 +16,6 @@ from sojourn.families.modifiers.wrapper import at_cases
 from sojourn.inference.feedback import Feedback
 from sojourn.inference.silence import silence_of
 from sojourn.inference.states.decoding import state_probabilities
-from sojourn.kernels.densities.cases import weighted_by_step
 from sojourn.model.emissions.emission import Emission
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.recursions.chunks import case_blocks, each_block
@@ -86,9 +85,12 @@ class StateDistributions:
             return np.concatenate(each_block(of_block, emission.case_blocks(of_values=True)))
         if wanted is not None:
             wanted = np.bincount(codes[wanted] + 1, minlength=emission.cases + 1)[1:] > 0
-        table, blocks = emission.table(partial(self._at, function, wanted)), case_blocks(len(codes), 1)
-        parts = each_block(lambda b: weighted_by_step(table, codes[b], weights, b.start), blocks)
-        return np.concatenate(parts)
+        table = emission.table(partial(self._at, function, wanted))
+
+        def looked_up(steps: slice) -> Array:
+            return np.einsum("st,st->t", weights[:, steps], emission.by_step(table, steps))
+
+        return np.concatenate(each_block(looked_up, case_blocks(len(codes), len(weights))))
 
     def values_at(self, steps: Array) -> dict[str, Array]:
         """The column's parameters at a few scored steps."""

@@ -5,7 +5,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import kernel
 
-_SPAN = 10_000
+_SPAN = 10_000  # values below it index a table, whose case numbers fit in 16 bits
 
 
 @kernel
@@ -46,16 +46,4 @@ def collect(weights: Array, case_of_step: Array, cases: int, start: int) -> Arra
         if case >= 0:
             for state in range(len(weights)):
                 result[state, np.uint32(case)] += weights[state, np.uint64(start + step)]
-    return result
-
-
-@kernel
-def weighted_by_step(table: Array, case_of_step: Array, weights: Array, start: int) -> Array:
-    """The sum over the states of weights[:, start:] * gather(table, case_of_step)."""
-    result = np.zeros(len(case_of_step))
-    for state in range(len(table)):
-        values, own = table[state], weights[state, start:]
-        for step in range(len(result)):
-            case = case_of_step[step]
-            result[step] += own[step] * values[np.uint32(case)] if case >= 0 else 0.0
     return result

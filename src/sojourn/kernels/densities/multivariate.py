@@ -14,7 +14,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import inlined, kernel
-from sojourn.kernels.densities.regression import dot, predict, total, weigh
+from sojourn.kernels.densities.regression import add_gram, dot, predict, total
 
 Data = tuple[Array, Array, Array, Array, Array]  # y, scored (as 0 or 1), partial, design, bounds
 _CHUNK = 264  # steps whose residuals stay in the first-level cache; not a power of two
@@ -164,15 +164,18 @@ def multivariate_moments(
                 if len(gaps):
                     _complete(y, gaps, low, precisions[at], residuals, weight, product, conditional[at])
                 gram[group, state, 0, 0] += total(weight)
-                for a in range(1, terms):
-                    weigh(weight, design[a - 1, low:], design, low, product, gram[group, state, a])
+                add_gram(weight, design, low, product, gram[at])
                 for i in range(columns):
-                    weigh(weight, residuals[i], design, low, product, cross[group, state, i])
+                    residual = residuals[i]
+                    for t in range(count):
+                        product[t] = weight[t] * residual[t]
+                    for a in range(terms):
+                        cross[group, state, i, a] += (
+                            dot(product, design[a - 1, low:]) if a else total(product)
+                        )
                     for j in range(i + 1):
                         squares[group, state, i, j] += dot(product, residuals[j])
     for group, state in np.ndindex(leading):
-        for a in range(1, terms):
-            gram[group, state, 0, a] = gram[group, state, a, 0]
         for i in range(columns):
             for j in range(i + 1):
                 squares[group, state, i, j] += conditional[group, state, i, j]

@@ -4,14 +4,12 @@ A design is (terms, cases), without its constant. Coefficients are (groups, rows
 the cases from bounds[g] to bounds[g + 1]. Slices start loops at zero, which lets LLVM vectorise them.
 """
 
-import math
-
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import inlined, kernel, summing_kernel
 
-_CHUNK = 1024  # cases whose scratch arrays stay in the first-level cache
+_CHUNK = 512  # cases whose scores are held at a time
 
 
 @inlined
@@ -42,13 +40,15 @@ def total(values: Array) -> float:
 
 
 @inlined
-def weigh(weight: Array, values: Array, design: Array, low: int, product: Array, sums: Array) -> None:
-    """Leave weight * values in `product`, and add its products with (1, terms) to `sums`."""
-    for t in range(len(weight)):
-        product[t] = weight[t] * values[t]
-    sums[0] += total(product)
-    for term in range(len(design)):
-        sums[term + 1] += dot(product, design[term, low:])
+def add_gram(weight: Array, design: Array, low: int, product: Array, gram: Array) -> None:
+    """Add the weighted products of (1, terms) with each other, all but the first. `product` is scratch."""
+    for a in range(1, len(gram)):
+        values = design[a - 1, low:]
+        for t in range(len(weight)):
+            product[t] = weight[t] * values[t]
+        for b in range(a + 1):
+            gram[a, b] += dot(product, design[b - 1, low:]) if b else total(product)
+            gram[b, a] = gram[a, b]
 
 
 @kernel
@@ -75,53 +75,31 @@ def add_gradient(gradient: Array, design: Array, bounds: Array, start: int, deri
 
 
 @kernel
-def normal_log_density(
-    y: Array, coefficients: Array, log_sd: Array, design: Array, bounds: Array, start: int, stop: int
-) -> Array:
-    """(states, cases from start to stop) for a Normal regression; 0 where y is NaN."""
-    result = linear_predictor(coefficients, design, bounds, start, stop)
-    for group in range(len(coefficients)):
-        low, high = max(bounds[group], start), min(bounds[group + 1], stop)
-        for state in range(len(result) if low < high else 0):
-            precision = math.exp(-log_sd[group, state])
-            constant = -log_sd[group, state] - 0.5 * math.log(2 * math.pi)
-            out, values = result[state, low - start : high - start], y[low:]
-            for t in range(len(out)):
-                z = (values[t] - out[t]) * precision
-                out[t] = constant - 0.5 * z * z if values[t] == values[t] else 0.0
-    return result
+def score_moments(
+    derivatives: Array, columns: Array, factors: Array, weights: Array, start: int
+) -> tuple[Array, Array]:
+    """Weighted sums of scores and of their products: a Newton step's gradient and information in one pass.
 
-
-@kernel
-def normal_moments(
-    y: Array, coefficients: Array, design: Array, bounds: Array, weights: Array, with_gram: bool
-) -> Array:
-    """Weighted sums of products of (1, terms, residual): (groups, states, terms + 2, terms + 2).
-
-    The products of the terms with 1 and with each other are left at zero unless `with_gram`.
+    They are (states, scores) and (states, scores, scores), over the cases from `start`.
+    Score k is derivatives[:, factors[k, 0]] * columns[factors[k, 1]], or 0 if its factors are negative.
     """
-    last = len(design) + 1
-    moments = np.zeros((len(coefficients), len(weights), last + 1, last + 1))
-    scratch = np.empty((3, _CHUNK))
-    for group in range(len(coefficients)):
-        for low in range(bounds[group], bounds[group + 1], _CHUNK):
-            count = min(_CHUNK, bounds[group + 1] - low)
-            residual, weight, product = scratch[0, :count], scratch[1, :count], scratch[2, :count]
-            for state in range(len(weights)):
-                sums, values, given = moments[group, state], y[low:], weights[state, low:]
-                predict(coefficients[group, state], design, low, residual)
-                for t in range(count):
-                    value, share, fitted = values[t], given[t], residual[t]
-                    residual[t] = value - fitted if value == value else 0.0
-                    weight[t] = share if value == value else 0.0
-                sums[0, 0] += total(weight)
-                for a in range(1 if with_gram else last, last + 1):
-                    factor = residual if a == last else design[a - 1, low:]
-                    for t in range(count):
-                        product[t] = weight[t] * factor[t]
-                    sums[a, 0] += total(product)
-                    for b in range(1, a + 1):
-                        sums[a, b] += dot(product, residual if b == last else design[b - 1, low:])
-                    for b in range(a):
-                        sums[b, a] = sums[a, b]
-    return moments
+    states, size = len(derivatives), len(factors)
+    sums, products = np.zeros((states, size)), np.zeros((states, size, size))
+    scores, scratch = np.empty((size, _CHUNK)), np.empty(_CHUNK)
+    for state in range(states):
+        for low in range(0, derivatives.shape[2], _CHUNK):
+            weighted, weight = scratch[: derivatives.shape[2] - low], weights[state, start + low :]
+            for a in range(size):
+                if factors[a, 0] < 0:
+                    continue
+                slope, column = derivatives[state, factors[a, 0], low:], columns[factors[a, 1], low:]
+                for t in range(len(weighted)):
+                    score = slope[t] * column[t]
+                    scores[a, t] = score if weight[t] > 0 else 0.0
+                    weighted[t] = weight[t] * scores[a, t]
+                sums[state, a] += total(weighted)
+                for b in range(a + 1):
+                    if factors[b, 0] >= 0:
+                        products[state, a, b] += dot(weighted, scores[b])
+                        products[state, b, a] = products[state, a, b]
+    return sums, products

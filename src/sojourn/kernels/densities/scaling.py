@@ -1,4 +1,4 @@
-"""From log-densities to densities relative to each step's largest, in loops that LLVM vectorises."""
+"""From log-densities to densities relative to each step's largest or their sum, in loops that LLVM vectorises."""
 
 import math
 
@@ -47,3 +47,27 @@ def exponentiate(series: Array, peaks: Array) -> None:
             x = series[i, t] - peaks[t]
             value = _exp(LOG_FLOOR if x < LOG_FLOOR else x)
             series[i, t] = 0.0 if x == -np.inf else value
+
+
+@kernel
+def normalise(joint: Array) -> tuple[Array, Array]:
+    """Replace logs, (states, components, cases), by shares that sum to 1 over the components.
+
+    Returns peaks and totals, (states, cases), such that the log of the sum was peak + log(total).
+    """
+    states, components, cases = joint.shape
+    peaks, totals, scale = np.empty((states, cases)), np.zeros((states, cases)), np.empty(cases)
+    for state in range(states):
+        own, peak, total = column_peaks(joint[state]), peaks[state], totals[state]
+        for t in range(cases):
+            peak[t] = own[t] if own[t] != -np.inf else 0.0
+        exponentiate(joint[state], peak)
+        for k in range(components):
+            for t in range(cases):
+                total[t] += joint[state, k, t]
+        for t in range(cases):
+            scale[t] = 1 / total[t] if total[t] > 0 else 0.0
+        for k in range(components):
+            for t in range(cases):
+                joint[state, k, t] *= scale[t]
+    return peaks, totals

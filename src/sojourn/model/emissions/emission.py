@@ -8,7 +8,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.families.links import Softmax
-from sojourn.kernels.densities.scores import score_moments
+from sojourn.kernels.densities.regression import score_moments
 from sojourn.model.emissions.bound_family import BoundFamily
 from sojourn.model.parameters.information import Information, score_factors
 from sojourn.model.parameters.line_search import ascend

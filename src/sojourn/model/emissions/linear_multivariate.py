@@ -6,7 +6,7 @@ On 100,000 rows of 2 columns and 3 states, densities and an M-step take a twenti
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.families.covariance import Covariance, inverse_root
 from sojourn.families.multivariate_normal import MultivariateNormal
-from sojourn.kernels.densities.diagonal import diagonal_log_density, diagonal_moments
 from sojourn.kernels.densities.multivariate import multivariate_log_density, multivariate_moments
+from sojourn.kernels.densities.normal import normal_log_density, normal_moments
 from sojourn.model.emissions.bound_family import Densities
 from sojourn.model.emissions.linear_normal import ByStep
 from sojourn.model.parameters.information import Information
@@ -32,8 +32,8 @@ class LinearMultivariate(ByStep):
 
     @cached_property
     def _data(self) -> tuple[Array, ...]:
-        partial = np.flatnonzero(self.scored & np.isnan(self.y).any(axis=0))
-        return self.y, self.scored.astype(float), partial, self.predictors["mean"].rows, self.bounds
+        incomplete = np.flatnonzero(self.scored & np.isnan(self.y).any(axis=0))
+        return self.y, self.scored.astype(float), incomplete, self.predictors["mean"].rows, self.bounds
 
     @property
     def _full(self) -> Covariance | None:
@@ -55,15 +55,29 @@ class LinearMultivariate(ByStep):
     def _coefficients(self, tensors: Tensors) -> Array:
         return self.predictors["mean"].grouped(tensors[self.blocks[0].key])
 
+    def _independent(self, tensors: Tensors) -> tuple[Array, Array, Array, Array]:
+        """For a diagonal covariance: y, the coefficients, the log sds and the design."""
+        log_variances = self.predictors["cov"].grouped(tensors[self.blocks[1].key])
+        log_sd = log_variances.reshape(-1, self.states, len(self.y)) / 2
+        return self.y, self._coefficients(tensors), log_sd, self.predictors["mean"].rows
+
     def densities(self, tensors: Tensors) -> Densities:
+        if self._full is None:
+            regression = self._independent(tensors)
+            return lambda steps: normal_log_density(*regression, self.bounds, steps.start, steps.stop)
         arguments = (self._data, self._coefficients(tensors), *self._factors(tensors)[1:])
-        log_density = multivariate_log_density if self._full else diagonal_log_density
-        return lambda steps: log_density(*arguments, steps.start, steps.stop)
+        return lambda steps: multivariate_log_density(*arguments, steps.start, steps.stop)
 
     def _moments(self, tensors: Tensors, weights: Array, precisions: Array) -> Sequence[Array]:
-        moments = multivariate_moments if self._full else diagonal_moments
+        if self._full is None:
+            has_gaps = len(self._data[2]) > 0
+            moments = partial(
+                normal_moments, *self._independent(tensors), self.scored, weights, True, has_gaps
+            )
+            gram, cross, squares = sum_chunks(moments, self.bounds)
+            return gram, cross, squares[..., None] * np.eye(len(self.y))
         arguments = (self._coefficients(tensors), precisions, weights)
-        return sum_chunks(lambda bounds: moments((*self._data[:-1], bounds), *arguments), self.bounds)
+        return sum_chunks(lambda b: multivariate_moments((*self._data[:-1], b), *arguments), self.bounds)
 
     def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
         # Each column's sd given the others, which is small if the state is flat in any direction.

@@ -4,6 +4,7 @@ On 100,000 rows and 3 states, densities and an M-step take a sixth of the genera
 """
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,7 @@ from sojourn.families.base import Family
 from sojourn.families.normal import Normal
 from sojourn.formulas.design import Inputs
 from sojourn.formulas.terms import read_formula
-from sojourn.kernels.densities.regression import normal_log_density, normal_moments
+from sojourn.kernels.densities.normal import normal_log_density, normal_moments
 from sojourn.model.emissions.bound_family import Densities
 from sojourn.model.emissions.emission import Emission
 from sojourn.model.parameters.information import Information
@@ -42,39 +43,39 @@ class LinearNormal(ByStep):
         has_plain_sd = not read_formula(family.formulas.get("sd")).terms
         return family.has_likelihood_of(Normal) and not family.links and has_plain_sd
 
-    def _coefficients(self, tensors: Tensors) -> tuple[Array, Array]:
+    def _regression(self, tensors: Tensors) -> tuple[Array, Array, Array, Array]:
+        """y, the coefficients, the log sds and the design, as the kernels take them."""
         mean, sd = self.predictors.values()
-        log_sd = sd.grouped(tensors[sd.block.key]).reshape(-1, self.states)
-        return mean.grouped(tensors[mean.block.key]), log_sd
+        log_sd = sd.grouped(tensors[sd.block.key])
+        return self.y[None], mean.grouped(tensors[mean.block.key]), log_sd, mean.rows
 
     def densities(self, tensors: Tensors) -> Densities:
-        arguments = (self.y, *self._coefficients(tensors), self.predictors["mean"].rows, self.bounds)
-        return lambda steps: normal_log_density(*arguments, steps.start, steps.stop)
+        regression = self._regression(tensors)
+        return lambda steps: normal_log_density(*regression, self.bounds, steps.start, steps.stop)
 
-    def _moments(self, tensors: Tensors, weights: Array, with_gram: bool) -> tuple[Array, Array]:
-        """Weighted products of (1, terms, residual), and the log sds, each by group and state."""
-        coefficients, log_sd = self._coefficients(tensors)
-        moments = partial(normal_moments, self.y, coefficients, self.predictors["mean"].rows)
-        return sum_chunks(lambda bounds: [moments(bounds, weights, with_gram)], self.bounds)[0], log_sd
+    def _moments(self, tensors: Tensors, weights: Array, with_gram: bool) -> Sequence[Array]:
+        """The results of `normal_moments`, and the log sds."""
+        regression = _, _, log_sd, _ = self._regression(tensors)
+        moments = partial(normal_moments, *regression, self.scored, weights, with_gram, False)
+        return *sum_chunks(moments, self.bounds), log_sd
 
     def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
-        moments, log_sd = self._moments(tensors, weights, False)
-        counts, squares = moments[..., 0, 0], moments[..., -1, -1] * np.exp(-2 * log_sd)
+        gram, _, squares, log_sd = self._moments(tensors, weights, False)
+        counts, squares = gram[..., 0, :1], squares * np.exp(-2 * log_sd)
         mean_log = (counts * log_sd + squares / 2).sum(axis=0) / counts.sum(axis=0)
-        return weights, np.exp(mean_log + math.log(2 * math.pi) / 2)[None]
+        return weights, np.exp(mean_log + math.log(2 * math.pi) / 2).T
 
     def gradient(self, tensors: Tensors, weights: Array) -> Tensors:
-        moments, log_sd = self._moments(tensors, weights, False)
-        scaled = moments[..., -1, :] * np.exp(-2 * log_sd)[..., None]
-        by_sd = scaled[..., -1] - moments[..., 0, 0]
-        return {self.blocks[0].key: scaled[..., None, :-1], self.blocks[1].key: by_sd[..., None, None]}
+        gram, cross, squares, log_sd = self._moments(tensors, weights, False)
+        (mean, sd), precision = self.blocks, np.exp(-2 * log_sd)[..., None]
+        return {mean.key: cross * precision, sd.key: squares[..., None] * precision - gram[..., :1, :1]}
 
     def information(self, tensors: Tensors, weights: Array) -> list[Information]:
-        moments, log_sd = self._moments(tensors, weights, True)
-        matrices = moments * np.exp(-2 * log_sd)[..., None, None]
-        matrices[..., -1, :] = matrices[..., -1] = 0
-        matrices[..., -1, -1] = 2 * moments[..., 0, 0]
-        return [Information(self.blocks, matrices.sum(axis=0))]
+        gram, _, _, log_sd = self._moments(tensors, weights, True)
+        matrices = np.zeros((self.states, gram.shape[-1] + 1, gram.shape[-1] + 1))
+        matrices[:, :-1, :-1] = (gram * np.exp(-2 * log_sd)[..., None]).sum(axis=0)
+        matrices[:, -1, -1] = 2 * gram[..., 0, 0].sum(axis=0)
+        return [Information(self.blocks, matrices)]
 
     def estimate(self, weights: Array) -> Tensors:
         # Residuals round a value in the data keep their digits under a large offset.
@@ -87,18 +88,14 @@ class LinearNormal(ByStep):
     def update(self, tensors: Tensors, weights: Array) -> Tensors:
         """The M-step: weighted least squares."""
         mean, sd = self.blocks
-        (moments,), (log_sd,) = self._moments(tensors, weights, True)
-        gram, cross, count = moments[:, :-1, :-1], moments[:, -1, :-1], moments[:, 0, 0]
+        gram, cross, squares, log_sd = (part[0] for part in self._moments(tensors, weights, True))
+        count = gram[:, :1, :1]
         if mean.is_plain:
-            step = cross / np.maximum(count, 1e-250)[:, None]
+            step = cross / np.maximum(count, 1e-250)
         else:
-            precision = np.exp(-2 * log_sd)[:, None]
-            information = Information([mean], gram * precision[..., None])
-            step = information.newton_step({mean.key: cross * precision})[mean.key][:, 0]
-        squares = moments[:, -1, -1] + (step * ((gram @ step[..., None])[..., 0] - 2 * cross)).sum(axis=1)
-        variance = np.full(self.states, squares.sum() / count.sum()) if sd.is_shared else squares / count
+            precision = np.exp(-2 * log_sd)[..., None]
+            step = Information([mean], gram * precision).newton_step({mean.key: cross * precision})[mean.key]
+        squares = squares[..., None] + (step * (step @ gram - 2 * cross)).sum(axis=-1, keepdims=True)
+        variance = squares.sum() / count.sum() if sd.is_shared else squares / count
         log_sd = 0.5 * np.log(np.maximum(variance, 0))
-        return {
-            mean.key: tensors[mean.key] + step[:, None],
-            sd.key: np.where(sd.free, log_sd[:, None, None], sd.constant),
-        }
+        return {mean.key: tensors[mean.key] + step, sd.key: np.where(sd.free, log_sd, sd.constant)}

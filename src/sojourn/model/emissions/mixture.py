@@ -13,7 +13,7 @@ from sojourn.families.base import Family
 from sojourn.families.links import Link
 from sojourn.families.mixture import Mixture
 from sojourn.families.numerics.guessing import guess_components
-from sojourn.kernels.densities.mixing import normalise
+from sojourn.kernels.densities.scaling import normalise
 from sojourn.model.emissions.bound_family import Densities
 from sojourn.model.emissions.emission import Emission
 from sojourn.model.parameters.block import Block
