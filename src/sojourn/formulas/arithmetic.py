@@ -11,7 +11,7 @@ import pandas as pd
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown, whole_number
-from sojourn.formulas.syntax import arguments, column_name, function_name, render
+from sojourn.formulas.syntax import OPERATORS, arguments, column_name, function_name, render
 from sojourn.timegrid.steps import Column, EndToEnd
 from sojourn.timegrid.tables.columns import cell_number
 
@@ -29,14 +29,6 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "sin": np.sin,
     "sqrt": np.sqrt,
     "tanh": np.tanh,
-}
-_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Add: np.add,
-    ast.Sub: np.subtract,
-    ast.Mult: np.multiply,
-    ast.Div: np.divide,
-    ast.Pow: np.power,
-    ast.Mod: np.mod,
 }
 
 
@@ -86,7 +78,7 @@ def reads(node: ast.expr, lag: int = 0) -> Iterator[tuple[str, int]]:
             error = unknown("function", function, [*FUNCTIONS, "boxcox", "diff", "lag"])
             raise SojournError(f"{error} If {render(node)!r} is a column's name, put it in backticks.")
         yield from reads(arguments(node)[0], lag)
-    elif isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
+    elif isinstance(node, ast.BinOp) and type(node.op) in OPERATORS:
         yield from reads(node.left, lag)
         yield from reads(node.right, lag)
     elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
@@ -120,7 +112,7 @@ def evaluate(node: ast.expr, scope: Scope) -> Any:
     if function is not None:
         return _apply(FUNCTIONS[function], [arguments(node)[0]], node, scope)
     if isinstance(node, ast.BinOp):
-        return _apply(_OPERATORS[type(node.op)], [node.left, node.right], node, scope)
+        return _apply(OPERATORS[type(node.op)], [node.left, node.right], node, scope)
     if isinstance(node, ast.UnaryOp):
         return _apply(np.negative, [node.operand], node, scope)
     return np.float64(cast(float, node.value) if isinstance(node, ast.Constant) else np.pi)

@@ -2,7 +2,10 @@
 
 import ast
 import re
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from sojourn.errors import SojournError, unknown
 
@@ -13,18 +16,15 @@ _TOKEN = re.compile(r"""(?P<text>'[^']*'|"[^"]*")|(?P<name>`[^`]+`|(?<![\w.])[^\
 _LITERALS = ("True", "False", "None")
 # Python has no `:`. As `**+` it binds tighter than `*`, and nothing else spells it. Python's `^` is free for `||`.
 _SYMBOLS = {":": "**+", "^": "**", "||": "^", "\n": " ", "#": "$", ";": "$"}
-_OPERATORS = (
-    ast.Add,
-    ast.Sub,
-    ast.Mult,
-    ast.Div,
-    ast.Pow,
-    ast.Mod,
-    ast.BitOr,
-    ast.BitXor,
-    ast.USub,
-    ast.UAdd,
-)
+OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.Mod: np.mod,
+}
+_SIGNS_AND_BARS = (ast.USub, ast.UAdd, ast.BitOr, ast.BitXor)
 _NODES = (
     ast.BinOp,
     ast.UnaryOp,
@@ -77,7 +77,7 @@ def parse(text: Any, literals: bool = False) -> ast.expr:
 
     try:
         tree = ast.parse(_TOKEN.sub(replace, text).strip(), mode="eval").body
-        _check(tree, names, _NODES + _OPERATORS + (ast.Dict,) * literals, 0)
+        _check(tree, names, (*_NODES, *OPERATORS, *_SIGNS_AND_BARS) + (ast.Dict,) * literals, 0)
     except (SyntaxError, ValueError, RecursionError, MemoryError, IndexError) as error:
         raise SojournError(
             f"Cannot read {text!r}. A formula holds only column names, numbers, arithmetic and the listed "
