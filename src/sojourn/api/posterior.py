@@ -364,10 +364,8 @@ def sample(
     try:
         problem = with_start_settled(bind_for_estimation(spec, data))
         sampled = sample_posterior(problem, rng, draws, burn_in, chains, priors, keeps_from)
-        if (
-            not sampled.interrupted
-            and (silent := _silent_states(problem, sampled, rng)) != problem.spec.silent
-        ):
+        silent = problem.spec.silent if sampled.interrupted else _silent_states(problem, sampled, rng)
+        if silent != problem.spec.silent:
             leaner = problem.of(replace(problem.spec, silent=silent))
             sampled = sample_posterior(leaner, rng, draws, burn_in, chains, priors, keeps_from)
     except KeyboardInterrupt as interrupt:

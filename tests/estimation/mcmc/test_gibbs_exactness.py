@@ -1,5 +1,7 @@
 """The Gibbs sampler draws from the posterior: against quadrature, a scalar sampler, and by calibration."""
 
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ import sojourn as sj
 from sojourn.estimation.mcmc import sample_problems
 from sojourn.estimation.mcmc.conjugate.pilot_runs import find_starts
 from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
-from sojourn.estimation.mcmc.conjugate.sampler import GibbsSampler
+from sojourn.estimation.mcmc.conjugate.sampler import GibbsSampler, _BatchRun
 from sojourn.estimation.mcmc.convergence import effective_size
 from sojourn.estimation.mcmc.driver import Schedule, run_sampler
 from sojourn.estimation.mcmc.priors.given import GivenPriors
@@ -149,9 +151,10 @@ def test_the_lanes_agree_in_distribution_with_a_scalar_sampler(scalar_draws, exa
     problem = bind_for_estimation(MIXED._spec, mixed_data())
     posterior = ConjugatePosterior(problem, GivenPriors(problem.layout, MIXED_PRIORS))
     (starts,) = find_starts([posterior], [np.random.default_rng(0)], 16, False)
-    sampler = run_chains(starts, 3000, 200, exact=exact)
-    assert list(sampler.exact) == [exact] * 16
-    for key, ours in posterior.named(np.concatenate(sampler.draws)).items():
+    run = _BatchRun(starts, 3000, 200, exact=exact, folded=False)
+    draws = run.until(3000, threading.Event())
+    assert list(run._doubted) == [False] * 16  # or those chains' draws would be of the exact path
+    for key, ours in posterior.named(np.concatenate(draws)).items():
         varies = ours.std(axis=0) > 0
         ours, theirs = ours[:, varies], scalar_draws[key][:, varies]
         for share in 0.1, 0.5, 0.9:

@@ -149,11 +149,9 @@ def test_one_groups_chains_can_spoil_convergence(posterior, tmp_path):
     worst = max(posterior.summary().r_hat.max(), r_hat(posterior.group_draws()["y.mean"]).max())
     assert f"R-hat at most {worst:.3f}" in repr(posterior) and posterior.converged
     sampled = posterior._sampled
-    effects = sampled.coefficients.effects["id"].copy()
+    effects = sampled.effects["id"].copy()
     effects[:1000, 7, 1] += 1
-    split = sj.Posterior(
-        replace(sampled, coefficients=replace(sampled.coefficients, effects={"id": effects}))
-    )
+    split = sj.Posterior(replace(sampled, effects={"id": effects}))
     assert not split.converged and "for y.mean[1] of id 7" in repr(split)
     split.save(tmp_path / "model.json")
     with pytest.warns(sj.SojournWarning, match="chains disagree"):

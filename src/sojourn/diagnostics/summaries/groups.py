@@ -35,8 +35,8 @@ def _uncertainty(source: Estimate | Sampled, column: str) -> list[Array]:
     if isinstance(source, MarginalEstimate):
         values, errors = source.effects[column], source.effect_errors[column]
         return [errors, *(values + special.ndtri(tail) * errors for tail in (0.025, 0.975))]
-    assert isinstance(source, Sampled) and source.coefficients is not None
-    draws = source.coefficients.effects[column]
+    assert isinstance(source, Sampled)
+    draws = source.effects[column]
     return [draws.std(axis=0), *np.quantile(draws, [0.025, 0.975], axis=0)]
 
 

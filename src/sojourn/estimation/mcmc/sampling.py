@@ -31,7 +31,7 @@ def sample_posterior(
     schedule = Schedule(draws, burn_in, chains, keeps_from)
     announce("Looking for starts", 0)
     if is_conjugate(problem.spec):
-        sampled = sample_conjugate(problem, rng, schedule, priors)
+        (sampled,) = sample_conjugate([problem], [rng], schedule, priors, alone=True)
     else:
         sampled = sample_general(problem, rng, schedule, priors)
         if (check := DegeneracyCheck(sampled.problem)).has_ties and (spike := check.spike(sampled.at_mean())):

@@ -28,7 +28,8 @@ class ConjugateColumn:
         return self.emission.blocks[-1].natural(tensors[self.key]).reshape(self.emission.states, -1).T
 
     def named(self, table: Array) -> Parameters:
-        raise NotImplementedError
+        shape = *table.shape[:-2], *self.emission.blocks[-1].shape
+        return {self.key: table.swapaxes(-1, -2).reshape(shape)}
 
     def features(self, table: Array) -> Array:
         """What tells states apart, on a scale where the posterior's width varies little."""
@@ -48,9 +49,6 @@ class CategoricalColumn(ConjugateColumn):
         self.prior = np.stack([concentration, np.ones_like(concentration)])
         self.values = np.where(emission.scored, emission.series, -1).astype(np.int32)[:, None]
 
-    def named(self, table: Array) -> Parameters:
-        return {self.key: table.swapaxes(-1, -2)}
-
 
 class PoissonColumn(ConjugateColumn):
     """A Gamma prior."""
@@ -60,9 +58,6 @@ class PoissonColumn(ConjugateColumn):
         defaults = DefaultPriors(emission.blocks[0], emission).settings()
         self.prior = np.stack(priors.settings(self.key, **defaults))[:, None]
         self.values = np.column_stack([emission.scored, np.where(emission.scored, emission.series, 0.0)])
-
-    def named(self, table: Array) -> Parameters:
-        return {self.key: table[..., 0, :]}
 
 
 class NormalColumn(ConjugateColumn):

@@ -8,7 +8,6 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.estimation.mcmc.coefficients import tensors_of_draws
 from sojourn.estimation.mcmc.conjugate.columns import (
     COLUMNS,
     CategoricalColumn,
@@ -17,6 +16,7 @@ from sojourn.estimation.mcmc.conjugate.columns import (
     PoissonColumn,
 )
 from sojourn.estimation.mcmc.priors.given import GivenPriors
+from sojourn.estimation.mcmc.sampled import tensors_of_draws
 from sojourn.estimation.mle.degeneracy import Degeneracy, DegeneracyCheck
 from sojourn.estimation.relabelling.label_switching import Symmetry
 from sojourn.formulas.factors import Offset
@@ -89,6 +89,7 @@ class ConjugatePosterior:
             [chain, *(column.prior for column in self.columns), np.zeros((2, 1, m))], axis=1
         )
         self.drawn = np.flatnonzero(self.prior[0].any(axis=1))
+        self.missing_slot = self.prior.shape[1] - 1
         self.shared = np.zeros(self.prior.shape[1], bool)
         for column, slots in self.columns.items():
             self.shared[slots] = column.is_shared
@@ -107,10 +108,6 @@ class ConjugatePosterior:
         kinds = tuple((type(column), slots.stop, column.is_shared) for column, slots in self.columns.items())
         chain = self.ends.tobytes(), self.initial_kind, self.drawn.tobytes(), self.swaps.tobytes()
         return self.states, chain, kinds, unknowns, self.problem.known is None
-
-    @property
-    def missing_slot(self) -> int:
-        return len(self.shared) - 1
 
     @cached_property
     def codes(self) -> Array:

@@ -96,8 +96,8 @@ class _BatchRun:
     def _again(self) -> "_BatchRun":
         return _BatchRun(self._members, self._kept.shape[1], self._burn_in, True, self._folded)
 
-    def until(self, end: int, abandoned: threading.Event) -> list[tuple[Array, bool]]:
-        """Each chain's draws before sweep `end`, and whether they are of the exact path."""
+    def until(self, end: int, abandoned: threading.Event) -> list[Array]:
+        """Each chain's draws before sweep `end`."""
         if not self._doubted.all():
             for sweeps in range(self._next, min(end, 0)), range(max(self._next, 0), end):
                 for chunk in chunks(self._members[0], sweeps, abandoned, self._folded):
@@ -105,7 +105,7 @@ class _BatchRun:
                     self._batch.run(chunk, self._kept if is_kept else None)
                     self._doubted |= self._batch.take_doubts() & is_kept  # burn-in need not be exact
         self._next = end
-        found = [(own[: max(end, 0)], self._exact) for own in self._kept]
+        found = list(self._kept[:, : max(end, 0)])
         if not self._doubted.any():
             return found
         if self._exact:
@@ -118,41 +118,34 @@ class _BatchRun:
 
 
 class GibbsSampler:
-    """By chain, `draws` holds the tables so far, and `exact` whether the chain needed the float64 path."""
+    """By chain, `draws` holds the tables so far."""
 
-    draws: Sequence[Array]
-    exact: Sequence[bool]
-
-    def __init__(
-        self,
-        chains: Sequence[GibbsChain],
-        draws: int,
-        burn_in: int,
-        exact: bool = False,
-        folded: bool = False,
-    ) -> None:
+    def __init__(self, chains: Sequence[GibbsChain], draws: int, burn_in: int, folded: bool = False) -> None:
         self.chunk_size = _chunk_size(chains[0], folded)
         self._shapes = range(len(chains)) if folded else [chain.posterior.shape for chain in chains]
 
         def begin(positions: list[int], _: threading.Event) -> list[_BatchRun]:
-            return [_BatchRun([chains[i] for i in positions], draws, burn_in, exact, folded)] * len(positions)
+            return [_BatchRun([chains[i] for i in positions], draws, burn_in, False, folded)] * len(positions)
 
         self._run_of_chain = in_batches(begin, self._shapes)
 
     def advance(self, sweeps: range) -> None:
-        def work(positions: list[int], abandoned: threading.Event) -> list[tuple[Array, bool]]:
+        def work(positions: list[int], abandoned: threading.Event) -> list[Array]:
             return self._run_of_chain[positions[0]].until(sweeps.stop, abandoned)
 
-        self.draws, self.exact = zip(*in_batches(work, self._shapes), strict=True)
+        self.draws = in_batches(work, self._shapes)
 
 
-def count_visits(chains: Sequence[GibbsChain], draws: Sequence[Array], exact: Sequence[bool]) -> list[Array]:
+def count_visits(chains: Sequence[GibbsChain], draws: Sequence[Array]) -> list[Array]:
     """(states, the problem's steps) for each chain: the shares of paths, one being sampled under each of its draws."""
 
     def work(positions: list[int], abandoned: threading.Event) -> list[Array]:
         members, tables = [chains[i] for i in positions], np.array([draws[i] for i in positions])
-        parts = chunks(members[0], range(tables.shape[1]), abandoned)
-        visits = zip(members, Batch(members, exact[positions[0]]).visits(parts, tables), strict=True)
-        return [own[chain.posterior.positions].T / tables.shape[1] for chain, own in visits]
+        batch, paths = Batch(members), range(tables.shape[1])
+        visits = batch.visits(chunks(members[0], paths, abandoned), tables)
+        if (doubted := batch.take_doubts()).any():
+            again = Batch(members, exact=True).visits(chunks(members[0], paths, abandoned), tables)
+            visits[doubted] = again[doubted]
+        return [visits[lane, chain.posterior.positions].T / len(paths) for lane, chain in enumerate(members)]
 
-    return in_batches(work, [(chain.posterior.shape, own) for chain, own in zip(chains, exact, strict=True)])
+    return in_batches(work, [chain.posterior.shape for chain in chains])

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from sojourn.estimation.initialisation.subsets import pilot_subset
 from sojourn.estimation.maximum_likelihood import FitOptions, maximise
 from sojourn.estimation.mcmc.conjugate.batch import GibbsChain
 from sojourn.estimation.mcmc.conjugate.pilot_runs import find_starts, launch
-from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior, is_conjugate
+from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
 from sojourn.estimation.mcmc.conjugate.sampler import GibbsSampler, count_visits, gains_by_folding, path_bytes
 from sojourn.estimation.mcmc.conjugate.spikes import GuardedSampler
 from sojourn.estimation.mcmc.driver import SEARCHED_STEPS, Schedule, run_sampler
@@ -24,7 +23,7 @@ from sojourn.estimation.relabelling.label_switching import align
 from sojourn.estimation.relabelling.ordering import ordering_values
 from sojourn.kernels.assignment import permute_tables
 from sojourn.kernels.threads import in_parallel, serial_algebra
-from sojourn.model.likelihood.e_step import evaluate
+from sojourn.model.likelihood.e_step import EStep, evaluate
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import read_only
 from sojourn.model.spec.permutations import best_match
@@ -41,7 +40,7 @@ def sample_problems(
     chains: int = 4,
     priors: Mapping[str, Any] | None = None,
 ) -> list[Sampled]:
-    """Sample many simulated data sets, for which a brief search for starts is enough.
+    """Sample many simulated data sets under conjugate models, for which a brief search for starts is enough.
 
     A sample depends on its own problem and seed alone: not on the other problems, their order, or the threads. A
     `SojournError` from one problem ends the whole call.
@@ -49,28 +48,19 @@ def sample_problems(
     Chains of one shape (model, sequence lengths, levels) run sixteen at a time, and fewer cost as much. All draws
     are held in memory, so a long study passes a few batches at a time.
     """
-    if not all(is_conjugate(problem.spec) for problem in problems):
-        raise SojournError("Gibbs sampling needs a conjugate model.")
     rngs = [np.random.default_rng(seed) for seed in seeds]
-    return _sample(problems, rngs, Schedule(draws, burn_in, chains), priors, alone=False)
-
-
-def sample_conjugate(
-    problem: Problem, rng: np.random.Generator, schedule: Schedule, priors: Mapping[str, Any] | None
-) -> Sampled:
-    """Sample one set of real data, whose many poor modes call for a thorough search. Long data are folded."""
-    (sampled,) = _sample([problem], [rng], schedule, priors, alone=True)
-    return replace(sampled, state_probabilities=None)  # a Posterior works them out when it is asked
+    return sample_conjugate(problems, rngs, Schedule(draws, burn_in, chains), priors, alone=False)
 
 
 @serial_algebra
-def _sample(
+def sample_conjugate(
     problems: Sequence[Problem],
     rngs: Sequence[np.random.Generator],
     schedule: Schedule,
     priors: Mapping[str, Any] | None,
     alone: bool,
 ) -> list[Sampled]:
+    """`alone` is for one set of real data, whose many poor modes call for a thorough search. Long data are folded."""
     posteriors = [ConjugatePosterior(problem, GivenPriors(problem.layout, priors)) for problem in problems]
     first, chains = posteriors[0], schedule.chains
     folded = alone and gains_by_folding(first, chains)
@@ -83,24 +73,17 @@ def _sample(
     # A chain would never leave a spike, so the rest of its run would be wasted.
     run_sampler(sampler, schedule, is_stuck=lambda: alone and _is_captured(first, sampler.draws))
 
-    draws, exact = [], []
-    for number, (posterior, rng) in enumerate(zip(posteriors, rngs, strict=True)):
-        own = slice(number * chains, (number + 1) * chains)
-        if _is_captured(posterior, sampler.draws[own]):
-            guarded = GuardedSampler(starts[number], schedule, rng)
+    draws = [sampler.draws[number * chains : (number + 1) * chains] for number in range(len(posteriors))]
+    for number, posterior in enumerate(posteriors):
+        if _is_captured(posterior, draws[number]):
+            guarded = GuardedSampler(starts[number], schedule, rngs[number])
             done = run_sampler(guarded, schedule, task="Sampling again, away from tied values")
-            draws.append(guarded.draws(done))
-            exact.append(any(guarded.exact))
-        else:
-            draws.append(list(sampler.draws[own]))
-            exact.append(any(sampler.exact[own]))
+            draws[number] = guarded.draws(done)
 
     tables = in_parallel(lambda job: _aligned(*job), zip(posteriors, draws, strict=True))
-    # So much data pin the states down, and more paths would cost as much as many sweeps.
-    if alone and gains_by_folding(first, 1):
-        shares = [first.evaluate(tables[0].mean(axis=0)).weights]
-    else:
-        shares = _state_shares(posteriors, tables, exact, rngs)
+    if alone:  # a Posterior works out the probabilities of the states when it is asked
+        return [_in_order(first, tables[0], None, schedule)]
+    shares = _state_shares(posteriors, tables, rngs)
     return in_parallel(lambda job: _in_order(*job, schedule), zip(posteriors, tables, shares, strict=True))
 
 
@@ -135,28 +118,28 @@ def _aligned(posterior: ConjugatePosterior, draws: Sequence[Array]) -> Array:
 
 
 def _state_shares(
-    posteriors: Sequence[ConjugatePosterior],
-    tables: Sequence[Array],
-    exact: Sequence[bool],
-    rngs: Sequence[np.random.Generator],
+    posteriors: Sequence[ConjugatePosterior], tables: Sequence[Array], rngs: Sequence[np.random.Generator]
 ) -> list[Array]:
     """(states, steps) for each. The sweeps' own paths bore other labels, so fresh ones are sampled."""
     thinned = [own[np.linspace(0, len(own) - 1, _PATHS).astype(int)] for own in tables]
     each = zip(posteriors, thinned, rngs, strict=True)
-    return count_visits([launch(posterior, own[:1], rng)[0] for posterior, own, rng in each], thinned, exact)
+    return count_visits([launch(posterior, own[:1], rng)[0] for posterior, own, rng in each], thinned)
 
 
-def _in_order(posterior: ConjugatePosterior, tables: Array, shares: Array, schedule: Schedule) -> Sampled:
-    """With the states in the conventional order."""
+def _in_order(
+    posterior: ConjugatePosterior, tables: Array, shares: Array | None, schedule: Schedule
+) -> Sampled:
+    """With the states in the conventional order: by their `shares` of the steps, or those at the posterior mean."""
     problem, symmetry, tensors = posterior.problem, posterior.symmetry, posterior.tensors(tables.mean(axis=0))
-    values = ordering_values(problem, tensors, shares)
+    values = ordering_values(problem, tensors, EStep(problem, tensors).weights if shares is None else shares)
     if len(posterior.swaps):
         order = order_under_initial(problem, tensors, values, symmetry.allows)
     else:
         order = symmetry.sorted_by(values)
     permute_tables(tables, np.tile(order, (len(tables), 1)))
     draws = read_only(posterior.named(tables.reshape(schedule.chains, -1, *tables.shape[1:])))
-    return Sampled(problem, draws, schedule.burn_in, "Gibbs", state_probabilities=shares.T[:, order])
+    probabilities = None if shares is None else shares.T[:, order]
+    return Sampled(problem, draws, schedule.burn_in, "Gibbs", state_probabilities=probabilities)
 
 
 def _in_order_of_fit(posterior: ConjugatePosterior, chains: list[GibbsChain]) -> list[GibbsChain]:

@@ -29,7 +29,6 @@ class GuardedSampler:
         self._needed = self._chunks_before(schedule.draws)
         self._tries_left = _TRIES * self._needed + 50
         self._chunks: list[list[Array]] = [[] for _ in starts]
-        self.exact = [False] * len(starts)
 
     def _chunks_before(self, sweep: int) -> int:
         """With one more, as the last may yet be dropped."""
@@ -48,13 +47,12 @@ class GuardedSampler:
         tables = [self._chunks[n][-1][-1] if self._chunks[n] else self._starts[n].parameters for n in going]
         sampler = GibbsSampler(resume(posterior, tables, self._rng), self.chunk_size, 0)
         sampler.advance(range(self.chunk_size))
-        for number, draws, exact in zip(going, sampler.draws, sampler.exact, strict=True):
+        for number, draws in zip(going, sampler.draws, strict=True):
             if spike := posterior.spike(draws[-1]):
                 self._spike = spike
                 del self._chunks[number][-1:]
             else:
                 self._chunks[number].append(draws)
-                self.exact[number] |= exact
 
     def draws(self, count: int) -> list[Array]:
         return [np.concatenate(own)[self._burn_in :][:count] for own in self._sound]

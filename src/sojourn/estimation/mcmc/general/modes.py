@@ -9,7 +9,7 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.estimation.initialisation.starts import Starts
 from sojourn.estimation.initialisation.subsets import pilot_subset
-from sojourn.estimation.laplace.pooled import off_the_edges, pooled_layout
+from sojourn.estimation.laplace.pooled import off_the_edges, pooled_problem
 from sojourn.estimation.laplace.start_search import ordered_starts
 from sojourn.estimation.lbfgs import Iterate, lbfgs
 from sojourn.estimation.mcmc.driver import SEARCHED_STEPS
@@ -47,13 +47,8 @@ class Guess:
 @dataclass(frozen=True)
 class Mode:
     position: Array
-    log_density: float
     metric: Metric
-
-    @property
-    def log_mass(self) -> float:
-        """By Laplace's approximation, up to a constant."""
-        return self.log_density + self.metric.log_volume
+    log_mass: float  # by Laplace's approximation, up to a constant
 
 
 def guesses(problem: Problem, rng: np.random.Generator) -> list[Guess]:
@@ -80,11 +75,7 @@ def _inside(problem: Problem, tensors: Tensors) -> Array:
 
 
 def _pooled_optima(problem: Problem, rng: np.random.Generator) -> list[Tensors]:
-    whole = (
-        Problem(pooled_layout(problem), problem.steps, for_estimation=True)
-        if problem.layout.random
-        else problem
-    )
+    whole = pooled_problem(problem) if problem.layout.random else problem
     pooled = pilot_subset(whole, SEARCHED_STEPS) or whole
     search = StartSearch(LocalOptimiser(pooled, 300, _ROUGH), rng)
     search.explore(default_starts(problem.spec.states))
@@ -112,9 +103,9 @@ def _off_the_walls(joint: JointPosterior, flat: Array) -> Array:
 
 def _as_values(joint: JointPosterior, guess: Guess) -> Array:
     """A vanished sd is brought back to where the data could just notice it, and a perfect correlation eased."""
-    flat, by_column = (
-        joint.centring.from_user(guess.flat, guess.effects) if guess.effects else (guess.flat, {})
-    )
+    flat, by_column = guess.flat, guess.effects
+    if by_column:
+        flat, by_column = joint.centring.convert(flat, by_column, to_user=False)
     values = np.append(_off_the_walls(joint, flat), np.zeros(joint.size - joint.flat_size))
     for column, effects in by_column.items():
         values[joint.groupings[column].places] = effects
@@ -163,11 +154,11 @@ def _optimise(joint: JointPosterior, position: Array) -> Mode:
         metric = curvature_metric(joint, position)
         origin, best = _lbfgs_round(joint, position, metric)
         if joint.on_spike(best.solution[None])[0]:
-            return Mode(position, origin.value, metric)
+            best = origin
         position = best.solution
         if not best.value > origin.value + 1:
             break
-    return Mode(position, best.value, metric)
+    return Mode(position, metric, best.value + metric.log_volume)
 
 
 def _lbfgs_round(

@@ -9,7 +9,6 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.estimation.mcmc.coefficients import Coefficients, mean_tensor
 from sojourn.estimation.mcmc.driver import Sampler, Schedule, run_sampler
 from sojourn.estimation.mcmc.general.modes import Mode, find_modes, guesses, labelled_starts, scatter
 from sojourn.estimation.mcmc.hmc.sampler import HamiltonianSampler
@@ -19,7 +18,7 @@ from sojourn.estimation.mcmc.posterior.joint import JointPosterior
 from sojourn.estimation.mcmc.posterior.labels import relabel, round_their_mean, with_components_sorted
 from sojourn.estimation.mcmc.priors.given import GivenPriors
 from sojourn.estimation.mcmc.priors.prior import Prior
-from sojourn.estimation.mcmc.sampled import Sampled
+from sojourn.estimation.mcmc.sampled import Sampled, mean_tensor
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import read_only
@@ -67,19 +66,24 @@ def sample_general(
     flats, values = relabel(joint, flats, values, kept)
     variances = _mean_variance_components(joint, flats)
     effects = {column: values[:, latents.places] for column, latents in joint.groupings.items()}
-    flats, effects = joint.centring.to_user(with_components_sorted(problem, flats, given), effects)
-    tensors = _centred_angles(layout, problem.to_user(layout.unpack(flats)))
+    flats, effects = joint.centring.convert(
+        with_components_sorted(problem, flats, given), effects, to_user=True
+    )
+    tensors = problem.to_user(layout.unpack(flats))
+    for key in (key for key, block in layout.blocks.items() if block.link.circular):
+        tensors[key][..., 0] = round_their_mean(tensors[key][..., 0])
     means = {column: u.mean(axis=0)[joint.members[column]] for column, u in effects.items()}
     return Sampled(
         shifted(joint.problem, means) if effects else problem,
-        read_only(
-            {key: v.reshape(chains, draws, *v.shape[1:]) for key, v in _named(layout, tensors).items()}
-        ),
+        read_only(_named(layout, tensors, chains)),
         schedule.burn_in,
         sampler.name,
-        Coefficients({key: tensor[kept] for key, tensor in tensors.items()}, effects, stride, variances),
         _doubts(sampler.divergences / (chains * draws)),
         found[0].notes * bool(joint.penalty),
+        coefficients={key: tensor[kept] for key, tensor in tensors.items()},
+        effects=effects,
+        stride=stride,
+        mean_variance_components=variances,
     )
 
 
@@ -124,24 +128,17 @@ def _mean_variance_components(joint: JointPosterior, flats: Array) -> Tensors:
     if not any(grouping.sets for grouping in layout.random.groupings.values()):
         return {}
     means = {key: mean_tensor(layout.blocks[key], draws) for key, draws in layout.unpack(flats).items()}
-    tensors = layout.unpack(joint.centring.to_user(layout.pack(means), {})[0])
+    tensors = layout.unpack(joint.centring.convert(layout.pack(means), {}, to_user=True)[0])
     return {key: tensors[key] for key in layout.random.variance_components}
 
 
-def _centred_angles(layout: Layout, tensors: Tensors) -> Tensors:
-    """Each angle within half a turn of its circular mean, so that plain means and quantiles are right."""
-    for key, block in layout.blocks.items():
-        if block.link.circular:
-            tensors[key][..., 0] = round_their_mean(tensors[key][..., 0])
-    return tensors
-
-
-def _named(layout: Layout, tensors: Tensors) -> Parameters:
+def _named(layout: Layout, tensors: Tensors, chains: int) -> Parameters:
+    """Each (chains, draws, ...). Angles are not wrapped, so that plain means and quantiles are right."""
     with np.errstate(over="ignore"):
         named = layout.parameters(tensors)
-    angles = [key for key, block in layout.blocks.items() if block.link.circular]
-    unwrapped = {key: tensors[key][..., 0].reshape(named[key].shape) for key in angles}
-    return named | {key: np.where(np.isnan(named[key]), np.nan, unwrapped[key]) for key in angles}
+    for key in (key for key, block in layout.blocks.items() if block.link.circular):
+        named[key] = np.where(np.isnan(named[key]), np.nan, tensors[key][..., 0].reshape(named[key].shape))
+    return {key: v.reshape(chains, len(v) // chains, *v.shape[1:]) for key, v in named.items()}
 
 
 def _doubts(divergent: float) -> tuple[str, ...]:

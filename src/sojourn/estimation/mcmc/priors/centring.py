@@ -21,22 +21,17 @@ class Centring:
         self.mixings = {column: _mixing(problem, item, given) for column, item in self.groupings.items()}
         self.loadings = {c: self.mixings[c].T @ loadings(problem, item) for c, item in self.groupings.items()}
 
-    def to_user(self, flats: Array, effects: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
-        """Flat vectors and effects, each with any leading axes."""
-        return self._mixed(self.mixings, flats, effects)
-
-    def from_user(self, flats: Array, effects: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
-        return self._mixed({column: np.linalg.inv(m) for column, m in self.mixings.items()}, flats, effects)
-
-    def _mixed(
-        self, mixings: dict[str, Array], flats: Array, effects: dict[str, Array]
+    def convert(
+        self, flats: Array, effects: dict[str, Array], to_user: bool
     ) -> tuple[Array, dict[str, Array]]:
+        """Flat vectors and effects, each with any leading axes, from the centred ones to the user's or back."""
         flats, effects = flats.copy(), dict(effects)
         for column, grouping in self.groupings.items():
+            mixing = self.mixings[column] if to_user else np.linalg.inv(self.mixings[column])
             for item in grouping.sets:
-                item.write(flats, mixings[column][np.ix_(item.effects, item.effects)] @ item.root(flats))
+                item.write(flats, mixing[np.ix_(item.effects, item.effects)] @ item.root(flats))
             if grouping.sets and column in effects:
-                effects[column] = effects[column] @ mixings[column].T
+                effects[column] = effects[column] @ mixing.T
         return flats, effects
 
 

@@ -50,7 +50,8 @@ class GivenPriors:
         for names in choices:
             if isinstance(given, Mapping) and set(given) == set(names):
                 return names
-        raise SojournError(f"The prior of {key!r} must be written {' or '.join(map(_written, choices))}.")
+        ways = " or ".join(map(_written, choices))
+        raise SojournError(f"The prior of {key!r} must be written {ways}, not {given!r}.")
 
     def statements(self) -> list[tuple[str, Array]]:
         """Every setting with its key, as `Symmetry.of` takes them."""
@@ -67,7 +68,8 @@ class GivenPriors:
         """Of a Dirichlet prior on each row of probabilities, or of an LKJ prior; 0 for a structural zero."""
         given = self._given.get(key, default)
         if isinstance(given, Mapping):
-            given = self._named(key, ("concentration",))["concentration"]
+            (name,) = self.chosen_names(key, [("concentration",)])
+            given = given[name]
         values = self._numbers(key, given)
         impossible = self._layout.keys[key].constraints[key] == 0
         _require(key, "concentration", (values > 0) | impossible, "above 0. A transition of 0 goes in forbid")
@@ -75,17 +77,11 @@ class GivenPriors:
 
     def settings(self, key: str, **defaults: Any) -> list[Array]:
         """The named settings of a prior, shaped like the parameter. A user gives all of them or none."""
-        given = self._named(key, tuple(defaults)) if key in self else defaults
-        values = [self._numbers(key, given[name]) for name in defaults]
-        for name, value in zip(defaults, values, strict=True):
+        names = self.chosen_names(key, [tuple(defaults)]) if key in self else tuple(defaults)
+        values = [self._numbers(key, self._given.get(key, defaults)[name]) for name in names]
+        for name, value in zip(names, values, strict=True):
             _require(key, name, (value > 0) | (name == "mean"), "above 0")
         return values
-
-    def _named(self, key: str, names: tuple[str, ...]) -> Mapping[str, Any]:
-        given = self._given[key]
-        if not isinstance(given, Mapping) or set(given) != set(names):
-            raise SojournError(f"The prior of {key!r} must be written {_written(names)}, not {given!r}.")
-        return given
 
     def _numbers(self, key: str, given: Any) -> Array:
         block = self._layout.keys[key]
