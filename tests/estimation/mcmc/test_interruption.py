@@ -67,9 +67,9 @@ def test_a_chain_in_doubt_keeps_only_draws_of_the_exact_path(press, monkeypatch)
     class SecondInDoubt(Batch):
         """Other random numbers stand for the exact path, which would take long to compile."""
 
-        def __init__(self, members, exact, folded=False):
+        def __init__(self, members, exact=False, folded=False):
             super().__init__([chain._replace(stream=chain.stream + exact) for chain in members])
-            self.take_doubts = lambda: np.array([False, not exact])
+            self.take_doubts = lambda: np.array([False, not exact])[: len(members)]
 
     fast = NORMAL.sample(DATA, **RUN)
     monkeypatch.setattr(conjugate.sampler, "Batch", SecondInDoubt)

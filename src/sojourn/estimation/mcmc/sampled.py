@@ -34,9 +34,7 @@ class Sampled:
     state_probabilities: Array | None = None
     # The rest is from a sampler on the link scale, where a value at covariates of zero cannot round to 0 or 1.
     coefficients: Tensors | None = None  # each (kept draws, ...), the chains end to end
-    effects: dict[str, Array] = field(
-        default_factory=dict
-    )  # by grouping column, (kept draws, groups, effects)
+    effects: dict[str, Array] = field(default_factory=dict)  # by column, (kept draws, groups, effects)
     stride: int = 1  # each chain keeps those of its first draw, and of one in this many
     mean_variance_components: Tensors = field(default_factory=dict)  # averaged at average covariates
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_inlined
-from sojourn.kernels.gibbs.records import Categories, Normals, PoissonCounts
+from sojourn.kernels.gibbs.records import Categories, Columns, Normals, PoissonCounts, Work
 from sojourn.kernels.gibbs.weights import from_log
 from sojourn.kernels.simd.elementary import maximum
 from sojourn.kernels.simd.lanes import fill, load, observe, registers
@@ -93,11 +93,20 @@ def add_allowed(states: States, allowed: Array | None, step: int, sums: Any) -> 
 
 
 @bare_inlined
-def centre(states: States, sums: Any, like: Array, densities: Any) -> Any:
-    """Turn log-densities into weights of which the largest is 1, and return the log that was taken off."""
+def find_densities(
+    states: States, parameters: Array, work: Work, columns: Columns, step: int, densities: Any
+) -> Any:
+    """Set `densities` to weights of which the largest is 1, and return the log that was taken off."""
+    sums = registers(states, fill(0.0))
+    for state in range(len(states)):
+        sums[state] = fill(0.0)
+    add_categories(states, work.logs, columns.categories, step, sums)
+    add_counts(states, parameters, work.logs, columns.counts, step, sums)
+    add_normals(states, parameters, work.logs, columns.normals, step, sums)
+    add_allowed(states, columns.allowed, step, sums)
     peak = sums[0]
     for state in range(1, len(states)):
         peak = maximum(peak, sums[state])
     for state in range(len(states)):
-        densities[state] = from_log(like, sums[state] - peak)
+        densities[state] = from_log(work.weights, sums[state] - peak)
     return peak

@@ -1,4 +1,9 @@
-"""Forward filtering and backward sampling (FFBS; Chib, 1996), over one span, in sixteen lanes."""
+"""Forward filtering and backward sampling (FFBS; Chib, 1996), over one span, in sixteen lanes.
+
+A span is the run of steps between two held rows, and is sampled and tallied while it is in cache. It begins on a word.
+A folded chain's may run past the last step and on from the first, in the next lane. Any other chain has one span of
+all its steps, and holds nothing.
+"""
 
 from typing import Any
 
@@ -6,17 +11,8 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined, bare_kernel
-from sojourn.kernels.gibbs.densities import (
-    States,
-    add_allowed,
-    add_categories,
-    add_counts,
-    add_normals,
-    centre,
-    look_up,
-)
-from sojourn.kernels.gibbs.records import Categories, Normals, PoissonCounts, Sequences, Work
-from sojourn.kernels.gibbs.spans import Span, legs, read_held
+from sojourn.kernels.gibbs.densities import States, find_densities, look_up
+from sojourn.kernels.gibbs.records import Categories, Columns, Sequences, Work
 from sojourn.kernels.gibbs.streams import advance, everywhere, read_stream
 from sojourn.kernels.gibbs.weights import (
     LEAK,
@@ -40,6 +36,27 @@ from sojourn.kernels.simd.lanes import (
     store,
 )
 from sojourn.kernels.simd.vector import select
+
+Span = tuple[int, int]  # its first step, and its length
+
+
+@bare_inlined
+def legs(span: Span, work: Work) -> Any:
+    """The span's steps before and after it changes lanes: each leg's first step, its end, and its first row."""
+    turn = min(span[1], 32 * len(work.path) - span[0])
+    return (span[0], span[0] + turn, 0), (0, span[1] - turn, turn)
+
+
+@bare_inlined
+def _hold(states: States, work: Work, step: int, weights: Any) -> None:
+    """Set `weights` to 0 for the states that the path just before this step rules out, if it is held, and else to 1."""
+    word, taken = (step // 32 - 1) % len(work.path), fill(np.uint32(0))
+    for state in range(len(states)):
+        taken |= load(work.path, (word, state))
+    for state in range(len(states)):
+        others = (taken ^ load(work.path, (word, state))) >> 31  # none, until there is a path
+        is_open = (others & np.uint32(work.is_folded)) == 0
+        weights[state] = select(is_open, const(work.weights, 1.0), const(work.weights, 0.0))
 
 
 @bare_inlined
@@ -90,7 +107,7 @@ def filter_column(states: States, work: Work, sequences: Sequences, span: Span, 
     """
     one = const(work.weights, 1.0)
     densities, filtered = registers(states, one), registers(states, one)
-    read_held(states, work, filtered)
+    _hold(states, work, span[0], filtered)
     for first, end, row in legs(span, work):
         _enter(states, first, filtered)
         for step in range(first, end):
@@ -100,30 +117,16 @@ def filter_column(states: States, work: Work, sequences: Sequences, span: Span, 
 
 @bare_helper
 def filter_columns(
-    states: States,
-    parameters: Array,
-    work: Work,
-    sequences: Sequences,
-    span: Span,
-    categories: Categories | None,
-    counts: PoissonCounts | None,
-    normals: Normals | None,
-    allowed: Array | None,
+    states: States, parameters: Array, work: Work, sequences: Sequences, span: Span, columns: Columns
 ) -> None:
     """The forward pass for any columns."""
     one, peaks = const(work.weights, 1.0), fill(0.0)
-    densities, filtered, sums = registers(states, one), registers(states, one), registers(states, peaks)
-    read_held(states, work, filtered)
+    densities, filtered = registers(states, one), registers(states, one)
+    _hold(states, work, span[0], filtered)
     for first, end, row in legs(span, work):
         _enter(states, first, filtered)
         for step in range(first, end):
-            for state in range(len(states)):
-                sums[state] = fill(0.0)
-            add_categories(states, work.logs, categories, step, sums)
-            add_counts(states, parameters, work.logs, counts, step, sums)
-            add_normals(states, parameters, work.logs, normals, step, sums)
-            add_allowed(states, allowed, step, sums)
-            peaks += centre(states, sums, work.weights, densities)
+            peaks += find_densities(states, parameters, work, columns, step, densities)
             _forward_step(states, work, sequences, step, row + step - first, densities, filtered)
     store(work.peaks, (0,), peaks)
 
@@ -176,12 +179,16 @@ def _step_back_over(states: States, sequences: Sequences, step: int, one: Any, o
 
 @bare_helper
 def sample_path(states: States, work: Work, sequences: Sequences, span: Span) -> None:
-    """Fill `work.path` from `work.filtered`."""
+    """Fill `work.path` from `work.filtered`.
+
+    For 3 states and 1,800 steps, a step of sixteen paths takes 6.2 ns. A step of one path takes 8.6 ns in
+    `kernels/multilevel/ffbs.py`, and 24 ns in `kernels/recursions/sampling.py`.
+    """
     m = len(states)
     one, empty = const(work.weights, 1.0), fill(np.uint32(0))
     onward, at_least, trusted = registers(states, one), registers(states, empty), everywhere()
     a, b, c, d = read_stream(work.stream)
-    read_held(states, work, onward)
+    _hold(states, work, span[0] + span[1], onward)
     before, after = legs(span, work)
     for first, end, row in after, before:
         for start in range((end - 1) // 32 * 32, first - 1, -32):

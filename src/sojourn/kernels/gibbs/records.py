@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from sojourn.arrays import Array
 
+FIXED, FREE, STATIONARY = range(3)
+
 
 class Chains(NamedTuple):
     """Where the chains stand, and their priors."""
@@ -24,6 +26,8 @@ class Chains(NamedTuple):
     shared: Array  # (slots,) bool: one value for all states
     drawn: Array  # (n,) the slots that have a Gamma prior
     simplexes: Array  # (n, 2) ranges of slots that sum to 1 in each state
+    initial_kind: int  # FIXED, FREE or STATIONARY
+    swaps: Array  # (n, 2) pairs of states that only a fixed initial distribution tells apart
 
 
 class Work(NamedTuple):
@@ -34,11 +38,11 @@ class Work(NamedTuple):
     filtered: Array  # (steps of a span, states, lanes) weights, whose sum is the step's scaled likelihood
     peaks: Array  # (1, lanes) the sum of the logs of those scales
     path: Array  # (words, states, lanes) uint32: the steps spent in each state
-    held: Array  # (states, lanes) weights: 0 for a state that the held row rules out, else 1
     stream: Array  # (4, lanes) for the path: the chains' own, unless a chain is folded
     is_folded: bool
     tallies: Array  # (2, slots, states, lanes) what the path adds to the prior's shape and rate
     proposal: Array  # (slots, states, lanes) the next parameters
+    reduced: Array  # (states + 1, states, lanes) for a stationary distribution
     doubts: Array  # (1, lanes) uint32: sweeps whose path the number system could not vouch for
 
 
@@ -79,12 +83,10 @@ class Normals(NamedTuple):
     moments: Array  # (columns, terms + 1, terms + 1, states, lanes) buffer
 
 
-class Initial(NamedTuple):
-    """How the initial distribution is found: one of the kinds below."""
+class Columns(NamedTuple):
+    """The data. Columns that a model lacks are None, and numba then compiles nothing for them."""
 
-    kind: int
-    swaps: Array  # (n, 2) pairs of states that only a fixed initial distribution tells apart
-    reduced: Array  # (states + 1, states, lanes) buffer
-
-
-FIXED, FREE, STATIONARY = range(3)
+    categories: Categories | None
+    counts: PoissonCounts | None
+    normals: Normals | None
+    allowed: Array | None  # (steps, states, lanes or 1): 0 where a known state rules one out

@@ -7,8 +7,8 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined
 from sojourn.kernels.gibbs.densities import States, find_errors
+from sojourn.kernels.gibbs.ffbs import Span, legs
 from sojourn.kernels.gibbs.records import Categories, Normals, Sequences, Work
-from sojourn.kernels.gibbs.spans import Span, legs
 from sojourn.kernels.simd.lanes import (
     convert,
     count_ones,

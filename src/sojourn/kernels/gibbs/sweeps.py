@@ -1,12 +1,11 @@
-"""Whole Gibbs sweeps. Columns that a model lacks are None, and numba then compiles nothing for them."""
+"""Whole Gibbs sweeps."""
 
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_kernel
 from sojourn.kernels.gibbs.densities import States
-from sojourn.kernels.gibbs.ffbs import filter_column, filter_columns, sample_path
-from sojourn.kernels.gibbs.records import Categories, Chains, Initial, Normals, PoissonCounts, Sequences, Work
+from sojourn.kernels.gibbs.ffbs import Span, filter_column, filter_columns, sample_path
+from sojourn.kernels.gibbs.records import Categories, Chains, Columns, Normals, PoissonCounts, Sequences, Work
 from sojourn.kernels.gibbs.regression import draw_coefficients
-from sojourn.kernels.gibbs.spans import Span, hold_states
 from sojourn.kernels.gibbs.statistics import (
     add_errors,
     add_products,
@@ -71,11 +70,11 @@ def _tally_normals(
 
 
 @bare_helper
-def _update(chains: Chains, work: Work, initial: Initial, normals: Normals | None) -> None:
+def _update(chains: Chains, work: Work, normals: Normals | None) -> None:
     """Precisions come before coefficients, as the errors were tallied under the present coefficients."""
     if work.is_folded:
         pool_lanes(work.tallies)
-    draw_parameters(chains, initial, work.tallies, work.proposal)
+    draw_parameters(chains, work.tallies, work.proposal, work.reduced)
     if normals is not None:
         if work.is_folded:
             pool_lanes(normals.moments)
@@ -89,12 +88,8 @@ def sweep(
     chains: Chains,
     work: Work,
     sequences: Sequences,
-    initial: Initial,
+    columns: Columns,
     sole_column: Categories | None,
-    categories: Categories | None,
-    counts: PoissonCounts | None,
-    normals: Normals | None,
-    allowed: Array | None,
     first: int,
     end: int,
     draws: Array,
@@ -103,33 +98,29 @@ def sweep(
     """Run sweeps `first` to `end`, and record each in `draws`: (chains or 0, sweeps, slots, states).
 
     If `visits` has any steps, `draws` is read instead, and a path sampled under each is added to `visits`.
-    `sole_column` is a categorical column that stands alone. `allowed` is (steps, states, lanes or 1).
+    `sole_column` is a categorical column that stands alone.
     """
     steps, longest = len(sequences.anywhere), len(work.filtered)
-    set_stationary(chains.parameters, initial)
+    set_stationary(chains, work.reduced)
     for index in range(first, end):
         if len(visits):
             _exchange_with_draws(chains.parameters, draws, index, False)
-        _prepare(chains.parameters, work, normals, sole_column is None)
+        _prepare(chains.parameters, work, columns.normals, sole_column is None)
         shift = 32 * int(index * _GOLDEN % 1 * (longest // 32)) if work.is_folded else 0
         for done in range(0, steps, longest):
             span = (shift + done) % steps, min(longest, steps - done)
-            hold_states(work, span[0])
             if sole_column is None:
-                filter_columns(
-                    states, chains.parameters, work, sequences, span, categories, counts, normals, allowed
-                )
+                filter_columns(states, chains.parameters, work, sequences, span, columns)
             if sole_column is not None:
                 filter_column(states, work, sequences, span, sole_column)
-            hold_states(work, span[0] + span[1])
             sample_path(states, work, sequences, span)
             if not len(visits):
-                _tally_counts(states, work, span, counts)
-                _tally_normals(states, work, span, chains.parameters, normals)
+                _tally_counts(states, work, span, columns.counts)
+                _tally_normals(states, work, span, chains.parameters, columns.normals)
         if len(visits):
             add_visits(work.path, visits)
             continue
         tally_moves(work, sequences)
-        tally_categories(work, categories)
-        _update(chains, work, initial, normals)
+        tally_categories(work, columns.categories)
+        _update(chains, work, columns.normals)
         _exchange_with_draws(chains.parameters, draws, index, True)

@@ -6,17 +6,9 @@ from typing import Any, NamedTuple
 from sojourn.arrays import Array
 from sojourn.kernels.compiling import bare_helper, bare_inlined, bare_kernel
 from sojourn.kernels.multilevel.ffbs import Cases, filter_sequence, sample_paths
-from sojourn.kernels.multilevel.sites import Sites, refresh, set_curvatures, site_log_density
+from sojourn.kernels.multilevel.sites import Sites, SparseRows, refresh, set_curvatures, site_log_density
 
 _REACH = 3.2  # in rough sds, which makes a typical step about 2.4 (Gelman, Roberts and Gilks, 1996)
-
-
-class SparseRows(NamedTuple):
-    """A sparse matrix by rows."""
-
-    bounds: Array
-    places: Array
-    weights: Array
 
 
 class Proposals(NamedTuple):
@@ -50,7 +42,7 @@ class Jumps(NamedTuple):
 
 
 class Noise(NamedTuple):
-    """Random numbers, each (sweeps, ...)."""
+    """Random numbers, each (sweeps, ...). Drawn one by one in the kernel, they slowed short sequences by 7% or more."""
 
     paths: Array  # uniform, by step
     proposals: Array  # uniform, by round and move
@@ -165,10 +157,10 @@ def _draw_sds(
 
 
 @bare_helper
-def _set_links(states: Any, design: SparseRows, offsets: Array, sites: Sites, values: Array) -> None:
-    """Link values are design times values plus offsets."""
-    for slot in range(len(offsets)):
-        total = offsets[slot]
+def _set_links(states: Any, sites: Sites, values: Array) -> None:
+    design = sites.design
+    for slot in range(len(sites.offsets)):
+        total = sites.offsets[slot]
         for entry in range(design.bounds[slot], design.bounds[slot + 1]):
             total += design.weights[entry] * values[design.places[entry]]
         sites.links[slot] = total
@@ -177,21 +169,13 @@ def _set_links(states: Any, design: SparseRows, offsets: Array, sites: Sites, va
 
 @bare_inlined
 def _jump(
-    states: Any,
-    design: SparseRows,
-    offsets: Array,
-    sites: Sites,
-    cases: Cases,
-    variances: Variances,
-    values: Array,
-    jumps: Jumps,
-    attempt: int,
+    states: Any, sites: Sites, cases: Cases, variances: Variances, values: Array, jumps: Jumps, attempt: int
 ) -> None:
     """A Metropolis step for each group with its paths summed out, as they would hold it in one of its modes."""
     _, groups, effects = jumps.changes.shape
     first = len(values) - groups * effects
     for sign in (-1.0, 1.0):
-        _set_links(states, design, offsets, sites, values)
+        _set_links(states, sites, values)
         for sequence in range(len(cases.ends)):
             log_density = filter_sequence(states, cases, sequence, sites.naturals, sites.matrix)
             first_penalty = len(sites.kinds) - (len(cases.ends) - sequence) * jumps.penalties
@@ -211,8 +195,6 @@ def _jump(
 @bare_kernel
 def sweep(
     states: Any,
-    design: SparseRows,
-    offsets: Array,
     sites: Sites,
     cases: Cases,
     moves: Proposals,
@@ -226,9 +208,9 @@ def sweep(
     attempt = 0
     for number in range(len(record)):
         if attempt * len(record) <= number * len(jumps.gains) and attempt < len(jumps.gains):
-            _jump(states, design, offsets, sites, cases, variances, values, jumps, attempt)
+            _jump(states, sites, cases, variances, values, jumps, attempt)
             attempt += 1
-        _set_links(states, design, offsets, sites, values)
+        _set_links(states, sites, values)
         uniforms = noise.paths[number]
         if not sample_paths(states, cases, sites.naturals, sites.statistics, sites.matrix, uniforms):
             return False

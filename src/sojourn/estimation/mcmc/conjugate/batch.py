@@ -9,7 +9,7 @@ from sojourn.arrays import Array
 from sojourn.estimation.mcmc.conjugate.columns import NormalColumn, PoissonColumn
 from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
 from sojourn.kernels.gibbs.ffbs import sum_log_likelihoods
-from sojourn.kernels.gibbs.records import Categories, Chains, Initial, Normals, PoissonCounts, Sequences, Work
+from sojourn.kernels.gibbs.records import Categories, Chains, Columns, Normals, PoissonCounts, Sequences, Work
 from sojourn.kernels.gibbs.sweeps import sweep
 from sojourn.kernels.simd.lanes import LANES
 
@@ -68,26 +68,15 @@ class Batch:
             first.shared,
             first.drawn,
             first.simplexes,
+            first.initial_kind,
+            first.swaps,
         )
         sequences = self._sequences()
         self._work = self._buffers(len(sequences.anywhere), np.float64 if exact else np.float32)
-        categories, counts, normals = self._categories(), self._counts(), self._normals()
-        allowed = (
-            None if first.allowed is None else self._data(lambda posterior: posterior.allowed, np.int8, 1)
-        )
-        is_sole = len(first.columns) == 1 and categories is not None and allowed is None
-        self._arguments = (
-            (0,) * first.states,
-            self._chains,
-            self._work,
-            sequences,
-            Initial(first.initial_kind, first.swaps, _zeros(first.states + 1, first.states)),
-            categories if is_sole else None,
-            categories,
-            counts,
-            normals,
-            allowed,
-        )
+        allowed = None if first.allowed is None else self._data(lambda own: own.allowed, np.int8, 1)
+        columns = Columns(self._categories(), self._counts(), self._normals(), allowed)
+        sole_column = columns.categories if len(first.columns) == 1 and allowed is None else None
+        self._arguments = (0,) * first.states, self._chains, self._work, sequences, columns, sole_column
 
     def _sequences(self) -> Sequences:
         firsts = np.zeros(self._first.steps, bool)
@@ -108,11 +97,11 @@ class Batch:
             filtered=_zeros(min(steps, _SPAN) if self._is_folded else steps, m, dtype=weight),
             peaks=_zeros(1),
             path=_zeros(-(-steps // _WORD), m, dtype=np.uint32),
-            held=_zeros(m, dtype=weight),
             stream=stream,
             is_folded=self._is_folded,
             tallies=_zeros(2, slots, m),
             proposal=_zeros(slots, m),
+            reduced=_zeros(m + 1, m),
             doubts=_zeros(1, dtype=np.uint32),
         )
 

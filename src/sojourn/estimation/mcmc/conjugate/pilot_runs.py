@@ -11,7 +11,7 @@ from sojourn.arrays import Array
 from sojourn.estimation.initialisation.starts import Starts
 from sojourn.estimation.mcmc.conjugate.batch import Batch, GibbsChain, streams
 from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
-from sojourn.estimation.mcmc.conjugate.sampler import chunks, in_batches
+from sojourn.estimation.mcmc.conjugate.sampler import chunks, count_visits, in_batches
 from sojourn.estimation.successive_halving import best_first
 from sojourn.kernels.assignment import permute_tables
 from sojourn.model.spec.permutations import other_orders
@@ -67,13 +67,13 @@ class PilotRuns:
         tables = [self.posterior.table(self.starts.draw(number, self.rng)) for number in range(count)]
         return launch(self.posterior, np.array(tables), self.rng)
 
-    def rearrangements(self) -> list[GibbsChain]:
-        """Chains near the best so far.
+    def rearrangements(self, shares: Array) -> list[GibbsChain]:
+        """Chains near the best so far, whose states have these shares of each step.
 
         With many states, one may stand for two while two stand for one. And where constraints, priors or
         known states tell states apart, the right states may bear the wrong labels.
         """
-        weights = np.nan_to_num(self.posterior.evaluate(self.pilots[0].chain.parameters).weights)
+        weights = np.ascontiguousarray(shares)
         count = self.splits * (32 if self.thorough else min(2 * self.posterior.states, 16))
         tables = [self.posterior.table(self.starts.rearrange(weights, self.rng)) for _ in range(count)]
         return launch(self.posterior, np.array([*tables, *self._relabelled()]), self.rng)
@@ -120,7 +120,10 @@ def find_starts(
     _run_pilots(searches, [search.guesses() for search in searches], _FIRST_RUN)
     rising = persistent = [search for search in searches if search.persists]
     for _ in range(_MOST_ROUNDS):
-        rising = _run_pilots(rising, [search.rearrangements() for search in rising], _LATER_RUN)
+        leaders = [search.pilots[0].chain for search in rising]
+        repeated = [np.array([chain.parameters] * 8) for chain in leaders]
+        shares = count_visits(leaders, repeated)
+        rising = _run_pilots(rising, list(map(PilotRuns.rearrangements, rising, shares)), _LATER_RUN)
     _run_pilots(persistent, [search.finalists() for search in persistent], _FINAL_RUN)
     return [search.winners() for search in searches]
 

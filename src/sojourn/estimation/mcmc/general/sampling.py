@@ -66,12 +66,9 @@ def sample_general(
     flats, values = relabel(joint, flats, values, kept)
     variances = _mean_variance_components(joint, flats)
     effects = {column: values[:, latents.places] for column, latents in joint.groupings.items()}
-    flats, effects = joint.centring.convert(
-        with_components_sorted(problem, flats, given), effects, to_user=True
-    )
-    tensors = problem.to_user(layout.unpack(flats))
-    for key in (key for key, block in layout.blocks.items() if block.link.circular):
-        tensors[key][..., 0] = round_their_mean(tensors[key][..., 0])
+    flats = with_components_sorted(problem, flats, given)
+    flats, effects = joint.centring.convert(flats, effects, to_user=True)
+    tensors = _centred_angles(layout, problem.to_user(layout.unpack(flats)))
     means = {column: u.mean(axis=0)[joint.members[column]] for column, u in effects.items()}
     return Sampled(
         shifted(joint.problem, means) if effects else problem,
@@ -95,7 +92,7 @@ def _samplers(
     starts = np.array([scatter(joint, mode, own) for mode, own in zip(itertools.cycle(modes), rngs)])
     if has_tables(joint):
         yield MultilevelSampler(joint, joint.values(starts), rngs)
-    yield HamiltonianSampler(joint, modes[0].metric, starts, schedule.burn_in, rngs, rng)
+    yield HamiltonianSampler(joint, modes[0].metric, starts, schedule.burn_in, rng)
 
 
 def _stride(joint: JointPosterior, chains: int, draws: int) -> int:
@@ -132,8 +129,16 @@ def _mean_variance_components(joint: JointPosterior, flats: Array) -> Tensors:
     return {key: tensors[key] for key in layout.random.variance_components}
 
 
+def _centred_angles(layout: Layout, tensors: Tensors) -> Tensors:
+    """Each angle within half a turn of its circular mean, so that plain means and quantiles are right."""
+    for key, block in layout.blocks.items():
+        if block.link.circular:
+            tensors[key][..., 0] = round_their_mean(tensors[key][..., 0])
+    return tensors
+
+
 def _named(layout: Layout, tensors: Tensors, chains: int) -> Parameters:
-    """Each (chains, draws, ...). Angles are not wrapped, so that plain means and quantiles are right."""
+    """Each (chains, draws, ...), with angles not wrapped."""
     with np.errstate(over="ignore"):
         named = layout.parameters(tensors)
     for key in (key for key, block in layout.blocks.items() if block.link.circular):

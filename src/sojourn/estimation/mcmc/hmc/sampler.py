@@ -6,7 +6,6 @@ an independent draw, so trajectories are that long on average. Their length is r
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -25,21 +24,15 @@ _LEAST_TO_REFIT = 60  # draws of all chains; fewer say less than the curvature a
 
 
 class HamiltonianSampler:
-    """`rngs` has a stream for each chain; `clock` sets the lengths of the trajectories."""
+    """`starts` holds each chain's position."""
 
     name = "Hamiltonian"
     chunk_size = 1
 
     def __init__(
-        self,
-        joint: JointPosterior,
-        metric: Metric,
-        starts: Array,
-        burn_in: int,
-        rngs: Sequence[np.random.Generator],
-        clock: np.random.Generator,
+        self, joint: JointPosterior, metric: Metric, starts: Array, burn_in: int, rng: np.random.Generator
     ) -> None:
-        self.joint, self.metric, self.rngs, self.clock = joint, metric, rngs, clock
+        self.joint, self.metric, self.rng = joint, metric, rng
         self.positions, (self.log_densities, self.gradients) = starts, joint.at(starts)
         self.step_sizes = np.full(len(starts), joint.size**-0.25)
         self.divergences = 0  # since burn-in
@@ -65,7 +58,7 @@ class HamiltonianSampler:
         # A chain that lingered in a wide place would be left with too long a step for the others.
         averaged = np.exp(logs[count // 2 :].mean(axis=0))
         self.step_sizes = np.minimum(averaged, np.median(averaged))
-        if done in self._window_ends[1:-1] and count >= 10 and count * len(self.rngs) >= _LEAST_TO_REFIT:
+        if done in self._window_ends[1:-1] and count >= 10 and count * len(acceptance) >= _LEAST_TO_REFIT:
             self.metric = self.metric.refitted(self._without_turns(trail))
         self._window = [(self.positions, np.log(self.step_sizes))]
 
@@ -79,14 +72,11 @@ class HamiltonianSampler:
     def _transition(self) -> Array:
         """One trajectory for each chain. Returns the logs of their Metropolis ratios: -inf if one diverged."""
         average = min(_LENGTH / np.median(self.step_sizes), _MOST_STEPS)
-        count = max(round(average * self.clock.uniform(0.4, 1.6)), 1)
-        jitter = _FINE if self.clock.random() < _FINE_SHARE else self.clock.uniform(0.8, 1.2)
-        momenta = np.array([rng.standard_normal(self.joint.size) for rng in self.rngs])
+        count = max(round(average * self.rng.uniform(0.4, 1.6)), 1)
+        jitter = _FINE if self.rng.random() < _FINE_SHARE else self.rng.uniform(0.8, 1.2)
         with np.errstate(all="ignore"):
-            positions, log_densities, gradients, log_ratios = self._leapfrog(
-                momenta, jitter * self.step_sizes, count
-            )
-        taken = log_ratios > [-rng.standard_exponential() for rng in self.rngs]
+            positions, log_densities, gradients, log_ratios = self._leapfrog(jitter * self.step_sizes, count)
+        taken = log_ratios > -self.rng.standard_exponential(len(log_ratios))
         if (fallen := taken & self.joint.on_spike(positions)).any():
             taken &= ~fallen | self.joint.on_spike(self.positions)  # a chain that began on one may move
         self.positions = np.where(taken[:, None], positions, self.positions)
@@ -94,8 +84,9 @@ class HamiltonianSampler:
         self.gradients = np.where(taken[:, None], gradients, self.gradients)
         return log_ratios
 
-    def _leapfrog(self, momenta: Array, steps: Array, count: int) -> tuple[Array, ...]:
+    def _leapfrog(self, steps: Array, count: int) -> tuple[Array, ...]:
         """A trajectory diverges if its energy spans too wide a range, a test that reads the same backwards."""
+        momenta = self.rng.standard_normal(self.positions.shape)
         steps, travelled = steps[:, None], np.zeros(momenta.shape)
         first = lowest = highest = self.log_densities - (momenta**2).sum(axis=1) / 2
         force, sound = self.metric.whiten_gradient(self.gradients), np.ones(len(steps), bool)

@@ -14,18 +14,11 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
 from sojourn.arrays import Array
-from sojourn.estimation.mcmc.multilevel.tables import SiteTables
+from sojourn.estimation.mcmc.multilevel.tables import SiteTables, as_rows
 from sojourn.estimation.mcmc.posterior.joint import JointPosterior
-from sojourn.kernels.multilevel.sweeps import Proposals, SparseRows
+from sojourn.kernels.multilevel.sweeps import Proposals
 
 _ROUNDING = 1e-9  # a relative change this small is what cancellation left of a zero
-
-
-def as_rows(matrix: Any) -> SparseRows:
-    matrix = sparse.csr_array(matrix).sorted_indices()
-    return SparseRows(
-        matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data.astype(float)
-    )
 
 
 def _on(places: Array, weights: Array, size: int) -> Any:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.estimation.mcmc.multilevel.directions import as_rows, find_proposals
+from sojourn.estimation.mcmc.multilevel.directions import find_proposals
 from sojourn.estimation.mcmc.multilevel.tables import SiteTables
 from sojourn.estimation.mcmc.posterior.joint import JointPosterior
 from sojourn.estimation.mcmc.posterior.labels import permuted
@@ -62,10 +62,9 @@ class MultilevelSampler:
         self.finest, self.members = joint.groupings[self.column].places, joint.members[self.column]
         self.leaps = np.zeros(self.finest.shape)  # what a jump may add to each group's effects
         self._moments: list[tuple[Array, Array]] = []  # of the effects, in each whole chunk of burn-in
-        common = (0,) * tables.states, as_rows(tables.design), tables.offsets
         self.chains = [
             (
-                *common,
+                (0,) * tables.states,
                 tables.sites(),
                 tables.cases(),
                 moves._replace(saved=moves.saved.copy()),

@@ -15,7 +15,7 @@ from sojourn.families.links import LOG
 from sojourn.families.priors import Conjugacy
 from sojourn.formulas.design import distinct_rows
 from sojourn.kernels.multilevel.ffbs import Cases
-from sojourn.kernels.multilevel.sites import NORMAL, PENALTY, POISSON, SOFTMAX, STATIONARY, Sites
+from sojourn.kernels.multilevel.sites import NORMAL, PENALTY, POISSON, SOFTMAX, STATIONARY, Sites, SparseRows
 from sojourn.model.emissions.emission import Emission
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameters.predictor import Predictor
@@ -63,6 +63,11 @@ def sequence_designs(problem: Problem) -> dict[str, Array | None]:
     return designs
 
 
+def as_rows(matrix: Any) -> SparseRows:
+    rows = sparse.csr_array(matrix).sorted_indices()
+    return SparseRows(rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data.astype(float))
+
+
 class SiteTables:
     """Link values are `design` times the values, plus `offsets`: the sequences' slots, then priors and penalty."""
 
@@ -86,6 +91,7 @@ class SiteTables:
             self._add_penalty()
         self.bounds = np.cumsum([0, *(size for _, size in self._sites)])
         self._cases = self._find_cases()
+        self._design_rows = as_rows(self.design)
 
     @property
     def _slots(self) -> int:
@@ -217,4 +223,5 @@ class SiteTables:
         links, naturals, curvatures, reciprocals = np.zeros((4, len(slots)))
         log_densities, matrix = np.zeros(len(kinds)), np.zeros((self.states + 1, self.states))
         by_slot = links, naturals, self.statistics.copy(), curvatures, rows, reciprocals
-        return Sites(kinds.copy(), self.bounds, log_densities, *by_slot, matrix)
+        by_site = kinds.copy(), self.bounds, log_densities
+        return Sites(self._design_rows, self.offsets, *by_site, *by_slot, matrix)
