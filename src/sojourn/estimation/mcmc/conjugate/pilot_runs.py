@@ -122,7 +122,7 @@ def find_starts(
     for _ in range(_MOST_ROUNDS):
         leaders = [search.pilots[0].chain for search in rising]
         repeated = [np.array([chain.parameters] * 8) for chain in leaders]
-        shares = count_visits(leaders, repeated, exact=[False] * len(leaders))
+        shares = count_visits(leaders, repeated)
         rising = _run_pilots(rising, list(map(PilotRuns.rearrangements, rising, shares)), _LATER_RUN)
     _run_pilots(persistent, [search.finalists() for search in persistent], _FINAL_RUN)
     return [search.winners() for search in searches]
