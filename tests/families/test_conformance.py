@@ -330,6 +330,15 @@ def test_text_and_files_give_the_same_model(case, tmp_path):
         assert again.simulate(50, seed=0).equals(data)
 
 
+@every_case
+def test_a_family_declares_the_same_in_another_process(case):
+    family, again = case.family, pickle.loads(pickle.dumps(case.family))
+    assert again.conjugacy == family.conjugacy
+    assert list(map(again.default_prior, again.parameters)) == list(
+        map(family.default_prior, family.parameters)
+    )
+
+
 @pytest.mark.parametrize(
     ("family", "values", "y", "law"),
     [

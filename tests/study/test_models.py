@@ -130,6 +130,16 @@ def test_any_model_can_be_moved_together_and_apart(name):
         np.testing.assert_array_equal(moved.parameters["transitions"], hmm.parameters["transitions"])
 
 
+@pytest.mark.parametrize("name", ["categorical", "ar", "subjects"])
+def test_another_process_would_take_the_same_sampler(name):
+    hmm, options = CASES[name]
+    study = sj.Study(hmm, 60, 1, sj.Gibbs(8, 8), sequences=options.get("sequences", 1))
+    scenario = next(iter(study._design.scenarios))
+    here, there = replicate(scenario, [0]), replicate(pickle.loads(pickle.dumps(scenario)), [0])
+    assert np.isfinite(here.values).all()
+    np.testing.assert_array_equal(there.values, here.values)
+
+
 @pytest.mark.parametrize("name", ["angles", "subjects"])
 def test_models_that_are_not_conjugate_can_be_sampled(name):
     hmm, options = CASES[name]

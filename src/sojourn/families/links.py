@@ -56,7 +56,7 @@ class Link:
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Named links are told apart by identity, so in another process they must be that process's own."""
-        names = [name for name, link in LINKS.items() if link is self]
+        names = [name for name, link in _NAMED.items() if link is self]
         return (link_named, (names[0],)) if names else super().__reduce_ex__(protocol)
 
     def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
@@ -251,10 +251,10 @@ LINKS: dict[str, Link] = {
     "inverse_squared": Power(-2),
     "sqrt": Power(0.5),
 }
+_NAMED = LINKS | {"circular": CIRCULAR, "softmax": SOFTMAX}
 
 
 def link_named(name: str) -> Link:
-    links = LINKS | {"circular": CIRCULAR, "softmax": SOFTMAX}
-    if name not in links:
-        raise unknown("link", name, links)
-    return links[name]
+    if name not in _NAMED:
+        raise unknown("link", name, _NAMED)
+    return _NAMED[name]
