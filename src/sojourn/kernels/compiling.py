@@ -24,8 +24,11 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def summing_kernel(function: Callable[..., Any]) -> Any:
-    """A kernel whose sums may be spread over vector lanes. Their order is still fixed on one machine."""
-    return _compile(function, "reassoc")
+    """A kernel whose sums may be spread over vector lanes. Their order is still fixed on one machine.
+
+    It is merged into its callers, as a call could reach either of two compilations that order the sums differently.
+    """
+    return _compile(function, "reassoc", forceinline=True)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

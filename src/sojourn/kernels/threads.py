@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from typing import Any, TypeVar
 
 import numba
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from sojourn.errors import whole_number
 from sojourn.progress import listening
@@ -70,6 +70,7 @@ class _SerialAlgebra(ContextDecorator):
         with self._lock:
             if not self._callers:
                 self._limit = self._libraries.limit(limits=1, user_api="blas")
+                _release_control()
             self._callers += 1
 
     def __exit__(self, *_: object) -> None:
@@ -77,6 +78,13 @@ class _SerialAlgebra(ContextDecorator):
             self._callers -= 1
             if not self._callers:
                 self._limit.restore_original_limits()
+                _release_control()
+
+
+def _release_control() -> None:
+    """From 3.8, threadpoolctl ignores all threads but the first to set a limit, until that one lets go."""
+    if release := getattr(OpenBLASController, "clear_controlling_thread", None):
+        release()
 
 
 serial_algebra = _SerialAlgebra()
