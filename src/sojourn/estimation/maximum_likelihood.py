@@ -132,7 +132,7 @@ def _falls_back_on(smaller: Estimate, search: StartSearch) -> bool:
     if search.best >= smaller.log_likelihood - smaller.log_jacobian:
         return False
     copied = with_copies(smaller.problem.layout, smaller.model.tensors, search.problem.layout)
-    run = search.optimiser.em(Run(search.problem.to_internal(copied)), steps=0, enough=0, prior=0)
+    (run,) = search.optimiser.em([Run(search.problem.to_internal(copied))], steps=0, enough=0, prior=0)
     if not run.is_sound or search.best >= run.log_likelihood:
         return False
     search.optima.insert(0, replace(run, converged=smaller.converged, iterations=smaller.iterations))
@@ -164,10 +164,12 @@ def _maximise_marginal(
 
 
 def _plain_em(search: StartSearch, options: FitOptions) -> None:
-    start = options.start
-    tensors = search.starts.draw(0, search.rng) if start is None else given_start(search.problem, start)
-    run = search.optimiser.em(Run(tensors), steps=options.max_iterations, enough=options.tolerance, prior=0)
-    search.tried, search.optima = 1, search.ranked([run])
+    if options.start is None:
+        start = Run(search.starts.coefficients(search.starts.draw(0, search.rng)))
+    else:
+        start = Run(given_start(search.problem, options.start))
+    runs = search.optimiser.em([start], steps=options.max_iterations, enough=options.tolerance, prior=0)
+    search.tried, search.optima = 1, search.ranked(runs)
 
 
 def _search(search: StartSearch, options: FitOptions, smaller: Estimate | None) -> None:
@@ -175,7 +177,7 @@ def _search(search: StartSearch, options: FitOptions, smaller: Estimate | None) 
     if options.start is not None:
         search.tried += 1
         start = Run(given_start(problem, options.start))
-        search.finish([search.optimiser.em(start, steps=5, enough=1e-3, prior=0)])
+        search.finish(search.optimiser.em([start], steps=5, enough=1e-3, prior=0))
     count = (options.starts or (1 if options.start else default_starts(problem.spec.states))) - search.tried
     if not count and search.rejected and not search.optima:  # the lone start ended degenerate
         count = default_starts(problem.spec.states)
@@ -199,7 +201,7 @@ def _pilot_search(search: StartSearch, subset: Problem, options: FitOptions, cou
     # One at a time, to hold one set of state probabilities in memory.
     for run in best_first(pilot.optima, lambda run: run.log_likelihood, within=20)[:2]:
         start = Run(search.problem.to_internal(subset.to_user(run.tensors)), starts=run.starts)
-        search.finish([search.optimiser.em(start, steps=1, enough=0, prior=PRIOR_COUNT)])
+        search.finish(search.optimiser.em([start], steps=1, enough=0, prior=PRIOR_COUNT))
 
 
 def _fit_smaller(search: StartSearch, options: FitOptions) -> Estimate | None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sojourn as sj
-from sojourn.estimation.initialisation.starts import Starts
+from sojourn.estimation.initialisation.starts import Guess, Starts
 from sojourn.model.likelihood.estimable import bind_for_estimation
 
 
@@ -19,7 +19,7 @@ def test_aimed_rearrangements_mend_a_merged_and_a_halved_state_more_often_than_r
     starts, rng = Starts(bind_for_estimation(model._spec, data)), np.random.default_rng(0)
 
     def mended(starter):
-        found = (np.sort(starter(weights, rng)["y.mean"].ravel()) for _ in range(200))
+        found = (np.sort(starts.coefficients(starter(weights, rng))["y.mean"].ravel()) for _ in range(200))
         return np.mean([np.abs(each - means).max() < 1.2 for each in found])
 
     assert mended(starts.repair) > 0.1 > 3 * mended(starts.rearrange)
@@ -38,6 +38,6 @@ def test_extra_zeros_do_not_drag_a_start_at_large_counts_down(family, name, valu
     trials = rng.integers(499, 502, 2000)
     data = {"y": rng.binomial(trials, 0.6) * (rng.random(2000) > 0.3), "trials": trials}
     problem = bind_for_estimation(sj.Model(1, family)._spec, data)
-    values = problem.layout.parameters(Starts(problem).from_weights(np.ones((1, 2000))))
+    values = problem.layout.parameters(Starts(problem).coefficients(Guess(np.ones((1, 2000)))))
     np.testing.assert_allclose(values[f"y.{name}"], value, rtol=0.06)
     np.testing.assert_allclose(values["y.zero"], 0.3, atol=0.03)

@@ -14,7 +14,7 @@ from sojourn.diagnostics.replicates import representative
 from sojourn.diagnostics.text import counted
 from sojourn.errors import SojournError
 from sojourn.estimation.bootstrap import LEVEL
-from sojourn.estimation.initialisation.starts import Starts
+from sojourn.estimation.initialisation.starts import Guess, Starts
 from sojourn.estimation.maximum_likelihood import FitOptions, maximise
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.estimation.mle.estimate import Estimate
@@ -125,7 +125,7 @@ def _gain(source: Estimate | Sampled, spec: Spec) -> _Gain:
     fitted, smaller = EStep(part, part.to_internal(tensors)), part.of(spec)
     extra, starts = max(problem.layout.size - smaller.layout.size, 1), Starts(smaller)
     clear = _penalty(problem, extra)
-    guesses = [starts.from_weights(weights) for weights in _merged(fitted, spec.states)]
+    guesses = [starts.coefficients(Guess(weights)) for weights in _merged(fitted, spec.states)]
     run = _optimise(smaller, guesses, fitted.log_likelihood - clear)
     if part is not problem and not fitted.log_likelihood - run.log_likelihood > clear:
         start, smaller = smaller.to_user(run.tensors), problem.of(spec)
@@ -155,6 +155,6 @@ def _merged(fitted: EStep, states: int) -> list[Array]:
 def _optimise(problem: Problem, starts: list[Tensors], bar: float) -> Run:
     """From the most promising start, until it settles or `bar` is out of reach."""
     optimiser = LocalOptimiser(problem, _MOST_ITERATIONS, _ROUGH)
-    runs = [optimiser.em(Run(start), steps=6, enough=_ROUGH, prior=PRIOR_COUNT) for start in starts]
+    runs = optimiser.em([Run(start) for start in starts], steps=6, enough=_ROUGH, prior=PRIOR_COUNT)
     best = max(runs, key=lambda run: (run.is_sound, run.log_likelihood))
     return best if best.log_likelihood + 100 * abs(best.gain) < bar else optimiser.polish(best, bar=bar)

@@ -87,7 +87,7 @@ def doubts(sampled: Sampled) -> list[str]:
     """All that a user must be warned of."""
     of_run = " ".join(filter(None, [disagreement(sampled), *sampled.doubts]))
     found, at_mean = [of_run] * bool(of_run), sampled.at_mean()
-    if degeneracy := DegeneracyCheck(sampled.problem).degeneracy(at_mean):
+    if degeneracy := DegeneracyCheck(sampled.problem).degeneracies(at_mean)[0]:
         state = sampled.problem.spec.labels[degeneracy.state]
         advice = " Use fewer states, or mark such values as missing or censored."
         found.append(

@@ -7,7 +7,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.estimation.initialisation.starts import Starter, Starts
+from sojourn.estimation.initialisation.starts import Guess, Starter, Starts
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.spec.layout import Layout, Tensors
@@ -25,11 +25,11 @@ def with_copies(smaller: Layout, tensors: Tensors, larger: Layout) -> Tensors:
 def splits(starts: Starts, weights: Array) -> list[Starter]:
     """Starters that each split states of the smaller solution, whose smoothed probabilities are `weights`."""
 
-    def grow(state: int, rng: np.random.Generator) -> Tensors:
+    def grow(state: int, rng: np.random.Generator) -> Guess:
         grown = starts.split(weights + 1e-6, state, rng)
         while len(grown) < starts.states:
             grown = starts.split(grown, int(rng.integers(len(grown))), rng)
-        return starts.from_weights(grown)
+        return Guess(grown)
 
     return [partial(grow, number % len(weights)) for number in range(min(4 * len(weights), 24))]
 

@@ -1,8 +1,9 @@
 """Starting values from the data alone: guess each step's state, by k-means or quantiles, and take one M-step."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +12,23 @@ from sojourn.estimation.initialisation.features import WINDOWS, features_of, hol
 from sojourn.families.numerics.guessing import cluster
 from sojourn.model.chains.stationary import reachable
 from sojourn.model.likelihood.problem import Problem
+from sojourn.model.likelihood.stack import parted
 from sojourn.model.spec.layout import Tensors
 from sojourn.model.spec.permutations import best_match
 
-Starter = Callable[[np.random.Generator], Tensors]
 _STICKINESS = 0.48  # added to staying, as a guess flickers more than states mostly do
 # The chance that a random start uses each kind of feature. With terms, states may differ in their residuals alone.
 _CHANCES, _CHANCES_WITH_SIGN = {"level": 0.8, "size": 0.25}, {"level": 0.5, "size": 0.6, "sign": 0.35}
+
+
+class Guess(NamedTuple):
+    """Each state's probability at each step, (states, steps)."""
+
+    weights: Array
+    stickiness: float = _STICKINESS
+
+
+Starter = Callable[[np.random.Generator], Guess | Tensors]
 
 
 class Starts:
@@ -30,17 +41,17 @@ class Starts:
         # With terms, a state is narrow in its residuals and not in its values.
         self.can_narrow = any(not e.family.discrete and "sign" not in kinds for kinds, e in self._features)
 
-    def draw(self, number: int, rng: np.random.Generator) -> Tensors:
+    def draw(self, number: int, rng: np.random.Generator) -> Guess:
         """Start `number`; the first is the plainest, and the rest are varied at random."""
         stickiness = 0.0 if number % 5 == 4 else _STICKINESS
         if self._left_to_right is not None and number % 4 == 0:
             # The flat start of speech recognition: each sequence is cut into a part for each state.
             parts = (self._share_of_sequence() * self.states).astype(int)
-            return self.from_weights(self._indicators(self._left_to_right[parts]))
+            return Guess(self._indicators(self._left_to_right[parts]))
         if number % (2 if any(map(holds_labels, self.problem.emissions)) else 6) == 1:
-            return self.from_weights(self._suit_constraints(self._soft_guess(rng), number, rng), stickiness)
+            return Guess(self._suit_constraints(self._soft_guess(rng), number, rng), stickiness)
         if number % 3 == 2 and self._components > 1:
-            return self.from_weights(self._suit_constraints(self._by_neighbours(rng), number, rng))
+            return Guess(self._suit_constraints(self._by_neighbours(rng), number, rng))
         if number == 0:
             points = np.concatenate([kinds["level"][2 * holds_labels(e)] for kinds, e in self._features])
         elif self.problem.spec.transitions.forbid and number % 4 == 2:
@@ -52,7 +63,7 @@ class Starts:
             labels = _cut(points[0], shares, rng)
         else:
             labels = cluster(points, _sample(points, rng), self.states, rng)
-        return self.from_weights(self._suit_constraints(self._indicators(labels), number, rng), stickiness)
+        return Guess(self._suit_constraints(self._indicators(labels), number, rng), stickiness)
 
     def _indicators(self, labels: Array) -> Array:
         """(states, steps), with a trace of every step in every state."""
@@ -119,24 +130,24 @@ class Starts:
         weights[state] -= leaving
         return weights
 
-    def rearrange(self, weights: Array, rng: np.random.Generator) -> Tensors:
+    def rearrange(self, weights: Array, rng: np.random.Generator) -> Guess:
         """A start near a solution: two states merge and one splits, or one hands part of itself to another.
 
         Under constraints, states may instead change their roles.
         """
         if self._is_constrained and rng.random() < 0.5:
-            return self.from_weights(weights[rng.permutation(self.states)])
+            return Guess(weights[rng.permutation(self.states)])
         counts = _move_counts(weights) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
         gone = int(rng.integers(self.states))
         partner, merged = _merge_partner(counts, gone, rng), weights + 1e-6
         if rng.random() < 0.35:
             merged = self.split(merged, gone, rng)
             merged[partner] += merged[-1]
-            return self.from_weights(merged[:-1])
+            return Guess(merged[:-1])
         merged[partner] += merged[gone]
         return self._split_into(merged, rng.choice(np.delete(np.arange(self.states), gone)), gone, rng)
 
-    def repair(self, weights: Array, rng: np.random.Generator) -> Tensors:
+    def repair(self, weights: Array, rng: np.random.Generator) -> Guess:
         """As `rearrange`, but aimed, as among many states a random choice is seldom the right one.
 
         A state that hardly lasts is merged away, and one within which the values are still correlated is split.
@@ -148,7 +159,7 @@ class Starts:
         merged[_merge_partner(counts, gone, rng)] += merged[gone]
         return self._split_into(merged, _one_of_the_first(ranking[ranking != gone], rng), gone, rng)
 
-    def narrow(self, weights: Array, state: int, half: int, rng: np.random.Generator) -> Tensors:
+    def narrow(self, weights: Array, state: int, half: int, rng: np.random.Generator) -> Guess:
         """A start in which a state keeps only its values round a point in their lower (0) or upper (1) `half`.
 
         Another state takes the rest. A split at a threshold seldom isolates a narrow state inside a broad one.
@@ -161,12 +172,12 @@ class Starts:
         leaving = weights[state] * np.where(is_kept, 0.02, 0.98)
         weights[state] -= leaving
         weights[_merge_partner(_move_counts(weights), state, rng)] += leaving
-        return self.from_weights(weights)
+        return Guess(weights)
 
-    def _split_into(self, weights: Array, state: int, free: int, rng: np.random.Generator) -> Tensors:
+    def _split_into(self, weights: Array, state: int, free: int, rng: np.random.Generator) -> Guess:
         weights = self.split(weights, state, rng)
         weights[free] = weights[-1]
-        return self.from_weights(weights[:-1])
+        return Guess(weights[:-1])
 
     def remix(self, tensors: Tensors, weights: Array, rng: np.random.Generator) -> Tensors:
         """A solution in which one state's mixture components are guessed afresh."""
@@ -204,20 +215,24 @@ class Starts:
         misfit = _move_counts(weights)[candidates[:, origins], candidates[:, targets]].sum(axis=1)
         return weights[candidates[np.argmin(misfit * rng.uniform(1, 1 + 2 * bool(number), len(misfit)))]]
 
-    def from_weights(self, weights: Array, stickiness: float = _STICKINESS) -> Tensors:
-        """Coefficients for a guess at each state's probability at each step."""
-        problem = self.problem
-        if (known := problem.known) is not None:
-            weights = np.where(known < 0, weights, (known == np.arange(self.states)[:, None]) + 1e-9)
-        weights = np.ascontiguousarray(weights)
-        counts = _move_counts(weights) + 0.5
-        matrix = (0.98 - stickiness) * counts / counts.sum(axis=1, keepdims=True) + 0.02 / self.states
-        matrix += stickiness * np.eye(self.states)
+    def coefficients(self, start: Guess | Tensors) -> Tensors:
+        """Those that suit a guess."""
+        return self.together([start], self.problem)[0] if isinstance(start, Guess) else start
+
+    def together(self, guesses: Sequence[Guess], stack: Problem) -> list[Tensors]:
+        """The coefficients of several guesses, by one M-step of a stack of as many runs."""
+        weights = np.ascontiguousarray(np.stack([guess.weights for guess in guesses], axis=1))
+        if (known := stack.known) is not None:
+            weights = np.where(known < 0, weights, (known == np.arange(self.states)[:, None, None]) + 1e-9)
+        stickiness = np.array([guess.stickiness for guess in guesses])[:, None, None]
+        counts = _move_counts(weights.swapaxes(0, 1)) + 0.5
+        matrices = (0.98 - stickiness) * counts / counts.sum(axis=2, keepdims=True) + 0.02 / self.states
+        matrices += stickiness * np.eye(self.states)
         with np.errstate(all="ignore"):
-            tensors = problem.layout.chain.starting_values(matrix)
-            for emission in problem.emissions:
-                tensors |= emission.estimate(weights)
-        return tensors
+            tensors = stack.layout.chain.starting_values(matrices.swapaxes(0, 1).reshape(-1, self.states))
+            for emission in stack.emissions:
+                tensors |= emission.estimate(weights.reshape(-1, self.steps))
+        return parted(tensors, len(guesses))
 
 
 def _members(weights: Array, rng: np.random.Generator) -> Array:
@@ -227,7 +242,7 @@ def _members(weights: Array, rng: np.random.Generator) -> Array:
 
 def _move_counts(weights: Array) -> Array:
     """(from, to): the counts of moves, if neighbouring steps were independent."""
-    return weights[:, :-1] @ weights[:, 1:].T
+    return weights[..., :-1] @ weights[..., 1:].swapaxes(-1, -2)
 
 
 def _merge_partner(counts: Array, gone: int, rng: np.random.Generator) -> int:

@@ -87,8 +87,11 @@ class MarginalSearch:
                 found += optima(steps, max(count // 2, 1), rearrange=False)
         if smaller is not None and smaller.problem.spec.states > 1:
             pooled = Problem(layout, problem.steps, for_estimation=True)
-            starters = splits(Starts(pooled), evaluate(smaller.problem, smaller.coefficients).weights)
-            found += [pooled.to_user(starter(self.rng)) for starter in starters[: states - 1]]
+            starts = Starts(pooled)
+            starters = splits(starts, evaluate(smaller.problem, smaller.coefficients).weights)
+            found += [
+                pooled.to_user(starts.coefficients(starter(self.rng))) for starter in starters[: states - 1]
+            ]
         self._add(found)
 
     def _add(self, found: list[Tensors]) -> None:
@@ -108,7 +111,7 @@ class MarginalSearch:
         for run in runs:
             run = self.optimiser.with_restarts(run, self.tolerance)
             e_step = evaluate_rows(self.problem, run.laplace.mode.coefficients)
-            if (degeneracy := check.degeneracy(e_step)) is None:
+            if (degeneracy := check.degeneracies(e_step)[0]) is None:
                 return self._in_order(run, e_step.weights)
             self.rejected.append(replace(degeneracy, log_likelihood=np.inf))
         return None

@@ -40,6 +40,7 @@ class _Column:
     def __init__(self, emission: Emission, column: ResponseColumn, scored: Array) -> None:
         self.family, self.series, self.steps_scored = column.family, column.series, scored
         self.dense = column.scored & ~column.family.is_atom(column.series)
+        self._counted = self.dense.astype(float)
         # A censored value has a probability under the same parameters, which a spike would lose.
         low, high = self.family.limits
         self.censored = np.flatnonzero(column.scored & ((self.series <= low) | (self.series >= high)))
@@ -62,7 +63,7 @@ class _Column:
         return np.where(self.dense, self.sorted.searchsorted(self.series), -1).astype(np.int32)
 
     def totals(self, weights: Array) -> Array:
-        return weights.sum(axis=1) - weights[:, ~self.dense].sum(axis=1)
+        return weights @ self._counted
 
     def _with_censored(self, weights: Array, totals: Array) -> Array:
         """The weight that bears on each scale. Infinite where it is fixed, as no weight is then too little."""
@@ -80,6 +81,12 @@ class _Column:
                 cause = f"collapsed onto the one value {self.family.response.label} = {value:.10g}"
                 return Degeneracy(int(state), cause, is_tied=True)
         return None
+
+    def is_suspect(self, weights: Array, widths: Array) -> Array:
+        """The rows that `degeneracy` could name: few, as most have ample weight and width."""
+        totals = self.totals(weights)
+        is_slight = (totals < max(2 * self.most_tied, self.few)) | ~(widths > self.least_width)
+        return is_slight & (totals > _UNUSED)
 
     def degeneracy(self, weights: Array, widths: Array) -> Degeneracy | None:
         """For the weights and widths of the states, or of a mixture's components."""
@@ -103,12 +110,13 @@ def _others_width(widths: Array, totals: Array, state: int) -> float:
 
 class DegeneracyCheck:
     def __init__(self, problem: Problem) -> None:
-        continuous = [emission for emission in problem.emissions if not emission.family.discrete]
-        self._columns = {
-            emission: [_Column(emission, c, problem.scored) for c in emission.columns]
-            for emission in continuous
-        }
-        self._tied = [c for columns in self._columns.values() for c in columns if c.most_tied > _MANY_TIES]
+        self._columns = [
+            []
+            if emission.family.discrete
+            else [_Column(emission, c, problem.scored) for c in emission.columns]
+            for emission in problem.emissions
+        ]
+        self._tied = [c for columns in self._columns for c in columns if c.most_tied > _MANY_TIES]
         self.has_ties = bool(self._tied)
 
     def spike(self, e_step: EStep) -> Degeneracy | None:
@@ -116,17 +124,30 @@ class DegeneracyCheck:
         weights = e_step.weights
         return next(filter(None, (c.spike(weights, c.totals(weights), _MANY_TIES) for c in self._tied)), None)
 
-    def degeneracy(self, e_step: EStep) -> Degeneracy | None:
-        """What makes this solution degenerate, if anything does."""
-        for emission, columns in self._columns.items():
+    def degeneracies(self, e_step: EStep) -> list[Degeneracy | None]:
+        """For each run of a stack, what makes its solution degenerate, if anything does."""
+        problem, runs = e_step.problem, e_step.problem.runs
+        found: list[Degeneracy | None] = [None] * runs
+        for emission, columns in zip(problem.emissions, self._columns, strict=True):
+            if not columns:
+                continue
+            components = emission.family.components
+            shape = (problem.spec.states, runs, components)
             with np.errstate(all="ignore"):
                 weights, widths = emission.widths(e_step.tensors, e_step.weights)
             for column, own in zip(columns, widths, strict=True):
-                if len(column.sorted) and (found := column.degeneracy(weights, own)):
-                    components, row = emission.family.components, weights[found.state]
-                    cause = "had a component that " * (components > 1) + found.cause
-                    is_sparse = components == 1 and row @ column.dense < row @ e_step.problem.scored / 2
-                    sparse_in = emission.family.column if is_sparse and not column.is_shared else None
-                    state = found.state // components
-                    return Degeneracy(state, cause, found.is_tied, sparse_in, e_step.log_likelihood)
-        return None
+                suspects = column.is_suspect(weights, own).reshape(shape).any(axis=(0, 2))
+                for run in (run for run in np.flatnonzero(suspects) if found[run] is None):
+                    rows = np.arange(len(weights)).reshape(shape)[:, run].ravel()
+                    if flaw := column.degeneracy(weights[rows], own[rows]):
+                        row, cause = (
+                            weights[rows[flaw.state]],
+                            "had a component that " * (components > 1) + flaw.cause,
+                        )
+                        is_sparse = components == 1 and row @ column.dense < row @ problem.scored / 2
+                        sparse_in = emission.family.column if is_sparse and not column.is_shared else None
+                        value = float(e_step.by_run[run])
+                        found[run] = Degeneracy(
+                            flaw.state // components, cause, flaw.is_tied, sparse_in, value
+                        )
+        return found

@@ -4,7 +4,10 @@ EM is the Baum-Welch algorithm (Baum, Petrie, Soules and Weiss, 1970), whose E-s
 `EStep.update`. It is safe far from an optimum but slow near one, where L-BFGS takes over and polishes the run.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +16,17 @@ from sojourn.arrays import Array
 from sojourn.estimation.lbfgs import Iterate, lbfgs
 from sojourn.estimation.mle.degeneracy import Degeneracy, DegeneracyCheck
 from sojourn.estimation.uncertainty.whitening import Whitened
+from sojourn.kernels.threads import in_parallel
 from sojourn.model.likelihood.e_step import EStep, evaluate
 from sojourn.model.likelihood.identifiability import unshown_states
 from sojourn.model.likelihood.problem import Problem
+from sojourn.model.likelihood.stack import Stacks, joined, parted
 from sojourn.model.spec.layout import Tensors
 
 SAME_OPTIMUM = 0.01  # in log-likelihood: a likelihood ratio of 1.01, which no inference can feel
 _EARLY = 4  # steps of EM, in which the states take shape
 _FLOOR = 1e-80  # a weight that counts only where there is no other
+_RESTACKING = 100_000  # cells of a pass that take as long as going over to a smaller stack
 _ROUND = 30  # quasi-Newton steps, after which the whitening is taken to be stale
 
 
@@ -47,40 +53,82 @@ class Run:
 
 class LocalOptimiser:
     def __init__(self, problem: Problem, max_iterations: int, tolerance: float) -> None:
-        self.problem, self.check = problem, DegeneracyCheck(problem)
+        self.problem, self.stacks, self.check = problem, Stacks(problem), DegeneracyCheck(problem)
         self.max_iterations, self.tolerance = max_iterations, tolerance
 
-    def _at(self, run: Run, e_step: EStep, **changes: Any) -> Run:
-        if not np.isfinite(e_step.log_likelihood):
-            return replace(run, log_likelihood=-np.inf)
+    def _at(self, runs: Sequence[Run], e_step: EStep, **changes: Sequence[Any]) -> list[Run]:
+        """The runs of a stack, moved to this E-step. Each of `changes` has a value for each run."""
         changes |= {
-            "shares": np.sort(e_step.weights.mean(axis=1)),
-            "degeneracy": self.check.degeneracy(e_step),
+            "tensors": parted(e_step.tensors, len(runs)),
+            "log_likelihood": (values := e_step.by_run.tolist()),
+            "shares": list(
+                np.sort(e_step.weights.sum(axis=1).reshape(-1, len(runs)).T) / len(self.problem.steps)
+            ),
+            "degeneracy": self.check.degeneracies(e_step),
         }
-        return replace(run, tensors=e_step.tensors, log_likelihood=e_step.log_likelihood, **changes)
+        return [
+            replace(run, **dict(zip(changes, own, strict=True)))
+            if math.isfinite(value)
+            else replace(run, log_likelihood=-np.inf)
+            for run, value, *own in zip(runs, values, *changes.values(), strict=True)
+        ]
 
-    def em(self, run: Run, steps: int, enough: float, prior: float) -> Run:
+    def em(self, runs: Sequence[Run], steps: int, enough: float, prior: float) -> list[Run]:
         """Baum-Welch, until a step gains less than `enough`. A `prior` count keeps rare moves from dying out early."""
-        e_step, done, gain = EStep(self.problem, run.tensors), 0, run.gain
-        steps = min(steps, self.max_iterations - run.iterations)
-        has_terms = bool(self.problem.layout.chain.factors)
-        while done < steps and abs(gain) >= enough and np.isfinite(e_step.log_likelihood):
+        batches = in_parallel(
+            partial(self._em, steps=steps, enough=enough, prior=prior), self.stacks.batches(runs)
+        )
+        return [run for batch in batches for run in batch]
+
+    def _em(self, runs: list[Run], steps: int, enough: float, prior: float) -> list[Run]:
+        """As one stack. Runs that have settled go along while that is cheaper than a smaller stack."""
+        stack, before = self.stacks[len(runs)], [run.iterations for run in runs]
+        e_step, done = EStep(stack, joined([run.tensors for run in runs])), 0
+        values, gains = e_step.by_run, np.array([run.gain for run in runs])
+        has_failed = ~np.isfinite(values)
+        most = min(steps, self.max_iterations - max(before))
+        while done < most and not has_failed.any():
+            settled = len(runs) - np.count_nonzero(np.abs(gains) >= enough)
+            if settled == len(runs) or settled * self.stacks.cells * (most - done) > _RESTACKING:
+                break
             # The terms of the transitions cost most, and matter little until the states have taken shape.
-            early = has_terms and prior > 0 and run.iterations + done < _EARLY
-            following = EStep(self.problem, e_step.update(prior, hold_terms=early))
-            if not np.isfinite(following.log_likelihood) and (
-                self.problem.spec.silent or any(unshown_states(e_step))
-            ):
-                following = EStep(self.problem, e_step.update(prior, early, floor=_FLOOR))
-            if not np.isfinite(following.log_likelihood):
-                last = self._at(run, e_step)
-                emptiest = int(e_step.weights.sum(axis=1).argmin())
-                emptied = Degeneracy(emptiest, "emptied", log_likelihood=last.log_likelihood)
-                return replace(last, degeneracy=last.degeneracy or emptied)
-            gain = gain if early else following.log_likelihood - e_step.log_likelihood
-            e_step, done = following, done + 1
-        progress = {"iterations": run.iterations + done, "after_em": e_step.log_likelihood, "gain": gain}
-        return self._at(run, e_step, converged=abs(gain) < enough, **progress)
+            early = bool(stack.layout.chain.factors) and prior > 0 and min(before) + done < _EARLY
+            following = self._em_step(e_step, prior, early)
+            has_failed = ~np.isfinite(reached := following.by_run)
+            if not has_failed.any():
+                gains = gains if early else reached - values
+                e_step, values, done = following, reached, done + 1
+        is_settled, iterations = (np.abs(gains) < enough).tolist(), [count + done for count in before]
+        moved = self._at(
+            runs,
+            e_step,
+            converged=is_settled,
+            iterations=iterations,
+            after_em=values.tolist(),
+            gain=gains.tolist(),
+        )
+        if len(runs) == 1:
+            return [_emptied(moved[0], e_step)] if has_failed[0] and np.isfinite(values[0]) else moved
+        # A run that fails in a stack goes on alone, where it has the recursions in logs.
+        batches = [[k] for k in np.flatnonzero(has_failed)]
+        rising = [
+            k
+            for k, run in enumerate(moved)
+            if not (has_failed[k] or run.converged) and run.iterations < self.max_iterations
+        ]
+        for batch in batches + [rising] * (bool(rising) and done < steps):
+            further = self._em([moved[k] for k in batch], steps - done, enough, prior)
+            for k, run in zip(batch, further, strict=True):
+                moved[k] = run
+        return moved
+
+    def _em_step(self, e_step: EStep, prior: float, early: bool) -> EStep:
+        problem = e_step.problem
+        following = EStep(problem, e_step.update(prior, hold_terms=early))
+        if math.isfinite(following.log_likelihood) or problem.runs > 1:
+            return following
+        is_unshown = problem.spec.silent or any(unshown_states(e_step))
+        return EStep(problem, e_step.update(prior, early, floor=_FLOOR)) if is_unshown else following
 
     def polish(self, run: Run, roughly: bool = False, bar: float = -np.inf) -> Run:
         """Until a fresh round of quasi-Newton steps gains less than the tolerance, or `bar` is out of reach."""
@@ -88,13 +136,15 @@ class LocalOptimiser:
         layout = self.problem.layout
         flat = layout.pack(run.tensors)
         e_step = evaluate(self.problem, flat)
-        run = self._at(run, e_step, converged=layout.size == 0, polished=True, is_rough=roughly)
+        (run,) = self._at([replace(run, converged=layout.size == 0, polished=True, is_rough=roughly)], e_step)
         while run.is_sound and not run.converged and run.iterations < self.max_iterations:
             steps = min(_ROUND, self.max_iterations - run.iterations)
             flat, e_step, done, is_level = self._round(flat, e_step, steps, tolerance)
             gain = e_step.log_likelihood - run.log_likelihood
             converged = is_level or (gain < tolerance and done < steps)
-            run = self._at(run, e_step, iterations=run.iterations + max(done, 1), converged=converged)
+            (run,) = self._at(
+                [run], e_step, iterations=[run.iterations + max(done, 1)], converged=[converged]
+            )
             if not converged and run.log_likelihood + 3 * gain + SAME_OPTIMUM < bar:
                 return replace(run, is_rough=True)
         return run
@@ -115,3 +165,11 @@ class LocalOptimiser:
         best, done, steepest = lbfgs(objective, objective(np.zeros(len(flat)), flat), steps, level)
         # Evaluated again, as keeping it would hold a third set of state probabilities.
         return best.solution, evaluate(self.problem, best.solution), done, bool(steepest <= level)
+
+
+def _emptied(run: Run, e_step: EStep) -> Run:
+    """A run whose next step of EM would be impossible."""
+    emptiest = int(e_step.weights.sum(axis=1).argmin())
+    return replace(
+        run, degeneracy=run.degeneracy or Degeneracy(emptiest, "emptied", log_likelihood=run.log_likelihood)
+    )

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from sojourn.estimation.initialisation.starts import Starter, Starts
+from sojourn.estimation.initialisation.starts import Guess, Starter, Starts
 from sojourn.estimation.mle.degeneracy import Degeneracy
 from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
 from sojourn.estimation.successive_halving import best_first, merged, successive_halving
@@ -93,7 +93,9 @@ class StartSearch:
         """Short runs of EM, with the weak ones dropped after each heat; the last few are polished."""
         self.tried += len(starters)
         jobs = zip(starters, self.rng.spawn(len(starters)), strict=True)
-        runs = in_parallel(lambda job: Run(job[0](job[1])), jobs)
+        runs = [
+            run for batch in in_parallel(self._begin, self.optimiser.stacks.batches(jobs)) for run in batch
+        ]
         heats = [(partial(self._heat, steps), share) for steps, share in _HEATS]
         reserve = successive_halving(runs, heats, fewest=_FINALISTS)
         # If the leaders turn out degenerate, those behind them get their turn.
@@ -102,16 +104,23 @@ class StartSearch:
             if self.finish(finalists):
                 break
 
+    def _begin(self, jobs: list[tuple[Starter, np.random.Generator]]) -> list[Run]:
+        starts = [starter(rng) for starter, rng in jobs]
+        guesses = [start for start in starts if isinstance(start, Guess)]
+        estimated = self.starts.together(guesses, self.optimiser.stacks[len(guesses)]) if guesses else []
+        return [Run(tensors) for tensors in (*estimated, *(s for s in starts if not isinstance(s, Guess)))]
+
     def _heat(self, steps: int, runs: list[Run]) -> list[Run]:
-        runs = in_parallel(partial(self.optimiser.em, steps=steps, enough=1e-3, prior=PRIOR_COUNT), runs)
+        runs = self.optimiser.em(runs, steps, enough=1e-3, prior=PRIOR_COUNT)
         return best_first(self.ranked(runs), lambda run: run.log_likelihood + _EXTRAPOLATED * run.gain)
 
     def finish(self, runs: Sequence[Run]) -> bool:
         """Polish runs and enter the sound ones among the optima. False if those polished were all degenerate."""
         hopeful = [run for run in runs if not self.is_hopeless(run)]
         # Quasi-Newton steps from far away can run off along the coefficients of a rare move.
-        settle = partial(self.optimiser.em, steps=60, enough=_SETTLED, prior=PRIOR_COUNT)
-        hopeful = in_parallel(lambda run: settle(run) if run.gain > _SETTLED else run, hopeful)
+        rising = [run for run in hopeful if run.gain > _SETTLED]
+        hopeful = [run for run in hopeful if not run.gain > _SETTLED]
+        hopeful += self.optimiser.em(rising, steps=60, enough=_SETTLED, prior=PRIOR_COUNT)
         known, everything = len(self.optima), merged([*self.optima, *self.ranked(hopeful)], _have_met)
         self.optima, hopeful = everything[:known], [r for r in everything[known:] if not self.is_hopeless(r)]
         rough = self.ranked(in_parallel(partial(self.optimiser.polish, roughly=True, bar=self.best), hopeful))

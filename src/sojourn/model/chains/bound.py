@@ -1,6 +1,7 @@
 """A chain bound to data: the move into every step, and every sequence's first distribution."""
 
 import copy
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from sojourn.model.chains.covariates import Cycle, filled_inputs, find_cycle
 from sojourn.model.chains.expected_moves import ExpectedMoves
 from sojourn.model.chains.gaps import bridge_gaps
 from sojourn.model.chains.stationary import Stationary
-from sojourn.model.parameters.block import Tensors
+from sojourn.model.parameters.block import Block, Tensors
 from sojourn.model.parameters.predictor import Predictor, Values
 from sojourn.model.recursions.dense import DenseTransitions, with_products
 from sojourn.model.recursions.forward_backward import Pass
@@ -30,6 +31,7 @@ class ChainValues(NamedTuple):
 
     values: Values
     probabilities: Array  # (expanded states, outcomes, cases)
+    initial: Array  # (expanded states, sequences), or one column for each run if its sequences start alike
     operator: DenseTransitions
     stationary: Stationary | None
 
@@ -40,6 +42,8 @@ class BoundChain:
     `which[t]` is the matrix of the move into step t; it is empty if there is only one. Those from `cases` on are
     the `products` that bridge long gaps. `predictors` are those of the moves, and `start` that of the first state.
     """
+
+    runs = 1
 
     def __init__(
         self,
@@ -98,6 +102,51 @@ class BoundChain:
         result.start = self.start and self.start.shifted(shifts[self.start.block.key])
         return result
 
+    def stacked(self, blocks: Mapping[str, Block], steps: int) -> "BoundChain":
+        """A copy for a stack of runs with these blocks, over the `steps` laid end to end once for each run.
+
+        Each matrix, like each row of a block, is followed by its fellows of the other runs.
+        """
+        result, runs = copy.copy(self), blocks[self.layout.block.key].runs
+        each = np.arange(runs, dtype=np.int32)[:, None]
+        result.runs, result.cases, result.layout = runs, self.cases * runs, self.layout.stacked(blocks)
+        result.predictors = {key: item.stacked(blocks[key]) for key, item in self.predictors.items()}
+        result.start = self.start and self.start.stacked(blocks[self.start.block.key])
+        result.starts = (self.starts + steps * each).ravel()
+        result.which = (self.which * runs + each).ravel() if len(self.which) else each.repeat(steps)
+        result.products = (self.products[:, None] * runs + each).reshape(-1, 2)
+        result.periods = (self.periods[:, None] * runs + each).reshape(-1, self.periods.shape[1])
+        period_of, phase_of = np.broadcast_arrays(self.period_of, self.phase_of)
+        result.period_of, result.phase_of = (period_of * runs + each).ravel(), np.tile(phase_of, runs)
+        return result
+
+    def as_matrices(self, by_move: Array) -> Array:
+        """`ChainLayout.matrices`, also for the rows of a stack."""
+        if self.runs > 1:
+            size, outcomes = self.layout.size, by_move.shape[1]
+            by_move = (
+                by_move.reshape(size, self.runs, outcomes, -1)
+                .transpose(0, 2, 3, 1)
+                .reshape(size, outcomes, -1)
+            )
+        return self.layout.matrices(by_move)
+
+    def by_outcome(self, matrices: Array) -> Array:
+        """The inverse of `as_matrices`, which leaves out the products."""
+        by_move = self.layout.by_outcome(matrices[: self.cases])
+        if self.runs == 1:
+            return by_move
+        size, outcomes, _ = by_move.shape
+        return (
+            by_move.reshape(size, outcomes, -1, self.runs)
+            .transpose(0, 3, 1, 2)
+            .reshape(size * self.runs, outcomes, -1)
+        )
+
+    def at_entries(self, initial: Array) -> Array:
+        """Numbers of the shape of `ChainValues.initial`, as (rows, states, cases) of the start's block."""
+        return initial[self.layout.entries].reshape(self.layout.states, self.runs, -1).swapaxes(0, 1)
+
     def moves_into(self, steps: Array) -> Array:
         """The number of the matrix that leads into each of these steps."""
         return self.which[steps] if len(self.which) else np.zeros(len(steps), int)
@@ -108,16 +157,20 @@ class BoundChain:
     def at(self, tensors: Tensors) -> ChainValues:
         layout, stationary = self.layout, None
         probabilities = layout.probabilities(values := self.values(tensors))
-        matrices = with_products(layout.matrices(probabilities), self.products)
+        matrices = with_products(self.as_matrices(probabilities), self.products)
         if self.start is None:
             stationary = Stationary(matrices, self.periods)
             initial = np.ascontiguousarray(stationary.distributions[self.period_of, self.phase_of].T)
         else:
-            by_state = self.start.values(tensors[self.start.block.key])[0]
+            by_state = (
+                self.start.values(tensors[self.start.block.key]).swapaxes(0, 1).reshape(layout.states, -1)
+            )
             initial = np.zeros((layout.size, by_state.shape[1]))
             initial[layout.entries] = by_state
-        operator = DenseTransitions(matrices, self.which, initial, self.products)
-        return ChainValues(values, probabilities, operator, stationary)
+        is_by_run = 1 < initial.shape[1] < len(self.starts)
+        by_sequence = initial.repeat(len(self.starts) // self.runs, axis=1) if is_by_run else initial
+        operator = DenseTransitions(matrices, self.which, by_sequence, self.products)
+        return ChainValues(values, probabilities, initial, operator, stationary)
 
     def expected_moves(self, at: ChainValues, result: Pass) -> ExpectedMoves:
         """From a pass that kept COUNTS."""

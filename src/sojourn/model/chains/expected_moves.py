@@ -21,12 +21,14 @@ class ExpectedMoves:
 
     def __init__(self, chain: "BoundChain", at: "ChainValues", adjoint: Array, first: Array) -> None:
         self.chain, self.at, self.adjoint = chain, at, adjoint[..., : chain.layout.size]
-        self.first = first if first.shape == at.operator.initial.shape else first.sum(axis=1, keepdims=True)
+        self.first = (
+            first if first.shape == at.initial.shape else first.reshape(*at.initial.shape, -1).sum(axis=2)
+        )
 
     @cached_property
     def counts(self) -> Array:
         """(expanded states, outcomes, cases), but for the moves inside a shortened gap."""
-        return self.at.probabilities * self.chain.layout.by_outcome(self.adjoint[: self.chain.cases])
+        return self.at.probabilities * self.chain.by_outcome(self.adjoint)
 
     def departures(self) -> dict[str, Array]:
         """By block, the expected count of moves that each row governs, (rows, cases)."""
@@ -37,7 +39,7 @@ class ExpectedMoves:
         }
 
     def gradient(self) -> Tensors:
-        chain, layout, initial, gradient = self.chain, self.chain.layout, self.at.operator.initial, {}
+        chain, layout, initial, gradient = self.chain, self.chain.layout, self.at.initial, {}
         of_initial = np.divide(self.first, initial, out=np.zeros_like(self.first), where=initial > 0)
         adjoint = np.array(self.adjoint, order="C")
         if stationary := self.at.stationary:
@@ -45,13 +47,11 @@ class ExpectedMoves:
             np.add.at(by_phase, (chain.period_of, chain.phase_of), of_initial.T)
             stationary.pull_back(by_phase, adjoint)
         elif start := chain.start:
-            by_logit = start.block.link.pull_back(
-                initial[None, layout.entries], of_initial[None, layout.entries]
-            )
+            by_logit = start.block.link.pull_back(chain.at_entries(initial), chain.at_entries(of_initial))
             gradient[start.block.key] = start.gradient(by_logit)
         if len(chain.products):
             multiply_back(self.at.operator.matrices, chain.products, adjoint)
-        of_moves = layout.by_outcome(adjoint[: chain.cases])
+        of_moves = chain.by_outcome(adjoint)
         for key, by_case in layout.pull_back(self.at.values, of_moves).items():
             gradient[key] = chain.predictors[key].gradient(by_case)
         return gradient
@@ -71,7 +71,7 @@ class ExpectedMoves:
 
     def _estimated_start(self) -> list[tuple[Predictor, Array, Array]]:
         """Its predictor, probabilities and expected counts; nothing if it has no parameters."""
-        start, entries = self.chain.start, self.chain.layout.entries
+        start, at_entries = self.chain.start, self.chain.at_entries
         if start is None or not start.block.free.any():
             return []
-        return [(start, self.at.operator.initial[None, entries], self.first[None, entries])]
+        return [(start, at_entries(self.at.initial), at_entries(self.first))]

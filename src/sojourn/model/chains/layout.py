@@ -6,11 +6,12 @@ the chain's covariates. So the probabilities of the moves, their expected counts
 log-likelihood's derivative in them) are all arrays of (expanded states, outcomes, cases).
 """
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -51,6 +52,8 @@ class ChainLayout(ABC):
 
     # Whether `block` is the transition matrix itself, a softmax by row, as the multilevel sampler's kernels assume.
     is_multinomial_logit = False
+    # Whether its methods also serve a stack of runs, in which each row of a block or of moves comes once for each run.
+    can_stack = False
 
     def __init__(self, builder: BlockBuilder, context: ChainContext) -> None:
         self.context, self.states = context, context.states
@@ -129,6 +132,13 @@ class ChainLayout(ABC):
         return emissions
 
     # What follows from those.
+
+    def stacked(self, blocks: Mapping[str, Block]) -> Self:
+        """A copy with these blocks, of a stack of runs."""
+        result = copy.copy(self)
+        result.blocks = {key: blocks[key] for key in self.blocks}
+        result.block, result.initial = blocks[self.block.key], self.initial and blocks[self.initial.key]
+        return result
 
     @property
     def is_constant(self) -> bool:
@@ -210,7 +220,9 @@ class ChainLayout(ABC):
         """As `coefficients_for`, with every first state equally likely."""
         tensors = self.coefficients_for(matrix)
         if self.initial is not None:
-            tensors[self.initial.key] = self.initial.from_natural(np.full(self.states, 1 / self.states))
+            tensors[self.initial.key] = self.initial.from_natural(
+                np.full(self.initial.shape, 1 / self.states)
+            )
         return tensors
 
     def share_among_copies(self, tensors: Tensors, first: int) -> None:

@@ -92,6 +92,16 @@ class BoundFamily:
         }
         return result
 
+    def stacked(self, blocks: Mapping[str, Block]) -> Self:
+        """A copy for a stack of runs, with those blocks by key. Its `states` count the states of all runs."""
+        result = copy.copy(self)
+        result.predictors = {
+            name: item.stacked(blocks[item.block.key]) for name, item in self.predictors.items()
+        }
+        result.blocks = [blocks[block.key] for block in self.blocks]
+        result.states = result.blocks[0].shape[0]
+        return result
+
     def _check_support(self) -> None:
         family = self.family
         if type(family).in_support is Family.in_support or (

@@ -144,8 +144,7 @@ class LinearMultivariate(ByStep):
             step = information.newton_step({mean.key: precisions[0] @ cross})[mean.key]
         moved = step @ cross.swapaxes(1, 2)
         squares += step @ gram @ step.swapaxes(1, 2) - moved - moved.swapaxes(1, 2)
-        pooled = squares.sum(axis=0) / count.sum() if cov.is_shared else squares / count
-        matrices = np.broadcast_to(pooled, squares.shape)
+        matrices = cov.pooled(squares) / cov.pooled(count) if cov.is_shared else squares / count
         values = matrices if self._full else np.diagonal(matrices, axis1=1, axis2=2)
         predictor = cov.link.forward(values.reshape(cov.index.shape))
         return {mean.key: tensors[mean.key] + step, cov.key: np.where(cov.free, predictor, cov.constant)}

@@ -96,6 +96,6 @@ class LinearNormal(ByStep):
             precision = np.exp(-2 * log_sd)[..., None]
             step = Information([mean], gram * precision).newton_step({mean.key: cross * precision})[mean.key]
         squares = squares[..., None] + (step * (step @ gram - 2 * cross)).sum(axis=-1, keepdims=True)
-        variance = squares.sum() / count.sum() if sd.is_shared else squares / count
+        variance = sd.pooled(squares) / sd.pooled(count) if sd.is_shared else squares / count
         log_sd = 0.5 * np.log(np.maximum(variance, 0))
         return {mean.key: tensors[mean.key] + step, sd.key: np.where(sd.free, log_sd, sd.constant)}

@@ -3,8 +3,9 @@
 On 100,000 rows and 3 states, densities and an M-step take about a third of the general path's time.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -45,6 +46,11 @@ class MixtureEmission(Emission):
         for name, predictor in self.inner.predictors.items():
             predictor.rows -= self.predictors[name].centre[:, None]
             predictor.rows /= self.predictors[name].scale[:, None]
+
+    def stacked(self, blocks: Mapping[str, Block]) -> Self:
+        result = super().stacked(blocks)
+        result.inner = self.inner.stacked({b.key: _folded(blocks[b.key], b.link) for b in self.inner.blocks})
+        return result
 
     @property
     def _mixing(self) -> Block:
@@ -120,7 +126,7 @@ class MixtureEmission(Emission):
 
     def _with_mixing(self, inner: Tensors, split: Array) -> Tensors:
         block, counts = self._mixing, self._counts(split) + 1e-300
-        counts = np.broadcast_to(counts.sum(axis=0), counts.shape) if block.is_shared else counts
+        counts = block.pooled(counts) if block.is_shared else counts
         mixing = block.from_natural(counts / counts.sum(axis=1, keepdims=True))
         return self._outward(inner) | {block.key: mixing}
 
@@ -146,4 +152,5 @@ def _folded(block: Block, link: Link) -> Block:
         index=block.index.reshape(shape),
         constant=block.constant.reshape(shape),
         silent=[row for row in range(rows) if row // block.shape[1] in block.silent],
+        run_of_row=None if block.run_of_row is None else block.run_of_row.repeat(block.shape[1]),
     )

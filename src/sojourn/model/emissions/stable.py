@@ -5,6 +5,7 @@ give a stationary autoregression, and each stationary one has such values (Barnd
 """
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.model.emissions.bound_family import Densities
 from sojourn.model.emissions.emission import Emission
+from sojourn.model.parameters.block import Block
 from sojourn.model.parameters.information import Information
 from sojourn.model.parameters.predictor import Predictor
 from sojourn.model.spec.layout import Tensors
@@ -110,6 +112,9 @@ class Stable(Emission):
 
     def shifted(self, shifts: Tensors) -> "Stable":
         return Stable(self.plain.shifted(shifts))
+
+    def stacked(self, blocks: Mapping[str, Block]) -> "Stable":
+        return Stable(self.plain.stacked(blocks))
 
     def _linear(self, tensors: Tensors) -> Tensors:
         return tensors | {self.key: self.mean.linear(tensors[self.key])}

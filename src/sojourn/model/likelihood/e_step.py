@@ -12,7 +12,7 @@ from sojourn.arrays import Array
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameters.block import Tensors
 from sojourn.model.parameters.information import Information
-from sojourn.model.recursions.forward_backward import COUNTS, forward_backward
+from sojourn.model.recursions.forward_backward import COUNTS, forward_backward, scaled_only
 
 
 class EStep:
@@ -27,11 +27,18 @@ class EStep:
         self.problem, self.tensors = problem, tensors
         with np.errstate(all="ignore"):
             at = problem.chain_at(tensors)
-            result = forward_backward(at.operator, problem.emission_likelihoods(tensors), COUNTS)
+            run_pass = forward_backward if problem.runs == 1 else scaled_only
+            result = run_pass(at.operator, problem.emission_likelihoods(tensors), COUNTS)
         self.log_likelihoods = result.log_likelihoods  # by sequence
         self.log_likelihood = float(self.log_likelihoods.sum())
-        self.weights = problem.layout.chain.to_states(result.probabilities)  # smoothed, (states, steps)
+        smoothed = problem.layout.chain.to_states(result.probabilities)
+        self.weights = smoothed.reshape(-1, len(problem.steps))  # (states, steps)
         self.chain = problem.chain.expected_moves(at, result)
+
+    @property
+    def by_run(self) -> Array:
+        """The log-likelihood of each run of a stack."""
+        return self.log_likelihoods.reshape(self.problem.runs, -1).sum(axis=1)
 
     @cached_property
     def gradient(self) -> Array:

@@ -52,6 +52,7 @@ class Problem:
     parent: "Problem | None" = None
     shifts: Tensors | None = None  # each sequence's random effects, as changes to the parent's coefficients
     also_known: Array | None = None  # each step's state beside those in the data, or -1
+    runs = 1  # more in a `Stack`
 
     def __post_init__(self) -> None:
         self.spec, self.ends = self.layout.spec, self.steps.ends
@@ -153,7 +154,7 @@ class Problem:
         """The joint log-density of a block of steps, for each expanded state."""
         first, *others = (emission.densities(tensors) for emission in self.emissions)
         if (known := self.known) is not None:
-            allowed = np.where(np.eye(self.spec.states), 0, -np.inf)
+            allowed = np.where(np.eye(self.spec.states), 0, -np.inf).repeat(self.runs, axis=0)
             others.append(lambda steps: gather(allowed, known[steps]))
         others += [partial(_unless_shown, item) for item in self.emissions if item.blocks[0].silent]
         chain = self.layout.chain
@@ -162,7 +163,7 @@ class Problem:
             block = first(steps)
             for other in others:
                 block += other(steps)
-            return block[chain.state_of] if chain.is_expanded else block
+            return block.reshape(chain.states, -1)[chain.state_of] if chain.is_expanded else block
 
         return joint
 

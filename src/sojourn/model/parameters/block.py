@@ -1,7 +1,7 @@
 """A block: one parameter of the model, as inverse-link(design x coefficients)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -64,6 +64,46 @@ class Block:
     constraints: dict[str, Array]  # by key, what the model fixes, NaN elsewhere
     # Rows without parameters, whose coefficients only hold a place.
     silent: Sequence[int] = field(default=(), kw_only=True)
+    # In a stack of several runs: how many, and the run that each row belongs to.
+    runs: int = field(default=1, kw_only=True)
+    run_of_row: Array | None = field(default=None, kw_only=True)
+
+    def stacked(self, runs: int) -> "Block":
+        """With each row, and each place of the flat vector, repeated for so many independent runs."""
+        rows, link = len(self.index), self.link
+        run_of_row = np.arange(rows * runs) % runs
+        index = self.index.repeat(runs, axis=0)
+        if isinstance(link, Softmax) and link.pinned is not None:
+            link = Softmax(link.pinned[..., 0].repeat(runs, axis=0))
+        stacked = replace(
+            self,
+            link=link,
+            shape=(rows * runs, *self.shape[self.state_axes - self._is_over_states :]),
+            index=np.where(index < 0, -1, index * runs + run_of_row[:, None, None]),
+            constant=self.constant.repeat(runs, axis=0),
+            reference=None if self.reference is None else self.reference.repeat(runs),
+            silent=[row * runs + run for row in self.silent for run in range(runs)],
+            runs=runs,
+            run_of_row=run_of_row,
+        )
+        vars(stacked).update(is_shared=self.is_shared, has_free_intercepts=self.has_free_intercepts)
+        return stacked
+
+    def over_rows(self, values: Array, reduction: np.ufunc = np.add) -> Array:
+        """The sum, or other reduction, of `values` over the rows that may share coefficients: those of one run."""
+        if self.run_of_row is None:
+            return reduction.reduce(values, keepdims=True)
+        return reduction.reduce(values[self._rows_by_run], axis=1)
+
+    def pooled(self, values: Array, reduction: np.ufunc = np.add) -> Array:
+        """`over_rows`, given back to each row."""
+        totals = self.over_rows(values, reduction)
+        return totals.repeat(len(values), axis=0) if self.run_of_row is None else totals[self.run_of_row]
+
+    @cached_property
+    def _rows_by_run(self) -> Array:
+        assert self.run_of_row is not None
+        return self.run_of_row.argsort(kind="stable").reshape(self.runs, -1)
 
     @cached_property
     def key(self) -> str:
@@ -139,8 +179,12 @@ class Block:
     def take_states(self, tensor: Array, order: Array) -> Array:
         """Coefficients in which state i is the present state order[i]. `order` may repeat a state."""
         unfolded = take_states(tensor.reshape(*self.shape, -1), order, self.state_axes)
-        is_row_of_states = isinstance(self.link, Softmax) and self.state_axes == len(self.shape)
-        return unfolded.reshape(-1, len(order) if is_row_of_states else tensor.shape[1], tensor.shape[2])
+        return unfolded.reshape(-1, len(order) if self._is_over_states else tensor.shape[1], tensor.shape[2])
+
+    @property
+    def _is_over_states(self) -> bool:
+        """Whether each row is a distribution over the states."""
+        return isinstance(self.link, Softmax) and self.state_axes == len(self.shape)
 
 
 def take_states(values: Array, order: Array, axes: int) -> Array:

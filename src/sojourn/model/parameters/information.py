@@ -35,9 +35,12 @@ class Information:
         matrices[:, each, each] += 1e-10 * matrices[:, each, each] + ridge * unitless + 1e-250 + ~free
         if not any(block.is_shared for block in self.blocks):
             return places, matrices
+        block = self.blocks[0]
+        places = places // block.runs  # as in a lone run
         distinct = np.unique(places[free])
         member = (places[:, :, None] == distinct).astype(float)
-        return distinct[None], (member.transpose(0, 2, 1) @ matrices @ member).sum(axis=0)[None]
+        by_run = block.over_rows(member.transpose(0, 2, 1) @ matrices @ member)
+        return distinct * block.runs + np.arange(block.runs)[:, None], by_run
 
     def newton_step(self, gradients: Tensors) -> Tensors:
         """The change in each block's coefficients that would bring these derivatives to zero."""

@@ -13,9 +13,12 @@ _MOST_TRIALS = 12  # the last is a millionth as long as the first
 
 def damped(blocks: Sequence[Block], step: Tensors, longest: float) -> Array:
     """For each row, the share of a Newton step that moves no log or logit by more than `longest`."""
-    reach = [np.abs(step[block.key]).max(axis=(1, 2)) * block.link.has_edge for block in blocks]
-    together = any(block.is_shared for block in blocks)
-    return np.full(len(reach[0]), longest) / np.maximum(np.max(reach, axis=None if together else 0), longest)
+    reach = np.max(
+        [np.abs(step[block.key]).max(axis=(1, 2)) * block.link.has_edge for block in blocks], axis=0
+    )
+    if any(block.is_shared for block in blocks):
+        reach = blocks[0].pooled(reach, np.maximum)
+    return longest / np.maximum(reach, longest)
 
 
 def ascend(
@@ -31,7 +34,7 @@ def ascend(
 
     for _ in range(_MOST_TRIALS):
         gain = objective(trial := moved()) - before
-        worse = ~((np.full_like(gain, gain.sum()) if together else gain) >= -1e-9) & (length > 0)
+        worse = ~((blocks[0].pooled(gain) if together else gain) >= -1e-9) & (length > 0)
         if not worse.any():
             return trial
         length[worse] /= 3

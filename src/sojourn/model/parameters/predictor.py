@@ -39,6 +39,12 @@ class Predictor:
         result.shift = shift
         return result
 
+    def stacked(self, block: Block) -> "Predictor":
+        """A copy for the same block in a stack of runs."""
+        result = copy.copy(self)
+        result.block = block
+        return result
+
     def _standardise(self) -> None:
         """Centre and scale the columns whose constraints survive it."""
         block = self.block

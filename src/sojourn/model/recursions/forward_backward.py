@@ -22,7 +22,17 @@ from sojourn.model.recursions.operator import TransitionOperator
 
 # What to keep: NOTHING but the likelihood, probabilities of one kind, or smoothed ones and the adjoint.
 SMOOTHED, COUNTS = 3, 4
-__all__ = ["COUNTS", "FILTERED", "NOTHING", "PREDICTED", "SMOOTHED", "Pass", "forward_backward", "log_filter"]
+__all__ = [
+    "COUNTS",
+    "FILTERED",
+    "NOTHING",
+    "PREDICTED",
+    "SMOOTHED",
+    "Pass",
+    "forward_backward",
+    "log_filter",
+    "scaled_only",
+]
 
 _MOST_ADJOINT = 1e6  # numbers; each chunk holds an adjoint of its own
 _AGREEMENT = 1e-13  # relative; a few hundred roundings
@@ -52,6 +62,16 @@ def forward_backward(operator: TransitionOperator, emissions: EmissionLikelihood
     return result or _in_logs(operator, emissions, keep, scaled.kept)
 
 
+def scaled_only(operator: TransitionOperator, emissions: EmissionLikelihoods, keep: int) -> Pass:
+    """Never in logs, so that one odd sequence costs the others nothing. It is for ranking starts.
+
+    A path that becomes too unlikely for a float is lost. A sequence that fails has a likelihood that is not finite.
+    """
+    result = _ScaledPass(operator, emissions, keep, may_underflow=True).run(whole(emissions.ends))
+    assert result is not None
+    return result
+
+
 def log_filter(operator: TransitionOperator, emissions: EmissionLikelihoods) -> Array:
     """Log filtered probabilities, which keep a state that is too unlikely for a float. NaN once data are impossible."""
     series = emissions.in_logs()
@@ -65,8 +85,19 @@ def _agree(guess: Array, result: Array) -> bool:
 
 
 class _ScaledPass:
-    def __init__(self, operator: TransitionOperator, emissions: EmissionLikelihoods, keep: int) -> None:
-        self.operator, self.emissions, self.keep = operator, emissions, keep
+    def __init__(
+        self,
+        operator: TransitionOperator,
+        emissions: EmissionLikelihoods,
+        keep: int,
+        may_underflow: bool = False,
+    ) -> None:
+        self.operator, self.emissions, self.keep, self.may_underflow = (
+            operator,
+            emissions,
+            keep,
+            may_underflow,
+        )
         self.kept = np.empty((emissions.size, emissions.ends[-1] if keep else 0))
         self.remainders = np.empty(len(emissions.ends))
 
@@ -104,7 +135,7 @@ class _ScaledPass:
     def _filter(self, start: int, stop: int, carried: Array, scales: Array, keep: int) -> None:
         out = ForwardOutput(carried, scales, self.remainders, keep, self.kept)
         for block in self.emissions.blocks(start, stop):
-            if not self.operator.forward(block, out):
+            if not self.operator.forward(block, out) and not self.may_underflow:
                 raise FloatingPointError
 
     def _backward(self, chunk: Chunk, ahead: Array) -> Any:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.estimation.initialisation.starts import Starts
+from sojourn.estimation.initialisation.starts import Guess, Starts
 from sojourn.estimation.mcmc.conjugate.batch import Batch, GibbsChain, streams
 from sojourn.estimation.mcmc.conjugate.posterior import ConjugatePosterior
 from sojourn.estimation.mcmc.conjugate.sampler import chunks, count_visits, in_batches
@@ -64,7 +64,7 @@ class PilotRuns:
         only_labels = all(family.kind == "label" for family in self.posterior.problem.spec.emissions)
         brief = min(2 ** (self.posterior.states - 1), 8) // (1 + only_labels)
         count = max(64 if self.thorough else brief, self.chains)
-        tables = [self.posterior.table(self.starts.draw(number, self.rng)) for number in range(count)]
+        tables = [self._table(self.starts.draw(number, self.rng)) for number in range(count)]
         return launch(self.posterior, np.array(tables), self.rng)
 
     def rearrangements(self, shares: Array) -> list[GibbsChain]:
@@ -75,8 +75,11 @@ class PilotRuns:
         """
         weights = np.ascontiguousarray(shares)
         count = self.splits * (32 if self.thorough else min(2 * self.posterior.states, 16))
-        tables = [self.posterior.table(self.starts.rearrange(weights, self.rng)) for _ in range(count)]
+        tables = [self._table(self.starts.rearrange(weights, self.rng)) for _ in range(count)]
         return launch(self.posterior, np.array([*tables, *self._relabelled()]), self.rng)
+
+    def _table(self, guess: Guess) -> Array:
+        return self.posterior.table(self.starts.coefficients(guess))
 
     def _relabelled(self) -> Array:
         """The best under other labellings. Beyond the first few, there may be too many to try all."""

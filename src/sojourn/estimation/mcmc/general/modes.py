@@ -7,7 +7,6 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.estimation.initialisation.starts import Starts
 from sojourn.estimation.initialisation.subsets import pilot_subset
 from sojourn.estimation.laplace.pooled import off_the_edges, pooled_problem
 from sojourn.estimation.laplace.start_search import ordered_starts
@@ -80,7 +79,8 @@ def _pooled_optima(problem: Problem, rng: np.random.Generator) -> list[Tensors]:
     search = StartSearch(LocalOptimiser(pooled, 300, _ROUGH), rng)
     search.explore(default_starts(problem.spec.states))
     runs = best_first(search.optima, lambda run: run.log_likelihood, _CANDIDATE_GAP)[:_CANDIDATES]
-    found = [run.tensors for run in runs] or [Starts(pooled).draw(k, rng) for k in range(_CANDIDATES)]
+    guesses = (search.starts.draw(number, rng) for number in range(_CANDIDATES))
+    found = [run.tensors for run in runs] or [search.starts.coefficients(guess) for guess in guesses]
     # On all the data, as a subset has other first steps.
     optimiser = LocalOptimiser(whole, 30, _ROUGH)
     starts = (Run(whole.to_internal(pooled.to_user(own))) for own in found)

@@ -22,6 +22,8 @@ _APART = -40.0  # a logit whose probability is lost in rounding
 class MarkovChain(ChainLayout):
     """Its one block is the probabilities themselves: a row for each expanded state, and an outcome for each state."""
 
+    can_stack = True
+
     def __init__(
         self, builder: BlockBuilder, context: ChainContext, formulas: tuple[Formula, ...], order: int
     ) -> None:
@@ -58,7 +60,7 @@ class MarkovChain(ChainLayout):
         return {KEY: step(predictors[KEY], tensors[KEY], values[KEY], counts, prior)}
 
     def coefficients_for(self, matrix: Array) -> Tensors:
-        return {KEY: self.block.from_natural(np.broadcast_to(matrix, self.block.shape))}
+        return {KEY: self.block.from_natural(np.resize(matrix, self.block.shape))}
 
     def share_among_copies(self, tensors: Tensors, first: int) -> None:
         """Terms on the diagonal could not follow a move between copies, so with those the copies do not mix."""
