@@ -5,10 +5,9 @@
 
 import numpy as np
 import pandas as pd
-from hmmlearn import hmm as models
 
 import sojourn as sj
-from benchmarks.peers import hmmlearn as _  # noqa: F401, as it silences the peer's log
+from benchmarks.peers.hmmlearn import models
 from benchmarks.timing import best_time, report
 
 Case = tuple[sj.Model, pd.DataFrame]

@@ -8,10 +8,9 @@ import itertools
 from typing import Any
 
 import numpy as np
-from hmmlearn import hmm as models
 
 import sojourn as sj
-from benchmarks.peers import hmmlearn as _  # noqa: F401, as it silences the peer's log
+from benchmarks.peers.hmmlearn import models
 from benchmarks.timing import best_time, report
 
 _OPTIONS = {"implementation": "scaling", "n_iter": 1000}

@@ -6,7 +6,7 @@ EM is the Baum-Welch algorithm (Baum, Petrie, Soules and Weiss, 1970), whose E-s
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -36,7 +36,7 @@ class Run:
 
     tensors: Tensors
     log_likelihood: float = -np.inf  # without the Jacobian
-    shares: Array = field(default_factory=lambda: np.zeros(0))  # of the states, sorted
+    shares: Sequence[float] = ()  # of the states, sorted
     iterations: int = 0
     converged: bool = False
     polished: bool = False
@@ -58,16 +58,15 @@ class LocalOptimiser:
 
     def _at(self, runs: Sequence[Run], e_step: EStep, **changes: Sequence[Any]) -> list[Run]:
         """The runs of a stack, moved to this E-step. Each of `changes` has a value for each run."""
+        totals = e_step.weights.sum(axis=1).reshape(-1, len(runs)).T
         changes |= {
             "tensors": parted(e_step.tensors, len(runs)),
             "log_likelihood": (values := e_step.by_run.tolist()),
-            "shares": list(
-                np.sort(e_step.weights.sum(axis=1).reshape(-1, len(runs)).T) / len(self.problem.steps)
-            ),
+            "shares": np.sort(totals / len(self.problem.steps)).tolist(),
             "degeneracy": self.check.degeneracies(e_step),
         }
         return [
-            replace(run, **dict(zip(changes, own, strict=True)))
+            Run(**vars(run) | dict(zip(changes, own, strict=True)))
             if math.isfinite(value)
             else replace(run, log_likelihood=-np.inf)
             for run, value, *own in zip(runs, values, *changes.values(), strict=True)
@@ -152,19 +151,24 @@ class LocalOptimiser:
     def _round(
         self, flat: Array, origin: EStep, steps: int, tolerance: float
     ) -> tuple[Array, EStep, int, bool]:
-        whitened = Whitened(origin, flat)
+        whitened, last = Whitened(origin, flat), (flat, origin)
 
         def objective(point: Array, _: Array) -> Iterate[Array]:
+            nonlocal last
+            last = flat, origin  # or there would be three sets of state probabilities in memory
             here, scales = whitened.locate(point)
             e_step = evaluate(self.problem, here) if point.any() else origin
+            last = here, e_step
             gradient = e_step.gradient if e_step.log_likelihood > -np.inf else point * np.nan
             return Iterate(here, e_step.log_likelihood, whitened.transpose @ (scales * gradient))
 
         # Hidden states flatten the likelihood, so the gain still to come may be far above half the squared gradient.
         level = np.sqrt(tolerance) / 10
         best, done, steepest = lbfgs(objective, objective(np.zeros(len(flat)), flat), steps, level)
-        # Evaluated again, as keeping it would hold a third set of state probabilities.
-        return best.solution, evaluate(self.problem, best.solution), done, bool(steepest <= level)
+        if best.solution is not last[0]:
+            last = flat, origin
+            last = best.solution, evaluate(self.problem, best.solution)
+        return *last, done, bool(steepest <= level)
 
 
 def _emptied(run: Run, e_step: EStep) -> Run:

@@ -10,7 +10,7 @@ from sojourn.arrays import Array
 from sojourn.estimation.mle.degeneracy import scale_blocks
 from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
 from sojourn.estimation.mle.start_search import StartSearch
-from sojourn.estimation.uncertainty.whitening import whitening
+from sojourn.estimation.uncertainty.whitening import own_information
 from sojourn.families.links import Logit
 from sojourn.model.emissions.emission import Emission
 from sojourn.model.likelihood.e_step import EStep
@@ -98,7 +98,7 @@ def without_runaways(e_step: EStep) -> EStep:
     for emission, is_unshown in list(unshown_states(e_step)):
         entries = {b.key: is_unshown[:, None, None] & b.free for b in emission.blocks if not b.is_shared}
         e_step = reset(emission, entries, _TRACE)
-    information = np.append(whitening(e_step, ridge=0)[1], 0)
+    information = own_information(e_step)
     for emission in problem.emissions:
         for block in emission.blocks:
             if block.is_shared or isinstance(block.link, Logit) or block.link.unused is not None:

@@ -111,22 +111,31 @@ class StartSearch:
         return [Run(tensors) for tensors in (*estimated, *(s for s in starts if not isinstance(s, Guess)))]
 
     def _heat(self, steps: int, runs: list[Run]) -> list[Run]:
-        runs = self.optimiser.em(runs, steps, enough=1e-3, prior=PRIOR_COUNT)
+        runs = self._settled(runs, steps, enough=1e-3)
         return best_first(self.ranked(runs), lambda run: run.log_likelihood + _EXTRAPOLATED * run.gain)
+
+    def _settled(self, runs: list[Run], steps: int, enough: float) -> list[Run]:
+        """After more steps of EM, for those that still gain."""
+        moving = [run for run in runs if not abs(run.gain) < enough]
+        return [run for run in runs if abs(run.gain) < enough] + self.optimiser.em(
+            moving, steps, enough, PRIOR_COUNT
+        )
 
     def finish(self, runs: Sequence[Run]) -> bool:
         """Polish runs and enter the sound ones among the optima. False if those polished were all degenerate."""
         hopeful = [run for run in runs if not self.is_hopeless(run)]
         # Quasi-Newton steps from far away can run off along the coefficients of a rare move.
         rising = [run for run in hopeful if run.gain > _SETTLED]
-        hopeful = [run for run in hopeful if not run.gain > _SETTLED]
-        hopeful += self.optimiser.em(rising, steps=60, enough=_SETTLED, prior=PRIOR_COUNT)
+        hopeful = [run for run in hopeful if not run.gain > _SETTLED] + self._settled(rising, 60, _SETTLED)
         known, everything = len(self.optima), merged([*self.optima, *self.ranked(hopeful)], _have_met)
         self.optima, hopeful = everything[:known], [r for r in everything[known:] if not self.is_hopeless(r)]
-        rough = self.ranked(in_parallel(partial(self.optimiser.polish, roughly=True, bar=self.best), hopeful))
+        needs_ranking = len(hopeful) + len(self.optima) > 1
+        rough = self.ranked(
+            in_parallel(partial(self.optimiser.polish, roughly=needs_ranking, bar=self.best), hopeful)
+        )
         top = max([self.best, *(run.log_likelihood for run in rough)])
         leaders = [run for run in rough if run.log_likelihood > top - 0.5]
-        fine = in_parallel(partial(self.optimiser.polish, bar=top), leaders)
+        fine = in_parallel(partial(self.optimiser.polish, bar=top), leaders) if needs_ranking else leaders
         fine += rough[len(fine) :]
         sound = self.ranked(fine)
         self.optima = _distinct([*self.optima, *sound])
@@ -156,7 +165,9 @@ def _have_met(leader: Run, run: Run) -> bool:
         is_close = leader.log_likelihood - run.log_likelihood < SAME_OPTIMUM
     else:
         is_close = abs(leader.after_em - run.after_em) < SAME_OPTIMUM + min(30 * abs(run.gain), 1)
-    return is_close and np.abs(leader.shares - run.shares).max() < 0.003
+    return is_close and all(
+        abs(one - other) < 0.003 for one, other in zip(leader.shares, run.shares, strict=True)
+    )
 
 
 def _distinct(runs: Iterable[Run]) -> list[Run]:

@@ -33,6 +33,16 @@ def whitening(e_step: EStep, ridge: float) -> tuple[sparse.csr_array, Array]:
     return sparse.csr_array((np.concatenate(entries), cells), (size, size)), diagonal[:size]
 
 
+def own_information(e_step: EStep) -> Array:
+    """Each coefficient's alone, and a 0 for place -1."""
+    diagonal = np.zeros(e_step.problem.layout.size + 1)
+    for information in e_step.information():
+        places, matrices = information.pooled(ridge=0)
+        diagonal[places] = np.diagonal(matrices, axis1=1, axis2=2)
+    diagonal[-1] = 0
+    return diagonal
+
+
 class Whitened:
     """Whitened coordinates in which a vanishing probability or rate moves as its square root.
 
@@ -43,7 +53,7 @@ class Whitened:
     def __init__(self, e_step: EStep, origin: Array) -> None:
         self.origin = origin
         self.matrix, information = whitening(e_step, ridge=1e-9)
-        self.transpose = self.matrix.T.tocsr()
+        self.transpose = self.matrix.T
         intercepts = np.zeros(len(origin) + 1, bool)
         for block in e_step.problem.layout.blocks.values():
             intercepts[block.index[..., 0]] = block.link.has_edge
