@@ -163,22 +163,26 @@ def _maximise_marginal(
     raise no_optimum(search.rejected)
 
 
+def _first_start(search: StartSearch, options: FitOptions) -> Run:
+    if options.start is not None:
+        return Run(given_start(search.problem, options.start))
+    return Run(search.starts.coefficients(search.starts.draw(0, search.rng)))
+
+
 def _plain_em(search: StartSearch, options: FitOptions) -> None:
-    if options.start is None:
-        start = Run(search.starts.coefficients(search.starts.draw(0, search.rng)))
-    else:
-        start = Run(given_start(search.problem, options.start))
+    start = _first_start(search, options)
     runs = search.optimiser.em([start], steps=options.max_iterations, enough=options.tolerance, prior=0)
     search.tried, search.optima = 1, search.ranked(runs)
 
 
 def _search(search: StartSearch, options: FitOptions, smaller: Estimate | None) -> None:
     problem = search.problem
-    if options.start is not None:
+    # With every state known, one step of EM gives the closed form, where there is one.
+    has_own = options.start is not None or search.starts.is_determined
+    if has_own:
         search.tried += 1
-        start = Run(given_start(problem, options.start))
-        search.finish(search.optimiser.em([start], steps=5, enough=1e-3, prior=0))
-    count = (options.starts or (1 if options.start else default_starts(problem.spec.states))) - search.tried
+        search.finish(search.optimiser.em([_first_start(search, options)], steps=5, enough=1e-3, prior=0))
+    count = (options.starts or (1 if has_own else default_starts(problem.spec.states))) - search.tried
     if not count and search.rejected and not search.optima:  # the lone start ended degenerate
         count = default_starts(problem.spec.states)
     if not count:

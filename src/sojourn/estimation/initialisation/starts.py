@@ -11,6 +11,7 @@ from sojourn.arrays import Array
 from sojourn.estimation.initialisation.features import WINDOWS, features_of, holds_labels
 from sojourn.families.numerics.guessing import cluster
 from sojourn.model.chains.stationary import reachable
+from sojourn.model.emissions.emission import Emission
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.likelihood.stack import parted
 from sojourn.model.spec.layout import Tensors
@@ -36,13 +37,27 @@ class Starts:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.states, self.steps = problem, problem.spec.states, len(problem.steps)
-        self._features = [(features_of(emission), emission) for emission in problem.emissions]
         self._components = max(family.components for family in problem.spec.emissions)
-        # With terms, a state is narrow in its residuals and not in its values.
-        self.can_narrow = any(not e.family.discrete and "sign" not in kinds for kinds, e in self._features)
+
+    @cached_property
+    def is_determined(self) -> bool:
+        """Whether nothing is hidden, so that all guesses would be the same."""
+        known = self.problem.known
+        return known is not None and self._components == 1 and bool((known >= 0).all())
+
+    @cached_property
+    def _features(self) -> list[tuple[dict[str, Array], Emission]]:
+        return [(features_of(emission), emission) for emission in self.problem.emissions]
+
+    @property
+    def can_narrow(self) -> bool:
+        """With terms, a state is narrow in its residuals and not in its values."""
+        return any(not e.family.discrete and "sign" not in kinds for kinds, e in self._features)
 
     def draw(self, number: int, rng: np.random.Generator) -> Guess:
         """Start `number`; the first is the plainest, and the rest are varied at random."""
+        if self.is_determined:
+            return Guess(np.zeros((self.states, self.steps)), 0.0)
         stickiness = 0.0 if number % 5 == 4 else _STICKINESS
         if self._left_to_right is not None and number % 4 == 0:
             # The flat start of speech recognition: each sequence is cut into a part for each state.

@@ -6,6 +6,7 @@ from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.formulas.arithmetic import Scope
 from sojourn.model.emissions.emission import Emission
+from sojourn.model.emissions.frequencies import Frequencies
 from sojourn.model.emissions.linear_multinomial import LinearMultinomial
 from sojourn.model.emissions.linear_multivariate import LinearMultivariate
 from sojourn.model.emissions.linear_normal import LinearNormal
@@ -33,6 +34,8 @@ def bind_emission(
 def _fastest(family: Family, blocks: dict[str, Block], groups: Array) -> type[Emission]:
     if MixtureEmission.serves(family, blocks, groups):
         return MixtureEmission
+    if Frequencies.serves(family, blocks, groups):
+        return Frequencies
     if ProportionalOdds.serves(family, groups):
         return ProportionalOdds
     linear = (LinearNormal, LinearMultivariate, LinearMultinomial)

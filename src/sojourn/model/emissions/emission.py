@@ -13,6 +13,7 @@ from sojourn.model.emissions.bound_family import BoundFamily
 from sojourn.model.parameters.information import Information, score_factors
 from sojourn.model.parameters.line_search import ascend
 from sojourn.model.parameters.predictor import Predictor
+from sojourn.model.parameters.sparse_design import SparseDesign
 from sojourn.model.recursions.chunks import sum_blocks
 from sojourn.model.spec.layout import Tensors
 
@@ -102,9 +103,21 @@ class Emission(BoundFamily):
     def _score_moments(self, tensors: Tensors, weights: Array, cases: slice) -> list[Array]:
         """The weighted sums of the scores, and of their outer products, which stand in for the information (BHHH)."""
         predictors, scores = zip(*self._scores(tensors, cases), strict=True)
+        if self._sparse:
+            return _sparse_score_moments(
+                np.concatenate(scores, axis=1), self._sparse, self._score_factors, weights, cases
+            )
         columns = [np.ones((1, cases.stop - cases.start)), *(item.rows[:, cases] for item in predictors)]
         factors = np.concatenate(scores, axis=1), np.concatenate(columns), self._score_factors
         return list(score_moments(*factors, weights, cases.start))
+
+    @cached_property
+    def _sparse(self) -> SparseDesign | None:
+        """The terms of all parameters side by side."""
+        designs = [item for item in self.predictors.values() if len(item.rows)]
+        if len(designs) > 1 and any(item.sparse for item in designs):
+            return SparseDesign.of(np.concatenate([item.rows for item in designs]))
+        return designs[0].sparse if designs else None
 
     @cached_property
     def _score_factors(self) -> Array:
@@ -157,6 +170,20 @@ class Emission(BoundFamily):
             return _weighted_sums(self._log_densities(trial), weights)
 
         return ascend(objective, self.blocks, tensors, information.newton_step(gradients))
+
+
+def _sparse_score_moments(
+    derivatives: Array, design: SparseDesign, factors: Array, weights: Array, cases: slice
+) -> list[Array]:
+    """As the kernel `score_moments`."""
+    (states, components, count), (component, column) = derivatives.shape, factors.T
+    derivatives = np.where(weights[:, None, cases] > 0, derivatives, 0)
+    weighted, is_used = derivatives * weights[:, None, cases], component >= 0
+    sums = design.sums(weighted.reshape(-1, count), cases.start).reshape(states, components, -1)
+    grams = design.gram((weighted[:, None] * derivatives[:, :, None]).reshape(-1, count), cases.start)
+    grams = grams.reshape(states, components, components, design.size, design.size)
+    products = grams[:, component[:, None], component, column[:, None], column]
+    return [sums[:, component, column] * is_used, products * np.outer(is_used, is_used)]
 
 
 def _weighted_sums(table: Array, weights: Array) -> Array:

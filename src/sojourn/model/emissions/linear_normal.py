@@ -5,7 +5,7 @@ On 100,000 rows and 3 states, densities and an M-step take a sixth of the genera
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -50,12 +50,32 @@ class LinearNormal(ByStep):
         return self.y[None], mean.grouped(tensors[mean.block.key]), log_sd, mean.rows
 
     def densities(self, tensors: Tensors) -> Densities:
-        regression = self._regression(tensors)
-        return lambda steps: normal_log_density(*regression, self.bounds, steps.start, steps.stop)
+        regression = _, _, log_sd, _ = self._regression(tensors)
+        if not self.predictors["mean"].sparse:
+            return lambda steps: normal_log_density(*regression, self.bounds, steps.start, steps.stop)
+
+        def of_residuals(steps: slice) -> Array:
+            squares = self._residuals(tensors, steps) ** 2 * (np.exp(-2 * log_sd[0]) / -2)
+            return (squares - (log_sd[0] + math.log(2 * math.pi) / 2)) * self.scored[steps]
+
+        return of_residuals
+
+    def _residuals(self, tensors: Tensors, steps: slice) -> Array:
+        """(states, steps). Those of unscored steps are finite, but mean nothing."""
+        return self._filled[steps] - self.predictors["mean"].values(tensors[self.blocks[0].key], steps)[:, 0]
+
+    @cached_property
+    def _filled(self) -> Array:
+        return np.where(self.scored, self.y, self.y[np.argmax(self.scored)])
 
     def _moments(self, tensors: Tensors, weights: Array, with_gram: bool) -> Sequence[Array]:
         """The results of `normal_moments`, and the log sds."""
         regression = _, _, log_sd, _ = self._regression(tensors)
+        if sparse := self.predictors["mean"].sparse:
+            weights, residuals = weights * self.scored, self._residuals(tensors, slice(None))
+            gram = sparse.gram(weights) if with_gram else weights.sum(axis=1)[:, None, None]
+            squares = np.einsum("st,st->s", weighted := weights * residuals, residuals)
+            return gram[None], sparse.sums(weighted)[None, :, None], squares[None, :, None], log_sd
         moments = partial(normal_moments, *regression, self.scored, weights, with_gram, False)
         return *sum_chunks(moments, self.bounds), log_sd
 

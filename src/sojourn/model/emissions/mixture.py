@@ -19,6 +19,7 @@ from sojourn.model.emissions.bound_family import Densities
 from sojourn.model.emissions.emission import Emission
 from sojourn.model.parameters.block import Block
 from sojourn.model.parameters.information import Information
+from sojourn.model.parameters.sparse_design import SparseDesign
 from sojourn.model.recursions.chunks import case_blocks, each_block
 from sojourn.model.spec.layout import Tensors
 
@@ -46,6 +47,7 @@ class MixtureEmission(Emission):
         for name, predictor in self.inner.predictors.items():
             predictor.rows -= self.predictors[name].centre[:, None]
             predictor.rows /= self.predictors[name].scale[:, None]
+            predictor.sparse = self.predictors[name].sparse and SparseDesign.of(predictor.rows)
 
     def stacked(self, blocks: Mapping[str, Block]) -> Self:
         result = super().stacked(blocks)

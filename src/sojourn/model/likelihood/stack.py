@@ -57,9 +57,11 @@ class Stacks:
     def __init__(self, problem: Problem) -> None:
         self._made: dict[int, Problem] = {1: problem}
         chain, components = problem.layout.chain, max(family.components for family in problem.spec.emissions)
-        # What one run adds to the largest arrays: densities, transition matrices and coefficients.
+        # What one run adds to the largest arrays: densities, transition matrices and information matrices.
         self.cells = chain.size * (len(problem.steps) * components + problem.chain.cases * chain.size)
-        self.cells += sum(block.index.size for block in problem.layout.blocks.values())
+        self.cells += sum(
+            b.index.size * (1 if b.is_plain else b.index[0].size) for b in problem.layout.blocks.values()
+        )
         self.most = max(_MOST_CELLS // self.cells, 1) if chain.can_stack else 1
 
     def __getitem__(self, runs: int) -> Problem:

@@ -10,6 +10,7 @@ from sojourn.families.links import Softmax
 from sojourn.formulas.design import Inputs
 from sojourn.kernels.densities.regression import add_gradient, linear_predictor
 from sojourn.model.parameters.block import Block
+from sojourn.model.parameters.sparse_design import SparseDesign
 from sojourn.model.recursions.chunks import case_blocks
 
 Values = dict[str, Array]  # each block's natural values, (rows, components, cases), by its key
@@ -28,6 +29,8 @@ class Predictor:
         self.centre, self.scale = np.zeros(len(self.rows)), np.ones(len(self.rows))
         if standardise and len(self.rows) and bounds[-1]:
             self._standardise()
+        # It repays its making only over the many passes of estimation.
+        self.sparse = SparseDesign.of(self.rows) if standardise and len(bounds) == 2 else None
 
     @property
     def is_constant(self) -> bool:
@@ -112,7 +115,10 @@ class Predictor:
         if self.is_constant:
             return self.block.link.inverse(tensor.reshape(*shape, 1))
         start, stop, _ = (cases or slice(None)).indices(self.rows.shape[1])
-        predictor = linear_predictor(self.grouped(tensor), self.rows, self.bounds, start, stop)
+        if self.sparse:
+            predictor = self.sparse.predict(self.grouped(tensor)[0], start, stop)
+        else:
+            predictor = linear_predictor(self.grouped(tensor), self.rows, self.bounds, start, stop)
         return self.block.link.inverse(predictor.reshape(*shape, stop - start))
 
     def gradient(self, derivatives: Array, start: int = 0) -> Array:
@@ -120,8 +126,10 @@ class Predictor:
         shape = self.block.index.shape
         if self.is_constant:
             return derivatives.sum(axis=-1).reshape(1, *shape)
-        gradient = np.zeros((len(self.bounds) - 1, shape[0] * shape[1], shape[2]))
-        flat = np.ascontiguousarray(derivatives).reshape(gradient.shape[1], -1)
+        flat = np.ascontiguousarray(derivatives).reshape(shape[0] * shape[1], -1)
+        if self.sparse:
+            return self.sparse.sums(flat, start).reshape(1, *shape)
+        gradient = np.zeros((len(self.bounds) - 1, len(flat), shape[2]))
         add_gradient(gradient, self.rows, self.bounds, start, flat)
         return gradient.reshape(-1, *shape)
 
