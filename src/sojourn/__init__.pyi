@@ -1,6 +1,7 @@
 # The public names. __init__.py reads this list too.
 
 from sojourn.api.fit import Fit as Fit
+from sojourn.api.fleet import Fleet as Fleet
 from sojourn.api.forecast import Forecast as Forecast
 from sojourn.api.hmm import HMM as HMM
 from sojourn.api.hmm import load as load

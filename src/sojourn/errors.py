@@ -48,6 +48,11 @@ def warn(doubts: Iterable[str], depth: int = 1) -> None:
         warnings.warn(printable(doubt), SojournWarning, stacklevel=2 + depth)
 
 
+def failure_text(error: BaseException) -> str:
+    """Why one of many jobs failed. An error that is not ours needs its name to make sense."""
+    return str(error) if isinstance(error, SojournError) else f"{type(error).__name__}: {error}".rstrip(": ")
+
+
 def unknown(kind: str, name: object, choices: Iterable[object]) -> SojournError:
     """The error for a name that is not among the choices, with the nearest ones."""
     names = [str(choice) for choice in choices]

@@ -15,14 +15,15 @@ from sojourn.families.base import FAMILIES
 
 # Users are given these, and never call their constructors.
 RESULTS = (sj.HMM, sj.Fit, sj.Posterior, sj.Forecast, sj.Ranking, sj.Tracker, sj.Plan, sj.StudyResult)
-RESULTS += (Plots, Replication)
+RESULTS += (sj.Fleet, Plots, Replication)
 
 
 def public():
     """By qualified name: what sojourn exports, what its API returns, and what a family's author writes."""
     found = {item.__name__: item for item in (*(getattr(sj, name) for name in sj.__all__), *RESULTS)}
     of_api = [item for item in found.values() if item.__module__.startswith("sojourn.api")]
-    owners = {base for item in of_api if inspect.isclass(item) for base in item.__mro__[:-1]}
+    bases = {base for item in of_api if inspect.isclass(item) for base in item.__mro__}
+    owners = [base for base in bases if base.__module__.startswith("sojourn")]
     for owner in (*owners, sj.Family):
         for name, member in vars(owner).items():
             is_code = inspect.isroutine(member) or isinstance(member, property | cached_property)

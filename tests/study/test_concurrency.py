@@ -8,7 +8,8 @@ from contextlib import suppress
 import pytest
 
 import sojourn as sj
-from sojourn.study.running import runner, store, workers
+from sojourn.parallel import workers
+from sojourn.study.running import runner, store
 from tests.study_models import QUICK, normal
 
 

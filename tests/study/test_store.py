@@ -18,7 +18,8 @@ import pytest
 
 import sojourn as sj
 from sojourn import cli
-from sojourn.study.running import workers
+from sojourn.parallel import workers
+from sojourn.study.running import runner
 from tests.study_models import QUICK, STUDY_FILE, normal
 
 ROOT = Path(__file__).parents[2]
@@ -204,7 +205,7 @@ def files_in(folder):
 # The command, with processes however short the study.
 EAGER = (
     "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-    "from sojourn import cli; from sojourn.study.running import workers;"
+    "from sojourn import cli; from sojourn.parallel import workers;"
     "workers._WORTH_PROCESSES = 0; cli.main()"
 )
 
@@ -271,8 +272,8 @@ def test_only_long_work_gets_processes_and_before_it_starts(monkeypatch, estimat
 
     monkeypatch.setenv("SOJOURN_THREADS", "4")
     monkeypatch.setattr(workers, "process_pool", refused)
-    with workers.Workers(None) as local:
-        local.prepare(study(estimator=estimator, replications=replications)._design.scenarios)
+    with workers.Workers(int, None) as local:
+        runner.prepare(local, study(estimator=estimator, replications=replications)._design.scenarios)
     assert asked == processes
 
 

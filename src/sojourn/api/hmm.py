@@ -4,12 +4,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from sojourn.api.fleet import Fleet
 from sojourn.api.queries import Queries
 from sojourn.api.tracker import load_tracker
+from sojourn.diagnostics.summaries.fleet import doubts
 from sojourn.diagnostics.summaries.summary import describe, result_text
 from sojourn.diagnostics.summaries.tables import state_table
 from sojourn.errors import SojournError, warn
 from sojourn.inference.online.state_file import is_state_file
+from sojourn.model import fleet
 from sojourn.model.description import read_model
 from sojourn.model.of_group import of_group
 from sojourn.model.parameterised import Parameterised
@@ -127,8 +130,9 @@ def load(path: str | Path) -> Any:
 
     Returns
     -------
-    HMM or Tracker
-        A `Tracker`, under the model that it was saved with, if the file is a tracker's state.
+    HMM, Fleet or Tracker
+        A `Fleet` of HMMs if a fleet saved it. A `Tracker`, under the model that it was saved with, if the file is a
+        tracker's state.
 
     Examples
     --------
@@ -136,7 +140,16 @@ def load(path: str | Path) -> Any:
     >>> sj.load("model.json").score(data) == fit.score(data)
     True
     """
+    if fleet.is_fleet_file(path):
+        models = load_fleet(path, depth=2)
+        return Fleet(models, {label: HMM(model) for label, model in models.models.items()})
     return load_tracker(path) if is_state_file(path) else load_hmm(path, depth=2)
+
+
+def load_fleet(path: str | Path, depth: int = 1) -> fleet.GroupModels:
+    models = fleet.load(path)
+    warn((f"When the fleet in {path} was estimated, {doubt}" for doubt in doubts(models)), depth)
+    return models
 
 
 def load_hmm(path: str | Path, depth: int = 1) -> HMM:

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from sojourn.api.arguments import Criterion, Lengths, generator, with_lengths
 from sojourn.api.fit import Fit
+from sojourn.api.fit_each import fit_each
+from sojourn.api.fleet import Fleet
 from sojourn.api.hmm import HMM
 from sojourn.api.posterior import Posterior, sample
 from sojourn.api.queries import Queries
@@ -18,9 +20,10 @@ from sojourn.estimation.maximum_likelihood import FitOptions
 from sojourn.families.base import Family
 from sojourn.model.chains.chain import Chain, make_chain
 from sojourn.model.likelihood.estimable import bind_for_estimation
-from sojourn.model.parameterised import given
+from sojourn.model.parameterised import Parameterised, given
 from sojourn.model.spec.arguments import written_spec
 from sojourn.model.spec.spec import Spec
+from sojourn.progress import progress_bar
 from sojourn.timegrid.steps import Duplicates
 
 
@@ -169,15 +172,60 @@ class Model:
         >>> model.fit(data.y.to_numpy(), lengths=[100, 200]).converged
         True
         """
-        if not isinstance(start, Queries | None):
-            raise SojournError("start= must be an HMM, such as model.given({...}), or an earlier fit.")
-        options = FitOptions(
-            starts, None if start is None else start._model, max_iterations, tolerance, method
-        )
+        options = FitOptions(starts, _values_of(start), max_iterations, tolerance, method)
         problem = bind_for_estimation(self._spec, with_lengths(data, lengths, self._spec))
-        estimate = maximise_with_start(problem, options, generator(seed))
+        with progress_bar():
+            estimate = maximise_with_start(problem, options, generator(seed))
         warn(estimate.doubts)
         return Fit(estimate)
+
+    def fit_each(
+        self,
+        data: Any,
+        by: str | Sequence[str],
+        *,
+        seed: Seed = 0,
+        starts: int | None = None,
+        start: Queries | Fleet[Any] | None = None,
+        max_iterations: int = FitOptions.max_iterations,
+        tolerance: float = FitOptions.tolerance,
+        method: Literal["auto", "em"] = "auto",
+        executor: Any = None,
+    ) -> Fleet[Fit]:
+        """Fit this model to each group of rows on its own, just as `fit` would with the same seed.
+
+        A group that cannot be fitted stops no other. It is an error only if none can.
+
+        Parameters
+        ----------
+        data : DataFrame or dict of columns
+            The rows of all groups, which may alternate.
+        by : str or list of str
+            The column or columns that tell the groups apart.
+        seed, starts
+            As for `fit`.
+        start : HMM, Fit, Posterior or Fleet, optional
+            As for `fit`. From a fleet, each group starts at its own model; one without a model gets the usual search.
+        max_iterations, tolerance, method
+            As for `fit`.
+        executor : Executor or Dask client, optional
+            Where the fits run. By default on this machine's cores.
+
+        Returns
+        -------
+        Fleet
+            A mapping from label to `Fit`. One `SojournWarning` tells of all failed and doubtful groups.
+
+        Examples
+        --------
+        >>> fleet = model.fit_each(data.assign(sensor=["a"] * 150 + ["b"] * 150), by="sensor")
+        >>> fleet["a"].log_likelihood == model.fit(data[:150]).log_likelihood
+        True
+        """
+        earlier, common = (start._models, None) if isinstance(start, Fleet) else (None, _values_of(start))
+        options = FitOptions(starts, common, max_iterations, tolerance, method)
+        with progress_bar():
+            return fit_each(self._spec, data, by, seed, options, earlier, executor)
 
     def sample(
         self,
@@ -220,9 +268,9 @@ class Model:
         >>> sticky.draws["y.mean"].shape
         (4, 300, 2)
         """
-        return sample(
-            self._spec, with_lengths(data, lengths, self._spec), draws, burn_in, chains, priors, seed
-        )
+        data = with_lengths(data, lengths, self._spec)
+        with progress_bar():
+            return sample(self._spec, data, draws, burn_in, chains, priors, seed)
 
     def select(
         self,
@@ -271,7 +319,8 @@ class Model:
         counts = states if isinstance(states, Iterable) else [states]
         specs = [resized(self._spec, count) for count in counts]
         options = FitOptions(starts, max_iterations=max_iterations, tolerance=tolerance)
-        return rank(specs, with_lengths(data, lengths, *specs), seed, options, holdout, criterion)
+        with progress_bar():
+            return rank(specs, with_lengths(data, lengths, *specs), seed, options, holdout, criterion)
 
     def __hash__(self) -> int:
         return hash(repr(self))
@@ -282,6 +331,12 @@ class Model:
         defaults = {"transitions": make_chain(), "initial": spec.initial if spec.initial_unsaid else None}
         shown = (f"{name}={value!r}" for name, value in arguments.items() if value != defaults.get(name))
         return f"Model({', '.join(shown)})"
+
+
+def _values_of(start: Queries | None) -> Parameterised | None:
+    if not isinstance(start, Queries | None):
+        raise SojournError("start= must be an HMM, such as model.given({...}), or an earlier fit.")
+    return None if start is None else start._model
 
 
 def compare(
@@ -334,6 +389,6 @@ def compare(
         )
     specs = [model._spec for model in models]
     options = FitOptions(starts, max_iterations=max_iterations, tolerance=tolerance)
-    return rank(
-        specs, with_lengths(data, lengths, *specs), seed, options, holdout, criterion, tests_states=False
-    )
+    data = with_lengths(data, lengths, *specs)
+    with progress_bar():
+        return rank(specs, data, seed, options, holdout, criterion, tests_states=False)

@@ -13,6 +13,7 @@ from sojourn.api.hmm import HMM
 from sojourn.api.queries import Queries
 from sojourn.api.study import covariates_for, truth_of
 from sojourn.errors import whole_number
+from sojourn.progress import progress_bar
 from sojourn.report.drawing import Axes, Figure
 from sojourn.report.pages import page
 from sojourn.report.pages.plan import plan_blocks, plan_plot, plan_text
@@ -95,7 +96,8 @@ def plan(
     question = Question(truth, conditions, targets, axis, int(length or 1), int(sequences or 1), budget)
     # Refuse missing covariates here, and not in each replication.
     question.scenario(axis.lowest).simulate(0)
-    return Plan(answer.solve(question, executor))
+    with progress_bar():
+        return Plan(answer.solve(question, executor))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

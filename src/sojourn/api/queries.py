@@ -10,7 +10,7 @@ import pandas as pd
 from sojourn.api.arguments import Decoding, Lengths, generator, with_lengths
 from sojourn.api.forecast import Forecast
 from sojourn.api.plots import Plots
-from sojourn.api.tracker import Tracker, load_tracker
+from sojourn.api.tracker import Tracker, make_tracker
 from sojourn.arrays import Array, Seed
 from sojourn.diagnostics.checks import Check, check
 from sojourn.diagnostics.effects.curves import effects_table
@@ -488,16 +488,7 @@ class Queries:
         >>> hmm.tracker().update(4.0).round(2)
         array([0., 1.])
         """
-        if state is None:
-            tracker = Tracker(self._model, int(generator(seed).integers(2**53)))
-        elif history is None:
-            tracker = load_tracker(state, self._model)
-        else:
-            raise SojournError("A tracker goes on from history= or from state=. Give one of them.")
-        tracker._choose(known_states, max_sequences)
-        if history is not None:
-            tracker._take_history(history)
-        return tracker
+        return make_tracker(self._model, seed, known_states, history, state, max_sequences)
 
     def _plausible_models(self) -> list[Parameterised]:
         """Equally likely values of the parameters."""

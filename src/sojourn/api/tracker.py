@@ -9,16 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.api.arguments import generator
+from sojourn.arrays import Array, Seed
+from sojourn.diagnostics.text import some
 from sojourn.errors import SojournError, warn, whole_number
 from sojourn.inference.online import state_file
 from sojourn.inference.online.feed import Feed
 from sojourn.inference.online.feeds import MAX_SEQUENCES, Feeds, Key
+from sojourn.inference.online.fleet import FleetFeeds
 from sojourn.inference.online.history import History, plain_rows
 from sojourn.inference.states.new_data import checked_choice
-from sojourn.model import file
+from sojourn.model import file, fleet
+from sojourn.model.fleet import GroupModels
 from sojourn.model.parameterised import Parameterised
 from sojourn.printable import printable
+from sojourn.timegrid.tables.groups import spelt_label
+
+Tracked = Parameterised | GroupModels
 
 
 class Tracker:
@@ -30,7 +37,7 @@ class Tracker:
         What was amiss with the last reading, such as "co2: unreadable" or "time: late". A value that was not
         scored always has one.
     skipped : bool
-        Whether the last reading was ignored, as its time was late, repeated or unreadable.
+        Whether the last reading was ignored, as its time was late, repeated or unreadable, or its group has no model.
     count : int
         How many readings `update` has been given, skipped ones included.
 
@@ -43,8 +50,10 @@ class Tracker:
     3
     """
 
-    def __init__(self, model: Parameterised, seed: int) -> None:
-        self._feeds, self._seed = Feeds(model, MAX_SEQUENCES), seed
+    def __init__(self, model: Tracked, seed: int) -> None:
+        kind: type = FleetFeeds if isinstance(model, GroupModels) else Feeds
+        self._feeds = kind(model, MAX_SEQUENCES)
+        self._seed = seed
         self._spec, self._columns = model.spec, model.spec.responses
         self._known_states: bool | None = None
         self._key: Key | None = None
@@ -61,14 +70,19 @@ class Tracker:
             self._feeds.limit = whole_number("max_sequences", max_sequences)
 
     def _take_history(self, data: Any) -> None:
-        try:
-            readings = History(self._feeds, data, self._known_states is not False).last_readings()
-        except SojournError as error:
-            readings = plain_rows(self._spec, data)
-            doubt = f"The history is taken row by row, as a feed is, since as a table it is refused: {error}"
-            warn([doubt], 2)
-        for reading in readings:
-            self.update(reading)
+        refusals = []
+        for feeds, rows, labels in self._feeds.divided(data):
+            try:
+                readings = History(feeds, rows, self._known_states is not False).last_readings()
+            except SojournError as error:
+                readings = plain_rows(feeds.model.spec, rows)
+                refusals.append((tuple(labels.values()), error))
+            for reading in readings:
+                self.update(reading | labels)
+        for label, refusal in refusals[:1]:
+            whose = f" of {some(spelt_label(item) for item, _ in refusals)}" if label else ""
+            doubt = f"The history{whose} is taken row by row, as a feed is, since as a table it is refused: {refusal}"
+            warn([doubt], 3)
         self.count = 0
 
     def update(self, row: Any) -> Array:
@@ -271,8 +285,9 @@ class Tracker:
             "residuals": file.json_ready(list(self.residuals.values())),
             "alarms": file.json_ready(list(self.alarms.values())),
         }
+        model = self._feeds.model
         return {
-            "model": file.to_document(self._feeds.model),
+            "model": model.document if isinstance(model, GroupModels) else file.to_document(model),
             "seed": self._seed,
             "known_states": self._known_states,
             "count": self.count,
@@ -288,7 +303,10 @@ class Tracker:
             dict(zip(self._columns, map(float, last[name]), strict=True)) for name in ("residuals", "alarms")
         )
 
-    def _carry_over(self, model: Parameterised) -> None:
+    def _carry_over(self, model: Tracked) -> None:
+        if type(model) is not type(self._feeds.model):
+            kinds = ("a fleet", "one model") if isinstance(model, Parameterised) else ("one model", "a fleet")
+            raise SojournError("It tracks {}, and this is {}.".format(*kinds))
         self._residuals, self._alarms = self.residuals, self.alarms
         self._feeds, self._spec, self._columns = self._feeds.carried(model), model.spec, model.spec.responses
 
@@ -297,16 +315,44 @@ class Tracker:
         return printable(f"Tracker({'no reading yet' if self.state is None else ', '.join(shares)})")
 
 
-def is_refitted(saved: state_file.Saved, model: Parameterised) -> bool:
+def make_tracker(
+    model: Tracked,
+    seed: Seed,
+    known_states: bool | None,
+    history: Any,
+    state: str | Path | None,
+    max_sequences: int | None,
+) -> Tracker:
+    """As `HMM.tracker` documents it."""
+    if state is None:
+        tracker = Tracker(model, int(generator(seed).integers(2**53)))
+    elif history is None:
+        tracker = load_tracker(state, model)
+    else:
+        raise SojournError("A tracker goes on from history= or from state=. Give one of them.")
+    tracker._choose(known_states, max_sequences)
+    if history is not None:
+        tracker._take_history(history)
+    return tracker
+
+
+def is_refitted(saved: state_file.Saved, model: Tracked) -> bool:
     """Whether the state was saved under another model."""
-    old, new = saved.content["model"], json.loads(json.dumps(file.to_document(model)))
-    return any(old.get(part) != new.get(part) for part in ("model", "coefficients", "effects"))
+    old = saved.content["model"]
+    if isinstance(model, GroupModels):
+        return json.dumps(old) != json.dumps(model.document)
+    return not file.is_same_model(old, model)
 
 
-def resumed(saved: state_file.Saved, path: str | Path, model: Parameterised | None = None) -> Tracker:
+def _own_model(saved: state_file.Saved) -> Tracked:
+    document = saved.content["model"]
+    return (fleet if document["format"] == file.FLEET_FORMAT else file).from_document(document)
+
+
+def resumed(saved: state_file.Saved, path: str | Path, model: Tracked | None = None) -> Tracker:
     """The tracker after all of a file's answered readings, under `model` or else its own."""
     try:
-        own = model if model and not is_refitted(saved, model) else file.from_document(saved.content["model"])
+        own = model if model and not is_refitted(saved, model) else _own_model(saved)
         tracker = Tracker(own, saved.content["seed"])
         tracker._restore(saved.content)
         for reading in saved.readings:
@@ -320,7 +366,7 @@ def resumed(saved: state_file.Saved, path: str | Path, model: Parameterised | No
     return tracker
 
 
-def load_tracker(path: str | Path, model: Parameterised | None = None) -> Tracker:
+def load_tracker(path: str | Path, model: Tracked | None = None) -> Tracker:
     saved = state_file.read(path)
     tracker = resumed(saved, path, model)
     if saved.unanswered is not None:

@@ -13,6 +13,7 @@ def decode(
     data: DataPath,
     /,
     *,
+    by: list[str] | None = None,
     reading: ReadingFlags = NO_READING_FLAGS,
     method: str = "viterbi",
     known_states: Annotated[bool | None, Parameter(negative="--no-known-states")] = None,
@@ -24,9 +25,11 @@ def decode(
     Parameters
     ----------
     model
-        A saved model.
+        A saved model or fleet.
     data
         A text, workbook, Parquet, JSON, zip, Stata, SPSS, SAS or R file, or - for standard input.
+    by
+        The column that tells groups apart, each of which is taken on its own. A saved fleet knows it.
     method
         viterbi for the most probable path, or local for the most probable state of each step.
     known_states
@@ -38,18 +41,24 @@ def decode(
     """
     import pandas as pd
 
-    from sojourn.api.hmm import load_hmm
-    from sojourn.cli import inputs, outputs
+    from sojourn.api.hmm import HMM
+    from sojourn.cli import fleets, inputs, outputs
     from sojourn.io.files import refuse_overwrite
     from sojourn.model.likelihood.problem import steps_of
 
-    refuse_overwrite([output], [model, data], dash=True)
-    hmm = load_hmm(model)
-    with outputs.working():
-        table = inputs.read_for(hmm._model.spec, data, reading)
-        steps = steps_of(hmm._model.spec, table)
+    def decoded(hmm: HMM, rows: pd.DataFrame, _label: object) -> pd.DataFrame:
+        steps = steps_of(hmm._model.spec, rows)
         # The library refuses an unknown method, and suggests the nearest.
         states = hmm.decode(steps, method=cast(Any, method), known_states=known_states)
         probabilities = hmm.smoothed(steps, known_states=known_states).add_prefix("probability_").round(6)
+        return pd.concat([states, probabilities], axis=1)
+
+    refuse_overwrite([output], [model, data], dash=True)
+    with outputs.working():
+        models = fleets.Models(model, by)
+        table = inputs.read_for(models.spec, data, reading, by=models.by)
+        found = pd.concat(models.for_each(table, decoded, "Decoding", "could not be decoded").values())
+    # As labels, the states stay whole numbers beside the empty cells of a failed group.
+    found = found.assign(state=pd.Categorical(found.state, models.spec.labels)).reindex(table.index)
     table = table.rename(columns={"state": "given_state"})
-    outputs.write_table(pd.concat([table, states, probabilities], axis=1), output, json)
+    outputs.write_table(pd.concat([table, found], axis=1), output, json)

@@ -1,7 +1,7 @@
 """sojourn forecast."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -14,6 +14,7 @@ def forecast(
     /,
     *,
     steps: int,
+    by: list[str] | None = None,
     covariates: Path | None = None,
     level: float = 0.95,
     draws: int | None = None,
@@ -28,13 +29,16 @@ def forecast(
     Parameters
     ----------
     model
-        A saved model.
+        A saved model or fleet.
     data
         A text, workbook, Parquet, JSON, zip, Stata, SPSS, SAS or R file, or - for standard input.
     steps
         How many steps ahead.
+    by
+        The column that tells groups apart, each of which is taken on its own. A saved fleet knows it.
     covariates
         A file with the future values of the model's covariates, a row a step. Cycles need none.
+        If it has the column of --by, each group takes its own rows.
     level
         The probability within the interval.
     draws
@@ -48,45 +52,18 @@ def forecast(
     json
         One JSON object with index, states, summary, scales and, for labels, probabilities.
     """
-    import pandas as pd
-
-    from sojourn.api.hmm import load_hmm
-    from sojourn.cli import inputs, outputs
+    from sojourn.cli import fleets, inputs, outputs
+    from sojourn.cli import forecast_tables as tables
     from sojourn.io.files import refuse_overwrite
 
+    def predicted(hmm: Any, rows: Any, label: Any) -> tables.Tables:
+        result = hmm.forecast(steps, rows, ahead(label), draws=draws, seed=seed, known_states=known_states)
+        return tables.of_forecast(result, level, dict(zip(models.by, label, strict=True)))
+
     refuse_overwrite([output], [model, data, covariates], dash=True)
-    hmm = load_hmm(model)
-    spec = hmm._model.spec
     with outputs.working():
-        table, ahead = inputs.read_for(spec, data, reading), inputs.read_covariates(spec, covariates, reading)
-        result = hmm.forecast(steps, table, ahead, draws=draws, seed=seed, known_states=known_states)
-        summaries = {name: result.summary(level, name) for name in spec.responses}
-        names = [item.column for item in spec.margins if item.kind == "label"]
-        labels = {name: result.probabilities(name) for name in names}
-    for name, summary in summaries.items():
-        if result.scales[name] != name:
-            outputs.note(f"The forecast is of {result.scales[name]}, not of {name} itself.")
-        if "mean" in summary and (summary["mean"].isna() & summary["median"].notna()).any():
-            outputs.note(
-                f"Where the mean of {name} is empty, the forecast's tails are too heavy to have one."
-            )
-        if "present" in summary:
-            outputs.note(
-                f"The figures of {name} are given that it has a value; present is the chance of that."
-            )
-    several = len(summaries) > 1
-    summary = pd.concat([part.add_prefix(f"{name}_" * several) for name, part in summaries.items()], axis=1)
-    index = result.index.to_frame()
-    if json:
-        content = {
-            "index": index,
-            "states": result.states.to_numpy(),
-            "summary": summary,
-            "scales": result.scales,
-            "probabilities": labels,
-        }
-        outputs.write_text(outputs.json_text(content), output)
-        return
-    shares = [part.add_prefix(f"{name}=") for name, part in labels.items()]
-    parts = [index, summary, *shares, result.states.add_prefix("probability_")]
-    outputs.write_table(pd.concat(parts, axis=1), output, False)
+        models = fleets.Models(model, by)
+        table = inputs.read_for(models.spec, data, reading, by=models.by)
+        ahead = models.rows_by_label(inputs.read_covariates(models.spec, covariates, reading, models.by))
+        parts = models.for_each(table, predicted, "Forecasting", "could not be forecast")
+    tables.write(tables.joined(list(parts.values())), output, json)

@@ -1,9 +1,9 @@
 """From flags and files to models and data."""
 
-import json
 import re
 import shlex
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -19,30 +19,40 @@ from sojourn.formulas.response import Response
 from sojourn.formulas.syntax import quote
 from sojourn.io.reading import ANY_TIMES, read_table
 from sojourn.model.description import described_spec, description_of, flat_settings, read_toml
-from sojourn.model.file import read_small_file
+from sojourn.model.file import parsed, read_bytes
+from sojourn.model.fleet import with_sequence
 from sojourn.model.likelihood.problem import steps_of
 from sojourn.model.spec.arguments import MAX_STATES
 from sojourn.model.spec.derived import totals
 from sojourn.model.spec.spec import Spec
 from sojourn.timegrid.gridding.order import refuse_newest_first
 from sojourn.timegrid.rows import NOTES
+from sojourn.timegrid.tables.columns import is_mostly_text, numbers_in
+from sojourn.timegrid.tables.groups import grouped
 
 _LASTING = "where", "melt", "missing", "labels"
 
 
-def read_for(spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, ...] = ()) -> pd.DataFrame:
+def read_for(
+    spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, ...] = (), by: tuple[str, ...] = ()
+) -> pd.DataFrame:
     """The columns that a model needs. What was skipped is printed, for a command that has no summary."""
-    data = _read(spec, path, reading, optional)
+    data = _read(spec, path, reading, optional, by=by)
     if NOTES in data.attrs:
         note(data.attrs[NOTES])
     return data
 
 
 def _read(
-    spec: Spec, path: str, reading: ReadingFlags, optional: tuple[str, ...] = (), bare: Collection[str] = ()
+    spec: Spec,
+    path: str,
+    reading: ReadingFlags,
+    optional: tuple[str, ...] = (),
+    bare: Collection[str] = (),
+    by: tuple[str, ...] = (),
 ) -> pd.DataFrame:
-    """`bare` are the responses whose family is yet to be chosen."""
-    request = spec.request
+    """`bare` are the responses whose family is yet to be chosen. With `by`, a faulty cell is left to its group."""
+    request = with_sequence(spec, by).request
     optional = (*optional, *totals(spec), *filter(None, [spec.known_states, spec.time_of_day]))
     times = [name for name in (request.time, request.time_of_day) if name]
     columns = [*request.columns, *request.sequence, *times]
@@ -57,7 +67,7 @@ def _read(
         options["missing"] = [*options.get("missing", ()), "NA"]
     unordered = request.time is None and spec.responses[0] in required
     wanted = [*optional, *[ANY_TIMES] * unordered]
-    data = read_table(path, required, time=times, labels=labels, optional=wanted, **options)
+    data = read_table(path, required, time=times, labels=labels, optional=wanted, strict=not by, **options)
     if not unordered:
         return data
     refuse_newest_first(data, request)
@@ -74,16 +84,18 @@ def pairs(flag: str, texts: list[str] | None, mark: str | None = None) -> dict[s
     return found
 
 
-def read_covariates(spec: Spec, path: Path | None, reading: ReadingFlags) -> pd.DataFrame | None:
+def read_covariates(
+    spec: Spec, path: Path | None, reading: ReadingFlags, by: tuple[str, ...] = ()
+) -> pd.DataFrame | None:
     """The covariates of steps whose responses are yet to come."""
     if path is None:
         return None
-    others = (*spec.responses, *spec.sequence, *filter(None, [spec.time]))
-    return read_for(spec, str(path), reading, optional=others)
+    others = (*spec.responses, *spec.sequence, *by, *filter(None, [spec.time]))
+    return read_for(spec, str(path), reading, others, by)
 
 
 def specs_and_data(
-    flags: ModelFlags, path: str, reading: ReadingFlags, start: Spec | None = None
+    flags: ModelFlags, path: str, reading: ReadingFlags, start: Spec | None = None, by: tuple[str, ...] = ()
 ) -> tuple[list[Spec], pd.DataFrame]:
     """A spec for each number of states, with a family chosen for each bare column.
 
@@ -109,11 +121,19 @@ def specs_and_data(
         return [described_spec(settings | {"emissions": chosen, "states": states}) for states in counts]
 
     first = specs(dict.fromkeys(bare, "Normal"))[0]
-    data = _read(first, path, reading, bare=[response.column for response in bare.values()])
+    data = _read(first, path, reading, bare=[response.column for response in bare.values()], by=by)
     is_differenced = any(response.level for response in bare.values())
-    columns = steps_of(first, data).columns if is_differenced else data
+    columns = _differences(first, data, by) if is_differenced else data
     values = {k: pd.Series((columns if r.level else data)[r.column]) for k, r in bare.items()}
     return specs({k: _family_for(response, values[k]) for k, response in bare.items()}), data
+
+
+def _differences(spec: Spec, data: pd.DataFrame, by: tuple[str, ...]) -> dict[str, Any]:
+    """The columns as the model has them; with `by`, those of the first group that can be put on a grid."""
+    for _, rows in grouped(data, by) if by else ():
+        with suppress(SojournError):
+            return steps_of(spec, rows).columns
+    return steps_of(with_sequence(spec, by), data).columns
 
 
 def lasting(reading: ReadingFlags) -> dict[str, Any]:
@@ -123,7 +143,7 @@ def lasting(reading: ReadingFlags) -> dict[str, Any]:
 
 def read_as_before(reading: ReadingFlags, start: Path) -> ReadingFlags:
     """With the lasting flags of a saved model, where none is given."""
-    saved = {} if start.suffix.lower() == ".toml" else json.loads(read_small_file(start)).get("reading", {})
+    saved = {} if start.suffix.lower() == ".toml" else parsed(read_bytes(start), start, _reading_of)
     saved = {
         name: list(map(str, saved[name])) for name in _LASTING if name in saved and not getattr(reading, name)
     }
@@ -131,6 +151,10 @@ def read_as_before(reading: ReadingFlags, start: Path) -> ReadingFlags:
         flags = " ".join(f"--{name} {shlex.quote(value)}" for name in saved for value in saved[name])
         note(f"Reading with {flags}, as for {start}. To drop one, give it empty, as in --where ''.")
     return replace(reading, **saved)
+
+
+def _reading_of(document: Any) -> dict[str, Any]:
+    return document.get("reading", {}) if isinstance(document, dict) else {}
 
 
 def _settings(flags: ModelFlags) -> dict[str, Any]:
@@ -189,6 +213,10 @@ def _response(text: str) -> Response:
 
 
 def _family_for(response: Response, column: pd.Series) -> str:
+    if column.dtype == object and not is_mostly_text(
+        column
+    ):  # with stray cells, which their groups will refuse
+        column = pd.Series(numbers_in(column)[0])
     values = column.dropna()
     if isinstance(values.dtype, pd.StringDtype) and values.str.isdecimal().all():  # padded with zeros
         values = values.astype(float)

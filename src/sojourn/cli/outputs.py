@@ -4,23 +4,20 @@ import json
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numba.core import event
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from sojourn.cli.streams import note as note
 from sojourn.diagnostics.checks import Check
 from sojourn.io.files import write_atomically
 from sojourn.io.writing import csv_text, time_text
 from sojourn.printable import printable
-from sojourn.progress import listening
+from sojourn.progress import progress_bar
 
 
 def _plain(value: Any) -> Any:
@@ -92,21 +89,7 @@ class _CompileNotice(event.Listener):
 @contextmanager
 def working() -> Iterator[None]:
     """Says when kernels compile, shows warnings as notes, and on a terminal draws a bar once work takes long."""
-    console, begun = Console(stderr=True), monotonic()
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
-    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    task = bar.add_task("", total=1)
-
-    def show(description: str, share: float) -> None:
-        bar.update(task, description=printable(description), completed=min(share, 0.999))
-        if monotonic() - begun > 0.5:
-            bar.start()
-
-    with ExitStack() as stack:
-        stack.enter_context(event.install_listener("numba:compile", _CompileNotice()))
-        stack.enter_context(warnings.catch_warnings())
+    with event.install_listener("numba:compile", _CompileNotice()), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
-        if console.is_terminal:
-            stack.enter_context(listening(show))
-            stack.callback(bar.stop)
-        yield
+        with progress_bar(after=0.5):  # the user has waited for the imports already
+            yield

@@ -15,6 +15,7 @@ def track(
     model: Path,
     /,
     *,
+    by: list[str] | None = None,
     state: Path | None = None,
     history: Path | None = None,
     reading: ReadingFlags = NO_READING_FLAGS,
@@ -26,8 +27,8 @@ def track(
     """Follow a live feed from standard input, answering each line at once on standard output.
 
     Lines are CSV under a header, JSON objects, or bare values in the order
-    time, responses, covariates. Each answer holds the most probable state, the
-    probability of every state, the pseudo-residual as an alarm, and flags.
+    time, responses, covariates, group. Each answer holds the most probable state,
+    the probability of every state, the pseudo-residual as an alarm, and flags.
     A bad reading counts as missing, and a late or repeated one is skipped.
 
     The reading flags are for --history. The feed too follows --where, --missing,
@@ -36,7 +37,9 @@ def track(
     Parameters
     ----------
     model
-        A saved model.
+        A saved model or fleet.
+    by
+        The column that tells groups apart, each of which is taken on its own. A saved fleet knows it.
     state
         A file that is kept current with each line. If it exists the tracker goes on from it, also under a
         refitted model.
@@ -51,9 +54,8 @@ def track(
     json
         Write a JSON object a line instead of CSV.
     """
-    from sojourn.api.hmm import load_hmm
-    from sojourn.api.tracker import is_refitted, resumed
-    from sojourn.cli import inputs, outputs
+    from sojourn.api.tracker import is_refitted, make_tracker, resumed
+    from sojourn.cli import fleets, inputs, outputs
     from sojourn.cli.tracking.answers import Answers, output_has_lines
     from sojourn.cli.tracking.line_format import LineFormat
     from sojourn.cli.tracking.lines import LineReader
@@ -66,23 +68,23 @@ def track(
     if str(history) == "-":
         raise SojournError("Standard input is the feed. Give --history the name of a file.")
     lines = LineReader(sys.stdin, reading.encoding)
-    hmm = load_hmm(model)
-    spec = hmm._model.spec
     with outputs.working(), state_file.locked(state) if state else nullcontext():
+        models = fleets.Models(model, by)
+        tracked = models.tracked()
         saved = state_file.read(state) if state and expanded(state).exists() else None
         if state and saved:
-            tracker = resumed(saved, state, hmm._model)
+            tracker = resumed(saved, state, tracked)
             tracker._choose(known_states, max_sequences)
             count = tracker.count + (saved.unanswered is not None)
             outputs.note(f"Going on from {state}, which has had {counted(count, 'reading')}.")
-            if is_refitted(saved, hmm._model):
+            if is_refitted(saved, tracked):
                 outputs.note(
                     "It was saved under another model, so this one has filtered its latest readings again."
                 )
         else:
-            past = inputs.read_for(spec, str(history), reading) if history else None
-            tracker = hmm.tracker(seed, known_states=known_states, history=past, max_sequences=max_sequences)
-        form = LineFormat(spec, reading, saved and saved.content.get("form"))
+            past = inputs.read_for(models.spec, str(history), reading, by=models.by) if history else None
+            tracker = make_tracker(tracked, seed, known_states, past, None, max_sequences)
+        form = LineFormat(tracked.spec, reading, saved and saved.content.get("form"), models.by)
         answers = Answers(tracker, form, json)
         if saved and "answers" in saved.content:
             answers.restore(saved.content["answers"], is_appended)

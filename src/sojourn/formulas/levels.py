@@ -40,7 +40,13 @@ def observed_levels(values: Column, owner: str) -> list[Any]:
 
 
 def positions(labels: Iterable[Any], known: list[Any]) -> Array:
-    """Each label's place among the known ones, or -1. A file cannot tell 1 from "1" or "01", so text counts too."""
+    """Each label's place among the known ones, or -1."""
+    find = position_among(known)
+    return np.array([find(plain_label(label)) for label in labels], int)
+
+
+def position_among(known: list[Any]) -> Callable[[Any], int]:
+    """Finds a plain label's place, or -1. A file cannot tell 1 from "1" or "01", so text counts too."""
     place = {str(label): k for k, label in enumerate(known)} | {label: k for k, label in enumerate(known)}
     by_number = {_number(label): k for k, label in enumerate(known) if isinstance(label, str)}
 
@@ -49,7 +55,7 @@ def positions(labels: Iterable[Any], known: list[Any]) -> Array:
             return k
         return place.get(_number(label), -1) if isinstance(label, str) else by_number.get(label, -1)
 
-    return np.array([find(plain_label(label)) for label in labels], int)
+    return find
 
 
 def _number(text: str) -> int | None:

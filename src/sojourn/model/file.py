@@ -1,6 +1,8 @@
 """The model file: versioned JSON, with no code in it."""
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,8 @@ from sojourn.model.spec.layout import Layout
 from sojourn.model.spec.migration import arguments_from_format_1
 
 FORMAT, VERSION = "sojourn model", 2
+FLEET_FORMAT = "sojourn fleet"
+_DEFINING = "model", "coefficients", "effects"  # the parts of a document from which all else follows
 MAX_BYTES = 50_000_000  # so that a data file, given by mistake, is refused at once
 
 
@@ -36,15 +40,41 @@ def to_document(model: Parameterised) -> dict[str, Any]:
     return document | ({"doubts": list(model.doubts)} if model.doubts else {})
 
 
-def from_document(document: Any) -> Parameterised:
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise SojournError("It is not a Sojourn model file.")
-    if (version := document.get("version")) not in (1, VERSION):
+def is_same_model(document: dict[str, Any], model: Parameterised) -> bool:
+    own = to_document(model)
+    return all(json.dumps(own.get(part)) == json.dumps(document.get(part)) for part in _DEFINING)
+
+
+def check_version(document: dict[str, Any], newest: int) -> int:
+    if (version := document.get("version")) not in range(1, newest + 1):
         raise SojournError(
-            f"It has format version {version!r}, and this Sojourn reads up to {VERSION}. If it comes from a "
+            f"It has format version {version!r}, and this Sojourn reads up to {newest}. If it comes from a "
             "newer release, upgrade Sojourn."
         )
+    return document["version"]
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
     try:
+        yield
+    except SojournError:
+        raise
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError, OverflowError) as error:
+        raise SojournError(f"It is damaged ({type(error).__name__}: {error}).") from error
+
+
+def from_document(document: Any) -> Parameterised:
+    kind = document.get("format") if isinstance(document, dict) else None
+    if kind == FLEET_FORMAT:
+        raise SojournError(
+            "It holds a model for each of many groups, and one model is needed here. Save one with "
+            "sojourn.load(path)[label].save(...)."
+        )
+    if kind != FORMAT:
+        raise SojournError("It is not a Sojourn model file.")
+    version = check_version(document, VERSION)
+    with refusing_damage():
         arguments = arguments_from_format_1(document["model"]) if version == 1 else document["model"]
         layout = Layout(make_spec(**arguments))
         tensors = {key: as_numbers(key, document["coefficients"][key]) for key in layout.shapes}
@@ -54,10 +84,6 @@ def from_document(document: Any) -> Parameterised:
         model = Parameterised(layout, tensors, _effects(layout, document.get("effects", {})), doubts)
         with np.errstate(all="ignore"):
             _check_agreement(model, document["parameters"])
-    except SojournError:
-        raise
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError, OverflowError) as error:
-        raise SojournError(f"It is damaged ({type(error).__name__}: {error}).") from error
     return model
 
 
@@ -86,22 +112,30 @@ def save(model: Parameterised, path: str | Path, reading: dict[str, Any] | None 
     write_atomically(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
 
 
-def read_small_file(path: str | Path) -> bytes:
-    """The bytes of a model or study description."""
+def read_bytes(path: str | Path, most: int = -1) -> bytes:
     try:
         with expanded(path).open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            return file.read(most)
     except OSError as error:
         raise SojournError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_small_file(path: str | Path) -> bytes:
+    """The bytes of a model or study description."""
+    content = read_bytes(path, MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise SojournError(f"{path} is larger than {MAX_BYTES // 10**6} MB, the limit for a model file.")
     return content
 
 
 def load(path: str | Path) -> Parameterised:
-    content = read_small_file(path)
+    return parsed(read_small_file(path), path, from_document)
+
+
+def parsed(content: bytes, path: str | Path, build: Callable[[Any], Any]) -> Any:
+    """What `build` makes of a file's JSON."""
     try:
-        return from_document(json.loads(content))
+        return build(json.loads(content))
     except SojournError as error:
         raise SojournError(f"Cannot load {path}. {error}") from error
     except (ValueError, RecursionError) as error:

@@ -34,10 +34,12 @@ _MOST_GREETINGS = 10  # lines before the first that can be used; after more, the
 class LineFormat:
     """What the lines hold. A logger may greet, be joined in mid-line, or start again with its header."""
 
-    def __init__(self, spec: Spec, flags: ReadingFlags, saved: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, spec: Spec, flags: ReadingFlags, saved: dict[str, Any] | None = None, by: tuple[str, ...] = ()
+    ) -> None:
         """`saved` is the form of the feed that this one goes on from. It holds until a header says otherwise."""
         saved = saved or {}
-        self._spec, self._given = spec, checked_separator(flags.separator)
+        self._spec, self._by, self._given = spec, by, checked_separator(flags.separator)
         self._decimal = flags.decimal or saved.get("decimal", ".")
         if self._decimal not in (".", ","):
             raise unknown("decimal mark", self._decimal, ".,")
@@ -49,7 +51,7 @@ class LineFormat:
         self._times = [name for name in (spec.time, spec.time_of_day) if name]
         self._needed = [*self._times * spec.reads_time, *spec.responses]
         self._needed += [name for name in spec.covariates if name not in totals(spec)]
-        self._needed += [name for name in self._where if name not in self._needed]
+        self._needed += [name for name in dict.fromkeys((*by, *self._where)) if name not in self._needed]
         self._columns = dict.fromkeys((*self._needed, *spec.request.columns, *spec.sequence, *self._times))
         self._plain_names = list(map(plain, self._needed))
         kinds = spec.request.columns
@@ -140,7 +142,8 @@ class LineFormat:
 
     def _blank(self, cell: str | None) -> Reading:
         """Where lines have stamps, one without is skipped, and the next stamp shows the gap."""
-        return dict.fromkeys([*self._spec.responses, *self._times * self.is_stamped], cell)
+        cells = dict.fromkeys([*self._spec.responses, *self._times * self.is_stamped], cell)
+        return cells | dict.fromkeys(self._by)
 
     def _separator_in(self, line: str) -> str:
         usual = "," if self._decimal == "." else ";"

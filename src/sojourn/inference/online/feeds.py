@@ -6,7 +6,7 @@ from typing import Any
 
 from sojourn.errors import SojournError
 from sojourn.formulas.levels import positions
-from sojourn.inference.online.cells import Cells, Memo, read_label
+from sojourn.inference.online.cells import Cells, Memo, Row, read_label
 from sojourn.inference.online.feed import Feed
 from sojourn.inference.online.filter import FilterModel
 from sojourn.model.of_group import of_group
@@ -71,6 +71,10 @@ class Feeds:
     def _of_groups(self, *known: tuple[str, str]) -> FilterModel:
         model = of_group(self.model, dict(known)) if self.model.spec.groups else self.model
         return FilterModel(model, self.cells)
+
+    def divided(self, data: Any) -> list[tuple["Feeds", Any, Row]]:
+        """A table as the parts that have one model, each with its feeds and the labels that set it apart."""
+        return [(self, data, {})]
 
     def carried(self, model: Parameterised) -> "Feeds":
         """Under another model of the same columns."""

@@ -40,7 +40,7 @@ def read_column(name: str, text: pa.ChunkedArray, sheet: Sheet, options: ReadOpt
         try:
             return _dates(name, values, sheet, options)
         except SojournError:
-            if name == options.time or options.required:
+            if (name == options.time and options.strict) or options.refuses_cells:
                 raise
     return read_labels(name, text, sheet, options)
 
@@ -90,7 +90,7 @@ def _numbers(name: str, text: pa.ChunkedArray, sheet: Sheet, options: ReadOption
     if numbers is not None:
         return _without_codes(name, numbers.to_pandas(), sheet, options)
     stray = ~numerals.are_numbers(numerals.undressed(text), decimal) & mask(text.is_valid())
-    if not options.required:
+    if not options.refuses_cells:
         clear = _numbers(name, pc.if_else(pa.array(stray), None, text), sheet, options)
         return clear.astype(object).mask(stray, text.to_pandas())
     row = stray.argmax()
@@ -112,7 +112,7 @@ def _without_codes(name: str, numbers: pd.Series, sheet: Sheet, options: ReadOpt
         return numbers
     for code in missing_codes(options.missing or ()):
         numbers = numbers.mask(numbers == code)
-    if not options.real_values:
+    if options.strict and not options.real_values:
         is_measure = name in options.required and name not in (*options.labels, options.time)
         columns.refuse_missing_code(name, numbers.to_numpy(), sheet.rows, positive=is_measure)
     return numbers

@@ -45,6 +45,7 @@ class ReadOptions:
     encoding: str | None
     where: dict[str, tuple[str, ...]]
     melt: dict[str, tuple[str, ...]]
+    strict: bool
 
     @property
     def time(self) -> str | None:
@@ -55,6 +56,11 @@ class ReadOptions:
         """The names that the header must have."""
         made = (*self.melt, WAVE, ROW) if self.melt else ()
         return [name for name in (*self.required, *self.where) if name not in made]
+
+    @property
+    def refuses_cells(self) -> bool:
+        """Whether a faulty cell stops the reading, and not only a model that uses it."""
+        return self.strict and bool(self.required)
 
     @property
     def real_values(self) -> bool:

@@ -43,6 +43,7 @@ def read_table(
     keep_empty_rows: bool = False,
     exact_labels: bool = False,
     encoding: str | None = None,
+    strict: bool = True,
 ) -> pd.DataFrame:
     """Read text, a workbook, Parquet, JSON, or a file of Stata, SPSS, SAS or R, with numbers and times parsed.
 
@@ -81,6 +82,9 @@ def read_table(
         Take labels that differ only in letter case as different.
     encoding : str, optional
         A code page such as "cp1251", for text that is not UTF-8, UTF-16 or Windows-1252.
+    strict : bool, default True
+        If False, a cell that is no number or no date, or a code such as -999, is kept for the model to refuse. In
+        `Model.fit_each` it then costs only its own group.
 
     Returns
     -------
@@ -126,6 +130,7 @@ def read_table(
         keep_empty_rows=keep_empty_rows,
         exact_labels=exact_labels,
         encoding=encoding,
+        strict=strict,
         where={name: _names(values) for name, values in (where or {}).items()},
         melt={name: _names(patterns) for name, patterns in (melt or {}).items()},
     )

@@ -20,7 +20,7 @@ from sojourn.errors import SojournError
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.estimation.mle.estimate import Estimate
 from sojourn.model.parameterised import Parameterised
-from sojourn.progress import announce
+from sojourn.progress import announce, progress_bar
 from sojourn.report.drawing import figures
 from sojourn.report.drawing.panels import Panel, arrange
 from sojourn.report.drawing.timeline import Timeline
@@ -71,9 +71,10 @@ def write_report(
         "Estimates": _estimates(source),
     }
     sections = {}
-    for done, (name, blocks) in enumerate(parts.items()):
-        announce("Writing the report", done / len(parts))
-        sections[name] = list(blocks)
+    with progress_bar():
+        for done, (name, blocks) in enumerate(parts.items()):
+            announce("Writing the report", done / len(parts))
+            sections[name] = list(blocks)
     return page.write(path, findings.title(inspection), findings.subtitle(inspection), sections)
 
 

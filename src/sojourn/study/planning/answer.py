@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from sojourn.parallel.workers import Workers
 from sojourn.progress import announce
 from sojourn.study.distinctiveness import distances
 from sojourn.study.planning.asymptotics import Asymptotics
@@ -13,7 +14,8 @@ from sojourn.study.planning.crossing import CurvePoint, kernel_weights
 from sojourn.study.planning.question import Question
 from sojourn.study.planning.search import SizeSearch
 from sojourn.study.planning.targets import FEW_FAILURES, Target
-from sojourn.study.running.workers import Workers
+from sojourn.study.running.replication import replicate
+from sojourn.study.running.runner import prepare
 
 Obstacle = Literal["identical", "ceiling", "by_sequence", "far", "limit"]
 _PROBE_STEPS = 10_000  # the size at which a hopeless target is tried
@@ -85,8 +87,8 @@ def solve(question: Question, executor: Any) -> Answer:
             return Answer(question, asymptotics, [], target, None, obstacle="ceiling")
     question = _up_to_the_best(question, asymptotics)
     start = _start(question, asymptotics)
-    with Workers(executor) as workers:
-        workers.prepare({question.scenario(start): question.replications or _USUAL_REPLICATIONS})
+    with Workers(replicate, executor) as workers:
+        prepare(workers, {question.scenario(start): question.replications or _USUAL_REPLICATIONS})
         search = SizeSearch(question, workers)
         if min(asymptotics.scan.values()) > _HOPELESS and (verdict := _hopeless(search, asymptotics, start)):
             return verdict

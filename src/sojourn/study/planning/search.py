@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from sojourn.parallel.workers import Workers
 from sojourn.study.planning.crossing import Crossing, CurvePoint, find_crossing
 from sojourn.study.planning.question import Question
 from sojourn.study.running.runner import complete
-from sojourn.study.running.workers import Workers
 
 _FIRST = 32  # replications at a new point
 _PRECISION = 0.07  # half the interval, in positions: about 7% of a size

@@ -7,32 +7,42 @@ import numpy as np
 
 from sojourn.errors import SojournError
 from sojourn.io.files import PathLike
-from sojourn.progress import announce
+from sojourn.parallel.workers import Workers
+from sojourn.progress import announce, progress_bar
 from sojourn.study.design import StudyDesign
 from sojourn.study.records import Records
+from sojourn.study.running.replication import replicate
 from sojourn.study.running.store import Store
-from sojourn.study.running.workers import Job, Workers
 from sojourn.study.scenario import Scenario
 
 Results = dict[Scenario, Records]
+Job = tuple[Scenario, list[int]]
 
 
 def run_study(design: StudyDesign, directory: PathLike | None, executor: Any) -> Results:
     store = None if directory is None else Store(directory)
-    workers = Workers(executor)
+    workers = Workers(replicate, executor)
     if store:
         store.claim(design)
     done = store.results(design) if store else {}
     try:
-        with workers:
-            workers.prepare(
-                {item: count - len(done.get(item, ())) for item, count in design.scenarios.items()}
+        with workers, progress_bar():
+            prepare(
+                workers, {item: count - len(done.get(item, ())) for item, count in design.scenarios.items()}
             )
             return complete(design.scenarios, done, workers, "Running the study", store)
     except SojournError as error:
         if store is None:
             raise
         raise SojournError(f"{error} Finished work is kept in {store.root}. Run again to go on.") from error
+
+
+def prepare(workers: Workers, expected: Mapping[Scenario, int]) -> None:
+    """Decide where all jobs will run, from the number of replications expected of each scenario."""
+    estimator = next(iter(expected)).conditions.estimator
+    seconds = sum(estimator.serial_seconds(s.entries.layout, s.size) * n for s, n in expected.items())
+    is_compiled = all(estimator.is_compiled(scenario.spec) for scenario in expected)
+    workers.expect(sum(expected.values()), seconds, is_compiled)
 
 
 def complete(
@@ -43,7 +53,7 @@ def complete(
     jobs = [job for scenario, count in counts.items() for job in _jobs(scenario, count, done.get(scenario))]
     total, spent = sum(_cost(scenario) * len(numbers) for scenario, numbers in jobs), 0
     announce(task, 0)
-    for scenario, records in workers.run(jobs):
+    for (scenario, _), records in workers.run(jobs):
         if store:
             store.add(scenario, records)
         parts[scenario].append(records)

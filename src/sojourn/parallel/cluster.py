@@ -2,12 +2,17 @@
 
 import importlib
 import pickle
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any
 
 import cloudpickle
 import distributed
+
+from sojourn.errors import SojournError
+
+_CUT_OFF = "The connection to the Dask scheduler was lost."
+_KILLED = "One Dask worker after another died on the same job. Give them more memory."
 
 
 class Cluster(Executor):
@@ -34,13 +39,19 @@ class Cluster(Executor):
             function, arguments = pickle.loads(job)
             return function(*arguments)
 
-        self.check()
+        if self._is_cut_off:
+            raise BrokenExecutor(_CUT_OFF)
         return self._jobs.submit(run, self._release, cloudpickle.dumps((function, arguments)))
 
-    def check(self, done: Iterable[Future[Any]] = ()) -> None:
-        """Raise if the cluster has failed. Without its scheduler, a job may stay pending for ever."""
+    @property
+    def _is_cut_off(self) -> bool:
         connection = self._client.scheduler_comm
-        if connection is None or connection.closed():
-            raise BrokenExecutor("The connection to the Dask scheduler was lost.")
-        if any(not job.cancelled() and isinstance(job.exception(), distributed.KilledWorker) for job in done):
-            raise BrokenExecutor("One Dask worker after another died on the same job. Give them more memory.")
+        return connection is None or connection.closed()
+
+    def failures(self, jobs: Sequence[Future[Any]]) -> dict[Future[Any], Exception]:
+        """The jobs that the cluster has failed. Without its scheduler, one may stay pending for ever."""
+        errors = {job: job.exception() for job in jobs if job.done() and not job.cancelled()}
+        if self._is_cut_off:
+            return {job: BrokenExecutor(_CUT_OFF) for job in jobs if errors.get(job, True)}
+        killed = (job for job, error in errors.items() if isinstance(error, distributed.KilledWorker))
+        return {job: SojournError(_KILLED) for job in killed}

@@ -1,0 +1,1 @@
+"""Independent jobs on this machine's cores, on an executor or on a Dask cluster."""
