@@ -10,3 +10,15 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the reference data are not here")
     return folder
+
+
+@pytest.fixture
+def client():
+    """Of a Dask cluster within this process."""
+    distributed = pytest.importorskip("distributed")
+    local = {"processes": False, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

@@ -54,17 +54,6 @@ def test_a_worker_ends_when_its_parents_pipe_closes_though_its_parent_id_stays()
         assert multiprocessing.connection.wait([worker.sentinel], 60)
 
 
-@pytest.fixture
-def client():
-    distributed = pytest.importorskip("distributed")
-    local = {"processes": False, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
-    with (
-        distributed.LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
 def after_first_job(monkeypatch, event):
     events = [event]
     monkeypatch.setattr(workers, "_HANDED_OUT", 1)

@@ -11,7 +11,6 @@ import pandas as pd
 from sojourn.api.queries import Queries
 from sojourn.api.tracker import Tracker, make_tracker
 from sojourn.arrays import Seed
-from sojourn.diagnostics import text
 from sojourn.diagnostics.summaries import fleet as summaries
 from sojourn.model import fleet
 from sojourn.model.fleet import GroupModels
@@ -144,5 +143,4 @@ class Fleet(Mapping[Any, Member]):
         return page.fragment([page.paragraph(heading), page.table(table), page.bullets(notes)])
 
     def __repr__(self) -> str:
-        heading, table, notes = summaries.outline(self._models, self._table)
-        return text.paragraphs(heading, text.folded_table(table), text.bullets(notes))
+        return summaries.fleet_text(self._models, self._table)

@@ -13,7 +13,7 @@ from sojourn.api.tracker import Tracked
 from sojourn.cli import inputs, outputs
 from sojourn.cli.cluster import cluster
 from sojourn.cli.flags import ModelFlags, ReadingFlags
-from sojourn.diagnostics.summaries.fleet import gathered, unlabelled
+from sojourn.diagnostics.summaries.fleet import by_reason, fleet_text, gathered, unlabelled
 from sojourn.errors import SojournError, failure_text, warn
 from sojourn.estimation.maximum_likelihood import FitOptions
 from sojourn.model import fleet
@@ -55,10 +55,9 @@ class Models:
                 )
             except Exception as error:
                 failures[label] = failure_text(error)
-        notes = gathered(failures, len(groups.rows), verdict)
         if not results:
-            raise SojournError(*notes)
-        warn(notes + unlabelled(groups, "Passed over"))
+            raise SojournError(*gathered(failures, len(failures), verdict))
+        warn(by_reason(failures, verdict) + unlabelled(groups, "Passed over"))
         return results
 
     def rows_by_label(self, table: pd.DataFrame | None) -> Callable[[Label], pd.DataFrame | None]:
@@ -103,7 +102,7 @@ def fit(
             None if start is None else fleet.load(start) if fleet.is_fleet_file(start) else read_model(start)
         )
         earlier, common = (held, None) if isinstance(held, GroupModels) else (None, held)
-        columns, saved = _columns(by, held), earlier.first.spec if earlier else common.spec if common else None
+        columns, saved = _columns(by, held), earlier.written if earlier else common.spec if common else None
         (spec, *others), table = inputs.specs_and_data(model, data, reading, saved, columns)
         if others:
             raise SojournError(
@@ -127,4 +126,4 @@ def fit(
     if json:
         outputs.print_json(result, "", table=fitted, failures=failures)
     else:
-        print(repr(result))
+        print(fleet_text(result._models, result._table, is_whole=output is None))

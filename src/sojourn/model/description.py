@@ -46,9 +46,8 @@ def described_spec(description: Mapping[str, Any]) -> Spec:
 
 def description_of(spec: Spec) -> dict[str, Any]:
     """The flat settings of a model, without what it learned from its data."""
-    return flat_settings(
-        {name: value for name, value in spec.arguments().items() if name in (*_OF_MODEL, "transitions")}
-    )
+    said = {*_OF_MODEL, "transitions"} - ({"initial"} if spec.initial_unsaid else set())
+    return flat_settings({name: value for name, value in spec.arguments().items() if name in said})
 
 
 def described_model(description: Mapping[str, Any]) -> Parameterised:

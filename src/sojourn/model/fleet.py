@@ -4,7 +4,7 @@ import copy
 import json
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from sojourn.errors import SojournError
 from sojourn.formulas.levels import checked_levels, position_among
 from sojourn.io.files import expanded, write_atomically
 from sojourn.model import file
+from sojourn.model.description import described_spec, description_of
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.spec.spec import Spec
 from sojourn.timegrid.tables.groups import Grouped, Label, group_columns, spelt_label
@@ -25,19 +26,16 @@ VERSION = 1
 class GroupModels:
     """The models have the same states and read the same columns. There is at least one."""
 
+    written: Spec  # the model as the user gave it, before each group's data settled its levels and its grid
     by: tuple[str, ...]
     models: dict[Label, Parameterised]
-    failures: dict[Label, str] = field(default_factory=dict)  # why a group has no model
-    figures: dict[Label, dict[str, Any]] = field(default_factory=dict)  # of each fit, such as its AIC
-
-    @property
-    def first(self) -> Parameterised:
-        return next(iter(self.models.values()))
+    failures: dict[Label, str]  # why a group has no model
+    figures: dict[Label, dict[str, Any]]  # of each fit, such as its AIC
 
     @cached_property
     def spec(self) -> Spec:
         """For reading a table or a feed of all the groups."""
-        return with_sequence(self.first.spec, self.by)
+        return with_sequence(next(iter(self.models.values())).spec, self.by)
 
     @cached_property
     def known(self) -> Callable[[Label], Label | None]:
@@ -73,7 +71,7 @@ class GroupModels:
         ]
         failures = [{"label": list(label), "reason": reason} for label, reason in self.failures.items()]
         head = {"format": file.FLEET_FORMAT, "version": VERSION, "by": list(self.by)}
-        return head | {"groups": groups, "failures": failures}
+        return head | {"model": description_of(self.written), "groups": groups, "failures": failures}
 
 
 def label_finder(labels: Collection[Label]) -> Callable[[Label], Label | None]:
@@ -111,9 +109,8 @@ def from_document(document: Any) -> GroupModels:
         models = {label: _model(label, group["model"]) for label, group in groups.items()}
         if len({(tuple(m.spec.labels), m.spec.responses, m.spec.time) for m in models.values()}) > 1:
             raise ValueError("its models differ in their states or columns")
-        return GroupModels(
-            by, models, failures, {label: dict(group["fit"]) for label, group in groups.items()}
-        )
+        figures = {label: dict(group["fit"]) for label, group in groups.items()}
+        return GroupModels(described_spec(document["model"]), by, models, failures, figures)
 
 
 def _label(group: dict[str, Any], by: tuple[str, ...]) -> Label:

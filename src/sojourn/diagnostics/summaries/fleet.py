@@ -1,5 +1,6 @@
 """The models of many groups as one table, and their faults in a few sentences."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +15,8 @@ from sojourn.model.fleet import GroupModels
 from sojourn.model.parameterised import Parameterised
 from sojourn.timegrid.tables.groups import Grouped, Label, spelt_label
 
-_SHOWN = 10  # rows of the table that are printed
+_SHOWN = 10  # rows of the table, and reasons of failure, that fit a screen
+_NAMED = 20  # groups that fail for one reason
 
 
 def figures(estimate: Estimate) -> dict[str, Any]:
@@ -58,27 +60,43 @@ def gathered(reasons: Mapping[Label, str], total: int, verdict: str) -> list[str
     return [f"{len(reasons):,} of {text.counted(total, 'group')} {verdict}: {names}. {example}"]
 
 
+def by_reason(reasons: Mapping[Label, str], verdict: str) -> list[str]:
+    """A note for each distinct reason, which names its groups."""
+    labels = defaultdict(list)
+    for label, reason in reasons.items():
+        labels[reason].append(spelt_label(label))
+    return [f"{text.some(names, _NAMED)} {verdict}. {reason}" for reason, names in labels.items()]
+
+
 def unlabelled(data: Grouped, verdict: str) -> list[str]:
     count, columns = data.unlabelled, " or ".join(map(repr, data.by))
     return [f"{verdict} {text.counted(count, 'row')} with no label in {columns}."] if count else []
 
 
 def doubts(fleet: GroupModels) -> list[str]:
-    doubted = {label: " ".join(model.doubts) for label, model in fleet.models.items() if model.doubts}
-    return gathered(doubted, len(fleet.models) + len(fleet.failures), "had a doubtful fit (see the table)")
+    return gathered(_doubted(fleet), len(fleet.models) + len(fleet.failures), "had a doubtful fit")
 
 
-def faults(fleet: GroupModels) -> list[str]:
-    total = len(fleet.models) + len(fleet.failures)
-    return gathered(fleet.failures, total, "could not be fitted (see failures)") + doubts(fleet)
+def _doubted(fleet: GroupModels) -> dict[Label, str]:
+    return {label: " ".join(model.doubts) for label, model in fleet.models.items() if model.doubts}
 
 
-def outline(fleet: GroupModels, table: pd.DataFrame) -> tuple[str, pd.DataFrame, list[str]]:
-    """The heading, the first rows and the notes."""
-    heading = f"{text.counted(len(table), 'group')} by {text.listed(fleet.by)}: {describe(fleet.spec)}"
-    shown = table.head(_SHOWN).drop(columns=["n_parameters", "aic", "bic", "doubts"])
-    shown.insert(
-        0, ", ".join(fleet.by), [", ".join(map(str, label)) for label in fleet.models][:_SHOWN], True
-    )
-    more = [f"These are the first {_SHOWN} rows of the table."] * (len(table) > _SHOWN)
-    return heading, shown, more + faults(fleet)
+def outline(
+    fleet: GroupModels, table: pd.DataFrame, is_whole: bool = False
+) -> tuple[str, pd.DataFrame, list[str]]:
+    """The heading, the table and the notes, or the first of their rows."""
+    most = None if is_whole else _SHOWN
+    heading = f"{text.counted(len(table), 'group')} by {text.listed(fleet.by)}: {describe(fleet.written)}"
+    shown = table.iloc[:most].drop(columns=["n_parameters", "aic", "bic", "doubts"])
+    labels = [", ".join(map(str, label)) for label in fleet.models][:most]
+    shown.insert(0, ", ".join(fleet.by), labels, allow_duplicates=True)
+    notes = [f"These are the first {most} rows of the table."] * (len(shown) < len(table))
+    for verdict, reasons in ("could not be fitted", fleet.failures), ("had a doubtful fit", _doubted(fleet)):
+        lines = by_reason(reasons, verdict)
+        notes += lines[:most] + [f"In all, {len(reasons):,} groups {verdict}."] * (lines[:most] != lines)
+    return heading, shown, notes
+
+
+def fleet_text(fleet: GroupModels, table: pd.DataFrame, is_whole: bool = False) -> str:
+    heading, shown, notes = outline(fleet, table, is_whole)
+    return text.paragraphs(heading, text.folded_table(shown), text.bullets(notes))
