@@ -39,7 +39,9 @@ def table(streams):
 
 def test_fit_saves_prints_and_refits_every_group(sojourn):
     written = pd.read_csv("table.csv", index_col="sensor")
-    assert written.log_likelihood["c"] == pytest.approx(MODEL.fit(DATA[DATA.sensor == "c"], starts=1).log_likelihood, 1e-14)
+    assert written.log_likelihood["c"] == pytest.approx(
+        MODEL.fit(DATA[DATA.sensor == "c"], starts=1).log_likelihood, 1e-14
+    )
     assert list(written.index) == ["'=a", "b", "c", "d"] and "row 9 of data.csv" in written.failure["d"]
     assert "'d' could not be fitted" in sojourn(f"{FIT} --by sensor").out
     DATA.to_csv("data.csv", index=False)
@@ -63,6 +65,16 @@ def test_fit_saves_prints_and_refits_every_group(sojourn):
 )
 def test_what_does_not_go_together_is_named(sojourn, words, message):
     assert message in sojourn(words, code=2).err
+
+
+@pytest.mark.parametrize(("column", "cell"), [("y", "-999"), ("t", "2024-13-45")])
+def test_a_code_or_a_bad_date_costs_only_its_group(sojourn, column, cell):
+    data = DATA.assign(t=pd.to_datetime(DATA.t, unit="D")).astype(str)
+    data.loc[41, column] = cell
+    data.to_csv("data.csv", index=False)
+    result = json.loads(sojourn(f"{FIT} --by sensor --json").out)
+    (failure,) = result["failures"]
+    assert failure["sensor"] == "b" and cell in failure["reason"] and len(result["table"]) == 3
 
 
 def test_decode_keeps_every_row_and_leaves_those_without_a_model_empty(sojourn):

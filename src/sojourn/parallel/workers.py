@@ -21,7 +21,7 @@ from sojourn.errors import SojournError, failure_text
 from sojourn.kernels.threads import thread_count
 
 Job = Any  # a tuple of the function's arguments
-_WORTH_PROCESSES = 5.0  # seconds of expected work; a process needs a few to import the library
+_WORTH_PROCESSES = 2.5  # seconds of expected work: twice what a process needs to load the library
 _DASK = "distributed.client", "distributed.cfexecutor"  # by name, as Dask is an extra
 _HANDED_OUT = 512  # jobs at a time, to an executor whose size is unknown
 
@@ -55,12 +55,14 @@ class Workers:
     def expect(self, count: int, seconds: float, is_compiled: bool = False) -> None:
         """Share the cores if that repays. `count` independent pieces of work will hold the interpreter for `seconds`.
 
-        Work that `is_compiled` spends most of its time outside the interpreter, so threads can share it.
+        Work that `is_compiled` spends most of its time outside the interpreter, so threads can share it. They
+        start at once, so processes must then gain more.
         """
         if not self.is_serial:
             return
         cores = min(thread_count(), count)
-        if not (cores > 1 and seconds > _WORTH_PROCESSES and self._start(cores - 1)) and is_compiled:
+        is_long = seconds > _WORTH_PROCESSES * (2 if is_compiled else 1)
+        if not (cores > 1 and is_long and self._start(cores - 1)) and is_compiled:
             self._free += [self._threads] * (thread_count() - 1)
 
     def _start(self, count: int) -> Executor | None:
