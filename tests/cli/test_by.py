@@ -74,7 +74,7 @@ def test_a_code_or_a_bad_date_costs_only_its_group(sojourn, column, cell):
     data.to_csv("data.csv", index=False)
     result = json.loads(sojourn(f"{FIT} --by sensor --json").out)
     (failure,) = result["failures"]
-    assert failure["sensor"] == "b" and cell in failure["reason"] and len(result["table"]) == 3
+    assert failure["sensor"] == "b" and cell in failure["failure"] and len(result["table"]) == 3
 
 
 def test_decode_keeps_every_row_and_leaves_those_without_a_model_empty(sojourn):

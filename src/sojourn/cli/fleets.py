@@ -35,9 +35,8 @@ class Models:
         self.spec = self._held.spec
 
     def tracked(self) -> Tracked:
-        return (
-            self._held if isinstance(self._held, GroupModels) else fleet.for_all_groups(self._held, self.by)
-        )
+        held = self._held
+        return held if isinstance(held, GroupModels) else fleet.for_all_groups(held, self.by)
 
     def for_each(
         self, table: pd.DataFrame, job: Callable[[HMM, pd.DataFrame, Label], Result], task: str, verdict: str
@@ -50,9 +49,8 @@ class Models:
         for done, (label, rows) in enumerate(groups):
             announce(task, done / len(groups.rows))
             try:
-                results[label] = job(
-                    HMM(held.model_of(label) if isinstance(held, GroupModels) else held), rows, label
-                )
+                model = held.model_of(label) if isinstance(held, GroupModels) else held
+                results[label] = job(HMM(model), rows, label)
             except Exception as error:
                 failures[label] = failure_text(error)
         if not results:
@@ -98,11 +96,12 @@ def fit(
 ) -> None:
     """`sojourn fit --by`."""
     with outputs.working():
-        held = (
-            None if start is None else fleet.load(start) if fleet.is_fleet_file(start) else read_model(start)
+        earlier = fleet.load(start) if start and fleet.is_fleet_file(start) else None
+        common = read_model(start) if start and not earlier else None
+        columns, saved = (
+            _columns(by, earlier),
+            earlier.written if earlier else common.spec if common else None,
         )
-        earlier, common = (held, None) if isinstance(held, GroupModels) else (None, held)
-        columns, saved = _columns(by, held), earlier.written if earlier else common.spec if common else None
         (spec, *others), table = inputs.specs_and_data(model, data, reading, saved, columns)
         if others:
             raise SojournError(

@@ -54,3 +54,16 @@ def test_a_group_that_a_refit_lacks_is_flagged_and_keeps_its_past(fleet, tmp_pat
     np.testing.assert_allclose(tracker.update(ROWS[99] | {"sensor": "1.0"}), refit[1].filtered().loc[99])
     tracker.save(path)
     np.testing.assert_allclose(fleet.tracker(state=path).update(ROWS[100]), fleet[2].filtered().loc[100])
+
+
+def test_a_group_whose_step_has_changed_begins_anew_and_another_kind_of_fleet_is_refused(fleet, tmp_path):
+    fleet.tracker(history=DATA[:99]).save(path := tmp_path / "state.json")
+    data = DATA.assign(t=DATA.index // 3)
+    refit = MODEL.fit_each(data, "sensor", start=fleet)
+    with pytest.warns(sj.SojournWarning, match="tracker of 3 begins anew"):
+        tracker = refit.tracker(state=path)
+    np.testing.assert_allclose(tracker.update(ROWS[99]), refit[1].filtered().loc[99])
+    np.testing.assert_array_equal(tracker.update(ROWS[101]), refit[3].tracker().update(ROWS[101]))
+    other = sj.Model(1, sj.Poisson("n"), time="t").fit_each(DATA.assign(n=DATA.y), "sensor")
+    with pytest.raises(sj.SojournError, match="responses"):
+        other.tracker(state=path)

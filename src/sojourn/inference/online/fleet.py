@@ -4,12 +4,13 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from sojourn.errors import SojournError, warn
 from sojourn.inference.online.cells import Row, read_label
 from sojourn.inference.online.feed import Feed
 from sojourn.inference.online.feeds import Feeds, Key
 from sojourn.model import file
 from sojourn.model.fleet import GroupModels
-from sojourn.timegrid.tables.groups import Label, grouped
+from sojourn.timegrid.tables.groups import Label, grouped, spelt_label
 
 
 class FleetFeeds:
@@ -72,14 +73,25 @@ class FleetFeeds:
                 yield self._of_group(known), rows, dict(zip(fleet.by, known, strict=True))
 
     def carried(self, fleet: GroupModels) -> "FleetFeeds":
-        """Under a refitted fleet. A group that it lacks keeps what it had, for a later one."""
+        """Under a refitted fleet. A group that it lacks keeps what it had, for a later one.
+
+        One that cannot go on, as its step has changed, begins anew. If none can, the fleet is refused.
+        """
         fleet.check_columns(self.model.by)
-        result = FleetFeeds(fleet, self._limit)
+        result, refusals = FleetFeeds(fleet, self._limit), {}
         for label, feeds in self._groups.items():
             known = fleet.known(label) or label
             model = fleet.models.get(known, feeds.model)
-            is_same = file.is_same_model(file.to_document(feeds.model), model)
-            result._groups[known] = feeds if is_same else feeds.carried(model)
+            try:
+                is_same = file.is_same_model(file.to_document(feeds.model), model)
+                result._groups[known] = feeds if is_same else feeds.carried(model)
+            except SojournError as error:
+                refusals[known] = error
+                for key in feeds.by_key:
+                    result._of_group(known).begin(key)
+        if refusals and len(refusals) == len(result._groups.keys() & fleet.models.keys()):
+            raise next(iter(refusals.values()))
+        warn(f"The tracker of {spelt_label(label)} begins anew. {error}" for label, error in refusals.items())
         result._latest = self._latest and (fleet.known(self._latest) or self._latest)
         return result
 
