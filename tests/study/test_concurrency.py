@@ -8,7 +8,8 @@ from contextlib import suppress
 import pytest
 
 import sojourn as sj
-from sojourn.study.running import runner, store, workers
+from sojourn.parallel import workers
+from sojourn.study.running import runner, store
 from tests.study_models import QUICK, normal
 
 
@@ -51,17 +52,6 @@ def test_a_worker_ends_when_its_parents_pipe_closes_though_its_parent_id_stays()
         (worker,) = set(multiprocessing.active_children()) - before
         pool.parent_end.close()
         assert multiprocessing.connection.wait([worker.sentinel], 60)
-
-
-@pytest.fixture
-def client():
-    distributed = pytest.importorskip("distributed")
-    local = {"processes": False, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
-    with (
-        distributed.LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
 
 
 def after_first_job(monkeypatch, event):
