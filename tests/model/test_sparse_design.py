@@ -74,4 +74,4 @@ def test_with_every_state_known_the_estimates_are_the_tables_of_counts(data):
 def test_standard_errors_of_many_levels_are_the_multinomials(data):
     table = sj.Model(1, sj.Categorical("word")).fit(data).summary().parameters
     shares = data.word.value_counts(normalize=True).sort_index().to_numpy()
-    np.testing.assert_allclose(table.se, np.sqrt(shares * (1 - shares) / len(data)), rtol=1e-4)
+    np.testing.assert_allclose(table.standard_error, np.sqrt(shares * (1 - shares) / len(data)), rtol=1e-4)

@@ -8,7 +8,7 @@ import scipy
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.estimation.initialisation.subsets import spread_subset
+from sojourn.estimation.initialisation.pilots import spread_subset
 from sojourn.families.base import Family
 from sojourn.families.categorical import draw_positions
 from sojourn.inference.feedback import Feedback

@@ -14,7 +14,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.estimation.initialisation.from_other_models import given_start, splits, with_copies
-from sojourn.estimation.initialisation.subsets import pilot_subset
+from sojourn.estimation.initialisation.pilots import pilot_problem
 from sojourn.estimation.laplace.estimate import estimate_at
 from sojourn.estimation.laplace.pooled import pooled_problem
 from sojourn.estimation.laplace.start_search import MarginalSearch
@@ -187,24 +187,25 @@ def _search(search: StartSearch, options: FitOptions, smaller: Estimate | None) 
         count = default_starts(problem.spec.states)
     if not count:
         return
-    if (subset := pilot_subset(problem, _PILOT_STEPS)) is not None:
-        _pilot_search(search, subset, options, count)
+    if (cheaper := pilot_problem(problem, _PILOT_STEPS)) is not None:
+        _pilot_search(search, cheaper, options, count)
         if search.optima:
             return
     extra = splits(search.starts, evaluate(smaller.problem, smaller.coefficients).weights) if smaller else []
     search.explore(count, extra, rearrange=options.starts != 1)
 
 
-def _pilot_search(search: StartSearch, subset: Problem, options: FitOptions, count: int) -> None:
-    """Explore on a subset of the steps, and finish its best solutions on all of them."""
-    optimiser = LocalOptimiser(subset, options.max_iterations, max(options.tolerance, 1e-3))
+def _pilot_search(search: StartSearch, cheaper: Problem, options: FitOptions, count: int) -> None:
+    """Explore a pilot problem, and finish its best solutions on the real one."""
+    optimiser = LocalOptimiser(cheaper, options.max_iterations, max(options.tolerance, 1e-3))
     pilot = StartSearch(optimiser, search.rng)
     pilot.explore(count, rearrange=options.starts != 1)
     search.tried += pilot.tried
     search.rejected += [replace(item, log_likelihood=np.inf) for item in pilot.rejected[:1]]
     # One at a time, to hold one set of state probabilities in memory.
     for run in best_first(pilot.optima, lambda run: run.log_likelihood, within=20)[:2]:
-        start = Run(search.problem.to_internal(subset.to_user(run.tensors)), starts=run.starts)
+        found = Parameterised(cheaper.layout, cheaper.to_user(run.tensors))
+        start = Run(given_start(search.problem, found), starts=run.starts)
         search.finish(search.optimiser.em([start], steps=1, enough=0, prior=PRIOR_COUNT))
 
 

@@ -239,6 +239,8 @@ class Starts:
         weights = np.ascontiguousarray(np.stack([guess.weights for guess in guesses], axis=1))
         if (known := stack.known) is not None:
             weights = np.where(known < 0, weights, (known == np.arange(self.states)[:, None, None]) + 1e-9)
+        if self.problem.frequencies is not None:
+            weights *= self.problem.steps.broadcast(self.problem.frequencies) / weights.sum(axis=0)
         stickiness = np.array([guess.stickiness for guess in guesses])[:, None, None]
         counts = _move_counts(weights.swapaxes(0, 1)) + 0.5
         matrices = (0.98 - stickiness) * counts / counts.sum(axis=2, keepdims=True) + 0.02 / self.states

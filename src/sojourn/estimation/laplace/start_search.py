@@ -10,8 +10,8 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.estimation.initialisation.from_other_models import given_start, splits
+from sojourn.estimation.initialisation.pilots import spread_subset
 from sojourn.estimation.initialisation.starts import Starts
-from sojourn.estimation.initialisation.subsets import spread_subset
 from sojourn.estimation.laplace.outer_problem import ROUGH, ROUGH_STEPS, LaplaceOptimiser, LaplaceRun
 from sojourn.estimation.laplace.pooled import levelled, off_the_edges, pooled_layout
 from sojourn.estimation.mle.degeneracy import Degeneracy, DegeneracyCheck

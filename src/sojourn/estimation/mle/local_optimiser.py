@@ -62,7 +62,7 @@ class LocalOptimiser:
         changes |= {
             "tensors": parted(e_step.tensors, len(runs)),
             "log_likelihood": (values := e_step.by_run.tolist()),
-            "shares": np.sort(totals / len(self.problem.steps)).tolist(),
+            "shares": np.sort(totals / totals.sum(axis=1, keepdims=True)).tolist(),
             "degeneracy": self.check.degeneracies(e_step),
         }
         return [

@@ -146,9 +146,10 @@ class StartSearch:
 
     def is_hopeless(self, run: Run) -> bool:
         """Whether it would stay behind the best optimum even if EM kept its pace for a hundred more steps."""
-        spec = self.problem.spec
+        spec, frequencies = self.problem.spec, self.problem.frequencies
+        sequences = len(self.problem.ends) if frequencies is None else frequencies.sum()
         # The M-step neglects a stationary start, which is worth up to log(states) in each sequence.
-        beyond_em = 3 + (spec.initial == "stationary") * len(self.problem.ends) * np.log(spec.states)
+        beyond_em = 3 + (spec.initial == "stationary") * sequences * np.log(spec.states)
         return run.log_likelihood + 100 * abs(run.gain) + beyond_em < self.best
 
     def ranked(self, runs: Sequence[Run]) -> list[Run]:

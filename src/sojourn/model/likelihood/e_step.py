@@ -28,7 +28,7 @@ class EStep:
         with np.errstate(all="ignore"):
             at = problem.chain_at(tensors)
             run_pass = forward_backward if problem.runs == 1 else scaled_only
-            result = run_pass(at.operator, problem.emission_likelihoods(tensors), COUNTS)
+            result = run_pass(at.operator, problem.emission_likelihoods(tensors), COUNTS, problem.frequencies)
         self.log_likelihoods = result.log_likelihoods  # by sequence
         self.log_likelihood = float(self.log_likelihoods.sum())
         smoothed = problem.layout.chain.to_states(result.probabilities)

@@ -52,6 +52,7 @@ class Problem:
     parent: "Problem | None" = None
     shifts: Tensors | None = None  # each sequence's random effects, as changes to the parent's coefficients
     also_known: Array | None = None  # each step's state beside those in the data, or -1
+    frequencies: Array | None = None  # how many times each sequence counts in an E-step
     runs = 1  # more in a `Stack`
 
     def __post_init__(self) -> None:

@@ -35,6 +35,7 @@ class Stack(Problem):
         self.layout.chain, self.layout.size = self.chain.layout, lone.layout.size * runs
         each = np.arange(runs, dtype=np.int32)[:, None]
         self.ends = (lone.ends + steps * each).ravel()
+        self.frequencies = None if lone.frequencies is None else np.tile(lone.frequencies, runs)
         self.joint_cases = lone.joint_cases
         if lone.joint_cases is not None:
             combinations = np.prod([emission.cases + 1 for emission in lone.emissions], dtype=np.int32)

@@ -49,25 +49,34 @@ class Pass:
     needed_logs: bool = False  # if so, a probability that is 0 here may still matter later
 
 
-def forward_backward(operator: TransitionOperator, emissions: EmissionLikelihoods, keep: int) -> Pass:
-    """Forward, and backward if `keep` is SMOOTHED or COUNTS."""
-    scaled, ends = _ScaledPass(operator, emissions, keep), emissions.ends
+def forward_backward(
+    operator: TransitionOperator, emissions: EmissionLikelihoods, keep: int, frequencies: Array | None = None
+) -> Pass:
+    """Forward, and backward if `keep` is SMOOTHED or COUNTS.
+
+    `frequencies` say how many times each sequence counts, in its log-likelihood and in all that is smoothed.
+    """
+    scaled, ends = _ScaledPass(operator, emissions, keep, frequencies), emissions.ends
     # Filtered values must not move at all when rows are added, so they are never guessed.
-    chunks = cut(ends, inside=keep not in (FILTERED, PREDICTED))
+    chunks = cut(ends, inside=keep not in (FILTERED, PREDICTED) and frequencies is None)
     if len(chunks) > 1 and keep == COUNTS and operator.new_adjoint().size > _MOST_ADJOINT:
         chunks = whole(ends)
     result = scaled.run(chunks)
     if result is None and any(chunk.continues for chunk in chunks):
         result = scaled.run(cut(ends, inside=False))
-    return result or _in_logs(operator, emissions, keep, scaled.kept)
+    return result or _in_logs(operator, emissions, keep, frequencies, scaled.kept)
 
 
-def scaled_only(operator: TransitionOperator, emissions: EmissionLikelihoods, keep: int) -> Pass:
+def scaled_only(
+    operator: TransitionOperator, emissions: EmissionLikelihoods, keep: int, frequencies: Array | None
+) -> Pass:
     """Never in logs, so that one odd sequence costs the others nothing. It is for ranking starts.
 
     A path that becomes too unlikely for a float is lost. A sequence that fails has a likelihood that is not finite.
     """
-    result = _ScaledPass(operator, emissions, keep, may_underflow=True).run(whole(emissions.ends))
+    result = _ScaledPass(operator, emissions, keep, frequencies, may_underflow=True).run(
+        whole(emissions.ends)
+    )
     assert result is not None
     return result
 
@@ -90,6 +99,7 @@ class _ScaledPass:
         operator: TransitionOperator,
         emissions: EmissionLikelihoods,
         keep: int,
+        frequencies: Array | None,
         may_underflow: bool = False,
     ) -> None:
         self.operator, self.emissions, self.keep, self.may_underflow = (
@@ -98,6 +108,7 @@ class _ScaledPass:
             keep,
             may_underflow,
         )
+        self.frequencies = frequencies
         self.kept = np.empty((emissions.size, emissions.ends[-1] if keep else 0))
         self.remainders = np.empty(len(emissions.ends))
 
@@ -109,8 +120,12 @@ class _ScaledPass:
             return None
         if not all(_agree(guesses[k], results[k - 1]) for k, chunk in enumerate(chunks) if chunk.continues):
             return None
-        adjoint = None
+        adjoint, log_likelihoods = None, sum(scales, np.log(self.remainders))
+        if self.frequencies is not None:
+            log_likelihoods *= self.frequencies
         if self.keep >= SMOOTHED:
+            if self.frequencies is not None:  # the backward recursion is linear in each sequence's last step
+                self.kept[:, self.emissions.ends - 1] *= self.frequencies
             ahead = [
                 self.kept[:, chunk.stop : chunk.stop + OVERLAP * chunk.goes_on].copy() for chunk in chunks
             ]
@@ -119,7 +134,7 @@ class _ScaledPass:
                 if chunk.goes_on and not _agree(guess[:, 0], self.kept[:, chunk.stop]):
                     return None
             adjoint = functools.reduce(np.add, adjoints) if self.keep == COUNTS else None
-        return Pass(sum(scales, np.log(self.remainders)), self.kept, self.operator, adjoint)
+        return Pass(log_likelihoods, self.kept, self.operator, adjoint)
 
     def _forward(self, chunk: Chunk) -> tuple[Array, Array, Array]:
         """The sequences' log scales, and the filtered probabilities just before the chunk and at its end."""
@@ -151,15 +166,26 @@ class _ScaledPass:
         return adjoint
 
 
-def _in_logs(operator: TransitionOperator, emissions: EmissionLikelihoods, keep: int, buffer: Array) -> Pass:
+def _in_logs(
+    operator: TransitionOperator,
+    emissions: EmissionLikelihoods,
+    keep: int,
+    frequencies: Array | None,
+    buffer: Array,
+) -> Pass:
     ends, series = emissions.ends, emissions.in_logs(buffer if keep else None)
     if np.isnan(operator.initial).any() or not series.max() < np.inf:
         return Pass(np.full(len(ends), -np.inf), series * np.nan, operator, operator.new_adjoint())
     predicted = np.empty_like(series)
     with np.errstate(all="ignore"):
         log_likelihoods = operator.log_forward(series, ends, predicted)
+        if frequencies is not None:
+            log_likelihoods *= frequencies
+            series[:, ends - 1] += np.log(frequencies)
         adjoint = operator.log_backward(series, ends, predicted) if keep >= SMOOTHED else None
         kept = predicted if keep == PREDICTED else series
         np.exp(kept, out=kept)
         kept /= kept.sum(axis=0)  # logs far from zero have lost some digits
+        if frequencies is not None and keep >= SMOOTHED:
+            kept *= frequencies.repeat(np.diff(ends, prepend=0))
     return Pass(log_likelihoods, kept, operator, adjoint, needed_logs=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sojourn.arrays import Array, Seed
 from sojourn.errors import SojournError
-from sojourn.estimation.initialisation.subsets import pilot_subset
+from sojourn.estimation.initialisation.pilots import pilot_subset
 from sojourn.estimation.maximum_likelihood import FitOptions, maximise
 from sojourn.estimation.mcmc.conjugate.batch import GibbsChain
 from sojourn.estimation.mcmc.conjugate.pilot_runs import find_starts, launch

@@ -7,7 +7,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
-from sojourn.estimation.initialisation.subsets import pilot_subset
+from sojourn.estimation.initialisation.pilots import pilot_subset
 from sojourn.estimation.laplace.pooled import off_the_edges, pooled_problem
 from sojourn.estimation.laplace.start_search import ordered_starts
 from sojourn.estimation.lbfgs import Iterate, lbfgs
