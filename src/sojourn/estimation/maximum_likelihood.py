@@ -41,6 +41,7 @@ from sojourn.model.spec.layout import Tensors
 
 _BORROWED_GAIN = 7.0  # in log-likelihood: a value that is a thousand times likelier in a state belongs to it
 _PILOT_STEPS = 100_000  # of long data, on which starts are compared, so that the cost of that is bounded
+_PILOT_ITERATIONS = 300  # a pilot run that needs more creeps along a ridge, where any point serves as a start
 
 
 @dataclass(frozen=True)
@@ -197,16 +198,23 @@ def _search(search: StartSearch, options: FitOptions, smaller: Estimate | None) 
 
 def _pilot_search(search: StartSearch, cheaper: Problem, options: FitOptions, count: int) -> None:
     """Explore a pilot problem, and finish its best solutions on the real one."""
-    optimiser = LocalOptimiser(cheaper, options.max_iterations, max(options.tolerance, 1e-3))
+    optimiser = LocalOptimiser(
+        cheaper, min(options.max_iterations, _PILOT_ITERATIONS), max(options.tolerance, 1e-3)
+    )
     pilot = StartSearch(optimiser, search.rng)
     pilot.explore(count, rearrange=options.starts != 1)
     search.tried += pilot.tried
     search.rejected += [replace(item, log_likelihood=np.inf) for item in pilot.rejected[:1]]
     # One at a time, to hold one set of state probabilities in memory.
     for run in best_first(pilot.optima, lambda run: run.log_likelihood, within=20)[:2]:
-        found = Parameterised(cheaper.layout, cheaper.to_user(run.tensors))
-        start = Run(given_start(search.problem, found), starts=run.starts)
-        search.finish(search.optimiser.em([start], steps=1, enough=0, prior=PRIOR_COUNT))
+        start = Run(run.tensors, starts=run.starts)
+        if cheaper.frequencies is not None:  # its likelihood is the real one
+            start = LocalOptimiser(cheaper, options.max_iterations, options.tolerance).polish(start)
+        found = Parameterised(cheaper.layout, cheaper.to_user(start.tensors))
+        start = Run(given_start(search.problem, found), iterations=start.iterations, starts=run.starts)
+        search.finish(
+            search.optimiser.em([start], steps=0 if start.iterations else 1, enough=0, prior=PRIOR_COUNT)
+        )
 
 
 def _fit_smaller(search: StartSearch, options: FitOptions) -> Estimate | None:
