@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import jax
@@ -152,3 +153,21 @@ def dynamax_jobs(
         keys = jax.random.split(jax.random.PRNGKey(0), sequences)
         functions["simulate"] = partial(simulate, _sampler(family, start), keys)
     return {name: job(function) for name, function in functions.items()}
+
+
+def dynamax_algorithms(initial: Any, transitions: Any, log_likelihoods: Any) -> Jobs:
+    """Each computes no more than the function of that name in `sojourn.algorithms` returns."""
+    arguments = *map(jnp.array, (initial, transitions, log_likelihoods)), jax.random.PRNGKey(0)
+
+    def job(function: Callable[..., Any]) -> Callable[[], object]:
+        function = jax.vmap(function, (None, None, 0, None)) if log_likelihoods.ndim == 3 else function
+        compiled = jax.jit(function).lower(*arguments).compile()
+        return lambda: jax.block_until_ready(compiled(*arguments))
+
+    smoothed = attrgetter("marginal_loglik", "smoothed_probs")
+    return {
+        "forward": job(lambda *given: models.hmm_filter(*given[:3])[:2]),
+        "forward_backward": job(lambda *given: smoothed(models.hmm_smoother(*given[:3]))),
+        "viterbi": job(lambda *given: models.hmm_posterior_mode(*given[:3])),
+        "sample_paths": job(lambda *given: models.hmm_posterior_sample(given[3], *given[:3])[1]),
+    }

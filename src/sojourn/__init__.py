@@ -32,6 +32,8 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("algorithms", "sklearn"):
+        return importlib.import_module(f"sojourn.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'sojourn' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)

@@ -32,9 +32,21 @@ def with_lengths(data: Any, lengths: Any, *specs: Spec) -> Any:
         raise SojournError("lengths= divides the data into sequences, so pass the data too.")
     for name in (name for spec in specs for name in spec.sequence):
         raise SojournError(f"The model tells sequences apart by the column {name!r}, so leave lengths= out.")
-    counts = list(lengths) if np.iterable(lengths) and not isinstance(lengths, set | Mapping) else []
-    if not counts:
+    return Concatenated(data, checked_lengths(lengths))
+
+
+def checked_lengths(lengths: Any) -> Array:
+    """The rows of each sequence, as int64."""
+    counts = lengths if np.iterable(lengths) and not isinstance(lengths, set | Mapping) else []
+    counts = counts if isinstance(counts, np.ndarray) else list(counts)
+    if not len(counts):
         raise SojournError(
             f"lengths must list the rows of each sequence, as [100, 250], not {lengths!r:.60}."
         )
-    return Concatenated(data, np.array([whole_number("Each of lengths", n, most=2**40) for n in counts]))
+    # Thousands of sequences take longer to check one by one than to score.
+    if isinstance(counts, list) and set(map(type, counts)) == {int}:
+        counts = np.array(counts)
+    is_whole = isinstance(counts, np.ndarray) and counts.dtype.kind in "iu" and counts.ndim == 1
+    for count in (counts.min().item(), counts.max().item()) if is_whole else counts:
+        whole_number("Each of lengths", count, most=2**40)
+    return np.array(counts, np.int64)

@@ -27,6 +27,13 @@ def _exp(x: float) -> float:
     return value * float(np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64))
 
 
+@inlined
+def relative_density(x: float) -> float:
+    """From a log-density less its step's peak."""
+    value = _exp(LOG_FLOOR if x < LOG_FLOOR else x)
+    return 0.0 if x == -np.inf else value
+
+
 @kernel
 def column_peaks(series: Array) -> Array:
     """The largest entry of each column."""
@@ -44,9 +51,7 @@ def exponentiate(series: Array, peaks: Array) -> None:
     """Replace log-densities, (states, steps), by exp(log-density - the step's peak)."""
     for i in range(len(series)):
         for t in range(len(peaks)):
-            x = series[i, t] - peaks[t]
-            value = _exp(LOG_FLOOR if x < LOG_FLOOR else x)
-            series[i, t] = 0.0 if x == -np.inf else value
+            series[i, t] = relative_density(series[i, t] - peaks[t])
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.kernels.compiling import bare_inlined, bare_kernel, kernel
+from sojourn.kernels.compiling import bare_inlined, bare_kernel, inlined, kernel
 from sojourn.kernels.recursions.forward_backward import matrix_at
 
 
@@ -55,23 +55,33 @@ def sample_backward(
     log_filtered: Array, ends: Array, log_matrices: Array, which: Array, uniforms: Array
 ) -> Array:
     """Paths given the data, from filtered probabilities of (states, steps) and uniform numbers of (paths, steps)."""
-    paths, weights = np.empty(uniforms.shape, np.int64), np.empty(len(log_filtered))
+    paths = np.empty(uniforms.shape, np.int64)
+    fill_backward(log_filtered, ends, log_matrices, which, uniforms, paths, True)
+    return paths
+
+
+@inlined
+def fill_backward(
+    filtered: Array, ends: Array, matrices: Array, which: Array, uniforms: Array, paths: Array, in_logs: bool
+) -> None:
+    """The loop of `sample_backward`. After a scaled pass it can do without logs, which take most of its time."""
+    weights = np.empty(len(filtered))
     for number, path in enumerate(paths):
         start = 0
         for end in ends:
             for step in range(end - 1, start - 1, -1):
                 peak, total = -np.inf, 0.0
                 for i in range(len(weights)):
-                    weights[i] = log_filtered[i, step]
+                    weights[i] = filtered[i, step]
                     if step + 1 < end:
-                        weights[i] += log_matrices[matrix_at(which, step + 1), i, path[step + 1]]
+                        move = matrices[matrix_at(which, step + 1), i, path[step + 1]]
+                        weights[i] = weights[i] + move if in_logs else weights[i] * move
                     peak = max(peak, weights[i])
                 for i in range(len(weights)):
-                    weights[i] = np.exp(weights[i] - peak)
+                    weights[i] = np.exp(weights[i] - peak) if in_logs else weights[i]
                     total += weights[i]
                 path[step] = _pick(weights, uniforms[number, step] * total)
             start = end
-    return paths
 
 
 @bare_kernel

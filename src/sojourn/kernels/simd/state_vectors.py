@@ -28,13 +28,13 @@ from sojourn.kernels.simd.vector import (
 _INDEX = ir.IntType(64)
 
 
-def _width(states: int) -> int:
+def padded_width(states: int) -> int:
     return 2 if states <= 2 else 4 if states <= 4 else -(-states // 8) * 8
 
 
 def _vector(size: Any) -> Vector:
     """Its lanes are a power of two: LLVM takes any other vector apart between the blocks of a loop."""
-    return Vector(types.float64, 1 << (_width(len(size)) - 1).bit_length())
+    return Vector(types.float64, 1 << (padded_width(len(size)) - 1).bit_length())
 
 
 def _widened(builder: Any, size: list[Any], row: Any) -> Any:
@@ -47,7 +47,7 @@ def _widened(builder: Any, size: list[Any], row: Any) -> Any:
 def padded(matrices: Array) -> Array:
     """A copy with rows of whole vectors, starting on a cache line."""
     *leading, states = matrices.shape
-    cells = math.prod(leading) * _width(states)
+    cells = math.prod(leading) * padded_width(states)
     memory = np.zeros(cells + 8)
     skip = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % 64 // 8
     result = memory[skip : skip + cells].reshape(*leading, -1)
@@ -71,7 +71,7 @@ def _fold(builder: Any, emit: Emit, values: list[Any]) -> Any:
 
 def _rows(builder: Any, size: list[Any], matrices: ArrayValue, which: Any) -> list[Any]:
     """The addresses of one padded matrix's rows."""
-    row = ir.VectorType(matrices.element, _width(len(size)))
+    row = ir.VectorType(matrices.element, padded_width(len(size)))
     first = builder.bitcast(matrices.address([which, _INDEX(0), _INDEX(0)]), row.element.as_pointer())
     entries = (builder.gep(first, [_INDEX(i * row.count)]) for i in range(len(size)))
     return [builder.bitcast(entry, row.as_pointer()) for entry in entries]
@@ -96,7 +96,7 @@ def set_column(builder: Any, size: list[Any], series: ArrayValue, step: Any, vec
 @instruction(lambda size, table, place: _vector(size)(size, table, types.UniTuple(types.int64, len(place))))
 def padded_row(builder: Any, size: list[Any], table: ArrayValue, place: list[Any]) -> Any:
     """table[place], where `place` is a tuple that picks a padded row."""
-    row = ir.VectorType(table.element, _width(len(size)))
+    row = ir.VectorType(table.element, padded_width(len(size)))
     pointer = builder.bitcast(table.address([*place, _INDEX(0)]), row.as_pointer())
     return _widened(builder, size, builder.load(pointer, align=8))
 
@@ -105,7 +105,7 @@ def _vector_times_matrix(plus: Emit, times: Emit) -> Any:
     @instruction(lambda size, vector, matrices, which: vector(size, vector, matrices, types.int64))
     def product(builder: Any, size: list[Any], vector: Any, matrices: ArrayValue, which: Any) -> Any:
         terms = [
-            times(builder, shuffle(builder, vector, [i] * _width(len(size))), builder.load(row, align=8))
+            times(builder, shuffle(builder, vector, [i] * padded_width(len(size))), builder.load(row, align=8))
             for i, row in enumerate(_rows(builder, size, matrices, which))
         ]
         return _widened(builder, size, _fold(builder, plus, terms))
@@ -132,7 +132,7 @@ def add_outer(
     vector: Any,
 ) -> None:
     """matrices[which] += outer(series[:, step], vector)."""
-    narrow = shuffle(builder, vector, list(range(_width(len(size)))))
+    narrow = shuffle(builder, vector, list(range(padded_width(len(size)))))
     for i, row in enumerate(_rows(builder, size, matrices, which)):
         entry = builder.load(series.address([_INDEX(i), step]))
         term = multiply(builder, splat(builder, entry, narrow.type.count), narrow)
