@@ -29,7 +29,9 @@ def side_by_side(name: str, ours: Callable[[], object], peer: str, theirs: Calla
 
 
 def our_jobs(*arrays: np.ndarray) -> Jobs:
-    jobs = {name: partial(getattr(algorithms, name), *arrays) for name in algorithms.__all__ if name.islower()}
+    jobs = {
+        name: partial(getattr(algorithms, name), *arrays) for name in algorithms.__all__ if name.islower()
+    }
     return jobs | {"sample_paths": partial(jobs["sample_paths"], seed=np.random.default_rng(0))}
 
 
@@ -41,12 +43,20 @@ def recursions(states: int, steps: int, kind: str = "") -> None:
     values, y = hmm.parameters, hmm.simulate(steps, 100 if kind == "batch" else 1, seed=0).y.to_numpy()
     transitions = np.array(values["transitions"])
     if kind == "varying":
-        transitions = 0.9 * transitions + 0.1 * np.random.default_rng(0).dirichlet([1] * states, (steps - 1, states))
+        transitions = 0.9 * transitions + 0.1 * np.random.default_rng(0).dirichlet(
+            [1] * states, (steps - 1, states)
+        )
     series = stats.norm.logpdf(y[:, None], values["y.mean"], values["y.sd"]).copy()
-    arrays = np.array(values["initial"]), transitions, series.reshape(100, steps, -1) if kind == "batch" else series
+    arrays = (
+        np.array(values["initial"]),
+        transitions,
+        series.reshape(100, steps, -1) if kind == "batch" else series,
+    )
     ours, theirs = our_jobs(*arrays), dynamax_algorithms(*arrays)
     np.testing.assert_allclose(ours["forward"]().log_likelihood, theirs["forward"]()[0], 1e-9)
-    np.testing.assert_allclose(ours["forward_backward"]().smoothed, theirs["forward_backward"]()[1], atol=1e-7)
+    np.testing.assert_allclose(
+        ours["forward_backward"]().smoothed, theirs["forward_backward"]()[1], atol=1e-7
+    )
     np.testing.assert_array_equal(ours["viterbi"](), theirs["viterbi"]())
     for name, job in ours.items():
         side_by_side(f"{name}, {states} states, {steps:,} rows {kind}", job, "dynamax", theirs[name])
@@ -62,7 +72,9 @@ def small_queries() -> None:
         theirs = hmmlearn_jobs(family, hmm, data)
         np.testing.assert_allclose(hmm.score(data), theirs["score"](), 1e-9)
         for job in ("score", "smoothed", "decode"):
-            side_by_side(f"{job}, {family}, {states} states", partial(getattr(hmm, job), data), "hmmlearn", theirs[job])
+            side_by_side(
+                f"{job}, {family}, {states} states", partial(getattr(hmm, job), data), "hmmlearn", theirs[job]
+            )
 
 
 def main(*names: str) -> None:

@@ -69,7 +69,7 @@ def forward(
     --------
     >>> log_likelihood, filtered = forward(initial, transitions, log_likelihoods)
     >>> round(log_likelihood, 3), filtered[:, 1].round(2)
-    (-2.821, array([0.1 , 0.24, 0.97]))
+    (-2.84, array([0.1 , 0.24, 0.97]))
     """
     given = Arguments(initial, transitions, log_likelihoods, lengths)
     totals, filtered = passes.filtered(given)

@@ -51,10 +51,12 @@ class Arguments:
         if len(self.shape) == 3:
             if lengths is not None:
                 raise SojournError("log_likelihoods has an axis of sequences already, so leave lengths= out.")
-            return np.arange(self.shape[1], len(self.series) + 1, self.shape[1], np.int64)
+            return np.arange(self.shape[1], len(self.series) + 1, self.shape[1], dtype=np.int64)
         ends = checked_lengths(lengths).cumsum()
         if ends[-1] != self.shape[0]:
-            raise SojournError(f"lengths add up to {ends[-1]:,}, but log_likelihoods has {self.shape[0]:,} rows.")
+            raise SojournError(
+                f"lengths add up to {ends[-1]:,}, but log_likelihoods has {self.shape[0]:,} rows."
+            )
         return ends
 
     def _matrix_of_each_step(self) -> Array:
@@ -102,7 +104,7 @@ def _floats(name: str, values: Any) -> Array:
         if (array := np.asanyarray(values)).dtype.kind not in "fiubO":
             raise TypeError(f"its type is {array.dtype}")
         if isinstance(array, np.ma.MaskedArray):
-            array = array.astype(float).filled(np.nan)
+            array = np.ma.filled(array.astype(float), np.nan)
         return np.ascontiguousarray(array, _FLOAT)
     except (TypeError, ValueError) as error:
         is_list = name == "log_likelihoods" and isinstance(values, list | tuple)

@@ -1,4 +1,4 @@
-"""Each algorithm as one call of a kernel. Where that gives up, the values are checked and the pass is redone in logs."""
+"""Each algorithm as one call of a kernel. If that gives up, values are checked and the pass is redone in logs."""
 
 from collections.abc import Callable
 from typing import Any

@@ -12,6 +12,7 @@ from sojourn.timegrid.tables.frames import Concatenated
 
 Lengths = Sequence[int] | Array | None
 Decoding = Literal["viterbi", "local"]
+Terms = Literal["step", "sequence"]
 Criterion = Literal["aic", "bic", "icl"]
 
 
@@ -37,7 +38,7 @@ def with_lengths(data: Any, lengths: Any, *specs: Spec) -> Any:
 
 def checked_lengths(lengths: Any) -> Array:
     """The rows of each sequence, as int64."""
-    counts = lengths if np.iterable(lengths) and not isinstance(lengths, set | Mapping) else []
+    counts: Any = lengths if np.iterable(lengths) and not isinstance(lengths, set | Mapping) else []
     counts = counts if isinstance(counts, np.ndarray) else list(counts)
     if not len(counts):
         raise SojournError(

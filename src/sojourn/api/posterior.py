@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sojourn.api.arguments import Lengths, generator
+from sojourn.api.arguments import Lengths, Terms, generator
 from sojourn.api.estimated import Estimated
 from sojourn.arrays import Array, Seed
 from sojourn.diagnostics.checks import Check
@@ -44,7 +44,6 @@ from sojourn.model.spec.layout import Parameters
 from sojourn.model.spec.spec import Spec
 from sojourn.report.pages import page, printing
 
-Terms = Literal["step", "sequence"]
 _DRAWS_USED = 200  # for forecasts and predictive checks
 _DRAWS_SCORED = 1000  # for the terms of the log-likelihood
 _STEPS_EXPORTED = 20_000_000  # draws times steps, in the terms for ArviZ: 160 MB

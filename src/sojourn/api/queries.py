@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import pandas as pd
 
-from sojourn.api.arguments import Decoding, Lengths, generator, with_lengths
+from sojourn.api.arguments import Decoding, Lengths, Terms, generator, with_lengths
 from sojourn.api.forecast import Forecast
 from sojourn.api.plots import Plots
 from sojourn.api.tracker import Tracker, load_tracker
@@ -15,13 +15,14 @@ from sojourn.arrays import Array, Seed
 from sojourn.diagnostics.checks import Check, check
 from sojourn.diagnostics.effects.curves import effects_table
 from sojourn.diagnostics.inspection import Inspection, Source
-from sojourn.errors import SojournError, whole_number
+from sojourn.errors import SojournError, unknown, whole_number
 from sojourn.inference import at_covariates
 from sojourn.inference.forecast.forecasting import ForecastDistribution
 from sojourn.inference.simulate.grid import simulate_frame, simulation_grid
 from sojourn.inference.states import decoding
 from sojourn.inference.states.long_gaps import with_gaps_restored
 from sojourn.inference.states.new_data import check_informative, expected_steps, with_known_states
+from sojourn.inference.states.pointwise import row_scores, sequence_scores
 from sojourn.inference.states.sequential import forecast_residuals, without_peeking
 from sojourn.inference.states.spells import spell_table
 from sojourn.model import file
@@ -59,7 +60,10 @@ class Queries:
         return Inspection(self._model, self._source, self._fitted_steps)
 
     def _bind(self, data: Any, lengths: Any = None, known_states: bool | None = True) -> Problem:
-        problem = self._model.bind(self._steps(data, lengths, known_states))
+        model, steps = self._model, self._steps(data, lengths, known_states)
+        if model.plain and (plain := model.plain.bind(steps)):
+            return plain
+        problem = model.bind(steps)
         check_informative(problem)
         return problem
 
@@ -161,7 +165,24 @@ class Queries:
         """
         return at_covariates.stationary(self._model, at)
 
-    def score(self, data: Any = None, lengths: Lengths = None, *, known_states: bool = True) -> float:
+    @overload
+    def score(
+        self, data: Any = ..., lengths: Lengths = ..., *, per: None = ..., known_states: bool = ...
+    ) -> float: ...
+
+    @overload
+    def score(
+        self, data: Any = ..., lengths: Lengths = ..., *, per: Terms, known_states: bool = ...
+    ) -> pd.Series: ...
+
+    def score(
+        self,
+        data: Any = None,
+        lengths: Lengths = None,
+        *,
+        per: Terms | None = None,
+        known_states: bool = True,
+    ) -> float | pd.Series:
         """The log-likelihood, by the forward algorithm.
 
         Parameters
@@ -170,25 +191,51 @@ class Queries:
             As for `Model.fit`. After estimation it defaults to the fitted data.
         lengths : list of int, optional
             The number of rows in each sequence, if several follow one another in `data`, as in hmmlearn.
+        per : {"sequence", "step"}, optional
+            Give the terms that add up to it. A step's is log p(its observations | the earlier ones): 0 if nothing
+            is scored there, and -inf from an impossible one on. Rows that make one step share its term.
         known_states : bool
             Whether it is that of the responses and the known states together, or of the responses alone.
 
         Returns
         -------
-        float
-            log p(data as recorded), summed over the sequences, with any random effects integrated out.
+        float or Series
+            log p(data as recorded), summed over the sequences, with any random effects integrated out. With `per`,
+            a Series by the sequences' labels, or with the index of the data.
 
         Examples
         --------
         >>> fit.score(data) > hmm.score(data)
         True
+        >>> hmm.score([0.0, 0.0, 9.0], per="step").round().tolist()
+        [-1.0, -1.0, -16.0]
         """
-        if self._model.layout.random.groupings:
-            groups = Groups(self._model, self._steps(data, lengths, known_states))
-            check_informative(groups.problem)
-            return groups.log_likelihood()
+        if per not in (None, "sequence", "step"):
+            raise unknown("term of the log-likelihood", per, ["sequence", "step"])
+        model = self._model
+        if model.layout.random.groupings:
+            return self._marginal_score(self._steps(data, lengths, known_states), per)
         problem = self._bind(data, lengths, known_states)
-        return float(decoding.log_likelihoods(problem, self._model.tensors).sum())
+        if per == "step":
+            return row_scores(problem, model)
+        terms = decoding.log_likelihoods(problem, model.tensors)
+        if per:
+            return sequence_scores(model.spec, problem.steps, terms)
+        return float(terms.item() if len(terms) == 1 else terms.sum())
+
+    def _marginal_score(self, steps: Steps, per: Terms | None) -> float | pd.Series:
+        if per == "step":
+            raise SojournError(
+                'With random effects integrated out, the log-likelihood has no term for each step. Use per="sequence", '
+                "or hmm.for_group(...).score for the steps given a group's effects."
+            )
+        groups = Groups(self._model, steps)
+        check_informative(groups.problem)
+        return (
+            sequence_scores(self._model.spec, steps, groups.log_likelihoods())
+            if per
+            else groups.log_likelihood()
+        )
 
     def decode(
         self,

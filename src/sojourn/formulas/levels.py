@@ -41,7 +41,10 @@ def observed_levels(values: Column, owner: str) -> list[Any]:
 
 def positions(labels: Iterable[Any], known: list[Any]) -> Array:
     """Each label's place among the known ones, or -1. A file cannot tell 1 from "1" or "01", so text counts too."""
-    place = {str(label): k for k, label in enumerate(known)} | {label: k for k, label in enumerate(known)}
+    labels, exact = list(labels), {label: k for k, label in enumerate(known)}
+    if None not in (found := list(map(exact.get, labels))):
+        return np.array(found, int)
+    place = {str(label): k for k, label in enumerate(known)} | exact
     by_number = {_number(label): k for k, label in enumerate(known) if isinstance(label, str)}
 
     def find(label: Any) -> int:

@@ -11,6 +11,7 @@ import pandas as pd
 from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.model.chains.bound import ChainValues
+from sojourn.model.likelihood.plain import PlainModel
 from sojourn.model.likelihood.problem import Problem, steps_of
 from sojourn.model.parameters.values import FAR_FROM_ZERO, as_numbers, check_intercepts, squeezed
 from sojourn.model.random_effects.binding import Groups
@@ -45,6 +46,13 @@ class Parameterised:
             return None
         steps = Steps({}, np.array([1]), pd.RangeIndex(1))
         return chain.bind(steps, self.spec.scope(steps)).at(self.tensors)
+
+    @cached_property
+    def plain(self) -> PlainModel | None:
+        return PlainModel.prepare(self.layout, self.tensors, self.constant_chain)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "plain"}  # it holds closures
 
     def bind(self, data: Any) -> Problem:
         """A problem that takes `tensors` as they are."""

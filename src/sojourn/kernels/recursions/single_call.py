@@ -1,8 +1,8 @@
-"""Whole recursions in one call, for `sojourn.algorithms`: on a short series, Python between kernels would cost the most.
+"""Whole recursions in one call, for `sojourn.algorithms`. On a short series, Python between kernels costs the most.
 
 Arrays are laid out as users hold them: `initial` is (sequences or 1, states), `transitions` is (count, states, states),
-and series are (steps, states). A recursion returns False, and leaves the rest to the caller, if an argument is invalid, the
-data are impossible, or the pass must be redone in logs.
+and series are (steps, states). A recursion returns False, and leaves the rest to the caller, if an argument is invalid,
+the data are impossible, or the pass must be redone in logs.
 """
 
 import math
@@ -174,6 +174,8 @@ def best_path(
 
 
 @kernel
-def draw_paths(filtered: Array, ends: Array, transitions: Array, which: Array, uniforms: Array, paths: Array) -> None:
+def draw_paths(
+    filtered: Array, ends: Array, transitions: Array, which: Array, uniforms: Array, paths: Array
+) -> None:
     """Fill `paths`, (count, steps), from the result of `probabilities`."""
     fill_backward(filtered.T, ends, transitions, which, uniforms, paths, False)

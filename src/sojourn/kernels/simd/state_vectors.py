@@ -105,7 +105,9 @@ def _vector_times_matrix(plus: Emit, times: Emit) -> Any:
     @instruction(lambda size, vector, matrices, which: vector(size, vector, matrices, types.int64))
     def product(builder: Any, size: list[Any], vector: Any, matrices: ArrayValue, which: Any) -> Any:
         terms = [
-            times(builder, shuffle(builder, vector, [i] * padded_width(len(size))), builder.load(row, align=8))
+            times(
+                builder, shuffle(builder, vector, [i] * padded_width(len(size))), builder.load(row, align=8)
+            )
             for i, row in enumerate(_rows(builder, size, matrices, which))
         ]
         return _widened(builder, size, _fold(builder, plus, terms))

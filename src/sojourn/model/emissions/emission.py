@@ -1,6 +1,6 @@
 """What estimation needs of a family bound to data: the M-step, the gradient and the information."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
 import numpy as np
@@ -21,6 +21,15 @@ _FIRST_UPDATES = 3  # a start need only be near, as EM goes on from it
 
 class Emission(BoundFamily):
     """Subclasses give some families faster forms of these methods, and say in `serves` which."""
+
+    def constant_density(self, tensors: Tensors) -> Callable[[Array], Array] | None:
+        """Without covariates: the log-densities of any complete responses, exactly as `densities` would give them."""
+        if type(self) is not Emission:
+            return None
+        family, values = self.family, self.values(tensors)
+        return np.errstate(all="ignore")(
+            lambda y: np.ascontiguousarray(family.log_density(y, **values), np.float64)
+        )
 
     def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
         """The weights of the states, or of their components, and how wide each is: (columns, states or components).

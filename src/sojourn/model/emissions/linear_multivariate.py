@@ -4,13 +4,13 @@ On 100,000 rows of 2 columns and 3 states, densities and an M-step take a twenti
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, kernel_view
 from sojourn.families.base import Family
 from sojourn.families.covariance import Covariance, inverse_root
 from sojourn.families.multivariate_normal import MultivariateNormal
@@ -67,6 +67,20 @@ class LinearMultivariate(ByStep):
             return lambda steps: normal_log_density(*regression, self.bounds, steps.start, steps.stop)
         arguments = (self._data, self._coefficients(tensors), *self._factors(tensors)[1:])
         return lambda steps: multivariate_log_density(*arguments, steps.start, steps.stop)
+
+    def constant_density(self, tensors: Tensors) -> Callable[[Array], Array]:
+        coefficients, rows, none = self._coefficients(tensors), self.predictors["mean"].rows, np.zeros(0, int)
+        spreads = self._factors(tensors)[1:] if self._full else self._independent(tensors)[2:3]
+
+        def log_density(y: Array) -> Array:
+            y, count, bounds = kernel_view(y), y.shape[1], np.array((0, y.shape[1]))
+            if self._full is None:
+                return normal_log_density(y, coefficients, *spreads, rows, bounds, 0, count)
+            return multivariate_log_density(
+                (y, np.ones(count), none, rows, bounds), coefficients, *spreads, 0, count
+            )
+
+        return log_density
 
     def _moments(self, tensors: Tensors, weights: Array, precisions: Array) -> Sequence[Array]:
         if self._full is None:

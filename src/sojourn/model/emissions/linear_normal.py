@@ -4,7 +4,7 @@ On 100,000 rows and 3 states, densities and an M-step take a sixth of the genera
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -52,6 +52,12 @@ class LinearNormal(ByStep):
     def densities(self, tensors: Tensors) -> Densities:
         regression = self._regression(tensors)
         return lambda steps: normal_log_density(*regression, self.bounds, steps.start, steps.stop)
+
+    def constant_density(self, tensors: Tensors) -> Callable[[Array], Array]:
+        _, *parameters = self._regression(tensors)
+        return lambda y: normal_log_density(
+            kernel_view(y[None]), *parameters, np.array((0, len(y))), 0, len(y)
+        )
 
     def _moments(self, tensors: Tensors, weights: Array, with_gram: bool) -> Sequence[Array]:
         """The results of `normal_moments`, and the log sds."""

@@ -23,7 +23,7 @@ from sojourn.model.emissions.mixture import MixtureEmission
 from sojourn.model.parameters.predictor import Predictor
 from sojourn.model.recursions.emission_likelihoods import EmissionLikelihoods, TabulatedLikelihoods
 from sojourn.model.recursions.forward_backward import Pass, forward_backward
-from sojourn.model.spec.derived import derived_columns, derives, totals
+from sojourn.model.spec.derived import derived_columns, totals
 from sojourn.model.spec.layout import Layout, Tensors
 from sojourn.model.spec.spec import Spec
 from sojourn.timegrid.gridding.arrange import arrange
@@ -223,6 +223,7 @@ def steps_of(
         return data
     request = spec.request
     absent = totals(spec)
+    derive = derive and bool(absent or request.readings)
     if spec.known_states and not has_column(data, spec.known_states):
         absent.append(spec.known_states)
     if also or absent or real:
@@ -234,7 +235,7 @@ def steps_of(
         if isinstance(data, list | tuple):  # a frame of one simulated sequence has no such column
             data = [part if has_column(part, marked) else part.assign(**{marked: 0}) for part in data]
     steps = arrange(data, request)
-    if not (derive and derives(spec)):
+    if not derive:
         return steps
     scope = Scope(steps.columns, steps.ends, steps.name_row)
     return replace(steps, columns=steps.columns | derived_columns(spec, scope))
@@ -242,8 +243,8 @@ def steps_of(
 
 def _marked_column(data: Any) -> str | None:
     """The sequence column of a simulated frame, or of any in a list of frames."""
-    tables = data if isinstance(data, list | tuple) else [data]
-    if not all(isinstance(table, pd.DataFrame) for table in tables):
-        return None
-    marks = ((table.attrs.get(SEQUENCE_MARK), table) for table in tables)
-    return next((mark for mark, table in marks if mark and has_column(table, mark)), None)
+    if isinstance(data, pd.DataFrame):
+        return mark if (mark := data.attrs.get(SEQUENCE_MARK)) and has_column(data, mark) else None
+    if isinstance(data, list | tuple) and all(isinstance(table, pd.DataFrame) for table in data):
+        return next(filter(None, map(_marked_column, data)), None)
+    return None

@@ -9,10 +9,11 @@ import numpy as np
 from scipy import linalg
 
 from sojourn.arrays import Array
+from sojourn.errors import SojournError
 from sojourn.formulas.levels import positions
 from sojourn.kernels.threads import serial_algebra
 from sojourn.model.likelihood.problem import Problem
-from sojourn.model.random_effects.block_arrow import LatentTerm
+from sojourn.model.random_effects.block_arrow import Eigendecomposition, LatentTerm
 from sojourn.model.random_effects.inner_problem import (
     EffectDesign,
     InnerProblem,
@@ -127,8 +128,22 @@ class Groups:
     @serial_algebra
     def log_likelihood(self, search: bool = True) -> float:
         """Of the data as recorded, with every group's effects integrated out; a known group's are only a start."""
-        inner = self._inner_problem(self.terms, unseen_only=False)
-        mode = conditional_mode(inner.at_effects(self.stored))
-        if search and mode.is_possible:
-            mode = best_mode(mode)
-        return mode.log_integral + float(self.problem.log_jacobian.sum())
+        return self._mode(search).log_integral + float(self.problem.log_jacobian.sum())
+
+    @serial_algebra
+    def log_likelihoods(self) -> Array:
+        """The same by sequence, if no two share a group."""
+        for column in (term.column for term in self.terms if term.groups < len(self.stored)):
+            raise SojournError(
+                f"Sequences with the same {column!r} share their random effects, so the log-likelihood has no term "
+                f"for each. Score the rows of each {column!r} on their own, or use hmm.for_group(...).score."
+            )
+        mode = self._mode(search=True)
+        curvatures = np.nan_to_num(mode.inner.in_z(mode.curvatures))  # NaN for an impossible sequence
+        squares = (mode.z[mode.design.pattern.places] ** 2).sum(axis=1)
+        penalties = squares + Eigendecomposition(curvatures).log_determinants
+        return mode.log_likelihoods - penalties / 2 + self.problem.log_jacobian
+
+    def _mode(self, search: bool) -> JointDensity:
+        mode = conditional_mode(self._inner_problem(self.terms, unseen_only=False).at_effects(self.stored))
+        return best_mode(mode) if search and mode.is_possible else mode

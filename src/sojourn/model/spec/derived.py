@@ -23,10 +23,6 @@ def total_hint(spec: Spec, wanted: list[str]) -> str:
     return next(hints, "")
 
 
-def derives(spec: Spec) -> bool:
-    return any(family.response.level for family in spec.margins) or bool(totals(spec))
-
-
 def derived_columns(spec: Spec, scope: Scope) -> dict[str, Array]:
     """The differences, which take the place of their column's readings, and the `totals`."""
     columns = {item.column: item.response.differences(scope) for item in spec.margins if item.response.level}

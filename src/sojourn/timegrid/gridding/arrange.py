@@ -19,6 +19,8 @@ from sojourn.timegrid.times.dates import dates_repeat, joined, parse_dates, time
 from sojourn.timegrid.times.digits import from_numbers
 from sojourn.timegrid.times.stamps import Stamps
 
+_PANDAS = pd.DataFrame, pd.Series
+
 
 def arrange(data: Any, request: Request) -> Steps:
     """Check and convert the requested columns, gather each sequence's rows, and put them on the time grid."""
@@ -80,11 +82,11 @@ def _by_sequence(data: Any, request: Request) -> tuple[Steps, RawTable]:
     columns = {name: convert(name, table.columns[name], kind, rows) for name, kind in kinds.items()}
     ends = np.array([len(rows.labels)]) if table.lengths is None else np.cumsum(table.lengths)
     held = (*table.parts, *table.columns.values())
-    marks = [part.attrs for part in held if isinstance(part, pd.DataFrame | pd.Series)]
-    for name in () if any(mark.get(REAL_VALUES) for mark in marks) else request.columns:
+    marks = [part.attrs for part in held if isinstance(part, _PANDAS) and part.attrs]
+    for name in () if marks and any(mark.get(REAL_VALUES) for mark in marks) else request.columns:
         if name not in request.real_values:
             refuse_missing_code(name, columns[name], rows)
-    notes = dict.fromkeys(note for mark in marks for note in mark.get(NOTES, "").splitlines())
+    notes = {note: None for mark in marks for note in mark.get(NOTES, "").splitlines()}
     steps = Steps(columns, ends, rows.labels, notes=tuple(notes), source=rows.source)
     return _gathered(steps, request.sequence, table) if request.sequence else steps, table
 

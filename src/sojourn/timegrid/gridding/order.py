@@ -11,7 +11,7 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.timegrid.rows import Rows
 from sojourn.timegrid.steps import Request
-from sojourn.timegrid.tables.frames import column_names, gather
+from sojourn.timegrid.tables.frames import column_names, gather, stored_column
 from sojourn.timegrid.times.clock import DAY, HOUR
 from sojourn.timegrid.times.dates import parse_dates
 from sojourn.timegrid.times.stamps import Stamps
@@ -24,16 +24,22 @@ _YEAR_LAST = re.compile(r"\w{1,9}[-./ ]\w{1,9}[-./, ]+\d{4}\b|\d\d?/\d\d?/\d\d\b
 
 def possible_times(data: Any, request: Request) -> dict[Any, Any]:
     """The columns and levels of the index that, by their type or name, could hold times."""
-    settled, found = (*request.responses, *request.sequence, request.time or "", "state"), {}
+    settled, found = {*request.responses, *request.sequence, request.time or "", "state"}, {}
     if isinstance(data, pd.DataFrame | pd.Series) and not isinstance(index := data.index, pd.RangeIndex):
         found = {name: index.get_level_values(k) for k, name in enumerate(index.names) if name not in settled}
     every = column_names(data)
-    every = list(every) if len(every) > len(request.responses) else ()
-    names = [name for name in every if name not in settled]
-    if names and isinstance(data, pd.DataFrame):  # its types take a fifth of a small `score` to list
-        kinds = dict(zip(every, (dtype.kind for dtype in data.dtypes.tolist()), strict=True))
-        names = [name for name in names if kinds[name] in "mMO" or str(name).lower() in TIME_NAMES]
-    return found | {name: data[name] for name in names}
+    if len(every) <= len(request.responses):
+        return found
+    if isinstance(every, pd.Index) and hasattr(every.values, "__arrow_array__"):
+        every = every.values.__arrow_array__().to_pylist()  # several times as fast as pandas lists them
+    for place, name in enumerate(every):
+        if name not in settled and (
+            not isinstance(data, pd.DataFrame)
+            or stored_column(data, place).dtype.kind in "mMO"
+            or str(name).lower() in TIME_NAMES
+        ):
+            found[name] = data[name]
+    return found
 
 
 def refuse_newest_first(data: Any, request: Request) -> None:

@@ -1,5 +1,6 @@
 """One column as numbers or as labels."""
 
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -16,6 +17,8 @@ from sojourn.timegrid.tables.text import MISSING_NUMBERS
 # What loggers and surveys write for a missing value: all nines, or an end of the 16-bit integers.
 _NINES = [float("9" * whole + "." + "9" * decimals) for whole in range(2, 8) for decimals in range(4)]
 MISSING_CODES = frozenset([*_NINES, *(-code for code in _NINES), -32768, -32767, 32767, 65535])
+_LEAST_CODE = min(map(abs, MISSING_CODES))
+_FEW_CODES = 256  # labels from 0 up to this are few enough for their types to be kept
 
 
 def convert(name: str, raw: Raw, kind: Kind, rows: Rows) -> Column:
@@ -45,7 +48,7 @@ def as_numbers(name: str, raw: Raw, rows: Rows) -> Array:
         values = np.ascontiguousarray(raw if isinstance(raw, np.ndarray) else raw.values, np.float64)
     else:
         values = pd.Series(raw).to_numpy(np.float64, na_value=np.nan)
-    if dtype.kind not in "iub" and (infinite := np.isinf(values)).any():
+    if dtype.kind not in "iub" and np.count_nonzero(infinite := np.isinf(values)):
         raise SojournError(
             f"Column {name!r} is infinite in {rows.name(infinite.argmax())}. "
             "Correct the value, or make it missing."
@@ -56,12 +59,13 @@ def as_numbers(name: str, raw: Raw, rows: Rows) -> Array:
 def refuse_missing_code(name: str, values: Column, rows: Rows, positive: bool = True) -> None:
     """Refuse a usual code for "missing" that lies far beyond all other values, below them or also above."""
     if isinstance(values, pd.Categorical):
-        if not len(values.categories) or values.categories[0] not in MISSING_CODES:
+        if not len(labels := values.categories) or labels[0] not in MISSING_CODES:
             return
         values, positive = numbers_in(pd.Series(values))[0], False
-    for side, end in [(-1, np.fmin), (1, np.fmax)][: 1 + positive]:
-        code = float(f"{(extreme := end.reduce(values)):.7g}")  # float32 holds -999.9 to seven digits
-        if code not in MISSING_CODES or code * side < 0:
+    for side in (-1, 1) if positive else (-1,):
+        if side * (extreme := _extreme(values, side)) < _LEAST_CODE - 1:
+            continue
+        if (code := float(f"{extreme:.7g}")) not in MISSING_CODES:  # float32 holds -999.9 to seven digits
             continue
         # Surveys number their reasons, as in -999 and -998.
         others = side * values[side * values < side * extreme - 2 * (code <= -999)]
@@ -80,6 +84,12 @@ def refuse_missing_code(name: str, values: Column, rows: Rows, positive: bool = 
             )
             error.suspect = name, extreme
             raise error
+
+
+def _extreme(values: Array, side: int) -> float:
+    """The least or the largest, without NaN. On a short column `argmax` takes a third of the time of a reduction."""
+    extreme = values.item(values.argmax() if side > 0 else values.argmin())
+    return extreme if extreme == extreme else float((np.fmax if side > 0 else np.fmin).reduce(values))
 
 
 def numbers_in(raw: Raw) -> tuple[Array, Array]:
@@ -122,6 +132,10 @@ def is_mostly_text(raw: Raw) -> bool:
 
 def as_labels(raw: Raw) -> pd.Categorical:
     """Labels as JSON can hold them, sorted unless the column is a categorical with an order of its own."""
+    if isinstance(raw, pd.Categorical) and _are_plain(raw.categories):
+        return raw
+    if small := _small_codes(raw):
+        return pd.Categorical.from_codes(small[0], dtype=small[1], validate=False)
     codes, cells = _distinct(raw)
     has_order = isinstance(raw.dtype, pd.CategoricalDtype)
     if _are_plain(cells) and (has_order or cells.is_monotonic_increasing):
@@ -154,20 +168,36 @@ def plain_label(cell: Any) -> str | int | float | bool:
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
 
+def _small_codes(raw: Raw) -> tuple[Array, pd.CategoricalDtype] | None:
+    """Small whole numbers as codes and their labels, for which they need no hashing."""
+    if not isinstance(raw.dtype, np.dtype) or raw.dtype.kind not in "iu":
+        return None
+    values = np.asarray(getattr(raw, "values", raw))
+    low, high = int(values[values.argmin()]), int(values[values.argmax()])
+    if low < 0 or high > max(len(values), _FEW_CODES):
+        return None
+    codes, seen = values.astype(np.intp, copy=False), np.zeros(high + 1, bool)
+    seen[codes] = True
+    places, dtype = (_kept_labels if high <= _FEW_CODES else _labels)(seen.tobytes())
+    return codes if places is None else places.take(codes), dtype
+
+
+def _labels(seen: bytes) -> tuple[Array | None, pd.CategoricalDtype]:
+    """Each number's place among those that were seen, unless it is the number itself, and their type."""
+    flags = np.frombuffer(seen, bool)
+    if flags.all():
+        return None, pd.CategoricalDtype(pd.RangeIndex(len(flags)))
+    return flags.cumsum() - 1, pd.CategoricalDtype(pd.Index(np.flatnonzero(flags)))
+
+
+_kept_labels = lru_cache(256)(_labels)
+
+
 def _distinct(raw: Raw) -> tuple[Array, pd.Index]:
     """Each cell's place among the distinct cells, -1 where it is missing, and those cells."""
     if isinstance(raw.dtype, pd.CategoricalDtype):
         held: Any = getattr(raw, "values", raw)
         return held.codes, held.categories
-    if isinstance(raw.dtype, np.dtype) and raw.dtype.kind in "iu":
-        values = np.asarray(getattr(raw, "values", raw))
-        low, high = int(values.min()), int(values.max())
-        if low >= 0 and high <= len(values):  # small codes need no hashing
-            codes, seen = values.astype(np.intp, copy=False), np.zeros(high + 1, bool)
-            seen[codes] = True
-            if seen[low:].all():
-                return codes - low if low else codes, pd.RangeIndex(low, high + 1)
-            return (np.cumsum(seen) - 1)[codes], pd.Index(np.flatnonzero(seen))
     try:
         can_sort = raw.dtype.kind in "iu" or isinstance(raw.dtype, pd.StringDtype)
         codes, cells = pd.factorize(pd.Series(raw, copy=False), sort=can_sort)

@@ -14,7 +14,7 @@ from sojourn.errors import SojournError, unknown
 from sojourn.timegrid.rows import LIST_LEVELS, SOURCE, Rows, counted
 from sojourn.timegrid.steps import Request, Steps
 
-Raw: TypeAlias = Array | pd.Series | pd.Index  # a column as the user holds it
+Raw: TypeAlias = Array | pd.Series | pd.Index | pd.Categorical  # a column as the user holds it
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,17 @@ def _pick(data: Any, names: list[str], responses: tuple[str, ...]) -> RawTable:
     return table
 
 
+def stored_column(frame: pd.DataFrame, place: int) -> Any:
+    """A column's own array, only to be read. Making a Series of it takes longer than scoring 100 rows."""
+    read = getattr(frame, "_get_column_array", None)  # not public, so it may go
+    return read(place) if read else frame.iloc[:, place].array
+
+
 def _from_frame(frame: pd.DataFrame, name: str, responses: tuple[str, ...]) -> Raw:
-    if name in frame.columns:
+    if name in (columns := frame.columns):
+        held = stored_column(frame, place) if type(place := columns.get_loc(name)) is int else None
+        if (type(held) is np.ndarray and held.dtype.kind in "fiub") or type(held) is pd.Categorical:
+            return held
         column = frame[name]
         if column.ndim > 1:
             raise SojournError(f"The data have more than one column named {name!r}. Rename or drop one.")
