@@ -33,12 +33,11 @@ def possible_times(data: Any, request: Request) -> dict[Any, Any]:
     if isinstance(every, pd.Index) and hasattr(every.values, "__arrow_array__"):
         every = every.values.__arrow_array__().to_pylist()  # several times as fast as pandas lists them
     for place, name in enumerate(every):
-        if name not in settled and (
-            not isinstance(data, pd.DataFrame)
-            or stored_column(data, place).dtype.kind in "mMO"
-            or str(name).lower() in TIME_NAMES
-        ):
-            found[name] = data[name]
+        if name in settled:
+            continue
+        held = stored_column(data, place) if isinstance(data, pd.DataFrame) else None
+        if held is None or held.dtype.kind in "mMO" or str(name).lower() in TIME_NAMES:
+            found[name] = held if isinstance(held, pd.arrays.DatetimeArray) else data[name]
     return found
 
 
@@ -49,6 +48,8 @@ def refuse_newest_first(data: Any, request: Request) -> None:
         try:
             if (times := _as_times(str(name), getattr(column, "array", column))) is None:
                 continue
+            if times.dtype != object and 0 < np.count_nonzero(times[1:] > times[:-1]) == len(times) - 1:
+                return
             keys = gather(data, Request({}, sequence=request.sequence)).columns if request.sequence else {}
             back, forward = _count_steps(times, [pd.factorize(key[: len(times)])[0] for key in keys.values()])
         except (TypeError, ValueError, LookupError):  # a column that no model reads may hold anything

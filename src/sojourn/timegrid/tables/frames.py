@@ -94,6 +94,8 @@ def _pick(data: Any, names: list[str], responses: tuple[str, ...]) -> RawTable:
     if isinstance(data, pd.DataFrame):
         columns = {name: _from_frame(data, name, responses) for name in names}
         table = RawTable(columns, Rows(data.index, data.attrs.get(SOURCE)))
+    elif isinstance(data, pd.Series) and len(names) == 1 and (*names,) == responses:
+        table = RawTable({names[0]: data}, Rows(data.index, data.attrs.get(SOURCE)))
     elif isinstance(data, pd.Series):
         name = responses[0] if len(responses) == 1 else data.name
         table = _pick(data.to_frame(name), names, responses)
