@@ -14,14 +14,15 @@ from benchmarks.timing import STATES, Jobs, report
 from sojourn import algorithms
 
 LENGTHS = (20, 100, 1000, 20_000, 1_000_000)
-_BATCH = 0.001  # seconds of calls between two readings of the clock
+KINDS = {"restless", "varying", "batch"}
+_LEAST_TIMED = 0.001  # seconds of calls between two readings of the clock
 
 
 def side_by_side(name: str, ours: Callable[[], object], peer: str, theirs: Callable[[], object]) -> None:
     """The two take turns, so that a busy host slows both."""
     timers = Timer(ours), Timer(theirs)
     once = [min(timer.repeat(2, 1)) for timer in timers]
-    calls = [int(_BATCH / seconds) + 1 for seconds in once]
+    calls = [int(_LEAST_TIMED / seconds) + 1 for seconds in once]
     turns = int(np.clip(0.2 / sum(once), 3, 40))
     times = [[timer.timeit(n) / n for timer, n in zip(timers, calls, strict=True)] for _ in range(turns)]
     best, other = np.min(times, axis=0)
@@ -36,17 +37,22 @@ def our_jobs(*arrays: np.ndarray) -> Jobs:
 
 
 def recursions(states: int, steps: int, kind: str = "") -> None:
-    """Of a "varying" chain, a "batch" of 100 sequences, or else one sequence with one matrix."""
+    """Of a sticky chain, or of a "restless" or "varying" one; a "batch" has 100 sequences."""
     from benchmarks.peers.dynamax import dynamax_algorithms
 
     hmm = example(states)[1]
     values, y = hmm.parameters, hmm.simulate(steps, 100 if kind == "batch" else 1, seed=0).y.to_numpy()
     transitions = np.array(values["transitions"])
+    if kind == "restless":
+        transitions, y = (
+            np.random.default_rng(0).dirichlet([1] * states, states),
+            np.random.default_rng(1).permutation(y),
+        )
     if kind == "varying":
         transitions = 0.9 * transitions + 0.1 * np.random.default_rng(0).dirichlet(
             [1] * states, (steps - 1, states)
         )
-    series = stats.norm.logpdf(y[:, None], values["y.mean"], values["y.sd"]).copy()
+    series = stats.norm.logpdf(y[:, None], values["y.mean"], values["y.sd"])
     arrays = (
         np.array(values["initial"]),
         transitions,
@@ -78,12 +84,12 @@ def small_queries() -> None:
 
 
 def main(*names: str) -> None:
-    """Names pick among "queries", "plain", "varying" and "batch", and numbers among the counts of states."""
-    parts = {name for name in names if not name.isdecimal()} or {"queries", "plain", "varying", "batch"}
+    """Names pick among "queries", "plain" and the `KINDS`, and numbers are counts of states."""
+    parts = {name for name in names if not name.isdecimal()} or {"queries", "plain", *KINDS}
     if "queries" in parts:
         small_queries()
     for states in [int(name) for name in names if name.isdecimal()] or STATES:
         for steps in LENGTHS if "plain" in parts else ():
             recursions(states, steps)
-        for kind, steps in product(sorted(parts & {"varying", "batch"}), (20, 1000)):
+        for kind, steps in product(sorted(parts & KINDS), (20, 1000)):
             recursions(states, steps, kind)

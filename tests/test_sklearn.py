@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy.special import softmax
 from sklearn.base import clone
@@ -67,6 +68,7 @@ def test_every_form_of_sequences_gives_one_answer():
         pd.DataFrame(cube[..., 0]),
         pd.Series(X),
     ]
+    forms.append([pl.from_pandas(part) for part in X])
     first, *others = (HMMClassifier(2, starts=1).fit(form, y).predict_joint_log_proba(form) for form in forms)
     np.testing.assert_allclose(others, [first] * len(others))
 

@@ -43,6 +43,7 @@ from sojourn.formulas.syntax import quote
 from sojourn.model.chains.chain import Chain
 from sojourn.model.likelihood.problem import steps_of
 from sojourn.timegrid.rows import counted
+from sojourn.timegrid.tables.frames import from_arrow
 
 __all__ = ["HMMClassifier", "HMMSegmenter"]
 
@@ -70,7 +71,7 @@ class _Estimator(BaseEstimator):
 
     def _table(self, X: Any, reset: bool) -> Any:
         """X after scikit-learn's checks. A frame stays one, as its columns may hold labels or times."""
-        if _has_names(X):
+        if _has_names(X := _for_pandas(X)):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         dtype = float if self.emissions is None else None  # given emissions may take labels
         checks = {"dtype": dtype, "ensure_all_finite": "allow-nan", "ensure_min_samples": 2 if reset else 1}
@@ -86,6 +87,10 @@ class _Estimator(BaseEstimator):
             spec = self._model(self.states, Normal("`(response)`"))._spec
             taken = {*spec.request.columns, *spec.sequence, spec.time, spec.time_of_day}
             columns = [quote(name) for name in table.columns if name not in taken]
+            if not columns:
+                raise SojournError(
+                    "X has no column left for the emissions: the model gives each another role."
+                )
         else:
             columns = [f"x{k}" for k in range(np.shape(table)[1] if np.ndim(table) > 1 else 1)]
         return (
@@ -280,7 +285,9 @@ class HMMClassifier(ClassifierMixin, _Estimator):
                 self.__dict__.pop(name, None)
         else:
             X = np.asarray(self._table(X, reset))
-        members = (item if hasattr(item, "columns") else np.asanyarray(item) for item in X)
+        members = (
+            item if isinstance(item, pd.DataFrame) else np.asanyarray(item) for item in map(_for_pandas, X)
+        )
         return [item[:, None] if np.ndim(item) == 1 else item for item in members]
 
 
@@ -290,6 +297,10 @@ def _refuse_lengths(y: Any, table: Any) -> None:
         raise SojournError(
             "The second argument is y, which is ignored. Give the sequences' lengths as lengths=."
         )
+
+
+def _for_pandas(table: Any) -> Any:
+    return from_arrow(table) if hasattr(table, "to_pandas") else table
 
 
 def _has_names(table: Any) -> bool:

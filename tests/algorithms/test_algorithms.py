@@ -104,6 +104,11 @@ def test_an_axis_of_sequences_equals_one_call_for_each(steps):
     assert sample_paths(initial, matrices, series, count=7).shape == (7, 2, steps)
 
 
+def test_a_lone_step_needs_no_move_even_in_logs():
+    total, smoothed, counts = forward_backward([1, 0, 0], np.zeros((0, 3, 3)), [[-500, 0, 0]])
+    assert (total, smoothed.tolist(), counts.shape) == (-500, [[1, 0, 0]], (0, 3, 3))
+
+
 def read_only(values):
     return np.broadcast_to(values, values.shape)
 

@@ -84,7 +84,8 @@ class Arguments:
             )
 
     def operator(self) -> DenseTransitions:
-        return DenseTransitions(self.matrices, self.which, self.first.T.copy())
+        matrices = self.matrices if len(self.matrices) else np.eye(self.states)[None]  # there may be no move
+        return DenseTransitions(matrices, self.which, self.first.T.copy())
 
     def emissions(self) -> EmissionLikelihoods:
         return EmissionLikelihoods(lambda steps: self.series[steps].T.copy(), self.states, self.ends)

@@ -34,7 +34,7 @@ def smoothed(given: Arguments) -> tuple[Array, Array, Array]:
     result = forward_backward(given.operator(), given.emissions(), COUNTS)
     if result.adjoint is None or not np.isfinite(result.log_likelihoods).all():
         raise given.impossible(filtered(given)[1])
-    counts = result.adjoint[..., : given.states] * given.matrices
+    counts = result.adjoint[: len(counts), :, : given.states] * given.matrices
     return result.log_likelihoods, np.ascontiguousarray(result.probabilities.T), counts
 
 
