@@ -41,6 +41,9 @@ def observed_levels(values: Column, owner: str) -> list[Any]:
 
 def positions(labels: Iterable[Any], known: list[Any]) -> Array:
     """Each label's place among the known ones, or -1."""
+    labels, exact = list(labels), {label: k for k, label in enumerate(known)}
+    if None not in (found := list(map(exact.get, labels))):
+        return np.array(found, int)
     find = position_among(known)
     return np.array([find(plain_label(label)) for label in labels], int)
 
