@@ -25,7 +25,9 @@ class Emission(BoundFamily):
 
     def constant_density(self, tensors: Tensors) -> Callable[[Array], Array] | None:
         """Without covariates: the log-densities of any complete responses, exactly as `densities` would give them."""
-        if any(getattr(type(self), name) is not getattr(Emission, name) for name in ("densities", "_log_density")):
+        if any(
+            getattr(type(self), name) is not getattr(Emission, name) for name in ("densities", "_log_density")
+        ):
             return None
         family, values = self.family, self.values(tensors)
         return np.errstate(all="ignore")(
