@@ -19,6 +19,7 @@ from sojourn.estimation.laplace.estimate import estimate_at
 from sojourn.estimation.laplace.pooled import pooled_problem
 from sojourn.estimation.laplace.start_search import MarginalSearch
 from sojourn.estimation.mle.estimate import Estimate
+from sojourn.estimation.mle.like_columns import with_columns_joined
 from sojourn.estimation.mle.local_optimiser import SAME_OPTIMUM, LocalOptimiser, Run
 from sojourn.estimation.mle.notes import COPIES, form_notes, no_optimum, rejections, state_doubts, stop_reason
 from sojourn.estimation.mle.sparse_data import with_scales_held, without_runaways
@@ -68,8 +69,12 @@ def maximise(
     problem: Problem, options: FitOptions, rng: np.random.Generator, smaller: Estimate | None = None
 ) -> Estimate:
     """The best sound optimum. `smaller` is a solution with fewer states on the same steps, to start from too."""
+
+    def search(problem: Problem, start: Parameterised | None, smaller: Estimate | None) -> Estimate:
+        return _maximise(problem, replace(options, start=start), rng, smaller)
+
     with problem.threads():
-        estimate = _maximise(problem, options, rng, smaller)
+        estimate = with_columns_joined(search, problem, options.start, smaller)
         e_step = evaluate(estimate.problem, estimate.coefficients)
         if (leaner := _with_silent_states(problem, estimate, e_step, options, rng)) is not None:
             estimate, e_step = leaner, evaluate(leaner.problem, leaner.coefficients)

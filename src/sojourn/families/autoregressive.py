@@ -8,6 +8,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.errors import SojournError, whole_number
 from sojourn.families.base import Family
+from sojourn.families.per_column import Responses
 
 
 class Autoregressive(Family, listed=False):
@@ -17,7 +18,7 @@ class Autoregressive(Family, listed=False):
     is_location_family = True
     takes_ar = True
 
-    def __init__(self, response: str, *, ar: int = 0, stable: bool = False, **options: Any) -> None:
+    def __init__(self, response: Responses, *, ar: int = 0, stable: bool = False, **options: Any) -> None:
         self.ar = whole_number("ar", ar, least=0, most=100)
         self.stable = stable
         super().__init__(response, **options)

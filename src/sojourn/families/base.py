@@ -29,8 +29,9 @@ class Family(FamilyMachinery):
 
     Parameters
     ----------
-    response : str
+    response : str or list of str
         A column, or a monotone transform of it or of its differences, such as "log(y)" or "diff(log(y))".
+        A list gives a list of such families, one for each column, so the columns are independent given the state.
     shared : str or list of str
         The parameters, or single terms such as "mean:x", that are the same in all states.
     links : dict, optional

@@ -14,6 +14,7 @@ from sojourn.families.numerics.moments import weighted_mean
 from sojourn.families.numerics.rising import log_factorial
 from sojourn.families.numerics.tails import log_beta_cdf
 from sojourn.families.options import NumberOptions, Options
+from sojourn.families.per_column import Responses
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.syntax import parse, quote
 
@@ -23,8 +24,9 @@ class Binomial(Counts):
 
     Parameters
     ----------
-    response : str
+    response : str or list of str
         A column of counts, or "diff(...)" of a counter's readings.
+        A list gives a list of such families, one for each column.
     trials : int or str
         Their number, or the column that holds it.
     prob : str, optional
@@ -44,7 +46,7 @@ class Binomial(Counts):
 
     def __init__(
         self,
-        response: str,
+        response: Responses,
         trials: int | str | None = None,
         *,
         prob: str | None = None,
@@ -120,8 +122,9 @@ class Bernoulli(Binomial):
 
     Parameters
     ----------
-    response : str
+    response : str or list of str
         A column of booleans, or of 0 and 1.
+        A list gives a list of such families, one for each column.
     prob : str, optional
         A formula for its logit.
     **options
@@ -135,5 +138,5 @@ class Bernoulli(Binomial):
 
     settings = ()
 
-    def __init__(self, response: str, *, prob: str | None = None, **options: Unpack[Options]) -> None:
+    def __init__(self, response: Responses, *, prob: str | None = None, **options: Unpack[Options]) -> None:
         super().__init__(response, 1, prob=prob, **options)

@@ -11,6 +11,7 @@ from sojourn.arrays import Array, kernel_view
 from sojourn.families.base import Family, Parameter
 from sojourn.families.links import SOFTMAX
 from sojourn.families.options import Options, check_ordered
+from sojourn.families.per_column import Responses
 from sojourn.families.priors import Conjugacy
 from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.levels import checked_levels, level_codes, observed_levels
@@ -22,8 +23,9 @@ class Categorical(Family):
 
     Parameters
     ----------
-    response : str
+    response : str or list of str
         A column of labels.
+        A list gives a list of such families, one for each column.
     levels : list, optional
         The labels, in the order of `probs`. By default those in the data, sorted.
     probs : str, optional
@@ -43,14 +45,14 @@ class Categorical(Family):
 
     def __init__(
         self,
-        response: str,
+        response: Responses,
         levels: Iterable[Any] | None = None,
         *,
         probs: str | None = None,
         **options: Unpack[Options],
     ) -> None:
         check_ordered("levels", levels)
-        self.levels: list[Any] | None = None if levels is None else checked_levels(levels, response)
+        self.levels: list[Any] | None = None if levels is None else checked_levels(levels, str(response))
         self.parameters = (self.probabilities(len(self.levels or ())),)
         super().__init__(response, probs=probs, **options)
 

@@ -8,6 +8,7 @@ from sojourn.arrays import Array
 from sojourn.families.base import Family, Parameter
 from sojourn.families.links import LOG, Link
 from sojourn.families.options import ProportionOptions
+from sojourn.families.per_column import Responses
 
 
 class Dispersed(Family, listed=False):
@@ -22,7 +23,7 @@ class Dispersed(Family, listed=False):
 
     def __init__(
         self,
-        response: str,
+        response: Responses,
         *,
         mean: str | None = None,
         sd: str | None = None,

@@ -17,8 +17,9 @@ class Gamma(Dispersed):
 
     Parameters
     ----------
-    response : str
+    response : str or list of str
         A column, or a monotone transform of it or of its differences, such as "log(y)" or "diff(log(y))".
+        A list gives a list of such families, one for each column.
     mean, sd : str, optional
         Formulas, such as "x + (1 | id)", for the logs of these parameters.
     dispersion : bool or str, optional

@@ -1,9 +1,10 @@
 """The LogNormal family."""
 
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from sojourn.families.normal import Normal
 from sojourn.families.options import NumberOptions
+from sojourn.families.per_column import Responses
 from sojourn.formulas.response import Response
 
 
@@ -12,8 +13,9 @@ class LogNormal(Normal):
 
     Parameters
     ----------
-    response : str
+    response : str or list of str
         A column, or a monotone transform of it or of its differences, such as "log(y)" or "diff(log(y))".
+        A list gives a list of such families, one for each column.
     mean, sd : str, optional
         Formulas, such as "x + (1 | id)", for the mean and for the log of the sd.
     ar : int
@@ -31,7 +33,7 @@ class LogNormal(Normal):
 
     def __init__(
         self,
-        response: str,
+        response: Responses,
         *,
         mean: str | None = None,
         sd: str | None = None,
@@ -39,7 +41,7 @@ class LogNormal(Normal):
         stable: bool = False,
         **options: Unpack[NumberOptions],
     ) -> None:
-        self._operand = Response(response).text
+        self._operand = Response(cast(str, response)).text
         super().__init__(f"log({self._operand})", mean=mean, sd=sd, ar=ar, stable=stable, **options)
 
     def arguments(self) -> dict[str, Any]:

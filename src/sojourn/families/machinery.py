@@ -1,8 +1,9 @@
 """The part of a family that the rest of the package uses. The author of a family overrides none of it."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from sojourn.errors import SojournError, unknown
 from sojourn.families.links import IDENTITY, Link, LinkName
 from sojourn.families.options import chosen_links, is_given, shared_names
 from sojourn.families.parameter import Parameter
+from sojourn.families.per_column import PerColumn, Responses, as_call, listed_responses
 from sojourn.families.priors import Conjugacy, DefaultPrior
 from sojourn.formulas.arithmetic import Scope, numbers
 from sojourn.formulas.design import factors_of
@@ -57,13 +59,13 @@ class FamilyMachinery:
 
     def __init__(
         self,
-        response: str,
+        response: Responses,
         *,
         shared: str | Iterable[str] = (),
         links: Mapping[str, LinkName] | None = None,
         **formulas: Any,
     ) -> None:
-        self.response = Response(response)
+        self.response = Response(cast(str, response))  # `__new__` has dealt with a list
         self.shared = shared_names(shared)
         self.links = chosen_links(links)
         self.formulas = {
@@ -72,6 +74,10 @@ class FamilyMachinery:
         self._check_arguments()
 
     def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        first = arguments[0] if arguments else options.get("response", options.get("of"))
+        if not isinstance(first, str | None) and (subjects := cls._one_by_one(first)):
+            others = {name: value for name, value in options.items() if arguments or value is not first}
+            return PerColumn(cls(subject, *arguments[1:], **others) for subject in subjects)
         for keyword in sorted(MODIFIERS):
             if is_given(options.get(keyword)):
                 return MODIFIERS[keyword](cls, arguments, options)
@@ -79,6 +85,12 @@ class FamilyMachinery:
 
     # So that `help` shows the constructor's arguments. With `functools.wraps`, mypy would check no call.
     vars(__new__)["__wrapped__"] = __init__
+
+    @classmethod
+    def _one_by_one(cls, first: Any) -> list[Any] | None:
+        """The first argument for each column, if this one names several and the family is of one."""
+        names = list(inspect.signature(cls.__init__).parameters)
+        return listed_responses(cls.__name__, first) if names[1:2] == ["response"] else None
 
     def _check_arguments(self) -> None:
         defaults = {parameter.name: parameter.link for parameter in self.parameters if not parameter.source}
@@ -131,7 +143,7 @@ class FamilyMachinery:
         return hash(repr(self))
 
     def __repr__(self) -> str:
-        return _as_call(self.name, self.arguments())
+        return as_call(self.name, self.arguments())
 
     # Declarations
 
@@ -311,10 +323,3 @@ class FamilyMachinery:
     ) -> Array:
         """The mean, given a function that finds it for any family without a point mass."""
         return mean_of(self, values)
-
-
-def _as_call(name: str, arguments: dict[str, Any]) -> str:
-    first = arguments.pop(next(iter(arguments)))
-    subject = _as_call(first.pop("family"), first) if isinstance(first, dict) else repr(first)
-    named = [f"{key}={value!r}" for key, value in arguments.items() if (key, value) != ("ar", 0)]
-    return f"{name}({', '.join([subject, *named])})"

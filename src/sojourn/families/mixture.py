@@ -16,6 +16,7 @@ from sojourn.families.machinery import MODIFIERS
 from sojourn.families.modifiers.wrapper import Wrapper
 from sojourn.families.numerics.guessing import guess_components
 from sojourn.families.options import ProportionOptions, shared_names
+from sojourn.families.per_column import PerColumn
 from sojourn.kernels.densities.scaling import normalise
 
 
@@ -27,7 +28,8 @@ class Mixture(Wrapper):
     Parameters
     ----------
     of : Family
-        The family of the components, with its own formulas and links.
+        The family of the components, with its own formulas and links. One that was given a list of columns, as
+        `Normal(["a", "b"])`, gives a list of mixtures: each column chooses its component by itself.
     components : int
         How many there are in each state.
     weights : str, optional
@@ -71,6 +73,10 @@ class Mixture(Wrapper):
             shared=tuple(dict.fromkeys([*base.shared, *shared_names(options.get("shared"))])),
         )
         self._check_arguments()
+
+    @classmethod
+    def _one_by_one(cls, first: Any) -> list[Any] | None:
+        return families if isinstance(families := _described(first), PerColumn) else None
 
     def arguments(self) -> dict[str, Any]:
         own = {
@@ -179,10 +185,15 @@ class Mixture(Wrapper):
         return np.argsort(first.reshape(*first.shape[:2], -1)[..., 0], axis=1, kind="stable")
 
 
+def _described(family: Any) -> Any:
+    if not isinstance(family, Mapping):
+        return family
+    options = dict(family)
+    return family_named(options.pop("family", None))(**options)
+
+
 def _component(family: Any) -> Family:
-    if isinstance(family, Mapping):
-        options = dict(family)
-        family = family_named(options.pop("family", None))(**options)
+    family = _described(family)
     if not isinstance(family, Family):
         raise SojournError(
             f"Mixture takes one family, as in Mixture(Normal('y'), components=2), not {family!r}."

@@ -9,6 +9,7 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.families.base import Family
 from sojourn.families.options import check_ordered
+from sojourn.formulas.arithmetic import Scope
 from sojourn.formulas.response import Response
 
 
@@ -33,6 +34,9 @@ class Multivariate(Family, listed=False):
     @property
     def margins(self) -> tuple[Family, ...]:
         return self._margins
+
+    def read(self, scope: Scope) -> Array:
+        return np.array([margin.read(scope) for margin in self.margins])
 
     def arguments(self) -> dict[str, Any]:
         own = {name: value for name, value in super().arguments().items() if name != "response"}

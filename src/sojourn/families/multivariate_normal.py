@@ -14,7 +14,6 @@ from sojourn.families.multivariate import Multivariate
 from sojourn.families.normal import Normal
 from sojourn.families.options import Options
 from sojourn.families.priors import DefaultPrior
-from sojourn.formulas.arithmetic import Scope
 
 _COLLINEAR = 1e-10  # the share of a column's variance that the others may leave unexplained
 
@@ -73,9 +72,6 @@ class MultivariateNormal(Multivariate):
         cov = values["cov"]
         variances = cov[:, position, position] if self.covariance == "full" else cov[:, position]
         return {"mean": values["mean"][:, position], "sd": np.sqrt(variances)}
-
-    def read(self, scope: Scope) -> Array:
-        return np.array([margin.read(scope) for margin in self.margins])
 
     def _whitened(self, y: Array, mean: Array, cov: Array) -> tuple[Array, Array]:
         """Inverse roots, (states, cases, columns, columns), and the deviations that they whiten.

@@ -14,6 +14,7 @@ from sojourn.families.numerics.moments import weighted_moments
 from sojourn.families.numerics.rising import at_counts, log_factorial, log_rising, log_rising_derivative
 from sojourn.families.numerics.tails import log_beta_cdf
 from sojourn.families.options import NumberOptions
+from sojourn.families.per_column import Responses
 from sojourn.families.priors import DefaultPrior
 
 _POISSON = 1e-100  # stands in for a dispersion of 0
@@ -24,8 +25,9 @@ class NegativeBinomial(Counts):
 
     Parameters
     ----------
-    response : str
+    response : str or list of str
         A column of counts, or "diff(...)" of a counter's readings.
+        A list gives a list of such families, one for each column.
     rate, dispersion : str, optional
         Formulas for their logs, such as "x + offset(log(hours))".
     **options
@@ -44,7 +46,7 @@ class NegativeBinomial(Counts):
 
     def __init__(
         self,
-        response: str,
+        response: Responses,
         *,
         rate: str | None = None,
         dispersion: str | None = None,

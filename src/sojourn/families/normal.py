@@ -13,6 +13,7 @@ from sojourn.families.links import IDENTITY, LOG
 from sojourn.families.numerics.functions import normal_cdf
 from sojourn.families.numerics.moments import weighted_moments
 from sojourn.families.options import ProportionOptions
+from sojourn.families.per_column import Responses
 from sojourn.families.priors import Conjugacy, DefaultPrior
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -23,8 +24,9 @@ class Normal(Autoregressive):
 
     Parameters
     ----------
-    response : str
+    response : str or list of str
         A column, or a monotone transform of it or of its differences, such as "log(y)" or "diff(log(y))".
+        A list gives a list of such families, one for each column.
     mean, sd : str, optional
         Formulas, such as "x + (1 | id)", for the mean and for the log of the sd.
     ar : int
@@ -48,7 +50,7 @@ class Normal(Autoregressive):
 
     def __init__(
         self,
-        response: str,
+        response: Responses,
         *,
         mean: str | None = None,
         sd: str | None = None,

@@ -80,8 +80,9 @@ class Ordinal(Categorical):
 
     Parameters
     ----------
-    response : str
+    response : str or list of str
         A column of labels.
+        A list gives a list of such families, one for each column.
     levels : list, optional
         The labels, lowest first. Text needs them, unless it is an ordered pandas categorical.
     probs : str, optional

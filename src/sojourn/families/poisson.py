@@ -13,6 +13,7 @@ from sojourn.families.numerics.moments import weighted_mean
 from sojourn.families.numerics.rising import log_factorial
 from sojourn.families.numerics.tails import log_gamma_tail
 from sojourn.families.options import NumberOptions
+from sojourn.families.per_column import Responses
 from sojourn.families.priors import Conjugacy, DefaultPrior
 
 
@@ -21,8 +22,9 @@ class Poisson(Counts):
 
     Parameters
     ----------
-    response : str
+    response : str or list of str
         A column of counts, or "diff(...)" of a counter's readings.
+        A list gives a list of such families, one for each column.
     rate : str, optional
         A formula for its log, such as "x + offset(log(hours))".
     **options
@@ -37,7 +39,9 @@ class Poisson(Counts):
     parameters = (Parameter("rate", LOG, may_be_zero=True, prior=DefaultPrior.COUNT_RATE),)
     closed_form = True
 
-    def __init__(self, response: str, *, rate: str | None = None, **options: Unpack[NumberOptions]) -> None:
+    def __init__(
+        self, response: Responses, *, rate: str | None = None, **options: Unpack[NumberOptions]
+    ) -> None:
         super().__init__(response, rate=rate, **options)
 
     @property

@@ -15,6 +15,7 @@ from sojourn.families.numerics.moments import weighted_mean, weighted_moments
 from sojourn.families.numerics.rising import log_rising, log_rising_derivative
 from sojourn.families.numerics.tails import log_beta_cdf
 from sojourn.families.options import ProportionOptions
+from sojourn.families.per_column import Responses
 from sojourn.families.priors import DefaultPrior
 
 _FIRST_DF = 6.0  # tails heavy enough to discount outliers, with a variance that is still finite
@@ -26,8 +27,9 @@ class StudentT(Autoregressive):
 
     Parameters
     ----------
-    response : str
+    response : str or list of str
         A column, or a monotone transform of it or of its differences, such as "log(y)" or "diff(log(y))".
+        A list gives a list of such families, one for each column.
     mean, sd, df : str, optional
         Formulas, such as "x + (1 | id)", for the mean and for the logs of the other two.
     ar : int
@@ -51,7 +53,7 @@ class StudentT(Autoregressive):
 
     def __init__(
         self,
-        response: str,
+        response: Responses,
         *,
         mean: str | None = None,
         sd: str | None = None,

@@ -12,6 +12,7 @@ from sojourn.families.links import CIRCULAR, LOG, wrapped
 from sojourn.families.numerics.functions import affine, in_lanes
 from sojourn.families.numerics.moments import weighted_mean
 from sojourn.families.options import Options
+from sojourn.families.per_column import Responses
 from sojourn.formulas.arithmetic import Scope
 from sojourn.kernels.simd.special import circular_integral
 
@@ -23,8 +24,9 @@ class VonMises(Family):
 
     Parameters
     ----------
-    response : str
+    response : str or list of str
         A column of radians.
+        A list gives a list of such families, one for each column.
     mean, concentration : str, optional
         Formulas for the mean and for the log of the concentration.
     **options
@@ -42,7 +44,7 @@ class VonMises(Family):
 
     def __init__(
         self,
-        response: str,
+        response: Responses,
         *,
         mean: str | None = None,
         concentration: str | None = None,

@@ -14,6 +14,7 @@ from sojourn.diagnostics.summaries.tables import count_of_states, parameter_tabl
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.estimation.mle.estimate import Estimate
 from sojourn.estimation.uncertainty.intervals import Bounds, Intervals
+from sojourn.families.per_column import as_written
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.spec.spec import Spec
 
@@ -99,7 +100,7 @@ def describe(spec: Spec) -> str:
 
 def model_form(spec: Spec) -> str:
     """The same without its number of states."""
-    parts = list(map(repr, spec.emissions))
+    parts = list(as_written(spec.emissions, abridged=True))
     parts += [repr(spec.transitions)] * bool(spec.transitions.arguments())
     if spec.initial != ("free" if spec.latent_classes else "stationary"):
         parts.append(f"initial={spec.initial!r}")

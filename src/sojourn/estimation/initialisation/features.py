@@ -10,10 +10,12 @@ from sojourn.model.emissions.emission import Emission
 WINDOWS = (1, 5, 21)  # steps averaged, as states may last a step, several or dozens
 _MOST_LEVELS = 8  # the commonest, which bounds the memory that a column of many levels takes
 _MOST_AXES = 16  # principal ones, likewise
+_MOST_EXACT = 150  # columns; with more, their covariance costs more than the sweeps
+_SWEEPS = 3  # which find any axis that stands out from the noise
 
 
 def holds_labels(emission: Emission) -> bool:
-    return emission.family.kind == "label" or emission.family.is_binary
+    return emission.series.ndim == 1 and (emission.family.kind == "label" or emission.family.is_binary)
 
 
 def features_of(emission: Emission) -> dict[str, Array]:
@@ -29,7 +31,7 @@ def features_of(emission: Emission) -> dict[str, Array]:
         with np.errstate(invalid="ignore"):
             return {"level": _joint_features(np.sqrt(series / series.sum(axis=0)))["level"]}
     if series.ndim > 1:
-        return _joint_features(series)
+        return _joint_features(np.sqrt(series) if emission.family.discrete else series)
     everyone = np.full((emission.states, len(series)), 1 / emission.states)
     with np.errstate(all="ignore"):
         residual = np.clip(emission_residuals(emission, emission.estimate(everyone), everyone, 0.5), -6, 6)
@@ -42,14 +44,33 @@ def features_of(emission: Emission) -> dict[str, Array]:
 
 def _joint_features(series: Array) -> dict[str, Array]:
     """Of several columns: their levels, and their sizes along the principal axes, which show correlations."""
-    centred = series - np.nanmean(series, axis=1, keepdims=True)
-    level = np.clip(np.nan_to_num(centred / np.nanstd(centred, axis=1, keepdims=True)), -5, 5)
-    variances, axes = np.linalg.eigh(np.cov(level))
-    principal = (axes / np.sqrt(np.maximum(variances, 1e-12))).T[::-1][:_MOST_AXES] @ level
-    absent = np.where(np.isnan(series).all(axis=0), np.nan, 0)
+    missing = np.isnan(series)
+    counts = np.maximum(series.shape[1] - missing.sum(axis=1, keepdims=True), 1)
+    level = np.where(missing, 0, series)
+    level -= level.sum(axis=1, keepdims=True) / counts
+    level[missing] = 0
+    level /= np.maximum(np.sqrt(np.einsum("ct,ct->c", level, level)[:, None] / counts), 1e-300)
+    level.clip(-5, 5, out=level)
+    leading = _leading_components(level)
+    variances, axes = np.linalg.eigh(np.cov(leading))
+    principal = (axes / np.sqrt(np.maximum(variances, 1e-12))).T[::-1][:_MOST_AXES] @ leading
+    absent = np.where(missing.all(axis=0), np.nan, 0)
     if len(level) > _MOST_AXES:
         level = principal * np.sqrt(variances[::-1][:_MOST_AXES, None].clip(0))
     return {"level": _smoothed(level + absent), "size": _smoothed(np.log(np.abs(principal) + 0.05) + absent)}
+
+
+def _leading_components(columns: Array) -> Array:
+    """Many columns in a few dimensions that hold their leading principal axes, at a cost in proportion to them.
+
+    This is the randomised subspace iteration of Halko, Martinsson and Tropp (2011).
+    """
+    if len(columns) <= _MOST_EXACT:
+        return columns
+    components = np.random.default_rng(0).standard_normal((2 * _MOST_AXES, columns.shape[1]))
+    for _ in range(_SWEEPS):
+        components = np.linalg.qr(columns @ components.T)[0].T @ columns
+    return components
 
 
 def _smoothed(values: Array) -> Array:

@@ -101,6 +101,20 @@ def _others_width(widths: Array, totals: Array, state: int) -> float:
     return float(np.exp(np.average(np.log(widths[others]), weights=totals[others]))) if others.any() else 0.0
 
 
+class _Screen:
+    """Passes at once the columns of an emission in which every state has many values and some width."""
+
+    def __init__(self, columns: list[_Column]) -> None:
+        self.dense = np.array([column.dense for column in columns], float)
+        self.enough = np.array([[max(2 * column.most_tied, column.few)] for column in columns])
+        self.least_width = np.array([[column.least_width] for column in columns])
+
+    def suspects(self, weights: Array, widths: Array) -> list[int]:
+        totals = self.dense @ weights.T
+        is_doubtful = (totals < self.enough) | ~(widths > self.least_width)
+        return np.flatnonzero((is_doubtful & (totals > _UNUSED)).any(axis=1)).tolist()
+
+
 class DegeneracyCheck:
     def __init__(self, problem: Problem) -> None:
         continuous = [emission for emission in problem.emissions if not emission.family.discrete]
@@ -108,6 +122,7 @@ class DegeneracyCheck:
             emission: [_Column(emission, c, problem.scored) for c in emission.columns]
             for emission in continuous
         }
+        self._screens = {item: _Screen(own) for item, own in self._columns.items() if len(own) > 2}
         self._tied = [c for columns in self._columns.values() for c in columns if c.most_tied > _MANY_TIES]
         self.has_ties = bool(self._tied)
 
@@ -121,7 +136,9 @@ class DegeneracyCheck:
         for emission, columns in self._columns.items():
             with np.errstate(all="ignore"):
                 weights, widths = emission.widths(e_step.tensors, e_step.weights)
-            for column, own in zip(columns, widths, strict=True):
+            screen = self._screens.get(emission)
+            for k in screen.suspects(weights, widths) if screen else range(len(columns)):
+                column, own = columns[k], widths[k]
                 if len(column.sorted) and (found := column.degeneracy(weights, own)):
                     components, row = emission.family.components, weights[found.state]
                     cause = "had a component that " * (components > 1) + found.cause

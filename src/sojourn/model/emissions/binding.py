@@ -6,6 +6,7 @@ from sojourn.arrays import Array
 from sojourn.families.base import Family
 from sojourn.formulas.arithmetic import Scope
 from sojourn.model.emissions.emission import Emission
+from sojourn.model.emissions.independent import IndependentCounts, IndependentNormals
 from sojourn.model.emissions.linear_multinomial import LinearMultinomial
 from sojourn.model.emissions.linear_multivariate import LinearMultivariate
 from sojourn.model.emissions.linear_normal import LinearNormal
@@ -35,5 +36,7 @@ def _fastest(family: Family, blocks: dict[str, Block], groups: Array) -> type[Em
         return MixtureEmission
     if ProportionalOdds.serves(family, groups):
         return ProportionalOdds
-    linear = (LinearNormal, LinearMultivariate, LinearMultinomial)
+    if IndependentNormals.serves(family, blocks, groups):
+        return IndependentNormals
+    linear = (IndependentCounts, LinearNormal, LinearMultivariate, LinearMultinomial)
     return next((kind for kind in linear if kind.serves(family)), Emission)

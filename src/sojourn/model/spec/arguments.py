@@ -1,7 +1,8 @@
 """From what a user writes, in Python or in a file, to a checked Spec."""
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -50,7 +51,7 @@ def make_spec(
     Families and transitions may also be mappings of their own arguments.
     """
     count, names = read_states(states)
-    families = tuple(map(make_family, emissions if isinstance(emissions, list | tuple) else [emissions]))
+    families = tuple(_families(emissions))
     if not isinstance(sequence, list | tuple):
         sequence = () if sequence is None else (sequence,)
     time, time_of_day = time_columns(time)
@@ -114,6 +115,16 @@ def with_states(spec: Spec, states: Any) -> Spec:
     return replace(make_spec(**(spec.arguments() | changes)), initial_unsaid=spec.initial_unsaid)
 
 
+def _families(emissions: Any) -> Iterator[Family]:
+    """A family that was given a list of columns is itself a list."""
+    made = emissions if isinstance(emissions, list | tuple) else make_family(emissions)
+    if isinstance(made, Family):
+        yield made
+    else:
+        for item in made:
+            yield from _families(item)
+
+
 def make_family(description: Any) -> Family:
     """A family from itself, from a text such as "Normal('y', ar=1)", or from a mapping with the key "family"."""
     if isinstance(description, Family):
@@ -160,28 +171,31 @@ def _with_nulls(key: str, values: Any) -> Any:
     return np.where(np.isnan(numbers), None, numbers).tolist()  # type: ignore[call-overload]
 
 
+def _repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
 def _check_columns(spec: Spec) -> None:
     roles = [*spec.responses, *spec.sequence, *filter(None, [spec.time, spec.time_of_day, spec.known_states])]
     if not spec.emissions:
         raise SojournError("A model needs at least one emission.")
-    for column in roles:
-        if roles.count(column) > 1:
-            raise SojournError(f"The column {column!r} is used twice among the responses, time and sequence.")
-    names = [family.column for family in spec.emissions]
-    for name in (name for name in names if names.count(name) > 1):
+    for column in _repeated(roles):
+        raise SojournError(f"The column {column!r} is used twice among the responses, time and sequence.")
+    for name in _repeated(family.column for family in spec.emissions):
         raise SojournError(f"Two emissions are called {name!r}. Give MultivariateNormal another name=.")
     for name in ("step", "timezone", "hold", "duplicates"):
         if spec.time is None and getattr(spec, name):
             raise SojournError(f"{name} needs time, the column of time stamps. Name it with time= (--time).")
     # A response may explain only what comes after it: a later step, or a later emission in the list.
     users = [(0, [*spec.transitions.formulas, spec.initial_formula])]
+    places = {column: place for place, column in enumerate(spec.responses)}
     for family in spec.emissions:
         formulas = [item for group in spec.emission_formulas(family).values() for item in group]
-        users.append((spec.responses.index(family.margins[0].column), formulas))
+        users.append((places[family.margins[0].column], formulas))
     for earlier, formulas in users:
         for factor in factors_of(formulas, {}).values():
-            for column in spec.responses[earlier:]:
-                if (column, 0) in factor.reads:
+            for column, lag in factor.reads:
+                if not lag and places.get(column, -1) >= earlier:
                     raise SojournError(
                         f"The term {factor.text!r} uses the response {column!r} of the same step, which it "
                         f"helps to explain. Use lag({column})."

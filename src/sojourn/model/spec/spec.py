@@ -61,7 +61,7 @@ class Spec:
             return list(itertools.permutations(range(self.states), 2))
         return list(self.transitions.forbid)
 
-    @property
+    @cached_property
     def responses(self) -> tuple[str, ...]:
         return tuple(family.column for family in self.margins)
 

@@ -40,6 +40,8 @@ def gather(data: Any, request: Request) -> RawTable:
     if request.time is not None:
         names.append(request.time)
     data, lengths = (data.table, data.lengths) if isinstance(data, Concatenated) else (data, None)
+    if isinstance(data, np.ndarray) and data.ndim == 3 and len(data):
+        data = list(data)  # (sequences, steps, columns)
     if isinstance(data, list | tuple) and _holds_sequences(data, len(request.responses)):
         if lengths is not None:
             raise SojournError("The data are a list of sequences already, so leave lengths= out.")
@@ -171,15 +173,16 @@ def _from_array(data: Any, names: list[str], responses: tuple[str, ...]) -> RawT
         return _pick(array, names, responses)
     if array.ndim not in (1, 2):
         raise SojournError(
-            "The data must be a data frame, a dict of columns, an array with a row for each step, or a "
-            f"list of these, not {type(data).__name__} of shape {array.shape}."
+            "The data must be a data frame, a dict of columns, an array with a row for each step, a list of "
+            f"these, or an array of (sequences, steps, columns), not {type(data).__name__} of shape {array.shape}."
         )
     if isinstance(array, np.ndarray) and array.dtype.names:
         return _by_name(array, names)
     width = 1 if array.ndim == 1 else array.shape[1]
     if width != len(responses) and len(array):
+        names_shown = ", ".join(responses if len(responses) < 9 else [*responses[:2], "...", responses[-1]])
         raise SojournError(
-            f"The array has {counted(width, 'column')}, but the model has {len(responses)}: {', '.join(responses)}. "
+            f"The array has {counted(width, 'column')}, but the model has {len(responses)}: {names_shown}. "
             "Give a row for each step and a column for each response; several sequences go in a list."
         )
     for name in names:
