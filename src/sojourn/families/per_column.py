@@ -14,9 +14,6 @@ _MOST_APART = 3  # like families that are shown one by one
 class PerColumn(list[Any]):
     """A list of families that differ only in their response."""
 
-    def __repr__(self) -> str:
-        return _together(self)
-
 
 def listed_responses(name: str, responses: Any) -> list[str] | None:
     """None unless there is a list of them."""
@@ -32,14 +29,18 @@ def listed_responses(name: str, responses: Any) -> list[str] | None:
     return list(map(str, texts))
 
 
-def as_written(families: Iterable[Any], abridged: bool = False) -> Iterator[str]:
-    """The calls that make these families, with a run of like ones in one call."""
+def in_brief(families: Iterable[Any]) -> Iterator[str]:
+    """The calls that make these families, with a run of like ones in one call that names only its ends."""
     for _, members in groupby(
-        families, lambda family: (family.name, _with_response(family.arguments(), None))
+        families, lambda family: (family.name, _with(family.arguments(), response=None))
     ):
         run = list(members)
-        is_long = len(run) > _MOST_APART and len(run[0].margins) == 1
-        yield from [_together(run, abridged)] if is_long else map(repr, run)
+        if len(run) > _MOST_APART and len(run[0].margins) == 1:
+            yield _naming(run[0], [_innermost(family.arguments())["response"] for family in run])
+            continue
+        for family in run:
+            columns = _innermost(family.arguments()).get("columns", ())
+            yield _naming(family, columns, "columns") if len(columns) > 2 * _MOST_APART else repr(family)
 
 
 def as_call(name: str, arguments: dict[str, Any]) -> str:
@@ -49,16 +50,17 @@ def as_call(name: str, arguments: dict[str, Any]) -> str:
     return f"{name}({', '.join([subject, *named])})"
 
 
-def _together(run: list[Any], abridged: bool = False) -> str:
-    described = [family.arguments() for family in run]
-    responses = [arguments.get("of", arguments)["response"] for arguments in described]
-    return as_call(run[0].name, _with_response(described[0], _Abridged(responses) if abridged else responses))
+def _innermost(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A family's own, or those of a mixture's components."""
+    return arguments.get("of", arguments)
 
 
-def _with_response(arguments: Mapping[str, Any], response: Any) -> dict[str, Any]:
-    if "of" in arguments:
-        return {**arguments, "of": _with_response(arguments["of"], response)}
-    return {**arguments, "response": response}
+def _with(arguments: Mapping[str, Any], **changes: Any) -> dict[str, Any]:
+    return {**arguments, **({"of": arguments["of"] | changes} if "of" in arguments else changes)}
+
+
+def _naming(family: Any, columns: list[str], keyword: str = "response") -> str:
+    return as_call(family.name, _with(family.arguments(), **{keyword: _Abridged(columns)}))
 
 
 class _Abridged(list[str]):

@@ -11,6 +11,7 @@ from sojourn.errors import SojournError, unknown
 
 # Formulas also come from model files, which must not exhaust the parser's memory or stack.
 MAX_LENGTH = 4000
+_MAX_CALL_LENGTH = 100_000  # of a family, which may list thousands of columns
 MAX_DEPTH = 200
 _TOKEN = re.compile(r"""(?P<text>'[^']*'|"[^"]*")|(?P<name>`[^`]+`|(?<![\w.])[^\W\d]\w*)|\|\||[:^#;\n]""")
 _LITERALS = ("True", "False", "None")
@@ -61,8 +62,8 @@ def parse(text: Any, literals: bool = False) -> ast.expr:
     """
     if not isinstance(text, str):
         raise SojournError(f"A formula or a column's name must be text, not {text!r}.")
-    if len(text) > MAX_LENGTH:
-        raise SojournError(f"A formula has {len(text):,} characters, and the limit is {MAX_LENGTH:,}.")
+    if len(text) > (most := _MAX_CALL_LENGTH if literals else MAX_LENGTH):
+        raise SojournError(f"A formula has {len(text):,} characters, and the limit is {most:,}.")
     names: list[str] = []
 
     def replace(token: re.Match[str]) -> str:

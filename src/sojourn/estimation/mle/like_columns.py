@@ -9,13 +9,13 @@ from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.estimation.initialisation.from_other_models import given_start
 from sojourn.estimation.mle.estimate import Estimate
-from sojourn.estimation.relabelling.ordering import ordering_key
 from sojourn.families.base import Family
 from sojourn.families.independent import Independent
 from sojourn.model.emissions.independent import likeness
 from sojourn.model.likelihood.e_step import evaluate
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import Parameterised
+from sojourn.model.parameters.values import squeezed
 
 Search = Callable[[Problem, Parameterised | None, Estimate | None], Estimate]
 _FEWEST = 8  # like columns; with fewer, each is better as a feature of its own for the starts
@@ -32,7 +32,10 @@ def with_columns_joined(
     if (joined := _joined(problem)) is None:
         return search(problem, start, smaller)
     places, lesser = _places(problem, joined), smaller
-    if smaller is not None and (fewer := _joined(smaller.problem)) is not None:
+    if smaller is not None:
+        fewer = _joined(smaller.problem)
+        if fewer is None or fewer.layout.blocks.keys() != joined.layout.blocks.keys():
+            return search(problem, start, smaller)
         order = _places(smaller.problem, fewer).argsort()
         lesser = replace(smaller, problem=fewer, coefficients=smaller.coefficients[order])
     begun = start
@@ -47,7 +50,7 @@ def with_columns_joined(
         if not has_gaps:
             raise
         return search(problem, start, smaller)
-    if found.problem is not joined or (has_gaps and _is_sparse(found, shown)):
+    if found.problem.spec.held != joined.spec.held or (has_gaps and _is_sparse(found, shown)):
         return search(problem, start, smaller)
     return replace(found, problem=problem, coefficients=found.coefficients[places])
 
@@ -56,11 +59,10 @@ def _joined(problem: Problem) -> Problem | None:
     layout, spec = problem.layout, problem.spec
     if len(spec.emissions) < _FEWEST or layout.random:
         return None
-    # The key that orders the states must stay a key.
-    ordering = layout.slots.get(ordering_key(layout))
+    ordering = squeezed(spec.order_by or "")  # if it is a key, it must stay one
     groups: dict[Hashable, list[Family]] = {}
     for family in spec.emissions:
-        is_apart = ordering is not None and ordering.name.owner == family.column
+        is_apart = bool(ordering) and ordering.startswith(squeezed(f"{family.column}."))
         kind = None if is_apart else likeness(family, layout.of_family(family))
         groups.setdefault(kind or family.column, []).append(family)
     parts = ([Independent(group)] if len(group) >= _FEWEST else group for group in groups.values())

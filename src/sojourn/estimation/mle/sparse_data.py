@@ -104,7 +104,9 @@ def without_runaways(e_step: EStep) -> EStep:
             if block.is_shared or isinstance(block.link, Logit) or block.link.unused is not None:
                 continue
             key, index = block.key, block.index[..., :1]
-            by_column = len(emission.columns) > 1 and emission.family.components == 1  # each has its own units
+            by_column = (
+                len(emission.columns) > 1 and emission.family.components == 1
+            )  # each has its own units
             most = information[index].max(axis=0 if by_column else None)
             has_run_off = (index >= 0) & (information[index] < _NO_INFORMATION * most)
             if has_run_off.any() and problem.layout.ranges[key].may_be_zero:  # then 0 is an estimate

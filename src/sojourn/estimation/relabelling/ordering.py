@@ -5,6 +5,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.model.emissions.bound_family import ResponseColumn
 from sojourn.model.likelihood.e_step import EStep
+from sojourn.model.likelihood.estimable import is_constant
 from sojourn.model.likelihood.identifiability import IN_USE, UNSHOWN
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameters.values import by_key
@@ -29,7 +30,9 @@ def ordering_values(problem: Problem, tensors: Tensors, weights: Array) -> Array
     """A number for each state, by which they are sorted, at internal coefficients and their smoothed states."""
     layout, key = problem.layout, ordering_key(problem.layout)
     if key in problem.spec.responses:
-        return _state_means(problem.columns[problem.spec.responses.index(key)], weights)
+        # A column that is always 0 gives way to the next.
+        columns = problem.columns[problem.spec.responses.index(key) :] + problem.columns
+        return _state_means(next((item for item in columns if not is_constant(item)), columns[0]), weights)
     block = layout.keys[key]
     with np.errstate(over="ignore"):
         # An internal intercept holds at the mean of the covariates, so their offsets do not matter.

@@ -7,6 +7,7 @@ import math
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -51,13 +52,11 @@ class _Columns(ByStep):
         """The expected number of values: (rows, columns), or (rows, 1)."""
         return weights @ self._shown.T
 
-    @cached_property
-    def _apart(self) -> list[Block]:
-        return [replace(block, index=block.index.reshape(-1, 1, 1)) for block in self.blocks]
-
     def _diagonal(self, *entries: Array) -> list[Information]:
-        each = zip(self._apart, entries, strict=True)
-        return [Information([block], values.reshape(-1, 1, 1)) for block, values in each]
+        return [
+            Information([replace(block, index=block.index.reshape(-1, 1, 1))], values.reshape(-1, 1, 1))
+            for block, values in zip(self.blocks, entries, strict=True)
+        ]
 
 
 class IndependentCounts(_Columns):
@@ -70,20 +69,17 @@ class IndependentCounts(_Columns):
     def serves(family: Family) -> bool:
         return isinstance(family, Independent) and family.discrete
 
-    @cached_property
-    def _trials(self) -> int | None:
-        return getattr(self.family.margins[0], "trials", None)
-
-    @cached_property
-    def _filled(self) -> Array:
-        return np.nan_to_num(self.y)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._trials: int | None = getattr(self.family.margins[0], "trials", None)
+        self._filled = np.fmax(self.y, 0)  # a missing count is 0
+        self._log_measure = self._measure()
 
     def _cumulant(self, predictor: Array) -> Array:
         """A(η)."""
         return np.exp(predictor) if self._trials is None else self._trials * np.logaddexp(0, predictor)
 
-    @cached_property
-    def _log_measure(self) -> Array:
+    def _measure(self) -> Array:
         """h(y), summed over the columns. It is 0 at y = 0, and so at a missing value."""
         zero = np.zeros((1, 1))
         at_zero = {self.family.parameters[0].name: self.blocks[0].link.inverse(zero)}
@@ -143,9 +139,12 @@ class IndependentNormals(_Columns):
 
     def _regression(self, tensors: Tensors) -> tuple[Array, Array, Array, Array]:
         """y, the means, the log sds and the design, as the kernels take them."""
-        mean, spread = (tensors[block.key] for block in self.blocks)
-        log_sd = spread.reshape(1, -1, len(self.y)) / self._power
-        return self.y, mean.reshape(1, -1, 1).copy(), log_sd, self.predictors["mean"].rows
+        mean = self.predictors["mean"]
+        return self.y, mean.grouped(tensors[mean.block.key]), self._log_sds(tensors)[None], mean.rows
+
+    def _log_sds(self, tensors: Tensors) -> Array:
+        _, spread = self.predictors.values()
+        return spread.grouped(tensors[spread.block.key]).reshape(-1, len(self.y)) / self._power
 
     def densities(self, tensors: Tensors) -> Densities:
         regression = self._regression(tensors)
@@ -158,7 +157,7 @@ class IndependentNormals(_Columns):
         return self.counts(weights), sums[0, ..., 0], squares[0]
 
     def _variances(self, tensors: Tensors) -> Array:
-        return np.exp(tensors[self.blocks[1].key][..., 0] * (2 / self._power))
+        return np.exp(2 * self._log_sds(tensors))
 
     def widths(self, tensors: Tensors, weights: Array) -> tuple[Array, Array]:
         return weights, np.sqrt(2 * math.pi * math.e * self._variances(tensors)).T

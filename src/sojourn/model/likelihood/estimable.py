@@ -8,12 +8,14 @@ import numpy as np
 
 from sojourn.errors import SojournError
 from sojourn.model.chains.covariates import check_filling
-from sojourn.model.emissions.emission import Emission
+from sojourn.model.emissions.bound_family import ResponseColumn
 from sojourn.model.likelihood.identifiability import as_latent_classes, suited
 from sojourn.model.likelihood.problem import Problem, steps_of
 from sojourn.model.spec.groups import known_labels
 from sojourn.model.spec.layout import Layout
 from sojourn.model.spec.spec import Spec
+
+_MOST_NAMED = 20  # columns in one message
 
 
 def bind_for_estimation(spec: Spec, data: Any, as_written: bool = False) -> Problem:
@@ -34,8 +36,7 @@ def bind_for_estimation(spec: Spec, data: Any, as_written: bool = False) -> Prob
 def check_estimable(problem: Problem) -> None:
     if problem.spec.known_states and problem.known is None:
         raise SojournError(f"The data have no column {problem.spec.known_states!r} of known states.")
-    for emission in problem.emissions:
-        _check_values(emission)
+    _check_values(problem)
     chain = problem.layout.chain
     check_filling(chain.factors, problem.scope, problem.observed)
     if chain.initial is not None:
@@ -59,20 +60,36 @@ def check_estimable(problem: Problem) -> None:
             )
 
 
-def _check_values(emission: Emission) -> None:
-    constant = []
-    for item in emission.columns:
-        if not len(values := item.values):
-            raise SojournError(
-                f"No value of {item.family.column!r} can be scored: each is missing, or lacks a covariate or a lag "
-                "that it needs. With time stamps, check that step is not finer than the data."
-            )
-        if values.min() == values.max() and len(values) > 1:
-            constant.append(item)
-    # One of the counts that share a total may well be constant, as that of a category that never occurs.
-    if constant and not (emission.family.sums_to_trials and len(constant) < len(emission.columns)):
-        family = constant[0].family
+def is_constant(column: ResponseColumn) -> bool:
+    return len(values := column.values) > 1 and values.min() == values.max()
+
+
+def _check_values(problem: Problem) -> None:
+    """Beside columns that vary, one that is always 0 can be fitted, and so can a constant share of a total."""
+    for item in (item for item in problem.columns if not item.scored.any()):
         raise SojournError(
-            f"The column {family.response.label!r} is constant ({family.recorded(constant[0].values[:1])[0]}), so it "
-            "says nothing about states. Leave it out."
+            f"No value of {item.family.column!r} can be scored: each is missing, or lacks a covariate or a lag "
+            "that it needs. With time stamps, check that step is not finer than the data."
         )
+    constant = list(filter(is_constant, problem.columns))
+    if len(constant) < len(problem.columns):
+        shares = {m.column for item in problem.spec.emissions if item.sums_to_trials for m in item.margins}
+        constant = [item for item in constant if not (item.family.column in shares or _is_certain(item))]
+    for item in constant[:1]:
+        family, others = item.family, [repr(other.family.response.label) for other in constant[1:]]
+        named = ", ".join(others[:_MOST_NAMED] + ["..."] * (len(others) > _MOST_NAMED))
+        raise SojournError(
+            f"The column {family.response.label!r} is constant ({family.recorded(item.values[:1])[0]}), so it "
+            f"says nothing about states. Leave it out."
+            + f" The same goes for {len(others):,} more: {named}."
+            * bool(others)
+        )
+
+
+def _is_certain(column: ResponseColumn) -> bool:
+    """Whether the family can give its one value a probability of 1: a label, or an end of its range, such as 0."""
+    family, value = column.family, column.values[0]
+    is_end = family.kind == "label" or not family.in_support(value + np.array([-1, 1])).all()
+    return bool(
+        is_end and family.is_atom(column.values[:1])[0] and family.limits[0] < value < family.limits[1]
+    )

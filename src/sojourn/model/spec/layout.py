@@ -1,7 +1,7 @@
 """Layout: the one map between a flat vector, coefficient tensors and named parameters."""
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,8 @@ class Layout:
         self.slots = {key: slot for block in self.blocks.values() for key, slot in block.slots.items()}
         self.shapes = {key: block.index.shape for key, block in self.blocks.items()}
         shared = [f"{family.column}.{name}" for family in spec.emissions for name in family.shared]
-        by_key(dict.fromkeys([*spec.fixed, *shared]), self.keys)  # refuses a key that the model lacks
+        if spec.fixed or shared:
+            by_key(dict.fromkeys([*spec.fixed, *shared]), self.keys)  # refuses a key that the model lacks
         if spec.order_by is not None and spec.order_by not in spec.responses:
             (key,) = by_key(
                 {spec.order_by: None},
@@ -85,10 +86,11 @@ class Layout:
         """A family's blocks, by the name of the parameter."""
         return {item.name: self.blocks[f"{family.column}.{item.name}"] for item in family.parameters}
 
-    def unpack(self, flat: Array) -> Tensors:
-        """Leading axes of `flat` are kept."""
+    def unpack(self, flat: Array, keys: Iterable[str] | None = None) -> Tensors:
+        """Of all blocks, or of those with these keys. Leading axes of `flat` are kept."""
         padded = np.concatenate([flat, np.zeros((*flat.shape[:-1], 1))], axis=-1)
-        return {key: np.where(b.free, padded[..., b.index], b.constant) for key, b in self.blocks.items()}
+        blocks = self.blocks if keys is None else {key: self.blocks[key] for key in keys}
+        return {key: np.where(b.free, padded[..., b.index], b.constant) for key, b in blocks.items()}
 
     def pack(self, tensors: Tensors) -> Array:
         """The flat vector of one set of coefficients. A probability of 0 becomes a very small one."""

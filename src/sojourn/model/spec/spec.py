@@ -70,6 +70,11 @@ class Spec:
         """A family of one column for each response."""
         return tuple(margin for family in self.emissions for margin in family.margins)
 
+    @cached_property
+    def families(self) -> dict[str, Family]:
+        """The emissions, by the name that starts their keys."""
+        return {family.column: family for family in self.emissions}
+
     @property
     def initial_formula(self) -> Formula:
         return initial_formula(self.initial)

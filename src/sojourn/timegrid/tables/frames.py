@@ -40,8 +40,8 @@ def gather(data: Any, request: Request) -> RawTable:
     if request.time is not None:
         names.append(request.time)
     data, lengths = (data.table, data.lengths) if isinstance(data, Concatenated) else (data, None)
-    if isinstance(data, np.ndarray) and data.ndim == 3 and len(data):
-        data = list(data)  # (sequences, steps, columns)
+    if getattr(data, "ndim", None) == 3 and len(data):
+        data = list(np.asanyarray(data))  # (sequences, steps, columns)
     if isinstance(data, list | tuple) and _holds_sequences(data, len(request.responses)):
         if lengths is not None:
             raise SojournError("The data are a list of sequences already, so leave lengths= out.")
