@@ -190,7 +190,7 @@ class Fit(Estimated):
         """
         return dict(self._estimate.uncertainty.standard_errors)
 
-    def summary(self, level: float = 0.95) -> Summary:
+    def summary(self, level: float = 0.95, *, standard_errors: bool | None = None) -> Summary:
         """The table of the states, and every estimated parameter with its standard error and interval.
 
         Near the edge of a parameter's range, the interval comes from the profile likelihood.
@@ -199,6 +199,9 @@ class Fit(Estimated):
         ----------
         level : float
             The probability within each interval.
+        standard_errors : bool, optional
+            Whether to work out and print the standard errors and intervals now. By default they are, unless the
+            model is large, as with over 1,500 parameters, and they have not been asked for before.
 
         Returns
         -------
@@ -211,7 +214,7 @@ class Fit(Estimated):
         2 states, Normal('y')
         Log-likelihood ...
         """
-        return printing.PrintedSummary(**vars(summarise(self._estimate, level)))
+        return printing.PrintedSummary(**vars(summarise(self._estimate, level, standard_errors)))
 
     def _repr_html_(self) -> str:
         return page.fragment(printing.overview(*outline(self._estimate)))

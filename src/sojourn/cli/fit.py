@@ -4,10 +4,7 @@ from pathlib import Path
 
 from sojourn.cli.flags import NO_MODEL_FLAGS, NO_READING_FLAGS, DataPath, ModelFlags, ReadingFlags
 
-_ATTRIBUTES = (
-    "log_likelihood log_jacobian n_parameters n_observations aic bic converged reason parameters "
-    "standard_errors"
-)
+_ATTRIBUTES = "log_likelihood log_jacobian n_parameters n_observations aic bic converged reason parameters"
 
 
 def fit(
@@ -23,6 +20,7 @@ def fit(
     start: Path | None = None,
     max_iterations: int = 2000,
     tolerance: float = 1e-6,
+    standard_errors: bool = False,
     save: Path | None = None,
     report: Path | None = None,
     json: bool = False,
@@ -47,6 +45,8 @@ def fit(
         The most steps that one start may take.
     tolerance
         The gain in log-likelihood that counts as none.
+    standard_errors
+        Work them out even for a model so large that they may take minutes.
     save
         Write the best model to this JSON file.
     report
@@ -56,6 +56,7 @@ def fit(
     """
     from sojourn.api.ranking import rank
     from sojourn.cli import inputs, outputs
+    from sojourn.diagnostics.summaries.summary import is_too_large
     from sojourn.diagnostics.text import paragraphs
     from sojourn.estimation.maximum_likelihood import FitOptions
     from sojourn.io.files import refuse_overwrite
@@ -74,11 +75,14 @@ def fit(
         best = ranking.best
         if save:
             file.save(best._model, save, inputs.lasting(reading))
-        summary, check = best.summary(), best.check(seed=seed)
+        summary, check = best.summary(standard_errors=standard_errors or None), best.check(seed=seed)
         if report:
             outputs.note(f"Wrote {best._report(report, seed, check, ranking._comparison)}.")
     if json:
         extra = {"states": len(best.states), "notes": summary.notes, "check": check, "table": ranking.table}
-        outputs.print_json(best, _ATTRIBUTES, **extra, choice=ranking.reason, doubts=best.doubts)
+        errors = None if is_too_large(best._estimate) else best.standard_errors
+        outputs.print_json(
+            best, _ATTRIBUTES, standard_errors=errors, **extra, choice=ranking.reason, doubts=best.doubts
+        )
     else:
         print(paragraphs(repr(ranking) if len(specs) > 1 or holdout else "", repr(summary), repr(check)))

@@ -1,8 +1,10 @@
 """A model beside its data, with what several tables and plots need computed once."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -121,11 +123,14 @@ class Inspection:
     def columns(self) -> dict[str, Series]:
         return {item.family.column: Series(item.family, item.series) for item in self.problem.columns}
 
-    def chosen(self, column: str | None) -> list[Series]:
-        """The response so named, or all that have a value."""
-        if column is not None and column not in self.columns:
-            raise unknown("response column", column, self.columns)
-        named = list(self.columns.values()) if column is None else [self.columns[column]]
+    def chosen(self, column: str | Iterable[str] | None) -> list[Series]:
+        """Of the responses so named, or of all, those that have a value."""
+        is_list = isinstance(column, Iterable) and not isinstance(column, str)
+        names: list[Any] = list(self.columns if column is None else column if is_list else [column])
+        for name in names or [names]:
+            if not isinstance(name, str) or name not in self.columns:
+                raise unknown("response column", name, self.columns)
+        named = [self.columns[name] for name in names]
         if not (present := [item for item in named if not np.isnan(item.modelled).all()]):
             raise SojournError(f"These data have no value of {named[0].name!r}, so there is nothing to draw.")
         return present

@@ -19,9 +19,9 @@ def table(frame: pd.DataFrame, index: bool = False) -> str:
 
 def folded_table(frame: pd.DataFrame) -> str:
     """In parts that fit a terminal, each of which repeats the first column."""
-    parts = [[0]]
+    widths, parts = [table(column.to_frame()).index("\n") + 1 for _, column in frame.items()], [[0]]
     for position in range(1, frame.shape[1]):
-        if len(parts[-1]) > 1 and table(frame.iloc[:, [*parts[-1], position]]).index("\n") > 100:
+        if len(parts[-1]) > 1 and sum(widths[k] for k in (*parts[-1], position)) > 101:
             parts.append([0])
         parts[-1].append(position)
     return paragraphs(*(table(frame.iloc[:, part]) for part in parts))

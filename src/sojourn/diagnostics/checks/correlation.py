@@ -1,5 +1,6 @@
 """Whether columns that the model takes as independent within a state are so."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,14 @@ class _Sums(NamedTuple):
     variances: Array  # of `products`
 
 
+class _Tests(NamedTuple):
+    """Of the pairs that can be tested."""
+
+    places: Array  # among the pairs of each part in turn
+    sizes: Array
+    scores: Array  # absolute, and standard Normal if the columns are independent
+
+
 def correlation(residuals: StateResiduals) -> list[Finding]:
     """Rank correlations in all states together; in each, as they may differ in sign; and of all pairs together."""
     spec = residuals.problem.spec
@@ -33,16 +42,13 @@ def correlation(residuals: StateResiduals) -> list[Finding]:
     if not len((pairs := np.nonzero(np.triu(~linalg.block_diag(*joint), 1)))[0]):
         return []
     alone, as_parts = zip(*(_sums(residuals, state, pairs) for state in range(spec.states)), strict=True)
-    pooled = _misfits(spec, pairs, _Sums(*np.sum(as_parts, axis=0)), " within the states" * (spec.states > 1))
-    groups = [pooled]
+    pooled = _tests([_Sums(*np.sum(as_parts, axis=0))])
+    groups = [_misfits(spec, pairs, pooled, [" within the states" * (spec.states > 1)])]
     if spec.states > 1:
-        each = [
-            _misfits(spec, pairs, sums, f" in state {k}") for sums, k in zip(alone, spec.labels, strict=True)
-        ]
-        groups.append([item for misfits in each for item in misfits])
-    if len(pooled) > 1:  # a fit can spread the dependence of one pair thinly over the others
-        total = special.chdtri(1, [item.p_value for item in pooled]).sum()
-        groups.append([min(pooled)._replace(p_value=special.chdtrc(len(pooled), total))])
+        groups.append(_misfits(spec, pairs, _tests(alone), [f" in state {k}" for k in spec.labels]))
+    if len(pooled.scores) > 1:  # a fit can spread the dependence of one pair thinly over the others
+        p_value = special.chdtrc(len(pooled.scores), pooled.scores @ pooled.scores)
+        groups.append([groups[0][0]._replace(p_value=p_value)])
     subject = "The columns" if len(spec.responses) > 2 else " and ".join(spec.responses)
     if_passed = f"{subject} show no clear correlation that the model leaves out."
     return bonferroni(_ASPECT, groups, if_passed)
@@ -65,18 +71,31 @@ def _sums(residuals: StateResiduals, state: int, pairs: tuple[Array, ...]) -> tu
     return with_variances(weights**2), with_variances(weights)
 
 
-def _misfits(spec: Spec, pairs: tuple[Array, ...], sums: _Sums, where: str) -> list[Misfit]:
-    (products, first, second, variances), misfits = sums, []
-    for k in np.flatnonzero((np.minimum(first, second) > 1e-9) & (variances > 0)):
-        a, b = (spec.margins[side[k]] for side in pairs)
-        size = products[k] / np.sqrt(first[k] * second[k])
+def _tests(parts: Sequence[_Sums]) -> _Tests:
+    products, first, second, variances = np.concatenate(parts, axis=1)
+    places = np.flatnonzero((np.minimum(first, second) > 1e-9) & (variances > 0))
+    products = products[places]
+    return _Tests(
+        places, products / np.sqrt((first * second)[places]), np.abs(products) / np.sqrt(variances[places])
+    )
+
+
+def _misfits(spec: Spec, pairs: tuple[Array, ...], tests: _Tests, wheres: list[str]) -> list[Misfit]:
+    """The clearest, and the clearest that matters. Their p-values allow for all those left out."""
+    if not len(tests.scores):
+        return []
+    matters, misfits = np.abs(tests.sizes) > _MATTERS, []
+    chosen = dict.fromkeys([tests.scores.argmax(), (tests.scores * matters).argmax()])
+    for k in chosen:
+        part, pair = divmod(tests.places[k], len(pairs[0]))
+        a, b = (spec.margins[side[pair]] for side in pairs)
         remedy = f"more states, or {a.response.label} in a formula of {b.column}"
         if type(a) is type(b) is Normal and not (a.ar or b.ar):
             remedy = "MultivariateNormal with a full covariance"
         message = (
-            f"{a.column} and {b.column} have a rank correlation of {size:.2f}{where}, which the model leaves "
-            f"out. Try {remedy}."
+            f"{a.column} and {b.column} have a rank correlation of {tests.sizes[k]:.2f}{wheres[part]}, which the "
+            f"model leaves out. Try {remedy}."
         )
-        p_value = 2 * special.ndtr(-abs(products[k]) / np.sqrt(variances[k]))
-        misfits.append(Misfit(p_value, size, abs(size) > _MATTERS, message))
+        p_value = 2 * special.ndtr(-tests.scores[k]) * len(tests.scores) / len(chosen)
+        misfits.append(Misfit(p_value, tests.sizes[k], bool(matters[k]), message))
     return misfits

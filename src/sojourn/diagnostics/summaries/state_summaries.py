@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.diagnostics.covariates import DAY, covariates
@@ -48,6 +49,24 @@ def level_shares(series: Series, weights: Array) -> Array:
     values, weights = _present(series, weights)
     counts = np.array([np.bincount(values.astype(int), row, len(series.levels or ())) for row in weights])
     return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+
+
+def most_telling(inspection: Inspection, columns: list[Series], count: int) -> list[Series]:
+    """So many of the columns, in their own order, that have the most mutual information with the states."""
+    if len(columns) <= count:
+        return columns
+    information = np.array([_mutual_information(series, inspection.weights) for series in columns])
+    return [columns[k] for k in np.sort(np.argsort(-information, kind="stable")[:count])]
+
+
+def _mutual_information(series: Series, weights: Array) -> float:
+    """Summed over the steps. Numbers are cut at their deciles, so that a difference in spread counts too."""
+    values, weights = _present(series, weights)
+    bins = values if series.levels else np.quantile(values, np.linspace(0.1, 0.9, 9)).searchsorted(values)
+    counts = np.array([np.bincount(bins.astype(int), row) for row in weights])
+    return float(
+        special.rel_entr(counts, np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()).sum()
+    )
 
 
 def changes(series: Series, weights: Array, starts: Array) -> dict[str, Array]:

@@ -13,6 +13,7 @@ from sojourn.diagnostics import text
 from sojourn.diagnostics.covariates import intercept_rows
 from sojourn.diagnostics.summaries.captions import intercept_setting, typical_setting
 from sojourn.families.covariance import Covariance
+from sojourn.families.links import EDGE
 from sojourn.inference.at_covariates import setting_scope, transition_matrix, values_at
 from sojourn.model.parameterised import Parameterised
 from sojourn.model.parameters.variance_components import Correlations, VarianceComponent
@@ -29,9 +30,8 @@ def axis_labels(layout: Layout, key: str) -> list[list[Any]]:
     if isinstance(block, VarianceComponent):
         return axis_labels(layout, block.like)[: len(slot.shape)]
     axes = [layout.spec.labels] * slot.state_axes
-    for family in layout.spec.emissions:
-        if family.column == slot.name.owner and (key == block.key or block.link.moved == slice(None)):
-            axes += family.axis_labels(layout.slots[block.key].name.parameter)
+    if slot.name.owner is not None and (key == block.key or block.link.moved == slice(None)):
+        axes += layout.spec.families[slot.name.owner].axis_labels(layout.slots[block.key].name.parameter)
     if block.key in layout.chain.blocks:
         axes += [list(range(size)) for size in block.shape[block.state_axes :]]
     return axes + [list(slot.labels)] * bool(slot.labels)
@@ -127,12 +127,14 @@ def _contrasts(layout: Layout, key: str) -> list[str]:
 
 def parameter_table(layout: Layout, columns: Mapping[str, Parameters]) -> pd.DataFrame:
     """A row for each estimated entry of each parameter. With a factor, `contrast` names its reference level."""
-    parts = []
-    for key in layout.keys:
-        part = {name: np.ravel(values[key]) for name, values in columns.items()}
-        frame = pd.DataFrame(part | {"contrast": _contrasts(layout, key)}, entry_names(layout, key))
-        parts.append(frame[estimated(layout, key)])
-    table = pd.concat(parts).rename_axis("parameter")
+    keys = layout.keys
+    cells = {
+        name: np.concatenate([np.ravel(values[key]) for key in keys]) for name, values in columns.items()
+    }
+    contrasts = [said for key in keys for said in _contrasts(layout, key)]
+    names = pd.Index([name for key in keys for name in entry_names(layout, key)], name="parameter")
+    table = pd.DataFrame(cells | {"contrast": contrasts}, names)
+    table = table[np.concatenate([estimated(layout, key) for key in keys])]
     table = table if (table.contrast != "").any() else table.drop(columns="contrast")
     if setting := intercept_setting(layout):
         table.attrs["caption"] = (
@@ -164,7 +166,8 @@ def _state_caption(layout: Layout) -> str:
 def state_table(model: Parameterised, shares: Array | None) -> pd.DataFrame:
     """Madsen's table: each state's share, emission parameters and transitions, at typical covariates.
 
-    `attrs["probabilities"]` names the columns that are printed with three decimals.
+    `attrs["probabilities"]` names the columns that are printed with three decimals, and `attrs["emissions"]` those
+    of the emissions.
     """
     layout, spec = model.layout, model.spec
     scope = setting_scope(spec, None)
@@ -176,16 +179,18 @@ def state_table(model: Parameterised, shares: Array | None) -> pd.DataFrame:
         if key == block.key:
             values = values_at(block, model.tensors[key], intercept_rows(block, scope)).copy()
             values[list(block.silent)] = np.nan
+            values[layout.ranges[key].may_be_zero & (values < 2 * EDGE)] = 0
             columns |= (entries := _by_entry(layout, key, values))
             probabilities += entries if layout.ranges[key].name in ("prob", "probs") else ()
         elif block.slots[key].name.parameter == "ar":
             columns |= _by_entry(layout, key, model.parameters[key])
+    of_emissions = list(columns)[shares is not None :]
     if not layout.chain.is_expanded and not spec.latent_classes:
         matrix = transition_matrix(model, None)
         columns |= (entries := {f"to {label}": to for label, to in zip(spec.labels, matrix.T, strict=True)})
         probabilities += entries
     table = pd.DataFrame(columns, pd.Index(spec.labels, name=state_noun(spec)))
-    table.attrs["probabilities"] = probabilities
+    table.attrs |= {"probabilities": probabilities, "emissions": of_emissions}
     if caption := _state_caption(layout):
         table.attrs["caption"] = caption
     return table

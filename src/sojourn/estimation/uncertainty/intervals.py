@@ -11,7 +11,7 @@ from sojourn.arrays import Array
 from sojourn.errors import interval_level
 from sojourn.estimation.uncertainty.profile import OutOfWork, Profile
 from sojourn.estimation.uncertainty.scales import Function, Quantity, parameter
-from sojourn.estimation.uncertainty.standard_errors import Uncertainty
+from sojourn.estimation.uncertainty.standard_errors import Linearised, Uncertainty
 from sojourn.families.links import Logit
 from sojourn.kernels.threads import serial_algebra
 
@@ -33,9 +33,8 @@ class Bounds(NamedTuple):
 class _WaldBounds:
     """One quantity's bounds on its own scale, raveled. They start as Wald's."""
 
-    def __init__(self, intervals: "Intervals", quantity: Quantity) -> None:
+    def __init__(self, intervals: "Intervals", quantity: Quantity, near: Linearised) -> None:
         uncertainty, level = intervals.uncertainty, intervals.level
-        near = uncertainty.linearise(quantity)
         self.quantity, self.shape = quantity, near.values.shape
         self.values, self.errors = near.values.ravel(), near.errors.ravel()
         self.link_error, self.on_edge = near.link_error.ravel(), near.on_edge.ravel()
@@ -97,7 +96,8 @@ class Intervals:
     def of_parameters(self) -> dict[str, Bounds]:
         layout = self.uncertainty.problem.layout
         with np.errstate(all="ignore"):
-            walds = {key: _WaldBounds(self, parameter(layout, key)) for key in layout.keys}
+            each = self.uncertainty.linearised.items()
+            walds = {key: _WaldBounds(self, parameter(layout, key), near) for key, near in each}
             self._refine(entry for wald in walds.values() for entry in wald.doubtful_entries())
             bounds = {key: wald.bounds() for key, wald in walds.items()}
         for key, (lower, upper) in self.uncertainty.own_intervals(self.level).items():
@@ -108,7 +108,7 @@ class Intervals:
     def of(self, quantity: Quantity, grid: Array | None = None) -> Bounds:
         """If the last axis runs over a rising `grid`, some of its points are profiled, and the rest interpolated."""
         with np.errstate(all="ignore"):
-            wald = _WaldBounds(self, quantity)
+            wald = _WaldBounds(self, quantity, self.uncertainty.linearise(quantity))
             if grid is None:
                 self._refine(wald.doubtful_entries())
             else:

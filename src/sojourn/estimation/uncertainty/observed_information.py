@@ -7,6 +7,7 @@ steps would take 3 times as long.
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from sojourn.arrays import Array
 from sojourn.kernels.threads import in_parallel
@@ -39,8 +40,11 @@ def by_scores(e_step: EStep, centre: Array, basis: Array) -> Array | None:
     """By Louis's identity; None if the model does not suit it, or a probability is too small for a float."""
     if not (problem := e_step.problem).chain.is_homogeneous:
         return None
+    compact = sparse.csr_array(basis)
     differences = [
-        item for emission in problem.emissions for item in _differences(problem, emission, centre, basis)
+        item
+        for emission in problem.emissions
+        for item in _differences(problem, emission, centre, basis, compact)
     ]
     held = 2 * sum(item.emission.table_size for item in differences)
     if held > max(_MOST_HELD, 6 * e_step.weights.size):
@@ -58,7 +62,8 @@ def by_scores(e_step: EStep, centre: Array, basis: Array) -> Array | None:
         by_sum = np.zeros((len(basis), len(covariance)))
         by_sum[of_chain, : by_count.shape[1]] = by_count
         by_sum[~of_chain, by_count.shape[1] :] = np.eye(len(covariance) - by_count.shape[1])
-        matrix = (known + known.T) / 2 - by_sum @ covariance @ by_sum.T
+        of_sums = sparse.csr_array(by_sum)
+        matrix = (known + known.T) / 2 - of_sums @ (of_sums @ covariance).T
     return matrix if np.isfinite(matrix).all() else None
 
 
@@ -66,13 +71,20 @@ class _Difference:
     """A central difference along some rows of the basis at once, no two of which move the same state of an emission."""
 
     def __init__(
-        self, problem: Problem, emission: Emission, centre: Array, basis: Array, axes: Array, moved: Array
+        self,
+        problem: Problem,
+        emission: Emission,
+        centre: Array,
+        basis: sparse.csr_array,
+        axes: Array,
+        moved: Array,
     ) -> None:
         """`moved`, (axes, states), is where each of them acts on this emission."""
         self.emission, self.basis, self.axes, self.moved = emission, basis, axes, moved
         self.axis_of_state = axes[moved.argmax(axis=0)]  # a state that none moves has scores of 0
-        step = STEP * basis[axes].sum(axis=0)
-        self.up, self.down = problem.layout.unpack(centre + step), problem.layout.unpack(centre - step)
+        step = STEP * np.bincount(axes, minlength=len(centre)) @ basis
+        keys = [block.key for block in emission.blocks]
+        self.up, self.down = (problem.layout.unpack(centre + own, keys) for own in (step, -step))
 
     def scores(self) -> Densities:
         up, down = self.emission.densities(self.up), self.emission.densities(self.down)
@@ -82,10 +94,13 @@ class _Difference:
         """Its rows of the information that known states would give."""
         up, down = (self.emission.gradient(tensors, e_step.weights) for tensors in (self.up, self.down))
         change = {key: (down[key] - up[key]) * self.moved[:, :, None, None] for key in up}
-        return e_step.problem.layout.pack_gradient(change) @ self.basis.T / (2 * STEP)
+        return (self.basis @ e_step.problem.layout.pack_gradient(change).T).T / (2 * STEP)
 
 
-def _differences(problem: Problem, emission: Emission, centre: Array, basis: Array) -> list[_Difference]:
+def _differences(
+    problem: Problem, emission: Emission, centre: Array, basis: Array, rows: sparse.csr_array
+) -> list[_Difference]:
+    """`rows` is the basis as a sparse matrix."""
     by_block = [((basis[:, b.index] != 0) & b.free).any(axis=(2, 3)) for b in emission.blocks if b.free.any()]
     moved = np.any([np.zeros((len(basis), emission.states), bool), *by_block], axis=0)
     # A row joins the first group after all those that move its states.
@@ -94,7 +109,7 @@ def _differences(problem: Problem, emission: Emission, centre: Array, basis: Arr
         groups[axis] = taken[moved[axis]].max()
         taken[moved[axis]] = groups[axis] + 1
     members = (np.flatnonzero(groups == group) for group in range(taken.max()))
-    return [_Difference(problem, emission, centre, basis, axes, moved[axes]) for axes in members]
+    return [_Difference(problem, emission, centre, rows, axes, moved[axes]) for axes in members]
 
 
 def _chain_terms(e_step: EStep, centre: Array, axes: Array) -> tuple[Array, Array]:
@@ -112,4 +127,4 @@ def _chain_terms(e_step: EStep, centre: Array, axes: Array) -> tuple[Array, Arra
     up, down = np.split(problem.layout.pack_gradient(moves.gradient()), 2)
     logs = np.log(np.hstack([matrices.reshape(count, -1), initial.T]))
     scores = np.nan_to_num(np.subtract(*np.split(logs, 2)), posinf=0, neginf=0)
-    return (down - up) @ axes.T / (2 * STEP), scores / (2 * STEP)
+    return (sparse.csr_array(axes) @ (down - up).T).T / (2 * STEP), scores / (2 * STEP)

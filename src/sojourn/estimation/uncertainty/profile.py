@@ -40,6 +40,10 @@ class Profile:
         size = len(uncertainty.coefficients)
         self._cost = CALL_COST + uncertainty.pass_cost
         self._step_cost = size**3 / 4  # of SLSQP
+        if (
+            self._step_cost > WORK
+        ):  # no search could begin, and the checks alone would settle a handful of entries
+            self.work = 0
         self.function_cost = 0.0  # of the function being searched, at one point
         self._gradient = np.zeros(size)  # of the latest `drop_at`
 

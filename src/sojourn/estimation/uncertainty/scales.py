@@ -56,7 +56,9 @@ def log_odds(logits: Array) -> Array:
     with np.errstate(all="ignore"):
         is_top = np.arange(logits.shape[-2])[:, None] == logits.argmax(axis=-2, keepdims=True)
         logits = logits - logits.max(axis=-2, keepdims=True)
-        others = np.logaddexp.reduce(np.where(is_top, -np.inf, logits), axis=-2, keepdims=True)
+        lesser = np.where(is_top, -np.inf, logits)
+        second = np.maximum(lesser.max(axis=-2, keepdims=True), np.finfo(float).min)
+        others = second + np.log(np.exp(lesser - second).sum(axis=-2, keepdims=True))
         return np.where(is_top, -others, logits - np.log1p(np.exp(others) - np.exp(logits)))
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from sojourn.arrays import Array
 from sojourn.estimation.uncertainty.observed_information import STEP, by_gradients, by_scores
@@ -17,6 +18,7 @@ from sojourn.model.likelihood.e_step import EStep, evaluate
 from sojourn.model.likelihood.problem import Problem
 from sojourn.model.parameterised import read_only
 from sojourn.model.parameters.block import Block
+from sojourn.model.parameters.predictor import Predictor
 from sojourn.model.spec.layout import Parameters, Tensors
 
 _LINK_STEP = 0.01  # the most that a step may change a logit or a log
@@ -25,6 +27,9 @@ _STEEP = 1e4  # and this multiple of it shows a step so long that it has left a 
 CALL_COST = 1e5  # what the interpreter adds to a pass, in the units of `pass_cost`
 _ON_EDGE = 1e-6  # a probability or a rate that would give one event in a million steps
 _NO_EVENT = 10.0  # the standard error of a logit or a log that rests on a hundredth of an event
+_MOST_EIGENVECTORS = 500  # they tell flat directions best, but take ten times as long as a triangular root
+_MOST_QUICK = 1500  # parameters, whose covariance takes a few seconds; it grows as the cube of their number
+_SLOW = 2e10  # in the units of `pass_cost`: about half a minute
 _RIDGE = 1 / _NO_EVENT**2  # so that no step of the whitening is longer than that
 
 
@@ -70,10 +75,7 @@ class Uncertainty:
     @property
     def pass_cost(self) -> float:
         """Of `log_likelihood`, in units of about one term of the recursion, or a nanosecond or two."""
-        problem, chain = self.problem, self.problem.layout.chain
-        of_chain = problem.chain.cases * chain.size * chain.block.design.size
-        of_steps = len(problem.steps) * (4 * len(problem.columns) + chain.size / 4)
-        return chain.size * (of_chain + of_steps)
+        return _pass_cost(self.problem)
 
     @cached_property
     def vanishing(self) -> list[Block]:
@@ -97,6 +99,14 @@ class Uncertainty:
     def _flat_moves(self) -> Array:
         """The axes in the problem's flat vector."""
         return self.flat(self.coefficients + self.axes) - self.flat(self.coefficients)
+
+    @cached_property
+    def _predictors(self) -> dict[str, Predictor]:
+        return self.problem.predictors
+
+    @cached_property
+    def _centre(self) -> Tensors:
+        return self.tensors(self.coefficients[None])
 
     @cached_property
     def _steps(self) -> tuple[Array, Tensors, Tensors]:
@@ -129,9 +139,10 @@ class Uncertainty:
 
     def _link_error(self, block: Block, changes: Array) -> Array:
         """The largest change in one of the block's predictors, as a root mean square over the cases."""
-        firm, rows = ~self.flat_axes, self.problem.predictors[block.key].rows
-        padded = np.pad(self._flat_moves[firm], [(0, 0), (0, 1)])  # what is fixed has place -1, and no move
-        moves = padded[:, block.index.reshape(-1, block.design.size)]
+        firm, rows = ~self.flat_axes, self._predictors[block.key].rows
+        places = block.index.reshape(-1, block.design.size)  # what is fixed has place -1, and no move
+        moves = np.zeros((np.count_nonzero(firm), *places.shape))
+        moves[:, places >= 0] = self._flat_moves[np.ix_(firm, places[places >= 0])]
         moved, moments = np.tensordot(changes[firm], moves, (0, 0)), np.ones((block.design.size,) * 2)
         if len(rows):
             moments[1:, 1:] = rows @ rows.T / rows.shape[1]
@@ -141,10 +152,10 @@ class Uncertainty:
     def linearise(self, quantity: Quantity) -> Linearised:
         block, link = quantity.block, quantity.link
         with np.errstate(all="ignore"):
-            values = quantity.function(self.tensors(self.coefficients[None]))[0]
+            values = quantity.function(self._centre)[0]
             changes = self._changes(quantity.function, link.circular)
             errors, link_error = self._errors(changes), np.zeros(values.shape)
-            if block.link.has_edge and block.key in self.problem.predictors:
+            if block.link.has_edge and block.key in self._predictors:
                 link_error = np.where(
                     np.isinf(errors), np.inf, np.nan_to_num(self._link_error(block, changes) / errors)
                 )
@@ -156,34 +167,63 @@ class Uncertainty:
         return Linearised(values, errors, changes, link_error, on_edge)
 
     @cached_property
+    def linearised(self) -> dict[str, Linearised]:
+        """Each parameter, by key."""
+        return {key: self.linearise(parameter(self.problem.layout, key)) for key in self.problem.layout.keys}
+
+    @cached_property
     def standard_errors(self) -> Parameters:
         """By key: 0 for what is fixed or on the edge of its range, and infinite where the data are silent."""
         layout, errors = self.problem.layout, {}
         with np.errstate(all="ignore"):
             for key, values in layout.parameters(self.tensors(self.coefficients)).items():
-                quantity = parameter(layout, key)
-                near = self.linearise(quantity)
-                natural = quantity.natural_errors(near.values, near.errors)
+                near = self.linearised[key]
+                natural = parameter(layout, key).natural_errors(near.values, near.errors)
                 errors[key] = np.select([np.isnan(values), near.on_edge], [np.nan, 0], natural)
         return read_only(errors)
+
+
+def _pass_cost(problem: Problem) -> float:
+    chain = problem.layout.chain
+    of_chain = problem.chain.cases * chain.size * chain.block.design.size
+    of_steps = len(problem.steps) * (4 * len(problem.columns) + chain.size / 4)
+    return chain.size * (of_chain + of_steps) + CALL_COST * (len(problem.emissions) - 1)
+
+
+def is_slow(problem: Problem) -> bool:
+    """Whether `observed_uncertainty` may take minutes. Unless the chain is constant, a parameter takes two passes."""
+    size = problem.layout.size
+    return size > _MOST_QUICK or (not problem.chain.is_homogeneous and 2 * size * _pass_cost(problem) > _SLOW)
 
 
 @serial_algebra
 def observed_uncertainty(problem: Problem, coefficients: Array) -> Uncertainty:
     e_step = evaluate(problem, coefficients)
-    basis, trials = whitening(e_step, _RIDGE)[0].toarray().T, expected_trials(e_step)
+    columns, trials = whitening(e_step, _RIDGE)[0], expected_trials(e_step)
+    basis = columns.toarray().T
     curvature = by_scores(e_step, coefficients, basis)
     del e_step
     curvature = by_gradients(problem, coefficients, basis) if curvature is None else curvature
     # On a plateau, as of a state that is always censored, known states would tell nothing either, and so a
     # step of the basis has any length. Its row would drown the others.
     idle = ~(np.abs(curvature.diagonal()) < _STEEP)
-    values, vectors = np.linalg.eigh(curvature[np.ix_(~idle, ~idle)])
-    axes = (vectors / np.sqrt(np.maximum(values, FLAT))).T @ basis[~idle]
+    steps, is_flat = _conjugate_steps(curvature[np.ix_(~idle, ~idle)])
+    axes = (columns[:, ~idle] @ steps).T
     axes[:, idle] = 0
     own = np.diag(np.maximum(np.abs(coefficients), 1) / np.sqrt(FLAT))[idle]
-    is_flat = np.append(values < FLAT, np.ones(len(own), bool))
+    is_flat = np.append(is_flat, np.ones(len(own), bool))
     return Uncertainty(problem, coefficients, np.vstack([axes, own]), is_flat, trials, idle=idle)
+
+
+def _conjugate_steps(curvature: Array) -> tuple[Array, Array]:
+    """Columns S with S' curvature S = I, and which of them are flat, and so are given the curvature `FLAT`."""
+    if len(curvature) <= _MOST_EIGENVECTORS:
+        values, vectors = np.linalg.eigh(curvature)
+        return vectors / np.sqrt(np.maximum(values, FLAT)), values < FLAT
+    # Cholesky's root with pivoting, which leaves the flat directions to the last.
+    root, order, rank, _ = linalg.lapack.dpstrf(curvature, tol=FLAT)
+    root[rank:, rank:] = np.sqrt(FLAT) * np.eye(len(root) - rank)
+    return np.triu(linalg.lapack.dtrtri(root)[0])[order.argsort()], np.arange(len(root)) >= rank
 
 
 def _exposure(emission: Emission, e_step: EStep) -> Array:

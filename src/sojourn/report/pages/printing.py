@@ -15,19 +15,21 @@ _MOST_ROWS = 2000  # so that a page stays small
 
 
 def overview(heading: str, states: pd.DataFrame, notes: Sequence[str] = ()) -> list[page.Block]:
+    states, turned = summary.turned_if_wide(states, _MOST_ROWS)
     formats = dict.fromkeys(states.attrs.get("probabilities", ()), "{:.3f}")
     table = states.reset_index(allow_duplicates=True).astype({states.index.name: str})
+    emissions = [page.table(turned, turned.attrs["caption"])] if len(turned) else []
     return [
         page.paragraph(heading),
         page.table(table, states.attrs.get("caption", ""), formats, colours=style.colours(len(states))),
+        *(page.folded("Each state's emission parameters", [table]) for table in emissions),
         page.bullets(notes),
     ]
 
 
 def parameters(table: pd.DataFrame, caption: str = "") -> page.Block:
     caption = f"{caption} {table.attrs.get('caption', '')}".strip()
-    if "boundary" in table:
-        table = summary.with_boundaries_marked(table)
+    table = summary.with_boundaries_marked(table)
     names = {"standard_error": "standard error", "ess": "effective draws", "r_hat": "R-hat"}
     shown = table.head(_MOST_ROWS).rename(columns=names).reset_index()
     if len(shown) < len(table):
@@ -62,7 +64,7 @@ class PrintedSummary(summary.Summary):
     __doc__ = summary.Summary.__doc__
 
     def _repr_html_(self) -> str:
-        return page.fragment([*overview(self.heading, self.states, self.notes), parameters(self.parameters)])
+        return page.fragment([*overview(self.heading, self.states, self.notes), parameters(self._printed)])
 
 
 class PrintedCheck(Check):
