@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from sojourn.api.arguments import generator
 from sojourn.arrays import Seed
@@ -12,16 +15,16 @@ from sojourn.diagnostics.checks.dwell import dwell_curves
 from sojourn.diagnostics.covariates import choose_covariate, covariates
 from sojourn.diagnostics.effects.curves import STATIONARY, effects_table
 from sojourn.diagnostics.effects.subjects import variations
-from sojourn.diagnostics.inspection import Inspection
+from sojourn.diagnostics.inspection import Inspection, Series
 from sojourn.diagnostics.summaries import state_summaries
 from sojourn.errors import SojournError, whole_number
 from sojourn.estimation.mcmc.sampled import Sampled
 from sojourn.model.likelihood.problem import steps_of
 from sojourn.model.spec.spec import Spec, state_number
-from sojourn.report.drawing import Figure, figures
-from sojourn.report.drawing.panels import arrange
+from sojourn.report.drawing import Figure, figures, style
+from sojourn.report.drawing.panels import Panel, arrange
 from sojourn.report.drawing.timeline import Timeline, sequence_steps
-from sojourn.report.plots import chain, distributions, draws, effects, fan, residuals, series
+from sojourn.report.plots import chain, distributions, draws, effects, fan, heat_maps, residuals, series
 from sojourn.report.plots.subjects import subject_panels
 
 if TYPE_CHECKING:
@@ -29,6 +32,12 @@ if TYPE_CHECKING:
 
 _ROW = 2.5  # inches for each panel of a series
 _SMALL = (3, 3.3, 2.2)  # columns, and the size of a panel
+_MOST_ROWS, _MOST_SMALL = 6, 12  # wide panels, or small ones, that can be taken in at once
+Columns = str | Iterable[str] | None
+
+
+def _in_grid(panels: list[Panel], ax: Any) -> Figure:
+    return arrange(panels, ax) if len(panels) <= 4 else arrange(panels, ax, *_SMALL)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,9 +91,21 @@ class Plots:
     def _timeline(self, sequence: Any) -> Timeline:
         return Timeline.of(self._spec, self._inspection.steps, sequence)
 
+    def _by_column(
+        self, column: Columns, ax: Any, most: int, draw: Callable[[list[Series]], Figure]
+    ) -> Figure:
+        """Of the chosen columns, or if none were chosen and the axes are ours, of at most so many."""
+        every = self._inspection.chosen(column)
+        if column is not None or ax is not None or len(every) <= most:
+            return draw(every)
+        figure = draw(state_summaries.most_telling(self._inspection, every, most))
+        said = f"The {most} of {len(every):,} columns that tell most about the states. Choose others with column=."
+        figure.suptitle(said, color=style.MUTED, fontsize=style.SMALL + 1)
+        return figure
+
     def states(
         self,
-        column: str | None = None,
+        column: Columns = None,
         *,
         start: Any = None,
         end: Any = None,
@@ -96,8 +117,8 @@ class Plots:
 
         Parameters
         ----------
-        column : str, optional
-            The response to draw; by default all.
+        column : str or list of str, optional
+            The responses to draw: by default all. More than six are drawn as one heat map.
         start, end : optional
             The first and the last time or step to draw.
         sequence : label, optional
@@ -117,18 +138,52 @@ class Plots:
         >>> figure = fit.plot.states(start=0, end=100)
         """
         columns, line = self._inspection.chosen(column), self._timeline(sequence)
+        if len(columns) > _MOST_ROWS and np.size(ax) == 1:
+            stretches = [
+                shown := line.between(start, end),
+                series.close_up(self._inspection, line, shown, zoom or False),
+            ]
+            maps = [
+                heat_maps.series_panel(self._inspection, columns, line, part) for part in stretches if part
+            ]
+            return arrange(maps, ax, 1, figures.WIDE, heat_maps.height_of(len(columns)))
         if zoom is None:
             zoom = len(columns) == 1 and ax is None and start is None and end is None
         panels = series.series_panels(self._inspection, columns, line, line.between(start, end), zoom)
         return arrange(panels, ax, 1, figures.WIDE, _ROW)
 
-    def histogram(self, column: str | None = None, *, ax: Any = None) -> Figure:
+    def means(self, column: Columns = None, *, ax: Any = None) -> Figure:
+        """A heat map of each column's mean in each state, weighted by the state probabilities.
+
+        Parameters
+        ----------
+        column : str or list of str, optional
+            The responses to draw; by default all.
+        ax : Axes or list of Axes, optional
+            Your own axes, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = fit.plot.means()
+        """
+        columns, height = (
+            self._inspection.chosen(column),
+            heat_maps.height_of(self._spec.states, heat_maps.STATE_ROW),
+        )
+        width = figures.HALF if len(columns) <= 4 else figures.WIDE
+        return arrange([heat_maps.means_panel(self._inspection, columns)], ax, 1, width, height)
+
+    def histogram(self, column: Columns = None, *, ax: Any = None) -> Figure:
         """The histogram, with each state's distribution weighted by its share of the data.
 
         Parameters
         ----------
-        column : str, optional
-            The response to draw; by default all.
+        column : str or list of str, optional
+            The responses to draw: by default all, or of many those that tell most about the states.
         ax : Axes or list of Axes, optional
             Your own axes, one for each panel.
 
@@ -140,12 +195,14 @@ class Plots:
         --------
         >>> figure = fit.plot.histogram("y")
         """
-        columns = self._inspection.chosen(column)
-        return arrange([distributions.histogram_panel(self._inspection, item) for item in columns], ax)
+        panel = partial(distributions.histogram_panel, self._inspection)
+        return self._by_column(
+            column, ax, _MOST_SMALL, lambda columns: _in_grid(list(map(panel, columns)), ax)
+        )
 
     def residuals(
         self,
-        column: str | None = None,
+        column: Columns = None,
         kind: Literal["series", "histogram", "qq", "autocorrelation"] | None = None,
         *,
         seed: Seed = 0,
@@ -155,8 +212,8 @@ class Plots:
 
         Parameters
         ----------
-        column : str, optional
-            The response to draw; by default all.
+        column : str or list of str, optional
+            The responses to draw: by default all, or of many those that tell most about the states.
         kind : {"series", "histogram", "qq", "autocorrelation"}, optional
             The one panel to draw; by default all.
         seed : int, Generator or None
@@ -172,17 +229,21 @@ class Plots:
         --------
         >>> figure = fit.plot.residuals(kind="qq")
         """
-        columns, kinds = self._inspection.chosen(column), residuals.KINDS if kind is None else (kind,)
-        panels = residuals.residual_panels(self._inspection, columns, kinds, generator(seed))
-        return arrange(panels, ax) if len(panels) <= 4 else arrange(panels, ax, 4, 3.3, 2.4)
+        kinds = residuals.KINDS if kind is None else (kind,)
 
-    def marginal(self, column: str | None = None, *, seed: Seed = 0, ax: Any = None) -> Figure:
+        def draw(columns: list[Series]) -> Figure:
+            panels = residuals.residual_panels(self._inspection, columns, kinds, generator(seed))
+            return arrange(panels, ax) if len(panels) <= 4 else arrange(panels, ax, 4, 3.3, 2.4)
+
+        return self._by_column(column, ax, _MOST_ROWS if kind is None else _MOST_SMALL, draw)
+
+    def marginal(self, column: Columns = None, *, seed: Seed = 0, ax: Any = None) -> Figure:
         """The histogram against those of data simulated at the same steps.
 
         Parameters
         ----------
-        column : str, optional
-            The response to draw; by default all.
+        column : str or list of str, optional
+            The responses to draw: by default all, or of many those that tell most about the states.
         seed : int, Generator or None
             For the random numbers.
         ax : Axes or list of Axes, optional
@@ -196,8 +257,8 @@ class Plots:
         --------
         >>> figure = fit.plot.marginal()
         """
-        columns = self._inspection.chosen(column)
-        return arrange(distributions.marginal_panels(self._inspection, columns, generator(seed)), ax)
+        panels = partial(distributions.marginal_panels, self._inspection, rng=generator(seed))
+        return self._by_column(column, ax, _MOST_SMALL, lambda columns: _in_grid(panels(columns), ax))
 
     def basis(self, term: str | None = None, *, ax: Any = None) -> Figure:
         """The B-splines and knots of each cyclic, spline or smooth term.
@@ -274,7 +335,7 @@ class Plots:
     ) -> Figure:
         """Each state's ways out, and the stationary distribution, over the cycle or against a covariate.
 
-        Constant transitions are drawn as `graph`.
+        Constant transitions are drawn as `graph`, or with more than six states as a matrix.
 
         Parameters
         ----------
@@ -299,7 +360,9 @@ class Plots:
         model = self._inspection.model
         keys = model.layout.chain.blocks
         if covariate is None and not covariates(model, *keys):
-            return self.graph(ax=ax)
+            if self._spec.states <= chain.MOST_IN_GRAPH:
+                return self.graph(ax=ax)
+            return arrange([heat_maps.matrix_panel(self._inspection)], ax, 1, *heat_maps.MATRIX_SIZE)
         name = choose_covariate(model, covariate, *keys).name
         table = effects_table(self._inspection, name, None, None, at, level)
         return self._curves(table[table.parameter.isin([*keys, STATIONARY])], level, ax)
@@ -354,7 +417,7 @@ class Plots:
         >>> figure = hmm.plot.graph()
         """
         self._need_moves()
-        size = 1 + (self._spec.states > 6) / 2
+        size = 1 + (self._spec.states > chain.MOST_IN_GRAPH) / 2
         return arrange([chain.graph_panel(self._inspection)], ax, 1, size * figures.HALF, size * 3.6)
 
     def dwell_times(self, state: Any = None, *, seed: Seed = 0, ax: Any = None) -> Figure:
@@ -381,7 +444,7 @@ class Plots:
         chosen = range(self._spec.states) if state is None else [state_number(state, self._spec.labels)]
         curves = dwell_curves(self._inspection, generator(seed))
         if state is None and ax is None:
-            return arrange(chain.dwell_panels(self._spec, curves))
+            return _in_grid(chain.dwell_panels(self._spec, curves), None)
         return arrange([chain.dwell_panel(self._spec, {k: curves[k] for k in chosen})], ax)
 
     def subjects(self, group: str | None = None, parameter: str | None = None, *, ax: Any = None) -> Figure:
@@ -453,7 +516,7 @@ class Plots:
     def forecast(
         self,
         steps: int,
-        column: str | None = None,
+        column: Columns = None,
         *,
         covariates: Any = None,
         history: int | None = None,
@@ -467,8 +530,8 @@ class Plots:
         ----------
         steps : int
             How far ahead.
-        column : str, optional
-            The response to draw; by default all.
+        column : str or list of str, optional
+            The responses to draw: by default all, or of many those that tell most about the states.
         covariates : table or dict, optional
             Their future values, a row a step or one value for all. Cycles continue by themselves.
         history : int, optional
@@ -494,13 +557,18 @@ class Plots:
         ahead = self._owner.forecast(steps, inspection.steps, covariates, seed=seed)
         ahead = replace(ahead, _distribution=ahead._distribution.of_sequence(number))
         history = max(2 * steps, 50) if history is None else whole_number("history", history)
-        panels = []
-        for item in inspection.chosen(column):
+
+        def panel(item: Series) -> Panel:
             table = (
                 ahead.probabilities(item.name) if item.levels else ahead.quantiles(fan.QUANTILES, item.name)
             )
-            panels.append(fan.fan_panel(inspection, item, line, table, history))
-        return arrange(panels, ax, 1, figures.WIDE)
+            return fan.fan_panel(inspection, item, line, table, history)
+
+        def draw(columns: list[Series]) -> Figure:
+            height = figures.HEIGHT if len(columns) <= 3 else _ROW * 0.7
+            return arrange(list(map(panel, columns)), ax, 1, figures.WIDE, height)
+
+        return self._by_column(column, ax, _MOST_ROWS, draw)
 
     def _entries(self, parameters: str | Iterable[str] | None) -> list[draws.Entry]:
         if not isinstance(self._inspection.source, Sampled):

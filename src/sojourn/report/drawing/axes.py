@@ -55,13 +55,15 @@ def phase_axis(ax: Axes, column: str, period: float, stamped: bool) -> None:
     style.label(ax, x=words.cycle_name(column, period, stamped))
 
 
-def label_axis(axis: Axis, labels: Sequence[object], places: Any = None) -> None:
+def label_axis(axis: Axis, labels: Sequence[object], places: Any = None, most: int = _MOST_LABELS) -> None:
     """At 0, 1, 2 and so on unless `places` says otherwise; thinned, shortened and turned as far as need be."""
-    every = -(-len(labels) // _MOST_LABELS)
+    every = -(-len(labels) // most)
     names = [shortened(label, 20) for label in labels[::every]]
     across = axis is axis.axes.xaxis
     crowded = across and (max(map(len, names)) + 1) * len(names) > 13 * inches(axis.axes)
     turned: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    if crowded and len(names) > _MOST_LABELS:
+        turned |= {"rotation": 90, "va": "center"}
     places = np.arange(len(labels)) if places is None else places
     axis.set_ticks(places[::every], [style.plain(name) for name in names], **turned)
 

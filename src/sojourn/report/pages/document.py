@@ -1,6 +1,7 @@
 """The report on a fit or a posterior: what was found and whether to trust it, then figures and tables."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,8 @@ from sojourn.diagnostics.effects.subjects import variations
 from sojourn.diagnostics.inspection import Inspection, Series
 from sojourn.diagnostics.summaries.captions import typical_setting
 from sojourn.diagnostics.summaries.posterior import posterior_summary
-from sojourn.diagnostics.summaries.state_summaries import Rhythm, rhythm
-from sojourn.diagnostics.summaries.summary import summarise
+from sojourn.diagnostics.summaries.state_summaries import Rhythm, most_telling, rhythm
+from sojourn.diagnostics.summaries.summary import is_too_large, summarise
 from sojourn.diagnostics.text import counted, listed
 from sojourn.errors import SojournError
 from sojourn.estimation.mcmc.sampled import Sampled
@@ -25,7 +26,7 @@ from sojourn.report.drawing import figures
 from sojourn.report.drawing.panels import Panel, arrange
 from sojourn.report.drawing.timeline import Timeline
 from sojourn.report.pages import findings, page, printing
-from sojourn.report.plots import chain, draws, effects, subjects
+from sojourn.report.plots import chain, draws, effects, heat_maps, subjects
 from sojourn.report.plots.distributions import histogram_panel, marginal_panels
 from sojourn.report.plots.ranking import ranking_panel
 from sojourn.report.plots.residuals import KINDS, residual_panels
@@ -57,7 +58,8 @@ def write_report(
     rng: np.random.Generator,
     ranking: printing.PrintedRanking | None,
 ) -> Path:
-    model, source, columns = inspection.model, inspection.source, inspection.chosen(None)[:_MOST_COLUMNS]
+    model, source = inspection.model, inspection.source
+    columns = most_telling(inspection, inspection.chosen(None), _MOST_COLUMNS)
     assert source is not None
     cycle = rhythm(inspection) if _has_moves(model) else None
     ranking = ranking if ranking and len(ranking.table) > 1 else None
@@ -94,27 +96,43 @@ def _found(
     yield findings.state_cards(inspection, cycle)
     yield page.paragraph(findings.key_to_cards(inspection), quiet=True)
     if not inspection.model.spec.latent_classes:
-        yield _series(inspection, columns)
-    if (count := len(inspection.columns)) > _MOST_COLUMNS:
-        yield page.paragraph(f"The figures show the first {_MOST_COLUMNS} of {count} columns.", quiet=True)
+        yield _series(inspection, inspection.chosen(None))
+
+
+def _large(panel: Panel, width: float, height: float) -> page.Block:
+    return page.picture(arrange([panel], None, 1, width, height), panel.caption)
 
 
 def _series(inspection: Inspection, columns: list[Series]) -> page.Block:
     line = Timeline.of(inspection.model.spec, inspection.steps)
-    panels = series_panels(inspection, columns, line, slice(0, len(line.x)), zoom=len(columns) <= 2)
+    whole = slice(0, len(line.x))
+    if len(columns) > _MOST_COLUMNS:
+        panel = heat_maps.series_panel(inspection, columns, line, whole)
+        return _large(panel, figures.WIDE, heat_maps.height_of(len(columns)))
+    panels = series_panels(inspection, columns, line, whole, zoom=len(columns) <= 2)
     height = 2.5 if len(panels) <= 2 else 1.8
     wide, narrow = (arrange(panels, None, 1, width, height) for width in (figures.WIDE, figures.HALF))
     return page.picture(wide, " ".join(dict.fromkeys(panel.caption for panel in panels)), narrow)
 
 
 def _states(inspection: Inspection, columns: list[Series]) -> Blocks:
+    states, every = inspection.model.spec.states, inspection.chosen(None)
+    if len(every) > len(columns):
+        height = heat_maps.height_of(states, heat_maps.STATE_ROW)
+        yield _large(heat_maps.means_panel(inspection, every), figures.WIDE, height)
+        said = f"The other figures show the {len(columns)} of {len(every):,} columns that tell most about the states."
+        yield page.paragraph(said, quiet=True)
     yield from _pictures([histogram_panel(inspection, series) for series in columns])
-    if _has_moves(inspection.model):
+    if _has_moves(inspection.model) and states > chain.MOST_IN_GRAPH:
+        yield _large(heat_maps.matrix_panel(inspection), figures.WIDE, heat_maps.MATRIX_SIZE[1])
+    elif _has_moves(inspection.model):
         yield from _pictures([chain.graph_panel(inspection)])
 
 
 def _effects(inspection: Inspection, cycle: Rhythm | None) -> Blocks:
     model, panels = inspection.model, []
+    if isinstance(inspection.source, Estimate) and is_too_large(inspection.source):
+        inspection = replace(inspection, source=None)  # so the curves have no bands
     for name, covariate in covariates(model).items():
         try:
             table = effects_table(inspection, name)
@@ -155,7 +173,8 @@ def _checks(inspection: Inspection, columns: list[Series], check: Check, rng: np
     )
     yield from _findings(check)
     if _has_moves(inspection.model):
-        yield from _pictures(chain.dwell_panels(spec, dwell_curves(inspection, rng)))
+        stays = list(_pictures(chain.dwell_panels(spec, dwell_curves(inspection, rng))))
+        yield from stays if len(stays) == 1 else [page.folded("The lengths of visits to each state", stays)]
     few = len(columns) <= 2
     panels = marginal_panels(inspection, columns, rng)
     kinds = KINDS if few else ("qq", "autocorrelation")
@@ -188,8 +207,9 @@ def _ranking(ranking: printing.PrintedRanking) -> Blocks:
 def _estimates(source: Estimate | Sampled) -> Blocks:
     summary = posterior_summary(source) if isinstance(source, Sampled) else summarise(source)
     yield from printing.overview(summary.heading, summary.states, summary.notes)
-    caption = "Each estimated parameter with its 95% interval, from lower to upper."
-    table, rows = printing.parameters(summary.parameters, caption), len(summary.parameters)
+    shown = summary._printed
+    caption = "Each estimated parameter with its 95% interval, from lower to upper." * ("lower" in shown)
+    table, rows = printing.parameters(shown, caption), len(shown)
     yield _folded_if_long(f"All {rows:,} estimates", table, rows)
 
 

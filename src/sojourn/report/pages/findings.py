@@ -88,7 +88,7 @@ def state_cards(inspection: Inspection, rhythm: Rhythm | None) -> page.Block:
     spec, stays = inspection.model.spec, mean_stays(inspection.transition_counts)
     levels = [
         _labels(series, inspection.weights) if series.levels else _numbers(series, inspection)
-        for series in inspection.chosen(None)[:_MOST_COLUMNS]
+        for series in state_summaries.most_telling(inspection, inspection.chosen(None), _MOST_COLUMNS)
     ]
     cards, colours = [], style.colours(spec.states)
     for state, name in enumerate(words.state_names(spec)):
@@ -138,7 +138,7 @@ def key_to_cards(inspection: Inspection) -> str:
     if spec.states > 1 and not spec.latent_classes:
         sentences.append("The typical stay is the mean length of a visit.")
     if len(columns) > _MOST_COLUMNS:
-        sentences.append(f"The first {_MOST_COLUMNS} columns are shown.")
+        sentences.append(f"The {_MOST_COLUMNS} columns that tell most about the states are shown.")
     return " ".join(sentences)
 
 

@@ -15,7 +15,8 @@ from sojourn.report.drawing import Axes, axes, style
 from sojourn.report.drawing.panels import Mark, Panel, state_marks
 
 _MOST_ARROWS, _MOST_LABELLED = 20, 12  # more would cover each other
-_MOST_BANDS = 5  # in one panel, likewise
+_MOST_BANDS, _MOST_PANELS = 5, 16  # of stays in one panel, likewise; and the panels that more are spread over
+MOST_IN_GRAPH = 6  # states; with more, arrows have no room for their chances, and a matrix says more
 _MOST_WITH_STAYS = 12  # states; the circles of more have room only for their numbers
 _RAREST = 5e-5  # a rarer move would be labelled 0%
 _CURVATURE = 0.16  # keeps the two arrows between a pair of states apart
@@ -46,14 +47,14 @@ def _draw_graph(spec: Spec, matrix: Array, ax: Axes) -> None:
     for rank, (origin, target) in enumerate(moves):
         probability = matrix[origin, target]
         width = 0.4 + min(2.8, 16 / count) * np.sqrt(probability / matrix[moves[0]])
-        text = chance(probability) * bool(rank < _MOST_LABELLED and count <= 6)
+        text = chance(probability) * bool(rank < _MOST_LABELLED and count <= MOST_IN_GRAPH)
         _draw_move(ax, places[origin], places[target], radius, colours[origin], width, text)
     is_crowded = count > _MOST_WITH_STAYS
     circle: dict[str, Any] = {"facecolor": "white", "lw": 1.5 if is_crowded else 3, "zorder": 3}
     for state, (place, name) in enumerate(zip(places, words.state_names(spec), strict=True)):
         ax.add_patch(Circle((place.real, place.imag), radius, edgecolor=colours[state], **circle))
         inside = str(state) if is_crowded else chance(matrix[state, state])
-        size = style.SMALL if count <= 6 else 6
+        size = style.SMALL if count <= MOST_IN_GRAPH else 6 if is_crowded else 8
         ax.text(place.real, place.imag, inside, ha="center", va="center", fontsize=size, zorder=4)
         if not is_crowded:
             _name_circle(ax, name, place, 1j * np.sign(place.imag + 1e-6) if count <= 4 else place, radius)
@@ -105,8 +106,8 @@ def graph_panel(inspection: Inspection) -> Panel:
 
 
 def dwell_panels(spec: Spec, curves: list[DwellCurve]) -> list[Panel]:
-    """A few states to a panel, since their bands overlap. Neighbours go apart, as of many they look alike."""
-    count = -(-len(curves) // _MOST_BANDS)
+    """Many states have a panel each, since their bands overlap. If they must share, neighbours go apart."""
+    count = 1 if len(curves) <= _MOST_BANDS else min(len(curves), _MOST_PANELS)
     parts = [range(first, len(curves), count) for first in range(count)]
     return [dwell_panel(spec, {state: curves[state] for state in part}) for part in parts]
 
@@ -114,7 +115,7 @@ def dwell_panels(spec: Spec, curves: list[DwellCurve]) -> list[Panel]:
 def dwell_panel(spec: Spec, curves: dict[int, DwellCurve]) -> Panel:
     """`curves` holds the states to show, by number."""
     unit, size = words.time_unit(spec, np.sqrt(max(curve.lengths[-1] for curve in curves.values())))
-    colours = style.colours(spec.states)
+    colours, is_titled = style.colours(spec.states), len(curves) == 1 and spec.states > _MOST_BANDS
 
     def draw(ax: Axes) -> None:
         for state, curve in curves.items():
@@ -129,8 +130,10 @@ def dwell_panel(spec: Spec, curves: dict[int, DwellCurve]) -> Panel:
         axes.log_axis(ax)
         axes.share_axis(ax.yaxis)
         style.label(ax, x=f"length of a visit, in {unit}", y="visits at least so long")
+        if is_titled:
+            axes.title(ax, words.state_names(spec)[min(curves)])
 
-    marks = [state_marks(spec)[state] for state in curves]
+    marks = [state_marks(spec)[state] for state in curves if not is_titled]
     caption = (
         "How long visits to each state last. Each line should stay near its band, which holds 90% of the data "
         "sets simulated from the model."

@@ -69,7 +69,7 @@ def _draw_series(
     line.dress(ax, shown)
 
 
-def _zoom(inspection: Inspection, line: Timeline, shown: slice, zoom: Any) -> slice | None:
+def close_up(inspection: Inspection, line: Timeline, shown: slice, zoom: Any) -> slice | None:
     """The stretch round the time `zoom`; for True, one with many values and an even mix of states."""
     if zoom is False or (zoom is True and shown.stop - shown.start < _LEAST_FOR_ZOOM):
         return None
@@ -92,7 +92,7 @@ def series_panels(
     inspection: Inspection, columns: list[Series], line: Timeline, shown: slice, zoom: Any
 ) -> list[Panel]:
     """For each column the whole stretch, and beneath it any zoom."""
-    zoomed, panels = _zoom(inspection, line, shown, zoom), []
+    zoomed, panels = close_up(inspection, line, shown, zoom), []
     for series in columns:
         marks = state_marks(inspection.model.spec) + [_MEAN] * (not series.levels)
         caption = "Each value, in the colour of the state that it most likely came from."
