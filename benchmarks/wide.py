@@ -1,6 +1,8 @@
-"""Many columns and many states: default fits, and `summary()`. Parts: counts, columns, summaries."""
+"""Many columns and many states: default fits, and `summary()`.
 
-from collections.abc import Iterator
+The parts are counts, columns and summaries; and errors, which runs by name only.
+"""
+
 from functools import partial
 
 import numpy as np
@@ -46,13 +48,27 @@ def fit(kind: str, states: int, data: pd.DataFrame) -> sj.Fit:
     return sj.Model(states, [getattr(sj, kind)(column) for column in data]).fit(data)
 
 
-def large_fits() -> Iterator[tuple[str, sj.Fit]]:
+def many_states() -> sj.Fit:
     model = sj.Model(64, sj.Normal("y"))
     truth = model.given({"transitions": sticky(64), "y.mean": 4 * np.arange(64), "y.sd": 1})
-    yield "64 states, 10,000 rows", model.fit(truth.simulate(10_000, seed=0), start=truth)
-    yield "100 columns, full covariance, 2 states", fit("full", 2, table("Normal", 100, 2, 2000))
-    yield "53 Poisson columns, 8 states", fit("Poisson", 8, spikes(53, 2800))
-    yield "300 Normal columns, 2 states", fit("Normal", 2, table("Normal", 300, 2, 1000))
+    return model.fit(truth.simulate(10_000, seed=0), start=truth)
+
+
+def simulated_fit(kind: str, columns: int, rows: int) -> sj.Fit:
+    return fit(kind, 2, table("Normal", columns, 2, rows))
+
+
+LARGE = {
+    "64 states": many_states,
+    "300 Normal columns": partial(simulated_fit, "Normal", 300, 1000),
+    "50 columns, full covariance": partial(simulated_fit, "full", 50, 2000),
+    "100 columns, full covariance": partial(simulated_fit, "full", 100, 2000),
+}
+
+
+def printed_summary(fitted: sj.Fit, **options: bool) -> str:
+    # Renaming makes a copy that has yet to work anything out.
+    return repr(fitted.rename_states({}).summary(**options))
 
 
 def main(*parts: str) -> None:
@@ -60,14 +76,15 @@ def main(*parts: str) -> None:
     if "counts" in parts:
         job = partial(fit, "Poisson", 8, spikes(53, 2800))
         report("fit, 53 Poisson columns, 8 states, 2,800 rows", best_time(job))
-    for kind in ("Poisson", "Bernoulli", "Normal", "diagonal") * ("columns" in parts):
+    for kind in ("Poisson", "Bernoulli", "Normal", "diagonal") if "columns" in parts else ():
         family = "Normal" if kind == "diagonal" else kind
         few, many = (best_time(partial(fit, kind, 2, table(family, n, 2, 1000))) for n in (300, 1000))
         report(f"fit, 300 columns, {kind}, 2 states, 1,000 rows", few)
         report(
             f"fit, 1,000 columns, {kind}, 2 states, 1,000 rows", many, note=f"{many / few:.1f} times as long"
         )
-    for name, fitted in large_fits() if "summaries" in parts else ():
-        # Renaming makes a copy that has yet to work anything out.
-        fresh = partial(fitted.rename_states, {})
-        report(f"print(summary()), {name}", best_time(lambda fresh=fresh: repr(fresh().summary())))
+    for name in LARGE if "summaries" in parts else ():
+        report(f"summary(), {name}", best_time(partial(printed_summary, LARGE[name]())))
+    for name in list(LARGE)[:-1] if "errors" in parts else ():  # the last would take many gigabytes
+        job = partial(printed_summary, LARGE[name](), standard_errors=True)
+        report(f"summary(standard_errors=True), {name}", best_time(job))
