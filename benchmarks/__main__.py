@@ -12,6 +12,11 @@ import sojourn as sj
 TOPICS = (
     "likelihood",
     "shared_jobs",
+    "small_fits",
+    "fleet",
+    "algorithms",
+    "costs",
+    "wide",
     "growth",
     "random_effects",
     "multilevel",

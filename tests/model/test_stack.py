@@ -20,6 +20,7 @@ FORMS = {name: model for name, model in MODELS.items() if name != "outlier in lo
     "shared covariance": sj.Model(2, sj.MultivariateNormal(["y", "size"], shared="cov"), **BY_ID),
     "proportional odds": sj.Model(2, sj.Ordinal("label", levels=["p", "q", "r"], probs="x")),
     "free second order": sj.Model(2, sj.Poisson("count"), sj.Transitions(order=2), initial="free", **BY_ID),
+    "diagonal": sj.Model(2, sj.MultivariateNormal(["y", "size"], "diagonal")),
     "two tables": sj.Model(2, [sj.Poisson("count"), sj.Categorical("label", shared="probs")], **BY_ID),
 }
 

@@ -213,9 +213,7 @@ def _response(text: str) -> Response:
 
 
 def _family_for(response: Response, column: pd.Series) -> str:
-    if column.dtype == object and not is_mostly_text(
-        column
-    ):  # with stray cells, which their groups will refuse
+    if column.dtype == object and not is_mostly_text(column):  # its stray cells are left to their groups
         column = pd.Series(numbers_in(column)[0])
     values = column.dropna()
     if isinstance(values.dtype, pd.StringDtype) and values.str.isdecimal().all():  # padded with zeros

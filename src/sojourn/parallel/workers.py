@@ -104,9 +104,8 @@ class Workers:
 
     def _ended(self) -> dict[Future[Any], BaseException | None]:
         """Each job that has ended, with its error."""
-        futures.wait(
-            self._running, 0.2, futures.FIRST_COMPLETED
-        )  # a timeout lets Ctrl-C through on every system
+        # A timeout lets Ctrl-C through on every system.
+        futures.wait(self._running, 0.2, futures.FIRST_COMPLETED)
         dropped = BrokenExecutor("The executor dropped its jobs.")
         ended = {job: dropped if job.cancelled() else job.exception() for job in self._running if job.done()}
         if self._cluster:

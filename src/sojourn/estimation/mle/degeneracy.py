@@ -1,6 +1,6 @@
 """The degeneracy check: a sound optimum, or a spike on which the likelihood grows without bound (Day, 1969)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -40,7 +40,6 @@ class _Column:
     def __init__(self, emission: Emission, column: ResponseColumn, scored: Array) -> None:
         self.family, self.series, self.steps_scored = column.family, column.series, scored
         self.dense = column.scored & ~column.family.is_atom(column.series)
-        self._counted = self.dense.astype(float)
         # A censored value has a probability under the same parameters, which a spike would lose.
         low, high = self.family.limits
         self.censored = np.flatnonzero(column.scored & ((self.series <= low) | (self.series >= high)))
@@ -63,7 +62,7 @@ class _Column:
         return np.where(self.dense, self.sorted.searchsorted(self.series), -1).astype(np.int32)
 
     def totals(self, weights: Array) -> Array:
-        return weights @ self._counted
+        return weights.sum(axis=1) - weights[:, ~self.dense].sum(axis=1)
 
     def _with_censored(self, weights: Array, totals: Array) -> Array:
         """The weight that bears on each scale. Infinite where it is fixed, as no weight is then too little."""
@@ -81,12 +80,6 @@ class _Column:
                 cause = f"collapsed onto the one value {self.family.response.label} = {value:.10g}"
                 return Degeneracy(int(state), cause, is_tied=True)
         return None
-
-    def is_suspect(self, weights: Array, widths: Array) -> Array:
-        """The rows that `degeneracy` could name: few, as most have ample weight and width."""
-        totals = self.totals(weights)
-        is_slight = (totals < max(2 * self.most_tied, self.few)) | ~(widths > self.least_width)
-        return is_slight & (totals > _UNUSED)
 
     def degeneracy(self, weights: Array, widths: Array) -> Degeneracy | None:
         """For the weights and widths of the states, or of a mixture's components."""
@@ -108,6 +101,22 @@ def _others_width(widths: Array, totals: Array, state: int) -> float:
     return float(np.exp(np.average(np.log(widths[others]), weights=totals[others]))) if others.any() else 0.0
 
 
+class _Screen:
+    """Passes at once the columns of an emission in which every state has many values or is broad."""
+
+    def __init__(self, columns: list[_Column]) -> None:
+        is_whole = all(column.dense.all() for column in columns)
+        self.dense = None if is_whole else np.array([column.dense for column in columns], float)
+        self.limits = np.array([[2 * c.most_tied, c.few, c.least_width] for c in columns]).T[..., None]
+
+    def suspects(self, weights: Array, widths: Array) -> Array:
+        """(columns, rows): those that `_Column.degeneracy` could name."""
+        totals = weights.sum(axis=1) if self.dense is None else self.dense @ weights.T
+        tied, few, least_width = self.limits
+        is_narrow = widths < _NARROW * np.fmax.reduce(widths, axis=1, keepdims=True)
+        return ((totals < tied) | (is_narrow & (totals < few)) | ~(widths > least_width)) & (totals > _UNUSED)
+
+
 class DegeneracyCheck:
     def __init__(self, problem: Problem) -> None:
         self._columns = [
@@ -116,6 +125,7 @@ class DegeneracyCheck:
             else [_Column(emission, c, problem.scored) for c in emission.columns]
             for emission in problem.emissions
         ]
+        self._screens = list(map(_Screen, self._columns))
         self._tied = [c for columns in self._columns for c in columns if c.most_tied > _MANY_TIES]
         self.has_ties = bool(self._tied)
 
@@ -128,26 +138,25 @@ class DegeneracyCheck:
         """For each run of a stack, what makes its solution degenerate, if anything does."""
         problem, runs = e_step.problem, e_step.problem.runs
         found: list[Degeneracy | None] = [None] * runs
-        for emission, columns in zip(problem.emissions, self._columns, strict=True):
+        for emission, columns, screen in zip(problem.emissions, self._columns, self._screens, strict=True):
             if not columns:
                 continue
             components = emission.family.components
             shape = (problem.spec.states, runs, components)
             with np.errstate(all="ignore"):
                 weights, widths = emission.widths(e_step.tensors, e_step.weights)
-            for column, own in zip(columns, widths, strict=True):
-                suspects = column.is_suspect(weights, own).reshape(shape).any(axis=(0, 2))
-                for run in (run for run in np.flatnonzero(suspects) if found[run] is None):
-                    rows = np.arange(len(weights)).reshape(shape)[:, run].ravel()
-                    if flaw := column.degeneracy(weights[rows], own[rows]):
-                        row, cause = (
-                            weights[rows[flaw.state]],
-                            "had a component that " * (components > 1) + flaw.cause,
-                        )
-                        is_sparse = components == 1 and row @ column.dense < row @ problem.scored / 2
-                        sparse_in = emission.family.column if is_sparse and not column.is_shared else None
-                        value = float(e_step.by_run[run])
-                        found[run] = Degeneracy(
-                            flaw.state // components, cause, flaw.is_tied, sparse_in, value
-                        )
+            suspects = screen.suspects(weights, widths).reshape(-1, *shape).any(axis=(1, 3))
+            for k, run in np.argwhere(suspects):
+                rows = np.arange(len(weights)).reshape(shape)[:, run].ravel()
+                if found[run] is None and (flaw := columns[k].degeneracy(weights[rows], widths[k, rows])):
+                    flaw = replace(flaw, log_likelihood=float(e_step.by_run[run]))
+                    found[run] = _of_state(flaw, emission, columns[k], weights[rows[flaw.state]])
         return found
+
+
+def _of_state(flaw: Degeneracy, emission: Emission, column: _Column, weights: Array) -> Degeneracy:
+    """From that of a row, which has these weights and may be a mixture's component."""
+    if (components := emission.family.components) > 1:
+        return replace(flaw, state=flaw.state // components, cause=f"had a component that {flaw.cause}")
+    is_sparse = weights @ column.dense < weights @ column.steps_scored / 2 and not column.is_shared
+    return replace(flaw, sparse_in=emission.family.column if is_sparse else None)

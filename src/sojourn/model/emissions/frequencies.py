@@ -3,8 +3,6 @@
 The general path takes a derivative for each level in each case, which grows as the square of the levels.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from sojourn.arrays import Array
@@ -45,5 +43,4 @@ class Frequencies(Emission):
         block, totals = predictor.block, (weights @ self.scored)[:, None]
         if probs.shape[1] <= _MANY_LEVELS:
             return [Information([block], predictor.softmax_information(probs, totals))]
-        diagonal = (totals[..., None] * probs * (1 - probs)).reshape(-1, 1, 1)
-        return [Information([replace(block, index=block.index.reshape(-1, 1, 1))], diagonal)]
+        return [Information.diagonal(block, totals[..., None] * probs * (1 - probs))]

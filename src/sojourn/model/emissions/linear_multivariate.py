@@ -17,7 +17,7 @@ from sojourn.families.multivariate_normal import MultivariateNormal
 from sojourn.kernels.densities.multivariate import multivariate_log_density, multivariate_moments
 from sojourn.kernels.densities.normal import normal_log_density, normal_moments
 from sojourn.model.emissions.bound_family import Densities
-from sojourn.model.emissions.linear_normal import ByStep
+from sojourn.model.emissions.linear_normal import ByStep, complete_log_density
 from sojourn.model.parameters.information import Information
 from sojourn.model.recursions.chunks import sum_chunks
 from sojourn.model.spec.layout import Tensors
@@ -69,16 +69,17 @@ class LinearMultivariate(ByStep):
         return lambda steps: multivariate_log_density(*arguments, steps.start, steps.stop)
 
     def constant_density(self, tensors: Tensors) -> Callable[[Array], Array]:
-        coefficients, rows, none = self._coefficients(tensors), self.predictors["mean"].rows, np.zeros(0, int)
-        spreads = self._factors(tensors)[1:] if self._full else self._independent(tensors)[2:3]
+        if self._full is None:
+            return partial(complete_log_density, *self._independent(tensors)[1:])
+        parameters, rows = (
+            (self._coefficients(tensors), *self._factors(tensors)[1:]),
+            self.predictors["mean"].rows,
+        )
 
         def log_density(y: Array) -> Array:
-            y, count, bounds = kernel_view(y), y.shape[1], np.array((0, y.shape[1]))
-            if self._full is None:
-                return normal_log_density(y, coefficients, *spreads, rows, bounds, 0, count)
-            return multivariate_log_density(
-                (y, np.ones(count), none, rows, bounds), coefficients, *spreads, 0, count
-            )
+            count = y.shape[1]
+            data = kernel_view(y), np.ones(count), np.zeros(0, int), rows, np.array((0, count))
+            return multivariate_log_density(data, *parameters, 0, count)
 
         return log_density
 

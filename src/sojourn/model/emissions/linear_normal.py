@@ -22,6 +22,14 @@ from sojourn.model.recursions.chunks import sum_chunks
 from sojourn.model.spec.layout import Tensors
 
 
+def complete_log_density(means: Array, log_sd: Array, design: Array, y: Array) -> Array:
+    """Of all steps of one column or of several, at constant parameters."""
+    steps = y.shape[-1]
+    return normal_log_density(
+        kernel_view(y.reshape(-1, steps)), means, log_sd, design, np.array((0, steps)), 0, steps
+    )
+
+
 class ByStep(Emission):
     """Its cases are the steps, with y NaN where unscored."""
 
@@ -69,10 +77,7 @@ class LinearNormal(ByStep):
         return np.where(self.scored, self.y, self.y[np.argmax(self.scored)])
 
     def constant_density(self, tensors: Tensors) -> Callable[[Array], Array]:
-        _, *parameters = self._regression(tensors)
-        return lambda y: normal_log_density(
-            kernel_view(y[None]), *parameters, np.array((0, len(y))), 0, len(y)
-        )
+        return partial(complete_log_density, *self._regression(tensors)[1:])
 
     def _moments(self, tensors: Tensors, weights: Array, with_gram: bool) -> Sequence[Array]:
         """The results of `normal_moments`, and the log sds."""

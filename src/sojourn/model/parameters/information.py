@@ -4,7 +4,8 @@ It takes the Newton steps of EM, and it gives the optimiser and the standard err
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -18,6 +19,11 @@ class Information:
 
     blocks: Sequence[Block]
     by_row: Array
+
+    @classmethod
+    def diagonal(cls, block: Block, entries: Array) -> Self:
+        """Of coefficients that are taken one by one, with an entry for each."""
+        return cls([replace(block, index=block.index.reshape(-1, 1, 1))], entries.reshape(-1, 1, 1))
 
     def _side_by_side(self, arrays: Sequence[Array]) -> Array:
         return np.concatenate([array.reshape(len(self.by_row), -1) for array in arrays], axis=1)

@@ -61,7 +61,7 @@ class Spec:
             return list(itertools.permutations(range(self.states), 2))
         return list(self.transitions.forbid)
 
-    @property
+    @cached_property
     def responses(self) -> tuple[str, ...]:
         return tuple(family.column for family in self.margins)
 
@@ -69,6 +69,11 @@ class Spec:
     def margins(self) -> tuple[Family, ...]:
         """A family of one column for each response."""
         return tuple(margin for family in self.emissions for margin in family.margins)
+
+    @cached_property
+    def families(self) -> dict[str, Family]:
+        """The emissions, by the name that starts their keys."""
+        return {family.column: family for family in self.emissions}
 
     @property
     def initial_formula(self) -> Formula:
