@@ -1,7 +1,8 @@
 """Default fits and warm refits of short series, beside hmmlearn.
 
-hmmlearn makes ten starts of its own and keeps the best. Each runs to its default tolerance of 0.01, which is far
-rougher than ours. The start of the chain is free on both sides, so that the optima can be compared.
+hmmlearn makes ten starts of its own and keeps the best. Each runs until a step gains under 1e-4, which is still
+rougher than ours; `python -m benchmarks small_fits 0.01` gives it its default instead. The start of the chain is free
+on both sides, so that the optima can be compared.
 """
 
 import itertools
@@ -13,7 +14,7 @@ import sojourn as sj
 from benchmarks.peers.hmmlearn import models
 from benchmarks.timing import best_time, report
 
-_OPTIONS = {"implementation": "scaling", "n_iter": 1000}
+_OPTIONS = {"implementation": "scaling", "n_iter": 1000, "tol": 1e-4}
 _LEVELS = 6
 
 
@@ -80,7 +81,8 @@ def _compare(family: str, states: int, rows: int, seed: int) -> tuple[float, flo
     return other / ours, other_warm / warm
 
 
-def main(seed: str = "0", *families: str) -> None:
+def main(tolerance: str = "1e-4", seed: str = "0", *families: str) -> None:
+    _OPTIONS["tol"] = float(tolerance)
     for family in families or ("Normal", "Poisson", "Categorical"):
         cases = itertools.product((2, 3, 4, 5), (100, 300, 1000))
         ratios = np.array([_compare(family, states, rows, int(seed)) for states, rows in cases])

@@ -170,10 +170,8 @@ class Plots:
         --------
         >>> figure = fit.plot.means()
         """
-        columns, height = (
-            self._inspection.chosen(column),
-            heat_maps.height_of(self._spec.states, heat_maps.STATE_ROW),
-        )
+        columns = self._inspection.chosen(column)
+        height = heat_maps.height_of(self._spec.states, heat_maps.STATE_ROW)
         width = figures.HALF if len(columns) <= 4 else figures.WIDE
         return arrange([heat_maps.means_panel(self._inspection, columns)], ax, 1, width, height)
 

@@ -98,10 +98,8 @@ def fit(
     with outputs.working():
         earlier = fleet.load(start) if start and fleet.is_fleet_file(start) else None
         common = read_model(start) if start and not earlier else None
-        columns, saved = (
-            _columns(by, earlier),
-            earlier.written if earlier else common.spec if common else None,
-        )
+        columns = _columns(by, earlier)
+        saved = earlier.written if earlier else common.spec if common else None
         (spec, *others), table = inputs.specs_and_data(model, data, reading, saved, columns)
         if others:
             raise SojournError(

@@ -85,8 +85,8 @@ class MaximumLikelihood:
         return False
 
     def serial_seconds(self, layout: Layout, steps: int) -> float:
-        """A rough fit to timings of 0.12 to 0.56 s, for 6 to 18 parameters and 100 to 20,000 steps."""
-        return 1.2e-6 * layout.size * (20_000 + steps * (10 if layout.random else 1))
+        """A rough fit to timings of 0.04 to 0.42 s, for 6 to 20 parameters and 100 to 20,000 steps."""
+        return layout.size * (1.2e-5 * (2000 + steps) if layout.random else 4.5e-7 * (20_000 + steps))
 
     def estimate(self, problems: Sequence[Problem], seeds: Sequence[int]) -> list[Estimate]:
         options, rngs = FitOptions(**vars(self)), map(np.random.default_rng, seeds)

@@ -13,9 +13,7 @@ from sojourn.timegrid.steps import Steps
 
 _CHUNKS = 40  # enough to cover the data, and each still long enough to hold many stays
 _FEWEST_STEPS = 2000  # with fewer, a pass is mostly interpreter, however many sequences are alike
-_MOST_CHAIN_WORK = (
-    1e6  # products for the chain's logits in one pass; past this a full search takes over ten seconds
-)
+_MOST_CHAIN_WORK = 1e6  # products for a pass's logits; past this a full search takes over ten seconds
 
 
 def pilot_problem(problem: Problem, size: int) -> Problem | None:

@@ -108,18 +108,21 @@ class LocalOptimiser:
         )
         if len(runs) == 1:
             return [_emptied(moved[0], e_step)] if has_failed[0] and np.isfinite(values[0]) else moved
-        # A run that fails in a stack goes on alone, where it has the recursions in logs.
-        batches = [[k] for k in np.flatnonzero(has_failed)]
-        rising = [
-            k
-            for k, run in enumerate(moved)
-            if not (has_failed[k] or run.converged) and run.iterations < self.max_iterations
-        ]
-        for batch in batches + [rising] * (bool(rising) and done < steps):
+        for batch in self._unfinished(moved, has_failed, has_steps_left=done < steps):
             further = self._em([moved[k] for k in batch], steps - done, enough, prior)
             for k, run in zip(batch, further, strict=True):
                 moved[k] = run
         return moved
+
+    def _unfinished(self, runs: list[Run], has_failed: Array, has_steps_left: bool) -> list[list[int]]:
+        """The places of the runs that go on, by stack. One that failed goes alone, to have the recursions in logs."""
+        alone = [[k] for k in range(len(runs)) if has_failed[k]]
+        rising = [
+            k
+            for k, run in enumerate(runs)
+            if not (has_failed[k] or run.converged) and run.iterations < self.max_iterations
+        ]
+        return [*alone, rising] if rising and has_steps_left else alone
 
     def _em_step(self, e_step: EStep, prior: float, early: bool) -> EStep:
         problem = e_step.problem

@@ -73,7 +73,9 @@ class StartSearch:
             announce(f"Fitting {states} states", 1 - 0.6 ** (race + 1))
             before = self.best
             parents = [EStep(self.problem, run.tensors).weights for run in self.optima[: 1 + idle]]
-            starters = [partial(self.starts.rearrange, parents[k % len(parents)]) for k in range(size)]
+            starters: list[Starter] = [
+                partial(self.starts.rearrange, parents[k % len(parents)]) for k in range(size)
+            ]
             starters += [partial(self.starts.repair, parents[0])] * (_REPAIRS if states > _FEW_STATES else 0)
             for turn in range(race * narrowed, (race + 1) * narrowed):
                 starters += [partial(self.starts.narrow, parents[0], turn % states, half) for half in (0, 1)]

@@ -124,11 +124,8 @@ class BoundChain:
         """`ChainLayout.matrices`, also for the rows of a stack."""
         if self.runs > 1:
             size, outcomes = self.layout.size, by_move.shape[1]
-            by_move = (
-                by_move.reshape(size, self.runs, outcomes, -1)
-                .transpose(0, 2, 3, 1)
-                .reshape(size, outcomes, -1)
-            )
+            by_run = by_move.reshape(size, self.runs, outcomes, -1)
+            by_move = by_run.transpose(0, 2, 3, 1).reshape(size, outcomes, -1)
         return self.layout.matrices(by_move)
 
     def by_outcome(self, matrices: Array) -> Array:
@@ -162,9 +159,8 @@ class BoundChain:
             stationary = Stationary(matrices, self.periods)
             initial = np.ascontiguousarray(stationary.distributions[self.period_of, self.phase_of].T)
         else:
-            by_state = (
-                self.start.values(tensors[self.start.block.key]).swapaxes(0, 1).reshape(layout.states, -1)
-            )
+            by_run = self.start.values(tensors[self.start.block.key])
+            by_state = by_run.swapaxes(0, 1).reshape(layout.states, -1)
             initial = np.zeros((layout.size, by_state.shape[1]))
             initial[layout.entries] = by_state
         is_by_run = 1 < initial.shape[1] < len(self.starts)

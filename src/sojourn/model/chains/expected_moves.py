@@ -21,9 +21,8 @@ class ExpectedMoves:
 
     def __init__(self, chain: "BoundChain", at: "ChainValues", adjoint: Array, first: Array) -> None:
         self.chain, self.at, self.adjoint = chain, at, adjoint[..., : chain.layout.size]
-        self.first = (
-            first if first.shape == at.initial.shape else first.reshape(*at.initial.shape, -1).sum(axis=2)
-        )
+        is_shared = first.shape != at.initial.shape  # one initial distribution for several sequences
+        self.first = first.reshape(*at.initial.shape, -1).sum(axis=2) if is_shared else first
 
     @cached_property
     def counts(self) -> Array:

@@ -71,10 +71,8 @@ class LinearMultivariate(ByStep):
     def constant_density(self, tensors: Tensors) -> Callable[[Array], Array]:
         if self._full is None:
             return partial(complete_log_density, *self._independent(tensors)[1:])
-        parameters, rows = (
-            (self._coefficients(tensors), *self._factors(tensors)[1:]),
-            self.predictors["mean"].rows,
-        )
+        parameters = self._coefficients(tensors), *self._factors(tensors)[1:]
+        rows = self.predictors["mean"].rows
 
         def log_density(y: Array) -> Array:
             count = y.shape[1]

@@ -57,12 +57,8 @@ class _StablePredictor(Predictor):
 
     def __init__(self, plain: Predictor, lags: slice) -> None:
         self.block, self.bounds, self.rows = plain.block, plain.bounds, plain.rows
-        self.centre, self.scale, self.shift, self.sparse = (
-            plain.centre,
-            plain.scale,
-            plain.shift,
-            plain.sparse,
-        )
+        self.centre, self.scale, self.shift = plain.centre, plain.scale, plain.shift
+        self.sparse = plain.sparse
         self.plain, self.lags, self.lag_scale = plain, lags, plain.scale[lags.start - 1 : lags.stop - 1]
 
     def with_lags(self, tensor: Array, values: Array) -> Array:

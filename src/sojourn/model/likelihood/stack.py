@@ -18,9 +18,7 @@ from sojourn.model.parameters.block import Tensors
 from sojourn.model.recursions.emission_likelihoods import EmissionLikelihoods, TabulatedLikelihoods
 
 Item = TypeVar("Item")
-_MOST_CELLS = (
-    130_000  # numbers in the largest array of a pass: 1 MB, so that a few stay in the second-level cache
-)
+_MOST_CELLS = 130_000  # in the largest array of a pass: 1 MB, so that a few stay in the second-level cache
 
 
 class Stack(Problem):

@@ -21,10 +21,8 @@ class SparseDesign:
         entries = np.arange(len(cases)) - cases.searchsorted(cases)
         shape = (entries.max(initial=0) + 1, count)
         self.columns, self.values = np.zeros(shape, np.uint32), np.zeros(shape)
-        self.columns[entries, cases], self.values[entries, cases] = (
-            terms + 1,
-            rows[terms, cases] - usual[terms],
-        )
+        self.columns[entries, cases] = terms + 1
+        self.values[entries, cases] = rows[terms, cases] - usual[terms]
 
     @classmethod
     def of(cls, rows: Array) -> Self | None:

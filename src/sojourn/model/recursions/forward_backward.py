@@ -102,13 +102,8 @@ class _ScaledPass:
         frequencies: Array | None,
         may_underflow: bool = False,
     ) -> None:
-        self.operator, self.emissions, self.keep, self.may_underflow = (
-            operator,
-            emissions,
-            keep,
-            may_underflow,
-        )
-        self.frequencies = frequencies
+        self.operator, self.emissions, self.keep = operator, emissions, keep
+        self.frequencies, self.may_underflow = frequencies, may_underflow
         self.kept = np.empty((emissions.size, emissions.ends[-1] if keep else 0))
         self.remainders = np.empty(len(emissions.ends))
 
