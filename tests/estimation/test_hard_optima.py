@@ -176,3 +176,13 @@ def test_a_default_fit_reaches_the_best_known_optimum(case):
     fit = model.fit(data)
     assert fit.log_likelihood == pytest.approx(case.best, abs=0.01)
     assert fit.converged
+
+
+@pytest.mark.parametrize("seed", [2, 14, 28, 29])  # on these, sticky starts alone end 2 to 9 lower
+def test_two_states_that_take_turns_are_found(seed):
+    rng, rates = np.random.RandomState(seed), [3, 4.5, 9]
+    matrix = [[0.03, 0.92, 0.05], [0.92, 0.03, 0.05], [0.03, 0.02, 0.95]]
+    y = rng.poisson(np.take(rates, walk(rng, matrix, 400)))
+    model = sj.Model(3, sj.Poisson("y"), initial="uniform")
+    from_truth = model.fit(y, start=model.given({"transitions": matrix, "y.rate": rates}))
+    assert model.fit(y).log_likelihood > from_truth.log_likelihood - 0.01

@@ -189,6 +189,18 @@ class Starts:
         weights[_merge_partner(_move_counts(weights), state, rng)] += leaving
         return Guess(weights)
 
+    def alternate(self, weights: Array, state: int, rng: np.random.Generator) -> Guess:
+        """A start in which a state becomes a pair that take turns, and another is merged away to make room.
+
+        Every other guess makes states last, and EM seldom gets from there to a pair that never stay.
+        """
+        gone, weights = rng.choice(np.delete(np.arange(self.states), state)), weights + 1e-6
+        counts = _move_counts(weights) * (np.arange(self.states) != state)
+        weights[_merge_partner(counts, gone, rng)] += weights[gone]
+        weights[gone] = weights[state] * np.where(np.arange(self.steps) % 2, 0.98, 0.02)
+        weights[state] -= weights[gone]
+        return Guess(weights, stickiness=0.0)
+
     def _split_into(self, weights: Array, state: int, free: int, rng: np.random.Generator) -> Guess:
         weights = self.split(weights, state, rng)
         weights[free] = weights[-1]

@@ -25,7 +25,7 @@ _EXTRAPOLATED = 3  # a run is ranked by where its pace would take it in this man
 _FINALISTS = 4  # polished at a time, as EM's ranking may be wrong among the first few
 _MOST_RACES = 12  # bounds the cost where each race still finds a little more
 _FEW_STATES, _REPAIRS = 5, 8  # with more states than that, each race has so many aimed rearrangements too
-_NARROWED = 4  # states in one race at most, which keeps those starts to a small share of all
+_RESHAPED = 4  # states narrowed or made to alternate in one race, so that those starts stay a small share
 _EASY = 0.33  # if this share of the starts reach the best optimum, one fruitless race is enough
 _HARD = 0.2  # and if fewer than this do, the search allows twice as many, up to 6
 
@@ -65,7 +65,7 @@ class StartSearch:
     def _improve(self, count: int) -> None:
         """Race rearrangements of the best optima, and more starts, until some races in a row bring nothing."""
         states, idle = self.problem.spec.states, 0
-        narrowed = min(states, _NARROWED) * self.starts.can_narrow
+        turns, halves = min(states, _RESHAPED), (0, 1) if self.starts.can_narrow else ()
         size = min(4 * states, 24)
         # Small problems can afford more patience.
         patience = int(np.clip(100_000 / (len(self.problem.steps) * states), 1, 4))
@@ -77,8 +77,9 @@ class StartSearch:
                 partial(self.starts.rearrange, parents[k % len(parents)]) for k in range(size)
             ]
             starters += [partial(self.starts.repair, parents[0])] * (_REPAIRS if states > _FEW_STATES else 0)
-            for turn in range(race * narrowed, (race + 1) * narrowed):
-                starters += [partial(self.starts.narrow, parents[0], turn % states, half) for half in (0, 1)]
+            for state in np.arange(race * turns, (race + 1) * turns) % states:
+                starters += [partial(self.starts.narrow, parents[0], state, half) for half in halves]
+                starters.append(partial(self.starts.alternate, parents[0], state))
             if any(family.components > 1 for family in self.problem.spec.emissions):
                 starters += [partial(self.starts.remix, self.optima[0].tensors, parents[0])] * size
             self.race([*starters, *self._fresh(self.tried, count * min(idle, 2))])

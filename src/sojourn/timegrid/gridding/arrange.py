@@ -57,7 +57,7 @@ def timed_rows(data: Any, request: Request) -> tuple[Steps, Stamps]:
 
 def _has_repeats(raw: Raw) -> bool:
     """A quick test, which spares most tables the look at their other columns."""
-    cells = getattr(raw, "values", raw)[:HEAD]
+    cells = getattr(raw, "array", raw)[:HEAD]
     return len(pd.unique(cells)) < len(cells)
 
 
