@@ -186,3 +186,10 @@ def test_two_states_that_take_turns_are_found(seed):
     model = sj.Model(3, sj.Poisson("y"), initial="uniform")
     from_truth = model.fit(y, start=model.given({"transitions": matrix, "y.rate": rates}))
     assert model.fit(y).log_likelihood > from_truth.log_likelihood - 0.01
+
+
+@pytest.mark.parametrize("seed", [2, 3])  # on these, the pooled starts alone end 36 lower
+def test_rearranging_the_winner_frees_groups_whose_effects_stand_in_for_a_state(seed):
+    (case,) = (case for case in CASES if case.simulate is random_effects)
+    model, data = case.simulate(np.random.RandomState(case.seed))
+    assert model.fit(data, seed=seed).log_likelihood == pytest.approx(case.best, abs=0.01)

@@ -154,10 +154,12 @@ def _maximise_marginal(
     if options.start is not None:
         search.start_at(options.start)
     is_lone = options.start is not None and (options.starts or 1) == 1
-    best = search.race() if is_lone else None
+    best = search.race(search.starts) if is_lone else None
     if not is_lone or search.rejected:  # a lone start that ends degenerate gives way to the default search
         search.explore(None if is_lone else options.starts, smaller)
-        best = search.race()
+        best = search.race(search.starts)
+        if best is not None and problem.spec.states > 1 and options.starts != 1:
+            best = search.improved(best)
     if best is not None:
         reason = stop_reason(best.converged, options.tolerance, options.max_iterations)
         notes = rejections(search.rejected, best.log_likelihood)

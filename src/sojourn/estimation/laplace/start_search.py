@@ -1,4 +1,4 @@
-"""The start search with random effects: the optima of pooled fits as starts, then a race between them."""
+"""The start search with random effects: the optima of pooled fits race, and then rearrangements of the winner."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -33,6 +33,8 @@ from sojourn.timegrid.steps import Steps
 
 _POOLED_STEPS = 40_000  # bounds the cost of a pooled fit, which is only a start
 _SAME = 3 * ROUGH  # in log-likelihood: two rough runs this close have met
+_REARRANGED = 6  # starts in a race; each is a whole Laplace fit, so they are far fewer than without effects
+_MOST_RACES = 4  # bounds the cost where each race still finds a little more
 
 
 class MarginalSearch:
@@ -94,15 +96,36 @@ class MarginalSearch:
             ]
         self._add(found)
 
-    def _add(self, found: list[Tensors]) -> None:
+    def _add(self, found: list[Tensors]) -> list[LaplaceRun]:
         flats = [off_the_edges(self.problem, tensors) for tensors in found]
-        self.starts += in_parallel(partial(self.optimiser.begin, guess_sds=True), flats)
+        self.starts += (runs := in_parallel(partial(self.optimiser.begin, guess_sds=True), flats))
+        return runs
 
-    def race(self) -> LaplaceRun | None:
+    def improved(self, best: LaplaceRun) -> LaplaceRun:
+        """Unless most starts agree, race split-and-merge moves of the winner until they bring nothing.
+
+        A group's effect can stand in for a change of state, so there are optima that no pooled fit leads to.
+        """
+        problem = self.problem
+        if best.starts > len(self.starts) / 2 or (steps := levelled(problem)) is None:
+            return best
+        with suppress(SojournError):  # as in `explore`
+            pooled = Problem(pooled_layout(problem), steps, for_estimation=True)
+            starts = Starts(pooled)
+            for _ in range(_MOST_RACES):
+                weights = evaluate_rows(problem, best.laplace.mode.coefficients).weights
+                guesses = [starts.rearrange(weights, self.rng) for _ in range(_REARRANGED)]
+                runs = self._add([pooled.to_user(starts.coefficients(guess)) for guess in guesses])
+                before, best = best, self.race([best, *runs]) or best
+                if best.log_likelihood < before.log_likelihood + _SAME:
+                    break
+        return best
+
+    def race(self, starts: list[LaplaceRun]) -> LaplaceRun | None:
         """Every start is optimised roughly, and the best one that is sound to the end."""
         label = f"Fitting random effects with {self.problem.spec.states} states"
         announce(label, 0.3)
-        runs = self._heat(self.optimiser.optimise, self.starts)
+        runs = self._heat(self.optimiser.optimise, starts)
         if len(runs) > 1:
             announce(label, 0.6)
             runs = self._heat(self.optimiser.with_restarts, runs)
