@@ -77,7 +77,7 @@ class StartSearch:
                 partial(self.starts.rearrange, parents[k % len(parents)]) for k in range(size)
             ]
             starters += [partial(self.starts.repair, parents[0])] * (_REPAIRS if states > _FEW_STATES else 0)
-            for state in np.arange(race * turns, (race + 1) * turns) % states:
+            for state in (turn % states for turn in range(race * turns, (race + 1) * turns)):
                 starters += [partial(self.starts.narrow, parents[0], state, half) for half in halves]
                 starters.append(partial(self.starts.alternate, parents[0], state))
             if any(family.components > 1 for family in self.problem.spec.emissions):
